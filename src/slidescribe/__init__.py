@@ -1,0 +1,41 @@
+"""Slidescribe drafts structured pathology reports from whole-slide images. For research, not for diagnosis.
+
+Each command is a function of the same name here. They load on first use, so importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from slidescribe.errors import SlidescribeError
+
+if TYPE_CHECKING:
+    from slidescribe.workflows.demo import demo
+    from slidescribe.workflows.embed import embed
+    from slidescribe.workflows.export import export
+    from slidescribe.workflows.inspect import inspect
+    from slidescribe.workflows.leaderboard import leaderboard
+    from slidescribe.workflows.lint import lint
+    from slidescribe.workflows.list import list
+    from slidescribe.workflows.report import report
+    from slidescribe.workflows.score import score
+    from slidescribe.workflows.train import train
+
+__all__ = [
+    "SlidescribeError",
+    "demo",
+    "embed",
+    "export",
+    "inspect",
+    "leaderboard",
+    "lint",
+    "list",
+    "report",
+    "score",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'slidescribe' has no attribute {name!r}")
+    return getattr(import_module(f"slidescribe.workflows.{name}"), name)

@@ -1,0 +1,1 @@
+"""Cases, their ids and patients, and the tables that people bring."""

@@ -1,0 +1,27 @@
+"""The unit that gets one report."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Source:
+    """One input: a slide, or the feature file that stands for it."""
+
+    id: str
+    path: Path
+    mpp: float | None = None
+    """Micrometres a level-0 pixel, where the case table gives it."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """One slide, or the slides that share a `case` value in the table."""
+
+    id: str
+    sources: tuple[Source, ...]
+    patient: str
+    site: str | None = None
+    organ: str | None = None
+    procedure: str | None = None
+    report: str | None = None

@@ -1,0 +1,61 @@
+"""Options that mean the same in every command that takes them."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace finished output, or output made with other settings.")]
+
+_TABLES = "Tables"
+Cases = Annotated[
+    Path | None,
+    Option(
+        metavar="TABLE",
+        help="A table with a column id and any of case, patient, site, organ, procedure and mpp.",
+        rich_help_panel=_TABLES,
+    ),
+]
+Exclude = Annotated[Path | None, Option(metavar="IDS", help="A file of ids to leave out.", rich_help_panel=_TABLES)]
+IdColumn = Annotated[str, Option(metavar="NAME", help="The column that holds ids.", rich_help_panel=_TABLES)]
+ReportColumn = Annotated[str, Option(metavar="NAME", help="The column that holds reports.", rich_help_panel=_TABLES)]
+Vocabulary = Annotated[
+    Path | None, Option(metavar="FILE", help="Your own terms, added to the built-in ones.", rich_help_panel=_TABLES)
+]
+
+_SLIDES = "Slides and features"
+Mpp = Annotated[
+    float | None,
+    Option(metavar="µM", help="Micrometres a pixel, for slides that do not state it.", rich_help_panel=_SLIDES),
+]
+Encoder = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="One of `list encoders`, a hub id or a folder. By default midnight on a large GPU, else dinov2-small.",
+        rich_help_panel=_SLIDES,
+    ),
+]
+Features = Annotated[
+    Path | None,
+    Option(
+        metavar="DIR",
+        help="Where features made on the way are kept and reused. By default beside the output.",
+        rich_help_panel=_SLIDES,
+    ),
+]
+Also = Annotated[
+    list[str] | None, Option(metavar="NAME=DIR", help="A further feature source.", rich_help_panel=_SLIDES)
+]
+
+_MACHINE = "Machine"
+Device = Annotated[
+    str | None, Option(metavar="NAME", help="cpu, cuda, cuda:1 or mps. By default the best.", rich_help_panel=_MACHINE)
+]
+Workers = Annotated[
+    int | None, Option(metavar="N", min=1, help="How many slides to work on at once.", rich_help_panel=_MACHINE)
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler to send slides to.", rich_help_panel=_MACHINE)
+]

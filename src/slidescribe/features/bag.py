@@ -1,0 +1,34 @@
+"""A slide's or a case's tile features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What made the features. Whatever a file does not say is None."""
+
+    encoder: str | None = None
+    revision: str | None = None
+    pooling: str | None = None
+    mpp: float | None = None
+    tile_px: int | None = None
+
+
+@dataclass(frozen=True)
+class Bag:
+    """A row a tile, a case's slides one after another. A slide-level embedding has one row."""
+
+    features: NDArray[np.float32]
+    slide_index: NDArray[np.int32]
+    coords: NDArray[np.float64] | None = None
+    """(N, 2): each tile's top-left corner, x first, in the file's own unit."""
+    tile_side: NDArray[np.float64] | None = None
+    """(N,): each tile's side in the unit of `coords`."""
+    in_level0_px: bool = False
+    """Whether that unit is the slide's level-0 pixel, so that tiles can be drawn on it."""
+    tissue_share: NDArray[np.float32] | None = None
+    """(N,): the share of each tile that is tissue."""
+    provenance: Provenance = Provenance()

@@ -1,0 +1,48 @@
+"""Writing files and folders so that a reader never sees half of one."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+
+def _hidden_beside(target: Path) -> Path:
+    # The suffix is kept because some writers choose their format by it.
+    return target.with_name(f".partial-{secrets.token_hex(6)}{target.suffix}")
+
+
+@contextmanager
+def writing_file(target: Path) -> Iterator[Path]:
+    """Yield a temporary path, which becomes `target` if the block succeeds."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = _hidden_beside(target)
+    try:
+        yield partial
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_folder(target: Path) -> Iterator[Path]:
+    """Yield an empty temporary folder, which replaces `target`, and all in it, if the block succeeds."""
+    target = target.resolve()
+    partial, previous = _hidden_beside(target), _hidden_beside(target)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if target.exists():
+            target.replace(previous)
+        partial.replace(target)
+        shutil.rmtree(previous, ignore_errors=True)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def write_text(target: Path, text: str) -> None:
+    with writing_file(target) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")

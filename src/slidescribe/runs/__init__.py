@@ -1,0 +1,1 @@
+"""Drafts, and the run folder that keeps them."""

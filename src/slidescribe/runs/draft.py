@@ -1,0 +1,74 @@
+"""What a model says about one case: a line of `drafts.jsonl`, and the tiles behind it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from slidescribe.reports.report import Report
+
+
+class Status(StrEnum):
+    CONFIDENT = "confident"
+    UNCERTAIN = "uncertain"
+    OUT_OF_SCOPE = "out_of_scope"
+    INADEQUATE = "inadequate"
+    FAILED = "failed"
+
+
+class Alternative(BaseModel, frozen=True):
+    report: str
+    probability: float
+
+
+class SimilarCase(BaseModel, frozen=True):
+    """A training case, known by its report alone: a model holds no ids."""
+
+    report: str
+    similarity: float
+
+
+class Measurement(BaseModel, frozen=True):
+    """A quantity of one finding, measured on the tiles, in the attribute's own unit."""
+
+    finding: str
+    attribute: str
+    value: float
+    low: float
+    high: float
+
+
+class Draft(BaseModel, frozen=True):
+    id: str
+    status: Status
+    report: str
+    """The text as shown. Only a confident draft's reads as a plain diagnosis."""
+    best_guess: str | None = None
+    confidence: float | None = None
+    """The probability that `best_guess` is wholly right."""
+    reason: str | None = None
+    fields: Report | None = None
+    """Those of the best guess."""
+    cancer_probability: float | None = None
+    measurements: tuple[Measurement, ...] = ()
+    alternatives: tuple[Alternative, ...] = ()
+    similar_cases: tuple[SimilarCase, ...] = ()
+    trained_on: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Tile scores of one case: a row a tile, its slides one after another."""
+
+    slide_index: NDArray[np.int32]
+    """Which of the case's slides each tile is from."""
+    boxes_px: NDArray[np.int64] | None
+    """(N, 3): left, top and side in level-0 pixels, where the features say."""
+    support: Mapping[str, NDArray[np.float32]]
+    """By finding: how much each tile speaks for it, from 0 to 1."""
+    counted: Mapping[str, NDArray[np.bool_]]
+    """By measured attribute: the tiles that were counted."""
