@@ -1,0 +1,98 @@
+"""Getting pretrained models: the only reason that Slidescribe ever goes online.
+
+Models are downloaded here and then loaded from their folder. Given a hub id instead, transformers would add a session
+id to each request, and could ask the hub to convert the weights and open a pull request with them.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.progress import stage
+
+# Never *.py: a model's own code is neither fetched nor run.
+_SETTINGS_AND_TOKENIZER = ("*.json", "*.txt", "*.model")
+_WEIGHTS_BY_PREFERENCE = ("model*.safetensors", "*.safetensors", "pytorch_model*.bin")
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+    revision: str | None
+    """The hub's commit, or None for a folder of the user's."""
+
+
+def turn_telemetry_off() -> None:
+    """Call before using huggingface_hub, transformers or timm. It also holds for hf-xet, and for child processes."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
+    # The variable is read once, on import, which the user's program may have done already.
+    if constants := sys.modules.get("huggingface_hub.constants"):
+        vars(constants)["HF_HUB_DISABLE_TELEMETRY"] = True
+
+
+def fetch_model(name: str, revision: str | None = None) -> ModelFolder:
+    """Find a model by folder or hub id. One that was downloaded before is used without going online."""
+    turn_telemetry_off()
+    if (folder := Path(name).expanduser()).is_dir():
+        return ModelFolder(folder, None)
+    folder = _downloaded(name, revision) or _download(name, revision)
+    return ModelFolder(folder, revision=folder.name)
+
+
+def _weights_pattern(files: Sequence[str]) -> str | None:
+    return next((pattern for pattern in _WEIGHTS_BY_PREFERENCE if any(fnmatch(f, pattern) for f in files)), None)
+
+
+def _receipt(folder: Path) -> Path:
+    """Marks a finished download: the hub's cache cannot tell it from one that was interrupted between two files."""
+    return folder.parents[1] / f"slidescribe-{folder.name}"
+
+
+def _downloaded(name: str, revision: str | None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        config = try_to_load_from_cache(name, "config.json", revision=revision)
+    except ValueError:
+        return None
+    if not isinstance(config, str):
+        return None
+    folder = Path(config).parent
+    return folder if _receipt(folder).exists() else None
+
+
+def _download(name: str, revision: str | None) -> Path:
+    import huggingface_hub as hub
+    from huggingface_hub.errors import GatedRepoError, HFValidationError
+
+    try:
+        with stage(f"Downloading {name}"):
+            config = Path(hub.hf_hub_download(name, "config.json", revision=revision))
+            files = [file for file in hub.list_repo_files(name, revision=config.parent.name) if "/" not in file]
+            weights = _weights_pattern(files)
+            if weights is None:
+                raise SlidescribeError(f"{name} has no PyTorch weights. Choose another model.")
+            for file in files:
+                if any(fnmatch(file, pattern) for pattern in (weights, *_SETTINGS_AND_TOKENIZER)):
+                    hub.hf_hub_download(name, file, revision=config.parent.name)
+    except HFValidationError:
+        raise SlidescribeError(f"{name} is neither a folder nor a hub id such as owner/model.") from None
+    except GatedRepoError:
+        raise SlidescribeError(
+            f"{name} is gated. Accept its terms at https://huggingface.co/{name}, then run `hf auth login`."
+        ) from None
+    except SlidescribeError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise SlidescribeError(
+            f"Could not download {name} ({cause}). Check the name and the connection, "
+            f"or run `hf download {name} --local-dir DIR` elsewhere and give that folder."
+        ) from error
+    _receipt(config.parent).touch()
+    return config.parent
