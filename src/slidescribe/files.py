@@ -1,13 +1,30 @@
-"""Writing files and folders so that a reader never sees half of one."""
+"""Reading the text that people save, and writing files and folders so that a reader never sees half of one."""
 
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from slidescribe.errors import SlidescribeError
+
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+
+
+def read_text(path: Path) -> str:
+    """Text in one of the encodings that editors and spreadsheets save."""
+    from charset_normalizer import from_path
+
+    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False).best()
+    if text is None:
+        raise SlidescribeError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    return str(text)
 
 
 def _hidden_beside(target: Path) -> Path:

@@ -3,13 +3,23 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 Item = TypeVar("Item")
-Advance = Callable[[float], None]
+
+
+class Advance(Protocol):
+    def __call__(self, steps: float, /, detail: str = "") -> None: ...
+
+
 Listener = Callable[[str, float | None], AbstractContextManager[Advance]]
 
-listener: ContextVar[Listener] = ContextVar("listener", default=lambda label, total: nullcontext(lambda steps: None))
+
+def _unheard(steps: float, /, detail: str = "") -> None:
+    pass
+
+
+listener: ContextVar[Listener] = ContextVar("listener", default=lambda label, total: nullcontext(_unheard))
 
 
 @contextmanager

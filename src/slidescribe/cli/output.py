@@ -3,9 +3,12 @@
 import json
 import logging
 import re
+import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from datetime import timedelta
+from functools import cache
 from typing import TYPE_CHECKING
 
 from slidescribe import progress
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _PIPED_WIDTH = 200
+_LOG_INTERVAL_S = 30
 
 
 @cache
@@ -81,6 +85,7 @@ def _bars() -> "Progress":
         columns.TaskProgressColumn(),
         columns.TimeElapsedColumn(),
         columns.TimeRemainingColumn(),
+        columns.TextColumn("{task.fields[detail]}", markup=False),
         console=_console(stderr=True),
         transient=True,
         redirect_stdout=False,
@@ -89,19 +94,31 @@ def _bars() -> "Progress":
 
 @contextmanager
 def _bar(label: str, total: float | None) -> Iterator[progress.Advance]:
-    if not _console(stderr=True).is_terminal:
-        note(f"{label}...")
-        yield lambda steps: None
-        return
     bars = _bars()
-    task = bars.add_task(_printable(label), total=total)
+    task = bars.add_task(_printable(label), total=total, detail="")
     bars.start()
     try:
-        yield partial(bars.advance, task)
+        yield lambda steps, detail="": bars.update(task, advance=steps, detail=detail)
     finally:
         bars.remove_task(task)
         if not bars.tasks:
             bars.stop()
+
+
+@contextmanager
+def _log_lines(label: str, total: float | None) -> Iterator[progress.Advance]:
+    """Progress for a log file: nothing for a short wait, then a line now and then."""
+    started = noted = time.monotonic()
+    done = 0.0
+
+    def advance(steps: float, /, detail: str = "") -> None:
+        nonlocal done, noted
+        done += steps
+        if total and done and (now := time.monotonic()) - noted > _LOG_INTERVAL_S:
+            noted, left = now, timedelta(seconds=round((now - started) * max(0, total - done) / done))
+            note(f"{label}: {done / total:.0%}, about {left} left. {detail}".strip())
+
+    yield advance
 
 
 @contextmanager
@@ -111,7 +128,7 @@ def showing_progress() -> Iterator[None]:
     logger.setLevel(logging.INFO)
     logger.propagate = False
     logger.addHandler(handler)
-    token = progress.listener.set(_bar)
+    token = progress.listener.set(_bar if sys.stderr.isatty() else _log_lines)
     try:
         yield
     finally:

@@ -1,0 +1,46 @@
+"""What an id says, and when two ids are the same."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+SLIDE_SUFFIXES = frozenset(
+    {".avs", ".bif", ".btf", ".czi", ".dcm", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide", ".tf2", ".tf8", ".tif"}
+    | {".tiff", ".vms", ".vmu"}
+)
+NAMED_IN_A_MESSAGE = 5
+
+_CUT_FROM_IDS = SLIDE_SUFFIXES | {".ome"}
+_TCGA_BARCODE = re.compile(r"TCGA-(?P<site>[A-Z0-9]{2})-[A-Z0-9]{4}(?![A-Z0-9])", re.IGNORECASE)
+_REG_NAME = re.compile(r"PIT_(?P<site>\d+)_\d+(?=_\d+)", re.IGNORECASE)
+
+
+def fold(text: str) -> str:
+    """The text without what retyping changes: letter case, spacing, and how accents are stored."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def match_key(id: str) -> str:
+    """Ids match when their keys are equal: with or without a slide suffix, and however they were retyped."""
+    key = fold(id)
+    while (dot := key.rfind(".")) > 0 and key[dot:] in _CUT_FROM_IDS:
+        key = key[:dot]
+    return key
+
+
+def patient_of(id: str) -> str | None:
+    """The patient in a TCGA barcode. REG names no patients, so its pieces are grouped by site and slide."""
+    match = _TCGA_BARCODE.match(id) or _REG_NAME.match(id)
+    return match[0].upper() if match else None
+
+
+def site_of(id: str) -> str | None:
+    match = _TCGA_BARCODE.match(id) or _REG_NAME.match(id)
+    return match["site"].upper() if match else None
+
+
+def name_some(ids: Iterable[str]) -> str:
+    """The first few ids for a message, and how many more there are."""
+    every = list(ids)
+    named, more = ", ".join(every[:NAMED_IN_A_MESSAGE]), len(every) - NAMED_IN_A_MESSAGE
+    return f"{named} and {more:,} more" if more > 0 else named

@@ -1,0 +1,154 @@
+"""The one place where inputs, reports and the case table meet."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from slidescribe.cases.case import Case, Source
+from slidescribe.cases.ids import fold, match_key, patient_of, site_of
+from slidescribe.cases.sheet import Entry
+from slidescribe.errors import SlidescribeError
+
+_MICROMETRES = re.compile(r"(?P<number>\d*[.,]?\d+(e[-+]?\d+)?) ?([μu]m(/px)?)?")
+
+Rows = Mapping[str, Sequence[Entry]]
+
+
+@dataclass(frozen=True)
+class Cohort:
+    cases: tuple[Case, ...]
+    """In the order of the inputs, with or without a report."""
+    unmatched_reports: tuple[str, ...]
+    """The ids of reports that have no input."""
+    excluded: tuple[str, ...]
+    patient_rule: str
+    """Where the patients came from, in words."""
+
+    @property
+    def reported(self) -> tuple[Case, ...]:
+        return tuple(case for case in self.cases if case.report)
+
+    @property
+    def unreported(self) -> tuple[str, ...]:
+        return tuple(case.id for case in self.cases if not case.report)
+
+
+def join_cases(
+    sources: Sequence[Source] | None,
+    reports: Sequence[Entry] = (),
+    table: Sequence[Entry] = (),
+    excluded: Set[str] = frozenset(),
+) -> Cohort:
+    """Group the inputs into cases. A row may name a slide or its case, and so may `excluded`, a set of match keys.
+
+    Without `sources`, each report stands for an input.
+    """
+    inputs = _by_key(sources if sources is not None else [Source(entry.id, Path()) for entry in reports])
+    rows: dict[str, list[Entry]] = defaultdict(list)
+    for entry in (*table, *reports):
+        rows[match_key(entry.id)].append(entry)
+    _refuse_lost_zeros(inputs.keys(), rows.keys())
+
+    groups = _group_by_case(inputs, rows)
+    kept = {name: [key for key in keys if not {key, match_key(name)} & excluded] for name, keys in groups.items()}
+    cases, patient_rules = [], Counter[str]()
+    for name, keys in kept.items():
+        if keys:
+            case, patient_rule = _make_case(name, {key: inputs[key] for key in keys}, rows)
+            cases.append(case)
+            patient_rules[patient_rule] += 1
+
+    accounted_for = inputs.keys() | map(match_key, groups) | excluded
+    in_a_case = {key for keys in kept.values() for key in keys}
+    return Cohort(
+        cases=_one_spelling(cases),
+        unmatched_reports=tuple(entry.id for entry in reports if match_key(entry.id) not in accounted_for),
+        excluded=tuple(source.id for key, source in inputs.items() if key not in in_a_case),
+        patient_rule=", else ".join(rule for rule, _ in patient_rules.most_common()),
+    )
+
+
+def _by_key(sources: Iterable[Source]) -> dict[str, Source]:
+    inputs: dict[str, Source] = {}
+    for source in sources:
+        first = inputs.setdefault(match_key(source.id), source)
+        if first.path != source.path and first.path.resolve() != source.path.resolve():
+            raise SlidescribeError(f"{first.path} and {source.path} have the same id. Rename or leave out one.")
+    return inputs
+
+
+def _refuse_lost_zeros(input_keys: Set[str], row_keys: Set[str]) -> None:
+    padded = {key.lstrip("0"): key for key in input_keys - row_keys if key.isdigit()}
+    if stripped := sorted((row_keys - input_keys) & padded.keys()):
+        raise SlidescribeError(
+            f"The table has the id {stripped[0]} where the input is {padded[stripped[0]]}: a spreadsheet has probably "
+            "dropped leading zeros. Format the id column as text and put them back."
+        )
+
+
+def _group_by_case(inputs: Mapping[str, Source], rows: Rows) -> dict[str, list[str]]:
+    """Each case's name, with the keys of its slides."""
+    named = {key: _fact("case", source.id, rows.get(key, ())) for key, source in inputs.items()}
+    spellings = {match_key(name): name for name in reversed(named.values()) if name}
+    groups = defaultdict(list)
+    for key, name in named.items():
+        if name is None and key in spellings and inputs[key].path != Path():
+            raise SlidescribeError(f"{inputs[key].id} is both a slide and another slide's case. Give it a case too.")
+        groups[spellings.get(match_key(name or key), inputs[key].id)].append(key)
+    return groups
+
+
+def _make_case(name: str, slides: Mapping[str, Source], rows: Rows) -> tuple[Case, str]:
+    """The case, and where its patient came from."""
+    entries = [entry for key in dict.fromkeys([match_key(name), *slides]) for entry in rows.get(key, ())]
+    first_id = next(iter(slides.values())).id
+    if patient := _fact("patient", name, entries):
+        patient_rule = "the patient column"
+    elif patient := patient_of(first_id):
+        patient_rule = "TCGA barcodes" if patient.startswith("TCGA") else "the site and slide in PIT names"
+    else:
+        patient, patient_rule = name, "each case alone (there is no patient column)"
+    case = Case(
+        id=name,
+        sources=tuple(
+            replace(source, mpp=_mpp(source.id, rows.get(key, ())) or _mpp(name, rows.get(match_key(name), ())))
+            for key, source in slides.items()
+        ),
+        patient=patient,
+        site=_fact("site", name, entries) or site_of(first_id),
+        organ=_fact("organ", name, entries),
+        procedure=_fact("procedure", name, entries),
+        report=_fact("report", name, entries),
+    )
+    return case, patient_rule
+
+
+def _fact(column: str, id: str, entries: Iterable[Entry]) -> str | None:
+    """What the rows say in one column, where they agree."""
+    stated: list[str] = [text for entry in entries if (text := getattr(entry, column)) and text.strip()]
+    for other in stated[1:]:
+        if fold(other) != fold(stated[0]):
+            raise SlidescribeError(
+                f"The rows for {id} disagree on its {column}: {stated[0][:60]!r} and {other[:60]!r}. Keep one."
+            )
+    return stated[0] if stated else None
+
+
+def _mpp(id: str, entries: Iterable[Entry]) -> float | None:
+    if (text := _fact("mpp", id, entries)) is None:
+        return None
+    match = _MICROMETRES.fullmatch(fold(text))
+    if not match or not (mpp := float(match["number"].replace(",", "."))):
+        raise SlidescribeError(f"The mpp of {id} is {text!r}. Write micrometres a pixel, such as 0.25, or nothing.")
+    return mpp
+
+
+def _one_spelling(cases: Sequence[Case]) -> tuple[Case, ...]:
+    """A patient typed as "p1" and as "P1" must not land in two splits."""
+    patients = {fold(case.patient): case.patient for case in reversed(cases)}
+    sites = {fold(case.site): case.site for case in reversed(cases) if case.site}
+    return tuple(
+        replace(case, patient=patients[fold(case.patient)], site=case.site and sites[fold(case.site)]) for case in cases
+    )

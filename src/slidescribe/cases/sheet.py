@@ -1,0 +1,74 @@
+"""The three tables that people bring: reports, facts about cases, and lists of ids."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from slidescribe.cases.ids import fold, match_key, name_some
+from slidescribe.cases.tables import read_grid, read_table
+from slidescribe.errors import SlidescribeError
+from slidescribe.files import PathLike
+
+FACTS = ("case", "patient", "site", "organ", "procedure", "mpp")
+_WAYS_TO_SAY_NOTHING = frozenset({"", "-", "?", "#n/a", "n/a", "na", "nan", "none", "null", "unknown"})
+
+
+@dataclass(frozen=True)
+class Columns:
+    id: str = "id"
+    report: str = "report"
+
+
+USUAL_COLUMNS = Columns()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row, as text. A fact that the row does not give is None."""
+
+    id: str
+    case: str | None = None
+    patient: str | None = None
+    site: str | None = None
+    organ: str | None = None
+    procedure: str | None = None
+    mpp: str | None = None
+    report: str | None = None
+
+
+def read_reports(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry]:
+    """Every entry has a report, though it may be the empty text."""
+    rows = read_table(Path(path), (columns.id, columns.report), FACTS)
+    entries = [_entry(row, columns.id, row[fold(columns.report)]) for row in rows]
+    if nameless := [entry.report for entry in entries if not entry.id and entry.report]:
+        raise SlidescribeError(f"In {path}, the report {nameless[0][:40]!r} has no id. Give it one, or remove it.")
+    return _each_id_once([entry for entry in entries if entry.id], path)
+
+
+def read_case_table(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry]:
+    """The id column may go by the reports' name for it, or by the usual one."""
+    names = {fold(cell) for cells in read_grid(Path(path), [columns.id]) for cell in cells}
+    id_column = columns.id if fold(columns.id) in names else USUAL_COLUMNS.id
+    entries = (_entry(row, id_column) for row in read_table(Path(path), [id_column], FACTS))
+    return _each_id_once([entry for entry in dict.fromkeys(entries) if entry.id], path)
+
+
+def read_ids(path: PathLike) -> set[str]:
+    """The match keys of a table's `id` column or, where it has none, of every cell: a heading matches no slide."""
+    cells = {match_key(cell) for cells in read_grid(Path(path), [USUAL_COLUMNS.id]) for cell in cells}
+    if USUAL_COLUMNS.id in cells:
+        cells = {match_key(row[USUAL_COLUMNS.id]) for row in read_table(Path(path), [USUAL_COLUMNS.id])}
+    return cells - {""}
+
+
+def _entry(row: dict[str, str], id_column: str, report: str | None = None) -> Entry:
+    given = (name for name in FACTS if name in row and fold(row[name]) not in _WAYS_TO_SAY_NOTHING)
+    return Entry(row[fold(id_column)].strip(), report=report, **{name: row[name].strip() for name in given})
+
+
+def _each_id_once(entries: list[Entry], path: PathLike) -> list[Entry]:
+    keys = [match_key(entry.id) for entry in entries]
+    counts = Counter(keys)
+    if repeated := {key: entry.id for key, entry in zip(keys, entries, strict=True) if counts[key] > 1}:
+        raise SlidescribeError(f"{path} has duplicate ids: {name_some(repeated.values())}. Keep one row for each.")
+    return entries

@@ -1,0 +1,144 @@
+"""Tables as people save them: JSON, delimited text and workbooks."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from itertools import islice, product
+from pathlib import Path
+
+import python_calamine as calamine
+
+from slidescribe.cases.ids import fold, name_some
+from slidescribe.errors import SlidescribeError
+from slidescribe.files import read_text
+
+Grid = list[list[str]]
+
+WORKBOOK_SUFFIXES = frozenset({".ods", ".xls", ".xlsb", ".xlsm", ".xlsx"})
+MAX_TABLE_BYTES = 512 * 2**20
+MAX_ROWS_ABOVE_HEADER = 30
+_DELIMITERS = ",;\t|"
+
+
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[dict[str, str]]:
+    """The rows that are not empty, by folded column name. The header is the first row with all `required` names."""
+    grid = read_grid(path, required)
+    top = _header_row(grid, required)
+    if top is None:
+        raise _missing_columns(path, grid, required)
+    header = [fold(name) for name in grid[top]]
+    if twice := [name for name in (*required, *optional) if header.count(fold(name)) > 1]:
+        raise SlidescribeError(f"{path} has two columns named {twice[0]!r}. Rename or remove one.")
+    width = max(column for column, name in enumerate(header, start=1) if name)
+    rows = []
+    for number, cells in enumerate(grid[top + 1 :], start=top + 2):
+        if any(cell.strip() for cell in cells[width:]):
+            raise SlidescribeError(
+                f"Row {number} of {path} has more cells than the header has names. "
+                "Name every column, and put text that holds the separator in double quotes."
+            )
+        if any(cell.strip() for cell in cells) and cells != grid[top]:
+            rows.append(dict.fromkeys(header, "") | dict(zip(header, cells, strict=False)))
+    return rows
+
+
+def read_grid(path: Path, expected: Sequence[str] = ()) -> Grid:
+    """Every cell as text. The `expected` column names pick the sheet or the delimiter."""
+    if not path.is_file():
+        cause = "is a folder" if path.is_dir() else "does not exist"
+        raise SlidescribeError(f"{path} {cause}. Give a JSON, CSV, TSV or xlsx file.")
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise SlidescribeError(f"{path} is over {MAX_TABLE_BYTES >> 20} MB, the limit for a table. Split it.")
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return _workbook_grid(path, expected)
+    if path.suffix.lower() == ".json":
+        return _json_grid(path, expected)
+    return _delimited_grid(path, expected)
+
+
+def _header_row(grid: Grid, names: Sequence[str]) -> int | None:
+    wanted = {fold(name) for name in names}
+    rows = enumerate(grid[: MAX_ROWS_ABOVE_HEADER + 1])
+    return next((number for number, cells in rows if wanted <= {fold(cell) for cell in cells}), None)
+
+
+def _missing_columns(path: Path, grid: Grid, required: Sequence[str]) -> SlidescribeError:
+    filled = ([cell for cell in cells if cell.strip()] for cells in grid[:MAX_ROWS_ABOVE_HEADER])
+    likely_header = max(filled, key=len, default=[])
+    if not likely_header:
+        return SlidescribeError(f"{path} is empty. It needs the columns {', '.join(required)}.")
+    missing = [name for name in required if fold(name) not in map(fold, likely_header)]
+    return SlidescribeError(
+        f"{path} has no column {' or '.join(map(repr, missing))}, only {name_some(repr(c[:40]) for c in likely_header)}"
+        ". Rename the columns, or name them with --id-column and --report-column."
+    )
+
+
+def _json_grid(path: Path, expected: Sequence[str]) -> Grid:
+    try:
+        records = json.loads(read_text(path), parse_int=str, parse_float=str, parse_constant=lambda name: None)
+    except json.JSONDecodeError as error:
+        raise SlidescribeError(f"{path} is not valid JSON. Mend line {error.lineno}: {error.msg}.") from None
+    except RecursionError:
+        raise SlidescribeError(f"{path} is nested too deeply. It must be a plain list of objects.") from None
+    if isinstance(records, list) and all(isinstance(record, str) for record in records):
+        return [list(expected), *([record] for record in records)]
+    if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+        raise SlidescribeError(f'{path} must hold a list of objects, such as [{{"id": "a.svs", "report": "..."}}].')
+    records = [{fold(name): value for name, value in record.items()} for record in records]
+    for (number, record), name in product(enumerate(records, start=1), map(fold, expected)):
+        if not isinstance(record.get(name), str | None):
+            raise SlidescribeError(f"In {path}, the {name!r} of entry {number} is not text. Put it in quotes.")
+    header = list(dict.fromkeys(name for record in records for name in record))
+    return [header, *([_cell_text(record.get(name)) for name in header] for record in records)]
+
+
+def _delimited_grid(path: Path, expected: Sequence[str]) -> Grid:
+    text = read_text(path)
+    # The csv module's own limit would refuse a whole table for one long cell.
+    csv.field_size_limit(MAX_TABLE_BYTES)
+
+    def fit(delimiter: str) -> tuple[bool, int]:
+        top = list(islice(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), MAX_ROWS_ABOVE_HEADER + 1))
+        header = _header_row(top, expected)
+        return header is not None, len(top[header or 0]) if top else 0
+
+    # Strict, because an unclosed quote would swallow all the rows below it.
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=max(_DELIMITERS, key=fit), skipinitialspace=True, strict=True
+    )
+    grid: Grid = []
+    try:
+        grid.extend(reader)
+    except csv.Error as error:
+        raise SlidescribeError(f"Row {len(grid) + 1} of {path} has a stray double quote ({error}). Mend it.") from None
+    return grid
+
+
+def _workbook_grid(path: Path, expected: Sequence[str]) -> Grid:
+    try:
+        with calamine.CalamineWorkbook.from_path(path) as book:
+            shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible]
+            grids = {name: _sheet_grid(book.get_sheet_by_name(name)) for name in shown}
+    except calamine.CalamineError as error:
+        raise SlidescribeError(f"{path} cannot be read ({error}). Save it again as xlsx, with no password.") from None
+    fitting = [name for name, grid in grids.items() if _header_row(grid, expected) is not None]
+    if len(fitting) > 1:
+        raise SlidescribeError(f"{path} has several sheets that fit: {name_some(fitting)}. Hide all but one.")
+    return grids[fitting[0]] if fitting else max(grids.values(), key=len, default=[])
+
+
+def _sheet_grid(sheet: calamine.CalamineSheet) -> Grid:
+    grid = [[_cell_text(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
+    # A patient or case written once beside several slides belongs to each of them.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for cells in grid[top + 1 : bottom + 1]:
+            cells[left : left + 1] = grid[top][left : left + 1]
+    return grid
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else str(value)

@@ -1,0 +1,187 @@
+"""A process that works on one slide at a time, so that a crash or a hang costs that slide alone."""
+
+import errno
+import logging
+import os
+import re
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import TypeVar
+
+import loky
+import numpy as np
+
+from slidescribe import progress
+from slidescribe.cases.case import Source
+from slidescribe.errors import CaseError, SlidescribeError
+
+Result = TypeVar("Result")
+Task = Callable[[Source], Result]
+
+TRIES = 2
+MAX_SILENCE_S = 1200.0
+_POLL_S = 0.5
+_THREAD_POOL_SIZES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+_OUT_OF_MEMORY = "ran out of memory. Give the job more, or use fewer --workers"
+
+
+@dataclass(frozen=True)
+class Failure:
+    id: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Worker:
+    """What one process may use of its machine."""
+
+    threads: int
+    device: str | None = None
+    """None leaves the choice to the task."""
+
+
+_this_worker: Worker | None = None
+
+
+def current_worker() -> Worker:
+    """Outside a worker process, the whole machine."""
+    return _this_worker or Worker(loky.cpu_count())
+
+
+class _WorkerLostError(Exception):
+    """The process died or hung, which may not be the slide's fault."""
+
+
+class WorkerProcess:
+    """The parent's side. The process starts on first use, and again after it is lost.
+
+    Loky, unlike multiprocessing, starts it without running the user's script again, and without a fork.
+    """
+
+    def __init__(self, worker: Worker, max_silence_s: float = MAX_SILENCE_S) -> None:
+        self._worker, self._max_silence_s = worker, max_silence_s
+        self._executor: loky.ProcessPoolExecutor | None = None
+        self._closed = False
+        self._lock = threading.Lock()
+        self._folder = tempfile.TemporaryDirectory(prefix="slidescribe-", ignore_cleanup_errors=True)
+        # Shared with the process: how many signs of life it gave, and the share of its slide that is done.
+        self._pulse = np.memmap(Path(self._folder.name, "pulse"), np.float64, "w+", shape=2)
+
+    @property
+    def share_done(self) -> float:
+        return float(self._pulse[1])
+
+    def run(self, task: Task[Result], source: Source) -> Result | Failure:
+        for _ in range(TRIES):
+            try:
+                return self._try(task, source)
+            except _WorkerLostError as error:
+                self._kill()
+                reason = f"Tried {TRIES} times, and the process {error}."
+            finally:
+                self._pulse[1] = 0
+        return Failure(source.id, reason)
+
+    def close(self) -> None:
+        self._closed = True
+        self._kill()
+        self._folder.cleanup()
+
+    def _try(self, task: Task[Result], source: Source) -> Result | Failure:
+        try:
+            future = self._started().submit(_work, task, source)
+            beats, heard_at = self._pulse[0], time.monotonic()
+            while not wait([future], _POLL_S).done:
+                if self._pulse[0] != beats:
+                    beats, heard_at = self._pulse[0], time.monotonic()
+                if self._closed or time.monotonic() - heard_at > self._max_silence_s:
+                    raise _WorkerLostError(f"hung for {self._max_silence_s:.0f} s. Check the file and its storage")
+            outcome: tuple[Result | Failure, list[tuple[int, str]]] = future.result()
+        except MemoryError:
+            raise _WorkerLostError(_OUT_OF_MEMORY) from None
+        except loky.BrokenProcessPool as error:
+            raise _WorkerLostError(_cause_of_death(str(error))) from None
+        result, log = outcome
+        for level, message in log:
+            logging.getLogger(__name__).log(level, message)
+        return result
+
+    def _started(self) -> loky.ProcessPoolExecutor:
+        with self._lock:
+            if self._closed:
+                raise _WorkerLostError("was stopped")
+            self._executor = self._executor or loky.ProcessPoolExecutor(
+                max_workers=1,
+                initializer=_become_worker,
+                initargs=(self._worker, self._pulse.filename, os.getpid()),
+                env=dict.fromkeys(_THREAD_POOL_SIZES, str(self._worker.threads)),
+            )
+            return self._executor
+
+    def _kill(self) -> None:
+        with self._lock:
+            if self._executor:
+                self._executor.shutdown(kill_workers=True)
+            self._executor = None
+
+
+def _cause_of_death(loky_message: str) -> str:
+    name = match[0] if (match := re.search(r"SIG[A-Z]+(?=\(-\d+\))", loky_message)) else "an abrupt exit"
+    if name == "SIGKILL":
+        return f"was killed, most likely because it {_OUT_OF_MEMORY}"
+    return f"crashed with {name}. The file is probably damaged: copy or scan it again"
+
+
+def _become_worker(worker: Worker, pulse_path: str, parent_pid: int) -> None:
+    global _this_worker
+    _this_worker = worker
+    # Ctrl-C reaches the whole process group, and it is the parent's to handle.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, args=[parent_pid], daemon=True).start()
+    pulse = np.memmap(pulse_path, np.float64, "r+", shape=2)
+
+    @contextmanager
+    def tell_parent(label: str, total: float | None) -> Iterator[progress.Advance]:
+        def advance(steps: float, /, detail: str = "") -> None:
+            pulse[0] += 1
+            pulse[1] = min(1, pulse[1] + steps / total) if total else pulse[1]
+
+        advance(0)
+        yield advance
+
+    progress.listener.set(tell_parent)
+
+
+def _exit_with_parent(parent_pid: int) -> None:
+    while os.getppid() == parent_pid or os.name == "nt":
+        time.sleep(_POLL_S)
+    os._exit(1)
+
+
+def _work(task: Task[Result], source: Source) -> tuple[Result | Failure, list[tuple[int, str]]]:
+    """The task's result, and what it logged on the way."""
+    logger, log = logging.getLogger("slidescribe"), BufferingHandler(capacity=1000)
+    logger.setLevel(logging.INFO)
+    logger.handlers = [log]
+    return _result_or_failure(task, source), [(record.levelno, record.getMessage()) for record in log.buffer]
+
+
+def _result_or_failure(task: Task[Result], source: Source) -> Result | Failure:
+    try:
+        return task(source)
+    except CaseError as error:
+        return Failure(source.id, str(error))
+    except (SlidescribeError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise SlidescribeError("The disk is full. Make room and run this again: finished work is kept.") from None
+        return Failure(source.id, f"{type(error).__name__}: {error}")
