@@ -1,0 +1,67 @@
+"""Whether two sets of features mean the same."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from slidescribe.errors import CaseError
+from slidescribe.features.bag import Provenance
+from slidescribe.features.file import FeatureFile
+
+_SCALE_TOLERANCE = 0.05
+_SHORT_REVISION = 10
+
+_OTHER_NAMES = {
+    # As TRIDENT, STAMP, slide2vec and AtlasPatch spell them, without punctuation.
+    "univ1": "uni",
+    "univ2": "uni2h",
+    "uni2": "uni2h",
+    "virchowv1": "virchow",
+    "virchowv2": "virchow2",
+    "virchowfull": "virchow",
+    "gigapath": "provgigapath",
+    "midnight12k": "midnight",
+    "conchv1": "conch",
+    "conch15": "conchv15",
+}
+
+
+def _encoder_key(name: str) -> str:
+    without_code_hash = re.sub(r"-[0-9a-f]{8}$", "", name.casefold())
+    key = re.sub(r"[\W_]", "", without_code_hash)
+    return _OTHER_NAMES.get(key, key)
+
+
+def difference(expected: Provenance, found: Provenance) -> str | None:
+    """The first thing that both state and that differs, as in "encoder uni, not virchow"."""
+    if expected.encoder and found.encoder and _encoder_key(expected.encoder) != _encoder_key(found.encoder):
+        return f"encoder {found.encoder}, not {expected.encoder}"
+    if expected.revision and found.revision and expected.revision != found.revision:
+        return f"encoder revision {found.revision[:_SHORT_REVISION]}, not {expected.revision[:_SHORT_REVISION]}"
+    if expected.pooling and found.pooling and expected.pooling != found.pooling:
+        return f"pooling {found.pooling}, not {expected.pooling}"
+    if expected.mpp and found.mpp and not math.isclose(expected.mpp, found.mpp, rel_tol=_SCALE_TOLERANCE):
+        return f"a scale of {found.mpp:.3g} µm/px, not {expected.mpp:.3g}"
+    if expected.tile_px and found.tile_px and expected.tile_px != found.tile_px:
+        return f"tiles of {found.tile_px} px, not {expected.tile_px}"
+    return None
+
+
+def require_compatible(expected: Provenance, expected_width: int, file: FeatureFile) -> None:
+    """Raise CaseError unless the file's features can stand in for the expected ones. A file without tiles can."""
+    if not file.tiles:
+        return
+    if differs := difference(expected, file.provenance):
+        raise CaseError(f"{file.path.name} was made with {differs}. Make all features with one encoder and scale.")
+    if file.width != expected_width:
+        raise CaseError(
+            f"{file.path.name} has features of width {file.width}, not {expected_width}. "
+            "Make all features with one encoder and pooling."
+        )
+
+
+def commonest_kind(files: Iterable[FeatureFile]) -> tuple[Provenance, int] | None:
+    """The provenance and width of most files that have tiles: what a stray file is named against."""
+    kinds = Counter((file.provenance, file.width) for file in files if file.tiles)
+    return kinds.most_common(1)[0][0] if kinds else None

@@ -1,0 +1,1 @@
+"""The encoders as rows of data, their weights, and the runtimes that run them."""

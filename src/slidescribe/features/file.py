@@ -1,0 +1,146 @@
+"""What a feature file holds, whichever tool wrote it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slidescribe.errors import CaseError
+from slidescribe.features.bag import Bag, Provenance
+
+NO_TILES = "The feature file holds no tiles: no tissue was found on the slide."
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """A file's arrays as they are stored, unchecked. The fields mean what they do in a Bag."""
+
+    features: NDArray[Any]
+    coords: NDArray[Any] | None = None
+    tile_side: NDArray[Any] | float | None = None
+    in_level0_px: bool = True
+    tissue_share: NDArray[Any] | None = None
+
+
+class Loader(Protocol):
+    def arrays(self) -> Arrays: ...
+
+    def rows(self, rows: NDArray[np.intp]) -> NDArray[Any]:
+        """Only these rows of the features. They ascend, without repeats."""
+
+
+@dataclass(frozen=True)
+class FeatureFile:
+    """The header of one slide's features. `read` loads the features themselves."""
+
+    id: str
+    path: Path
+    tiles: int
+    width: int
+    loader: Loader = field(compare=False, repr=False)
+    provenance: Provenance = Provenance()
+    unfit: str | None = None
+    """What the quality screen held against the slide."""
+    warnings: tuple[str, ...] = ()
+    slide_path: Path | None = None
+    """Known only where the features were just made from the slide: no path is stored in a file."""
+
+    @property
+    def reason(self) -> str | None:
+        return self.unfit or (None if self.tiles else NO_TILES)
+
+    @property
+    def status(self) -> Literal["ok", "inadequate"]:
+        return "inadequate" if self.reason else "ok"
+
+    def read(self) -> Bag:
+        with reading(self.path):
+            arrays = self.loader.arrays()
+            features = self._finite(arrays.features.reshape(self.tiles, self.width))
+        coords = self._tile_coords(arrays)
+        side = arrays.tile_side if arrays.tile_side is not None or coords is None else _grid_step(coords)
+        placed = coords is not None and side is not None
+        return Bag(
+            features=features,
+            slide_index=np.zeros(self.tiles, np.int32),
+            coords=coords,
+            tile_side=np.full(self.tiles, side, np.float64) if placed else None,
+            in_level0_px=placed and arrays.in_level0_px,
+            tissue_share=None if arrays.tissue_share is None else arrays.tissue_share.astype(np.float32),
+            provenance=self.provenance,
+        )
+
+    def read_rows(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+        """Read `read().features[rows]`, and no more of the file than that."""
+        distinct, positions = np.unique(rows, return_inverse=True)
+        with reading(self.path):
+            return self._finite(self.loader.rows(distinct))[positions]
+
+    def _finite(self, stored: NDArray[Any]) -> NDArray[np.float32]:
+        with np.errstate(over="ignore"):
+            features = stored.astype(np.float32, copy=False)
+        if not np.isfinite(features).all():
+            raise CaseError(
+                f"{self.path.name} has non-finite features (NaN or infinity). "
+                "Make it again, in float32 if half precision overflowed."
+            )
+        return features
+
+    def _tile_coords(self, arrays: Arrays) -> NDArray[np.float64] | None:
+        # A slide-level embedding is stored beside the coordinates of the tiles that it sums up.
+        if arrays.coords is None or arrays.features.ndim == 1:
+            return None
+        coords = np.atleast_2d(arrays.coords)
+        if self.tiles == 1 and len(coords) > 1:
+            return None
+        if coords.shape != (self.tiles, 2):
+            raise CaseError(
+                f"{self.path.name} has features of {self.tiles} tiles but coordinates of shape {coords.shape}. "
+                "Make it again."
+            )
+        return coords.astype(np.float64)
+
+
+def _grid_step(coords: NDArray[np.float64]) -> float | None:
+    """The commonest distance between neighbours in a row or column: the tile's side, unless tiles overlap."""
+    steps = []
+    for along, across in (coords.T, coords.T[::-1]):
+        order = np.lexsort((along, across))
+        steps.append(np.diff(along[order])[np.diff(across[order]) == 0])
+    lengths, counts = np.unique(np.concatenate(steps), return_counts=True)
+    counts[lengths == 0] = 0
+    return float(lengths[counts.argmax()]) if counts.any() else None
+
+
+def tiles_and_width(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, int]:
+    """Accept (N, D), a slide-level (D,), and either inside a batch of one."""
+    if dtype.kind not in "fiu":
+        raise CaseError(f"The features in {path.name} are {dtype}, not numbers. Give a tool's feature files.")
+    match shape:
+        case (0,) | (_, 0):
+            return 0, 0
+        case (width,):
+            return 1, width
+        case (tiles, width) | (1, tiles, width):
+            return tiles, width
+    raise CaseError(f"The features in {path.name} have shape {shape}. Give one row a tile, or one row a slide.")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a damaged file makes its library raise into one failed case."""
+    try:
+        yield
+    except CaseError:
+        raise
+    except FileNotFoundError:
+        raise CaseError(f"{path} does not exist. Check the path.") from None
+    except PermissionError:
+        raise CaseError(f"{path} may not be read. Check its permissions.") from None
+    except Exception as error:
+        cause = (str(error) or type(error).__name__).splitlines()[0]
+        raise CaseError(f"{path.name} is damaged or is no feature file ({cause}). Copy or make it again.") from error

@@ -1,0 +1,134 @@
+"""Finding feature files, in a plain folder or in the job folder of another tool, and opening them."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from slidescribe.cases.case import Source
+from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key
+from slidescribe.errors import CaseError, SlidescribeError
+from slidescribe.features.file import FeatureFile, reading
+from slidescribe.features.formats.arrays import open_array
+from slidescribe.features.formats.hdf5 import open_hdf5
+from slidescribe.files import PathLike
+
+_HDF5_SUFFIXES = (".h5", ".hdf5")
+FEATURE_SUFFIXES = (*_HDF5_SUFFIXES, ".pt", ".npz", ".npy")
+_COORDINATES_ONLY = ("_patches.h5", ".coordinates.npz")
+_ENCODER_MARK = "::"
+_REMEMBERED_HEADERS = 200_000
+
+_SUPERSEDED = (
+    # A folder of the first name is passed over where one of the second stands beside it.
+    ("patches", "h5_files|pt_files|features_.+"),  # CLAM and TRIDENT
+    ("pt_files", "h5_files"),  # CLAM
+    ("slide_features_.+", "features_.+"),  # TRIDENT
+    ("(slide|patient|hierarchical)_embeddings", "tile_embeddings"),  # slide2vec
+)
+
+
+def is_feature_input(path: PathLike) -> bool:
+    """In a folder that holds both, whichever lies nearer the top decides, and slides win a tie."""
+    root, _ = _split_encoder(Path(path))
+    if not root.is_dir():
+        return root.suffix.lower() in FEATURE_SUFFIXES
+    level = [root]
+    while level:
+        entries = [entry for folder in level for entry in _visible(folder)]
+        suffixes = {entry.name[entry.name.rfind(".") :].lower() for entry in entries}
+        if not suffixes.isdisjoint(SLIDE_SUFFIXES):
+            return False
+        if not suffixes.isdisjoint(FEATURE_SUFFIXES):
+            return True
+        level = [Path(entry) for entry in entries if entry.is_dir()]
+    return False
+
+
+def find_feature_files(paths: Iterable[PathLike]) -> list[Source]:
+    """Search folders recursively. A file that is missing or damaged stays in the list, to fail alone."""
+    found: dict[str, Source] = {}
+    for given in paths:
+        root, encoder = _split_encoder(Path(given))
+        files = list(_walk(root, set())) if root.is_dir() else [root]
+        if not files:
+            raise SlidescribeError(
+                f"{root} holds no feature files ({', '.join(FEATURE_SUFFIXES)}). "
+                "Give the folder that `embed`, or another tool's feature extraction, wrote."
+            )
+        for file in files:
+            path = file.with_name(f"{file.name}{_ENCODER_MARK}{encoder}") if encoder else file
+            source = Source(_id_of(path), path)
+            other = found.setdefault(match_key(source.id), source)
+            if other is not source and other.path.resolve() != path.resolve():
+                raise SlidescribeError(
+                    f"Two feature files stand for {source.id}: {other.path} and {path}. "
+                    + ("Remove one." if other.path.parent == path.parent else "Give only the folder of one of them.")
+                )
+    return list(found.values())
+
+
+def open_features(source: Source) -> FeatureFile:
+    """Read a file's header. Raises CaseError."""
+    file = _header(source.path)
+    return file if file.id == source.id else replace(file, id=source.id)
+
+
+def _split_encoder(path: Path) -> tuple[Path, str | None]:
+    """PATH::ENCODER chooses among the encoders inside AtlasPatch's files."""
+    name, mark, encoder = path.name.rpartition(_ENCODER_MARK)
+    return (path.parent / name, encoder) if mark and not path.exists() else (path, None)
+
+
+def _visible(folder: Path) -> list[os.DirEntry[str]]:
+    # Hidden names are half-written files, and the shadows that macOS leaves on shared disks.
+    with os.scandir(folder) as entries:
+        return sorted((entry for entry in entries if not entry.name.startswith(".")), key=lambda entry: entry.name)
+
+
+def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in visited:
+        return
+    visited.add(folder.resolve())
+    entries = _visible(folder)
+    subfolders = {entry.name: list(_walk(Path(entry), visited)) for entry in entries if entry.is_dir()}
+    for entry in entries:
+        name = entry.name.lower()
+        if name.endswith(FEATURE_SUFFIXES) and not name.endswith(_COORDINATES_ONLY) and entry.name not in subfolders:
+            yield folder / entry.name
+    filled = [name for name, files in subfolders.items() if files]
+    for name in filled:
+        betters = [better for worse, better in _SUPERSEDED if re.fullmatch(worse, name)]
+        if not any(re.fullmatch(better, other) for better in betters for other in filled):
+            yield from subfolders[name]
+
+
+def _id_from_name(path: Path) -> str:
+    stem = path.stem
+    return f"{stem}.tiff" if stem.startswith("PIT_") and not stem.lower().endswith(tuple(SLIDE_SUFFIXES)) else stem
+
+
+def _id_of(path: Path) -> str:
+    """Only our own files, which are HDF5, hold an id."""
+    file, _ = _split_encoder(path)
+    try:
+        return _header(path).id if file.suffix.lower() in _HDF5_SUFFIXES else _id_from_name(file)
+    except CaseError:
+        return _id_from_name(file)
+
+
+def _header(path: Path) -> FeatureFile:
+    file, encoder = _split_encoder(path)
+    with reading(file):
+        status = file.stat()
+        return _header_of_version(file, encoder, (status.st_ino, status.st_size, status.st_mtime_ns))
+
+
+@lru_cache(maxsize=_REMEMBERED_HEADERS)
+def _header_of_version(path: Path, encoder: str | None, version: tuple[int, ...]) -> FeatureFile:
+    """Finding reads each header for its id, so opening need not read it again."""
+    if path.suffix.lower() in _HDF5_SUFFIXES:
+        return open_hdf5(path, _id_from_name(path), encoder)
+    return open_array(path, _id_from_name(path))

@@ -1,0 +1,1 @@
+"""One module a layout of feature files. Each turns a path into a FeatureFile."""

@@ -1,0 +1,178 @@
+"""HDF5 files of TRIDENT, CLAM, STAMP and AtlasPatch, and any other with a dataset of features."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from h5py import h5a, h5f, h5o, h5s
+from numpy.typing import NDArray
+
+from slidescribe.errors import CaseError
+from slidescribe.features.bag import Provenance
+from slidescribe.features.file import Arrays, FeatureFile, tiles_and_width
+from slidescribe.features.formats import native
+
+_FEATURE_NAMES = (b"features", b"feats", b"patch_embeddings")
+_ATLAS_PATCH_COLUMNS = 5
+"""Its coordinates are x, y, the width and height that were read, and the level that they were read at."""
+
+# h5py's File and Dataset objects cost three times as much as the reading of a small file, so identifiers are used.
+Identifier = Any
+Attributes = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Loader:
+    path: Path
+    name: bytes
+    tile_side: float | None
+    in_level0_px: bool = True
+
+    def arrays(self) -> Arrays:
+        with _opened(self.path) as file:
+            features, coords = _array(file, self.name), _optional_array(file, b"coords")
+            tissue_share = _optional_array(file, native.TISSUE_SHARE.encode())
+        side = self.tile_side
+        if coords is not None and coords.shape[1:] == (_ATLAS_PATCH_COLUMNS,):
+            _, _, read_width, _, level = coords.T
+            coords, side = coords[:, :2], side or (None if level.any() else read_width)
+        return Arrays(features, coords, side, self.in_level0_px, tissue_share)
+
+    def rows(self, rows: NDArray[np.intp]) -> NDArray[Any]:
+        with _opened(self.path) as file:
+            dataset = h5o.open(file, self.name)
+            *outer, width = dataset.shape
+            if len(outer) != 1:
+                return _array(file, self.name).reshape(-1, width)[rows]
+            chosen = dataset.get_space()
+            chosen.select_none()
+            for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1):
+                chosen.select_hyperslab((run[0], 0), (len(run), width), op=h5s.SELECT_OR)
+            features = np.empty((len(rows), width), dataset.dtype)
+            dataset.read(h5s.create_simple(features.shape), chosen, features)
+            return features
+
+
+def open_hdf5(path: Path, case_id: str, encoder: str | None) -> FeatureFile:
+    """`encoder` chooses among the features of an AtlasPatch file."""
+    with _opened(path) as file:
+        name = _features_name(file, path, encoder)
+        dataset = h5o.open(file, name)
+        tiles, width = tiles_and_width(path, dataset.shape, dataset.dtype)
+        on_file = _attributes(file)
+        if native.RECORD in on_file:
+            record = native.Record.from_json(on_file[native.RECORD], path)
+            loader = _Loader(path, name, record.side_px)
+            return FeatureFile(record.id, path, tiles, width, loader, record.provenance, record.unfit, record.warnings)
+        if b"/" in name:
+            provenance = Provenance(encoder=name.decode().partition("/")[2])
+            loader = _Loader(path, name, on_file.get("patch_size_level0"))
+            return FeatureFile(case_id, path, tiles, width, loader, provenance)
+        if name != b"features":
+            provenance, side = _stamp_geometry(on_file)
+            return FeatureFile(case_id, path, tiles, width, _Loader(path, name, side, False), provenance)
+        on_coords = _attributes(h5o.open(file, b"coords")) if file.links.exists(b"coords") else {}
+        provenance, side = _trident_geometry(_attributes(dataset), on_coords or _clam_patching(path, tiles))
+        return FeatureFile(case_id, path, tiles, width, _Loader(path, name, side), provenance)
+
+
+def read_record(path: Path) -> native.Record | None:
+    """What `embed` noted in a file, or None if another tool wrote it."""
+    with _opened(path) as file:
+        text = _attributes(file).get(native.RECORD)
+    return None if text is None else native.Record.from_json(text, path)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Identifier]:
+    file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY)
+    try:
+        yield file
+    finally:
+        file.close()
+
+
+def _attributes(node: Identifier) -> Attributes:
+    if not h5a.get_num_attrs(node):
+        return {}
+    stored = h5py.AttributeManager(h5py.HLObject(node))
+    decoded = {name: value.decode() if isinstance(value, bytes) else value for name, value in stored.items()}
+    # TRIDENT writes None as text.
+    return {name: value for name, value in decoded.items() if not (isinstance(value, str) and value == "None")}
+
+
+def _array(file: Identifier, name: bytes) -> NDArray[Any]:
+    dataset = h5o.open(file, name)
+    array = np.empty(dataset.shape, dataset.dtype)
+    if array.size:
+        dataset.read(h5s.ALL, h5s.ALL, array)
+    return array
+
+
+def _optional_array(file: Identifier, name: bytes) -> NDArray[Any] | None:
+    return _array(file, name) if file.links.exists(name) else None
+
+
+def _features_name(file: Identifier, path: Path, encoder: str | None) -> bytes:
+    name = next((name for name in _FEATURE_NAMES if file.links.exists(name)), None)
+    if name is None:
+        held = "tile coordinates but no features" if file.links.exists(b"coords") else "no dataset features or feats"
+        raise CaseError(f"{path.name} holds {held}. Give the folder that the tool's feature extraction wrote.")
+    node = h5o.open(file, name)
+    if not isinstance(node, h5py.h5g.GroupID):
+        return name
+    held_encoders = [key.decode() for key in node]
+    if encoder in held_encoders or (encoder is None and len(held_encoders) == 1):
+        return name + b"/" + (encoder or held_encoders[0]).encode()
+    raise CaseError(
+        f"{path.name} holds features of these encoders: {', '.join(held_encoders) or 'none'}. "
+        "Choose one by adding ::ENCODER to the path that you give."
+    )
+
+
+def _trident_geometry(on_features: Attributes, on_coords: Attributes) -> tuple[Provenance, float | None]:
+    """The provenance, and the tile's side in level-0 pixels. CLAM's attributes are a subset of TRIDENT's."""
+    tile_px, magnification = on_coords.get("patch_size"), on_coords.get("target_magnification")
+    side = on_coords.get("patch_size_level0")
+    if side is None and tile_px and "downsample" in on_coords:
+        side = tile_px * np.ravel(on_coords["downsample"])[0] * on_coords.get("custom_downsample", 1)
+    provenance = Provenance(
+        encoder=on_features.get("encoder"),
+        mpp=native.MPP_AT_1X / float(magnification) if magnification else None,
+        tile_px=int(tile_px) if tile_px else None,
+    )
+    return provenance, float(side) if side else None
+
+
+def _clam_patching(path: Path, tiles: int) -> Attributes:
+    """CLAM notes the tile size only in its patches file. It appends features batch by batch, so a file may be short."""
+    if path.parent.name != "h5_files":
+        return {}
+    job = path.parent.parent
+    patches = job / "patches" / path.name
+    if patches.is_file():
+        with _opened(patches) as file:
+            coords = h5o.open(file, b"coords")
+            attributes, finished = _attributes(coords), tiles >= coords.shape[0]
+    else:
+        markers = job / "pt_files"
+        attributes, finished = {}, (markers / f"{path.stem}.pt").exists() or not any(markers.glob("*.pt"))
+    if not finished:
+        raise CaseError(f"CLAM did not finish {path.name}, which may lack tiles. Extract its features again.")
+    return attributes
+
+
+def _stamp_geometry(on_file: Attributes) -> tuple[Provenance, float | None]:
+    """The provenance, and the tile's side in the unit of the coordinates: micrometres since STAMP 2."""
+    side_um, tile_px = on_file.get("tile_size_um", on_file.get("tile_size")), on_file.get("tile_size_px")
+    provenance = Provenance(
+        encoder=on_file.get("encoder", on_file.get("extractor")),
+        mpp=float(side_um) / int(tile_px) if side_um and tile_px else None,
+        tile_px=int(tile_px) if tile_px else None,
+    )
+    return provenance, float(side_um) if side_um else None
