@@ -122,7 +122,8 @@ class WorkerProcess:
                 max_workers=1,
                 initializer=_become_worker,
                 initargs=(self._worker, self._pulse.filename, os.getpid()),
-                env=dict.fromkeys(_THREAD_POOL_SIZES, str(self._worker.threads)),
+                # A crash is reported as the slide's failure, so Loky's stack dump would only be noise.
+                env=dict.fromkeys(_THREAD_POOL_SIZES, str(self._worker.threads)) | {"PYTHONFAULTHANDLER": ""},
             )
             return self._executor
 
@@ -145,7 +146,8 @@ def _become_worker(worker: Worker, pulse_path: str, parent_pid: int) -> None:
     _this_worker = worker
     # Ctrl-C reaches the whole process group, and it is the parent's to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, args=[parent_pid], daemon=True).start()
+    if os.name == "posix":
+        threading.Thread(target=_exit_with_parent, args=[parent_pid], daemon=True).start()
     pulse = np.memmap(pulse_path, np.float64, "r+", shape=2)
 
     @contextmanager
@@ -161,7 +163,7 @@ def _become_worker(worker: Worker, pulse_path: str, parent_pid: int) -> None:
 
 
 def _exit_with_parent(parent_pid: int) -> None:
-    while os.getppid() == parent_pid or os.name == "nt":
+    while os.getppid() == parent_pid:
         time.sleep(_POLL_S)
     os._exit(1)
 

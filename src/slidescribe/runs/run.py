@@ -1,0 +1,164 @@
+"""The run folder: drafts, their evidence, and what made them."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from pydantic import BaseModel, JsonValue, ValidationError
+
+from slidescribe.cases.case import Case
+from slidescribe.cases.ids import name_some
+from slidescribe.errors import SlidescribeError
+from slidescribe.files import PathLike, write_text, writing_file
+from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.runs.draft import Draft, Evidence
+
+FORMAT_VERSION = 1
+MANIFEST, DRAFTS, REPORTS = "run.json", "drafts.jsonl", "reports.json"
+
+
+class ModelRef(BaseModel, frozen=True):
+    name: str
+    recipe: str
+    fingerprint: str
+
+
+class _Versioned(BaseModel):
+    format_version: int
+
+
+class _Manifest(_Versioned):
+    finished: bool
+    model: ModelRef
+    cases: tuple[Case, ...]
+    slides: dict[str, Path]
+    vocabulary: JsonValue
+
+
+@dataclass(frozen=True)
+class RunSetup:
+    """What is known of a run before its first draft."""
+
+    model: ModelRef
+    vocabulary: Vocabulary
+    cases: Mapping[str, Case]
+    slides: Mapping[str, Path]
+    """Where each slide is, by id. A run made from features alone has none."""
+
+
+@dataclass(frozen=True)
+class Run(RunSetup):
+    folder: Path
+    drafts: tuple[Draft, ...]
+
+    def evidence(self, case_id: str) -> Evidence | None:
+        path = _evidence_path(self.folder, case_id)
+        return _read_evidence(path) if path.exists() else None
+
+
+def is_run(path: PathLike) -> bool:
+    return Path(path, MANIFEST).is_file()
+
+
+def read_run(folder: PathLike) -> Run:
+    folder = Path(folder)
+    manifest = _read_manifest(folder)
+    if not manifest.finished:
+        raise SlidescribeError(f"The run {folder} was stopped part way. Run `slidescribe report` on it again.")
+    try:
+        drafts = tuple(map(Draft.model_validate_json, (folder / DRAFTS).read_bytes().splitlines()))
+    except ValidationError:
+        raise SlidescribeError(f"{folder / DRAFTS} is damaged. Run `slidescribe report` on it again.") from None
+    vocabulary = Vocabulary.from_json(json.dumps(manifest.vocabulary))
+    return Run(manifest.model, vocabulary, {case.id: case for case in manifest.cases}, manifest.slides, folder, drafts)
+
+
+def refuse_to_lose_drafts(folder: Path, model: ModelRef, case_ids: Iterable[str]) -> None:
+    """The same model may draft the same cases again, and more. Anything else in the way needs --overwrite."""
+    cure = "Choose another folder, or add --overwrite."
+    if not is_run(folder):
+        if in_the_way := [name for name in (REPORTS, DRAFTS) if (folder / name).exists()]:
+            raise SlidescribeError(f"{folder} is not a run, and already has a {in_the_way[0]}. {cure}")
+        return
+    earlier = _read_manifest(folder)
+    if earlier.model.fingerprint != model.fingerprint:
+        raise SlidescribeError(f"{folder} holds the drafts of another model ({earlier.model.name}). {cure}")
+    if dropped := sorted({case.id for case in earlier.cases} - set(case_ids)):
+        raise SlidescribeError(f"{folder} holds drafts that these inputs lack: {name_some(dropped)}. {cure}")
+
+
+def write_run(folder: Path, setup: RunSetup, drafted: Iterable[tuple[Draft, Evidence | None]]) -> Run:
+    """Write the drafts, in the order of the cases. Whatever else the folder holds, reviews above all, stays."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        _write_manifest(folder, setup, finished=False)
+        by_id, evidence_files = {}, set()
+        for draft, evidence in drafted:
+            by_id[draft.id] = draft
+            if evidence:
+                evidence_files.add(path := _evidence_path(folder, draft.id))
+                _write_evidence(path, evidence)
+        for stale in set(folder.glob("evidence/*.npz")) - evidence_files:
+            stale.unlink()
+        drafts = tuple(by_id[id] for id in setup.cases)
+        _write_drafts(folder, drafts)
+        _write_manifest(folder, setup, finished=True)
+    return Run(setup.model, setup.vocabulary, setup.cases, setup.slides, folder, drafts)
+
+
+def _write_drafts(folder: Path, drafts: Sequence[Draft]) -> None:
+    write_text(folder / DRAFTS, "".join(f"{draft.model_dump_json()}\n" for draft in drafts))
+    write_text(folder / REPORTS, json.dumps([{"id": draft.id, "report": draft.report} for draft in drafts], indent=1))
+
+
+def _write_manifest(folder: Path, setup: RunSetup, finished: bool) -> None:
+    manifest = _Manifest(
+        format_version=FORMAT_VERSION,
+        finished=finished,
+        model=setup.model,
+        cases=tuple(setup.cases.values()),
+        slides={id: path.absolute() for id, path in setup.slides.items()},
+        vocabulary=json.loads(setup.vocabulary.to_json()),
+    )
+    write_text(folder / MANIFEST, manifest.model_dump_json(exclude_none=True))
+
+
+def _read_manifest(folder: Path) -> _Manifest:
+    if not is_run(folder):
+        raise SlidescribeError(f"{folder} is not a run: it has no {MANIFEST}. Make one with `slidescribe report -o`.")
+    text = (folder / MANIFEST).read_bytes()
+    try:
+        if _Versioned.model_validate_json(text).format_version > FORMAT_VERSION:
+            raise SlidescribeError(f"The run {folder} is from a newer Slidescribe. Upgrade to open it.")
+        return _Manifest.model_validate_json(text)
+    except ValidationError:
+        raise SlidescribeError(f"{folder / MANIFEST} is damaged. Run `slidescribe report --overwrite`.") from None
+
+
+def _evidence_path(folder: Path, case_id: str) -> Path:
+    # An id is any text, which a file name is not.
+    return folder / "evidence" / f"{hashlib.sha256(case_id.encode()).hexdigest()[:24]}.npz"
+
+
+def _write_evidence(path: Path, evidence: Evidence) -> None:
+    arrays = {f"support:{finding}": scores.astype(np.float16) for finding, scores in evidence.support.items()}
+    arrays |= {f"counted:{attribute}": tiles for attribute, tiles in evidence.counted.items()}
+    arrays |= {"slide_index": evidence.slide_index}
+    if evidence.boxes_px is not None:
+        arrays |= {"boxes_px": evidence.boxes_px}
+    with writing_file(path) as partial:
+        np.savez(partial, allow_pickle=False, **arrays)
+
+
+def _read_evidence(path: Path) -> Evidence:
+    with np.load(path) as arrays:
+
+        def named(prefix: str) -> dict[str, np.ndarray]:
+            return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+
+        support = {finding: scores.astype(np.float32) for finding, scores in named("support:").items()}
+        return Evidence(arrays["slide_index"], arrays.get("boxes_px"), support, named("counted:"))

@@ -1,0 +1,77 @@
+"""Slides on a Dask cluster. Each Dask thread drives a worker process of ours, so a bad slide never takes Dask down."""
+
+import multiprocessing
+import threading
+from concurrent.futures import Future
+from dataclasses import replace
+from itertools import count
+
+from slidescribe.cases.case import Source
+from slidescribe.errors import SlidescribeError
+from slidescribe.workflows.worker import Failure, Result, Task, Worker, WorkerProcess, current_worker
+
+try:
+    import distributed
+except ImportError:
+    raise SlidescribeError('--scheduler needs Dask. In the checkout, run: pip install ".[cluster]"') from None
+
+CONNECT_TIMEOUT_S = 10
+
+_thread_state = threading.local()
+
+
+class ClusterPool:
+    def __init__(self, address: str, device: str | None, max_silence_s: float) -> None:
+        try:
+            self._client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise SlidescribeError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from None
+        self._device, self._max_silence_s = device, max_silence_s
+        self._order = count()
+        self._pending: set[distributed.Future] = set()
+
+    def submit(self, task: Task[Result], source: Source) -> Future[Result | Failure]:
+        # The cluster's processes have working directories of their own.
+        absolute = replace(source, path=source.path.absolute())
+        arguments = task, absolute, self._device, self._max_silence_s
+        remote = self._client.submit(_run_in_process, *arguments, pure=False, priority=-next(self._order))
+        local: Future[Result | Failure] = Future()
+
+        def bring_home(done: distributed.Future) -> None:
+            self._pending.discard(done)
+            try:
+                local.set_result(done.result())
+            except distributed.KilledWorker:
+                local.set_result(
+                    Failure(source.id, "Every Dask worker that took it was lost. Give the jobs more memory.")
+                )
+            except SlidescribeError as error:
+                local.set_exception(error)
+            except BaseException as error:
+                local.set_exception(
+                    SlidescribeError(f"The Dask cluster failed ({error!r}). Mend it and run this again.")
+                )
+
+        self._pending.add(remote)
+        remote.add_done_callback(bring_home)
+        return local
+
+    def shares_done(self) -> dict[Source, float]:
+        return {}
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _run_in_process(task: Task[Result], source: Source, device: str | None, max_silence_s: float) -> Result | Failure:
+    """Runs on the cluster. The process outlives the slide, so that its encoder loads once."""
+    settings = device, max_silence_s
+    if getattr(_thread_state, "settings", None) != settings:
+        # Dask marks its workers as daemons, which may have no children. Ours exit with their parent.
+        multiprocessing.current_process().daemon = False
+        if earlier := getattr(_thread_state, "process", None):
+            earlier.close()
+        threads = max(1, current_worker().threads // distributed.get_worker().state.nthreads)
+        _thread_state.process, _thread_state.settings = WorkerProcess(Worker(threads, device), max_silence_s), settings
+    process: WorkerProcess = _thread_state.process
+    return process.run(task, source)

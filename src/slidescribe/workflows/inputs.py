@@ -1,0 +1,30 @@
+"""The tables that a command was given, joined to its inputs."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from slidescribe.cases.case import Source
+from slidescribe.cases.ids import name_some
+from slidescribe.cases.join import Cohort, join_cases
+from slidescribe.cases.sheet import USUAL_COLUMNS, Columns, Entry, read_case_table, read_ids
+from slidescribe.errors import SlidescribeError
+from slidescribe.files import PathLike
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Tables:
+    cases: PathLike | None = None
+    exclude: PathLike | None = None
+    columns: Columns = USUAL_COLUMNS
+
+    def join(self, sources: Sequence[Source] | None, reports: Sequence[Entry] = ()) -> Cohort:
+        table = read_case_table(self.cases, self.columns) if self.cases else []
+        cohort = join_cases(sources, reports, table, read_ids(self.exclude) if self.exclude else frozenset())
+        if cohort.excluded and not cohort.cases:
+            raise SlidescribeError(f"{self.exclude} excludes every input. Check that list.")
+        if cohort.excluded:
+            log.info("Left out %d that %s lists: %s.", len(cohort.excluded), self.exclude, name_some(cohort.excluded))
+        return cohort
