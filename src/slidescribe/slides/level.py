@@ -1,0 +1,109 @@
+"""What a reader gives a Slide: the stored images, and what the file says about their scale."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+"""RGB, of shape (height, width, 3)."""
+
+WHITE = 255
+
+
+class Box(NamedTuple):
+    """A rectangle of pixels. `right` and `bottom` lie just outside it."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @property
+    def width(self) -> int:
+        return max(0, self.right - self.left)
+
+    @property
+    def height(self) -> int:
+        return max(0, self.bottom - self.top)
+
+    @property
+    def area(self) -> int:
+        return self.width * self.height
+
+    def clipped_to(self, other: "Box") -> "Box":
+        return Box(max(self[0], other[0]), max(self[1], other[1]), min(self[2], other[2]), min(self[3], other[3]))
+
+    def scaled(self, factor: float) -> "Box":
+        """The nearest box of whole pixels, and at least one."""
+        left, top, right, bottom = (round(edge * factor) for edge in self)
+        return Box(left, top, max(right, left + 1), max(bottom, top + 1))
+
+    def within(self, outer: "Box") -> tuple[slice, slice]:
+        """Where this box lies in an array that holds `outer`."""
+        return slice(self[1] - outer[1], self[3] - outer[1]), slice(self[0] - outer[0], self[2] - outer[0])
+
+    def cells(self, width: int, height: int) -> list["Box"]:
+        """The cells that this box touches in a grid that starts at the origin, row by row."""
+        lefts = range(self.left // width * width, self.right, width)
+        tops = range(self.top // height * height, self.bottom, height)
+        return [Box(left, top, left + width, top + height) for top in tops for left in lefts]
+
+
+class Region(NamedTuple):
+    pixels: Pixels
+    unreadable: list[Box]
+    """The damaged parts, which are white in `pixels`."""
+
+
+class Level(Protocol):
+    """One stored image of the slide: the full one, or a smaller one of its pyramid."""
+
+    size_px: tuple[int, int]
+    downsample: float
+    chunk_px: tuple[int, int]
+    """The width and height of the tiles or strips that it is stored in."""
+    reductions: tuple[int, ...]
+    """The factors by which it can shrink as it decodes, 1 among them."""
+
+    def read(self, box: Box, reduction: int) -> Region:
+        """Both `box` and the unreadable parts are in pixels of this level shrunk by `reduction`."""
+
+
+@dataclass(frozen=True)
+class StatedScale:
+    """What the file says, plausible or not."""
+
+    mpp_x: float | None = None
+    mpp_y: float | None = None
+    objective_power: float | None = None
+
+
+def number_in(text: str | None) -> float | None:
+    """The positive number in a metadata field. Scanners in some countries write a decimal comma."""
+    try:
+        number = float((text or "").replace(",", "."))
+    except ValueError:
+        return None
+    return number if 0 < number < np.inf else None
+
+
+def blank(width: int, height: int) -> Pixels:
+    return np.full((height, width, 3), WHITE, np.uint8)
+
+
+def resized(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+    if size == (pixels.shape[1], pixels.shape[0]):
+        return pixels
+    method = cv2.INTER_AREA if size[0] <= pixels.shape[1] else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(pixels, size, interpolation=method), np.uint8)
+
+
+def on_white(rgba: NDArray[np.uint8]) -> Pixels:
+    rgb = np.asarray(cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB), np.uint8)
+    alpha = cv2.extractChannel(rgba, 3)
+    if alpha.min() == WHITE:
+        return rgb
+    return ~np.asarray(cv2.multiply(~rgb, cv2.merge([alpha] * 3), scale=1 / WHITE), np.uint8)

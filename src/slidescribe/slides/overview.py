@@ -1,0 +1,49 @@
+"""The whole slide at low power, read without ever holding it at full size."""
+
+import math
+from dataclasses import dataclass
+
+from slidescribe.slides.level import Box, Pixels, Region, blank
+from slidescribe.slides.slide import Slide
+from slidescribe.slides.threads import map_ahead
+
+# About a nucleus a pixel: the smallest fragments and the walls of fat cells still show.
+_WANTED_MPP = 8.0
+_MOST_PIXELS = 64_000_000
+_LEAST_BLOCK_PX = (1024, 16)
+
+
+@dataclass(frozen=True)
+class Overview:
+    pixels: Pixels
+    downsample: int
+    mpp: float
+    unreadable: list[Box]
+    """In level-0 pixels."""
+
+
+def read_overview(slide: Slide, slide_mpp: float, threads: int | None = None) -> Overview:
+    downsample: int = 2 ** max(0, round(math.log2(_WANTED_MPP / slide_mpp)))
+    while math.prod(slide.size_px) / downsample**2 > _MOST_PIXELS:
+        downsample *= 2
+    whole = Box(0, 0, *(math.ceil(side / downsample) for side in slide.size_px))
+    blocks = [cell.clipped_to(whole) for cell in whole.cells(*_block_px(slide, downsample))]
+
+    def read(block: Box) -> Region:
+        return slide.read(block.scaled(downsample), (block.width, block.height))
+
+    pixels, unreadable = blank(whole.width, whole.height), []
+    for block, region in zip(blocks, map_ahead(read, blocks, threads), strict=True):
+        pixels[block.within(whole)] = region.pixels
+        unreadable += region.unreadable
+    return Overview(pixels, downsample, slide_mpp * downsample, unreadable)
+
+
+def _block_px(slide: Slide, downsample: int) -> list[int]:
+    """A width and height in the overview that hold whole stored chunks, so that none is decoded twice."""
+    level = slide.level_for(downsample)
+    chunk = (side * level.downsample / downsample for side in level.chunk_px)
+    return [
+        round(side * 2 ** max(0, math.ceil(math.log2(least / side))))
+        for side, least in zip(chunk, _LEAST_BLOCK_PX, strict=True)
+    ]

@@ -1,0 +1,119 @@
+"""A slide of any format, and the one way to read a region of it."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Self
+
+import openslide
+
+from slidescribe.errors import CaseError
+from slidescribe.files import PathLike
+from slidescribe.slides import limits
+from slidescribe.slides.level import Box, Level, Pixels, Region, StatedScale, blank, resized
+from slidescribe.slides.openslide_reader import OpenSlideReader
+from slidescribe.slides.tiff_reader import TiffReader, is_tiff
+
+# A level this much coarser than what is asked for still serves: pyramids are seldom exact.
+_LEVEL_TOLERANCE = 1.02
+_PIXELS_AT_ONCE = 2**22
+
+
+class Slide:
+    """An open slide, which threads may share. Positions are level-0 pixels from the top-left corner."""
+
+    def __init__(self, reader: TiffReader | OpenSlideReader) -> None:
+        self.levels: Sequence[Level] = reader.levels
+        self.stated_scale: StatedScale = reader.stated_scale
+        self.size_px = self.levels[0].size_px
+        self.close: Callable[[], None] = reader.close
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def level_for(self, downsample: float) -> Level:
+        """The smallest stored image that has the detail wanted."""
+        enough = (level for level in self.levels if level.downsample <= downsample * _LEVEL_TOLERANCE)
+        return max(enough, key=lambda level: level.downsample, default=self.levels[0])
+
+    def read_region(self, left: int, top: int, width: int, height: int, out_size: tuple[int, int]) -> Pixels:
+        """The region resampled to `out_size`, width first. Whatever is outside, transparent or damaged is white."""
+        return self.read(Box(left, top, left + width, top + height), out_size).pixels
+
+    def read(self, box: Box, out_size: tuple[int, int]) -> Region:
+        """As `read_region`, and also which parts are damaged."""
+        return self._read(box, out_size, self.level_for(min(box.width / out_size[0], box.height / out_size[1])))
+
+    def _read(self, box: Box, out_size: tuple[int, int], level: Level) -> Region:
+        spare_detail = min(box.width / out_size[0], box.height / out_size[1]) / level.downsample * _LEVEL_TOLERANCE
+        reduction = max(factor for factor in level.reductions if factor == 1 or factor <= spare_detail)
+        downsample = level.downsample * reduction
+        stored = box.scaled(1 / downsample)
+        if stored.area > _PIXELS_AT_ONCE and max(out_size) > 1:
+            return self._read_in_halves(box, out_size, level)
+
+        pixels, damaged = level.read(stored, reduction)
+        lost = [part.scaled(downsample).clipped_to(box).clipped_to(Box(0, 0, *self.size_px)) for part in damaged]
+        if level is self.levels[0]:
+            return Region(resized(pixels, out_size), lost)
+
+        # One bad tile high in a pyramid hides a great deal of tissue, which the level below still has.
+        finer, lost = self.levels[self.levels.index(level) - 1], []
+        for part in damaged:
+            patch = self._read(part.scaled(downsample), (part.width, part.height), finer)
+            pixels[part.within(stored)] = patch.pixels
+            lost += patch.unreadable
+        return Region(resized(pixels, out_size), lost)
+
+    def _read_in_halves(self, box: Box, out_size: tuple[int, int], level: Level) -> Region:
+        whole = Box(0, 0, *out_size)
+        width, height = out_size
+        half = (math.ceil(width / 2), height) if width > height else (width, math.ceil(height / 2))
+        pixels, lost = blank(width, height), []
+        for cell in whole.cells(*half):
+            out = cell.clipped_to(whole)
+            left, right = (box.left + x * box.width // width for x in (out.left, out.right))
+            top, bottom = (box.top + y * box.height // height for y in (out.top, out.bottom))
+            part = self._read(Box(left, top, right, bottom), (out.width, out.height), level)
+            pixels[out.within(whole)] = part.pixels
+            lost += part.unreadable
+        return Region(pixels, lost)
+
+
+def open_slide(path: PathLike) -> Slide:
+    """Open a slide of any format, or raise a CaseError that says why not."""
+    path = Path(path)
+    try:
+        slide = Slide(_reader_for(path))
+    except OSError as error:
+        raise CaseError(f"{path} cannot be read: {error.strerror or error}.") from error
+    try:
+        limits.require_at_most(limits.SLIDE_PIXELS, math.prod(slide.size_px), "pixels", "Export a part of it.")
+    except CaseError:
+        slide.close()
+        raise
+    return slide
+
+
+def _reader_for(path: Path) -> TiffReader | OpenSlideReader:
+    if not path.is_file():
+        raise CaseError(f"There is no such file: {path}. Check the path.")
+    if not path.stat().st_size:
+        raise CaseError("The file is empty. Copy it again.")
+    tiff = is_tiff(path)
+    vendor = openslide.OpenSlide.detect_format(path)
+    if tiff and vendor in (None, "generic-tiff", "aperio"):
+        # Reading plain TIFF directly is much faster, and OpenSlide takes neither strips nor a mislabelled colour space.
+        reader = TiffReader(path)
+        if vendor != "aperio" or reader.is_jpeg:
+            return reader
+        reader.close()
+    if vendor is None:
+        raise CaseError(
+            "The file is not a slide in a format that can be read, or a part of it is missing. "
+            "Copy it again with any files that belong to it, or export it as TIFF."
+        )
+    return OpenSlideReader(path)
