@@ -1,4 +1,4 @@
-"""Where the tiles go. Each group of fragments gets a grid of its own, centred on it, so that few tiles are half glass."""
+"""Where the tiles go. Each group of fragments gets its own grid, centred on it, so that few tiles are half glass."""
 
 import math
 from collections.abc import Iterator
