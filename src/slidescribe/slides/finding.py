@@ -2,21 +2,21 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from slidescribe.cases.case import Source
 from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key
 from slidescribe.errors import SlidescribeError
-from slidescribe.files import PathLike
+from slidescribe.files import Paths, as_paths
 
 _DICOM_SUFFIX = ".dcm"
 
 
-def find_slides(paths: PathLike | Iterable[PathLike]) -> list[Source]:
+def find_slides(paths: Paths) -> list[Source]:
     """List each slide once, searching folders recursively. A missing file stays in the list, to fail alone."""
     files: list[Path] = []
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for path in as_paths(paths):
         found = list(_slides_under(path)) if path.is_dir() else [path]
         if not found:
             raise SlidescribeError(f"There are no slides in {path}. Slides end in {', '.join(sorted(SLIDE_SUFFIXES))}.")

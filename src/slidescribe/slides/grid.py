@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidescribe.slides.level import Box
-from slidescribe.slides.tissue import Mask
+from slidescribe.slides.masks import Mask
 
 # Tissue may stick out of its grid by this share of a tile, both sides together, before the grid gains a row.
 _OVERHANG = 0.25
@@ -39,6 +39,9 @@ class Tiles:
 
     def __len__(self) -> int:
         return len(self.coords)
+
+    def boxes(self) -> list[Box]:
+        return [Box(left, top, left + self.side_px, top + self.side_px) for left, top in self.coords.tolist()]
 
     def take(self, indices: NDArray[np.intp]) -> "Tiles":
         return Tiles(self.coords[indices], self.side_px, self.tissue_share[indices])

@@ -1,6 +1,5 @@
 """What a reader gives a Slide: the stored images, and what the file says about their scale."""
 
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import cv2
@@ -57,6 +56,10 @@ class Region(NamedTuple):
     unreadable: list[Box]
     """The damaged parts, which are white in `pixels`."""
 
+    @property
+    def unreadable_px(self) -> int:
+        return sum(part.area for part in self.unreadable)
+
 
 class Level(Protocol):
     """One stored image of the slide: the full one, or a smaller one of its pyramid."""
@@ -70,24 +73,6 @@ class Level(Protocol):
 
     def read(self, box: Box, reduction: int) -> Region:
         """Both `box` and the unreadable parts are in pixels of this level shrunk by `reduction`."""
-
-
-@dataclass(frozen=True)
-class StatedScale:
-    """What the file says, plausible or not."""
-
-    mpp_x: float | None = None
-    mpp_y: float | None = None
-    objective_power: float | None = None
-
-
-def number_in(text: str | None) -> float | None:
-    """The positive number in a metadata field. Scanners in some countries write a decimal comma."""
-    try:
-        number = float((text or "").replace(",", "."))
-    except ValueError:
-        return None
-    return number if 0 < number < np.inf else None
 
 
 def blank(width: int, height: int) -> Pixels:

@@ -8,7 +8,8 @@ import numpy as np
 import openslide
 
 from slidescribe.errors import CaseError
-from slidescribe.slides.level import Box, Pixels, Region, StatedScale, blank, number_in, on_white
+from slidescribe.slides.level import Box, Pixels, Region, blank, on_white
+from slidescribe.slides.scale import StatedScale, number_in
 
 _CACHE_BYTES = 64 * 2**20
 _USUAL_TILE_PX = 256

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from slidescribe.progress import stage
 from slidescribe.slides.level import Box, Pixels, Region, blank
 from slidescribe.slides.slide import Slide
 from slidescribe.slides.threads import map_ahead
@@ -33,9 +34,11 @@ def read_overview(slide: Slide, slide_mpp: float, threads: int | None = None) ->
         return slide.read(block.scaled(downsample), (block.width, block.height))
 
     pixels, unreadable = blank(whole.width, whole.height), []
-    for block, region in zip(blocks, map_ahead(read, blocks, threads), strict=True):
-        pixels[block.within(whole)] = region.pixels
-        unreadable += region.unreadable
+    with stage("Looking over the slide") as advance:
+        for block, region in zip(blocks, map_ahead(read, blocks, threads), strict=True):
+            pixels[block.within(whole)] = region.pixels
+            unreadable += region.unreadable
+            advance(1)
     return Overview(pixels, downsample, slide_mpp * downsample, unreadable)
 
 

@@ -6,7 +6,6 @@ from typing import Literal
 
 from slidescribe.cases.case import Source
 from slidescribe.errors import CaseError, SlidescribeError
-from slidescribe.slides.level import StatedScale
 
 ScaleSource = Literal["table", "tag", "objective", "option", "reg"]
 
@@ -28,10 +27,28 @@ _SOURCE_NAMES: dict[ScaleSource, str] = {
 
 
 @dataclass(frozen=True)
+class StatedScale:
+    """What the file says, plausible or not."""
+
+    mpp_x: float | None = None
+    mpp_y: float | None = None
+    objective_power: float | None = None
+
+
+@dataclass(frozen=True)
 class Scale:
     mpp: float
     source: ScaleSource
     warnings: tuple[str, ...] = ()
+
+
+def number_in(text: str | None) -> float | None:
+    """The positive number in a metadata field. Scanners in some countries write a decimal comma."""
+    try:
+        number = float((text or "").replace(",", "."))
+    except ValueError:
+        return None
+    return number if 0 < number < math.inf else None
 
 
 def check_fallback_mpp(mpp: float | None) -> None:

@@ -10,8 +10,9 @@ import openslide
 from slidescribe.errors import CaseError
 from slidescribe.files import PathLike
 from slidescribe.slides import limits
-from slidescribe.slides.level import Box, Level, Pixels, Region, StatedScale, blank, resized
+from slidescribe.slides.level import Box, Level, Pixels, Region, blank, resized
 from slidescribe.slides.openslide_reader import OpenSlideReader
+from slidescribe.slides.scale import StatedScale
 from slidescribe.slides.tiff_reader import TiffReader, is_tiff
 
 # A level this much coarser than what is asked for still serves: pyramids are seldom exact.

@@ -4,7 +4,8 @@ Haematoxylin and eosin both absorb green most, however pale or dark the section.
 red ink absorbs blue nearly as much as green, and black ink, dust and the edge of a coverslip absorb all alike.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -15,25 +16,44 @@ from slidescribe.slides.level import WHITE, Pixels
 Colour = tuple[int, int, int]
 Plane = NDArray[np.float32]
 
+# The hues of H&E, as shares of the density of green.
+_LEAST_MAGENTA = 0.12
+_MOST_RED = 1.1
+_MOST_BLUE = 0.95
+
 _SAMPLE_PIXELS = 40_000
 _DIMMEST_GLASS = 160
 _MOST_GLASS_TINT = 30
 _MOST_GLASS_GRAIN = 2
 _LEAST_GLASS_SHARE = 0.02
 _FILL_WHITE = 253
+_DARK, _LIT = 60, 80
+_MOST_LIT_IN_DARK_FIELD = 0.1
 # Keeps the noise in nearly black pixels from reading as a strong colour.
 _FLARE = 8
 
 
-class Density(NamedTuple):
+@dataclass(frozen=True)
+class Density:
     red: Plane
     green: Plane
     blue: Plane
 
-    @property
+    @cached_property
     def magenta(self) -> Plane:
         """How much more green is absorbed than red and blue: the mark of either stain."""
         return np.asarray(self.green - (self.red + self.blue) / 2, np.float32)
+
+    @cached_property
+    def has_stain_hue(self) -> NDArray[np.bool_]:
+        green = self.green
+        return (
+            (self.magenta > _LEAST_MAGENTA * green) & (self.red < _MOST_RED * green) & (self.blue < _MOST_BLUE * green)
+        )
+
+    @property
+    def strongest(self) -> Plane:
+        return np.maximum(np.maximum(self.red, self.green), self.blue)
 
 
 def optical_density(pixels: Pixels, glass: Colour) -> Density:
@@ -62,3 +82,11 @@ def glass_colour(overview: Pixels) -> Colour:
         return WHITE, WHITE, WHITE
     red, green, blue = np.median(glass, axis=0).astype(int).tolist()
     return red, green, blue
+
+
+def is_dark_field(overview: Pixels) -> bool:
+    """True of fluorescence and of label images. A black margin leaves the rest of a slide lit in every colour."""
+    sample = thinned(overview)
+    not_dark = sample[sample.max(axis=2) > _DARK]
+    lit = np.count_nonzero(not_dark.min(axis=1) > _LIT)
+    return bool(not_dark.size < sample.size / 2 and lit <= _MOST_LIT_IN_DARK_FIELD * len(not_dark))

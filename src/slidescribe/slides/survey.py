@@ -1,16 +1,27 @@
 """The first look at a slide: its scale, its tissue, where the tiles go, and whether it is fit to report on."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+import numpy as np
+
 from slidescribe.cases.case import Source
+from slidescribe.errors import CaseError
+from slidescribe.slides import limits
 from slidescribe.slides.grid import Tiler, Tiles, TileSpec
-from slidescribe.slides.overview import read_overview
+from slidescribe.slides.overview import Overview, read_overview
+from slidescribe.slides.quality import measure_tiles
 from slidescribe.slides.scale import ScaleSource, resolve_scale
+from slidescribe.slides.screening import Screening
 from slidescribe.slides.slide import Slide
-from slidescribe.slides.tissue import Kind, find_tissue
+from slidescribe.slides.stain import is_dark_field
+from slidescribe.slides.tissue import Kind, TissueMap, find_tissue
 
 __all__ = ["Survey", "TileSpec", "Tiles", "survey_slide"]
+
+_SAMPLE_TILES = 24
+_CHECK_THE_SCALE = "Check its scale, or export a part of it."
 
 
 @dataclass(frozen=True)
@@ -21,20 +32,62 @@ class Survey:
     mpp: float
     mpp_source: ScaleSource
     tissue_mm2: float
+    unreadable_mm2: float
     warnings: tuple[str, ...]
     tiles: Tiles = field(repr=False)
+    """An inadequate slide keeps its tiles where it has any, for whoever overrules the verdict."""
+    overview: Overview = field(repr=False)
+    tissue: TissueMap = field(repr=False)
 
 
 def survey_slide(
     slide: Slide, source: Source, spec: TileSpec, fallback_mpp: float | None = None, threads: int | None = None
 ) -> Survey:
+    """Raises CaseError where the slide has no scale, or nothing in it can be read."""
     scale = resolve_scale(slide.stated_scale, source, fallback_mpp)
+    pixel_mm2 = (scale.mpp / 1000) ** 2
+    limits.require_at_most(limits.SLIDE_MM2, math.prod(slide.size_px) * pixel_mm2, "mm² of glass", _CHECK_THE_SCALE)
     overview = read_overview(slide, scale.mpp, threads)
     tissue = find_tissue(overview.pixels, overview.mpp, threads)
-    side_px = round(spec.tile_px * spec.mpp / scale.mpp)
-    tiles = Tiler(slide.size_px, overview.downsample, side_px, spec.min_tissue_share).place(tissue.kinds == 1)
-    reason = None if len(tiles) else "No tissue was found."
-    status = "inadequate" if reason else "ok"
-    return Survey(
-        source.id, status, reason, scale.mpp, scale.source, tissue.area_mm2(Kind.TISSUE), scale.warnings, tiles
+    screening = Screening(
+        mpp=scale.mpp,
+        wanted_mpp=spec.mpp,
+        is_dark_field=is_dark_field(overview.pixels),
+        tissue_mm2=tissue.area_mm2(Kind.TISSUE),
+        marks_mm2=tissue.area_mm2(Kind.MARK),
+        unreadable_mm2=sum(part.area for part in overview.unreadable) * pixel_mm2,
     )
+    if screening.unreadable_mm2 and not screening.tissue_mm2:
+        raise CaseError(
+            f"The file is damaged: {screening.unreadable_mm2:.3g} mm² is unreadable. Copy or scan it again."
+        )
+
+    tiles = Tiles(side_px=round(spec.tile_px * spec.mpp / scale.mpp))
+    if not (screening.is_dark_field or screening.is_too_coarse):
+        tiles = Tiler(slide.size_px, overview.downsample, tiles.side_px, spec.min_tissue_share).place(
+            tissue.mask(Kind.TISSUE)
+        )
+        limits.require_at_most(limits.TILES, len(tiles), "tiles of tissue", _CHECK_THE_SCALE)
+        screening = replace(screening, sample=measure_tiles(slide, _sample(tiles), scale.mpp, tissue.glass, threads))
+    return Survey(
+        id=source.id,
+        status="inadequate" if screening.reason else "ok",
+        reason=screening.reason,
+        mpp=scale.mpp,
+        mpp_source=scale.source,
+        tissue_mm2=screening.tissue_mm2,
+        unreadable_mm2=screening.unreadable_mm2,
+        warnings=(*scale.warnings, *screening.warnings),
+        tiles=tiles,
+        overview=overview,
+        tissue=tissue,
+    )
+
+
+def _sample(tiles: Tiles) -> Tiles:
+    """Tiles at even steps through the tissue's area, so that each stands for as much of it."""
+    if len(tiles) <= _SAMPLE_TILES:
+        return tiles
+    area_so_far = tiles.tissue_share.cumsum(dtype=np.float64)
+    steps = (np.arange(_SAMPLE_TILES) + 0.5) / _SAMPLE_TILES * area_so_far[-1]
+    return tiles.take(np.searchsorted(area_so_far, steps))

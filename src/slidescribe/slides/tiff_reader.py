@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import tifffile
 
 from slidescribe.errors import CaseError
-from slidescribe.slides.level import StatedScale, number_in
+from slidescribe.slides.scale import StatedScale, number_in
 from slidescribe.slides.tiff_level import CUT_SHORT, TiffLevel
 
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidescribe.slides.grid import Tiles, TileSpec
-from slidescribe.slides.level import Box
 from slidescribe.slides.slide import Slide
 from slidescribe.slides.threads import map_ahead
 
@@ -30,13 +29,12 @@ def read_tiles(
     """Yield the tiles in order. Those that are mostly unreadable are left out, and no batch is empty."""
 
     def read_batch(start: int) -> TileBatch:
-        corners = tiles.coords[start : start + batch_size].tolist()
-        pixels = np.empty((len(corners), spec.tile_px, spec.tile_px, 3), np.uint8)
-        lost = np.zeros(len(corners), np.float32)
-        for row, (left, top) in enumerate(corners):
-            box = Box(left, top, left + tiles.side_px, top + tiles.side_px)
-            pixels[row], unreadable = slide.read(box, (spec.tile_px, spec.tile_px))
-            lost[row] = sum(part.area for part in unreadable) / box.area
+        boxes = tiles.take(np.arange(start, min(start + batch_size, len(tiles)))).boxes()
+        pixels = np.empty((len(boxes), spec.tile_px, spec.tile_px, 3), np.uint8)
+        lost = np.zeros(len(boxes), np.float32)
+        for row, box in enumerate(boxes):
+            region = slide.read(box, (spec.tile_px, spec.tile_px))
+            pixels[row], lost[row] = region.pixels, region.unreadable_px / box.area
         usable = np.flatnonzero(lost <= _MOST_UNREADABLE_SHARE)
         return TileBatch(start + usable, pixels if len(usable) == len(pixels) else pixels[usable], lost[usable])
 

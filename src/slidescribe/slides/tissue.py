@@ -12,32 +12,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidescribe.slides.level import Box, Pixels
+from slidescribe.slides.marks import find_marks, is_reddish
+from slidescribe.slides.masks import Mask, disc, label_parts, morph
 from slidescribe.slides.stain import Colour, Density, glass_colour, optical_density
 from slidescribe.slides.threads import map_ahead
-
-Mask = NDArray[np.bool_]
 
 # Optical densities.
 _FAINTEST = 0.02
 _PLAINLY_STAINED = 0.04
 _FAINTLY_STAINED = 0.008
 _WALL_CONTRAST = 0.025
-_FAINTEST_INK = 0.12
-_OPAQUE = 1.2
+# A pixel this much paler than its neighbour is mostly the glass beside it.
+_LEAST_SHARE_OF_NEIGHBOUR = 0.35
 
-# Optical densities as shares of that of green.
-_LEAST_MAGENTA = 0.12
-_MOST_RED = 1.1
-_MOST_BLUE = 0.95
-_RED_INK_LEAST_BLUE = 0.72
-_RED_INK_MOST_RED = 0.2
-
-_NARROWEST_STROKE_UM = 40
-_INK_FRINGE_UM = 16
 _WIDEST_GAP_UM = 24
 _WIDEST_WALL_UM = 40
 _LARGEST_FAT_CELL_UM2 = 15_000
 _LARGEST_SPECK_UM2 = 1_500
+_LARGEST_SMUDGE_UM2 = 50_000
+_LEAST_SURE_SHARE = 0.1
 
 _BLOCK_PX = 512
 _MARGIN_PX = 24
@@ -57,8 +50,11 @@ class TissueMap:
     mpp: float
     glass: Colour
 
+    def mask(self, kind: Kind) -> Mask:
+        return np.asarray(self.kinds == kind.value)
+
     def area_mm2(self, kind: Kind) -> float:
-        return int(np.count_nonzero(self.kinds == kind.value)) * (self.mpp / 1000) ** 2
+        return int(np.count_nonzero(self.mask(kind))) * (self.mpp / 1000) ** 2
 
 
 def find_tissue(overview: Pixels, mpp: float, threads: int | None = None) -> TissueMap:
@@ -82,48 +78,38 @@ def _classify(pixels: Pixels, glass: Colour, mpp: float) -> NDArray[np.uint8]:
     if pixels[..., 1].min() > glass[1] * np.exp(-_FAINTEST):
         return kinds
     density = optical_density(pixels, glass)
-    hue = _has_stain_hue(density)
-    marks = _marks(density, hue, mpp)
-    tissue = _morph(_stained(density, mpp) & hue & ~marks, cv2.MORPH_CLOSE, _WIDEST_GAP_UM / mpp)
-    tissue |= _small_parts(~tissue, _LARGEST_FAT_CELL_UM2 / mpp**2, connectivity=4)
-    tissue &= ~marks
-    tissue &= ~_small_parts(tissue, _LARGEST_SPECK_UM2 / mpp**2, connectivity=8)
-    kinds[tissue], kinds[marks] = Kind.TISSUE, Kind.MARK
+    marks = find_marks(density, mpp)
+    stained = _stained(density, mpp) & ~marks
+    if stained.any():
+        tissue = _with_fat_cells(morph(stained, cv2.MORPH_CLOSE, _WIDEST_GAP_UM / mpp), mpp) & ~marks
+        kinds[_without_debris(tissue, stained, density, mpp)] = Kind.TISSUE
+    kinds[marks] = Kind.MARK
     return kinds
-
-
-def _has_stain_hue(density: Density) -> Mask:
-    red, green, blue = density
-    return (density.magenta > _LEAST_MAGENTA * green) & (red < _MOST_RED * green) & (blue < _MOST_BLUE * green)
 
 
 def _stained(density: Density, mpp: float) -> Mask:
     """A faint tint counts only in thin lines, as the walls of fat cells are. Spread wide, it is uneven lighting."""
-    magenta = density.magenta
-    walls = cv2.morphologyEx(density.green, cv2.MORPH_TOPHAT, _disc(_WIDEST_WALL_UM / mpp)) > _WALL_CONTRAST
-    return (magenta > _PLAINLY_STAINED) | (walls & (magenta > _FAINTLY_STAINED))
+    walls = cv2.morphologyEx(density.green, cv2.MORPH_TOPHAT, disc(_WIDEST_WALL_UM / mpp)) > _WALL_CONTRAST
+    tinted = (density.magenta > _PLAINLY_STAINED) | (walls & (density.magenta > _FAINTLY_STAINED))
+    solid = density.green > _LEAST_SHARE_OF_NEIGHBOUR * cv2.dilate(density.green, disc(1))
+    return np.asarray(tinted & solid & density.has_stain_hue)
 
 
-def _marks(density: Density, stain_hue: Mask, mpp: float) -> Mask:
-    """Strokes of a foreign colour. Narrower spots of it, such as red cells and pigment, belong to the tissue."""
-    red, green, blue = density
-    red_ink = (blue > _RED_INK_LEAST_BLUE * green) & (red < _RED_INK_MOST_RED * green)
-    opaque = np.minimum(red, blue) > _OPAQUE
-    foreign = (np.maximum(np.maximum(red, green), blue) > _FAINTEST_INK) & (~stain_hue | red_ink | opaque)
-    strokes = _morph(foreign, cv2.MORPH_OPEN, _NARROWEST_STROKE_UM / mpp)
-    return _morph(strokes, cv2.MORPH_DILATE, 2 * _INK_FRINGE_UM / mpp)
+def _with_fat_cells(tissue: Mask, mpp: float) -> Mask:
+    labels, areas = label_parts(~tissue, connectivity=4)
+    return tissue | (areas * mpp**2 <= _LARGEST_FAT_CELL_UM2).take(labels)
 
 
-def _disc(width_px: float) -> NDArray[np.uint8]:
-    side = max(3, int(width_px / 2) * 2 + 1)
-    return np.asarray(cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)), np.uint8)
+def _without_debris(tissue: Mask, stained: Mask, density: Density, mpp: float) -> Mask:
+    """Drop specks, faint smudges, and flecks of red ink. A fragment of tissue has some plain stain, and some nuclei."""
+    labels, areas = label_parts(tissue, connectivity=8)
 
+    def count(mask: Mask) -> NDArray[np.intp]:
+        return np.bincount(labels[mask], minlength=len(areas))
 
-def _morph(mask: Mask, operation: int, width_px: float) -> Mask:
-    return cv2.morphologyEx(mask.view(np.uint8), operation, _disc(width_px)).view(np.bool_)
-
-
-def _small_parts(mask: Mask, largest_px: float, connectivity: int) -> Mask:
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=connectivity)
-    small: Mask = (stats[:, cv2.CC_STAT_AREA] <= largest_px).take(np.asarray(labels, np.int32))
-    return small & mask
+    enough = _LEAST_SURE_SHARE * count(stained)
+    is_plain = count(stained & (density.magenta > _PLAINLY_STAINED)) > enough
+    has_nuclei = count(stained & ~is_reddish(density)) > enough
+    areas_um2 = areas * mpp**2
+    kept = has_nuclei & (areas_um2 > np.where(is_plain, _LARGEST_SPECK_UM2, _LARGEST_SMUDGE_UM2))
+    return tissue & kept.take(labels)

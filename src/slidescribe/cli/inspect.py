@@ -1,0 +1,47 @@
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from slidescribe.cli import options
+from slidescribe.cli.output import note, print_json, print_table
+
+if TYPE_CHECKING:
+    from slidescribe.workflows.inspect import Inspection
+
+
+def command(
+    slides: Annotated[list[Path], Argument(help="Slides, or folders of them.")],
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="DIR", help="Write overlays, each tile's quality and a contact sheet here."),
+    ] = None,
+    json: options.Json = False,
+    mpp: options.Mpp = None,
+    cases: options.Cases = None,
+    exclude: options.Exclude = None,
+    id_column: options.IdColumn = "id",
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Show the scale, tissue and quality of each slide."""
+    from slidescribe.workflows.inspect import inspect
+
+    found = inspect(
+        slides, output, mpp=mpp, cases=cases, exclude=exclude, id_column=id_column, workers=workers, scheduler=scheduler
+    )
+    if json:
+        print_json([asdict(inspection) for inspection in found])
+    else:
+        print_table(["Slide", "Status", "µm/px", "From", "Tissue mm²", "Tiles", "Remarks"], map(_row, found))
+    counts = Counter(inspection.status for inspection in found)
+    note(", ".join(f"{count:,} {status}" for status, count in counts.most_common()) + ".")
+    if counts["failed"]:
+        raise Exit(1)
+
+
+def _row(one: "Inspection") -> list[object]:
+    remarks = " ".join(filter(None, [one.reason, *one.warnings]))
+    return [one.id, one.status, one.mpp, one.mpp_source, one.tissue_mm2, one.tiles, remarks]

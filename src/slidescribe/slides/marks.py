@@ -1,0 +1,55 @@
+"""Pen ink, coverslip edges and black margins: broad strokes of a colour that tissue does not have.
+
+Narrower spots of such colours, like red cells and pigment, belong to the tissue. All figures are optical densities,
+or ratios of them.
+"""
+
+import cv2
+import numpy as np
+
+from slidescribe.slides.masks import Mask, disc, morph
+from slidescribe.slides.stain import Density
+
+_FAINTEST_MARK = 0.12
+_NARROWEST_STROKE_UM = 40
+_FRINGE_UM = 16
+_THIN_EDGE_UM = 100
+
+
+def find_marks(density: Density, mpp: float) -> Mask:
+    def strokes(colour: Mask) -> Mask:
+        return morph(colour, cv2.MORPH_OPEN, _NARROWEST_STROKE_UM / mpp)
+
+    marks = strokes((density.strongest > _FAINTEST_MARK) & ~density.has_stain_hue)
+    # Where these inks run thin they have the colours of tissue, so that counts as ink only next to a sure stroke.
+    for ink in (_red_ink, _black_ink_on_tissue, _indigo_ink):
+        sure, possible = ink(density)
+        marks |= morph(strokes(sure), cv2.MORPH_DILATE, 2 * _THIN_EDGE_UM / mpp) & possible
+    return morph(marks, cv2.MORPH_DILATE, 2 * _FRINGE_UM / mpp)
+
+
+def is_reddish(density: Density) -> Mask:
+    """The colour of red ink, of blood, and of some laboratories' eosin where there is no nucleus."""
+    return (density.red < 0.2 * density.green) & (density.blue > 0.62 * density.green)
+
+
+def _red_ink(density: Density) -> tuple[Mask, Mask]:
+    red, green, blue = density.red, density.green, density.blue
+    thin = (blue - red > 0.3) & (red < 0.16 * green)
+    thick = blue - red > 1.0
+    sure = (thin | thick) & (blue > 0.68 * green)
+    return sure, sure | is_reddish(density)
+
+
+def _black_ink_on_tissue(density: Density) -> tuple[Mask, Mask]:
+    """It keeps the hue of what lies under it, but even packed nuclei let more red or blue through."""
+    grey = np.minimum(density.red, density.blue)
+    return (grey > 1.2) & (density.blue > 0.65 * density.green) & density.has_stain_hue, grey > 0.85
+
+
+def _indigo_ink(density: Density) -> tuple[Mask, Mask]:
+    """It has the colour of the bluest haematoxylin, and none of the texture of nuclei."""
+    red, green, blue = density.red, density.green, density.blue
+    indigo = (red > 0.9 * green) & (blue < 0.4 * green) & density.has_stain_hue
+    smooth = cv2.morphologyEx(green, cv2.MORPH_GRADIENT, disc(3)) < 0.04 * green
+    return indigo & smooth & (green > 0.7), red > 0.85 * green
