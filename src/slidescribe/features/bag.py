@@ -12,9 +12,12 @@ class Provenance:
 
     encoder: str | None = None
     revision: str | None = None
+    """The hub's commit, or "local" for a folder. Only `embed` notes it."""
     pooling: str | None = None
     mpp: float | None = None
     tile_px: int | None = None
+    weights: str | None = None
+    """The SHA-256 of the encoder's weights, which knows them under any name."""
 
 
 @dataclass(frozen=True)

@@ -33,12 +33,21 @@ def _encoder_key(name: str) -> str:
     return _OTHER_NAMES.get(key, key)
 
 
-def difference(expected: Provenance, found: Provenance) -> str | None:
-    """The first thing that both state and that differs, as in "encoder uni, not virchow"."""
+def _encoder_difference(expected: Provenance, found: Provenance) -> str | None:
+    if expected.weights and expected.weights == found.weights:
+        return None
     if expected.encoder and found.encoder and _encoder_key(expected.encoder) != _encoder_key(found.encoder):
         return f"encoder {found.encoder}, not {expected.encoder}"
-    if expected.revision and found.revision and expected.revision != found.revision:
-        return f"encoder revision {found.revision[:_SHORT_REVISION]}, not {expected.revision[:_SHORT_REVISION]}"
+    for ours, theirs in ((expected.revision, found.revision), (expected.weights, found.weights)):
+        if ours and theirs and ours != theirs:
+            return f"revision {theirs[:_SHORT_REVISION]} of {found.encoder}, not {ours[:_SHORT_REVISION]}"
+    return None
+
+
+def difference(expected: Provenance, found: Provenance) -> str | None:
+    """The first thing that both state and that differs, as in "encoder uni, not virchow"."""
+    if differs := _encoder_difference(expected, found):
+        return differs
     if expected.pooling and found.pooling and expected.pooling != found.pooling:
         return f"pooling {found.pooling}, not {expected.pooling}"
     if expected.mpp and found.mpp and not math.isclose(expected.mpp, found.mpp, rel_tol=_SCALE_TOLERANCE):

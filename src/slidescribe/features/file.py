@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from slidescribe.errors import CaseError
 from slidescribe.features.bag import Bag, Provenance
+from slidescribe.features.record import Record
 
 NO_TILES = "The feature file holds no tiles: no tissue was found on the slide."
 
@@ -42,16 +43,19 @@ class FeatureFile:
     tiles: int
     width: int
     loader: Loader = field(compare=False, repr=False)
-    provenance: Provenance = Provenance()
-    unfit: str | None = None
-    """What the quality screen held against the slide."""
-    warnings: tuple[str, ...] = ()
+    provenance: Provenance
+    record: Record | None = None
+    """Only the files of `embed` have one."""
     slide_path: Path | None = None
     """Known only where the features were just made from the slide: no path is stored in a file."""
 
     @property
     def reason(self) -> str | None:
-        return self.unfit or (None if self.tiles else NO_TILES)
+        return (self.record and self.record.reason) or (None if self.tiles else NO_TILES)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.record.warnings if self.record else ()
 
     @property
     def status(self) -> Literal["ok", "inadequate"]:

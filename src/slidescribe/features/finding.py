@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -13,11 +13,11 @@ from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.file import FeatureFile, reading
 from slidescribe.features.formats.arrays import open_array
 from slidescribe.features.formats.hdf5 import open_hdf5
-from slidescribe.files import PathLike
+from slidescribe.files import PathLike, Paths, as_paths
 
 _HDF5_SUFFIXES = (".h5", ".hdf5")
 FEATURE_SUFFIXES = (*_HDF5_SUFFIXES, ".pt", ".npz", ".npy")
-_COORDINATES_ONLY = ("_patches.h5", ".coordinates.npz")
+_COORDINATES_ONLY = ".coordinates.npz"
 _ENCODER_MARK = "::"
 _REMEMBERED_HEADERS = 200_000
 
@@ -47,11 +47,11 @@ def is_feature_input(path: PathLike) -> bool:
     return False
 
 
-def find_feature_files(paths: Iterable[PathLike]) -> list[Source]:
+def find_feature_files(paths: Paths) -> list[Source]:
     """Search folders recursively. A file that is missing or damaged stays in the list, to fail alone."""
     found: dict[str, Source] = {}
-    for given in paths:
-        root, encoder = _split_encoder(Path(given))
+    for given in as_paths(paths):
+        root, encoder = _split_encoder(given)
         files = list(_walk(root, set())) if root.is_dir() else [root]
         if not files:
             raise SlidescribeError(

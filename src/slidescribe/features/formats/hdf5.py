@@ -16,6 +16,7 @@ from slidescribe.errors import CaseError
 from slidescribe.features.bag import Provenance
 from slidescribe.features.file import Arrays, FeatureFile, tiles_and_width
 from slidescribe.features.formats import native
+from slidescribe.features.record import Record
 
 _FEATURE_NAMES = (b"features", b"feats", b"patch_embeddings")
 _ATLAS_PATCH_COLUMNS = 5
@@ -66,9 +67,9 @@ def open_hdf5(path: Path, case_id: str, encoder: str | None) -> FeatureFile:
         tiles, width = tiles_and_width(path, dataset.shape, dataset.dtype)
         on_file = _attributes(file)
         if native.RECORD in on_file:
-            record = native.Record.from_json(on_file[native.RECORD], path)
+            record = Record.from_json(on_file[native.RECORD], path)
             loader = _Loader(path, name, record.side_px)
-            return FeatureFile(record.id, path, tiles, width, loader, record.provenance, record.unfit, record.warnings)
+            return FeatureFile(record.id, path, tiles, width, loader, record.provenance, record)
         if b"/" in name:
             provenance = Provenance(encoder=name.decode().partition("/")[2])
             loader = _Loader(path, name, on_file.get("patch_size_level0"))
@@ -79,13 +80,6 @@ def open_hdf5(path: Path, case_id: str, encoder: str | None) -> FeatureFile:
         on_coords = _attributes(h5o.open(file, b"coords")) if file.links.exists(b"coords") else {}
         provenance, side = _trident_geometry(_attributes(dataset), on_coords or _clam_patching(path, tiles))
         return FeatureFile(case_id, path, tiles, width, _Loader(path, name, side), provenance)
-
-
-def read_record(path: Path) -> native.Record | None:
-    """What `embed` noted in a file, or None if another tool wrote it."""
-    with _opened(path) as file:
-        text = _attributes(file).get(native.RECORD)
-    return None if text is None else native.Record.from_json(text, path)
 
 
 @contextmanager

@@ -1,58 +1,20 @@
 """The files that `embed` writes: TRIDENT's layout, and one attribute of our own."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.errors import CaseError
-from slidescribe.features.bag import Provenance
+from slidescribe.features.record import Record
 from slidescribe.files import writing_file
 
-FORMAT_VERSION = 1
 RECORD = "slidescribe"
 TISSUE_SHARE = "tissue_share"
 MPP_AT_1X = 10.0
 """Magnification is nominal: 0.5 micrometres a pixel is called 20x."""
-
-
-@dataclass(frozen=True)
-class Record:
-    """All that is known of a slide but its arrays. It holds no path."""
-
-    id: str
-    provenance: Provenance
-    fingerprint: str
-    """Of the slide that the features were made from."""
-    precision: str
-    slide_size_px: tuple[int, int]
-    slide_mpp: float
-    mpp_source: str
-    tissue_mm2: float
-    side_px: float
-    """A tile's side in level-0 pixels."""
-    unfit: str | None = None
-    warnings: tuple[str, ...] = ()
-
-    def to_json(self) -> str:
-        return json.dumps({"version": FORMAT_VERSION, "status": "inadequate" if self.unfit else "ok", **asdict(self)})
-
-    @classmethod
-    def from_json(cls, text: str, path: Path) -> Self:
-        stored = json.loads(text)
-        if (version := stored.pop("version")) > FORMAT_VERSION:
-            raise CaseError(
-                f"{path.name} has feature format {version}, and this Slidescribe reads up to {FORMAT_VERSION}. "
-                "Upgrade Slidescribe."
-            )
-        del stored["status"]
-        stored["provenance"] = Provenance(**stored["provenance"])
-        return cls(**{name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()})
 
 
 def write_features(
@@ -72,7 +34,7 @@ def write_features(
         file.create_dataset("coords", data=coords).attrs.update(
             name=name,
             patch_size=provenance.tile_px,
-            patch_size_level0=round(record.side_px),
+            patch_size_level0=record.side_px,
             level0_magnification=MPP_AT_1X / record.slide_mpp,
             target_magnification=MPP_AT_1X / provenance.mpp,
             overlap=0,

@@ -1,0 +1,52 @@
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from slidescribe.cli import options
+from slidescribe.cli.output import print_table, print_text
+
+
+def command(
+    slides: Annotated[list[Path], Argument(help="Slides, or folders of them.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FEATURES", help="The folder for the feature files.")],
+    encoder: options.Encoder = None,
+    mpp: options.Mpp = None,
+    cases: options.Cases = None,
+    exclude: options.Exclude = None,
+    id_column: options.IdColumn = "id",
+    overwrite: options.Overwrite = False,
+    device: options.Device = None,
+    precision: Annotated[str | None, Option()] = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Turn slides into tile features, one file a slide. Run it again to continue."""
+    from slidescribe.workflows.embed import embed
+    from slidescribe.workflows.map_slides import Failure
+
+    results = embed(
+        slides,
+        output,
+        encoder=encoder,
+        precision=precision,
+        mpp=mpp,
+        cases=cases,
+        exclude=exclude,
+        id_column=id_column,
+        overwrite=overwrite,
+        device=device,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    files = [result for result in results if not isinstance(result, Failure)]
+    rows = [(file.id, file.status, " ".join(filter(None, [file.reason, *file.warnings]))) for file in files]
+    rows += [(result.id, "failed", result.reason) for result in results if isinstance(result, Failure)]
+    if remarkable := [(id, status, remarks) for id, status, remarks in rows if remarks]:
+        print_table(["Slide", "Status", "Remarks"], remarkable)
+    counts = Counter(status for _, status, _ in rows)
+    tally = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
+    print_text(f"{tally}. {sum(file.tiles for file in files):,} tiles in {output}.")
+    if counts["failed"]:
+        raise Exit(1)

@@ -1,0 +1,87 @@
+"""From one slide to its feature file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slidescribe.cases.case import Source
+from slidescribe.errors import CaseError
+from slidescribe.features.encoders.checkpoint import Checkpoint
+from slidescribe.features.encoders.runtime import Runtime
+from slidescribe.features.record import Fingerprint, Record
+from slidescribe.progress import stage
+from slidescribe.slides.grid import Tiles, TileSpec
+from slidescribe.slides.slide import Slide, open_slide
+from slidescribe.slides.survey import survey_slide
+from slidescribe.slides.tiles import read_tiles
+
+_BATCH_TILES = 64
+_UNREADABLE = "None of the tissue can be read: the file is damaged there. Copy or scan it again."
+
+
+@dataclass(frozen=True)
+class Embedding:
+    record: Record
+    features: NDArray[np.float32]
+    tiles: Tiles
+
+    @property
+    def quality(self) -> dict[str, NDArray[Any]]:
+        """What the survey measured on each tile."""
+        measures = {field.name: getattr(self.tiles, field.name) for field in fields(self.tiles)}
+        return {name: values for name, values in measures.items() if np.shape(values) == (len(self.tiles),)}
+
+
+@dataclass(frozen=True)
+class Embedder:
+    checkpoint: Checkpoint
+    runtime: Runtime
+    threads: int
+
+    def embed(self, source: Source, fallback_mpp: float | None) -> Embedding:
+        """An inadequate slide gets no tiles, so that no other tool reads it as fit. Raises CaseError."""
+        with open_slide(source.path) as slide:
+            fingerprint = Fingerprint.of(source.path)
+            survey = survey_slide(slide, source, self._spec, fallback_mpp, self.threads)
+            tiles = survey.tiles if survey.status == "ok" else survey.tiles.take(np.arange(0))
+            features, read, lost_share = self._encode(slide, tiles)
+        if len(tiles) and not len(read):
+            raise CaseError(_UNREADABLE)
+        if not np.isfinite(features).all():
+            raise CaseError(f"The encoder overflowed in {self.runtime.precision}. Give --precision float32.")
+        lost_mm2 = float(lost_share @ tiles.tissue_share) * (tiles.side_px * survey.mpp / 1000) ** 2
+        lost = (f"{lost_mm2:.2g} mm² of the tiled tissue is damaged in the file, and was not encoded.",)
+        record = Record(
+            id=source.id,
+            provenance=self.checkpoint.provenance,
+            precision=self.runtime.precision.value,
+            fingerprint=fingerprint,
+            slide_size_px=slide.size_px,
+            slide_mpp=survey.mpp,
+            mpp_source=survey.mpp_source,
+            tissue_mm2=survey.tissue_mm2,
+            side_px=tiles.side_px,
+            reason=survey.reason,
+            warnings=survey.warnings + (lost if lost_mm2 else ()),
+        )
+        return Embedding(record, features, tiles.take(read))
+
+    @property
+    def _spec(self) -> TileSpec:
+        return TileSpec(self.checkpoint.encoder.mpp, self.checkpoint.encoder.tile_px)
+
+    def _encode(self, slide: Slide, tiles: Tiles) -> tuple[NDArray[np.float32], NDArray[np.intp], NDArray[np.float64]]:
+        """The features, which tiles they are of, and the share of every tile that could not be read."""
+        read, lost_share = np.zeros(len(tiles), bool), np.ones(len(tiles))
+
+        def batches() -> Iterator[NDArray[np.uint8]]:
+            with stage("Encoding", len(tiles)) as advance:
+                for batch in read_tiles(slide, tiles, self._spec, _BATCH_TILES, self.threads):
+                    read[batch.indices], lost_share[batch.indices] = True, batch.unreadable_share
+                    yield batch.pixels
+                    advance(len(batch.indices))
+
+        return self.runtime.encode(batches()), np.flatnonzero(read), lost_share

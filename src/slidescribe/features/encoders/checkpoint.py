@@ -1,0 +1,119 @@
+"""From what a user names (a row, a hub id or a folder) to weights on disk and how to feed them. Loads no model."""
+
+import difflib
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.features.bag import Provenance
+from slidescribe.features.encoders.rows import ENCODERS, IMAGENET, Encoder, Normalisation, Pooling, row_named
+from slidescribe.hub import fetch_model
+
+LOCAL = "local"
+"""The revision of an encoder that came from a folder."""
+
+_WEIGHT_FILES = ("*.safetensors", "*.bin", "*.pth")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    encoder: Encoder
+    location: str
+    """A hub id or an absolute folder, from which a worker on another machine gets the same weights."""
+    revision: str
+    weights: str
+
+    @property
+    def provenance(self) -> Provenance:
+        row = self.encoder
+        return Provenance(row.name, self.revision, row.pooling.value, row.mpp, row.tile_px, self.weights)
+
+    def folder(self) -> Path:
+        if self.revision == LOCAL and not Path(self.location).is_dir():
+            raise SlidescribeError(f"A worker cannot see {self.location}. Put the encoder on a disk that all share.")
+        return fetch_model(self.location, self.revision).path
+
+
+def find_checkpoint(name: str, like: Provenance | None = None) -> Checkpoint:
+    """Download the encoder if need be. Where `like` is of this encoder, its revision is taken, not the newest."""
+    if is_folder(name):
+        return _from_folder(Path(name).expanduser().resolve(), like)
+    row = row_named(name)
+    if row is None and (name.count("/") != 1 or name.startswith((".", "/", "~"))):
+        close = difflib.get_close_matches(name.casefold(), ENCODERS, n=1)
+        raise SlidescribeError(
+            f"The encoder {name} is not a known name, a hub id or a folder. "
+            + (f"Did you mean {close[0]}?" if close else "See `slidescribe list encoders`.")
+        )
+    hub_id = row.hub_id if row else name
+    pinned = like.revision if like and like.encoder == canonical_name(name) and like.revision != LOCAL else None
+    fetched = fetch_model(hub_id, pinned)
+    described = _described_by(fetched.path, hub_id)
+    return Checkpoint(row or described, hub_id, fetched.revision or LOCAL, _digest(fetched.path))
+
+
+def is_folder(name: str) -> bool:
+    """A row's name means the row, even beside a folder of that name, such as the features' own."""
+    folder = Path(name).expanduser()
+    return folder.is_dir() and (row_named(name) is None or (folder / "config.json").is_file())
+
+
+def canonical_name(name: str) -> str:
+    return row.name if (row := row_named(name)) else name
+
+
+def read_config(folder: Path, name: str = "config.json") -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / name).read_bytes()))
+    except (OSError, TypeError, ValueError):
+        raise SlidescribeError(f"{folder} has no readable {name}. Give a timm or transformers model.") from None
+
+
+def is_timm(config: dict[str, Any]) -> bool:
+    return "architecture" in config
+
+
+def _from_folder(folder: Path, like: Provenance | None) -> Checkpoint:
+    """A copy of a known encoder is fed as its row says. It is known by its name, or by the weights of `like`."""
+    described, weights = _described_by(folder, folder.name), _digest(folder)
+    known_as = like.encoder if like and like.encoder and like.weights == weights else folder.name
+    return Checkpoint(row_named(known_as) or described, str(folder), LOCAL, weights)
+
+
+def _described_by(folder: Path, name: str) -> Encoder:
+    """A row from the model's own files."""
+    config = read_config(folder)
+    if "AutoModel" in config.get("auto_map", ()):
+        raise SlidescribeError(
+            f"{name} brings its own Python code, which Slidescribe never runs. "
+            "Make its features with TRIDENT or slide2vec, and give those instead of slides."
+        )
+    if is_timm(config):
+        inputs = config.get("pretrained_cfg", config)
+        mean, std, size = inputs.get("mean"), inputs.get("std"), inputs.get("input_size", [Encoder.tile_px])[-1]
+    else:
+        inputs = {} if row_named(name) else read_config(folder, "preprocessor_config.json")
+        mean, std, size = inputs.get("image_mean"), inputs.get("image_std"), _transformers_size(inputs)
+    normalisation = Normalisation(tuple(mean), tuple(std)) if mean and std else IMAGENET
+    return Encoder(name, name, "see its card", None, None, Pooling.OWN, normalisation, tile_px=size)
+
+
+def _transformers_size(inputs: dict[str, Any]) -> int:
+    size = (inputs.get("do_center_crop") is not False and inputs.get("crop_size")) or inputs.get("size")
+    if isinstance(size, dict):
+        size = size.get("height") or size.get("shortest_edge")
+    return int(size or Encoder.tile_px)
+
+
+def _digest(folder: Path) -> str:
+    files = next(filter(None, (sorted(folder.glob(pattern)) for pattern in _WEIGHT_FILES)), None)
+    if files is None:
+        raise SlidescribeError(f"{folder} holds no weights ({', '.join(_WEIGHT_FILES)}). Download the whole model.")
+    digests = []
+    for file in files:
+        with file.open("rb") as stream:
+            digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
+    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()

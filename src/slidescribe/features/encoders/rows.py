@@ -1,0 +1,106 @@
+"""The encoders that are known by name. To add one, add a row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+Colour = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    """Of red, green and blue, on a scale from 0 to 1."""
+
+    mean: Colour
+    std: Colour
+
+
+IMAGENET = Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+HALVES = Normalisation((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
+BIOPTIMUS = Normalisation((0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517))
+
+
+class Pooling(StrEnum):
+    CLASS = "cls"
+    CLASS_AND_MEAN = "cls+mean"
+    """The class token beside the mean of the patch tokens. Register tokens are left out."""
+    MEAN = "mean"
+    """The mean of the last feature map."""
+    OWN = "own"
+    """Whatever the model gives its classifier."""
+
+
+@dataclass(frozen=True)
+class Encoder:
+    name: str
+    hub_id: str
+    licence: str
+    million_parameters: int | None
+    width: int | None
+    pooling: Pooling = Pooling.CLASS
+    normalisation: Normalisation = IMAGENET
+    gated: bool = False
+    mpp: float = 0.5
+    tile_px: int = 224
+    timm_arguments: Mapping[str, object] = field(default_factory=dict, hash=False)
+    """What the model's card adds to its config.json. Layers go by their names."""
+
+
+_CLASS, _BOTH = Pooling.CLASS, Pooling.CLASS_AND_MEAN
+_APACHE, _NO_DERIVATIVES, _KAIKO = "Apache-2.0", "CC BY-NC-ND 4.0", "Kaiko non-commercial"
+
+_SWIGLU = {"mlp_layer": "SwiGLUPacked", "act_layer": "SiLU"}
+_LAYER_SCALE = {"init_values": 1e-5}
+_UNI2 = {
+    **_SWIGLU,
+    **_LAYER_SCALE,
+    "img_size": 224,
+    "patch_size": 14,
+    "depth": 24,
+    "num_heads": 24,
+    "embed_dim": 1536,
+    "mlp_ratio": 2.66667 * 2,
+    "no_embed_class": True,
+    "reg_tokens": 8,
+}
+
+
+def _kaiko(size: str, patch_px: int) -> Encoder:
+    hub_id = f"1aurent/vit_{size}_patch{patch_px}_224.kaiko_ai_towards_large_pathology_fms"
+    million_parameters, width = {"small": (22, 384), "base": (86, 768)}[size]
+    return Encoder(f"kaiko-{size[0]}{patch_px}", hub_id, _KAIKO, million_parameters, width, _CLASS, HALVES)
+
+
+# fmt: off
+_ROWS = (
+    Encoder("midnight", "kaiko-ai/midnight", "MIT", 1136, 3072, _BOTH, HALVES),
+    Encoder("h-optimus-0", "bioptimus/H-optimus-0", _APACHE, 1135, 1536, _CLASS, BIOPTIMUS,
+            gated=True, timm_arguments=_LAYER_SCALE),
+    Encoder("h-optimus-1", "bioptimus/H-optimus-1", _NO_DERIVATIVES, 1135, 1536, _CLASS, BIOPTIMUS,
+            gated=True, timm_arguments=_LAYER_SCALE),
+    Encoder("h0-mini", "bioptimus/H0-mini", _NO_DERIVATIVES, 86, 768, _CLASS, BIOPTIMUS,
+            gated=True, timm_arguments=_SWIGLU),
+    Encoder("uni", "MahmoodLab/UNI", _NO_DERIVATIVES, 303, 1024, gated=True, timm_arguments=_LAYER_SCALE),
+    Encoder("uni2-h", "MahmoodLab/UNI2-h", _NO_DERIVATIVES, 681, 1536, gated=True, timm_arguments=_UNI2),
+    Encoder("virchow", "paige-ai/Virchow", _APACHE, 631, 2560, _BOTH, gated=True, timm_arguments=_SWIGLU),
+    Encoder("virchow2", "paige-ai/Virchow2", _NO_DERIVATIVES, 631, 2560, _BOTH, gated=True, timm_arguments=_SWIGLU),
+    Encoder("prov-gigapath", "prov-gigapath/prov-gigapath", f"{_APACHE}, research only", 1135, 1536, gated=True),
+    Encoder("phikon-v2", "owkin/phikon-v2", "Owkin non-commercial", 303, 1024),
+    *(_kaiko(size, patch_px) for size in ("small", "base") for patch_px in (16, 8)),
+    Encoder("dinov2-small", "facebook/dinov2-small", _APACHE, 22, 768, _BOTH),
+    Encoder("dinov2-base", "facebook/dinov2-base", _APACHE, 87, 1536, _BOTH),
+    # Cut after its third stage, as CLAM and the baselines that followed it have it.
+    Encoder("resnet50", "timm/resnet50.tv_in1k", "BSD-3-Clause", 9, 1024, Pooling.MEAN,
+            timm_arguments={"features_only": True, "out_indices": (3,)}),
+)
+# fmt: on
+
+ENCODERS = {row.name: row for row in _ROWS}
+
+
+def row_named(name: str) -> Encoder | None:
+    """By its name, its hub id, or the last part of that, in any letter case."""
+    for row in _ROWS:
+        if name.casefold() in (row.name, row.hub_id.casefold(), row.hub_id.casefold().partition("/")[2]):
+            return row
+    return None

@@ -1,0 +1,74 @@
+"""A timm or transformers model, from its folder, as a module from normalised pixels to one vector a tile."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.features.encoders.checkpoint import is_timm, read_config
+from slidescribe.features.encoders.rows import Encoder, Pooling
+
+_NEVER_USED = ("pooler.", "mask_token")
+
+
+def load_model(folder: Path, encoder: Encoder) -> nn.Module:
+    wrapper = _Timm if is_timm(read_config(folder)) else _Transformers
+    return wrapper(folder, encoder).eval()
+
+
+def timm_arguments(encoder: Encoder) -> dict[str, Any]:
+    from timm.layers.mlp import SwiGLUPacked
+
+    layers: dict[object, object] = {"SwiGLUPacked": SwiGLUPacked, "SiLU": nn.SiLU}
+    return {"num_classes": 0} | {name: layers.get(value, value) for name, value in encoder.timm_arguments.items()}
+
+
+def _pooled_tokens(tokens: Tensor, pooling: Pooling, prefix_tokens: int) -> Tensor:
+    if pooling == Pooling.CLASS_AND_MEAN:
+        return torch.cat([tokens[:, 0], tokens[:, prefix_tokens:].mean(dim=1)], dim=1)
+    return tokens[:, 0]
+
+
+class _Timm(nn.Module):
+    def __init__(self, folder: Path, encoder: Encoder) -> None:
+        import timm
+
+        super().__init__()
+        self.pooling = encoder.pooling
+        self.model: Any = timm.create_model(f"local-dir:{folder}", pretrained=True, **timm_arguments(encoder))
+
+    def forward(self, pixels: Tensor) -> Any:
+        if self.pooling == Pooling.MEAN:
+            return self.model(pixels)[-1].mean(dim=(2, 3))
+        if self.pooling != Pooling.OWN:
+            return _pooled_tokens(self.model.forward_features(pixels), self.pooling, self.model.num_prefix_tokens)
+        output = self.model(pixels)
+        # A transformer that is set not to pool gives its tokens.
+        return output[:, 0] if output.ndim == 3 else output
+
+
+class _Transformers(nn.Module):
+    def __init__(self, folder: Path, encoder: Encoder) -> None:
+        import transformers
+
+        super().__init__()
+        transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        model, loading = transformers.AutoModel.from_pretrained(
+            folder, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
+        )
+        # transformers fills in what is missing at random.
+        if missing := sorted(key for key in loading["missing_keys"] if not any(part in key for part in _NEVER_USED)):
+            raise SlidescribeError(f"The weights of {encoder.name} lack {missing[0]}. Download the model again.")
+        self.model, self.pooling = getattr(model, "vision_model", model), encoder.pooling
+        self.model.config.mask_ratio = 0  # A masked autoencoder would hide most of each tile.
+        self.prefix_tokens = 1 + getattr(self.model.config, "num_register_tokens", 0)
+        self.has_class_token = any(name.endswith("cls_token") for name, _ in self.model.named_parameters())
+
+    def forward(self, pixels: Tensor) -> Any:
+        output = self.model(pixel_values=pixels)
+        if self.has_class_token:
+            return _pooled_tokens(output.last_hidden_state, self.pooling, self.prefix_tokens)
+        return output.pooler_output.flatten(1)

@@ -1,0 +1,95 @@
+"""The folder that `embed` fills: which of its files are finished work, and which must not be overwritten."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from filelock import FileLock
+
+from slidescribe.cases.case import Source
+from slidescribe.errors import CaseError, SlidescribeError
+from slidescribe.features.bag import Provenance
+from slidescribe.features.compatibility import difference
+from slidescribe.features.file import FeatureFile
+from slidescribe.features.finding import open_features
+from slidescribe.features.record import Record
+
+_SAME_MPP_WITHIN = 1e-4
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A file that is in the way, and is not this run's to replace."""
+
+    path: Path
+    cause: str
+
+    def error(self, others: int = 0) -> SlidescribeError:
+        more = f" ({others:,} more files are in the way)" if others else ""
+        return SlidescribeError(f"{self.path} {self.cause}{more}. Choose another folder, or give --overwrite.")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The features that a run is to make."""
+
+    provenance: Provenance
+    precision: str | None
+    """None takes any."""
+    fallback_mpp: float | None
+
+    def objection(self, record: Record, source: Source) -> str | None:
+        if differs := difference(self.provenance, record.provenance):
+            return f"was made with {differs}"
+        if self.precision not in (None, record.precision):
+            return f"was made in {record.precision}, not {self.precision}"
+        # A scale that was once given holds until another is. Scales in the slide's own tags outrank --mpp.
+        given_mpp = source.mpp or (self.fallback_mpp if record.mpp_source in ("option", "reg") else None)
+        if given_mpp and not math.isclose(given_mpp, record.slide_mpp, rel_tol=_SAME_MPP_WITHIN):
+            return f"was made with the slide at {record.slide_mpp:.4g} µm/px, not {given_mpp:.4g}"
+        return None
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+
+    def path_of(self, source: Source) -> Path:
+        return self.folder / f"{Path(source.id).stem}.h5"
+
+    def lock(self) -> FileLock:
+        """Held while a file is checked and then written, so that no other run comes between."""
+        return FileLock(self.folder / ".lock")
+
+    def a_record(self) -> Record | None:
+        """That of any one file, which stands for the folder."""
+        files = (path for path in sorted(self.folder.glob("*.h5")) if not path.name.startswith("."))
+        first = next(filter(None, map(_held, files)), None)
+        return first.record if isinstance(first, FeatureFile) else None
+
+    def look_up(self, source: Source, wanted: Wanted) -> FeatureFile | Conflict | None:
+        """The slide's finished features, or what is in their way, or None where they may be written."""
+        path = self.path_of(source)
+        held = _held(path)
+        if not isinstance(held, FeatureFile):
+            return held
+        if held.record is None:
+            return Conflict(path, "was made by another tool")
+        try:
+            same_slide = held.record.fingerprint.matches(source.path)
+        except OSError:
+            return None  # The slide will fail, with its own cause, and nothing is written.
+        objection = wanted.objection(held.record, source) if same_slide else "was made from another slide of that name"
+        if objection is None:
+            return replace(held, id=source.id, slide_path=source.path)
+        # With no tiles there is nothing to lose, and an inadequate slide is often scanned again.
+        return Conflict(path, objection) if held.tiles else None
+
+
+def _held(path: Path) -> FeatureFile | Conflict | None:
+    try:
+        return open_features(Source(path.stem, path))
+    except CaseError as error:
+        # HDF5 gives no errno where the bytes are no HDF5 file, or only the start of one.
+        broken = isinstance(error.__cause__, OSError) and error.__cause__.errno is None
+        return None if broken or not path.exists() else Conflict(path, "is not a feature file that this version reads")
