@@ -1,0 +1,1 @@
+"""The report language: typed reports, the vocabulary, parsing, rendering and grading rules."""

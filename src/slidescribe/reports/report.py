@@ -1,27 +1,40 @@
 """A report as a typed value. Text is only its rendering."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-Value = int | str | tuple[str, ...]
+Value = int | float | str | tuple[str, ...]
+
+
+def _in_order(pairs: Iterable[tuple[str, Value]]) -> tuple[tuple[str, Value], ...]:
+    values = {name: tuple(sorted(value)) if isinstance(value, tuple) else value for name, value in pairs}
+    return tuple(sorted(values.items()))
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One diagnosis. Terms, attributes and their values go by their names in the vocabulary."""
+    """One diagnosis. Terms, attributes and their values go by their names in the vocabulary.
+
+    A negation or a hedge is part of the term ("no evidence of carcinoma"), so that no code can drop it by oversight.
+    """
 
     term: str
     attributes: tuple[tuple[str, Value], ...] = ()
     """Grades, shares and types as (name, value), sorted by name."""
     accompanied_by: tuple[str, ...] = ()
-    """What follows "with": erosion, a mucinous component."""
+    """The terms that follow "with" or "without": erosion, a mucinous component. Sorted."""
     favored: str | None = None
-    """The narrower term of "Non-small cell carcinoma, favor adenocarcinoma"."""
+    """The narrower term of "Non-small cell carcinoma, favor adenocarcinoma"; `term` itself if a grade is favored."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "attributes", _in_order(self.attributes))
+        object.__setattr__(self, "accompanied_by", tuple(sorted(set(self.accompanied_by))))
 
     def get(self, attribute: str) -> Value | None:
         return dict(self.attributes).get(attribute)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Report:
     """Reports with the same fields are equal, however they were worded."""
 
@@ -32,3 +45,18 @@ class Report:
     """Attributes of the whole specimen, such as whether it includes muscle proper."""
     unrecognised: tuple[str, ...] = ()
     """Text that was not understood, word for word."""
+    doubt: str | None = None
+    """The remark that marks an uncertain or withheld draft."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "notes", _in_order(self.notes))
+
+    def _identity(self) -> tuple[object, ...]:
+        wording = tuple(map(str.casefold, self.unrecognised))
+        return self.organ, self.procedure, self.findings, self.notes, wording, self.doubt
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Report) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())

@@ -1,0 +1,54 @@
+"""How grave wording from outside the vocabulary is, as far as its words tell."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from slidescribe.reports.rows import Clue
+from slidescribe.reports.scanning import Piece, scan
+from slidescribe.reports.vocabulary import Severity, Stance, Vocabulary
+
+
+@lru_cache(maxsize=4096)
+def clue_in(text: str, vocabulary: Vocabulary) -> Clue | None:
+    """Find the clue that says most about `text`. A negated or doubted word is no clue."""
+    asserted = _asserted(scan(text, vocabulary), vocabulary)
+    spaced = _spaced(asserted)
+    return next((clue for clue in vocabulary.rows.clue if any(f"{end} " in spaced for end in clue.endings)), None)
+
+
+def severity_in(text: str, vocabulary: Vocabulary) -> Severity:
+    if clue := clue_in(text, vocabulary):
+        return clue.severity
+    pieces = scan(text, vocabulary)
+    if all(piece.meaning("site", "organ", "procedure") for piece in pieces):
+        return Severity.NON_NEOPLASTIC
+    terms = (meaning.name for piece in _asserted(pieces, vocabulary) if (meaning := piece.meaning("term")))
+    return max([Severity.UNKNOWN, *(vocabulary.term(name).severity for name in terms)])
+
+
+def unsettles(pieces: Sequence[Piece], vocabulary: Vocabulary) -> bool:
+    """Whether an unknown clause may take back what stands before it: "..., highly improbable"."""
+    spaced = _spaced(pieces)
+    cues = (f" {cue} " for cue in vocabulary.rows.words["unsettling"])
+    return any(spaced.startswith(cue) or spaced.endswith(cue) for cue in cues)
+
+
+def _asserted(pieces: Sequence[Piece], vocabulary: Vocabulary) -> list[Piece]:
+    """Drop what follows a negation, and the clause that one ends."""
+    kept: list[Piece] = []
+    clause_start = 0
+    for index, piece in enumerate(pieces):
+        if "," in piece.gap.text or piece.meaning("with", "but"):
+            clause_start = index
+        qualifier = piece.meaning("before", "after")
+        if qualifier and vocabulary.qualifiers[qualifier.name].stance is Stance.ABSENT:
+            leads = qualifier.role == "before" and piece.words[0].key != "not" and index + 1 < len(pieces)
+            return kept if leads else kept[: clause_start if clause_start < index else 0]
+        if unsettles([piece], vocabulary) and not piece.meaning("term", "before", "after", "or"):
+            return []
+        kept.append(piece)
+    return kept
+
+
+def _spaced(pieces: Iterable[Piece]) -> str:
+    return f" {' '.join(word.key for piece in pieces for word in piece.words)} "

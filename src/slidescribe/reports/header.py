@@ -1,0 +1,71 @@
+"""The organ and the procedure that open a report: "Colon, biopsy;"."""
+
+import re
+from collections.abc import Sequence
+
+from slidescribe.reports.clues import clue_in
+from slidescribe.reports.reading import Place, Reading, Span, Unread
+from slidescribe.reports.sentences import Clause, Sentence
+from slidescribe.reports.vocabulary import Vocabulary
+
+_HEADER_END = re.compile(r"[\s)]*[;:]")
+
+
+def read_header(reading: Reading, sentences: list[Sentence], vocabulary: Vocabulary) -> None:
+    """Move the header's clauses out of `sentences` and into `reading`."""
+    # A title ("DIAGNOSIS:") may stand before it.
+    while sentences and all(piece.meaning("filler") for piece in sentences[0].pieces):
+        del sentences[0]
+    if not sentences:
+        return
+    clauses = sentences[0].clauses
+    length = _header_length(reading, clauses, len(sentences) > 1, vocabulary)
+    unknown = [clause for clause in clauses[:length] if not _read_clause(reading, clause)]
+    places: dict[int, Place] = {}
+    if unknown and unknown[-1] is clauses[length - 1] and not reading.procedure and length > 1:
+        places[unknown[-1].start] = "procedure"
+    if unknown and not reading.organ:
+        places.setdefault(unknown[0].start, "organ")
+    for clause in unknown:
+        # "Left kidney" teaches the organ "kidney".
+        named = [piece for piece in clause.pieces if not piece.meaning("site")] or clause.pieces
+        phrase = reading.quote(Span(named[0].start, named[-1].end))
+        reading.unread.append(Unread(Span(clause.start, clause.end), places.get(clause.start), phrase))
+    del clauses[:length]
+
+
+def _header_length(reading: Reading, clauses: Sequence[Clause], more_follows: bool, vocabulary: Vocabulary) -> int:
+    pieces = [piece for clause in clauses for piece in clause.pieces]
+    diagnostic = any(piece.meaning("term", "before", "after") for piece in pieces)
+    closed = more_follows and _HEADER_END.match(reading.text, pieces[-1].end)
+    if all(piece.meaning("organ", "procedure", "site", "filler") for piece in pieces):
+        return len(clauses)
+    if diagnostic:
+        # "Colon polyp, biopsy;" names what was taken, not what was found.
+        whole = closed and pieces[-1].meaning("procedure")
+    else:
+        named = any(piece.meaning("organ", "procedure") for piece in pieces)
+        whole = closed or (more_follows and (named or len(clauses) == 2))
+    if whole and not clue_in(reading.text[clauses[0].start : pieces[-1].end], vocabulary):
+        return len(clauses)
+    for count, clause in enumerate(clauses, 1):
+        if any(piece.meaning("term", "before", "after") for piece in clause.pieces):
+            break
+        if clause.pieces[-1].meaning("procedure"):
+            return count
+    return 0
+
+
+def _read_clause(reading: Reading, clause: Clause) -> bool:
+    """Take the organ and the procedure, unless a word beside them could change which it is: "gall bladder"."""
+    named = [(meaning, piece) for piece in clause.pieces if (meaning := piece.meaning("organ", "procedure"))]
+    parts = {meaning.role for meaning, _ in named}
+    if len(parts) < len(named) or parts & reading.specimen.keys() or not all(piece.meanings for piece in clause.pieces):
+        return False
+    for meaning, piece in named:
+        reading.specimen[meaning.role] = meaning.name, Span(piece.start, piece.end)
+    for piece in clause.pieces:
+        if not piece.meaning("organ", "procedure", "filler"):
+            reading.unread.append(Unread(Span(piece.start, piece.end)))
+        reading.mends += (word for word in piece.words if word.mended)
+    return True

@@ -1,0 +1,168 @@
+"""The third step of parsing: what a sentence mentions, and how far each negation or hedge reaches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise, takewhile
+
+from slidescribe.reports.lexicon import Meaning
+from slidescribe.reports.scanning import Piece
+from slidescribe.reports.sentences import Clause, Link
+from slidescribe.reports.vocabulary import NO_EVIDENCE_OF, POSSIBLE, Severity, Stance, Term, Vocabulary
+
+_LIST_LINKS = ("and", "or")
+_LOOSE_LINKS = ("none", "comma", "bracket")
+
+
+@dataclass(slots=True)
+class Mention:
+    """A term, some attribute values, an organ or a procedure."""
+
+    piece: Piece
+    clause: int
+    link: Link
+    start: int
+    end: int
+    term: Meaning | None
+    qualifiers: list[str] = field(default_factory=list)
+    """Outermost first: "favor", "no evidence of"."""
+    described_by: list[Piece] = field(default_factory=list)
+    """Values that stand before the term: "poorly differentiated adenocarcinoma"."""
+    reaches: int = 0
+    """Where its qualifier can reach: 1 for on through a list, -1 for back, 0 for nowhere."""
+
+
+@dataclass
+class Mentions:
+    """Those of one sentence."""
+
+    clauses: Sequence[Clause]
+    vocabulary: Vocabulary
+    organ: str | None
+    all: list[Mention] = field(default_factory=list)
+    unclear: set[int] = field(default_factory=set)
+    """The clauses that have an unknown word or more than one reading."""
+
+    def __post_init__(self) -> None:
+        for index, clause in enumerate(self.clauses):
+            if not self._add_clause(index, clause):
+                self.unclear.add(index)
+        terms = [mention for mention in self.all if mention.term or mention.qualifiers or mention.link in _LIST_LINKS]
+        for index, mention in enumerate(terms):
+            if mention.reaches < 0:
+                self._reach_back(terms[: index + 1])
+            elif mention.reaches > 0:
+                self._reach_on(mention, terms[index + 1 :])
+        for first, second in pairwise(terms):
+            if second.link == "or":
+                self._hedge_alternatives(first, second)
+
+    def _add_clause(self, index: int, clause: Clause) -> bool:
+        link, start = clause.link, None
+        pending: list[str] = []
+        for piece in clause.pieces:
+            if piece.meaning("term", "values", "organ", "procedure"):
+                mention = Mention(piece, index, link, start or piece.start, piece.end, piece.meaning("term"), pending)
+                mention.reaches = int(bool(pending))
+                self._add(mention)
+                link, start, pending = "none", None, []
+            elif (after := piece.meaning("after")) and not pending and self._qualify_last(after.name, piece, clause):
+                continue
+            elif before := piece.meaning("before"):
+                pending.append(before.name)
+                start = start or piece.start
+            elif piece.meaning("affirming") and link == "none" and not pending:
+                self.all[-1].end, self.all[-1].reaches = piece.end, min(0, self.all[-1].reaches)
+            elif not piece.meaning("filler", "affirming", "with", "and", "but"):
+                return False
+        return not pending
+
+    def _add(self, mention: Mention) -> None:
+        last = self.all[-1] if self.all else None
+        if not (last and mention.term and not mention.qualifiers):
+            self.all.append(mention)
+        elif last.term and self._restates(last, mention):
+            self._absorb_restatement(last, mention)
+        elif not last.term and mention.link == "none" and self._describes(last, mention):
+            last.described_by.append(last.piece)
+            last.piece, last.term, last.end = mention.piece, mention.term, mention.end
+            self._add(self.all.pop())
+        else:
+            self.all.append(mention)
+
+    def _restates(self, last: Mention, mention: Mention) -> bool:
+        """As in "ductal carcinoma in situ (DCIS)" or "malignant lymphoma, MALT lymphoma"."""
+        first, second = self._term(last).name, self._term(mention).name
+        joined = mention.link == "bracket" or (mention.link in _LOOSE_LINKS and not last.qualifiers)
+        related = self.vocabulary.is_a(first, second, self.organ) or self.vocabulary.is_a(second, first, self.organ)
+        return joined and related and not mention.piece.meaning("values") and mention.clause - 1 not in self.unclear
+
+    def _absorb_restatement(self, last: Mention, mention: Mention) -> None:
+        assert last.term and mention.term
+        narrower = mention.term if self.vocabulary.is_a(mention.term.name, last.term.name, self.organ) else last.term
+        last.term = narrower._replace(values=last.term.values + mention.term.values)
+        last.described_by += mention.described_by
+        last.end = mention.end
+
+    def _describes(self, values: Mention, mention: Mention) -> bool:
+        owned = self._term(mention).attributes
+        fits = any(all(name in owned for name, _ in m.values) for m in values.piece.meanings if m.role == "values")
+        follows_its_own_term = len(self.all) > 1 and self.all[-2].clause == values.clause and self.all[-2].term
+        return fits and not follows_its_own_term
+
+    def _qualify_last(self, qualifier: str, piece: Piece, clause: Clause) -> bool:
+        if piece.meaning("before") and piece is not clause.pieces[-1]:
+            return False
+        alone = piece is clause.pieces[0]
+        candidates = [mention for mention in self.all if mention.term or not alone]
+        if not candidates or (not alone and self.clauses[candidates[-1].clause] is not clause):
+            return False
+        last = candidates[-1]
+        last.qualifiers.insert(0, qualifier)
+        last.end, last.reaches = piece.end, -1
+        return True
+
+    def _reach_on(self, origin: Mention, later: Sequence[Mention]) -> None:
+        """As in "negative for metaplasia, dysplasia and carcinoma"."""
+        stance = self.vocabulary.qualifiers[origin.qualifiers[-1]].stance
+        links = (*_LIST_LINKS, "comma", "bracket") if stance is Stance.ABSENT else _LIST_LINKS
+        listed = list(takewhile(lambda mention: mention.link in links and not mention.qualifiers, later))
+        length = max((count for count, mention in enumerate(listed, 1) if mention.link in _LIST_LINKS), default=0)
+        if stance is not Stance.PRESENT:
+            for mention in listed[:length]:
+                mention.qualifiers = list(origin.qualifiers)
+            # "No dysplasia, carcinoma" can be read either way.
+            self.unclear.update(mention.clause for mention in listed[length:])
+
+    def _reach_back(self, mentions: Sequence[Mention]) -> None:
+        """As in "dysplasia and carcinoma are not identified"."""
+        qualifier, in_list = mentions[-1].qualifiers[0], False
+        hedged = self.vocabulary.qualifiers[qualifier].stance is Stance.HEDGED
+        for mention, earlier in pairwise(reversed(mentions)):
+            in_list |= mention.link in _LIST_LINKS
+            if earlier.qualifiers or not earlier.term:
+                return
+            term, by_comma = self._term(earlier), in_list and mention.link == "comma"
+            if (
+                mention.link in _LIST_LINKS
+                or (hedged and mention.link == "with")
+                or (by_comma and term.role != "diagnosis")
+            ):
+                earlier.qualifiers = [qualifier]
+                continue
+            if by_comma and self._term(mention).role == "diagnosis" and term.severity > Severity.BENIGN:
+                self.unclear.add(earlier.clause)
+            return
+
+    def _hedge_alternatives(self, first: Mention, second: Mention) -> None:
+        if not (first.term and second.term):
+            if not second.qualifiers:
+                self.unclear.add(second.clause)
+            return
+        if not second.qualifiers:
+            negative = self._term(first).stance is Stance.ABSENT
+            second.qualifiers = list(first.qualifiers) or [NO_EVIDENCE_OF if negative else POSSIBLE]
+        if not first.qualifiers and self._term(first).stance is not Stance.ABSENT:
+            first.qualifiers = [POSSIBLE]
+
+    def _term(self, mention: Mention) -> Term:
+        return self.vocabulary.term(mention.term.name if mention.term else "", self.organ)

@@ -1,0 +1,205 @@
+"""The last step of parsing: each mention finds its place among the findings."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from slidescribe.reports.lexicon import Meaning
+from slidescribe.reports.mentions import Mention
+from slidescribe.reports.problems import Problem, ProblemKind
+from slidescribe.reports.reading import Reading, Span, Written
+from slidescribe.reports.report import Finding, Value
+from slidescribe.reports.scanning import Piece
+from slidescribe.reports.vocabulary import FAVOR, NO_EVIDENCE_OF, Attribute, Severity, Stance, Term, Vocabulary
+from slidescribe.reports.words import Word
+
+
+class MisfitError(Exception):
+    """A mention has no place, so its clause stays as written. The message, if any, names a contradiction."""
+
+
+@dataclass
+class Placer:
+    reading: Reading
+    vocabulary: Vocabulary
+    first_open: int = 0
+    """Findings before this one take no more values: an unknown diagnosis stands between."""
+    first_of_sentence: int = 0
+    numbered: bool = False
+    after_with: bool = False
+
+    def place(self, mention: Mention) -> None:
+        self.after_with = mention.link == "with" or (self.after_with and mention.link in ("and", "comma"))
+        if self._means_values(mention):
+            self._place_values(mention)
+        elif mention.term:
+            self._place_term(mention, mention.term)
+        elif specimen := mention.piece.meaning("organ", "procedure"):
+            self._place_specimen(mention, specimen)
+        else:
+            raise MisfitError
+
+    def _means_values(self, mention: Mention) -> bool:
+        """Tell "adenoma with high grade dysplasia", a grade, from "gastritis with high grade dysplasia", a term."""
+        owned = self._owner(mention.piece)
+        if not owned or not mention.term or mention.described_by:
+            return bool(owned and not mention.term)
+        index, meaning = owned
+        if mention.qualifiers and not self._negation(mention, meaning):
+            return False
+        stands_alone = mention.link in ("and", "or") or (mention.link == "start" and self.numbered)
+        if stands_alone and self._term(mention.term.name).role == "diagnosis":
+            return False
+        return index is None or all(self.reading.findings[index].finding.get(n) is None for n, _ in meaning.values)
+
+    def _owner(self, piece: Piece) -> tuple[int | None, Meaning] | None:
+        """Find the latest finding that has the attributes of a piece. A note's index is None."""
+        meanings = [meaning for meaning in piece.meanings if meaning.role == "values"]
+        if meanings and self.vocabulary.attribute(meanings[0].name).is_note:
+            return None, meanings[0]
+        for index in reversed(range(self.first_open, len(self.reading.findings)) if meanings else range(0)):
+            finding = self.reading.findings[index].finding
+            owned = self._term(finding.favored or finding.term).attributes
+            for meaning in meanings:
+                if all(name in owned for name, _ in meaning.values):
+                    return index, meaning
+        return None
+
+    def _negation(self, mention: Mention, meaning: Meaning) -> Meaning | None:
+        negated = self.vocabulary.attribute(meaning.name).negated
+        if negated and mention.qualifiers == [NO_EVIDENCE_OF] and meaning.values == ((meaning.name, "present"),):
+            return meaning._replace(values=((meaning.name, negated),))
+        return None
+
+    def _place_values(self, mention: Mention) -> None:
+        owned = self._owner(mention.piece)
+        assert owned
+        index, meaning = owned
+        favored = mention.qualifiers == [FAVOR] and index is not None
+        negation = self._negation(mention, meaning)
+        if mention.qualifiers and not favored and not negation:
+            raise MisfitError
+        meaning = negation or meaning
+        if index is None:
+            known = {name: value for name, (value, _) in self.reading.notes.items()}
+            for name, value in self._joined(known, meaning.values).items():
+                self.reading.notes.setdefault(name, (value, Span(mention.start, mention.end)))
+            return
+        self._add_values(index, meaning, mention.piece, mention.end)
+        if favored:
+            finding = self.reading.findings[index].finding
+            self._change(index, replace(finding, favored=finding.favored or finding.term), mention.end)
+
+    def _add_values(self, index: int, meaning: Meaning, piece: Piece, end: int) -> None:
+        finding = self.reading.findings[index].finding
+        values = self._joined(dict(finding.attributes), meaning.values)
+        self._change(index, replace(finding, attributes=tuple(values.items())), end, _numbers(meaning, piece))
+
+    def _joined(self, values: dict[str, Value], more: Iterable[tuple[str, Value]]) -> dict[str, Value]:
+        for name, value in more:
+            attribute, known = self.vocabulary.attribute(name), values.get(name, value)
+            if not attribute.admits(value):
+                raise MisfitError(f"The {attribute.label} cannot be {value}: {_bounds(attribute)}.")
+            if isinstance(value, tuple) and isinstance(known, tuple):
+                value = tuple({*known, *value})
+            elif known != value:
+                raise MisfitError(f"The {attribute.label} is given as both {known} and {value}.")
+            values[name] = value
+        return values
+
+    def _place_term(self, mention: Mention, meaning: Meaning) -> None:
+        term = self._qualified(mention, meaning.name)
+        host = self._host(term)
+        graded = bool(meaning.values or mention.described_by)
+        if graded and term.stance is Stance.ABSENT:
+            raise MisfitError
+        if host is None:
+            index = self._add_finding(mention, term)
+        elif self._is_favored(mention, meaning.name, self.reading.findings[host].finding):
+            index = host
+            self._change(host, replace(self.reading.findings[host].finding, favored=meaning.name), mention.end)
+        elif not graded and self._accompanies(term):
+            finding = self.reading.findings[host].finding
+            self._change(host, replace(finding, accompanied_by=(*finding.accompanied_by, term.name)), mention.end)
+            return
+        else:
+            self._check_restatement(mention, term, self._term(self.reading.findings[host].finding.term))
+            index = self._add_finding(mention, term)
+        self._add_values(index, meaning, mention.piece, mention.end)
+        for piece in mention.described_by:
+            owned = self._owner(piece)
+            if not owned or owned[0] != index:
+                raise MisfitError
+            self._add_values(index, owned[1], piece, mention.end)
+
+    def _qualified(self, mention: Mention, name: str) -> Term:
+        for qualifier in reversed(mention.qualifiers):
+            term, stance = self._term(name), self.vocabulary.qualifiers[qualifier].stance
+            if stance is Stance.HEDGED and term.stance is Stance.HEDGED:
+                continue
+            # "Not suspicious for carcinoma" says neither that it is absent nor that it is suspected.
+            if stance is not Stance.HEDGED and (term.about or term.stance is Stance.ABSENT):
+                raise MisfitError
+            name = self.vocabulary.qualified(qualifier, name)
+        if mention.link == "none" and not mention.qualifiers and not self._may_run_on(self._term(name)):
+            raise MisfitError
+        return self._term(name)
+
+    def _may_run_on(self, term: Term) -> bool:
+        """Two terms side by side make a third that we do not know, except as in "chronic gastritis erosion"."""
+        if len(self.reading.findings) == self.first_of_sentence:
+            return True
+        last = self._term(self.reading.findings[-1].finding.term)
+        return term.role != "diagnosis" and last.severity is Severity.NON_NEOPLASTIC and last.stance is Stance.PRESENT
+
+    def _host(self, term: Term) -> int | None:
+        """Find the finding that a term could belong to."""
+        on_a_line_of_its_own = term.role != "diagnosis" and not self.numbered
+        first = self.first_open if on_a_line_of_its_own else self.first_of_sentence
+        for index in reversed(range(first, len(self.reading.findings))):
+            if self._term(self.reading.findings[index].finding.term).stance is not Stance.ABSENT:
+                return index
+        return None
+
+    def _is_favored(self, mention: Mention, name: str, host: Finding) -> bool:
+        narrower = host.term in self.vocabulary.ancestors(name, self.reading.organ)
+        return mention.qualifiers == [FAVOR] and narrower and not host.favored
+
+    def _accompanies(self, term: Term) -> bool:
+        plain = term.about is None and term.stance is Stance.PRESENT
+        return term.role != "diagnosis" or (self.after_with and plain and term.severity < Severity.IN_SITU)
+
+    def _check_restatement(self, mention: Mention, term: Term, host: Term) -> None:
+        if mention.link == "bracket" and not mention.qualifiers and term.parent and term.parent == host.parent:
+            message = f"The diagnosis is {host.name}, but the brackets say {term.name}."
+            self.reading.problems.append(Problem(ProblemKind.CONTRADICTION, message))
+
+    def _add_finding(self, mention: Mention, term: Term) -> int:
+        span, piece = Span(mention.start, mention.end), mention.piece
+        self.reading.findings.append(Written(Finding(term.name), span, Span(piece.start, piece.end)))
+        return len(self.reading.findings) - 1
+
+    def _place_specimen(self, mention: Mention, meaning: Meaning) -> None:
+        """As in "adenocarcinoma of the colon". A later specimen's header is not taken for the first one's."""
+        specimen = self.reading.specimen
+        if not self.reading.findings:
+            specimen.setdefault(meaning.role, (meaning.name, Span(mention.start, mention.end)))
+        if mention.qualifiers or meaning.role not in specimen or specimen[meaning.role][0] != meaning.name:
+            raise MisfitError
+
+    def _change(self, index: int, finding: Finding, end: int, numbers: Iterable[tuple[str, Word]] = ()) -> None:
+        old = self.reading.findings[index]
+        span = Span(old.span.start, max(end, old.span.end))
+        self.reading.findings[index] = Written(finding, span, old.term_span, (*old.numbers, *numbers))
+
+    def _term(self, name: str) -> Term:
+        return self.vocabulary.term(name, self.reading.organ)
+
+
+def _numbers(meaning: Meaning, piece: Piece) -> Iterator[tuple[str, Word]]:
+    words = (word for word in piece.words if word.number is not None)
+    return ((slot.attribute, word) for slot, word in zip(meaning.numbers, words, strict=False) if slot.attribute)
+
+
+def _bounds(attribute: Attribute) -> str:
+    low, high = (attribute.values[0], attribute.values[-1]) if attribute.values else attribute.range
+    return f"it runs from {low} to {high}{attribute.unit}"

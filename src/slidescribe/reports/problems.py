@@ -1,0 +1,18 @@
+"""What can be wrong with a report."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class ProblemKind(StrEnum):
+    CONTRADICTION = "contradiction"
+    TYPO = "typo"
+    UNRECOGNISED = "unrecognised"
+    MISSING = "missing"
+    TOO_LONG = "too_long"
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: ProblemKind
+    message: str

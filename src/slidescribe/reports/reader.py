@@ -1,0 +1,147 @@
+"""Reading a report clause by clause, and setting aside what is not understood."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+
+from slidescribe.reports.clues import clue_in, unsettles
+from slidescribe.reports.header import read_header
+from slidescribe.reports.mentions import Mention, Mentions
+from slidescribe.reports.placing import MisfitError, Placer
+from slidescribe.reports.problems import Problem, ProblemKind
+from slidescribe.reports.reading import Place, Reading, Span, Unread
+from slidescribe.reports.scanning import scan
+from slidescribe.reports.sentences import Clause, Sentence, split_sentences
+from slidescribe.reports.vocabulary import Vocabulary
+
+
+@lru_cache(maxsize=4096)
+def read(text: str, vocabulary: Vocabulary) -> Reading:
+    """Read a text whose lines end in \\n. The result is shared, so leave it as it is."""
+    reading = Reading(text)
+    sentences = split_sentences(text, scan(text, vocabulary), vocabulary)
+    read_header(reading, sentences, vocabulary)
+    placer = Placer(reading, vocabulary)
+    for sentence in sentences:
+        _SentenceReader(sentence, placer).read()
+    reading.unread.sort(key=lambda unread: unread.span)
+    return reading
+
+
+class _SentenceReader:
+    def __init__(self, sentence: Sentence, placer: Placer) -> None:
+        self._clauses, self._placer, self._reading = sentence.clauses, placer, placer.reading
+        placer.first_of_sentence, placer.numbered, placer.after_with = (
+            len(self._reading.findings),
+            sentence.numbered,
+            False,
+        )
+        mentions = Mentions(self._clauses, placer.vocabulary, self._reading.organ)
+        self._unclear = mentions.unclear
+        self._mentions: dict[int, list[Mention]] = defaultdict(list)
+        # An organ decides which attributes a term has, so it is placed first.
+        for mention in sorted(mentions.all, key=lambda mention: not mention.piece.meaning("organ")):
+            self._mentions[mention.clause].append(mention)
+        self._places: dict[int, Place | None] = {}
+        """The clauses that are not understood, with what each would be if it were."""
+        self._taken_back: set[int] = set()
+
+    def read(self) -> None:
+        reading, before = self._reading, []
+        only_values_may_follow = nothing_may_follow = False
+        for index, clause in enumerate(self._clauses):
+            before.append((dict(reading.specimen), list(reading.findings), dict(reading.notes)))
+            has_head = len(reading.findings) > self._placer.first_of_sentence
+            names_a_term = any(piece.meaning("term") and not piece.meaning("values") for piece in clause.pieces)
+            barred = nothing_may_follow or (only_values_may_follow and names_a_term)
+            self._places[index] = _place_of(clause, has_head or (index == 0 and self._continues_a_finding(clause)))
+            if not barred and index not in self._unclear and self._place(index):
+                del self._places[index]
+                continue
+            first = index if nothing_may_follow else self._first_in_doubt(index)
+            reading.specimen, reading.findings, reading.notes = before[first]
+            self._taken_back.update(range(first, index))
+            self._places.update(
+                dict.fromkeys(range(first, index), self._places.get(first, "remark" if first else "diagnosis"))
+            )
+            only_values_may_follow = True
+            nothing_may_follow |= first < index or not has_head or not _is_aside(clause)
+        self._set_aside()
+
+    def _place(self, index: int) -> bool:
+        try:
+            for mention in self._mentions[index]:
+                self._placer.place(mention)
+        except MisfitError as misfit:
+            if misfit.args:
+                self._reading.problems.append(Problem(ProblemKind.CONTRADICTION, str(misfit)))
+                self._places[index] = None
+            return False
+        return True
+
+    def _continues_a_finding(self, clause: Clause) -> bool:
+        """Whether an unknown line is more likely a detail ("- Size: 12 mm") than a diagnosis."""
+        wording = self._reading.quote(Span(clause.start, clause.end)) if 0 in self._unclear else ""
+        detail = not wording or (":" in wording and not clue_in(wording, self._placer.vocabulary))
+        return detail and bool(self._reading.findings) and not self._placer.numbered
+
+    def _first_in_doubt(self, index: int) -> int:
+        """Find the first clause whose meaning depends on one that is not understood."""
+        clause = self._clauses[index]
+        if clause.link in ("and", "or") and any(
+            piece.meaning("after") and not piece.meaning("before") for piece in clause.pieces
+        ):
+            return 0
+        if clause.link == "or" and not any(mention.qualifiers for mention in self._mentions[index - 1]):
+            return index - 1
+        names_a_term = any(piece.meaning("term") for piece in clause.pieces)
+        if (
+            clause.link in ("comma", "bracket", "but")
+            and not names_a_term
+            and unsettles(clause.pieces, self._placer.vocabulary)
+        ):
+            return 0
+        return index
+
+    def _set_aside(self) -> None:
+        reading, runs = self._reading, _runs(sorted(self._places))
+        for run in runs:
+            clauses = self._clauses[run.start : run.stop]
+            span = Span(clauses[0].start, clauses[-1].end)
+            phrase = span if run.start in self._taken_back else _core(clauses[0])
+            reading.unread.append(Unread(span, self._places[run.start], reading.quote(phrase)))
+        if self._places.get(0) == "diagnosis":
+            self._placer.first_open = len(reading.findings)
+        understood = (clause for index, clause in enumerate(self._clauses) if index not in self._places)
+        reading.mends += (
+            word for clause in understood for piece in clause.pieces for word in piece.words if word.mended
+        )
+
+
+def _place_of(clause: Clause, has_head: bool) -> Place:
+    if not has_head or clause.link in ("and", "or", "but"):
+        return "diagnosis"
+    return "feature" if clause.link == "with" or clause.pieces[0].meaning("before") else "remark"
+
+
+def _is_aside(clause: Clause) -> bool:
+    """Whether the values after an unknown clause still belong to the diagnosis before it."""
+    return clause.link in ("comma", "bracket") and not any(piece.meaning("term", "before") for piece in clause.pieces)
+
+
+def _core(clause: Clause) -> Span:
+    """Leave off the negation or hedge around a clause."""
+    first, last = 0, len(clause.pieces) - 1
+    while first < last and clause.pieces[first].meaning("before", "filler"):
+        first += 1
+    while first < last and clause.pieces[last].meaning("after", "affirming"):
+        last -= 1
+    return Span(clause.pieces[first].start, clause.pieces[last].end)
+
+
+def _runs(indices: Sequence[int]) -> list[range]:
+    runs: list[range] = []
+    for index in indices:
+        start = runs.pop().start if runs and runs[-1].stop == index else index
+        runs.append(range(start, index + 1))
+    return runs

@@ -1,0 +1,101 @@
+"""From a typed Report to text: REG's commonest form, or the form that a vocabulary has learned."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from slidescribe.reports.doubts import hedged
+from slidescribe.reports.habits import fill, finding_subject, habit, layout_subject, note_subject
+from slidescribe.reports.parsing import AS_WRITTEN, WITHHELD, parse
+from slidescribe.reports.report import Finding, Report, Value
+from slidescribe.reports.rules import completed
+from slidescribe.reports.vocabulary import ARISING_FROM, Vocabulary
+from slidescribe.reports.wording import word_finding, word_term, word_values
+from slidescribe.reports.words import capitalised, one_line
+
+
+def render(report: Report, vocabulary: Vocabulary) -> str:
+    """Write a report so that parsing it gives the same fields."""
+    findings = tuple(completed(finding, vocabulary) for finding in report.findings)
+    lines = [_body(Report(report.organ, report.procedure, findings, report.notes), vocabulary)]
+    lines += (f"{AS_WRITTEN} {wording}" for wording in report.unrecognised)
+    return "\n\n".join(filter(None, ["\n".join(filter(None, lines)), report.doubt]))
+
+
+def render_uncertain(report: Report, alternatives: Sequence[Report], vocabulary: Vocabulary) -> str:
+    """Write a best guess so that it cannot be taken for a plain diagnosis, naming what else it could be."""
+    return render(hedged(report, alternatives, vocabulary), vocabulary)
+
+
+def render_withheld(status: str, reason: str) -> str:
+    """Say why a case has no draft."""
+    return f"{WITHHELD}{status.replace('_', ' ')}): {one_line(reason)}"
+
+
+@lru_cache(maxsize=16_384)
+def _body(report: Report, vocabulary: Vocabulary) -> str:
+    if vocabulary.rows.habits:
+        # A habit can fail to say something, such as a grade group that does not follow from the patterns.
+        for text in _in_learned_forms(report, vocabulary):
+            if parse(text, vocabulary).report == report:
+                return text
+    findings = [word_finding(finding, report.organ, vocabulary) for finding in report.findings]
+    return _laid_out(
+        report, [report.organ, report.procedure], findings, [_word_note(n, vocabulary) for n in report.notes]
+    )
+
+
+def _in_learned_forms(report: Report, vocabulary: Vocabulary) -> list[str]:
+    """Write a report in the learned layout and in the usual one, both with the learned wording."""
+    organ = habit(f"organ|{report.organ}", report.organ, vocabulary) or report.organ
+    procedure = habit(f"procedure|{report.procedure}", report.organ, vocabulary) or report.procedure
+    findings = [_learned_finding(finding, report.organ, vocabulary) for finding in report.findings]
+    notes = [
+        habit(note_subject(*note), report.organ, vocabulary) or _word_note(note, vocabulary) for note in report.notes
+    ]
+    usual = _laid_out(report, [organ, procedure], findings, notes)
+    if not (layout := habit(layout_subject(report), report.organ, vocabulary)):
+        return [usual]
+    parts = {"organ": organ, "procedure": procedure}
+    parts |= {f"finding{index}": text for index, text in enumerate(findings)}
+    parts |= {f"note{index}": text.removesuffix(".") for index, text in enumerate(notes)}
+    return [usual] if any(map(_is_background, report.findings)) else [fill(layout, parts), usual]
+
+
+def _learned_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) -> str:
+    if template := habit(finding_subject(finding, vocabulary), organ, vocabulary):
+        return fill(template, dict(finding.attributes))
+    bare = replace(finding, accompanied_by=())
+    text = word_finding(finding, organ, vocabulary)
+    # Keep as much of the learned wording as there is: that of the finding without its features, or of its term.
+    starts = [(word_finding(bare, organ, vocabulary), habit(finding_subject(bare, vocabulary), organ, vocabulary))]
+    if not vocabulary.term(finding.term, organ).about:
+        starts.append(
+            (word_term(finding.term, organ, vocabulary, {}), habit(f"term|{finding.term}", organ, vocabulary))
+        )
+    for usual, learned in starts:
+        if learned and text.startswith(usual) and text != usual:
+            return fill(learned, dict(finding.attributes)).removesuffix(".") + text.removeprefix(usual)
+    return text if _is_background(finding) else capitalised(text)
+
+
+def _word_note(note: tuple[str, Value], vocabulary: Vocabulary) -> str:
+    return capitalised("".join(word_values(dict([note]), vocabulary)).lstrip(", \n-"))
+
+
+def _is_background(finding: Finding) -> bool:
+    return finding.term.startswith(ARISING_FROM)
+
+
+def _laid_out(report: Report, header: Sequence[str | None], findings: Sequence[str], notes: Sequence[str]) -> str:
+    items: list[str] = []
+    for finding, text in zip(report.findings, findings, strict=True):
+        if items and _is_background(finding) and "\n" not in items[-1]:
+            items[-1] += f", {text}"
+        else:
+            items.append(capitalised(text))
+    if len(items) > 1:
+        items = [f"{number}. " + item.replace("\n  with", "\n     with") for number, item in enumerate(items, 1)]
+    lines = [capitalised(", ".join(filter(None, header))) + ";"] if any(header) else []
+    lines += [f"  {item}" for item in items] if lines else items
+    return "\n\n".join(filter(None, ["\n".join(lines), "\n".join(f"Note) {note}" for note in notes)]))

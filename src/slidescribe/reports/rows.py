@@ -1,0 +1,190 @@
+"""The rows of a vocabulary file. docs/reports.md describes each field for those who write one."""
+
+from enum import IntEnum, StrEnum
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
+
+Phrases = tuple[str, ...]
+Name = Annotated[str, Field(pattern=r"\w")]
+
+
+class Severity(IntEnum):
+    NON_NEOPLASTIC = 0
+    BENIGN = 1
+    UNKNOWN = 2
+    """Wording from outside the vocabulary that gives no clue. It ranks above benign, so that it never passes for it."""
+    PREMALIGNANT = 3
+    IN_SITU = 4
+    MALIGNANT = 5
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("non_", "non-").replace("_", " ")
+
+
+def _severity_named(label: object) -> Severity:
+    for severity in Severity:
+        if label is severity or str(label).lower() in (severity.label, severity.name.lower()):
+            return severity
+    raise ValueError(f"use one of {', '.join(severity.label for severity in Severity)}")
+
+
+WrittenSeverity = Annotated[
+    Severity, BeforeValidator(_severity_named), PlainSerializer(lambda severity: severity.label)
+]
+
+
+class Kind(StrEnum):
+    ORDINAL = "ordinal"
+    NOMINAL = "nominal"
+    SET = "set"
+    QUANTITY = "quantity"
+
+
+class Stance(StrEnum):
+    PRESENT = "present"
+    ABSENT = "absent"
+    HEDGED = "hedged"
+
+
+class Row(BaseModel, frozen=True, extra="forbid"):
+    """A misspelt field is refused, so that a user's file never half applies."""
+
+
+class Organ(Row, frozen=True):
+    name: Name
+    synonyms: Phrases = ()
+    code: str | None = None
+    """ICD-O-3 topography."""
+
+
+class Procedure(Row, frozen=True):
+    name: Name
+    synonyms: Phrases = ()
+
+
+class OrganMeaning(Row, frozen=True):
+    """What differs about a term in one organ."""
+
+    parent: str | None = None
+    severity: WrittenSeverity | None = None
+    code: str | None = None
+    write: Phrases = ()
+
+
+class Term(Row, frozen=True):
+    name: Name
+    synonyms: Phrases = ()
+    parent: str | None = None
+    severity: WrittenSeverity = Severity.UNKNOWN
+    """The parent's, where a row gives none."""
+    code: str | None = None
+    """ICD-O-3 morphology."""
+    role: Literal["diagnosis", "feature", "remark"] = "diagnosis"
+    """A feature ("with erosion") or a remark (", margins clear") belongs to the diagnosis before it."""
+    write: Phrases = ()
+    """Wordings other than the name. The first whose values are all at hand is used."""
+    link: str = " with "
+    """What stands between this term and its features."""
+    negates: str | None = None
+    rules_out: Phrases = ()
+    in_organ: dict[str, OrganMeaning] = {}
+
+    # Vocabulary.term fills in the rest.
+    attributes: Phrases = ()
+    stance: Stance = Stance.PRESENT
+    about: str | None = None
+    """The term that this one negates or hedges."""
+
+
+class Attribute(Row, frozen=True):
+    name: Annotated[str, Field(pattern=r"^\w+$")]
+    kind: Kind
+    of: Phrases = ()
+    """The terms that have it, and so all narrower ones. None: it describes the whole specimen."""
+    organs: Phrases = ()
+    """Where it is used. None: anywhere."""
+    values: tuple[int | str, ...] = ()
+    range: tuple[int, int] = (0, 100)
+    unit: str = ""
+    share_of: Literal["specimen", "tumor"] | None = None
+    derived_from: Phrases = ()
+    table: dict[str, int] = {}
+    """The derived value by its inputs ("3+4") or their sum ("8"). With no table it is the sum."""
+    implied: bool = False
+    """Written only where it does not follow from the other values."""
+    read: Phrases = ()
+    write: Phrases = ()
+    written: dict[str, str] = {}
+    synonyms: dict[str, Phrases] = {}
+    negated: str | None = None
+    """The value that a negation of this attribute means."""
+
+    @property
+    def label(self) -> str:
+        return self.name.replace("_", " ")
+
+    @property
+    def is_note(self) -> bool:
+        return not self.of
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(isinstance(value, int) for value in self.values)
+
+    def admits(self, value: object) -> bool:
+        if self.kind is Kind.QUANTITY:
+            return isinstance(value, int | float) and self.range[0] <= value <= self.range[1]
+        return all(item in self.values for item in (value if isinstance(value, tuple) else (value,)))
+
+
+class Rule(Row, frozen=True):
+    """A finding of `term` with the values of `when` must keep `attribute` within `range`, or away from `never`."""
+
+    name: Name
+    attribute: str
+    term: str | None = None
+    when: dict[str, int | str] = {}
+    range: tuple[int, int] | None = None
+    never: tuple[int | str, ...] = ()
+
+
+class Qualifier(Row, frozen=True):
+    """Words that turn a term into another: "suspicious for" and "adenocarcinoma" make one name."""
+
+    name: Name
+    stance: Stance
+    before: Phrases = ()
+    after: Phrases = ()
+
+
+class Clue(Row, frozen=True):
+    """Word endings that tell how grave a term from outside the vocabulary is."""
+
+    name: Name
+    endings: Phrases
+    severity: WrittenSeverity
+    parent: str | None = None
+
+
+WordClass = Literal[
+    "with", "and", "or", "but", "filler", "affirming", "site", "unsettling", "dangling", "real", "prefix"
+]
+
+
+class Rows(Row, frozen=True):
+    """One vocabulary file, or several merged."""
+
+    version: int = 1
+    organ: tuple[Organ, ...] = ()
+    procedure: tuple[Procedure, ...] = ()
+    term: tuple[Term, ...] = ()
+    attribute: tuple[Attribute, ...] = ()
+    rule: tuple[Rule, ...] = ()
+    qualifier: tuple[Qualifier, ...] = ()
+    clue: tuple[Clue, ...] = ()
+    words: dict[WordClass, Phrases] = {}
+    spellings: dict[str, str] = {}
+    habits: dict[str, str] = {}
+    """Templates learned from training reports. See habits.py."""

@@ -1,0 +1,139 @@
+"""What the words of a report mean: organs, procedures, terms with their hierarchy, attributes and rules."""
+
+import json
+from collections.abc import Iterator
+from functools import cache, cached_property
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.files import PathLike
+from slidescribe.reports.lexicon import Lexicon
+from slidescribe.reports.rows import Attribute, Kind, Qualifier, Rows, Severity, Stance, Term
+from slidescribe.reports.vocabulary_files import built_in_tables, checked_rows, merged, read_tables
+
+__all__ = ["Attribute", "Kind", "Severity", "Stance", "Term", "Vocabulary", "load_vocabulary"]
+
+# The qualifiers that the code itself writes. Their other wordings are in grammar.toml.
+NO_EVIDENCE_OF = "no evidence of"
+FAVOR = "favor"
+POSSIBLE = "possible"
+ARISING_FROM = "arising from"
+
+
+class Vocabulary:
+    """Never changes once made, so whatever is worked out from it can be cached."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.organs = {organ.name: organ for organ in rows.organ}
+        self.terms = {term.name: term for term in rows.term}
+        self.attributes = {attribute.name: attribute for attribute in rows.attribute}
+        self.qualifiers = {qualifier.name: qualifier for qualifier in rows.qualifier}
+        self._negations = {term.negates: term.name for term in rows.term if term.negates}
+        self._resolved: dict[tuple[str, str | None], Term] = {}
+
+    def to_json(self) -> str:
+        return json.dumps({"version": self.rows.version, **self.rows.model_dump(mode="json", exclude_unset=True)})
+
+    @classmethod
+    def from_json(cls, text: str) -> "Vocabulary":
+        try:
+            tables = json.loads(text)
+        except ValueError as error:
+            raise SlidescribeError(f"The stored vocabulary is damaged ({error}). Restore it from a copy.") from error
+        return cls(checked_rows(tables, "The stored vocabulary"))
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        return Lexicon(self.rows)
+
+    def organ_named(self, text: str) -> str | None:
+        return self.lexicon.name_of("organ", text)
+
+    def procedure_named(self, text: str) -> str | None:
+        return self.lexicon.name_of("procedure", text)
+
+    def attribute(self, name: str) -> Attribute:
+        return self.attributes[name]
+
+    def term(self, name: str, organ: str | None = None) -> Term:
+        """Give a term as it is meant in `organ`. A name from outside the vocabulary has an UNKNOWN severity."""
+        if (name, organ) not in self._resolved:
+            self._resolved[name, organ] = self._resolve(name, organ)
+        return self._resolved[name, organ]
+
+    def ancestors(self, name: str, organ: str | None = None) -> tuple[str, ...]:
+        """List the broader terms, nearest first."""
+        parent = self.term(name, organ).parent
+        return (parent, *self.ancestors(parent, organ)) if parent else ()
+
+    def is_a(self, name: str, broader: str, organ: str | None = None) -> bool:
+        return name == broader or broader in self.ancestors(name, organ)
+
+    def qualified(self, qualifier: str, name: str) -> str:
+        """Name the negation of a term, or a hedge on it."""
+        if qualifier == NO_EVIDENCE_OF and name in self._negations:
+            return self._negations[name]
+        return f"{qualifier} {name}"
+
+    def qualifier_of(self, name: str) -> Qualifier | None:
+        if name in self.terms:
+            return None
+        return next((qualifier for qualifier in self.rows.qualifier if name.startswith(f"{qualifier.name} ")), None)
+
+    def _resolve(self, name: str, organ: str | None) -> Term:
+        if name in self.terms:
+            return self._in_organ(self.terms[name], organ)
+        if qualifier := self.qualifier_of(name):
+            return self._qualify(qualifier, self.term(name.removeprefix(f"{qualifier.name} "), organ), organ)
+        known = name.lower() if name.lower() in self.terms else self.lexicon.name_of("term", name)
+        return self.term(known, organ) if known else Term.model_construct(name=name)
+
+    def _in_organ(self, row: Term, organ: str | None) -> Term:
+        if organ in row.in_organ:
+            row = row.model_copy(update=dict(filter(_is_given, row.in_organ[organ])))
+        lineage = {row.name, row.parent, *self.ancestors(row.parent, organ)} if row.parent else {row.name}
+        update: dict[str, object] = {"attributes": tuple(self._attributes_of(lineage, organ))}
+        if row.parent and "severity" not in row.model_fields_set:
+            update["severity"] = self.term(row.parent, organ).severity
+        if row.negates or row.rules_out:
+            update |= {"stance": Stance.ABSENT, "about": row.negates}
+        return row.model_copy(update=update)
+
+    def _attributes_of(self, lineage: set[str | None] | set[str], organ: str | None) -> Iterator[str]:
+        for attribute in self.rows.attribute:
+            in_use = organ is None or not attribute.organs or organ in attribute.organs
+            if in_use and not lineage.isdisjoint(attribute.of):
+                yield attribute.name
+
+    def _qualify(self, qualifier: Qualifier, about: Term, organ: str | None) -> Term:
+        name = f"{qualifier.name} {about.name}"
+        if qualifier.stance is not Stance.ABSENT:
+            update = {"name": name, "stance": qualifier.stance, "about": about.name, "code": None, "rules_out": ()}
+            # Suspecting a term is related to stating it, but is not a kind of it: the two share a parent.
+            return about.model_copy(update=update)
+        broader_negations = (self._negations.get(broader) for broader in self.ancestors(about.name, organ))
+        return Term(
+            name=name,
+            parent=next(filter(None, broader_negations), None),
+            severity=Severity.NON_NEOPLASTIC,
+            role=about.role,
+            rules_out=(about.name,),
+            stance=Stance.ABSENT,
+            about=about.name,
+        )
+
+
+def _is_given(field: tuple[str, object]) -> bool:
+    return field[1] not in (None, ())
+
+
+def load_vocabulary(extra: PathLike | None = None) -> Vocabulary:
+    """Load the built-in vocabulary, with the rows of a user's TOML file added to it."""
+    if extra is None:
+        return _built_in()
+    return Vocabulary(checked_rows(merged(built_in_tables(), read_tables(extra), str(extra)), str(extra)))
+
+
+@cache
+def _built_in() -> Vocabulary:
+    return Vocabulary(checked_rows(built_in_tables(), "The built-in vocabulary"))

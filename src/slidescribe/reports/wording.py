@@ -1,0 +1,94 @@
+"""The words for one finding, put together from the vocabulary's rows."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from slidescribe.reports.lexicon import SLOT
+from slidescribe.reports.report import Finding, Value
+from slidescribe.reports.rules import follows
+from slidescribe.reports.vocabulary import FAVOR, Attribute, Stance, Vocabulary
+from slidescribe.reports.words import uncapitalised
+
+_WITH = " with "
+
+
+def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) -> str:
+    """Write a finding as it would stand in the middle of a sentence."""
+    values = {
+        name: value
+        for name, value in finding.attributes
+        if not (vocabulary.attribute(name).implied and follows(finding, name, vocabulary))
+    }
+    favors_grades = finding.favored == finding.term
+    text = word_term(finding.term, organ, vocabulary, {} if finding.favored else values)
+    if finding.favored and not favors_grades:
+        text += f", {FAVOR} {word_term(finding.favored, organ, vocabulary, values)}"
+    phrases = list(word_values(values, vocabulary))
+    if favors_grades and phrases:
+        phrases[0] = f", {FAVOR} {bare_phrase(phrases[0])}"
+    features = [phrase.removeprefix(_WITH) for phrase in phrases if phrase.startswith(_WITH)]
+    inline = [phrase for phrase in phrases if not phrase.startswith((_WITH, "\n"))]
+    lines = [phrase for phrase in phrases if phrase.startswith("\n")]
+    return text + "".join(inline) + _word_features(finding, features, organ, vocabulary) + "".join(lines)
+
+
+def bare_phrase(phrase: str) -> str:
+    """Take the lead off an attribute's phrase, so that it fits after "favor"."""
+    bare = phrase.removeprefix(_WITH).removeprefix(", from ").lstrip(", \n-")
+    return uncapitalised(bare) if phrase.startswith("\n") else bare
+
+
+def word_term(name: str, organ: str | None, vocabulary: Vocabulary, values: dict[str, Value]) -> str:
+    """Write a term, and take out of `values` those that its wording holds."""
+    term = vocabulary.term(name, organ)
+    if (qualifier := vocabulary.qualifier_of(name)) and term.about:
+        return f"{qualifier.name} {word_term(term.about, organ, vocabulary, values)}"
+    return _first_filled(term.write, "", values, vocabulary) or name
+
+
+def word_values(values: dict[str, Value], vocabulary: Vocabulary) -> Iterator[str]:
+    """Write attribute values, each phrase with the punctuation that leads it. This empties `values`."""
+    for name, attribute in vocabulary.attributes.items():
+        if name in values and (phrase := _first_filled(attribute.write, name, values, vocabulary)):
+            yield phrase
+
+
+def word_value(attribute: Attribute, value: Value) -> str:
+    if not isinstance(value, tuple):
+        return attribute.written.get(str(value), str(value))
+    first, *others = [str(item) for item in attribute.values if item in value]
+    return " and ".join([word_value(attribute, first), *others])
+
+
+def _first_filled(wordings: Sequence[str], owner: str, values: dict[str, Value], vocabulary: Vocabulary) -> str | None:
+    for wording in wordings:
+        names = {slot["name"] or owner for slot in SLOT.finditer(wording)}
+        if names <= values.keys():
+            return SLOT.sub(partial(_fill, owner, {name: values.pop(name) for name in names}, vocabulary), wording)
+    return None
+
+
+def _fill(owner: str, values: Mapping[str, Value], vocabulary: Vocabulary, slot: re.Match[str]) -> str:
+    name = slot["name"] or owner
+    return word_value(vocabulary.attribute(name), values[name])
+
+
+def _word_features(finding: Finding, present: list[str], organ: str | None, vocabulary: Vocabulary) -> str:
+    order = {name: index for index, name in enumerate(vocabulary.terms)} if len(finding.accompanied_by) > 1 else {}
+    others = ""
+    for name in sorted(finding.accompanied_by, key=lambda name: order.get(name, len(order))):
+        term = vocabulary.term(name, organ)
+        if term.stance is Stance.ABSENT and term.about:
+            others += f"{',' if present or others else ''} without {word_term(term.about, organ, vocabulary, {})}"
+        elif term.about or term.role == "remark":
+            others += f", {word_term(name, organ, vocabulary, {})}"
+        else:
+            present.append(word_term(name, organ, vocabulary, {}))
+    if not present:
+        return others
+    link = vocabulary.term(finding.term, organ).link
+    if "\n" not in link or len(present) == 1:
+        return link + " and ".join(present) + others
+    indent = "\n" + " " * len(link.rpartition("\n")[2])
+    return link + indent.join(f"{number}) {feature}" for number, feature in enumerate(present, 1)) + others
