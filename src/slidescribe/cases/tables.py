@@ -15,7 +15,7 @@ from slidescribe.files import read_text
 
 Grid = list[list[str]]
 
-WORKBOOK_SUFFIXES = frozenset({".ods", ".xls", ".xlsb", ".xlsm", ".xlsx"})
+WORKBOOK_SUFFIXES = frozenset({".xls", ".xlsb", ".xlsm", ".xlsx"})
 MAX_TABLE_BYTES = 512 * 2**20
 MAX_ROWS_ABOVE_HEADER = 30
 _DELIMITERS = ",;\t|"
@@ -120,7 +120,7 @@ def _workbook_grid(path: Path, expected: Sequence[str]) -> Grid:
     try:
         with calamine.CalamineWorkbook.from_path(path) as book:
             shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible]
-            grids = {name: _sheet_grid(book.get_sheet_by_name(name)) for name in shown}
+            grids = {name: _sheet_grid(book.get_sheet_by_name(name, load_merged_cells=True)) for name in shown}
     except calamine.CalamineError as error:
         raise SlidescribeError(f"{path} cannot be read ({error}). Save it again as xlsx, with no password.") from None
     fitting = [name for name, grid in grids.items() if _header_row(grid, expected) is not None]

@@ -53,6 +53,14 @@ _MACHINE = "Machine"
 Device = Annotated[
     str | None, Option(metavar="NAME", help="cpu, cuda, cuda:1 or mps. By default the best.", rich_help_panel=_MACHINE)
 ]
+Precision = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="float32, bfloat16, float16 or int8. By default the fastest that is known to be safe.",
+        rich_help_panel=_MACHINE,
+    ),
+]
 Workers = Annotated[
     int | None, Option(metavar="N", min=1, help="How many slides to work on at once.", rich_help_panel=_MACHINE)
 ]
