@@ -1,0 +1,57 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from slidescribe.cli import options
+from slidescribe.cli.output import note, print_table
+from slidescribe.cli.score import with_interval
+
+if TYPE_CHECKING:
+    from slidescribe.scoring.challenge.board import Leaderboard
+
+_DIGITS = 4
+
+
+def command(
+    config: Annotated[Path, Argument(help="A TOML file of phases, teams and the metric: see docs/leaderboard.md.")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="DIR", help="For the page and its tables. Publish only DIR/public.")
+    ],
+    device: options.Device = None,
+) -> None:
+    """Rank a challenge's teams, and write a page with the analysis of their errors."""
+    from slidescribe.scoring.challenge.output import PAGE, PUBLIC_FOLDER
+    from slidescribe.workflows.leaderboard import leaderboard
+
+    board = leaderboard(config, output, device=device)
+    print_ranking(board)
+    for receipt in board.rejected:
+        note(f"Rejected, from {receipt.team} for {receipt.phase}: {receipt.rejection}", "yellow")
+    note(f"For the organisers, with the references in it: {output / PAGE}")
+    note(f"To publish, with the ranking score alone: {output / PUBLIC_FOLDER / PAGE}")
+    if board.rejected:
+        raise Exit(1)
+
+
+def print_ranking(board: "Leaderboard") -> None:
+    from slidescribe.scoring.scores import METRIC_LABELS
+
+    challenge, further = board.challenge, board.further_columns
+    rows: list[tuple[object, ...]] = [
+        (
+            *(standing.rank, standing.name, *map(_score, standing.phase_scores.values())),
+            with_interval(standing.final, _DIGITS),
+            *(standing.entrant.columns.get(heading) for heading in further),
+        )
+        for standing in board.standings
+    ]
+    if floor := board.floor:
+        scores = map(_score, (*floor.phase_scores.values(), floor.final))
+        rows.append((None, "One report for all", *scores, *(None for _ in further)))
+    headers = ["Rank", "Team", *challenge.weights, "Final (95% interval)", *further]
+    print_table(headers, rows, f"{challenge.title}: {METRIC_LABELS[challenge.metric]}")
+
+
+def _score(value: float | None) -> str | None:
+    return None if value is None else f"{value:.{_DIGITS}f}"

@@ -1,0 +1,160 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from slidescribe.cli import options
+from slidescribe.cli.output import print_json, print_table, print_text
+
+if TYPE_CHECKING:
+    from slidescribe.scoring.calibration import Calibration
+    from slidescribe.scoring.intervals import Estimate
+    from slidescribe.scoring.scores import Scores
+
+_OFFICIAL = "The official score"
+_SMALLEST_P_SHOWN = 0.001
+_CLINICAL_LABELS = {
+    "sensitivity": "Sensitivity, invasive cancer",
+    "specificity": "Specificity, invasive cancer",
+    "sensitivity_with_in_situ": "Sensitivity, with in situ",
+    "specificity_with_in_situ": "Specificity, with in situ",
+    "overcall": "Overcalled",
+    "over_specification": "Over-specified",
+    "contradiction": "Contradictory",
+}
+
+
+def command(
+    reference: Annotated[Path, Argument(help="The true reports: JSON, CSV, TSV or xlsx.")],
+    predictions: Annotated[list[Path], Argument(help="Files of reports, or runs. Each is tested against the first.")],
+    json: options.Json = False,
+    per_case: Annotated[Path | None, Option(metavar="CSV", help="Write every case's scores to this file.")] = None,
+    official: Annotated[
+        bool, Option("--official", help="Add KEY, EMB and the REG ranking score.", rich_help_panel=_OFFICIAL)
+    ] = False,
+    entity_model: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A spaCy model or its folder, for en_core_sci_lg.", rich_help_panel=_OFFICIAL),
+    ] = None,
+    embedding_model: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A hub id or a folder, for Llama3-OpenBioLLM-8B.", rich_help_panel=_OFFICIAL),
+    ] = None,
+    device: options.Device = None,
+    cases: options.Cases = None,
+    exclude: options.Exclude = None,
+    vocabulary: options.Vocabulary = None,
+    id_column: options.IdColumn = "id",
+    report_column: options.ReportColumn = "report",
+) -> None:
+    """Score predictions against references, with intervals: a file by its text, a run by its best guesses."""
+    from slidescribe.scoring.official import EMBEDDING_MODEL, ENTITY_MODEL, OfficialModels
+    from slidescribe.workflows.score import score
+
+    models = OfficialModels(entity_model or ENTITY_MODEL, embedding_model or EMBEDDING_MODEL, device)
+    results = score(
+        reference,
+        predictions,
+        official=models if official or entity_model or embedding_model else False,
+        per_case=per_case,
+        cases=cases,
+        exclude=exclude,
+        vocabulary=vocabulary,
+        id_column=id_column,
+        report_column=report_column,
+    )
+    if json:
+        print_json([scores.as_json() for scores in results])
+        return
+    print_scores(results)
+    print_details(results)
+
+
+def print_scores(results: Sequence["Scores"]) -> None:
+    """The means of systems that were scored on the same cases, beside the floor."""
+    from slidescribe.scoring.scores import METRIC_LABELS
+
+    first = results[0]
+    rows: list[Sequence[object]] = [
+        (METRIC_LABELS[metric], *(with_interval(scores.means[metric]) for scores in results), first.floor.means[metric])
+        for metric in first.means
+    ]
+    if any(scores.missing for scores in results):
+        rows.append(("Missing", *(f"{scores.missing:,}" for scores in results), None))
+    title = f"{first.cases:,} case{'s' * (first.cases != 1)}, with 95% intervals by patient"
+    print_table(["", *(scores.name for scores in results), "One report for all"], rows, title)
+
+
+def print_details(results: Sequence["Scores"]) -> None:
+    _print_clinical_errors(results)
+    for scores in results:
+        _print_fields(scores)
+        _print_versus(scores)
+        if scores.calibration:
+            _print_calibration(scores.name, scores.calibration)
+    print_text()
+    print_text(results[0].signature, "dim")
+
+
+def with_interval(estimate: "Estimate", digits: int = 3) -> str:
+    interval = "" if estimate.low is None else f" ({estimate.low:.{digits}f} to {estimate.high:.{digits}f})"
+    return f"{estimate.value:.{digits}f}{interval}"
+
+
+def _print_clinical_errors(results: Sequence["Scores"]) -> None:
+    columns = [{**scores.agreement.malignancy, **scores.agreement.rates} for scores in results]
+    rows = [
+        (label, columns[0][name].cases, *(with_interval(column[name]) for column in columns))
+        for name, label in _CLINICAL_LABELS.items()
+        if name in columns[0]
+    ]
+    print_text()
+    print_table(["", "Cases", *(scores.name for scores in results)], rows, "Clinical errors")
+
+
+def _print_fields(scores: "Scores") -> None:
+    agreement = scores.agreement
+    kappas = {name: kappa.value for name, kappa in agreement.kappa.items()}
+    rows = [
+        (name.replace("_", " "), accuracy.cases, with_interval(accuracy), kappas.get(name))
+        for name, accuracy in agreement.accuracy.items()
+    ]
+    print_text()
+    print_table(["Field", "Cases", "Accuracy", "Kappa"], rows, f"By field: {scores.name}")
+    quantities = [
+        (name.replace("_", " "), error.cases, with_interval(error, 1), with_interval(agreement.bias[name], 1))
+        for name, error in agreement.error.items()
+    ]
+    if quantities:
+        print_text()
+        print_table(["Quantity", "Cases", "Mean error", "Bias"], quantities)
+
+
+def _print_versus(scores: "Scores") -> None:
+    from slidescribe.scoring.scores import METRIC_LABELS
+
+    if scores.versus:
+        rows = [
+            (METRIC_LABELS[metric], with_interval(difference.estimate), _p_value(difference.p_value))
+            for metric, difference in scores.versus.differences.items()
+        ]
+        print_text()
+        print_table(["", "Difference", "p, paired by patient"], rows, f"{scores.name} minus {scores.versus.name}")
+
+
+def _p_value(p: float) -> str:
+    return f"< {_SMALLEST_P_SHOWN}" if p < _SMALLEST_P_SHOWN else f"{p:.3f}"
+
+
+def _print_calibration(name: str, calibration: "Calibration") -> None:
+    selections = {f"confidence {least:g} or more": kept for least, kept in calibration.by_threshold.items()}
+    selections |= {f"status {status}": kept for status, kept in calibration.by_status.items()}
+    rows = [(label, kept.cases, kept.coverage, kept.exact, kept.missed_cancers) for label, kept in selections.items()]
+    print_text()
+    print_table(["Drafts", "Cases", "Coverage", "Exact", "Missed cancers"], rows, f"Accuracy against coverage: {name}")
+    if calibration.bins:
+        bins = [(f"{bin.low:g} to {bin.high:g}", bin.cases, bin.confidence, bin.exact) for bin in calibration.bins]
+        print_text()
+        print_table(["Confidence", "Cases", "Mean confidence", "Exact"], bins, f"Calibration: {name}")
+        print_text(f"Expected calibration error {calibration.expected_error:.3f}, Brier score {calibration.brier:.3f}")

@@ -1,0 +1,100 @@
+"""Where a system is right and wrong: by field, on cancer, on grades and on quantities."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from slidescribe.reports.vocabulary import Severity
+from slidescribe.scoring.comparison import Comparison, Field
+from slidescribe.scoring.intervals import Estimate, estimate_means
+
+Observations = dict[tuple[str, str], float | bool]
+
+_MALIGNANT_FROM = {"": Severity.MALIGNANT, "_with_in_situ": Severity.IN_SITU}
+
+
+@dataclass(frozen=True)
+class Kappa:
+    value: float | None
+    """None where both sides only ever give one grade."""
+    cases: int
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Whatever no case speaks to is left out."""
+
+    accuracy: Mapping[str, Estimate]
+    """By field, over the cases whose reference states it."""
+    malignancy: Mapping[str, Estimate]
+    """Sensitivity and specificity for invasive cancer, and again with in situ cancer counted in."""
+    kappa: Mapping[str, Kappa]
+    """Quadratic, by grade, over the findings where both sides state it."""
+    error: Mapping[str, Estimate]
+    """Mean absolute error, by quantity and in its unit, over the cases where both sides state it."""
+    bias: Mapping[str, Estimate]
+    """Mean of prediction minus reference."""
+    rates: Mapping[str, Estimate]
+    """Shares of all cases: contradiction, over_specification and overcall."""
+
+
+def measure_agreement(comparisons: Sequence[Comparison], patients: Sequence[str]) -> Agreement:
+    observed = {comparison: _observe(comparison) for comparison in dict.fromkeys(comparisons)}
+    by_case = [observed[comparison] for comparison in comparisons]
+    names = list(dict.fromkeys(name for observations in observed.values() for name in observations))
+    estimates = estimate_means([[case.get(name) for case in by_case] for name in names], patients)
+    groups: dict[str, dict[str, Estimate]] = defaultdict(dict)
+    for (group, name), estimate in zip(names, estimates, strict=True):
+        groups[group][name] = estimate
+    return Agreement(
+        accuracy=_commonest_first(groups["accuracy"]),
+        malignancy=dict(sorted(groups["malignancy"].items())),
+        kappa=_kappas(field for comparison in comparisons for field in comparison.fields),
+        error=_commonest_first(groups["error"]),
+        bias=_commonest_first(groups["bias"]),
+        rates=groups["rates"],
+    )
+
+
+def quadratic_kappa(ranks: Sequence[tuple[int, int]]) -> float | None:
+    """Cohen's kappa with squared distances as weights, which the two sides' moments suffice for."""
+    reference, prediction = np.array(ranks, dtype=float).T
+    by_chance = reference.var() + prediction.var() + (reference.mean() - prediction.mean()) ** 2
+    return float(1 - np.mean((reference - prediction) ** 2) / by_chance) if by_chance else None
+
+
+def _observe(comparison: Comparison) -> Observations:
+    observations: Observations = {
+        ("rates", "contradiction"): comparison.prediction.contradicts_itself,
+        ("rates", "over_specification"): comparison.over_specified,
+        ("rates", "overcall"): comparison.overcalled,
+    }
+    for suffix, severity in _MALIGNANT_FROM.items():
+        if (expected := comparison.reference.reaches(severity)) is not None:
+            # Giving no diagnosis is right on neither side.
+            right = comparison.prediction.reaches(severity) is expected
+            observations["malignancy", ("sensitivity" if expected else "specificity") + suffix] = right
+    errors = defaultdict(list)
+    for field in comparison.fields:
+        if field.reference is not None:
+            observations["accuracy", field.name] = field.right and observations.get(("accuracy", field.name), True)
+        if field.error is not None:
+            errors[field.name].append(field.error)
+    for name, signed in errors.items():
+        observations["error", name], observations["bias", name] = fmean(map(abs, signed)), fmean(signed)
+    return observations
+
+
+def _kappas(fields: Iterable[Field]) -> dict[str, Kappa]:
+    ranks = defaultdict(list)
+    for field in fields:
+        if field.ranks:
+            ranks[field.name].append(field.ranks)
+    return {name: Kappa(quadratic_kappa(pairs), len(pairs)) for name, pairs in sorted(ranks.items())}
+
+
+def _commonest_first(estimates: Mapping[str, Estimate]) -> dict[str, Estimate]:
+    return dict(sorted(estimates.items(), key=lambda item: -item[1].cases))

@@ -1,0 +1,1 @@
+"""Running a challenge: its config, its rules, and the leaderboard with the paper's analyses."""

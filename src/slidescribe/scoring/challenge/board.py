@@ -1,0 +1,102 @@
+"""A leaderboard as a value, made from results in memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from slidescribe.cases.case import Case
+from slidescribe.cases.ids import match_key
+from slidescribe.scoring.challenge.analysis import PhaseAnalysis, analyse_phase, count_diagnoses
+from slidescribe.scoring.challenge.standings import Entrant, Standing, final_score, rank_entrants
+from slidescribe.scoring.scorer import Scorer, commonest_report
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    weight: float
+    cases: Sequence[Case] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Challenge:
+    title: str
+    metric: str
+    """The one that ranks: a key of `Scores.means`."""
+    phases: Sequence[Phase]
+    training: Sequence[Case] = field(default=(), repr=False)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return {phase.name: phase.weight for phase in self.phases}
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What became of one submission."""
+
+    team: str
+    phase: str
+    path: Path
+    score: float | None
+    counts: bool
+    rejection: str | None
+
+    @property
+    def outcome(self) -> str:
+        return "rejected" if self.rejection else "counts" if self.counts else "superseded"
+
+
+@dataclass(frozen=True)
+class ConstantFloor:
+    """What the commonest training report scores when it is given for every case."""
+
+    report: str
+    phase_scores: Mapping[str, float]
+    final: float
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    challenge: Challenge
+    signature: str
+    standings: Sequence[Standing]
+    floor: ConstantFloor | None
+    analyses: Mapping[str, PhaseAnalysis] = field(repr=False)
+    receipts: Sequence[Receipt] = field(repr=False)
+
+    @property
+    def rejected(self) -> list[Receipt]:
+        return [receipt for receipt in self.receipts if receipt.rejection]
+
+    @property
+    def further_columns(self) -> list[str]:
+        return list(dict.fromkeys(heading for standing in self.standings for heading in standing.entrant.columns))
+
+
+def build_leaderboard(
+    challenge: Challenge, entrants: Sequence[Entrant], scorer: Scorer, receipts: Sequence[Receipt] = ()
+) -> Leaderboard:
+    """`scorer` is the one that scored the entrants."""
+    every_case = (*challenge.training, *(case for phase in challenge.phases for case in phase.cases))
+    reports = {match_key(case.id): case.report for case in every_case if case.report}
+    counts = count_diagnoses([scorer.clinical.read(report) for report in reports.values()])
+    analyses = {
+        phase: analyse_phase(
+            {e.name: e.results[phase] for e in entrants if phase in e.results}, challenge.metric, counts
+        )
+        for phase in challenge.weights
+    }
+    standings = rank_entrants(entrants, challenge.weights, challenge.metric)
+    return Leaderboard(challenge, scorer.signature, standings, _floor(challenge, scorer), analyses, receipts)
+
+
+def _floor(challenge: Challenge, scorer: Scorer) -> ConstantFloor | None:
+    if not (training := [case.report for case in challenge.training if case.report]):
+        return None
+    report = commonest_report(training)
+    scores = {
+        phase.name: scorer.floor([case.report or "" for case in phase.cases], report).means[challenge.metric]
+        for phase in challenge.phases
+    }
+    return ConstantFloor(report, scores, final_score(scores, challenge.weights))

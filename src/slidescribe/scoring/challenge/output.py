@@ -1,0 +1,106 @@
+"""The folder that a leaderboard is written to: the organisers' page and tables, and a public view apart from them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, fields
+from functools import partial
+from pathlib import Path
+
+from slidescribe.cases.spreadsheet import write_csv
+from slidescribe.files import write_text
+from slidescribe.scoring.case_table import write_case_table
+from slidescribe.scoring.challenge.board import Leaderboard
+from slidescribe.scoring.challenge.page import PublicRow, render_page, render_public_page
+from slidescribe.scoring.scores import Scores
+
+PAGE = "leaderboard.html"
+PUBLIC_FOLDER = "public"
+
+Rows = Iterator[Sequence[object]]
+
+
+def write_leaderboard(board: Leaderboard, folder: Path) -> None:
+    """Always the same files, so that none is left over from an earlier state. Others in the folder stay."""
+    for name, table in _TABLES.items():
+        headers, *rows = table(board)
+        write_csv(folder / name, [str(header) for header in headers], rows)
+    results = _results(board)
+    write_case_table(folder / "by_case.csv", ["phase", "team"], (((phase, team), s) for phase, team, s in results))
+    write_text(folder / PAGE, render_page(board))
+
+
+def write_public_view(board: Leaderboard, folder: Path) -> None:
+    """The ranking score alone. Its page is given these rows and the rules, so it cannot show anything else."""
+    rows = [PublicRow(s.rank, s.name, s.phase_scores, s.final.value) for s in board.standings]
+    challenge = board.challenge
+    write_csv(
+        folder / "ranking.csv",
+        ["rank", "team", *challenge.weights, "final"],
+        ((row.rank, row.name, *row.phase_scores.values(), row.final) for row in rows),
+    )
+    write_text(folder / PAGE, render_public_page(challenge.title, challenge.metric, challenge.weights, rows))
+
+
+def _results(board: Leaderboard) -> Iterator[tuple[str, str, Scores]]:
+    for phase, analysis in board.analyses.items():
+        yield from ((phase, team, scores) for team, scores in analysis.results.items())
+
+
+def _ranking(board: Leaderboard) -> Rows:
+    further = board.further_columns
+    yield "rank", "team", *board.challenge.weights, "final", "low", "high", "p_next", *further, "metric", "signature"
+    for standing in board.standings:
+        yield (
+            *(standing.rank, standing.name, *standing.phase_scores.values()),
+            *(standing.final.value, standing.final.low, standing.final.high, standing.lead and standing.lead.p_value),
+            *(standing.entrant.columns.get(heading) for heading in further),
+            *(board.challenge.metric, board.signature),
+        )
+
+
+def _by_phase(board: Leaderboard) -> Rows:
+    yield "phase", "team", "metric", "value", "low", "high", "cases"
+    for phase, team, scores in _results(board):
+        yield from ((phase, team, metric, *astuple(mean)) for metric, mean in scores.means.items())
+
+
+def _by_field(board: Leaderboard) -> Rows:
+    yield "phase", "team", "measure", "of", "value", "low", "high", "cases"
+    for phase, team, scores in _results(board):
+        for measure in fields(scores.agreement):
+            for name, figure in getattr(scores.agreement, measure.name).items():
+                interval = getattr(figure, "low", None), getattr(figure, "high", None)
+                yield phase, team, measure.name, name, figure.value, *interval, figure.cases
+
+
+def _by_group(breakdown: str, heading: str, board: Leaderboard) -> Rows:
+    metrics = next((list(scores.means) for _, _, scores in _results(board)), [])
+    yield "phase", heading, "cases", "team", *metrics
+    for phase, analysis in board.analyses.items():
+        for group in getattr(analysis, breakdown):
+            yield from ((phase, group.label, group.cases, team, *means.values()) for team, means in group.means.items())
+
+
+def _confusions(board: Leaderboard) -> Rows:
+    yield "phase", "organ", "reference", "prediction", "missed_cancer", "team", "cases"
+    for phase, analysis in board.analyses.items():
+        for c in analysis.confusions:
+            mistake = c.organ, c.reference, c.prediction, int(c.missed_cancer)
+            yield from ((phase, *mistake, team, cases) for team, cases in c.cases.items())
+
+
+def _submissions(board: Leaderboard) -> Rows:
+    yield "team", "phase", "file", "outcome", "score", "reason"
+    yield from ((r.team, r.phase, str(r.path), r.outcome, r.score, r.rejection) for r in board.receipts)
+
+
+_TABLES: dict[str, Callable[[Leaderboard], Rows]] = {
+    "ranking.csv": _ranking,
+    "by_phase.csv": _by_phase,
+    "by_field.csv": _by_field,
+    "by_organ.csv": partial(_by_group, "by_organ", "organ"),
+    "by_organ_without_rare.csv": partial(_by_group, "by_organ_without_rare", "organ"),
+    "by_rare_diagnosis.csv": partial(_by_group, "by_rare_diagnosis", "diagnosis"),
+    "by_institution.csv": partial(_by_group, "by_institution", "institution"),
+    "confusions.csv": _confusions,
+    "submissions.csv": _submissions,
+}

@@ -1,0 +1,237 @@
+"""A score from 0 to 1 for what a report means. docs/scoring.md gives the formula and its reasons.
+
+It knows no diagnosis by name: hierarchy, severity and the kinds of attributes all come from the vocabulary.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from enum import Enum
+from functools import cache
+from typing import NamedTuple
+
+from slidescribe.cases.ids import fold
+from slidescribe.reports.parsing import parse
+from slidescribe.reports.problems import ProblemKind
+from slidescribe.reports.report import Finding, Report, Value
+from slidescribe.reports.rules import severity_of
+from slidescribe.reports.vocabulary import Kind, Severity, Stance, Vocabulary
+from slidescribe.scoring.comparison import Claim, Comparison, Field, Reading
+
+FORMULA_VERSION = 1
+
+
+class Match(float, Enum):
+    """How a predicted term stands to the true one, and what that earns."""
+
+    SAME = 1.0
+    HEDGED = 0.8
+    PARENT = 0.7
+    ANCESTOR = 0.6
+    COMMITTED = 0.55
+    """Asserts what the reference only favors."""
+    NARROWER = 0.45
+    SIBLING = 0.3
+    AS_GRAVE = 0.2
+    UNRELATED = 0.1
+
+
+# What a finding's credit is made of.
+TERM_WEIGHT = 6
+DETAIL_WEIGHTS = {Kind.ORDINAL: 6, Kind.QUANTITY: 4, Kind.NOMINAL: 2, Kind.SET: 2}
+PART_OF_A_GRADE_WEIGHT = 1
+UNVERIFIED_CREDIT = 0.5
+FEATURES = "features"
+
+# What a report's credit is made of. Notes are weighed as details.
+FINDINGS_WEIGHT = 10
+PROCEDURE_WEIGHT = 0.5
+SEVERITY_WEIGHTS = {Severity.PREMALIGNANT: 2, Severity.IN_SITU: 3, Severity.MALIGNANT: 4}
+
+# What is left of it after an error that changes the patient's care.
+MISSED_CANCER = 0.0
+FALSE_CANCER = 0.25
+WRONG_SEVERITY = 0.5
+WRONG_ORGAN = 0.5
+NEIGHBOURING_ORGAN = 0.9
+
+
+class _Weighed(NamedTuple):
+    field: Field
+    credit: float
+    weight: float
+
+
+class _Matched(NamedTuple):
+    """A claim of each side, by position."""
+
+    reference: int
+    prediction: int
+    match: Match
+    credit: float
+    details: list[_Weighed]
+
+
+class ClinicalScorer:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self.read = cache(self._read)
+        self._weigh = cache(self._weigh_detail)
+        derived = [attribute for attribute in vocabulary.attributes.values() if attribute.derived_from]
+        self._parts_of_grades = {name for attribute in derived for name in attribute.derived_from}
+        self._parts_of_grades |= {attribute.name for attribute in derived if not attribute.table}
+
+    def compare(self, reference_text: str, prediction_text: str) -> Comparison:
+        reference, prediction = self.read(reference_text), self.read(prediction_text)
+        expected, given = reference.report, prediction.report
+        matches = self._match_claims(reference, prediction)
+        notes = self._details(dict(expected.notes), dict(given.notes))
+        procedure = Field("procedure", expected.procedure, given.procedure)
+        content = _weighted_mean(
+            (_findings_credit(reference, prediction, matches), FINDINGS_WEIGHT),
+            (procedure.right or expected.procedure is None, PROCEDURE_WEIGHT),
+            *((note.credit, note.weight) for note in notes),
+        )
+        harm = _harm(reference, prediction)
+        exact = expected == given
+        fields = (
+            Field("organ", expected.organ, given.organ),
+            procedure,
+            Field("diagnosis", reference.diagnosis, prediction.diagnosis),
+            *self._finding_fields(reference, prediction, matches),
+            *(note.field for note in notes),
+        )
+        return Comparison(
+            reference,
+            prediction,
+            clinical=1.0 if exact else content * harm * self._organ_credit(expected.organ, given.organ),
+            exact=exact,
+            fields=tuple(field for field in fields if field.reference is not None or field.prediction is not None),
+            missed_cancer=_misses_cancer(reference, prediction),
+            overcalled=_overcalls(reference, prediction),
+            over_specified=any(matched.match in (Match.NARROWER, Match.COMMITTED) for matched in matches),
+        )
+
+    def _read(self, text: str) -> Reading:
+        parsed = parse(text, self._vocabulary)
+        report, nothing = parsed.report, Report(parsed.report.organ, None, ())
+        claims = [self._claim(finding, replace(nothing, findings=(finding,))) for finding in report.findings]
+        for words in report.unrecognised:
+            severity = severity_of(replace(nothing, unrecognised=(words,)), self._vocabulary)
+            claims.append(Claim(fold(words), severity, (), None, {}))
+        # Stray words beside a benign diagnosis are no graver a diagnosis than it.
+        claims.sort(key=lambda claim: -SEVERITY_WEIGHTS.get(claim.severity, 1))
+        return Reading(
+            report,
+            tuple(claims),
+            severity=severity_of(report, self._vocabulary) if claims else Severity.UNKNOWN,
+            contradicts_itself=any(problem.kind is ProblemKind.CONTRADICTION for problem in parsed.problems),
+        )
+
+    def _claim(self, finding: Finding, alone: Report) -> Claim:
+        term = self._vocabulary.term(finding.term, alone.organ)
+        return Claim(
+            term=finding.term,
+            severity=severity_of(alone, self._vocabulary),
+            ancestors=self._vocabulary.ancestors(finding.term, alone.organ),
+            leans_to=term.about if term.stance is Stance.HEDGED else finding.favored,
+            details=dict(finding.attributes) | ({FEATURES: finding.accompanied_by} if finding.accompanied_by else {}),
+        )
+
+    def _match_claims(self, reference: Reading, prediction: Reading) -> list[_Matched]:
+        """Pair the claims one to one, the most alike first."""
+        candidates = []
+        for row, expected in enumerate(reference.claims):
+            for column, given in enumerate(prediction.claims):
+                match, details = _match(expected, given), self._details(expected.details, given.details)
+                detail_credit = _weighted_mean((1, TERM_WEIGHT), *((d.credit, d.weight) for d in details))
+                candidates.append(_Matched(row, column, match, match.value * detail_credit, details))
+        matches: list[_Matched] = []
+        for candidate in sorted(candidates, key=lambda c: (-c.match.value, -c.credit)):
+            if all(m.reference != candidate.reference and m.prediction != candidate.prediction for m in matches):
+                matches.append(candidate)
+        return matches
+
+    def _finding_fields(self, reference: Reading, prediction: Reading, matches: list[_Matched]) -> Iterator[Field]:
+        if len(reference.claims) > 1 or len(prediction.claims) > 1:
+            further = (tuple(sorted(claim.term for claim in side.claims[1:])) for side in (reference, prediction))
+            yield Field("further_findings", next(further) or None, next(further) or None)
+        by_row = {matched.reference: matched for matched in matches}
+        for row, claim in enumerate(reference.claims):
+            matched = by_row.get(row)
+            yield Field("favored", claim.leans_to, prediction.claims[matched.prediction].leans_to if matched else None)
+            yield from (detail.field for detail in (matched.details if matched else self._details(claim.details, {})))
+
+    def _details(self, expected: Mapping[str, Value], given: Mapping[str, Value]) -> list[_Weighed]:
+        return [self._weigh(name, expected.get(name), given.get(name)) for name in {**expected, **given}]
+
+    def _weigh_detail(self, name: str, expected: Value | None, given: Value | None) -> _Weighed:
+        attribute, field = self._vocabulary.attributes.get(name), Field(name, expected, given)
+        kind = attribute.kind if attribute else Kind.SET
+        weight = PART_OF_A_GRADE_WEIGHT if name in self._parts_of_grades else DETAIL_WEIGHTS[kind]
+        if expected is None or given is None:
+            return _Weighed(field, UNVERIFIED_CREDIT if expected is None else 0, weight)
+        if isinstance(expected, tuple) and isinstance(given, tuple):
+            return _Weighed(field, len({*expected} & {*given}) / len({*expected, *given}), weight)
+        if attribute and kind is Kind.ORDINAL:
+            ranks = attribute.values.index(expected), attribute.values.index(given)
+            distance = abs(ranks[0] - ranks[1]) / max(len(attribute.values) - 1, 1)
+            return _Weighed(field._replace(ranks=ranks), 1 - distance, weight)
+        if attribute and kind is Kind.QUANTITY and isinstance(expected, int | float) and isinstance(given, int | float):
+            distance = abs(given - expected) / max(attribute.range[1] - attribute.range[0], 1)
+            return _Weighed(field._replace(error=given - expected), 1 - distance, weight)
+        return _Weighed(field, field.right, weight)
+
+    def _organ_credit(self, expected: str | None, given: str | None) -> float:
+        if expected in (None, given):
+            return 1
+        return WRONG_ORGAN
+
+
+def _match(expected: Claim, given: Claim) -> Match:
+    if expected.term == given.term:
+        if expected.leans_to == given.leans_to:
+            return Match.SAME
+        return Match.SIBLING if expected.leans_to and given.leans_to else Match.HEDGED
+    if given.leans_to and given.leans_to in (expected.term, expected.leans_to):
+        return Match.HEDGED
+    if expected.leans_to == given.term:
+        return Match.COMMITTED
+    if given.term in expected.ancestors and not given.leans_to:
+        return Match.PARENT if given.term == expected.ancestors[0] else Match.ANCESTOR
+    if expected.term in given.ancestors and not expected.leans_to:
+        return Match.NARROWER
+    if {expected.term, *expected.ancestors[:1]} & {given.term, *given.ancestors[:1]}:
+        return Match.SIBLING
+    return Match.AS_GRAVE if expected.severity is given.severity is not Severity.UNKNOWN else Match.UNRELATED
+
+
+def _findings_credit(reference: Reading, prediction: Reading, matches: list[_Matched]) -> float:
+    """An F1 in which graver findings weigh more, so that neither leaving out nor listing everything pays."""
+    expected, given = ([SEVERITY_WEIGHTS.get(c.severity, 1) for c in side.claims] for side in (reference, prediction))
+    earned = sum(m.credit * (expected[m.reference] + given[m.prediction]) for m in matches)
+    return earned / (sum(expected) + sum(given)) if expected or given else 1
+
+
+def _misses_cancer(reference: Reading, prediction: Reading) -> bool:
+    return prediction.severity < Severity.IN_SITU <= reference.severity
+
+
+def _overcalls(reference: Reading, prediction: Reading) -> bool:
+    is_graver = prediction.severity > max(reference.severity, Severity.UNKNOWN)
+    return is_graver and reference.severity is not Severity.UNKNOWN
+
+
+def _harm(reference: Reading, prediction: Reading) -> float:
+    if _misses_cancer(reference, prediction) or (reference.claims and not prediction.claims):
+        return MISSED_CANCER
+    if _overcalls(reference, prediction):
+        return FALSE_CANCER if reference.severity < Severity.IN_SITU <= prediction.severity else WRONG_SEVERITY
+    return WRONG_SEVERITY if reference.severity > max(prediction.severity, Severity.UNKNOWN) else 1
+
+
+def _weighted_mean(*credits_and_weights: tuple[float, float]) -> float:
+    earned = possible = 0.0
+    for credit, weight in credits_and_weights:
+        earned += credit * weight
+        possible += weight
+    return earned / possible

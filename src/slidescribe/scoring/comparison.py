@@ -1,0 +1,70 @@
+"""A report laid out for comparing, and the outcome of comparing two."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from slidescribe.reports.report import Report, Value
+from slidescribe.reports.vocabulary import Severity
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One finding, or one stretch of text that was not understood, which only the same words can match."""
+
+    term: str
+    severity: Severity
+    ancestors: tuple[str, ...]
+    """Nearest first."""
+    leans_to: str | None
+    """The term that is favored, or suspected, without being asserted."""
+    details: Mapping[str, Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    report: Report
+    claims: tuple[Claim, ...]
+    """The gravest first."""
+    severity: Severity
+    """Unknown where there is no claim."""
+    contradicts_itself: bool
+
+    @property
+    def diagnosis(self) -> str | None:
+        return self.claims[0].term if self.claims else None
+
+    def reaches(self, severity: Severity) -> bool | None:
+        """None where the report does not say."""
+        return None if self.severity is Severity.UNKNOWN else self.severity >= severity
+
+
+class Field(NamedTuple):
+    """What each side says of one thing. A side that is silent has None."""
+
+    name: str
+    reference: Value | None
+    prediction: Value | None
+    ranks: tuple[int, int] | None = None
+    """For a grade that both state: their places on its scale."""
+    error: float | None = None
+    """For a quantity that both state: prediction minus reference."""
+
+    @property
+    def right(self) -> bool:
+        return self.reference == self.prediction
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    reference: Reading
+    prediction: Reading
+    clinical: float
+    exact: bool
+    fields: tuple[Field, ...]
+    missed_cancer: bool
+    """The reference has an in situ or invasive cancer, and the prediction has neither."""
+    overcalled: bool
+    """The prediction is premalignant or worse, and graver than the reference."""
+    over_specified: bool
+    """The prediction asserts a narrower term than the reference dares to."""

@@ -1,0 +1,109 @@
+"""Scoring pairs. Reports repeat a great deal, so each distinct text is read once and each distinct pair scored once."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from statistics import fmean
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.scoring.agreement import measure_agreement
+from slidescribe.scoring.calibration import Calibration, Guess, measure_calibration
+from slidescribe.scoring.clinical import FORMULA_VERSION, ClinicalScorer
+from slidescribe.scoring.comparison import Comparison
+from slidescribe.scoring.intervals import RESAMPLES, Sample, estimate_means, paired_test
+from slidescribe.scoring.official import OfficialScorer, ranking_score
+from slidescribe.scoring.overlap import Wording, bleu, rouge
+from slidescribe.scoring.pairs import Pair
+from slidescribe.scoring.scores import OFFICIAL_METRICS, STAND_IN_METRICS, CaseScore, Floor, Scores, Versus
+
+
+class Scorer:
+    """Use one for all the systems that are to be compared: they share its vocabulary, models and memory."""
+
+    def __init__(self, vocabulary: Vocabulary, official: OfficialScorer | None = None) -> None:
+        self.clinical = ClinicalScorer(vocabulary)
+        self._official = official
+        self._wording = cache(Wording.of)
+        self._score_texts = cache(self._score_new_texts)
+        terms = hashlib.sha256(vocabulary.to_json().encode()).hexdigest()[:8]
+        models = official.signature if official else "models:none"
+        self.signature = f"slidescribe|clinical:{FORMULA_VERSION}|vocabulary:{terms}|{models}|bootstrap:{RESAMPLES}"
+
+    @property
+    def model_metrics(self) -> tuple[str, ...]:
+        """What KEY, EMB and the ranking score are called with these models."""
+        return STAND_IN_METRICS if self._official and self._official.stand_in else OFFICIAL_METRICS
+
+    def score(self, pairs: Sequence[Pair], name: str = "") -> Scores:
+        if not pairs:
+            raise SlidescribeError("There are no cases to score. Give at least one with a reference report.")
+        per_case, patients = self.score_cases(pairs), [pair.patient for pair in pairs]
+        references, metrics = [pair.reference for pair in pairs], list(per_case[0].metrics)
+        means = estimate_means([[case.metrics[metric] for case in per_case] for metric in metrics], patients)
+        return Scores(
+            name=name,
+            signature=self.signature,
+            means=dict(zip(metrics, means, strict=True)),
+            agreement=measure_agreement([case.comparison for case in per_case], patients),
+            floor=self.floor(references, commonest_report(references)),
+            calibration=_calibration(per_case),
+            per_case=per_case,
+        )
+
+    def score_cases(self, pairs: Sequence[Pair]) -> list[CaseScore]:
+        """Each case's scores alone, without the cost of intervals."""
+        if self._official:
+            self._official.read(text for pair in pairs for text in (pair.reference, pair.predicted_text))
+        return [CaseScore(pair, *self._score_texts(pair.reference, pair.predicted_text)) for pair in pairs]
+
+    def floor(self, references: Sequence[str], report: str) -> Floor:
+        if self._official:
+            self._official.read([*references, report])
+        cases = [self._score_texts(reference, report)[0] for reference in references]
+        return Floor(report, {metric: fmean([case[metric] for case in cases]) for metric in cases[0]})
+
+    def _score_new_texts(self, reference: str, prediction: str) -> tuple[dict[str, float], Comparison]:
+        comparison = self.clinical.compare(reference, prediction)
+        wordings = self._wording(reference), self._wording(prediction)
+        metrics = {
+            "clinical": comparison.clinical,
+            "exact": comparison.exact,
+            "rouge": rouge(*wordings),
+            "bleu": bleu(*wordings),
+        }
+        if self._official:
+            key, emb = self._official.key(reference, prediction), self._official.emb(reference, prediction)
+            total = ranking_score(metrics["rouge"], metrics["bleu"], key, emb)
+            metrics |= zip(self.model_metrics, (key, emb, total), strict=True)
+        return metrics, comparison
+
+
+def commonest_report(reports: Iterable[str]) -> str:
+    counts = Counter(reports)
+    return min(counts, key=lambda report: (-counts[report], report))
+
+
+def tested_against(scores: Scores, other: Scores) -> Scores:
+    """Add paired tests against a system that was scored on the same cases, in the same order."""
+    patients = [case.pair.patient for case in scores.per_case]
+    both = list(zip(scores.per_case, other.per_case, strict=True))
+    differences = {
+        metric: paired_test([Sample([ours.metrics[metric] - its.metrics[metric] for ours, its in both], patients)])
+        for metric in scores.means
+    }
+    return replace(scores, versus=Versus(other.name, differences))
+
+
+def _calibration(per_case: Sequence[CaseScore]) -> Calibration | None:
+    if not any(case.pair.draft for case in per_case):
+        return None
+    return measure_calibration([_guess(case) for case in per_case])
+
+
+def _guess(case: CaseScore) -> Guess:
+    draft = case.pair.draft
+    status, confidence = (draft.status.value, draft.confidence) if draft else ("missing", None)
+    return Guess(status, confidence, case.comparison.exact, case.comparison.missed_cancer)

@@ -1,0 +1,84 @@
+"""Rank a challenge's teams, and analyse their errors."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+
+from slidescribe.cases.ids import name_some
+from slidescribe.cases.join import Cohort
+from slidescribe.cases.sheet import Columns
+from slidescribe.files import PathLike
+from slidescribe.progress import track
+from slidescribe.reports.vocabulary import load_vocabulary
+from slidescribe.scoring.challenge.board import Challenge, Leaderboard, Phase, Receipt, build_leaderboard
+from slidescribe.scoring.challenge.config import ChallengeConfig, read_config
+from slidescribe.scoring.challenge.output import PUBLIC_FOLDER, write_leaderboard, write_public_view
+from slidescribe.scoring.challenge.standings import Entrant
+from slidescribe.scoring.challenge.submissions import Submission, admit
+from slidescribe.scoring.official import OfficialModels
+from slidescribe.scoring.scorer import Scorer
+from slidescribe.workflows.inputs import Tables
+from slidescribe.workflows.score import make_scorer, read_references, warn_of_unread_references
+
+log = logging.getLogger(__name__)
+
+
+def leaderboard(config: PathLike, output: PathLike | None = None, *, device: str | None = None) -> Leaderboard:
+    """Score the submissions that the TOML file `config` lists.
+
+    In `output` go the organisers' page and tables, which quote the references, and the folder `public`, which does not.
+    """
+    settings = read_config(Path(config))
+    tables = Tables(settings.cases, settings.exclude, Columns(settings.id_column, settings.report_column))
+    vocabulary = load_vocabulary(settings.vocabulary)
+    cohorts = {name: read_references(phase.reference, tables) for name, phase in settings.phases.items()}
+    for cohort in cohorts.values():
+        warn_of_unread_references(cohort, vocabulary)
+    training = [case for path in settings.training for case in read_references(path, tables).reported]
+    submissions = _admit_all(settings, cohorts)
+
+    official = settings.metric == "official"
+    models = OfficialModels(settings.entity_model, settings.embedding_model, device) if official else None
+    scorer = make_scorer(vocabulary, models)
+    phases = [Phase(name, phase.weight, cohorts[name].reported) for name, phase in settings.phases.items()]
+    challenge = Challenge(settings.title, scorer.model_metrics[-1] if official else "clinical", phases, training)
+    _warn_of_leaks(challenge)
+
+    entrants, receipts = _keep_the_better(submissions, scorer, challenge.metric)
+    board = build_leaderboard(challenge, entrants, scorer, receipts)
+    if output is not None:
+        write_leaderboard(board, Path(output))
+        write_public_view(board, Path(output, PUBLIC_FOLDER))
+    return board
+
+
+def _admit_all(settings: ChallengeConfig, cohorts: Mapping[str, Cohort]) -> dict[str, dict[str, list[Submission]]]:
+    """By team, then by phase."""
+    return {
+        team: {phase: admit(paths, cohorts[phase]) for phase, paths in phases.items()}
+        for team, phases in track(settings.teams.items(), "Checking submissions", len(settings.teams))
+    }
+
+
+def _keep_the_better(
+    submissions: Mapping[str, Mapping[str, Sequence[Submission]]], scorer: Scorer, metric: str
+) -> tuple[list[Entrant], list[Receipt]]:
+    entrants, receipts = [], []
+    for team, phases in track(submissions.items(), "Scoring teams", len(submissions)):
+        results = {}
+        for phase, tries in phases.items():
+            means = {s: fmean(c.metrics[metric] for c in scorer.score_cases(s.pairs)) for s in tries if not s.rejection}
+            best = max(means, key=means.__getitem__, default=None)
+            if best:
+                results[phase] = scorer.score(best.pairs, team)
+            receipts += [Receipt(team, phase, s.path, means.get(s), s is best, s.rejection) for s in tries]
+        entrants.append(Entrant(team, results))
+    return entrants, receipts
+
+
+def _warn_of_leaks(challenge: Challenge) -> None:
+    trained_on = {case.patient for case in challenge.training}
+    for phase in challenge.phases:
+        if shared := sorted(trained_on & {case.patient for case in phase.cases}):
+            log.warning("%s shares patients with the training reports: %s.", phase.name, name_some(shared))

@@ -1,0 +1,126 @@
+"""Score predictions against reference reports."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from slidescribe.cases.ids import name_some
+from slidescribe.cases.join import Cohort
+from slidescribe.cases.sheet import Columns, read_reports
+from slidescribe.errors import SlidescribeError
+from slidescribe.files import PathLike, Paths, as_paths
+from slidescribe.reports.parsing import parse
+from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
+from slidescribe.scoring.case_table import write_case_table
+from slidescribe.scoring.official import OfficialModels
+from slidescribe.scoring.official_models import load_official_scorer
+from slidescribe.scoring.pairs import Pair, Predictions, pair_up, read_predictions, refuse_overlong
+from slidescribe.scoring.scorer import Scorer, tested_against
+from slidescribe.scoring.scores import Scores
+from slidescribe.workflows.inputs import Tables
+
+log = logging.getLogger(__name__)
+
+
+def score(
+    reference: PathLike,
+    predictions: Paths,
+    *,
+    official: bool | OfficialModels = False,
+    per_case: PathLike | None = None,
+    cases: PathLike | None = None,
+    exclude: PathLike | None = None,
+    vocabulary: PathLike | None = None,
+    id_column: str = "id",
+    report_column: str = "report",
+) -> list[Scores]:
+    """Score each of `predictions`: a table by its text, a run by its best guesses. Each is tested against the first.
+
+    `official` adds KEY, EMB and the REG ranking score; give `OfficialModels` to name folders or stand-ins.
+    `per_case` is a CSV file to write every case's scores to.
+    """
+    tables, paths = Tables(cases, exclude, Columns(id_column, report_column)), as_paths(predictions)
+    if not paths:
+        raise SlidescribeError("There is nothing to score. Give a file of predictions, or a run.")
+    if per_case:
+        _check_output(Path(per_case), [Path(path) for path in (reference, *paths, cases, exclude) if path])
+    cohort = read_references(Path(reference), tables)
+    log.info("Patients are from %s.", cohort.patient_rule)
+    systems = [read_predictions(path, tables.columns) for path in paths]
+    paired = [_pair_and_tell(cohort, system) for system in systems]
+
+    terms = load_vocabulary(vocabulary) if vocabulary else _fitting_vocabulary(cohort, systems)
+    warn_of_unread_references(cohort, terms)
+    scorer = make_scorer(terms, OfficialModels() if official is True else official or None)
+    first, *others = (
+        replace(scorer.score(pairs, str(path)), extra_ids=extra)
+        for path, (pairs, extra) in zip(paths, paired, strict=True)
+    )
+    results = [first, *(tested_against(other, first) for other in others)]
+    if per_case:
+        write_case_table(Path(per_case), ["system"], (([scores.name], scores) for scores in results))
+    return results
+
+
+def read_references(path: Path, tables: Tables) -> Cohort:
+    cohort = tables.join(None, read_reports(path, tables.columns))
+    if not cohort.reported:
+        raise SlidescribeError(f"{path} has no reports. Give the file that holds the references.")
+    refuse_overlong(path, {case.id: case.report for case in cohort.cases if case.report})
+    if blank := cohort.unreported:
+        log.warning("%s has no report for %s. These are not scored.", path, name_some(blank))
+    return cohort
+
+
+def make_scorer(vocabulary: Vocabulary, models: OfficialModels | None) -> Scorer:
+    official = load_official_scorer(models) if models else None
+    if official and official.stand_in:
+        log.warning("These are not the challenge's models, so the result is a stand-in, not the REG score.")
+    return Scorer(vocabulary, official)
+
+
+def warn_of_unread_references(cohort: Cohort, vocabulary: Vocabulary) -> None:
+    if unread := _unread(cohort, vocabulary):
+        log.warning(
+            "%d of %d references hold text outside the vocabulary, which is compared word for word: %s. "
+            "`slidescribe lint` shows it, and a vocabulary file can add it.",
+            *(len(unread), len(cohort.reported), name_some(unread)),
+        )
+
+
+def _unread(cohort: Cohort, vocabulary: Vocabulary) -> list[str]:
+    return [case.id for case in cohort.cases if case.report and parse(case.report, vocabulary).report.unrecognised]
+
+
+def _fitting_vocabulary(cohort: Cohort, systems: Sequence[Predictions]) -> Vocabulary:
+    """The built-in one, unless a run's reads more of the references. One for all systems, or they would not compare."""
+    built_in = load_vocabulary()
+    options = [(built_in, None), *((system.vocabulary, system.path) for system in systems if system.vocabulary)]
+    vocabulary, run = min(options, key=lambda option: len(_unread(cohort, option[0])))
+    if run:
+        log.info("Reports are read with the vocabulary of %s.", run)
+    return vocabulary
+
+
+def _pair_and_tell(cohort: Cohort, system: Predictions) -> tuple[list[Pair], list[str]]:
+    pairs, extra = pair_up(cohort, system)
+    if extra and all(pair.prediction is None for pair in pairs):
+        raise SlidescribeError(
+            f"No id in {system.path} ({name_some(extra)}) is among the references "
+            f"({name_some(pair.id for pair in pairs)}). Check that the two belong together."
+        )
+    if missing := [pair.id for pair in pairs if not pair.predicted_text.strip()]:
+        log.warning("%s has no prediction for %s. Each counts as the empty text.", system.path, name_some(missing))
+    if extra:
+        log.warning("%s has predictions with no reference, which are not scored: %s.", system.path, name_some(extra))
+    if seen := [pair.id for pair in pairs if pair.draft and pair.draft.trained_on]:
+        log.warning("The model of %s trained on %s, so its scores are too high.", system.path, name_some(seen))
+    return pairs, extra
+
+
+def _check_output(output: Path, inputs: Sequence[Path]) -> None:
+    if output.suffix.lower() != ".csv":
+        raise SlidescribeError(f"The scores of each case are written as CSV. Give {output} the suffix .csv.")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise SlidescribeError(f"{output} is one of the inputs. Write the scores of each case to another file.")
