@@ -1,12 +1,15 @@
 """Slides on a Dask cluster. Each Dask thread drives a worker process of ours, so a bad slide never takes Dask down."""
 
+import logging
 import multiprocessing
 import threading
 from concurrent.futures import Future
 from dataclasses import replace
+from importlib.metadata import version
 from itertools import count
 
 from slidescribe.cases.case import Source
+from slidescribe.cases.ids import name_some
 from slidescribe.errors import SlidescribeError
 from slidescribe.workflows.worker import Failure, Result, Task, Worker, WorkerProcess, current_worker
 
@@ -14,6 +17,8 @@ try:
     import distributed
 except ImportError:
     raise SlidescribeError('--scheduler needs Dask. In the checkout, run: pip install ".[cluster]"') from None
+
+log = logging.getLogger(__name__)
 
 CONNECT_TIMEOUT_S = 10
 
@@ -29,6 +34,17 @@ class ClusterPool:
         self._device, self._max_silence_s = device, max_silence_s
         self._order = count()
         self._pending: set[distributed.Future] = set()
+        self._check_workers(address)
+
+    def _check_workers(self, address: str) -> None:
+        """A Dask worker that cannot unpickle a task dies of it, so ask first."""
+        ours = version("slidescribe")
+        theirs = self._client.run(version, "slidescribe", on_error="return")
+        if others := [worker for worker, installed in theirs.items() if installed != ours]:
+            self.close()
+            raise SlidescribeError(f"Install Slidescribe {ours} on the Dask workers {name_some(others)}.")
+        if not theirs:
+            log.info("The scheduler at %s has no workers yet. Waiting for them.", address)
 
     def submit(self, task: Task[Result], source: Source) -> Future[Result | Failure]:
         # The cluster's processes have working directories of their own.

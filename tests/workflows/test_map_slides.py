@@ -1,0 +1,137 @@
+import errno
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import cloudpickle
+import loky
+import psutil
+import pytest
+from distributed import LocalCluster
+
+from slidescribe import progress
+from slidescribe.cases.case import Source
+from slidescribe.errors import CaseError, SlidescribeError
+from slidescribe.workflows.map_slides import Failure, Machine, current_worker, map_slides
+
+# Worker processes cannot import a test module.
+cloudpickle.register_pickle_by_value(sys.modules[__name__])
+
+
+def obey(source):
+    """Do what the slide's name says."""
+    match source.id:
+        case "crash":
+            os.abort()
+        case "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "killed_once" if not source.path.with_suffix(".seen").exists():
+            source.path.with_suffix(".seen").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "greedy":
+            bytearray(2**60)
+        case "hang":
+            time.sleep(600)
+        case "slow":
+            for _ in progress.track(range(12), "Slowly", 12):
+                time.sleep(0.5)
+        case "damaged":
+            raise CaseError("The file is cut short.")
+        case "bug":
+            raise KeyError("level")
+        case "full":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        case "talk":
+            logging.getLogger("slidescribe.slides").warning("100% odd")
+    return source.path.read_text(), os.getpid(), current_worker().device
+
+
+def sources(folder, *names):
+    for name in names:
+        (folder / name).write_text(name)
+    return [Source(name, folder / name) for name in names]
+
+
+def run(inputs, machine, **options):
+    task = loky.wrap_non_picklable_objects(obey)
+    return {source.id: result for source, result in map_slides(task, inputs, machine, "Testing", **options)}
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture(params=["local", "dask"])
+def two_workers(request):
+    return Machine(workers=2) if request.param == "local" else Machine(scheduler=request.getfixturevalue("scheduler"))
+
+
+def test_a_bad_slide_costs_only_itself(tmp_path, two_workers):
+    causes = {"crash": "SIGABRT", "killed": "memory", "greedy": "memory", "damaged": "cut short", "bug": "KeyError"}
+    results = run(sources(tmp_path, "a", *causes, "killed_once", "b"), two_workers)
+    assert [results[id][0] for id in ("a", "killed_once", "b")] == ["a", "killed_once", "b"]
+    for id, cause in causes.items():
+        assert cause in results[id].reason
+
+
+def test_processes_are_reused(tmp_path, two_workers):
+    results = run(sources(tmp_path, *"abcdefgh"), two_workers)
+    assert [results[id][0] for id in "abcdefgh"] == list("abcdefgh")
+    assert len({pid for _, pid, _ in results.values()} - {os.getpid()}) in (1, 2)
+
+
+def test_a_full_disk_stops_the_batch(tmp_path, two_workers):
+    with pytest.raises(SlidescribeError, match="disk is full"):
+        run(sources(tmp_path, "full", "a"), two_workers)
+
+
+def test_silence_is_a_hang_and_slow_progress_is_not(tmp_path):
+    results = run(sources(tmp_path, "hang", "slow"), Machine(workers=2, max_silence_s=4))
+    assert isinstance(results["hang"], Failure)
+    assert "hung" in results["hang"].reason
+    assert results["slow"][0] == "slow"
+
+
+def test_big_slides_go_first(tmp_path):
+    assert list(run(sources(tmp_path, "a", "ccc", "bb"), Machine(workers=1))) == ["ccc", "bb", "a"]
+
+
+def test_each_device_gets_a_worker(tmp_path):
+    results = run(sources(tmp_path, *"abcd"), Machine(), devices=["cuda:0", "cuda:1"])
+    assert {device for _, _, device in results.values()} == {"cuda:0", "cuda:1"}
+
+
+def test_a_workers_warnings_reach_the_caller(tmp_path, caplog):
+    run(sources(tmp_path, "talk"), Machine())
+    assert caplog.messages == ["100% odd"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_no_worker_outlives_a_script_with_no_main_guard(tmp_path, stop):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import os, pathlib, time\n"
+        "from slidescribe.cases.case import Source\n"
+        "from slidescribe.workflows.map_slides import Machine, map_slides\n"
+        "def task(source): print(os.getpid(), flush=True); time.sleep(600)\n"
+        "list(map_slides(task, [Source('a', pathlib.Path('a'))], Machine(), 'Testing'))\n"
+    )
+    with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
+        worker = psutil.Process(int(parent.stdout.readline()))
+        parent.send_signal(stop)
+        parent.wait(30)
+    deadline = time.monotonic() + 30
+    while (alive := worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert not alive
+
+
+def test_a_wrong_scheduler_address_is_one_error():
+    with pytest.raises(SlidescribeError, match="No Dask scheduler answers"):
+        run([Source("a", Path("a"))], Machine(scheduler="nonsense://"))
