@@ -1,4 +1,4 @@
-"""Learning a vocabulary from training reports: the terms that the built-in one lacks, and how the reports are worded."""
+"""Learning a vocabulary from training reports: the terms that it lacks, and how the reports are worded."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence

@@ -57,6 +57,7 @@ class Organ(Row, frozen=True):
     synonyms: Phrases = ()
     code: str | None = None
     """ICD-O-3 topography."""
+    part_of: str | None = None
 
 
 class Procedure(Row, frozen=True):

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from slidescribe.errors import SlidescribeError
-from slidescribe.files import PathLike
+from slidescribe.files import PathLike, read_text
 from slidescribe.reports.lexicon import SLOT
 from slidescribe.reports.rows import Kind, Rows
 
@@ -23,18 +23,18 @@ Tables = dict[str, Any]
 def built_in_tables() -> Tables:
     tables: Tables = {}
     for path in sorted(_DATA.glob("*.toml")):
-        for section, content in read_tables(path).items():
+        for section, content in tomllib.loads(path.read_text(encoding="utf-8")).items():
             tables[section] = tables.get(section, []) + content if isinstance(content, list) else content
     return tables
 
 
 def read_tables(path: PathLike) -> Tables:
     try:
-        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        return tomllib.loads(read_text(Path(path)))
     except OSError as error:
         raise SlidescribeError(f"Cannot read the vocabulary {path}: {error.strerror}. Check the path.") from error
     except ValueError as error:
-        raise SlidescribeError(f"{path} is not a TOML file in UTF-8: {error}. {_CURE}") from error
+        raise SlidescribeError(f"{path} is not valid TOML: {error}. {_CURE}") from error
 
 
 def merged(base: Tables, extra: Tables, source: str) -> Tables:
@@ -114,6 +114,8 @@ def _faults(rows: Rows) -> Iterator[str]:
         return [slot["name"] for pattern in patterns for slot in SLOT.finditer(pattern)]
 
     parents = {term.name: {term.parent, *(m.parent for m in term.in_organ.values())} - {None} for term in rows.term}
+    for organ in rows.organ:
+        yield from undefined(organ.name, "organ", [organ.part_of], organs)
     for term in rows.term:
         yield from undefined(term.name, "term", (*parents[term.name], term.negates, *term.rules_out), terms)
         yield from undefined(term.name, "organ", term.in_organ, organs)

@@ -1,0 +1,92 @@
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from slidescribe.cli import options
+from slidescribe.cli.output import print_table, print_text
+
+if TYPE_CHECKING:
+    from slidescribe.reports.problems import Problem
+    from slidescribe.runs.records import Record
+
+_MAX_REPORTS_SHOWN = 30
+_MAX_PROBLEMS_SHOWN_OF_A_KIND = 40
+
+
+def command(
+    reports: Annotated[Path, typer.Argument(metavar="REPORTS", help="A JSON, CSV, TSV or xlsx file, or a run.")],
+    as_json: options.Json = False,
+    vocabulary: options.Vocabulary = None,
+    id_column: options.IdColumn = "id",
+    report_column: options.ReportColumn = "report",
+) -> None:
+    """Check reports for contradictions, typos, missing parts and unknown wording."""
+    from slidescribe.workflows.lint import lint
+
+    records = lint(reports, vocabulary=vocabulary, id_column=id_column, report_column=report_column)
+    if as_json:
+        _print_as_json(records)
+    else:
+        if len(records) <= _MAX_REPORTS_SHOWN:
+            _print_fields(records)
+        _print_problems(records)
+        _print_summary(records)
+    if any(record.problems for record in records):
+        raise typer.Exit(1)
+
+
+def _print_as_json(records: Sequence["Record"]) -> None:
+    """A report a line: it suits grep, and is several times as fast to write as indented JSON."""
+    described = {
+        record.written: record.fields_as_json() | {"text": record.text, "problems": list(map(vars, record.problems))}
+        for record in {record.written: record for record in records}.values()
+    }
+    print("[", ",\n".join(json.dumps({"id": r.id, **described[r.written]}) for r in records), "]", sep="\n")
+
+
+def _print_fields(records: Sequence["Record"]) -> None:
+    rows = []
+    for record in records:
+        report = record.report
+        diagnoses = "\n".join(finding.term for finding in report.findings)
+        details = [f"favor {finding.favored}" for finding in report.findings if finding.favored]
+        details += (name for finding in report.findings for name in finding.accompanied_by)
+        for name, value in (*(pair for finding in report.findings for pair in finding.attributes), *report.notes):
+            attribute = record.vocabulary.attribute(name)
+            details.append(
+                f"{attribute.label} {'+'.join(value) if isinstance(value, tuple) else value}{attribute.unit}"
+            )
+        rows.append([record.id, report.organ, report.procedure, diagnoses or None, ", ".join(details) or None])
+    print_table(["id", "organ", "procedure", "diagnoses", "details"], rows)
+
+
+def _print_problems(records: Sequence["Record"]) -> None:
+    from slidescribe.cases.ids import name_some
+    from slidescribe.reports.problems import ProblemKind
+
+    ids_by_problem: dict[Problem, list[str]] = defaultdict(list)
+    for record in records:
+        for problem in record.problems:
+            ids_by_problem[problem].append(record.id)
+    rows: list[list[object]] = []
+    for kind in ProblemKind:
+        found = sorted(
+            (item for item in ids_by_problem.items() if item[0].kind is kind), key=lambda item: -len(item[1])
+        )
+        for problem, ids in found[:_MAX_PROBLEMS_SHOWN_OF_A_KIND]:
+            listed = ", ".join(ids) if kind is ProblemKind.CONTRADICTION else name_some(ids)
+            rows.append([kind, len(ids), problem.message, listed])
+        if rest := found[_MAX_PROBLEMS_SHOWN_OF_A_KIND:]:
+            rows.append([kind, None, f"And {len(rest):,} more, which --json lists.", None])
+    if rows:
+        print_table(["problem", "reports", "what", "where"], rows)
+
+
+def _print_summary(records: Sequence["Record"]) -> None:
+    counts = Counter(kind for record in records for kind in sorted({problem.kind for problem in record.problems}))
+    found = ", ".join(f"{kind} in {count:,}" for kind, count in counts.most_common()) or "no problems"
+    print_text(f"{len(records):,} report{'s' * (len(records) != 1)}: {found}. --json gives every field of each.")

@@ -1,0 +1,1 @@
+"""Reports and drafts in the formats that other programs read."""

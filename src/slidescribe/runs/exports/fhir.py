@@ -1,0 +1,71 @@
+"""FHIR R4: a collection Bundle with one DiagnosticReport a case."""
+
+import re
+import uuid
+from collections.abc import Sequence
+
+from slidescribe.reports.fields import Json, topography
+from slidescribe.reports.vocabulary import Stance
+from slidescribe.runs.records import Record
+
+_ICD_O_3 = "http://terminology.hl7.org/CodeSystem/icd-o-3"
+_PATHOLOGY_STUDY = {"coding": [{"system": "http://loinc.org", "code": "11526-1", "display": "Pathology study"}]}
+_MACHINE = "Slidescribe (machine draft: for research, not for diagnosis)"
+_NOT_IN_A_FHIR_STRING = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
+_MAX_STRING_CHARACTERS = 1024 * 1024
+
+
+def bundle(records: Sequence[Record]) -> Json:
+    entries = [{"fullUrl": _identity(record).urn, "resource": _diagnostic_report(record)} for record in records]
+    return _present(resourceType="Bundle", type="collection", entry=entries)
+
+
+def _identity(record: Record) -> uuid.UUID:
+    """The same report of the same case always gets the same id, so that a second import adds nothing."""
+    return uuid.uuid5(uuid.NAMESPACE_OID, ascii((record.id, record.written)))
+
+
+def _diagnostic_report(record: Record) -> Json:
+    specimen = _specimen(record)
+    return _present(
+        resourceType="DiagnosticReport",
+        id=str(_identity(record)),
+        contained=[specimen] if specimen else None,
+        identifier=[{"value": _string(record.id)}],
+        # A reports file may hold drafts too, and only a pathologist can make a report final.
+        status="preliminary",
+        code=_PATHOLOGY_STUDY,
+        performer=[{"display": _MACHINE}] if record.draft else None,
+        specimen=[{"reference": "#specimen"}] if specimen else None,
+        conclusion=_string(record.written),
+        conclusionCode=_diagnoses(record),
+    )
+
+
+def _specimen(record: Record) -> Json | None:
+    report = record.report
+    if report.doubt or not (report.organ or report.procedure):
+        return None
+    site = _concept(report.organ, topography(report, record.vocabulary))
+    collection = _present(method=_concept(report.procedure, None), bodySite=site)
+    return {"resourceType": "Specimen", "id": "specimen", "collection": collection}
+
+
+def _diagnoses(record: Record) -> list[Json]:
+    """A code cannot be hedged, so an uncertain draft has none, nor has a negated or suspected term."""
+    findings = () if record.report.doubt else record.report.findings
+    terms = (record.vocabulary.term(finding.term, record.report.organ) for finding in findings)
+    return [_concept(term.name, term.code) for term in terms if term.stance is Stance.PRESENT]
+
+
+def _concept(text: str | None, code: str | None) -> Json:
+    return _present(coding=[{"system": _ICD_O_3, "code": code}] if code else None, text=_string(text or ""))
+
+
+def _string(text: str) -> str:
+    return _NOT_IN_A_FHIR_STRING.sub(" ", text).strip()[:_MAX_STRING_CHARACTERS]
+
+
+def _present(**elements: object) -> Json:
+    """FHIR allows no empty element."""
+    return {name: value for name, value in elements.items() if value}

@@ -1,0 +1,79 @@
+"""One function a format. In all but a submission, a draft stands as it is shown, so that its doubt goes with it."""
+
+import json
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from slidescribe.cases.ids import name_some
+from slidescribe.cases.spreadsheet import write_csv
+from slidescribe.files import write_text
+from slidescribe.reports.fields import Json
+from slidescribe.reports.report import Value
+from slidescribe.runs.exports.fhir import bundle
+from slidescribe.runs.records import Record
+
+logger = logging.getLogger(__name__)
+
+_DRAFT_FACTS = ("status", "confidence", "reason", "trained_on")
+_LISTED = "; "
+
+
+def write_submission(records: Sequence[Record], output: Path) -> None:
+    texts = {record.id: (record.draft.best_guess or "") if record.draft else record.written for record in records}
+    if empty := [id for id, text in texts.items() if not text.strip()]:
+        logger.warning("The submission has the empty text for %d with no diagnosis: %s.", len(empty), name_some(empty))
+    if any(record.report.doubt and not record.draft for record in records):
+        logger.warning(
+            "Some of these reports are hedged or withheld drafts. For best guesses, export the run's folder."
+        )
+    _write_json(output, [{"id": id, "report": text} for id, text in texts.items()])
+
+
+def write_json(records: Sequence[Record], output: Path) -> None:
+    _write_json(output, [_heading(record) | record.fields_as_json() for record in records])
+
+
+def write_table(records: Sequence[Record], output: Path) -> None:
+    rows = [_heading(record) | _cells(record) for record in records]
+    headers = list(dict.fromkeys(name for row in rows for name in row)) or ["id", "report"]
+    write_csv(output, headers, [[row.get(name) for name in headers] for row in rows])
+
+
+def write_fhir(records: Sequence[Record], output: Path) -> None:
+    _write_json(output, bundle(records))
+
+
+FORMATS: dict[str, Callable[[Sequence[Record], Path], None]] = {
+    "submission": write_submission,
+    "json": write_json,
+    "csv": write_table,
+    "fhir": write_fhir,
+}
+
+
+def _write_json(output: Path, value: object) -> None:
+    write_text(output, json.dumps(value, indent=1) + "\n")
+
+
+def _heading(record: Record) -> Json:
+    facts = {name: getattr(record.draft, name) for name in _DRAFT_FACTS} if record.draft else {}
+    return {"id": record.id, "report": record.written, **facts}
+
+
+def _cells(record: Record) -> Json:
+    """One row a case. Where several findings have a value for a column, they are listed in order."""
+    fields, findings = record.fields_as_json(), record.report.findings
+    values: dict[str, list[Value]] = {}
+    for name, value in (*(pair for finding in findings for pair in finding.attributes), *record.report.notes):
+        values.setdefault(name, []).append(" and ".join(value) if isinstance(value, tuple) else value)
+    return {
+        **{name: fields[name] for name in ("organ", "procedure", "severity", "topography", "doubt")},
+        "diagnoses": _LISTED.join(finding.term for finding in findings),
+        "favored": _LISTED.join(finding.favored for finding in findings if finding.favored),
+        "accompanied_by": _LISTED.join(name for finding in findings for name in finding.accompanied_by),
+        "morphology": _LISTED.join(filter(None, (finding["morphology"] for finding in fields["findings"]))),
+        "unrecognised": _LISTED.join(record.report.unrecognised),
+        "problems": _LISTED.join(f"{problem.kind}: {problem.message}" for problem in record.problems),
+        **{name: given[0] if len(given) == 1 else _LISTED.join(map(str, given)) for name, given in values.items()},
+    }

@@ -1,0 +1,18 @@
+"""Check reports: their fields, and all that is wrong with them."""
+
+from pathlib import Path
+
+from slidescribe.cases.sheet import USUAL_COLUMNS, Columns
+from slidescribe.files import PathLike
+from slidescribe.runs.records import Record, read_records
+
+
+def lint(
+    reports: PathLike,
+    *,
+    vocabulary: PathLike | None = None,
+    id_column: str = USUAL_COLUMNS.id,
+    report_column: str = USUAL_COLUMNS.report,
+) -> list[Record]:
+    """Parse each report of a file, or each draft of a run as it is shown. Look at `.report` and `.problems`."""
+    return read_records(Path(reports), vocabulary, Columns(id_column, report_column))
