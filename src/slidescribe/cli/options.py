@@ -5,8 +5,14 @@ from typing import Annotated
 
 from typer import Option
 
+from slidescribe.errors import SlidescribeError
+
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace finished output, or output made with other settings.")]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+LanguageModel = Annotated[
+    str | None, Option(metavar="NAME", help="A hub id or a folder, in place of a recipe's own language model.")
+]
 
 _TABLES = "Tables"
 Cases = Annotated[
@@ -27,7 +33,7 @@ Vocabulary = Annotated[
 _SLIDES = "Slides and features"
 Mpp = Annotated[
     float | None,
-    Option(metavar="µM", help="Micrometres a pixel, for slides that do not state it.", rich_help_panel=_SLIDES),
+    Option(metavar="SCALE", help="Micrometres a pixel, for slides that do not state it.", rich_help_panel=_SLIDES),
 ]
 Encoder = Annotated[
     str | None,
@@ -67,3 +73,13 @@ Workers = Annotated[
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask scheduler to send slides to.", rich_help_panel=_MACHINE)
 ]
+
+
+def named_folders(also: list[str] | None) -> dict[str, Path]:
+    folders: dict[str, Path] = {}
+    for pair in also or ():
+        name, _, folder = pair.partition("=")
+        if not name or not folder or name in folders:
+            raise SlidescribeError(f"--also {pair} is not NAME=DIR with a name of its own, such as prism=features/.")
+        folders[name] = Path(folder).expanduser()
+    return folders

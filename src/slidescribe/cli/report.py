@@ -1,0 +1,93 @@
+import shlex
+import textwrap
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from slidescribe.cli import options
+from slidescribe.cli.output import note, print_table, print_text
+
+if TYPE_CHECKING:
+    from slidescribe.runs.draft import Draft
+
+_STYLES = {"confident": "bold green", "uncertain": "bold yellow"}
+
+
+def command(
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Slides or feature files, or folders of them.")],
+    model: Annotated[Path, Option("--model", "-m", metavar="MODEL", help="The folder that `train` wrote.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="RUN", help="Keep the drafts in this folder instead of printing.")
+    ] = None,
+    organ: Annotated[str | None, Option(metavar="NAME", help="The organ, where it is known.")] = None,
+    procedure: Annotated[str | None, Option(metavar="NAME", help="The procedure, where it is known.")] = None,
+    overwrite: options.Overwrite = False,
+    cases: options.Cases = None,
+    exclude: options.Exclude = None,
+    id_column: options.IdColumn = "id",
+    encoder: Annotated[
+        str | None, Option(metavar="FOLDER", help="Where the model's encoder is, if not on the hub.")
+    ] = None,
+    mpp: options.Mpp = None,
+    features: options.Features = None,
+    also: options.Also = None,
+    device: options.Device = None,
+    precision: options.Precision = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Draft a report for each case, with its doubt written into it."""
+    from slidescribe.runs.draft import Status
+    from slidescribe.workflows.report import report
+
+    drafts = report(
+        inputs,
+        model,
+        output,
+        organ=organ,
+        procedure=procedure,
+        overwrite=overwrite,
+        cases=cases,
+        exclude=exclude,
+        id_column=id_column,
+        encoder=encoder,
+        mpp=mpp,
+        features=features,
+        also=options.named_folders(also),
+        device=device,
+        precision=precision,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    counts = Counter(draft.status for draft in drafts)
+    tally = ", ".join(f"{counts[status]:,} {status.replace('_', ' ')}" for status in Status if counts[status])
+    if output:
+        if unread := [(d.id, d.status, d.reason) for d in drafts if d.status in (Status.FAILED, Status.INADEQUATE)]:
+            print_table(["Case", "Status", "Why"], unread)
+        print_text(f"{tally}. The drafts are in {output}.")
+    else:
+        print_drafts(drafts)
+        note(f"{tally}.")
+    if trained_on := sum(draft.trained_on for draft in drafts):
+        note(f"The model was trained on {trained_on:,} of these cases, so they flatter it.", "yellow")
+    run, first = (shlex.quote(str(output)), "run") if output else ("RUN", "add -o RUN, then run")
+    note(f"For a submission of best guesses, {first}: slidescribe export {run} --to submission -o submission.json")
+    if counts[Status.FAILED]:
+        raise Exit(1)
+
+
+def print_drafts(drafts: Iterable["Draft"]) -> None:
+    for draft in drafts:
+        heading = [draft.id, draft.status.replace("_", " ")]
+        if draft.confidence is not None and draft.status in _STYLES:
+            heading.append(f"p = {draft.confidence:.2f}")
+        if draft.trained_on:
+            heading.append("the model was trained on this case")
+        print_text("  ·  ".join(heading), _STYLES.get(draft.status, "bold red"))
+        print_text(textwrap.indent(draft.report, "  "))
+        for warning in draft.warnings:
+            print_text(f"  Warning: {warning}", "yellow")
+        print_text()

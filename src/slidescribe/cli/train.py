@@ -1,0 +1,70 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from slidescribe.cli import options
+from slidescribe.cli.output import print_table, print_text
+from slidescribe.cli.score import print_scores
+from slidescribe.models.settings import DEFAULT_RECIPE
+
+
+def command(
+    inputs: Annotated[Path, Argument(metavar="INPUT", help="A folder of slides, or of feature files.")],
+    reports: Annotated[Path, Argument(help="Their reports: JSON, CSV, TSV or xlsx.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The folder for the model.")],
+    recipe: Annotated[str, Option(metavar="NAME", help="One of `list recipes`.")] = DEFAULT_RECIPE,
+    seed: options.Seed = 0,
+    language_model: options.LanguageModel = None,
+    overwrite: options.Overwrite = False,
+    cases: options.Cases = None,
+    exclude: options.Exclude = None,
+    vocabulary: options.Vocabulary = None,
+    id_column: options.IdColumn = "id",
+    report_column: options.ReportColumn = "report",
+    encoder: options.Encoder = None,
+    mpp: options.Mpp = None,
+    features: options.Features = None,
+    also: options.Also = None,
+    device: options.Device = None,
+    precision: options.Precision = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Train a model on slides or features and their reports, and show how it does on held-out patients."""
+    from slidescribe.runs.draft import Status
+    from slidescribe.workflows.train import train
+
+    training = train(
+        inputs,
+        reports,
+        output,
+        recipe=recipe,
+        seed=seed,
+        language_model=language_model,
+        overwrite=overwrite,
+        cases=cases,
+        exclude=exclude,
+        vocabulary=vocabulary,
+        id_column=id_column,
+        report_column=report_column,
+        encoder=encoder,
+        mpp=mpp,
+        features=features,
+        also=options.named_folders(also),
+        device=device,
+        precision=precision,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    if unused := [*((d.id, f"{d.status}: {d.reason}") for d in training.withheld), *training.left_out]:
+        print_table(["Case", "Why"], unused, f"Left out of training: {len(unused):,}")
+        print_text()
+    if training.held_out:
+        print_scores([training.held_out])
+        print_text()
+    if training.card.caveat:
+        print_text(training.card.caveat, "yellow")
+    print_text(f"Trained on {training.card.cases:,} cases. The model is in {output}, and its card is README.md there.")
+    if any(draft.status is Status.FAILED for draft in training.withheld):
+        raise Exit(1)

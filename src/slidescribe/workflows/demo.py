@@ -1,0 +1,55 @@
+"""The whole path, from slides to scores, on phantoms that it draws itself."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.files import PathLike, write_text
+from slidescribe.runs.draft import Draft
+from slidescribe.scoring.scores import Scores
+from slidescribe.slides.phantoms import write_phantom_cohort
+from slidescribe.workflows.report import report
+from slidescribe.workflows.score import score
+from slidescribe.workflows.train import train
+
+log = logging.getLogger(__name__)
+
+_NOTICE_FILE = "PHANTOMS.txt"
+_NOTICE = "These slides are phantoms: drawings, not tissue. A model trained on them says nothing about patients.\n"
+# On any machine, the demo should download the small encoder and not the large one.
+_ENCODER = "dinov2-small"
+
+
+@dataclass(frozen=True)
+class Demo:
+    run: Path
+    drafts: list[Draft]
+    scores: Scores
+
+
+def demo(output: PathLike = "slidescribe-demo", *, device: str | None = None, workers: int | None = None) -> Demo:
+    """Draw a phantom cohort in `output`, then embed, train, report and score through the ordinary functions."""
+    folder = Path(output)
+    if folder.exists() and any(folder.iterdir()) and not (folder / _NOTICE_FILE).exists():
+        raise SlidescribeError(f"{folder} holds other files, which the demo could overwrite. Choose a new folder.")
+    write_text(folder / _NOTICE_FILE, _NOTICE)
+    features, model, run = folder / "features", folder / "model", folder / "run"
+
+    log.info("1. Drawing phantom slides in %s", folder)
+    cohort = write_phantom_cohort(folder)
+    log.info("2. Embedding the training slides, and training a model")
+    train(
+        cohort.train,
+        cohort.train_reports,
+        model,
+        cases=cohort.cases,
+        encoder=_ENCODER,
+        features=features,
+        overwrite=True,
+        device=device,
+        workers=workers,
+    )
+    log.info("3. Drafting reports for slides that it has not seen, and scoring them")
+    drafts = report(cohort.test, model, run, features=features, overwrite=True, device=device, workers=workers)
+    return Demo(run, drafts, score(cohort.test_reports, run, cases=cohort.cases)[0])

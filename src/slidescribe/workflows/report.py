@@ -1,0 +1,121 @@
+"""Draft reports with a trained model."""
+
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from slidescribe.cases.sheet import Columns
+from slidescribe.errors import CaseError, SlidescribeError
+from slidescribe.features.case_bags import MAIN, CaseBags
+from slidescribe.features.compatibility import require_compatible
+from slidescribe.features.encoders.devices import check_device_name, find_devices
+from slidescribe.files import PathLike, Paths
+from slidescribe.models.drafting import draft_cases
+from slidescribe.models.model import Model, load_model
+from slidescribe.progress import track
+from slidescribe.reports.rendering import render_uncertain
+from slidescribe.runs.draft import Draft, Evidence, Status
+from slidescribe.runs.run import ModelRef, RunSetup, refuse_to_lose_drafts, write_run
+from slidescribe.workflows.embed import EmbedSettings
+from slidescribe.workflows.gathering import Gathered, features_beside, find_inputs, gather, remark_on
+from slidescribe.workflows.inputs import Tables
+from slidescribe.workflows.map_slides import Machine
+
+log = logging.getLogger(__name__)
+
+
+def report(
+    inputs: Paths,
+    model: PathLike,
+    output: PathLike | None = None,
+    *,
+    organ: str | None = None,
+    procedure: str | None = None,
+    cases: PathLike | None = None,
+    exclude: PathLike | None = None,
+    id_column: str = "id",
+    encoder: str | None = None,
+    precision: str | None = None,
+    mpp: float | None = None,
+    features: PathLike | None = None,
+    also: Mapping[str, PathLike] | None = None,
+    overwrite: bool = False,
+    device: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> list[Draft]:
+    """Draft a report for each case, and with `output` keep them as a run. A bad slide fails alone.
+
+    `organ` and `procedure` hold for the cases whose row in the table gives none.
+    """
+    found = find_inputs(inputs, also)
+    joined = Tables(cases, exclude, Columns(id=id_column)).join(found.sources).cases
+    by_id = {c.id: replace(c, organ=c.organ or organ, procedure=c.procedure or procedure) for c in joined}
+    loaded = load_model(model, find_devices(check_device_name(device))[0])
+    _check_request(loaded, organ, procedure, found.further)
+    reference = ModelRef(name=Path(model).resolve().name, recipe=loaded.recipe_name, fingerprint=loaded.fingerprint)
+    if output and not overwrite:
+        refuse_to_lose_drafts(Path(output), reference, by_id)
+
+    with tempfile.TemporaryDirectory(prefix="slidescribe-") as scratch:
+        folder = features or (features_beside(output) if output else scratch)
+        embedding = EmbedSettings(encoder, mpp, overwrite, loaded.provenance[MAIN], precision)
+        gathered = gather([*by_id.values()], found, folder, embedding, Machine(device, workers, scheduler))
+        _check_features(loaded, gathered.usable)
+        drafted = _drafted(loaded, gathered)
+        if output:
+            setup = RunSetup(reference, loaded.vocabulary, by_id, {slide.id: slide.path for slide in found.slides})
+            return list(write_run(Path(output), setup, drafted).drafts)
+        drafts = {draft.id: draft for draft, _ in drafted}
+        return [drafts[id] for id in by_id]
+
+
+def _check_request(model: Model, organ: str | None, procedure: str | None, further: Mapping[str, object]) -> None:
+    if missing := sorted(model.kinds.keys() - {MAIN, *further}):
+        raise SlidescribeError(f"The model needs a further feature source. Add --also {missing[0]}=DIR.")
+    if unused := sorted(further.keys() - model.kinds.keys()):
+        raise SlidescribeError(f"The model was trained without a source named {unused[0]}. Leave out that --also.")
+    if organ and not model.vocabulary.organ_named(organ):
+        raise SlidescribeError(f"The organ {organ!r} is unknown. Give one of {', '.join(model.card.diagnoses)}.")
+    if procedure and not model.vocabulary.procedure_named(procedure):
+        raise SlidescribeError(f"The procedure {procedure!r} is unknown. Word it as the training reports do.")
+
+
+def _check_features(model: Model, cases: Sequence[CaseBags]) -> None:
+    """One file of the wrong kind fails alone. If none fits, the call is wrong."""
+    for name, kind in model.kinds.items():
+        files = [file for bags in cases for file in bags.files[name] if file.tiles]
+        misfits = []
+        for file in files:
+            try:
+                require_compatible(kind.provenance, kind.width, file)
+            except CaseError as error:
+                misfits.append(str(error))
+        if files and len(misfits) == len(files):
+            raise SlidescribeError(f"These features do not fit the model. {misfits[0]}")
+        if files and not (kind.provenance.encoder and all(file.provenance.encoder for file in files)):
+            log.warning("These features or the model's name no encoder, so only their width was checked.")
+
+
+def _drafted(model: Model, gathered: Gathered) -> Iterator[tuple[Draft, Evidence | None]]:
+    yield from ((draft, None) for draft in gathered.withheld)
+    drafted = track(draft_cases(model, gathered.usable), "Drafting", len(gathered.usable))
+    for bags, (draft, evidence) in zip(gathered.usable, drafted, strict=True):
+        yield _with_slide_quality(draft, bags, model), evidence
+
+
+def _with_slide_quality(draft: Draft, bags: CaseBags, model: Model) -> Draft:
+    """Carry over what was wrong with the slides. A case that was read only in part is never confident."""
+    case, files = bags.case, bags.files[MAIN]
+    unread = [remark_on(case, file.id, file.reason) for file in files if file.reason]
+    warnings = [remark_on(case, file.id, warning) for file in files for warning in file.warnings]
+    changes: dict[str, object] = {"warnings": (*draft.warnings, *unread, *warnings)}
+    if unread and draft.status is Status.CONFIDENT and draft.fields:
+        changes |= {
+            "status": Status.UNCERTAIN,
+            "report": render_uncertain(draft.fields, [], model.vocabulary),
+            "reason": "Not every slide of the case could be assessed.",
+        }
+    return draft.model_copy(update=changes)

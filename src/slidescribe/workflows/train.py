@@ -1,0 +1,148 @@
+"""Train a model on slides or features and their reports."""
+
+import logging
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
+
+from slidescribe.cases.case import Case
+from slidescribe.cases.ids import name_some
+from slidescribe.cases.join import Cohort
+from slidescribe.cases.sheet import Columns, read_reports
+from slidescribe.errors import SlidescribeError
+from slidescribe.features.encoders.devices import check_device_name, find_devices
+from slidescribe.files import PathLike, Paths
+from slidescribe.models.recipes import recipe_named
+from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
+from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
+from slidescribe.runs.draft import Draft
+from slidescribe.runs.run import DRAFTS, REPORTS, is_run
+from slidescribe.scoring.pairs import Pair
+from slidescribe.scoring.scorer import Scorer
+from slidescribe.scoring.scores import Scores
+from slidescribe.workflows.embed import EmbedSettings
+from slidescribe.workflows.gathering import Inputs, features_beside, find_inputs, gather
+from slidescribe.workflows.inputs import Tables
+from slidescribe.workflows.map_slides import Machine
+
+if TYPE_CHECKING:
+    from slidescribe.models.card import Card
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Training:
+    model: Path
+    card: "Card"
+    held_out: Scores | None
+    """On patients that the drafting member never saw. None for a handful of patients."""
+    withheld: Sequence[Draft]
+    """The cases whose slides failed or are inadequate."""
+    left_out: Sequence[tuple[str, str]]
+    """The ids of other cases that were unfit to learn from, and why."""
+
+
+def train(
+    inputs: Paths,
+    reports: PathLike,
+    output: PathLike,
+    *,
+    recipe: str = DEFAULT_RECIPE,
+    seed: int = 0,
+    language_model: str | None = None,
+    cases: PathLike | None = None,
+    exclude: PathLike | None = None,
+    vocabulary: PathLike | None = None,
+    id_column: str = "id",
+    report_column: str = "report",
+    encoder: str | None = None,
+    precision: str | None = None,
+    mpp: float | None = None,
+    features: PathLike | None = None,
+    also: Mapping[str, PathLike] | None = None,
+    overwrite: bool = False,
+    device: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Training:
+    """Train a model and save it in `output`. A training that was stopped continues when it is called again."""
+    recipe_named(recipe)
+    folder, terms, found = Path(output), load_vocabulary(vocabulary), find_inputs(inputs, also)
+    cohort = reported_cohort(found, reports, Tables(cases, exclude, Columns(id_column, report_column)))
+    training_device = find_devices(check_device_name(device))[0]
+    _refuse_to_replace(folder, overwrite)
+
+    with _checkpoints_beside(folder) as checkpoints:
+        embedding = EmbedSettings(encoder, mpp, overwrite, precision=precision)
+        machine = Machine(device, workers, scheduler)
+        gathered = gather(cohort.reported, found, features or features_beside(folder), embedding, machine)
+        if not gathered.usable:
+            first = gathered.withheld[0]
+            raise SlidescribeError(f"No case can be trained on. {first.id}, for one: {first.reason}")
+
+        from slidescribe.models.training import train_model
+
+        settings = TrainSettings(recipe, seed, training_device, checkpoints, language_model)
+        trained = train_model(gathered.usable, terms, settings)
+        trained.model.save(folder)
+
+    held_out = _score_held_out(trained.held_out, cohort.reported, trained.model.vocabulary)
+    return Training(folder, trained.model.card, held_out, gathered.withheld, trained.left_out)
+
+
+def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables) -> Cohort:
+    """Join inputs and their true reports, and say what has no partner."""
+    path = Path(reports)
+    if is_run(path) or (is_run(path.parent) and path.name in (REPORTS, DRAFTS)):
+        raise SlidescribeError(
+            f"{path} holds a model's drafts, which are no labels. Review them, and export --reviewed."
+        )
+    cohort = tables.join(inputs.sources, read_reports(path, tables.columns))
+    if not cohort.reported:
+        raise SlidescribeError(
+            f"No input has a report in {path}. Make the ids agree: the inputs are {name_some(cohort.unreported)}, "
+            f"and the reports are for {name_some(cohort.unmatched_reports) or 'nothing else'}."
+        )
+    for ids, kind in (
+        (cohort.unreported, "Inputs with no report"),
+        (cohort.unmatched_reports, "Reports with no input"),
+    ):
+        if ids:
+            log.warning("%s are skipped (%s): %s.", kind, f"{len(ids):,}", name_some(ids))
+    patients = {case.patient for case in cohort.reported}
+    log.info("%s cases of %s patients, by %s.", f"{len(cohort.reported):,}", f"{len(patients):,}", cohort.patient_rule)
+    return cohort
+
+
+def _refuse_to_replace(folder: Path, overwrite: bool) -> None:
+    from slidescribe.models.model import is_model, refuse_other_files
+
+    if is_model(folder) and not overwrite:
+        raise SlidescribeError(f"{folder} already holds a model. Choose another folder, or add --overwrite.")
+    refuse_other_files(folder)
+
+
+@contextmanager
+def _checkpoints_beside(model: Path) -> Iterator[Path]:
+    """A folder that one training has to itself, and that stays until that training has succeeded."""
+    folder = model.resolve().with_name(f".{model.resolve().name}-unfinished")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / "lock").acquire(blocking=False)
+    except Timeout:
+        raise SlidescribeError(f"Another training is writing {model}. Wait for it, or choose another folder.") from None
+    with lock:
+        yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _score_held_out(drafts: Sequence[Draft], cases: Sequence[Case], vocabulary: Vocabulary) -> Scores | None:
+    by_id = {draft.id: draft for draft in drafts}
+    pairs = [Pair(c.report, by_id[c.id], c.patient, c.id, c.site) for c in cases if c.report and c.id in by_id]
+    return Scorer(vocabulary).score(pairs, "Held-out patients") if pairs else None
