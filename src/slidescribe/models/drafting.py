@@ -1,0 +1,54 @@
+"""Drafts and their evidence, from a model and cases' features."""
+
+import logging
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from slidescribe.errors import CaseError
+from slidescribe.features.bag import Bag
+from slidescribe.features.case_bags import MAIN, CaseBags
+from slidescribe.models.consulting import Panel
+from slidescribe.models.examples import read_bags
+from slidescribe.models.judging import Judge
+from slidescribe.models.measuring import counted_tiles
+from slidescribe.models.model import Model
+from slidescribe.models.opinion import Vote
+from slidescribe.reports.rendering import render_withheld
+from slidescribe.runs.draft import Draft, Evidence, Status
+
+logger = logging.getLogger(__name__)
+
+
+def draft_cases(model: Model, cases: Sequence[CaseBags]) -> Iterator[tuple[Draft, Evidence | None]]:
+    """A draft for each case, in order, given its organ and procedure if it has them. An unreadable case fails alone."""
+    if caveat := model.card.caveat:
+        logger.warning("%s", caveat)
+    methods = {scale.method for scale in model.calibration.scales.values()}
+    panel = Panel(model.members, model.memory, model.vocabulary, methods)
+    judge = Judge(model.calibration, model.vocabulary)
+    for case_bags in cases:
+        case = case_bags.case
+        try:
+            bags = read_bags(case_bags, model.kinds)
+        except CaseError as error:
+            text = render_withheld(Status.FAILED, str(error))
+            yield Draft(id=case.id, status=Status.FAILED, report=text, reason=str(error)), None
+            continue
+        opinion, vote = panel.consult(bags, case.organ, case.procedure)
+        draft = judge.draft(case.id, opinion)
+        yield draft, None if draft.status is Status.OUT_OF_SCOPE else _evidence(draft, vote, bags[MAIN])
+
+
+def _evidence(draft: Draft, vote: Vote, bag: Bag) -> Evidence:
+    assert draft.fields is not None
+    boxes_px = None
+    if bag.in_level0_px and bag.coords is not None and bag.tile_side is not None:
+        boxes_px = np.column_stack([bag.coords, bag.tile_side]).round().astype(np.int64)
+    support = {finding.term: vote.support(draft.fields.organ, finding.term) for finding in draft.fields.findings}
+    return Evidence(
+        slide_index=bag.slide_index,
+        boxes_px=boxes_px,
+        support={term: scores for term, scores in support.items() if scores is not None},
+        counted={quantity.attribute: counted_tiles(vote.shares(quantity.attribute)) for quantity in draft.measurements},
+    )

@@ -1,0 +1,105 @@
+"""From cases with report text to examples fit to learn from, and the list of those that are not."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slidescribe.cases.ids import name_some
+from slidescribe.errors import CaseError, SlidescribeError
+from slidescribe.features.bag import Bag, Provenance
+from slidescribe.features.case_bags import MAIN, CaseBags
+from slidescribe.features.compatibility import commonest_kind, require_compatible
+from slidescribe.progress import track
+from slidescribe.reports.learning import label_of, learn_vocabulary
+from slidescribe.reports.parsing import parse
+from slidescribe.reports.problems import ProblemKind
+from slidescribe.reports.report import Report
+from slidescribe.reports.rules import derive
+from slidescribe.reports.vocabulary import Vocabulary
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FeatureKind:
+    provenance: Provenance
+    width: int
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    bags: CaseBags
+    report: Report
+    """Its label: the fields that were understood, and no other text."""
+    mean_tile: Mapping[str, NDArray[np.float32]]
+    """By feature source."""
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    examples: list[Example]
+    vocabulary: Vocabulary
+    kinds: dict[str, FeatureKind]
+    left_out: list[tuple[str, str]]
+    """Each case's id, and why."""
+
+
+def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> TrainingSet:
+    """Learn the vocabulary and read every case once, so that nothing surprises a training that has begun."""
+    cases = sorted(cases, key=lambda bags: bags.case.id)
+    learned = learn_vocabulary(base, [(bags.case.patient, bags.case.report or "") for bags in cases])
+    if learned.left_out:
+        logger.warning("Left out wording that too few patients share: %s", name_some(learned.left_out))
+    vocabulary, kinds = learned.vocabulary, dict(_commonest_kinds(cases))
+
+    examples, left_out = [], []
+    for bags in track(cases, "Reading the training cases", len(cases)):
+        try:
+            label = _label(bags.case.report or "", vocabulary)
+            means = {name: mean_tile(bag) for name, bag in read_bags(bags, kinds).items()}
+            examples.append(Example(bags, label, means))
+        except SlidescribeError as error:
+            left_out.append((bags.case.id, str(error)))
+
+    headless = {example for example in examples if example.report.organ is None}
+    if len(headless) < len(examples) / 2:
+        left_out += [(example.bags.case.id, "Its report names no organ, as the others do.") for example in headless]
+        examples = [example for example in examples if example not in headless]
+    if not examples:
+        first = f" {left_out[0][0]}, for one: {left_out[0][1]}" if left_out else " Give slides with their reports."
+        raise SlidescribeError(f"No case is fit to train on.{first}")
+    return TrainingSet(examples, vocabulary, kinds, sorted(left_out))
+
+
+def read_bags(bags: CaseBags, kinds: Mapping[str, FeatureKind]) -> dict[str, Bag]:
+    """Raises CaseError for features that are missing, damaged or of another kind."""
+    for name, kind in kinds.items():
+        for file in bags.files.get(name, ()):
+            require_compatible(kind.provenance, kind.width, file)
+    return {name: bags.bag(name) for name in kinds}
+
+
+def mean_tile(bag: Bag) -> NDArray[np.float32]:
+    mean: NDArray[np.float32] = bag.features.mean(axis=0)
+    return mean
+
+
+def _commonest_kinds(cases: Sequence[CaseBags]) -> Iterator[tuple[str, FeatureKind]]:
+    for name in dict.fromkeys([MAIN, *sorted({name for bags in cases for name in bags.files})]):
+        kind = commonest_kind(file for bags in cases for file in bags.files.get(name, ()))
+        if kind is None:
+            raise SlidescribeError(f"No training case has tiles among its {name} features. Check the input.")
+        yield name, FeatureKind(*kind)
+
+
+def _label(text: str, vocabulary: Vocabulary) -> Report:
+    for problem in parse(text, vocabulary).problems:
+        if problem.kind is ProblemKind.CONTRADICTION:
+            raise CaseError(f"Its report contradicts itself: {problem.message}")
+    label = label_of(text, vocabulary)
+    if label is None:
+        raise CaseError("Its report gives no plain diagnosis that is known, or that three patients share.")
+    return derive(label, vocabulary)

@@ -1,0 +1,144 @@
+"""The one place where an opinion becomes a draft: quantities, confidence, status and the text as shown."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from slidescribe.models.calibration import Calibration
+from slidescribe.models.opinion import Opinion
+from slidescribe.models.outline import MEASURED, filled, marked, without_marks
+from slidescribe.reports.rendering import render, render_uncertain, render_withheld
+from slidescribe.reports.report import Finding, Report, Value
+from slidescribe.reports.rules import allowed_range, severity_of
+from slidescribe.reports.vocabulary import Severity, Vocabulary
+from slidescribe.runs.draft import Alternative, Draft, Measurement, SimilarCase, Status
+
+PLAUSIBLE_CANCER = 0.05
+_WORTH_NAMING = 0.1
+_MOST_NAMED = 2
+_MOST_LISTED = 4
+_DIGITS = 4
+_CACHED_REPORTS = 2**14
+
+_render = lru_cache(_CACHED_REPORTS)(render)
+
+
+@lru_cache(_CACHED_REPORTS)
+def _severity(outline: Report, vocabulary: Vocabulary) -> Severity:
+    return severity_of(without_marks(outline), vocabulary)
+
+
+@dataclass(frozen=True)
+class Judge:
+    calibration: Calibration
+    vocabulary: Vocabulary
+
+    def draft(self, case_id: str, opinion: Opinion) -> Draft:
+        best = self._measured(opinion.best, opinion)
+        chances = self._chances(opinion)
+        confidence = chances[opinion.best] * self.calibration.exact_rate(opinion.best)
+        hidden_cancer = self._hidden_cancer(chances)
+        status, reason = self._verdict(opinion, confidence, hidden_cancer)
+        draft = Draft(
+            id=case_id,
+            status=status,
+            report=_render(best, self.vocabulary),
+            best_guess=_render(best, self.vocabulary),
+            confidence=round(confidence, _DIGITS),
+            reason=reason,
+            fields=best,
+            cancer_probability=round(self._chance_of(Severity.IN_SITU, chances), _DIGITS),
+            measurements=tuple(self._measurements(opinion, best)),
+            alternatives=tuple(self._alternatives(opinion, chances, hidden_cancer)),
+            similar_cases=tuple(
+                SimilarCase(report=_render(label, self.vocabulary), similarity=round(similarity, _DIGITS))
+                for label, similarity in opinion.recollection.similar
+            ),
+            trained_on=opinion.recollection.trained_on,
+            warnings=opinion.objections,
+        )
+        if status is Status.OUT_OF_SCOPE:
+            # Calibration has seen no such tissue, so its probabilities would be invented.
+            unknown = {"confidence": 0.0, "cancer_probability": None, "measurements": (), "alternatives": ()}
+            return draft.model_copy(update={"report": render_withheld(status, str(reason)), **unknown})
+        if status is Status.UNCERTAIN:
+            rivals = list(self._rivals(opinion, chances, hidden_cancer))
+            return draft.model_copy(update={"report": render_uncertain(best, rivals, self.vocabulary)})
+        return draft
+
+    def _verdict(self, opinion: Opinion, confidence: float, hidden_cancer: Report | None) -> tuple[Status, str | None]:
+        threshold = self.calibration.threshold
+        if opinion.beyond_scope:
+            return Status.OUT_OF_SCOPE, opinion.beyond_scope
+        if self.calibration.is_unfamiliar(opinion):
+            return Status.OUT_OF_SCOPE, "The tissue is unlike that of the model's training cases."
+        if opinion.objections:
+            return Status.UNCERTAIN, " ".join(opinion.objections)
+        if threshold is None:
+            return Status.UNCERTAIN, "Too few held-out cases were right for any draft of this model to be confident."
+        if confidence < threshold:
+            if self.calibration.fields_confidence(opinion) >= threshold:
+                return Status.UNCERTAIN, "The diagnosis is very likely, but a measured quantity is only approximate."
+            return Status.UNCERTAIN, f"The chance that the best guess is wholly right is {int(100 * confidence)}%."
+        if hidden_cancer:
+            return Status.UNCERTAIN, "A graver diagnosis is plausible."
+        return Status.CONFIDENT, None
+
+    def _chances(self, opinion: Opinion) -> dict[Report, float]:
+        """The best outline's calibrated probability. The others share what is left, as they shared it before."""
+        best, *others = opinion.outlines
+        chance = self.calibration.fields_confidence(opinion)
+        left = max(1 - opinion.outlines[best], sum(opinion.outlines[other] for other in others)) or 1.0
+        return {best: chance} | {other: min(chance, (1 - chance) * opinion.outlines[other] / left) for other in others}
+
+    def _chance_of(self, severity: Severity, chances: Mapping[Report, float]) -> float:
+        """Of that severity or a graver one."""
+        grave = sum(chance for outline, chance in chances.items() if _severity(outline, self.vocabulary) >= severity)
+        return grave / (sum(chances.values()) or 1.0)
+
+    def _hidden_cancer(self, chances: Mapping[Report, float]) -> Report | None:
+        """The likeliest outline that is graver than the best, where invasive or in situ cancer is plausible."""
+        best = next(iter(chances))
+        for severity in (Severity.MALIGNANT, Severity.IN_SITU):
+            if _severity(best, self.vocabulary) < severity and self._chance_of(severity, chances) >= PLAUSIBLE_CANCER:
+                return next(outline for outline in chances if _severity(outline, self.vocabulary) >= severity)
+        return None
+
+    def _rivals(self, opinion: Opinion, chances: Mapping[Report, float], cancer: Report | None) -> Iterator[Report]:
+        """What an uncertain draft's text must allow for."""
+        best, *others = chances
+        named = [other for other in others[:_MOST_NAMED] if chances[other] >= _WORTH_NAMING]
+        if not named and chances[best] < 1 - _WORTH_NAMING:
+            named = others[:1]
+        for outline in dict.fromkeys([*named, *filter(None, [cancer])]):
+            yield self._measured(outline, opinion)
+        if not named and marked(best):
+            ends = (self._measured(best, opinion, margins) for margins in (-1, 1))
+            yield from (end for end in ends if end != self._measured(best, opinion))
+
+    def _alternatives(
+        self, opinion: Opinion, chances: Mapping[Report, float], cancer: Report | None
+    ) -> Iterator[Alternative]:
+        for outline in dict.fromkeys([*list(chances)[1 : 1 + _MOST_LISTED], *filter(None, [cancer])]):
+            probability = round(chances[outline] * self.calibration.exact_rate(outline), _DIGITS)
+            if probability or outline == cancer:
+                text = _render(self._measured(outline, opinion), self.vocabulary)
+                yield Alternative(report=text, probability=probability)
+
+    def _measured(self, outline: Report, opinion: Opinion, margins: int = 0) -> Report:
+        """Fill in the quantities: as measured, or at the low (-1) or high (1) end of their intervals."""
+
+        def value(finding: Finding, name: str) -> Value:
+            scale = self.calibration.scales[name]
+            estimate = scale.estimate(opinion.measures[name]) + margins * scale.margin
+            return scale.written(estimate, allowed_range(finding, name, self.vocabulary))
+
+        return filled(outline, value) if marked(outline) else outline
+
+    def _measurements(self, opinion: Opinion, best: Report) -> Iterator[Measurement]:
+        for outlined, finding in zip(opinion.best.findings, best.findings, strict=True):
+            for name, value in finding.attributes:
+                if outlined.get(name) == MEASURED and isinstance(value, int | float):
+                    (least, most), margin = self.vocabulary.attribute(name).range, self.calibration.scales[name].margin
+                    low, high = max(least, value - margin), min(most, value + margin)
+                    yield Measurement(finding=finding.term, attribute=name, value=value, low=low, high=high)

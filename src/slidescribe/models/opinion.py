@@ -1,0 +1,97 @@
+"""What a model's members make of one case together, before calibration."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.models.measuring import Method
+from slidescribe.models.memory import Recollection
+from slidescribe.models.outline import MEASURED, without_marks
+from slidescribe.models.recipe import Prediction, Query, Recipe, TileScores, TileShares
+from slidescribe.reports.learning import label_of
+from slidescribe.reports.report import Report
+from slidescribe.reports.rules import contradictions, derive
+from slidescribe.reports.vocabulary import Vocabulary
+
+_CACHED_REPORTS = 2**14
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """All that a draft is made from. It holds nothing the size of a bag, so that a cohort's fit in memory."""
+
+    outlines: Mapping[Report, float]
+    """Those that keep the rules, with their uncalibrated probabilities, likeliest first."""
+    measures: Mapping[str, Mapping[Method, float]]
+    recollection: Recollection
+    objections: tuple[str, ...] = ()
+    """What forbids a confident draft, whatever the probability."""
+    beyond_scope: str | None = None
+    """Why the case is out of scope, however familiar its tissue looks."""
+
+    @property
+    def best(self) -> Report:
+        return next(iter(self.outlines))
+
+
+@dataclass(frozen=True)
+class Vote:
+    predictions: Sequence[Prediction]
+    outlines: Mapping[Report, float]
+    """Empty where no member gave anything that reads as a report."""
+
+    def shares(self, attribute: str) -> TileShares:
+        given = [prediction.shares[attribute] for prediction in self.predictions if attribute in prediction.shares]
+        return TileShares(np.mean([s.values for s in given], axis=0), np.mean([s.weights for s in given], axis=0))
+
+    @torch.inference_mode()
+    def support(self, organ: str | None, term: str) -> TileScores | None:
+        given = [prediction.support(organ, term) for prediction in self.predictions if prediction.support]
+        if not given:
+            return None
+        total: TileScores = np.sum(given, axis=0)
+        return total / (total.max() or 1)
+
+
+@torch.inference_mode()
+def take_vote(members: Sequence[Recipe], query: Query, vocabulary: Vocabulary) -> Vote:
+    """Average the members' probabilities, so that their disagreement shows as doubt."""
+    predictions = [member.predict(query) for member in members]
+    scored = (
+        (outline, candidate.probability / len(members))
+        for prediction in predictions
+        for candidate in prediction.candidates
+        if candidate.probability >= 0 and (outline := _lawful(candidate.report, vocabulary))
+    )
+    return Vote(predictions, ranked(scored))
+
+
+def ranked(scored: Iterable[tuple[Report, float]]) -> dict[Report, float]:
+    totals: dict[Report, float] = defaultdict(float)
+    for outline, probability in scored:
+        totals[outline] += probability
+    return dict(sorted(totals.items(), key=lambda item: -item[1]))
+
+
+@lru_cache(_CACHED_REPORTS)
+def _lawful(report: Report | str, vocabulary: Vocabulary) -> Report | None:
+    """The candidate with its derived values filled in, or None if it says nothing or breaks a rule."""
+    try:
+        fields = label_of(report, vocabulary) if isinstance(report, str) else report
+    except SlidescribeError:
+        return None
+    if fields is None or not fields.findings:
+        return None
+    derived = derive(without_marks(fields), vocabulary)
+    if contradictions(derived, vocabulary):
+        return None
+    findings = (
+        replace(new, attributes=(*new.attributes, *(pair for pair in old.attributes if pair[1] == MEASURED)))
+        for old, new in zip(fields.findings, derived.findings, strict=True)
+    )
+    return replace(derived, findings=tuple(findings))

@@ -1,0 +1,142 @@
+"""The likelihood of a report under a network's evidence, and the search for the likeliest reports."""
+
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from slidescribe.models.parts.choices import Choice, Choices
+from slidescribe.models.parts.form import Answer, Question, Topic
+from slidescribe.models.recipe import Candidate
+from slidescribe.reports.report import Report
+
+_FEWEST_CANDIDATES, _MOST_CANDIDATES = 5, 24
+_ENOUGH_PROBABILITY = 0.995
+_MOST_EXPANSIONS = 2_000
+_OPTIONS_FOLLOWED = 8
+
+Path = tuple[Answer, ...]
+
+
+@dataclass(frozen=True)
+class _Target:
+    """A report's questions that have more than one option, packed into flat arrays."""
+
+    answers: NDArray[np.intp]
+    """By question: the right option."""
+    option_cells: NDArray[np.intp]
+    """(2, options): each option's question and its place among that question's options."""
+    log_prior: NDArray[np.float32]
+    clue_cells: NDArray[np.intp]
+    """(2, clues): the same for the option that each clue belongs to."""
+    clues: NDArray[np.intp]
+
+
+class _Unanswered(Exception):  # noqa: N818
+    def __init__(self, question: Question) -> None:
+        self.question = question
+
+
+class Decoder:
+    """Evidence is one number a clue. A report's probability is the product of those of its answers."""
+
+    def __init__(self, choices: Choices) -> None:
+        self.choices = choices
+        self._targets: dict[Report, _Target] = {}
+        self._next: dict[Path, tuple[Topic, Choice] | Report] = {}
+
+    def loss(self, evidence: Tensor, outlines: Sequence[Report]) -> Tensor:
+        """The mean negative log probability of training outlines, given (cases, clues) of evidence."""
+        targets = [self._target(outline) for outline in outlines]
+        first_rows = np.cumsum([0, *(len(target.answers) for target in targets)])
+        columns = 1 + max(target.option_cells[1].max() for target in targets)
+
+        def flat(cells: list[NDArray[np.intp]]) -> NDArray[np.intp]:
+            rows, places = np.concatenate(cells, axis=1)
+            shifted: NDArray[np.intp] = rows + np.repeat(first_rows[:-1], [part.shape[1] for part in cells])
+            return shifted * columns + places
+
+        def tensor(array: np.ndarray) -> Tensor:
+            return torch.from_numpy(array).to(evidence.device)
+
+        prior = np.full(first_rows[-1] * columns, -np.inf, np.float32)
+        prior[flat([target.option_cells for target in targets])] = np.concatenate([t.log_prior for t in targets])
+        clues = np.concatenate([case * evidence.shape[1] + target.clues for case, target in enumerate(targets)])
+        cells = flat([target.clue_cells for target in targets])
+        scores = tensor(prior).index_add(0, tensor(cells), evidence.flatten().index_select(0, tensor(clues)))
+        answers = tensor(np.concatenate([target.answers for target in targets]))
+        return functional.cross_entropy(scores.view(-1, columns), answers, reduction="sum") / len(outlines)
+
+    def search(self, evidence: NDArray[np.float32], given: Mapping[Topic, str | None]) -> list[Candidate]:
+        """The likeliest outlines, in order. No answer is final until a whole report has beaten all other beginnings."""
+        found: list[Candidate] = []
+        covered = 0.0
+        for candidate in self._best_first(evidence, given):
+            found.append(candidate)
+            covered += candidate.probability
+            if len(found) >= (_FEWEST_CANDIDATES if covered >= _ENOUGH_PROBABILITY else _MOST_CANDIDATES):
+                break
+        return found
+
+    def _best_first(self, evidence: NDArray[np.float32], given: Mapping[Topic, str | None]) -> Iterator[Candidate]:
+        frontier: list[tuple[float, int, Path]] = [(-1.0, 0, ())]
+        pushed = 0
+        for _ in range(_MOST_EXPANSIONS):
+            if not frontier:
+                return
+            negated, _, path = heapq.heappop(frontier)
+            step = self._after(path)
+            if isinstance(step, Report):
+                yield Candidate(step, -negated)
+                continue
+            for answer, probability in _branches(step[1], evidence, given.get(step[0])):
+                pushed += 1
+                heapq.heappush(frontier, (negated * probability, -pushed, (*path, answer)))
+
+    def _after(self, path: Path) -> tuple[Topic, Choice] | Report:
+        """The next open question, or the finished outline. A path holds only the answers that were in question."""
+        if path not in self._next:
+            answers = iter(path)
+
+            def ask(question: Question) -> Answer:
+                options = self.choices.choice(question).options
+                for answer in answers if len(options) > 1 else options:
+                    return answer
+                raise _Unanswered(question)
+
+            try:
+                self._next[path] = self.choices.form.fill(ask)
+            except _Unanswered as stop:
+                self._next[path] = stop.question.topic, self.choices.choice(stop.question)
+        return self._next[path]
+
+    def _target(self, outline: Report) -> _Target:
+        if outline not in self._targets:
+            first, *rest = self.choices.form.answers(outline)
+            steps = [first, *(step for step in rest if len(self.choices.choice(step[0]).options) > 1)]
+            choices = [self.choices.choice(question) for question, _ in steps]
+            self._targets[outline] = _Target(
+                answers=np.array([c.options.index(answer) for c, (_, answer) in zip(choices, steps, strict=True)]),
+                option_cells=_cells([np.arange(len(choice.options)) for choice in choices]),
+                log_prior=np.concatenate([self.choices.log_prior_without(*step) for step in steps]),
+                clue_cells=_cells([choice.owners for choice in choices]),
+                clues=np.concatenate([choice.clues for choice in choices]),
+            )
+        return self._targets[outline]
+
+
+def _cells(places_by_row: Sequence[NDArray[np.intp]]) -> NDArray[np.intp]:
+    rows = np.repeat(np.arange(len(places_by_row)), [len(places) for places in places_by_row])
+    return np.stack([rows, np.concatenate(places_by_row)])
+
+
+def _branches(choice: Choice, evidence: NDArray[np.float32], given: str | None) -> list[tuple[Answer, float]]:
+    if given is not None and given in choice.options:
+        return [(given, 1.0)]
+    branches = zip(choice.options, choice.probabilities(evidence).tolist(), strict=True)
+    return sorted(branches, key=lambda branch: -branch[1])[:_OPTIONS_FOLLOWED]

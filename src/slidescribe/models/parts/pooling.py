@@ -1,0 +1,58 @@
+"""From tile features to one vector a case. Tensors are (cases, tiles, width)."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from slidescribe.features.case_bags import MAIN
+from slidescribe.models.recipe import Lesson
+
+_CASES_FOR_STATISTICS = 512
+_TILES_FOR_STATISTICS = 16
+_SMALLEST_RELATIVE_SPREAD = 0.05
+
+
+class Standardiser(nn.Module):
+    """Gives each feature the mean 0 and the spread 1 that let one configuration serve every encoder."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(width))
+
+    def fit(self, lesson: Lesson, source: str = MAIN) -> None:
+        rng = np.random.default_rng(lesson.seed)
+        some = [lesson.examples[index] for index in rng.permutation(len(lesson.examples))[:_CASES_FOR_STATISTICS]]
+        tiles = np.concatenate(lesson.tiles.sample(some, _TILES_FOR_STATISTICS, rng, source))
+        self.mean.copy_(torch.from_numpy(tiles.mean(axis=0)))
+        self.spread.copy_(torch.from_numpy(safe_spread(tiles)))
+
+    def forward(self, tiles: Tensor) -> Tensor:
+        return (tiles - self.mean) / self.spread
+
+
+def safe_spread(rows: np.ndarray) -> np.ndarray:
+    """Each column's standard deviation, with a floor, so that a feature that never varied cannot drown the rest."""
+    spread = rows.std(axis=0, dtype=np.float64)
+    floored: np.ndarray = np.maximum(spread, _SMALLEST_RELATIVE_SPREAD * spread.mean() or 1.0)
+    return floored.astype(np.float32)
+
+
+class AttentionPool(nn.Module):
+    """Attention-based pooling with several heads, each of which weighs the tiles in its own way."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.score = nn.Linear(width, heads)
+
+    def attention(self, tiles: Tensor) -> Tensor:
+        """(cases, heads, tiles), adding up to 1 over the tiles."""
+        scores: Tensor = self.score(tiles)
+        return scores.transpose(1, 2).softmax(dim=2)
+
+    def forward(self, tiles: Tensor) -> Tensor:
+        """(cases, heads, width)."""
+        return self.attention(tiles) @ tiles

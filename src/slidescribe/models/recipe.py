@@ -1,0 +1,92 @@
+"""What a method must do: fit, save, load and predict.
+
+Folds, grading rules, calibration, scope, similar cases and the draft itself are the same for all, and are not its job.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slidescribe.features.bag import Bag
+from slidescribe.models.examples import Example
+from slidescribe.models.tile_store import TileStore
+from slidescribe.reports.report import Report
+from slidescribe.reports.vocabulary import Vocabulary
+
+TileScores = NDArray[np.float32]
+"""A number from 0 to 1 for each tile of the main features."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """All that one member of a model may learn from. PyTorch's generator is seeded before `fit` is called."""
+
+    examples: Sequence[Example]
+    tiles: TileStore
+    vocabulary: Vocabulary
+    seed: int
+    device: str = "cpu"
+    language_model: str | None = None
+    checkpoints: Path | None = None
+    """A folder for this member, data and settings alone."""
+
+    @property
+    def widths(self) -> dict[str, int]:
+        """By feature source, the main one first."""
+        return {name: len(mean) for name, mean in self.examples[0].mean_tile.items()}
+
+
+@dataclass(frozen=True)
+class Query:
+    bags: Mapping[str, Bag]
+    """By feature source."""
+    organ: str | None = None
+    procedure: str | None = None
+    """Where given, these occur in training. A recipe may ignore them: its candidates are then filtered."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    report: Report | str
+    """Text is parsed. A quantity whose value is `outline.MEASURED` is filled in from the prediction's `shares`."""
+    probability: float
+    """The recipe's own belief, before calibration. A prediction's add up to at most 1."""
+
+
+@dataclass(frozen=True)
+class TileShares:
+    """A quantity, tile by tile."""
+
+    values: TileScores
+    """How far each tile counts towards the part."""
+    weights: TileScores
+    """How far each tile counts towards the whole."""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    candidates: Sequence[Candidate]
+    """Several where possible: they become an uncertain draft's alternatives."""
+    support: Callable[[str | None, str], TileScores] | None = None
+    """How much each tile speaks for an organ's term. Called only for the findings that are reported."""
+    shares: Mapping[str, TileShares] = field(default_factory=dict)
+    """By attribute."""
+
+
+class Recipe(Protocol):
+    @classmethod
+    def fit(cls, lesson: Lesson) -> Self: ...
+
+    def save(self, folder: Path) -> None:
+        """Write safetensors and JSON into an empty folder: no pickle, and nothing of a case but its label."""
+
+    @classmethod
+    def load(cls, folder: Path, vocabulary: Vocabulary, device: str) -> Self:
+        """The result predicts exactly as the one that was saved."""
+
+    def predict(self, query: Query) -> Prediction:
+        """Called without gradients. The same query gets the same answer."""

@@ -1,0 +1,110 @@
+"""The default method: a report's fields decoded jointly from attention-pooled tiles, and its quantities measured."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+from slidescribe.features.case_bags import MAIN
+from slidescribe.models.examples import Example
+from slidescribe.models.outline import marked, outline_of
+from slidescribe.models.parts.choices import Choices
+from slidescribe.models.parts.decoding import Decoder
+from slidescribe.models.parts.evidence import EvidenceNetwork
+from slidescribe.models.parts.form import Topic
+from slidescribe.models.parts.gauge import Gauge
+from slidescribe.models.parts.loop import Schedule, optimise
+from slidescribe.models.parts.restaining import Restainer
+from slidescribe.models.parts.weights import load_weights, save_weights
+from slidescribe.models.recipe import Lesson, Prediction, Query, TileScores
+from slidescribe.models.tile_store import usual_tile_count
+from slidescribe.reports.report import Report
+from slidescribe.reports.rules import stated
+from slidescribe.reports.vocabulary import Kind, Vocabulary
+
+_BATCH_SIZE = 64
+_STEPS_PER_ROOT_CASE = 14
+_LEARNING_RATE = 3e-3
+_WEIGHT_DECAY = 0.1
+
+
+class _Shape(BaseModel):
+    widths: dict[str, int]
+    outlines: list[tuple[Report, int]]
+    """Each distinct training outline, and how often it occurs."""
+
+
+class Default(nn.Module):
+    def __init__(self, shape: _Shape, vocabulary: Vocabulary, device: str) -> None:
+        super().__init__()
+        self.shape, self.device = shape, device
+        self.decoder = Decoder(Choices(dict(shape.outlines), vocabulary))
+        clues = len(self.decoder.choices.clue_numbers)
+        self.by_source = {source: EvidenceNetwork(width, clues) for source, width in shape.widths.items()}
+        self.networks = nn.ModuleList(self.by_source.values())
+        quantities = sorted({name for outline, _ in shape.outlines for name in marked(outline)})
+        self.gauge = Gauge(shape.widths[MAIN], list(map(vocabulary.attribute, quantities))) if quantities else None
+
+    @classmethod
+    def fit(cls, lesson: Lesson) -> Self:
+        quantities = {name for name, row in lesson.vocabulary.attributes.items() if row.kind is Kind.QUANTITY}
+        outlines = {
+            example: outline_of(stated(example.report, lesson.vocabulary), quantities) for example in lesson.examples
+        }
+        shape = _Shape(widths=lesson.widths, outlines=Counter(outlines.values()).most_common())
+        model = cls(shape, lesson.vocabulary, lesson.device)
+        model._fit_fields(lesson, outlines)
+        if model.gauge:
+            model.gauge.fit(lesson)
+        return model
+
+    def save(self, folder: Path) -> None:
+        (folder / "shape.json").write_bytes(self.shape.model_dump_json(exclude_defaults=True).encode())
+        save_weights(self, folder / "weights.safetensors")
+
+    @classmethod
+    def load(cls, folder: Path, vocabulary: Vocabulary, device: str) -> Self:
+        model = cls(_Shape.model_validate_json((folder / "shape.json").read_bytes()), vocabulary, device)
+        load_weights(model, folder / "weights.safetensors", device)
+        return model
+
+    def predict(self, query: Query) -> Prediction:
+        tiles = {source: torch.from_numpy(query.bags[source].features).to(self.device) for source in self.by_source}
+        evidence = self._evidence({source: bag[None] for source, bag in tiles.items()})[0].cpu().numpy()
+        candidates = self.decoder.search(evidence, {Topic.ORGAN: query.organ, Topic.PROCEDURE: query.procedure})
+        shares = self.gauge.read(tiles[MAIN]) if self.gauge else {}
+        return Prediction(candidates, partial(self._support, tiles[MAIN]), shares)
+
+    def _fit_fields(self, lesson: Lesson, outlines: Mapping[Example, Report]) -> None:
+        restainers, counts = {}, {}
+        for source, network in self.by_source.items():
+            network.standardise.fit(lesson, source)
+            restainers[source] = Restainer(lesson.examples, source, network.standardise.spread)
+            counts[source] = usual_tile_count(lesson.examples, source)
+
+        def loss(batch: Sequence[Example], rng: np.random.Generator) -> Tensor:
+            tiles = {
+                source: restain(
+                    torch.from_numpy(lesson.tiles.sample(batch, counts[source], rng, source)).to(self.device)
+                )
+                for source, restain in restainers.items()
+            }
+            return self.decoder.loss(self._evidence(tiles), [outlines[example] for example in batch])
+
+        steps = math.ceil(_STEPS_PER_ROOT_CASE * len(lesson.examples) ** 0.5)
+        optimise(self.networks, loss, lesson, Schedule("fields", steps, _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY))
+
+    def _evidence(self, tiles: Mapping[str, Tensor]) -> Tensor:
+        return torch.stack([network(tiles[source]) for source, network in self.by_source.items()]).sum(dim=0)
+
+    def _support(self, tiles: Tensor, organ: str | None, term: str) -> TileScores:
+        weights = torch.from_numpy(self.decoder.choices.contrast(organ, term)).to(self.device)
+        support = self.by_source[MAIN].contributions(tiles, weights).clamp(min=0)
+        return (support / support.max().clamp(min=torch.finfo().tiny)).cpu().numpy()

@@ -1,0 +1,111 @@
+"""Trains a model: a member for each held-out fold, then calibration and the card from what they made of those folds."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+
+from slidescribe.features.case_bags import CaseBags
+from slidescribe.files import writing_folder
+from slidescribe.models.calibration import Calibration, Trial
+from slidescribe.models.card import HeldOut, make_card
+from slidescribe.models.consulting import Panel
+from slidescribe.models.examples import Example, TrainingSet, prepare, read_bags
+from slidescribe.models.folds import FOLDS, split_into_folds
+from slidescribe.models.judging import Judge
+from slidescribe.models.memory import Memory
+from slidescribe.models.model import FORMAT_VERSION, Model
+from slidescribe.models.recipe import Lesson, Recipe
+from slidescribe.models.recipes import recipe_named
+from slidescribe.models.settings import TrainSettings
+from slidescribe.models.tile_store import TileStore
+from slidescribe.progress import track
+from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.runs.draft import Draft
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    held_out: list[Draft]
+    """Each by the member that never saw its patient. Empty for a handful of patients."""
+    left_out: list[tuple[str, str]]
+    """Each case's id, and why."""
+
+
+def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: TrainSettings) -> Trained:
+    """Learn to write each `example.case.report`. The vocabulary is extended by what those reports share."""
+    row = recipe_named(settings.recipe)
+    data = prepare(examples, vocabulary)
+    split = split_into_folds(data.examples, settings.seed % 2**32)
+    folds = split.folds[: row.members] or [[]]
+
+    members, trials = [], []
+    lessons = zip(_lessons(data, folds, settings), folds, strict=True)
+    for lesson, fold in track(lessons, "Training, a fold at a time", len(folds)):
+        members.append(_fit_or_resume(row.load(), lesson))
+        panel = Panel(members[-1:], Memory.of(lesson.examples), data.vocabulary)
+        trials.append(
+            [
+                Trial(panel.consult(read_bags(e.bags, data.kinds))[0], e.report, e.bags.case.site in split.whole_sites)
+                for e in track(fold, "Drafting held-out cases", len(fold))
+            ]
+        )
+
+    calibration = Calibration.fit([trial for fold in trials for trial in fold], data.vocabulary)
+    held_out = list(_held_out_drafts(folds, trials, data.vocabulary))
+    card = make_card(data, held_out, calibration, settings)
+    model = Model(members, data.vocabulary, data.kinds, Memory.of(data.examples), calibration, card)
+    return Trained(model, sorted((draft for _, draft in held_out), key=lambda draft: draft.id), data.left_out)
+
+
+def _lessons(data: TrainingSet, folds: Sequence[Sequence[Example]], settings: TrainSettings) -> Iterator[Lesson]:
+    tiles = TileStore()
+    checkpoints = settings.checkpoints and settings.checkpoints / _fingerprint(data, settings)
+    for number, fold in enumerate(map(set, folds)):
+        yield Lesson(
+            examples=[example for example in data.examples if example not in fold],
+            tiles=tiles,
+            vocabulary=data.vocabulary,
+            seed=(settings.seed * FOLDS + number) % 2**32,
+            device=settings.device,
+            language_model=settings.language_model,
+            checkpoints=checkpoints and checkpoints / f"member-{number + 1}",
+        )
+
+
+def _fit_or_resume(recipe: type[Recipe], lesson: Lesson) -> Recipe:
+    finished = lesson.checkpoints and lesson.checkpoints / "finished"
+    if finished and finished.is_dir():
+        return recipe.load(finished, lesson.vocabulary, lesson.device)
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        torch.manual_seed(lesson.seed)
+        member = recipe.fit(lesson)
+    if finished:
+        with writing_folder(finished) as partial:
+            member.save(partial)
+    return member
+
+
+def _held_out_drafts(
+    folds: Sequence[Sequence[Example]], trials: Sequence[Sequence[Trial]], vocabulary: Vocabulary
+) -> Iterator[HeldOut]:
+    """Each fold is judged by a calibration on the others, where there are any, so that its results flatter nothing."""
+    for fold, own in zip(folds, trials, strict=True):
+        others = [trial for part in trials if part is not own for trial in part]
+        judge = Judge(Calibration.fit(others or own, vocabulary), vocabulary)
+        for example, trial in zip(fold, own, strict=True):
+            yield example, judge.draft(example.bags.case.id, trial.opinion)
+
+
+def _fingerprint(data: TrainingSet, settings: TrainSettings) -> str:
+    """Of everything that a checkpoint depends on."""
+    digest = hashlib.sha256(repr((FORMAT_VERSION, replace(settings, checkpoints=None))).encode())
+    digest.update(data.vocabulary.to_json().encode())
+    for example in data.examples:
+        case = example.bags.case
+        digest.update(repr((case.patient, case.site, example.report, example.bags.tiles)).encode())
+        for source, mean in example.mean_tile.items():
+            digest.update(source.encode() + mean.tobytes())
+    return digest.hexdigest()[:24]
