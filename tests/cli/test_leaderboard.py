@@ -101,6 +101,7 @@ def test_a_third_submission_is_rejected_and_a_rejected_one_uses_no_turn(finished
     assert [receipt["outcome"] for receipt in receipts] == ["rejected", "counts", "superseded", "rejected"]
     assert "over the limit of 2" in result.stderr
     assert "Steady" in result.stdout
+    assert [row["id"] for row in table(board / "faulty_ids.csv")] == [*TWO, *ONE]
 
 
 def test_the_papers_breakdowns(board):
@@ -115,6 +116,7 @@ def test_the_papers_breakdowns(board):
         "Stomach": ("1", "0.0"),
     }
     assert list(groups("by_organ_without_rare.csv", "organ")) == ["Colorectum", "Stomach"]
+    assert groups("by_known_or_new_institution.csv", "institutions")["New institutions"] == ("2", "0.0")
     [missed] = table(board / "confusions.csv", team="Eager", reference="adenocarcinoma")
     assert (missed["prediction"], missed["missed_cancer"], missed["cases"]) == ("hyperplastic polyp", "1", "1")
 
@@ -160,7 +162,7 @@ def test_a_faulty_submission_is_rejected_with_its_fault(tmp_path, submission, na
     (tmp_path / "entry.json").write_text(json.dumps(submission))
     config = save_challenge(tmp_path, f'metric = "clinical"\nteams.A.one = "entry.json"{PHASES}')
     board = slidescribe.leaderboard(config, tmp_path / "board")
-    assert named in board.rejected[0].rejection
+    assert named in board.rejected[0].submission.rejection
     assert board.standings[0].final.value == 0
 
 

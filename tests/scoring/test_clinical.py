@@ -113,6 +113,11 @@ def test_a_negated_note_costs_more_than_word_overlap_says(compare):
     assert [field.name for field in comparison.fields if not field.right] == ["muscle_proper"]
 
 
+def test_a_neighbouring_organ_is_a_near_miss(compare):
+    near, far = (compare("Colon, biopsy; Polyp", f"{organ}, biopsy; Polyp").clinical for organ in ("Rectum", "Stomach"))
+    assert (near, far) == (0.9, 0.5)
+
+
 def test_wording_costs_nothing(compare):
     reworded = "PROSTATE, bx;\r\n acinar adenocarcinoma, Gleason score 4+4=8, grade group 4, tumour volume 5%"
     comparison = compare(prostate(), reworded)

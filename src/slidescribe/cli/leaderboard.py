@@ -27,7 +27,7 @@ def command(
     board = leaderboard(config, output, device=device)
     print_ranking(board)
     for receipt in board.rejected:
-        note(f"Rejected, from {receipt.team} for {receipt.phase}: {receipt.rejection}", "yellow")
+        note(f"Rejected, from {receipt.team} for {receipt.phase}: {receipt.submission.rejection}", "yellow")
     note(f"For the organisers, with the references in it: {output / PAGE}")
     note(f"To publish, with the ranking score alone: {output / PUBLIC_FOLDER / PAGE}")
     if board.rejected:

@@ -103,7 +103,7 @@ class ClinicalScorer:
         return Comparison(
             reference,
             prediction,
-            clinical=1.0 if exact else content * harm * self._organ_credit(expected.organ, given.organ),
+            clinical=1.0 if exact else content * harm * _organ_credit(reference, prediction),
             exact=exact,
             fields=tuple(field for field in fields if field.reference is not None or field.prediction is not None),
             missed_cancer=_misses_cancer(reference, prediction),
@@ -120,9 +120,11 @@ class ClinicalScorer:
             claims.append(Claim(fold(words), severity, (), None, {}))
         # Stray words beside a benign diagnosis are no graver a diagnosis than it.
         claims.sort(key=lambda claim: -SEVERITY_WEIGHTS.get(claim.severity, 1))
+        organ = self._vocabulary.organs.get(report.organ or "")
         return Reading(
             report,
-            tuple(claims),
+            organ_group=(organ and organ.part_of) or report.organ,
+            claims=tuple(claims),
             severity=severity_of(report, self._vocabulary) if claims else Severity.UNKNOWN,
             contradicts_itself=any(problem.kind is ProblemKind.CONTRADICTION for problem in parsed.problems),
         )
@@ -181,11 +183,6 @@ class ClinicalScorer:
             return _Weighed(field._replace(error=given - expected), 1 - distance, weight)
         return _Weighed(field, field.right, weight)
 
-    def _organ_credit(self, expected: str | None, given: str | None) -> float:
-        if expected in (None, given):
-            return 1
-        return WRONG_ORGAN
-
 
 def _match(expected: Claim, given: Claim) -> Match:
     if expected.term == given.term:
@@ -210,6 +207,12 @@ def _findings_credit(reference: Reading, prediction: Reading, matches: list[_Mat
     expected, given = ([SEVERITY_WEIGHTS.get(c.severity, 1) for c in side.claims] for side in (reference, prediction))
     earned = sum(m.credit * (expected[m.reference] + given[m.prediction]) for m in matches)
     return earned / (sum(expected) + sum(given)) if expected or given else 1
+
+
+def _organ_credit(reference: Reading, prediction: Reading) -> float:
+    if reference.report.organ in (None, prediction.report.organ):
+        return 1
+    return NEIGHBOURING_ORGAN if reference.organ_group == prediction.organ_group else WRONG_ORGAN
 
 
 def _misses_cancer(reference: Reading, prediction: Reading) -> bool:

@@ -24,6 +24,8 @@ class Claim:
 @dataclass(frozen=True, eq=False)
 class Reading:
     report: Report
+    organ_group: str | None
+    """The organ, or what it is a part of: the colorectum for the rectum."""
     claims: tuple[Claim, ...]
     """The gravest first."""
     severity: Severity

@@ -72,7 +72,7 @@ def _keep_the_better(
             best = max(means, key=means.__getitem__, default=None)
             if best:
                 results[phase] = scorer.score(best.pairs, team)
-            receipts += [Receipt(team, phase, s.path, means.get(s), s is best, s.rejection) for s in tries]
+            receipts += [Receipt(team, phase, s, means.get(s), counts=s is best) for s in tries]
         entrants.append(Entrant(team, results))
     return entrants, receipts
 

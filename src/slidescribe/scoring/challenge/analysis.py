@@ -1,7 +1,7 @@
 """The paper's error analysis of one phase: by organ, institution and rare diagnosis, confusions and worst cases."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -11,6 +11,7 @@ from slidescribe.scoring.scores import CaseScore, Scores
 RARE_BELOW_CASES = 10
 WORST_CASES = 5
 NOT_STATED = "Not stated"
+KNOWN_INSTITUTIONS, NEW_INSTITUTIONS = "Institutions in training", "New institutions"
 
 Diagnosis = tuple[str | None, str | None]
 """Organ and term: lymphoma may be common in the stomach and rare in the lung."""
@@ -43,58 +44,80 @@ class Confusion:
 class PhaseAnalysis:
     results: Mapping[str, Scores]
     """By entrant, the best in this phase first."""
+    whole: Group
     by_organ: Sequence[Group]
     by_organ_without_rare: Sequence[Group]
     by_rare_diagnosis: Sequence[Group]
     by_institution: Sequence[Group]
+    by_familiarity: Sequence[Group]
+    """The institutions in the training reports, against the new ones."""
     confusions: Sequence[Confusion]
     worst_cases: Mapping[str, Sequence[CaseScore]]
+
+
+@dataclass(frozen=True)
+class Background:
+    """What the whole data set says about a case."""
+
+    diagnoses: Counter[Diagnosis]
+    training_sites: Set[str]
+
+    def is_rare(self, case: CaseScore) -> bool:
+        reference = case.comparison.reference
+        return 0 < self.diagnoses[reference.organ_group, reference.diagnosis] < RARE_BELOW_CASES
+
+    def familiarity(self, case: CaseScore) -> str | None:
+        if not (case.pair.site and self.training_sites):
+            return None
+        return KNOWN_INSTITUTIONS if case.pair.site in self.training_sites else NEW_INSTITUTIONS
 
 
 def count_diagnoses(references: Sequence[Reading]) -> Counter[Diagnosis]:
     """How many cases have each diagnosis, as their main finding or as a further one."""
     return Counter(
-        (reading.report.organ, term) for reading in references for term in {claim.term for claim in reading.claims}
+        (reading.organ_group, term) for reading in references for term in {claim.term for claim in reading.claims}
     )
 
 
-def analyse_phase(results: Mapping[str, Scores], metric: str, counts: Counter[Diagnosis]) -> PhaseAnalysis:
-    """`counts` are those of the whole data set."""
-
-    def is_rare(case: CaseScore) -> bool:
-        reference = case.comparison.reference
-        return 0 < counts[reference.report.organ, reference.diagnosis] < RARE_BELOW_CASES
-
+def analyse_phase(results: Mapping[str, Scores], metric: str, background: Background) -> PhaseAnalysis:
     def rare_diagnosis(case: CaseScore) -> str | None:
-        return f"{_organ(case)}: {case.comparison.reference.diagnosis}" if is_rare(case) else None
+        return f"{_organ(case)}: {case.comparison.reference.diagnosis}" if background.is_rare(case) else None
 
     ranked = dict(sorted(results.items(), key=lambda item: -item[1].means[metric].value))
     return PhaseAnalysis(
         results=ranked,
+        whole=_group(ranked, "All cases", range(len(_any_cases(ranked)))),
         by_organ=_groups(ranked, _organ),
-        by_organ_without_rare=_groups(ranked, lambda case: None if is_rare(case) else _organ(case)),
+        by_organ_without_rare=_groups(ranked, lambda case: None if background.is_rare(case) else _organ(case)),
         by_rare_diagnosis=_groups(ranked, rare_diagnosis),
         by_institution=_groups(ranked, lambda case: case.pair.site or NOT_STATED),
+        by_familiarity=_groups(ranked, background.familiarity),
         confusions=_confusions(ranked),
         worst_cases={name: _worst_cases(scores, metric) for name, scores in ranked.items()},
     )
 
 
 def _organ(case: CaseScore) -> str:
-    return case.comparison.reference.report.organ or NOT_STATED
+    return case.comparison.reference.organ_group or NOT_STATED
 
 
 def _groups(results: Mapping[str, Scores], label_of: Callable[[CaseScore], str | None]) -> list[Group]:
     """The largest first. Cases labelled None are in no group."""
     rows = defaultdict(list)
-    for row, case in enumerate(next((scores.per_case for scores in results.values()), ())):
+    for row, case in enumerate(_any_cases(results)):
         if (label := label_of(case)) is not None:
             rows[label].append(row)
-    groups = [
-        Group(label, len(members), {name: _means(scores, members) for name, scores in results.items()})
-        for label, members in rows.items()
-    ]
+    groups = [_group(results, label, members) for label, members in rows.items()]
     return sorted(groups, key=lambda group: (-group.cases, group.label))
+
+
+def _any_cases(results: Mapping[str, Scores]) -> Sequence[CaseScore]:
+    """All entrants have the same references, in the same order."""
+    return next((scores.per_case for scores in results.values()), ())
+
+
+def _group(results: Mapping[str, Scores], label: str, rows: Sequence[int]) -> Group:
+    return Group(label, len(rows), {name: _means(scores, rows) for name, scores in results.items()})
 
 
 def _means(scores: Scores, rows: Sequence[int]) -> dict[str, float]:

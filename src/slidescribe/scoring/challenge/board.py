@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from slidescribe.cases.case import Case
 from slidescribe.cases.ids import match_key
-from slidescribe.scoring.challenge.analysis import PhaseAnalysis, analyse_phase, count_diagnoses
+from slidescribe.scoring.challenge.analysis import Background, PhaseAnalysis, analyse_phase, count_diagnoses
 from slidescribe.scoring.challenge.standings import Entrant, Standing, final_score, rank_entrants
+from slidescribe.scoring.challenge.submissions import Submission
 from slidescribe.scoring.scorer import Scorer, commonest_report
 
 
@@ -30,6 +30,10 @@ class Challenge:
     def weights(self) -> dict[str, float]:
         return {phase.name: phase.weight for phase in self.phases}
 
+    @property
+    def training_sites(self) -> set[str]:
+        return {case.site for case in self.training if case.site}
+
 
 @dataclass(frozen=True)
 class Receipt:
@@ -37,14 +41,13 @@ class Receipt:
 
     team: str
     phase: str
-    path: Path
+    submission: Submission
     score: float | None
     counts: bool
-    rejection: str | None
 
     @property
     def outcome(self) -> str:
-        return "rejected" if self.rejection else "counts" if self.counts else "superseded"
+        return "rejected" if self.submission.rejection else "counts" if self.counts else "superseded"
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class Leaderboard:
 
     @property
     def rejected(self) -> list[Receipt]:
-        return [receipt for receipt in self.receipts if receipt.rejection]
+        return [receipt for receipt in self.receipts if receipt.submission.rejection]
 
     @property
     def further_columns(self) -> list[str]:
@@ -81,12 +84,10 @@ def build_leaderboard(
     every_case = (*challenge.training, *(case for phase in challenge.phases for case in phase.cases))
     reports = {match_key(case.id): case.report for case in every_case if case.report}
     counts = count_diagnoses([scorer.clinical.read(report) for report in reports.values()])
-    analyses = {
-        phase: analyse_phase(
-            {e.name: e.results[phase] for e in entrants if phase in e.results}, challenge.metric, counts
-        )
-        for phase in challenge.weights
-    }
+    background, analyses = Background(counts, challenge.training_sites), {}
+    for phase in challenge.weights:
+        results = {entrant.name: entrant.results[phase] for entrant in entrants if phase in entrant.results}
+        analyses[phase] = analyse_phase(results, challenge.metric, background)
     standings = rank_entrants(entrants, challenge.weights, challenge.metric)
     return Leaderboard(challenge, scorer.signature, standings, _floor(challenge, scorer), analyses, receipts)
 

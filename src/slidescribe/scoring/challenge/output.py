@@ -90,7 +90,15 @@ def _confusions(board: Leaderboard) -> Rows:
 
 def _submissions(board: Leaderboard) -> Rows:
     yield "team", "phase", "file", "outcome", "score", "reason"
-    yield from ((r.team, r.phase, str(r.path), r.outcome, r.score, r.rejection) for r in board.receipts)
+    for r in board.receipts:
+        yield r.team, r.phase, str(r.submission.path), r.outcome, r.score, r.submission.rejection
+
+
+def _faulty_ids(board: Leaderboard) -> Rows:
+    yield "team", "phase", "file", "fault", "id"
+    for r in board.rejected:
+        for fault, ids in r.submission.faulty_ids.items():
+            yield from ((r.team, r.phase, str(r.submission.path), fault, id) for id in ids)
 
 
 _TABLES: dict[str, Callable[[Leaderboard], Rows]] = {
@@ -101,6 +109,8 @@ _TABLES: dict[str, Callable[[Leaderboard], Rows]] = {
     "by_organ_without_rare.csv": partial(_by_group, "by_organ_without_rare", "organ"),
     "by_rare_diagnosis.csv": partial(_by_group, "by_rare_diagnosis", "diagnosis"),
     "by_institution.csv": partial(_by_group, "by_institution", "institution"),
+    "by_known_or_new_institution.csv": partial(_by_group, "by_familiarity", "institutions"),
     "confusions.csv": _confusions,
     "submissions.csv": _submissions,
+    "faulty_ids.csv": _faulty_ids,
 }

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from rapidfuzz.distance import LCSseq
 
 from slidescribe.reports.report import Value
-from slidescribe.scoring.challenge.analysis import NOT_STATED, RARE_BELOW_CASES
+from slidescribe.scoring.challenge.analysis import NEW_INSTITUTIONS, NOT_STATED, RARE_BELOW_CASES
 from slidescribe.scoring.challenge.board import Leaderboard
 from slidescribe.scoring.intervals import RESAMPLES
 from slidescribe.scoring.scores import METRIC_LABELS, STAND_IN_METRICS
@@ -40,7 +40,6 @@ def render_page(board: Leaderboard) -> str:
         weights=challenge.weights,
         board=board,
         colours={standing.name: number for number, standing in enumerate(board.standings[:COLOURED_TEAMS], start=1)},
-        training_sites={case.site for case in challenge.training if case.site},
     )
 
 
@@ -72,7 +71,7 @@ def _number(value: float | None, digits: int = 3) -> str:
 
 
 def _field_value(value: Value | None) -> str:
-    return "\N{EN DASH}" if value is None else ", ".join(value) if isinstance(value, tuple) else str(value)
+    return "not stated" if value is None else ", ".join(value) if isinstance(value, tuple) else str(value)
 
 
 def _sentence_case(name: str) -> str:
@@ -94,6 +93,7 @@ def _templates() -> Environment:
         "marked_words": marked_words,
         "spoke": _spoke,
         "METRIC_LABELS": METRIC_LABELS,
+        "NEW_INSTITUTIONS": NEW_INSTITUTIONS,
         "NOT_STATED": NOT_STATED,
         "RARE_BELOW_CASES": RARE_BELOW_CASES,
         "RESAMPLES": RESAMPLES,

@@ -1,8 +1,8 @@
 """The rules of entry: a submission has REG's form, and answers every case of its phase exactly once."""
 
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from slidescribe.cases.ids import match_key, name_some
@@ -19,8 +19,10 @@ KEYS = ("id", "report")
 @dataclass(frozen=True, eq=False)
 class Submission:
     path: Path
-    pairs: Sequence[Pair] = ()
+    pairs: Sequence[Pair] = field(default=(), repr=False)
     rejection: str | None = None
+    faulty_ids: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """All that are missing, extra or duplicate: `rejection` names only the first few."""
 
 
 def admit(paths: Iterable[Path], cohort: Cohort) -> list[Submission]:
@@ -30,23 +32,20 @@ def admit(paths: Iterable[Path], cohort: Cohort) -> list[Submission]:
         try:
             if sum(earlier.rejection is None for earlier in submissions) == SUBMISSIONS_PER_PHASE:
                 raise SlidescribeError(f"{path} is over the limit of {SUBMISSIONS_PER_PHASE} submissions a phase.")
-            submissions.append(Submission(path, _checked_pairs(path, cohort)))
+            submissions.append(_with_ids_checked(path, cohort))
         except SlidescribeError as error:
             submissions.append(Submission(path, rejection=str(error)))
     return submissions
 
 
-def _checked_pairs(path: Path, cohort: Cohort) -> list[Pair]:
+def _with_ids_checked(path: Path, cohort: Cohort) -> Submission:
     predictions, duplicates = (read_predictions(path), []) if path.is_dir() else _read_file(path)
     pairs, extra = pair_up(cohort, predictions)
-    faults = {
-        "missing": [pair.id for pair in pairs if pair.prediction is None],
-        "extra": extra,
-        "duplicate": duplicates,
-    }
-    if named := [f"{fault} ids: {name_some(ids)}" for fault, ids in faults.items() if ids]:
-        raise SlidescribeError(f"{path} has {'; '.join(named)}. Give each case of the phase exactly once.")
-    return pairs
+    missing = [pair.id for pair in pairs if pair.prediction is None]
+    faults = {"missing": missing, "extra": extra, "duplicate": duplicates}
+    if named := "; ".join(f"{fault} ids: {name_some(ids)}" for fault, ids in faults.items() if ids):
+        return Submission(path, (), f"{path} has {named}. Give each case of the phase exactly once.", faults)
+    return Submission(path, pairs)
 
 
 def _read_file(path: Path) -> tuple[Predictions, list[str]]:
