@@ -22,6 +22,8 @@ def severity_in(text: str, vocabulary: Vocabulary) -> Severity:
     pieces = scan(text, vocabulary)
     if all(piece.meaning("site", "organ", "procedure") for piece in pieces):
         return Severity.NON_NEOPLASTIC
+    if term := vocabulary.lexicon.name_of("term", text):
+        return vocabulary.term(term).severity
     terms = (meaning.name for piece in _asserted(pieces, vocabulary) if (meaning := piece.meaning("term")))
     return max([Severity.UNKNOWN, *(vocabulary.term(name).severity for name in terms)])
 

@@ -31,6 +31,8 @@ def _backed_off(index: int, report: Report, alternatives: Sequence[Report], voca
         grades_differ = any(other and _grades(other, vocabulary) != _grades(finding, vocabulary) for other in namesakes)
         favors_grades = grades_differ and not finding.favored and _grades(finding, vocabulary)
         return replace(finding, favored=finding.term) if favors_grades else finding
+    if all(_holds(finding.term, other, vocabulary) for other in alternatives):
+        return finding
     if term.stance is Stance.PRESENT and not term.about:
         for broader in vocabulary.ancestors(finding.term, report.organ):
             if all(_holds(broader, other, vocabulary) for other in alternatives) and _may_stand(

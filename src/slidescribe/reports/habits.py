@@ -11,11 +11,12 @@ from slidescribe.reports.lexicon import SLOT
 from slidescribe.reports.reading import Reading, Span, Written
 from slidescribe.reports.report import Finding, Report, Value
 from slidescribe.reports.rules import stated_values
-from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.vocabulary import ARISING_FROM, Vocabulary
 from slidescribe.reports.words import ROMAN, capitalised
 
 Edit = tuple[Span, str]
 _ANY_ORGAN = "*"
+_SEPARATORS = " \n,(-"
 
 
 def habit(subject: str, organ: str | None, vocabulary: Vocabulary) -> str | None:
@@ -38,8 +39,14 @@ def note_subject(name: str, value: Value) -> str:
     return f"note|{name}={value}"
 
 
-def layout_subject(report: Report | Reading) -> str:
-    return f"layout|{bool(report.organ)}|{bool(report.procedure)}|{len(report.findings)}|{len(report.notes)}"
+def layout_subject(report: Report) -> str:
+    findings = "".join("b" if is_background(finding) else "f" for finding in report.findings)
+    return f"layout|{bool(report.organ)}|{bool(report.procedure)}|{findings}|{len(report.notes)}"
+
+
+def is_background(finding: Finding) -> bool:
+    """Whether a finding is written on the line of the one before: "..., arising from an adenoma"."""
+    return finding.term.startswith(ARISING_FROM)
 
 
 def fill(template: str, values: Mapping[str, object]) -> str:
@@ -54,7 +61,7 @@ def fill(template: str, values: Mapping[str, object]) -> str:
     )
 
 
-def habits_of(reading: Reading, vocabulary: Vocabulary) -> Iterator[tuple[str, str]]:
+def habits_of(reading: Reading, report: Report, vocabulary: Vocabulary) -> Iterator[tuple[str, str]]:
     """Yield each subject that a text has a way of writing, with its template."""
     parts: list[Edit] = []
     subjects: list[tuple[str, Span, Sequence[Edit]]] = []
@@ -69,7 +76,9 @@ def habits_of(reading: Reading, vocabulary: Vocabulary) -> Iterator[tuple[str, s
     for index, (name, (value, span)) in enumerate(sorted(reading.notes.items())):
         parts.append((span, f"{{note{index}}}"))
         subjects.append((note_subject(name, value), span, ()))
-    subjects.append((layout_subject(reading), Span(0, len(reading.text.rstrip())), parts))
+    if parts:
+        end = _with_full_stop(reading, max((span for span, _ in parts), key=lambda span: span.end)).end
+        subjects.append((layout_subject(report), Span(0, end), [*parts, *_header_cuts(reading)]))
 
     for subject, span, slots in subjects:
         if template := _template(reading, span, slots):
@@ -87,9 +96,20 @@ def _number_slots(reading: Reading, written: Written) -> list[Edit]:
     ]
 
 
+def _header_cuts(reading: Reading) -> Iterator[Edit]:
+    """Cut out of the layout what the header says besides organ and procedure, such as the side."""
+    first_finding = reading.findings[0].span.start if reading.findings else 0
+    for start, end in (unread.span for unread in reading.unread if unread.span.end < first_finding):
+        if before := reading.text[:start].rstrip(_SEPARATORS):
+            yield reading.closed(Span(len(before), end)), ""
+        else:
+            yield Span(0, len(reading.text) - len(reading.text[end:].lstrip(_SEPARATORS))), ""
+
+
 def _template(reading: Reading, span: Span, slots: Sequence[Edit]) -> str | None:
-    if any(_overlap(span, unread.span) for unread in reading.unread):
-        return None
+    for start, end in (unread.span for unread in reading.unread if _overlap(span, unread.span)):
+        if not any(slot.start <= start and end <= slot.end for slot, _ in slots):
+            return None
     mends = (edit for edit in _mends(reading) if not any(_overlap(edit[0], slot) for slot, _ in slots))
     edits = sorted(edit for edit in (*slots, *mends) if _overlap(edit[0], span))
     if any(_overlap(first, second) for (first, _), (second, _) in pairwise(edits)):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 
 from slidescribe.reports.clues import clue_in
 from slidescribe.reports.reading import Place, Reading, Span, Unread
@@ -18,6 +19,10 @@ def read_header(reading: Reading, sentences: list[Sentence], vocabulary: Vocabul
         del sentences[0]
     if not sentences:
         return
+    if preamble := _preamble_length(reading, sentences, vocabulary):
+        span = Span(sentences[0].clauses[0].start, sentences[preamble - 1].clauses[-1].end)
+        reading.unread.append(Unread(span))
+        del sentences[:preamble]
     clauses = sentences[0].clauses
     length = _header_length(reading, clauses, len(sentences) > 1, vocabulary)
     unknown = [clause for clause in clauses[:length] if not _read_clause(reading, clause)]
@@ -32,6 +37,20 @@ def read_header(reading: Reading, sentences: list[Sentence], vocabulary: Vocabul
         phrase = reading.quote(Span(named[0].start, named[-1].end))
         reading.unread.append(Unread(Span(clause.start, clause.end), places.get(clause.start), phrase))
     del clauses[:length]
+
+
+def _preamble_length(reading: Reading, sentences: Sequence[Sentence], vocabulary: Vocabulary) -> int:
+    """Count the sentences above the header, such as a patient's name. They are kept, and never learned."""
+    for count, sentence in enumerate(sentences):
+        pieces = sentence.pieces
+        if any(piece.meaning("organ") for piece in pieces) or pieces[-1].meaning("procedure"):
+            is_header = len(sentence.clauses) > 1 or any(piece.meaning("organ") for piece in pieces)
+            return count if is_header and not any(piece.meaning("term") for piece in pieces) else 0
+        if any(piece.meaning("term") for piece in pieces) or clue_in(
+            reading.text[pieces[0].start : pieces[-1].end], vocabulary
+        ):
+            break
+    return 0
 
 
 def _header_length(reading: Reading, clauses: Sequence[Clause], more_follows: bool, vocabulary: Vocabulary) -> int:
@@ -64,8 +83,10 @@ def _read_clause(reading: Reading, clause: Clause) -> bool:
         return False
     for meaning, piece in named:
         reading.specimen[meaning.role] = meaning.name, Span(piece.start, piece.end)
-    for piece in clause.pieces:
-        if not piece.meaning("organ", "procedure", "filler"):
-            reading.unread.append(Unread(Span(piece.start, piece.end)))
-        reading.mends += (word for word in piece.words if word.mended)
+    for is_field, run in groupby(clause.pieces, lambda piece: bool(piece.meaning("organ", "procedure", "filler"))):
+        pieces = list(run)
+        if is_field:
+            reading.mends += (word for piece in pieces for word in piece.words if word.mended)
+        else:
+            reading.unread.append(Unread(Span(pieces[0].start, pieces[-1].end)))
     return True

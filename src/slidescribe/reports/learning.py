@@ -11,12 +11,14 @@ from slidescribe.reports.reading import Place
 from slidescribe.reports.report import Report
 from slidescribe.reports.rows import Organ, Procedure, Rows, Term
 from slidescribe.reports.rules import severity_of
-from slidescribe.reports.vocabulary import Severity, Vocabulary
+from slidescribe.reports.scanning import scan
+from slidescribe.reports.vocabulary import Severity, Stance, Vocabulary
 from slidescribe.reports.words import capitalised, split_words, uncapitalised
 
 MIN_PATIENTS = 3
 """A phrase that fewer patients share could be a name or a record number."""
 _MAX_PHRASE_CHARACTERS = 120
+_LONGEST_ABBREVIATION = 5
 _MAX_ROUNDS = 8
 """A sentence is read up to its first unknown clause, so each round can learn one more of them."""
 
@@ -67,13 +69,14 @@ def label_of(text: str, vocabulary: Vocabulary) -> Report | None:
     """
     report = parse(text, vocabulary).report
     label = replace(report, unrecognised=())
-    if (
-        not report.findings
-        or report.doubt
-        or severity_of(report, vocabulary) > max(severity_of(label, vocabulary), Severity.UNKNOWN)
-    ):
+    if not report.findings or report.doubt:
         return None
-    return label
+    reading, kept = reading_of(text, vocabulary), severity_of(label, vocabulary)
+    # Unknown words after the diagnosis may be a signature. Before it, they are likely the main diagnosis.
+    lost_first = any(
+        unread.place == "diagnosis" and unread.span < reading.findings[0].span for unread in reading.unread
+    )
+    return label if severity_of(report, vocabulary) <= (kept if lost_first else max(kept, Severity.UNKNOWN)) else None
 
 
 def _shared_phrases(patients_by_text: Mapping[str, list[str]], vocabulary: Vocabulary) -> Iterator[tuple[Place, str]]:
@@ -94,26 +97,37 @@ def _shared_phrases(patients_by_text: Mapping[str, list[str]], vocabulary: Vocab
 def _with_phrase(rows: Rows, place: Place, phrase: str, vocabulary: Vocabulary) -> Rows:
     if vocabulary.lexicon.name_of(place if place in ("organ", "procedure") else "term", phrase):
         return rows
-    name = phrase.lower() if phrase.isupper() and " " in phrase else uncapitalised(phrase)
+    name = phrase.lower() if phrase.isupper() and len(phrase) > _LONGEST_ABBREVIATION else uncapitalised(phrase)
     if place == "organ":
         return rows.model_copy(update={"organ": (*rows.organ, Organ(name=capitalised(name)))})
     if place == "procedure":
         return rows.model_copy(update={"procedure": (*rows.procedure, Procedure(name=name))})
-    clue = clue_in(phrase, vocabulary)
-    severity = max(severity_in(phrase, vocabulary), Severity.UNKNOWN)
-    term = Term(name=name, role=place, severity=severity, parent=clue.parent if clue and place == "diagnosis" else None)
-    return rows.model_copy(update={"term": (*rows.term, term)})
+    return rows.model_copy(update={"term": (*rows.term, _guessed(Term(name=name, role=place), vocabulary))})
+
+
+def _guessed(term: Term, vocabulary: Vocabulary) -> Term:
+    """Fill in what the words of a new term tell. They never make it benign."""
+    pieces, severity = scan(term.name, vocabulary), max(severity_in(term.name, vocabulary), Severity.UNKNOWN)
+    qualifiers = (meaning.name for piece in pieces if (meaning := piece.meaning("before", "after")))
+    stances = {vocabulary.qualifiers[name].stance for name in qualifiers}
+    if Stance.HEDGED in stances:
+        return term.model_copy(update={"severity": severity, "stance": Stance.HEDGED})
+    # A "villoglandular adenoma" is an adenoma, but a "non-invasive ductal carcinoma" is less grave than a carcinoma.
+    last, clue = pieces[-1].meaning("term"), clue_in(term.name, vocabulary)
+    is_a_kind_of_last = last and not stances and vocabulary.term(last.name).severity is severity
+    parent = last.name if last and is_a_kind_of_last else clue.parent if clue else None
+    return term.model_copy(update={"severity": severity, "parent": parent})
 
 
 def _commonest_habits(patients_by_text: Mapping[str, list[str]], vocabulary: Vocabulary) -> dict[str, str]:
     # Spacing is voted on last: it must not split the votes of one wording.
     votes: dict[str, dict[tuple[str, ...], Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
     for text, patients in patients_by_text.items():
-        reading = reading_of(text, vocabulary)
-        if parse(text, vocabulary).report.doubt:
+        report = parse(text, vocabulary).report
+        if report.doubt:
             continue
-        for subject, template in habits_of(reading, vocabulary):
-            for key in habit_keys(subject, reading.organ):
+        for subject, template in habits_of(reading_of(text, vocabulary), report, vocabulary):
+            for key in habit_keys(subject, report.organ):
                 votes[key][tuple(template.split())][template] += len(patients)
     return {
         key: max(wordings.values(), key=Counter.total).most_common(1)[0][0] for key, wordings in sorted(votes.items())

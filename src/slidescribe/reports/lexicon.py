@@ -1,9 +1,10 @@
 """Every phrase of a vocabulary, ready to be looked up."""
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
+from itertools import combinations, product
 from typing import Literal, NamedTuple
 
 from slidescribe.reports.report import Value
@@ -12,6 +13,8 @@ from slidescribe.reports.words import NUMBER, Word, phrase_key, split_words
 
 SLOT = re.compile(r"\{(?P<name>\w*)(?:=(?P<only>[^}]+)|:(?P<unspoken>[^}]+))?\}")
 """{grade} is any value of that attribute, {grade=low} that one value, and {grade:low} implies it without a word."""
+WITH = " with "
+"""An attribute whose wording starts so is listed among the features."""
 _CHOICE = re.compile(r"\[([^\]]*)\]")
 _GRAMMAR_WORDS: tuple[WordClass, ...] = ("with", "and", "or", "but", "filler", "affirming", "site")
 
@@ -52,15 +55,30 @@ class Lexicon:
             self._add("procedure", procedure.name, procedure.synonyms)
         for term in rows.term:
             # "No tumor present" is read as a negation and a term, so that it can go on: "... or dysplasia".
-            self._add("term", term.name, term.synonyms, by_name=not term.negates)
+            written = () if term.negates else sum((there.write for there in term.in_organ.values()), term.write)
+            self._add("term", term.name, term.synonyms + written, by_name=not term.negates)
         for attribute in rows.attribute:
-            self._add("values", attribute.name, attribute.read + attribute.write, by_name=False)
+            written = tuple(wording.removeprefix(WITH) for wording in attribute.write)
+            self._add("values", attribute.name, attribute.read + written, by_name=False)
         for qualifier in rows.qualifier:
             self._add("before", qualifier.name, qualifier.before)
             self._add("after", qualifier.name, qualifier.after, by_name=False)
         for word_class in _GRAMMAR_WORDS:
             self._add(word_class, "", rows.words.get(word_class, ()), by_name=False)
-        self.longest_key = max(map(len, self._meanings)) + 1
+        self._keys = sorted(self._meanings)
+
+    def goes_on(self, key: str) -> bool:
+        """Whether a longer phrase starts so."""
+        index = bisect_right(self._keys, key)
+        return index < len(self._keys) and self._keys[index].startswith(key)
+
+    def clashes(self) -> Iterator[tuple[str, str]]:
+        """Yield the pairs of rows that one phrase could mean."""
+        for meanings in self._meanings.values():
+            for first, second in combinations(meanings, 2):
+                alike = first.role == second.role != "values" and first.numbers == second.numbers
+                if alike and first.name != second.name:
+                    yield first.name, second.name
 
     def look_up(self, key: str, words: Sequence[Word]) -> list[Meaning]:
         """List what a phrase can mean, with its numbers filled in. `key` is the `phrase_key` of `words`."""
@@ -105,7 +123,9 @@ class Lexicon:
         if unspoken:
             return [_Fragment("", ((attribute.name, int(unspoken) if unspoken.isdecimal() else unspoken),))]
         if attribute.is_numeric:
-            return [_Fragment(NUMBER, numbers=(Number(attribute.name, int(only) if only else None),))]
+            return [
+                _Fragment(NUMBER, numbers=(Number(attribute.name, int(only) if only and only.isdecimal() else None),))
+            ]
         return [
             self._fragment(wording)._replace(
                 values=((attribute.name, (value,) if attribute.kind is Kind.SET else value),)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 from slidescribe.reports.lexicon import Meaning
 from slidescribe.reports.scanning import Piece
@@ -29,6 +29,8 @@ class Mention:
     """Values that stand before the term: "poorly differentiated adenocarcinoma"."""
     reaches: int = 0
     """Where its qualifier can reach: 1 for on through a list, -1 for back, 0 for nowhere."""
+    affirmed: bool = False
+    """A word such as "present" or "seen" follows, which ends a list."""
 
 
 @dataclass
@@ -71,7 +73,7 @@ class Mentions:
                 pending.append(before.name)
                 start = start or piece.start
             elif piece.meaning("affirming") and link == "none" and not pending:
-                self.all[-1].end, self.all[-1].reaches = piece.end, min(0, self.all[-1].reaches)
+                self.all[-1].end, self.all[-1].affirmed = piece.end, True
             elif not piece.meaning("filler", "affirming", "with", "and", "but"):
                 return False
         return not pending
@@ -125,13 +127,19 @@ class Mentions:
         """As in "negative for metaplasia, dysplasia and carcinoma"."""
         stance = self.vocabulary.qualifiers[origin.qualifiers[-1]].stance
         links = (*_LIST_LINKS, "comma", "bracket") if stance is Stance.ABSENT else _LIST_LINKS
-        listed = list(takewhile(lambda mention: mention.link in links and not mention.qualifiers, later))
+        listed: list[Mention] = []
+        for last, mention in pairwise([origin, *later]):
+            stands_alone = mention.qualifiers or (mention.affirmed and mention.link == "comma")
+            if last.affirmed or stands_alone or mention.link not in links:
+                break
+            listed.append(mention)
         length = max((count for count, mention in enumerate(listed, 1) if mention.link in _LIST_LINKS), default=0)
         if stance is not Stance.PRESENT:
             for mention in listed[:length]:
                 mention.qualifiers = list(origin.qualifiers)
-            # "No dysplasia, carcinoma" can be read either way.
-            self.unclear.update(mention.clause for mention in listed[length:])
+            # "No dysplasia, carcinoma" can be read either way, and the carcinoma must not be cut off from the "no".
+            for mention in listed[length:]:
+                self.unclear.add((origin if self._term(mention).severity > Severity.BENIGN else mention).clause)
 
     def _reach_back(self, mentions: Sequence[Mention]) -> None:
         """As in "dysplasia and carcinoma are not identified"."""

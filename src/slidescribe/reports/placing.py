@@ -44,7 +44,7 @@ class Placer:
         if not owned or not mention.term or mention.described_by:
             return bool(owned and not mention.term)
         index, meaning = owned
-        if mention.qualifiers and not self._negation(mention, meaning):
+        if mention.qualifiers not in ([], [FAVOR]) and not self._negation(mention, meaning):
             return False
         stands_alone = mention.link in ("and", "or") or (mention.link == "start" and self.numbered)
         if stands_alone and self._term(mention.term.name).role == "diagnosis":
@@ -155,10 +155,15 @@ class Placer:
         """Find the finding that a term could belong to."""
         on_a_line_of_its_own = term.role != "diagnosis" and not self.numbered
         first = self.first_open if on_a_line_of_its_own else self.first_of_sentence
-        for index in reversed(range(first, len(self.reading.findings))):
-            if self._term(self.reading.findings[index].finding.term).stance is not Stance.ABSENT:
-                return index
-        return None
+        terms = {
+            index: self._term(written.finding.term)
+            for index, written in enumerate(self.reading.findings[first:], first)
+        }
+        hosts = [index for index in reversed(terms) if terms[index].stance is not Stance.ABSENT]
+        if hosts and hosts[0] < self.first_of_sentence:
+            # "Perineural invasion: present" under several diagnoses is about the gravest.
+            return max(hosts, key=lambda index: terms[index].severity)
+        return next(iter(hosts), None)
 
     def _is_favored(self, mention: Mention, name: str, host: Finding) -> bool:
         narrower = host.term in self.vocabulary.ancestors(name, self.reading.organ)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import lru_cache
 
 from slidescribe.reports.doubts import hedged
-from slidescribe.reports.habits import fill, finding_subject, habit, layout_subject, note_subject
+from slidescribe.reports.habits import fill, finding_subject, habit, is_background, layout_subject, note_subject
 from slidescribe.reports.parsing import AS_WRITTEN, WITHHELD, parse
 from slidescribe.reports.report import Finding, Report, Value
 from slidescribe.reports.rules import completed
-from slidescribe.reports.vocabulary import ARISING_FROM, Vocabulary
+from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.reports.wording import word_finding, word_term, word_values
 from slidescribe.reports.words import capitalised, one_line
 
@@ -59,7 +59,7 @@ def _in_learned_forms(report: Report, vocabulary: Vocabulary) -> list[str]:
     parts = {"organ": organ, "procedure": procedure}
     parts |= {f"finding{index}": text for index, text in enumerate(findings)}
     parts |= {f"note{index}": text.removesuffix(".") for index, text in enumerate(notes)}
-    return [usual] if any(map(_is_background, report.findings)) else [fill(layout, parts), usual]
+    return [capitalised(fill(layout, parts)), usual]
 
 
 def _learned_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) -> str:
@@ -75,22 +75,19 @@ def _learned_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary
         )
     for usual, learned in starts:
         if learned and text.startswith(usual) and text != usual:
-            return fill(learned, dict(finding.attributes)).removesuffix(".") + text.removeprefix(usual)
-    return text if _is_background(finding) else capitalised(text)
+            text = fill(learned, dict(finding.attributes)).removesuffix(".") + text.removeprefix(usual)
+            break
+    return text if is_background(finding) else capitalised(text)
 
 
 def _word_note(note: tuple[str, Value], vocabulary: Vocabulary) -> str:
     return capitalised("".join(word_values(dict([note]), vocabulary)).lstrip(", \n-"))
 
 
-def _is_background(finding: Finding) -> bool:
-    return finding.term.startswith(ARISING_FROM)
-
-
 def _laid_out(report: Report, header: Sequence[str | None], findings: Sequence[str], notes: Sequence[str]) -> str:
     items: list[str] = []
     for finding, text in zip(report.findings, findings, strict=True):
-        if items and _is_background(finding) and "\n" not in items[-1]:
+        if items and is_background(finding) and "\n" not in items[-1]:
             items[-1] += f", {text}"
         else:
             items.append(capitalised(text))

@@ -101,6 +101,7 @@ class Term(Row, frozen=True):
 
 class Attribute(Row, frozen=True):
     name: Annotated[str, Field(pattern=r"^\w+$")]
+    title: str = ""
     kind: Kind
     of: Phrases = ()
     """The terms that have it, and so all narrower ones. None: it describes the whole specimen."""
@@ -124,7 +125,7 @@ class Attribute(Row, frozen=True):
 
     @property
     def label(self) -> str:
-        return self.name.replace("_", " ")
+        return self.title or self.name.replace("_", " ")
 
     @property
     def is_note(self) -> bool:

@@ -52,12 +52,12 @@ def allowed_range(finding: Finding, attribute: str, vocabulary: Vocabulary) -> t
 
 
 def severity_of(report: Report, vocabulary: Vocabulary) -> Severity:
-    """Give the gravest severity in a report. A suspected term counts; unrecognised text is at least UNKNOWN."""
+    """Give the gravest severity in a report. A suspected term counts; doubt or unknown text is at least UNKNOWN."""
     severities = [
         vocabulary.term(name, report.organ).severity for finding in report.findings for name in _terms(finding)
     ]
     severities += (severity_in(wording, vocabulary) for wording in report.unrecognised)
-    return max(severities if report.findings else [Severity.UNKNOWN, *severities])
+    return max(severities if report.findings and not report.doubt else [Severity.UNKNOWN, *severities])
 
 
 def contradictions(report: Report, vocabulary: Vocabulary) -> list[Problem]:
@@ -137,7 +137,7 @@ def _broken_rules(finding: Finding, report: Report, vocabulary: Vocabulary) -> I
         outside = rule.range and isinstance(value, int | float) and not rule.range[0] <= value <= rule.range[1]
         if (outside or value in rule.never) and rule.attribute not in broken:
             broken.add(rule.attribute)
-            yield f"{rule.name}, but the {attribute.label} is {value}{attribute.unit}."
+            yield f"{rule.name}, but the {attribute.label} is {value}{attribute.unit}." if outside else f"{rule.name}."
 
 
 def _denials(report: Report, vocabulary: Vocabulary) -> Iterator[str]:

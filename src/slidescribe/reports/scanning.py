@@ -14,6 +14,8 @@ _FULL_STOP = re.compile(r"\.\W*\s")
 _ITEM_MARK = re.compile(r"[.)][ \t]*[^\W\d]")
 _LINE_START = re.compile(r"\n[ \t(]*\Z")
 _LINE_END = re.compile(r"[ \t.]*\n")
+ITEM_NUMBERS = frozenset(range(1, 31))
+"""A larger number that starts a line is more likely a record number."""
 _ABBREVIATIONS = ("vs", "h", "dr")
 
 
@@ -66,7 +68,7 @@ def scan(text: str, vocabulary: Vocabulary) -> list[Piece]:
 def numbers_a_line(text: str, word: Word, gap: Gap) -> bool:
     """Whether the word is the "2." or "2)" that starts an item of a list."""
     return (
-        word.number is not None
+        word.number in ITEM_NUMBERS
         and _LINE_START.search(gap.text) is not None
         and _ITEM_MARK.match(text, word.end) is not None
         and (text[word.end] == "." or gap.depth <= gap.text.count("("))
@@ -93,9 +95,9 @@ def _pieces(text: str, words: Sequence[Word], gaps: Sequence[Gap], lexicon: Lexi
     while first < len(words):
         key, after, meanings = "", first + 1, []
         for last in range(first, len(words)):
-            key += words[last].key
-            if len(key) > lexicon.longest_key or (last > first and gaps[last].stops):
+            if last > first and (gaps[last].stops or not lexicon.goes_on(key)):
                 break
+            key += words[last].key
             if found := lexicon.look_up(key, words[first : last + 1]):
                 after, meanings = last + 1, found
                 # "Dysplasia: no" is a whole answer, whatever the next line starts with.

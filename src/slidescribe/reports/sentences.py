@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
-from slidescribe.reports.scanning import Piece, numbers_a_line
+from slidescribe.reports.scanning import ITEM_NUMBERS, Piece, numbers_a_line
 from slidescribe.reports.vocabulary import FAVOR, Vocabulary
 from slidescribe.reports.words import DASHES
 
@@ -58,7 +58,7 @@ def _without_item_numbers(text: str, pieces: Sequence[Piece]) -> Iterator[tuple[
         after_a_phrase = index == 0 or bool(pieces[index - 1].meanings)
         inline = (
             not piece.meanings
-            and word.number is not None
+            and word.number in ITEM_NUMBERS
             and _INLINE_ITEM.match(text, word.end)
             and piece.gap.depth <= piece.gap.text.count("(")
             and ((count and word.number == count + 1) or (after_a_phrase and (count or word.number == 1)))

@@ -111,7 +111,9 @@ class Vocabulary:
             update = {"name": name, "stance": qualifier.stance, "about": about.name, "code": None, "rules_out": ()}
             # Suspecting a term is related to stating it, but is not a kind of it: the two share a parent.
             return about.model_copy(update=update)
-        broader_negations = (self._negations.get(broader) for broader in self.ancestors(about.name, organ))
+        broader_negations = (
+            self._negations.get(broader) for broader in (about.name, *self.ancestors(about.name, organ))
+        )
         return Term(
             name=name,
             parent=next(filter(None, broader_negations), None),
@@ -131,7 +133,13 @@ def load_vocabulary(extra: PathLike | None = None) -> Vocabulary:
     """Load the built-in vocabulary, with the rows of a user's TOML file added to it."""
     if extra is None:
         return _built_in()
-    return Vocabulary(checked_rows(merged(built_in_tables(), read_tables(extra), str(extra)), str(extra)))
+    vocabulary = Vocabulary(checked_rows(merged(built_in_tables(), read_tables(extra), str(extra)), str(extra)))
+    if clash := next(vocabulary.lexicon.clashes(), None):
+        raise SlidescribeError(
+            f"{extra}: {clash[1]!r} and {clash[0]!r} share a wording. "
+            f"Remove it, or give your row the name {clash[0]!r} to change that one."
+        )
+    return vocabulary
 
 
 @cache

@@ -110,22 +110,23 @@ def _faults(rows: Rows) -> Iterator[str]:
             f"{owner!r} refers to the {kind} {name!r}, which has no row" for name in names if name and name not in known
         )
 
-    def slots(patterns: Iterable[str]) -> list[str]:
-        return [slot["name"] for pattern in patterns for slot in SLOT.finditer(pattern)]
+    def slots(patterns: Iterable[str], owner: str) -> list[str]:
+        return [slot["name"] or owner for pattern in patterns for slot in SLOT.finditer(pattern)]
 
     parents = {term.name: {term.parent, *(m.parent for m in term.in_organ.values())} - {None} for term in rows.term}
     for organ in rows.organ:
         yield from undefined(organ.name, "organ", [organ.part_of], organs)
     for term in rows.term:
+        wordings = sum((there.write for there in term.in_organ.values()), term.synonyms + term.write)
         yield from undefined(term.name, "term", (*parents[term.name], term.negates, *term.rules_out), terms)
         yield from undefined(term.name, "organ", term.in_organ, organs)
-        yield from undefined(term.name, "attribute", slots(term.synonyms + term.write), attributes)
+        yield from undefined(term.name, "attribute", slots(wordings, "{}"), attributes)
     for attribute in rows.attribute:
         yield from undefined(attribute.name, "term", attribute.of, terms)
         yield from undefined(attribute.name, "organ", attribute.organs, organs)
-        referred = (*attribute.derived_from, *slots(attribute.read + attribute.write))
+        referred = (*attribute.derived_from, *slots(attribute.read + attribute.write, attribute.name))
         yield from undefined(attribute.name, "attribute", referred, attributes)
-        if not any(slots([wording]) in ([""], [attribute.name]) for wording in attribute.write):
+        if not any(slots([wording], attribute.name) == [attribute.name] for wording in attribute.write):
             yield f"{attribute.name!r} needs a wording of its own under write, such as ', {attribute.label} {{}}'"
         if bool(attribute.values) == (attribute.kind is Kind.QUANTITY):
             yield f"{attribute.name!r} needs values, or a range alone if it is a quantity"

@@ -4,13 +4,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from slidescribe.reports.lexicon import SLOT
+from slidescribe.reports.lexicon import SLOT, WITH
 from slidescribe.reports.report import Finding, Value
 from slidescribe.reports.rules import follows
 from slidescribe.reports.vocabulary import FAVOR, Attribute, Stance, Vocabulary
 from slidescribe.reports.words import uncapitalised
-
-_WITH = " with "
 
 
 def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) -> str:
@@ -26,16 +24,19 @@ def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) ->
         text += f", {FAVOR} {word_term(finding.favored, organ, vocabulary, values)}"
     phrases = list(word_values(values, vocabulary))
     if favors_grades and phrases:
+        phrases = [f", {bare_phrase(phrase)}" if phrase.startswith("\n") else phrase for phrase in phrases]
         phrases[0] = f", {FAVOR} {bare_phrase(phrases[0])}"
-    features = [phrase.removeprefix(_WITH) for phrase in phrases if phrase.startswith(_WITH)]
-    inline = [phrase for phrase in phrases if not phrase.startswith((_WITH, "\n"))]
+    features = [phrase.removeprefix(WITH) for phrase in phrases if phrase.startswith(WITH)]
+    inline = [phrase for phrase in phrases if not phrase.startswith((WITH, "\n"))]
     lines = [phrase for phrase in phrases if phrase.startswith("\n")]
     return text + "".join(inline) + _word_features(finding, features, organ, vocabulary) + "".join(lines)
 
 
 def bare_phrase(phrase: str) -> str:
     """Take the lead off an attribute's phrase, so that it fits after "favor"."""
-    bare = phrase.removeprefix(_WITH).removeprefix(", from ").lstrip(", \n-")
+    bare = phrase.removeprefix(WITH).removeprefix(", from ").lstrip(", \n-")
+    if bare.startswith("("):
+        return bare.strip("()")
     return uncapitalised(bare) if phrase.startswith("\n") else bare
 
 

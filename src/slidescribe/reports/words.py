@@ -17,7 +17,9 @@ _PUNCTUATION = (
     rf"\s,;:.()\[\]*_\"\u201c\u201d\u2022\u00b7\uff08\uff09\uff0c\uff1a\uff1b{_APOSTROPHES}{DASHES}{_INVISIBLE}"
 )
 _WORD = re.compile(
-    rf"(?P<number>\d{{1,12}}(?:\.\d{{1,6}})?)|(?P<letters>{_LETTER}+)(?:[{_APOSTROPHES}][sS]\b)?|[^{_PUNCTUATION}]"
+    rf"(?P<minus>\( ?[{DASHES}] ?\)|(?<=: )[{DASHES}](?= *$))|(?P<plus>\( ?\+ ?\))"
+    rf"|(?P<number>\d{{1,12}}(?:\.\d{{1,6}})?)|(?P<letters>{_LETTER}+)(?:[{_APOSTROPHES}][sS]\b)?|[^{_PUNCTUATION}]",
+    re.MULTILINE,
 )
 
 
@@ -38,7 +40,7 @@ def split_words(text: str, spellings: Mapping[str, str]) -> list[Word]:
             value = float(digits)
             words.append(Word(NUMBER, *match.span(), int(value) if value.is_integer() else value))
             continue
-        key = _folded(match["letters"] or match[0])
+        key = "(-)" if match["minus"] else "(+)" if match["plus"] else _folded(match["letters"] or match[0])
         if key in _ROMAN_VALUES:
             words.append(Word(NUMBER, *match.span(), _ROMAN_VALUES[key]))
         else:
