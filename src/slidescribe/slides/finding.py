@@ -63,7 +63,7 @@ def _dicom_series(folder: Path) -> dict[Path, Source]:
     for file in filter(_is_dicom, slide_files):
         by_series[_series_uid(file) or file.name].append(file)
 
-    slides = {}
+    slides: dict[Path, Source] = {}
     for parts in by_series.values():
         largest = max(parts, key=lambda part: part.stat().st_size)
         # Scanners give each series a folder, and the files in every folder the same few names.

@@ -1,15 +1,21 @@
 """The JPEG tiles of a TIFF, which decode at 1/2, 1/4 or 1/8 scale for a fraction of the work."""
 
+import itertools
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import simplejpeg
 
-from slidescribe.slides.level import Pixels
+from slidescribe.slides.level import Pixels, shrunk
 
-_START = b"\xff\xd8"
-_MARKER_BYTES = 2
+BLOCK_PX = 8
+
+_START, _END = b"\xff\xd8", b"\xff\xd9"
+_BASELINE_FRAME, _RESTART_INTERVAL, _SCAN = b"\xff\xc0", b"\xff\xdd", b"\xff\xda"
+_RESTARTS = [bytes([0xFF, 0xD0 + number]) for number in range(8)]
+_MARKER_BYTES, _RESTART_SEGMENT_BYTES = 2, 6
 # An Adobe segment, less its last byte, which tells a decoder whether the data is RGB (0) or YCbCr (1).
 _ADOBE = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"
 _NEUTRAL_CHROMA = 128
@@ -27,12 +33,53 @@ class JpegTiles:
 
     def decode(self, stored: bytes, reduction: int = 1) -> Pixels:
         """Raises ValueError for a damaged tile, and for one that claims to be larger than the TIFF says."""
+        return self._decode(stored, 1, reduction)
+
+    def decode_together(self, tiles: Sequence[bytes]) -> Pixels:
+        """Many tiles at 1/8 scale, of shape (tiles, height, width, 3). Raises ValueError unless they are all alike.
+
+        At that scale, setting up the decoder is much of the work and holds the GIL. So the tiles are joined into one
+        tall JPEG, with a restart marker between each two, at which a decoder starts afresh just as it does for a tile.
+        """
+        head = _stacked_head(tiles[0], self.size_px, len(tiles))
+        shared = tiles[0][: len(head) - _RESTART_SEGMENT_BYTES]
+        if not all(tile.startswith(shared) and tile.endswith(_END) for tile in tiles):
+            raise ValueError("the tiles differ in their headers")
+        scans = (memoryview(tile)[len(shared) : -_MARKER_BYTES] for tile in tiles)
+        pieces = [piece for pair in zip(scans, itertools.cycle(_RESTARTS)) for piece in pair]
+        pixels = self._decode(b"".join([head, *pieces[:-1], _END]), len(tiles), BLOCK_PX)
+        return pixels.reshape(len(tiles), -1, *pixels.shape[1:])
+
+    def _decode(self, stored: bytes, count: int, reduction: int) -> Pixels:
         if not stored.startswith(_START):
             raise ValueError("not a JPEG stream")
-        width, height = -(-self.size_px[0] // reduction), -(-self.size_px[1] // reduction)
-        room = np.empty(width * height * 3, np.uint8)
+        width, height = shrunk(self.size_px, reduction)
+        room = np.empty(count * width * height * 3, np.uint8)
         pixels: Pixels = simplejpeg.decode_jpeg(self.standalone(stored), min_width=width, min_height=1, buffer=room)
         return pixels
+
+
+def _stacked_head(tile: bytes, size_px: tuple[int, int], count: int) -> bytes:
+    """A tile's headers, up to its coded data, rewritten for `count` such tiles one below the other."""
+    segments, at = {}, _MARKER_BYTES
+    while _SCAN not in segments and at < len(tile):
+        segments[tile[at : at + _MARKER_BYTES]] = at
+        at += _MARKER_BYTES + int.from_bytes(tile[at + 2 : at + 4])
+    if at >= len(tile) or _BASELINE_FRAME not in segments or _RESTART_INTERVAL in segments:
+        raise ValueError("not a plain baseline JPEG")
+    try:
+        # After the frame's marker, length and precision; and the first component has the most samples in a unit.
+        size_at = segments[_BASELINE_FRAME] + 5
+        height, width, _, _, sampling = struct.unpack_from(">HHBBB", tile, size_at)
+        across, down = BLOCK_PX * (sampling >> 4), BLOCK_PX * (sampling & 15)
+        if (width, height) != size_px or width % across or height % down:
+            raise ValueError("not a whole number of coding units")
+        head = bytearray(tile[:at])
+        struct.pack_into(">H", head, size_at, height * count)
+        restart = _RESTART_INTERVAL + struct.pack(">HH", 4, width // across * (height // down))
+    except (struct.error, ZeroDivisionError) as error:
+        raise ValueError("too large to stack, or damaged") from error
+    return bytes(head[: segments[_SCAN]] + restart + head[segments[_SCAN] :])
 
 
 def recognise_jpeg(

@@ -10,6 +10,7 @@ Pixels = NDArray[np.uint8]
 """RGB, of shape (height, width, 3)."""
 
 WHITE = 255
+CUT_SHORT = "The file is cut short, as by an interrupted copy or download. Copy it again."
 
 
 class Box(NamedTuple):
@@ -73,6 +74,10 @@ class Level(Protocol):
 
     def read(self, box: Box, reduction: int) -> Region:
         """Both `box` and the unreadable parts are in pixels of this level shrunk by `reduction`."""
+
+
+def shrunk(size_px: tuple[int, int], factor: int) -> tuple[int, int]:
+    return -(-size_px[0] // factor), -(-size_px[1] // factor)
 
 
 def blank(width: int, height: int) -> Pixels:

@@ -1,6 +1,7 @@
 """Scanners' own formats, and DICOM, through OpenSlide."""
 
 import itertools
+import os
 from collections import deque
 from pathlib import Path
 
@@ -8,11 +9,12 @@ import numpy as np
 import openslide
 
 from slidescribe.errors import CaseError
-from slidescribe.slides.level import Box, Pixels, Region, blank, on_white
+from slidescribe.slides.level import CUT_SHORT, Box, Pixels, Region, blank, on_white
 from slidescribe.slides.scale import StatedScale, number_in
 
 _CACHE_BYTES = 64 * 2**20
 _USUAL_TILE_PX = 256
+_END_OF_DICOM_FRAMES = b"\xfe\xff\xdd\xe0\0\0\0\0"
 # Each failure costs opening the file again, so a ruined slide would otherwise take hours.
 _MOST_FAILED_READS = 2000
 
@@ -29,6 +31,9 @@ class OpenSlideReader:
         self.levels = [OpenSlideLevel(self, handle, index) for index in range(handle.level_count)]
         fields = (handle.properties.get(f"openslide.{name}") for name in ("mpp-x", "mpp-y", "objective-power"))
         self.stated_scale = StatedScale(*map(number_in, fields))
+        if handle.properties["openslide.vendor"] == "dicom" and self._lacks_last_frames():
+            self.close()
+            raise CaseError(CUT_SHORT)
 
     def close(self) -> None:
         while self._idle:
@@ -50,6 +55,15 @@ class OpenSlideReader:
             return None
         self._idle.append(handle)
         return on_white(np.asarray(image))
+
+    def _lacks_last_frames(self) -> bool:
+        with self._path.open("rb") as file:
+            file.seek(-len(_END_OF_DICOM_FRAMES), os.SEEK_END)
+            if file.read() == _END_OF_DICOM_FRAMES:
+                return False
+        # Uncompressed frames have no such ending, and other data may follow it.
+        width, height = self.levels[0].size_px
+        return self.read(0, Box(width - 1, height - 1, width, height)) is None
 
     def _open(self) -> openslide.OpenSlide:
         try:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from slidescribe.progress import stage
-from slidescribe.slides.level import Box, Pixels, Region, blank
+from slidescribe.slides.level import Box, Pixels, Region, blank, shrunk
 from slidescribe.slides.slide import Slide
 from slidescribe.slides.threads import map_ahead
 
@@ -27,7 +27,7 @@ def read_overview(slide: Slide, slide_mpp: float, threads: int | None = None) ->
     downsample: int = 2 ** max(0, round(math.log2(_WANTED_MPP / slide_mpp)))
     while math.prod(slide.size_px) / downsample**2 > _MOST_PIXELS:
         downsample *= 2
-    whole = Box(0, 0, *(math.ceil(side / downsample) for side in slide.size_px))
+    whole = Box(0, 0, *shrunk(slide.size_px, downsample))
     blocks = [cell.clipped_to(whole) for cell in whole.cells(*_block_px(slide, downsample))]
 
     def read(block: Box) -> Region:

@@ -54,6 +54,10 @@ class Screening:
         found = [f"Part of the slide is unreadable and was left out: {self._damage}."] if self.unreadable_mm2 else []
         if self.reason:
             return found
+        if not self.unreadable_mm2 and (damaged := sum(tile.unreadable_share > 0 for tile in self.sample)):
+            found.append(
+                f"Part of the slide is unreadable at full size, in {damaged} of the {len(self.sample)} tiles tried."
+            )
         if self.tissue_mm2 < _SCANT_TISSUE_MM2:
             found.append(f"Tissue is scant: {self.tissue_mm2:.2g} mm².")
         if self._blurred_share > _NOTABLY_BLURRED_SHARE:

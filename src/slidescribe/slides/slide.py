@@ -72,7 +72,9 @@ class Slide:
     def _read_in_halves(self, box: Box, out_size: tuple[int, int], level: Level) -> Region:
         whole = Box(0, 0, *out_size)
         width, height = out_size
-        half = (math.ceil(width / 2), height) if width > height else (width, math.ceil(height / 2))
+        # Cutting where there are more chunks keeps a strip from being decoded for both halves.
+        side_by_side = height == 1 or (width > 1 and box.width / level.chunk_px[0] > box.height / level.chunk_px[1])
+        half = (math.ceil(width / 2), height) if side_by_side else (width, math.ceil(height / 2))
         pixels, lost = blank(width, height), []
         for cell in whole.cells(*half):
             out = cell.clipped_to(whole)

@@ -22,10 +22,12 @@ _MOST_RED = 1.1
 _MOST_BLUE = 0.95
 
 _SAMPLE_PIXELS = 40_000
-_DIMMEST_GLASS = 160
-_MOST_GLASS_TINT = 30
+# The darkest channel, the spread of the channels, and the least share of the picture that must look so.
+_USUAL_GLASS, _BADLY_LIT_GLASS = (170, 30, 0.002), (120, 60, 0.25)
+_PINKEST_GLASS = 20
 _MOST_GLASS_GRAIN = 2
-_LEAST_GLASS_SHARE = 0.02
+_SAME_COLOUR = 6
+_LEAST_SMOOTH_SHARE = 0.5
 _FILL_WHITE = 253
 _DARK, _LIT = 60, 80
 _MOST_LIT_IN_DARK_FIELD = 0.1
@@ -69,19 +71,23 @@ def thinned(pixels: Pixels) -> Pixels:
 
 
 def glass_colour(overview: Pixels) -> Colour:
-    """The usual colour of what is bright, nearly grey and smooth. White where there is no such thing."""
+    """The usual colour of what is bright, smooth and not pink. White where there is no such thing."""
     corners = overview[:-2, :-2], overview[2:, :-2], overview[:-2, 2:], overview[2:, 2:]
-    here, *nearby = (thinned(corner).astype(np.int16) for corner in corners)
-    grain = np.max([abs(here - other)[..., 1] for other in nearby], axis=0)
-    darkest = here.min(axis=2)
-    bare = (darkest >= _DIMMEST_GLASS) & (here.max(axis=2) - darkest <= _MOST_GLASS_TINT) & (grain <= _MOST_GLASS_GRAIN)
+    here, *nearby = (thinned(corner).reshape(-1, 3).astype(np.int16) for corner in corners)
+    smooth = np.max([abs(here - other)[:, 1] for other in nearby], axis=0) <= _MOST_GLASS_GRAIN
+    darkest, pinkness = here.min(axis=1), (here[:, 0] + here[:, 2]) / 2 - here[:, 1]
     # Scanners fill what they skip with pure white, which says nothing of the glass around the tissue.
     scanned = darkest < _FILL_WHITE
-    glass = here[bare & scanned]
-    if len(glass) <= _LEAST_GLASS_SHARE * scanned.sum():
-        return WHITE, WHITE, WHITE
-    red, green, blue = np.median(glass, axis=0).astype(int).tolist()
-    return red, green, blue
+    possible = scanned & smooth & (pinkness <= _PINKEST_GLASS)
+    for dimmest, most_tint, least_share in (_USUAL_GLASS, _BADLY_LIT_GLASS):
+        bare = here[possible & (darkest >= dimmest) & (here.max(axis=1) - darkest <= most_tint)]
+        if len(bare) > least_share * len(here):
+            red, green, blue = colour = np.median(bare, axis=0).astype(int).tolist()
+            # Pale tissue is smooth here and there, but glass is smooth wherever it has its colour.
+            alike = abs(here - colour).max(axis=1) <= _SAME_COLOUR
+            if smooth[alike].sum() > _LEAST_SMOOTH_SHARE * alike.sum():
+                return red, green, blue
+    return WHITE, WHITE, WHITE
 
 
 def is_dark_field(overview: Pixels) -> bool:

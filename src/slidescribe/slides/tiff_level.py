@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -13,16 +14,15 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFrame, Ti
 
 from slidescribe.errors import CaseError
 from slidescribe.slides import limits
-from slidescribe.slides.jpeg import JpegTiles, recognise_jpeg
-from slidescribe.slides.level import WHITE, Box, Pixels, Region, blank, on_white, resized
-
-CUT_SHORT = "The file is cut short, as by an interrupted copy or download. Copy it again."
+from slidescribe.slides.jpeg import BLOCK_PX, JpegTiles, recognise_jpeg
+from slidescribe.slides.level import CUT_SHORT, WHITE, Box, Pixels, Region, blank, on_white, resized, shrunk
 
 _SAVE_AS_TILES = "Save it as a tiled RGB TIFF."
 _CACHE_PIXELS = 24_000_000
 _CACHED_ROWS_OF_STRIPS = 600
 _RAW_STRIP_ROWS = 16
 _SAMPLE_CHUNKS = 8
+_SWEEP_CHUNKS = 16
 _LOCKS = 61
 _READABLE_COLOURS = {PHOTOMETRIC[name] for name in ("MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "YCBCR")}
 
@@ -35,6 +35,8 @@ class TiffLevel:
         self._read_bytes = read_bytes
         self._is_full = page is full
         self.size_px = width, height = page.imagewidth, page.imagelength
+        if not width * height:
+            raise CaseError("The file is damaged: its image has no size. Copy it again.")
         self.downsample = _downsample(full, page)
         self.chunk_px = (page.tilewidth, page.tilelength) if page.is_tiled else (width, min(page.rowsperstrip, height))
         limits.require_at_most(limits.SLIDE_PIXELS, width * height, "pixels", "Export a part of it.")
@@ -66,23 +68,46 @@ class TiffLevel:
         )
         # Neighbouring regions share chunks. Under a chunk's lock one thread decodes it, and the others then find it.
         cache_pixels = max(_CACHE_PIXELS, 0 if page.is_tiled else width * _CACHED_ROWS_OF_STRIPS)
-        self._chunk = lru_cache(math.ceil(cache_pixels / chunk_pixels))(self._decode)
+        self._cached_chunk = lru_cache(math.ceil(cache_pixels / chunk_pixels))(self._chunk)
         self._locks = [threading.Lock() for _ in range(_LOCKS)]
 
     def read(self, box: Box, reduction: int) -> Region:
-        pixels, unreadable = blank(box.width, box.height), []
-        inside = box.clipped_to(Box(0, 0, *(math.ceil(side / reduction) for side in self.size_px)))
-        width, height = (math.ceil(side / reduction) for side in self.chunk_px)
-        for cell in inside.cells(width, height) if inside.area else ():
-            index = cell.top // height * self._across + cell.left // width
-            with self._locks[index % _LOCKS]:
-                chunk = self._chunk(index, reduction)
-            part = cell.clipped_to(inside)
-            if chunk is None or chunk.shape[0] < part.bottom - cell.top or chunk.shape[1] < part.right - cell.left:
-                unreadable.append(part)
-            else:
-                pixels[part.within(box)] = chunk[part.within(cell)]
+        pixels = blank(box.width, box.height)
+        whole = Box(0, 0, *shrunk(self.size_px, reduction))
+        inside = box.clipped_to(whole)
+        if not inside.area:
+            return Region(pixels, [])
+        unreadable = []
+        width, height = shrunk(self.chunk_px, reduction)
+        columns = range(inside.left // width, math.ceil(inside.right / width))
+        for row in range(inside.top // height, math.ceil(inside.bottom / height)):
+            band = Box(columns.start * width, row * height, columns.stop * width, (row + 1) * height)
+            part = band.clipped_to(inside)
+            rows, kept_columns = part.within(band)
+            first = row * self._across
+            pieces = []
+            chunks = self._chunks(first + columns.start, first + columns.stop, reduction)
+            for left, chunk in zip(range(band.left, band.right, width), chunks, strict=True):
+                if chunk is None or len(chunk) < rows.stop or chunk.shape[1] not in (width, whole.right - left):
+                    unreadable.append(Box(left, band.top, left + width, band.bottom).clipped_to(inside))
+                    chunk = blank(width, height)
+                pieces.append(chunk[rows])
+            pixels[part.within(box)] = (np.concatenate(pieces, axis=1) if pieces[1:] else pieces[0])[:, kept_columns]
         return Region(pixels, unreadable)
+
+    def _chunks(self, start: int, stop: int, reduction: int) -> list[Pixels | None]:
+        """A long run is a sweep over the slide, which will not come back: it takes one read, and skips the cache."""
+        if stop - start < _SWEEP_CHUNKS or len(self._offsets) > 1:
+            return [self._shared_chunk(index, reduction) for index in range(start, stop)]
+        run = self._stored_run(start, stop)
+        if self.jpeg and reduction == BLOCK_PX:
+            with suppress(ValueError):  # One by one, it shows which are damaged.
+                return list(self.jpeg.decode_together(run))
+        return [self._decode(index, [stored], reduction) for index, stored in enumerate(run, start)]
+
+    def _shared_chunk(self, index: int, reduction: int) -> Pixels | None:
+        with self._locks[index % _LOCKS]:
+            return self._cached_chunk(index, reduction)
 
     def _cut_into_thin_strips(self) -> None:
         """Uncompressed images often come as one strip, but any row of them can be read alone."""
@@ -97,6 +122,14 @@ class TiffLevel:
     def _stored(self, index: int, plane: int = 0) -> bytes:
         return self._read_bytes(self._offsets.item(plane, index), self._counts.item(plane, index))
 
+    def _stored_run(self, start: int, stop: int) -> list[bytes]:
+        offsets, counts = self._offsets[0, start:stop], self._counts[0, start:stop]
+        first, end = int(offsets.min()), int((offsets + counts).max())
+        if end - first > 2 * counts.sum():  # They lie far apart in the file.
+            return [self._stored(index) for index in range(start, stop)]
+        run = self._read_bytes(first, end - first)
+        return [run[at : at + count] for at, count in zip((offsets - first).tolist(), counts.tolist(), strict=True)]
+
     @cached_property
     def jpeg(self) -> JpegTiles | None:
         """How to decode the chunks, where they are ordinary colour JPEG."""
@@ -107,22 +140,23 @@ class TiffLevel:
         samples = [self._stored(index) for index in richest.tolist()]
         return recognise_jpeg(page.jpegtables or b"", self.chunk_px, page.photometric == PHOTOMETRIC.RGB, samples)
 
-    def _decode(self, index: int, reduction: int) -> Pixels | None:
-        if not self._counts.item(0, index):
+    def _chunk(self, index: int, reduction: int) -> Pixels | None:
+        return self._decode(index, [self._stored(index, plane) for plane in range(len(self._offsets))], reduction)
+
+    def _decode(self, index: int, stored: list[bytes], reduction: int) -> Pixels | None:
+        if not stored[0]:
             # Scanners leave out the tiles of empty glass. In a pyramid, a tile may be left out by mistake.
-            width, height = (math.ceil(side / reduction) for side in self.chunk_px)
-            return blank(width, height) if self._is_full else None
+            return blank(*shrunk(self.chunk_px, reduction)) if self._is_full else None
         try:
             if self.jpeg:
-                return self.jpeg.decode(self._stored(index), reduction)
-            planes = [self._decode_samples(index, plane) for plane in range(len(self._offsets))]
+                return self.jpeg.decode(stored[0], reduction)
+            planes = [self._decode_samples(index, plane) for plane in stored]
             pixels = _to_rgb(np.dstack(planes) if planes[1:] else planes[0], self._page)
         except (ValueError, RuntimeError, IndexError):  # The codecs' own errors are RuntimeErrors.
             return None
-        return resized(pixels, (math.ceil(pixels.shape[1] / reduction), math.ceil(pixels.shape[0] / reduction)))
+        return resized(pixels, shrunk((pixels.shape[1], pixels.shape[0]), reduction))
 
-    def _decode_samples(self, index: int, plane: int) -> NDArray[Any]:
-        stored = self._stored(index, plane)
+    def _decode_samples(self, index: int, stored: bytes) -> NDArray[Any]:
         if self._is_raw:
             return np.frombuffer(stored, np.uint8).reshape(-1, self.size_px[0], self._page.shaped[-1])
         samples = self._page.decode(stored, index, jpegtables=self._page.jpegtables)[0]

@@ -10,8 +10,9 @@ from xml.etree import ElementTree
 import tifffile
 
 from slidescribe.errors import CaseError
+from slidescribe.slides.level import CUT_SHORT
 from slidescribe.slides.scale import StatedScale, number_in
-from slidescribe.slides.tiff_level import CUT_SHORT, TiffLevel
+from slidescribe.slides.tiff_level import TiffLevel
 
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _UM_IN_TIFF_UNIT = {2: 25_400, 3: 10_000, 4: 1000, 5: 1}

@@ -19,9 +19,8 @@ from slidescribe.slides.threads import map_ahead
 
 # Optical densities.
 _FAINTEST = 0.02
-_PLAINLY_STAINED = 0.04
+_PLAINLY_STAINED = 0.035
 _FAINTLY_STAINED = 0.008
-_WALL_CONTRAST = 0.025
 # A pixel this much paler than its neighbour is mostly the glass beside it.
 _LEAST_SHARE_OF_NEIGHBOUR = 0.35
 
@@ -88,9 +87,9 @@ def _classify(pixels: Pixels, glass: Colour, mpp: float) -> NDArray[np.uint8]:
 
 
 def _stained(density: Density, mpp: float) -> Mask:
-    """A faint tint counts only in thin lines, as the walls of fat cells are. Spread wide, it is uneven lighting."""
-    walls = cv2.morphologyEx(density.green, cv2.MORPH_TOPHAT, disc(_WIDEST_WALL_UM / mpp)) > _WALL_CONTRAST
-    tinted = (density.magenta > _PLAINLY_STAINED) | (walls & (density.magenta > _FAINTLY_STAINED))
+    """A faint tint counts only with fine texture, such as the walls of fat cells. Without, it is uneven lighting."""
+    contrast = cv2.morphologyEx(density.green, cv2.MORPH_TOPHAT, disc(_WIDEST_WALL_UM / mpp))
+    tinted = (density.magenta > _FAINTLY_STAINED) & (density.magenta + contrast > _PLAINLY_STAINED)
     solid = density.green > _LEAST_SHARE_OF_NEIGHBOUR * cv2.dilate(density.green, disc(1))
     return np.asarray(tinted & solid & density.has_stain_hue)
 

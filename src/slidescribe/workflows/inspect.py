@@ -4,6 +4,7 @@ Image libraries are imported where they are used: only the workers need them, an
 """
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -16,6 +17,7 @@ from slidescribe.slides.finding import find_slides
 from slidescribe.slides.scale import ScaleSource, check_fallback_mpp
 from slidescribe.workflows.inputs import Tables
 from slidescribe.workflows.map_slides import Failure, Machine, current_worker, map_slides
+from slidescribe.workflows.worker import _result_or_failure
 
 if TYPE_CHECKING:
     from slidescribe.slides.slide import Slide
@@ -35,6 +37,10 @@ class Inspection:
     tissue_mm2: float | None = None
     unreadable_mm2: float | None = None
     warnings: tuple[str, ...] = ()
+
+
+_Found = tuple[Inspection, bytes | None]
+"""With the thumbnail of its overlay, where one was drawn."""
 
 
 def inspect(
@@ -60,15 +66,22 @@ def inspect(
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
 
-    results = {
-        source: (Inspection(source.id, "failed", result.reason), None) if isinstance(result, Failure) else result
-        for source, result in map_slides(_InspectSlide(mpp, folder), sources, machine, "Inspecting slides")
-    }
-    in_order = [results[source] for source in sources]
+    results = dict(_run(_InspectSlide(mpp, folder), sources, machine))
+    in_order = [
+        (Inspection(result.id, "failed", result.reason), None) if isinstance(result, Failure) else result
+        for result in map(results.__getitem__, sources)
+    ]
     if folder:
         _write_contact_sheets(in_order, folder)
         log.info("Overlays, tile tables and the contact sheet are in %s.", output)
     return [inspection for inspection, _ in in_order]
+
+
+def _run(task: "_InspectSlide", sources: list[Source], machine: Machine) -> Iterable[tuple[Source, _Found | Failure]]:
+    if len(sources) == 1 and machine == Machine():
+        # Starting a worker takes longer than most slides do, and there is no batch to protect from a crash.
+        return [(sources[0], _result_or_failure(task, sources[0]))]
+    return map_slides(task, sources, machine, "Inspecting slides")
 
 
 @dataclass(frozen=True)
@@ -76,7 +89,7 @@ class _InspectSlide:
     fallback_mpp: float | None
     folder: Path | None
 
-    def __call__(self, source: Source) -> tuple[Inspection, bytes | None]:
+    def __call__(self, source: Source) -> _Found:
         from slidescribe.slides.slide import open_slide
         from slidescribe.slides.survey import TileSpec, survey_slide
 
@@ -114,7 +127,7 @@ def _write_details(slide: "Slide", survey: "Survey", folder: Path) -> bytes:
     return thumbnail_of(overlay)
 
 
-def _write_contact_sheets(results: list[tuple[Inspection, bytes | None]], folder: Path) -> None:
+def _write_contact_sheets(results: list[_Found], folder: Path) -> None:
     from slidescribe.slides.pictures import Card, write_contact_sheets
 
     def caption(one: Inspection) -> str:

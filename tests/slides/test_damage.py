@@ -1,0 +1,124 @@
+"""Damage costs only the area that it touches, and is never taken for empty glass."""
+
+import random
+
+import numpy as np
+import pytest
+import tifffile
+
+from slidescribe.errors import CaseError
+from slidescribe.slides.phantoms import write_slide
+from slidescribe.slides.slide import open_slide
+from slidescribe.slides.survey import TileSpec
+from slidescribe.slides.tiles import read_tiles
+
+SCALE = {"resolution": (20_000, 20_000), "resolutionunit": "CENTIMETER", "metadata": None}
+TILE_MM2 = (256 * 0.0005) ** 2
+MIDDLE_TILE = 7
+
+
+def write_pyramid(path, pixels):
+    with tifffile.TiffWriter(path) as tiff:
+        for step in (1, 4):
+            tiff.write(pixels[::step, ::step], subfiletype=int(step > 1), tile=(256, 256), compression="jpeg", **SCALE)
+    return path
+
+
+def assert_lost_one_tile(survey, clean):
+    assert survey.status == "ok"
+    assert survey.unreadable_mm2 == pytest.approx(TILE_MM2)
+    assert survey.tissue_mm2 == pytest.approx(clean.tissue_mm2 - TILE_MM2, rel=0.05)
+    assert "0.016 mm²" in survey.warnings[0]
+
+
+@pytest.mark.parametrize("compression", ["jpeg", "zlib"])
+def test_one_bad_tile(compression, biopsy, clean, damage, survey_file, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", biopsy, tile=(256, 256), compression=compression, **SCALE)
+    assert_lost_one_tile(survey_file(damage(tmp_path / "a.tif", [MIDDLE_TILE])), clean)
+
+
+def test_a_tile_damaged_within_its_data_on_a_wide_slide(biopsy, clean, survey_file, tmp_path):
+    path = write_slide(tmp_path / "a.tif", np.pad(biopsy, ((0, 0), (0, 4096), (0, 0)), mode="edge"))
+    with tifffile.TiffFile(path) as tiff:
+        offset = tiff.pages[0].dataoffsets[21 + 2]
+    with path.open("r+b") as file:
+        file.seek(offset + 2000)
+        file.write(b"\xff\xd9" * 100)
+    assert_lost_one_tile(survey_file(path), clean)
+
+
+def test_one_bad_dicom_frame(biopsy, clean, survey_file, write_dicom, tmp_path):
+    assert_lost_one_tile(survey_file(write_dicom(tmp_path / "a.dcm", biopsy, "a", bad_frames=[MIDDLE_TILE])), clean)
+
+
+def test_a_bad_tile_high_in_a_pyramid_costs_nothing(biopsy, clean, damage, survey_file, tmp_path):
+    survey = survey_file(damage(write_pyramid(tmp_path / "a.tif", biopsy), [0], level=1))
+    assert survey.tissue_mm2 == pytest.approx(clean.tissue_mm2, rel=0.05)
+    assert not survey.warnings
+
+
+def test_damage_under_a_pyramid_shows_when_tiles_are_read(biopsy, damage, survey_file, tmp_path):
+    path = damage(write_pyramid(tmp_path / "a.tif", biopsy), [MIDDLE_TILE, MIDDLE_TILE + 1])
+    survey = survey_file(path)
+    with open_slide(path) as slide:
+        (batch,) = read_tiles(slide, survey.tiles, TileSpec(), batch_size=100)
+    assert len(batch.indices) == len(survey.tiles) - 1
+    assert 0 < batch.unreadable_share.max() <= 0.5
+    assert "unreadable" in survey.warnings[0]
+
+
+def test_mostly_damaged_is_inadequate(biopsy, damage, survey_file, tmp_path):
+    for path in (write_slide(tmp_path / "flat.tif", biopsy), write_pyramid(tmp_path / "pyramid.tif", biopsy)):
+        assert "unreadable" in survey_file(damage(path, range(14))).reason
+
+
+def test_wholly_damaged_fails(biopsy, damage, survey_file, tmp_path):
+    with pytest.raises(CaseError, match="damaged"):
+        survey_file(damage(write_slide(tmp_path / "a.tif", biopsy), range(20)))
+
+
+@pytest.mark.parametrize("kept_bytes", [6, 8, 100, 100_000, -10])
+def test_a_file_cut_short_says_so(kept_bytes, biopsy, survey_file, tmp_path):
+    path = write_slide(tmp_path / "a.tif", biopsy)
+    path.write_bytes(path.read_bytes()[:kept_bytes])
+    with pytest.raises(CaseError, match="cut short"):
+        survey_file(path)
+
+
+def test_a_dicom_file_cut_short_says_so(biopsy, survey_file, write_dicom, tmp_path):
+    path = write_dicom(tmp_path / "a.dcm", biopsy, "a")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    with pytest.raises(CaseError, match="cut short"):
+        survey_file(path)
+
+
+@pytest.mark.parametrize(("content", "cause"), [(None, "no such file"), (b"", "empty"), (b"<html>", "not a slide")])
+def test_what_is_not_a_slide(content, cause, tmp_path):
+    if content is not None:
+        (tmp_path / "a.svs").write_bytes(content)
+    with pytest.raises(CaseError, match=cause):
+        open_slide(tmp_path / "a.svs")
+
+
+@pytest.mark.parametrize(("tags", "side"), [("Image", 2_000_000), ("Tile", 32_768)])
+def test_impossible_sizes_are_refused(tags, side, biopsy, tmp_path):
+    with tifffile.TiffFile(write_slide(tmp_path / "a.tif", biopsy), mode="r+") as tiff:
+        for name in ("Width", "Length"):
+            tiff.pages[0].tags[tags + name].overwrite(side)
+    with pytest.raises(CaseError, match="the limit is"):
+        open_slide(tmp_path / "a.tif")
+
+
+def test_a_scrambled_directory_gives_a_result_or_a_plain_error(biopsy, survey_file, tmp_path):
+    path = write_slide(tmp_path / "a.tif", biopsy[:512, :512])
+    whole, rng, outcomes = path.read_bytes(), random.Random(0), set()
+    for _ in range(150):
+        scrambled = bytearray(whole)
+        for _ in range(2):
+            scrambled[rng.randrange(4, 360)] = rng.randrange(256)
+        path.write_bytes(scrambled)
+        try:
+            outcomes.add(survey_file(path).status)
+        except CaseError:
+            outcomes.add("failed")
+    assert {"ok", "failed"} <= outcomes

@@ -1,0 +1,46 @@
+import pytest
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.slides.finding import find_slides
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+def ids(paths):
+    return sorted(source.id for source in find_slides(paths))
+
+
+def test_folders_are_searched_and_each_slide_comes_once(tmp_path):
+    touch(
+        tmp_path, "a.v2 é.TIF", "a.tif", "x/y/b.ome.tiff", "x/._b.svs", ".trash/c.svs", "notes.txt", "d.mrxs", "d/0.dat"
+    )
+    (tmp_path / "x" / "loop").symlink_to(tmp_path)
+    found = ids([tmp_path, str(tmp_path / "a.tif"), tmp_path / "missing.svs"])
+    assert found == ["a.tif", "a.v2 é.TIF", "b.ome.tiff", "d.mrxs", "missing.svs"]
+
+
+@pytest.mark.parametrize("other", ["two/a.svs", "two/A.tiff"])
+def test_two_slides_of_one_name(other, tmp_path):
+    touch(tmp_path, "one/a.svs", other)
+    with pytest.raises(SlidescribeError, match=r"one.a\.svs and .*two"):
+        find_slides(tmp_path)
+
+
+def test_a_folder_without_slides(tmp_path):
+    with pytest.raises(SlidescribeError, match="no slides"):
+        find_slides(tmp_path)
+
+
+def test_a_dicom_series_is_one_slide(biopsy, write_dicom, tmp_path):
+    for name, series, side in [
+        *((f"{folder}/{side}.dcm", folder, side) for folder in ("first", "second") for side in (256, 512)),
+        *(("mixed/a.dcm", "a", 512), ("mixed/a small.dcm", "a", 256), ("mixed/b.dcm", "b", 256)),
+    ]:
+        write_dicom(tmp_path / name, biopsy[:side, :side], series)
+    (tmp_path / "mixed" / "broken.dcm").write_text("not DICOM")
+    assert ids(tmp_path) == ["a.dcm", "b.dcm", "broken.dcm", "first.dcm", "second.dcm"]
+    assert ids((tmp_path / "first").iterdir()) == ["first.dcm"]

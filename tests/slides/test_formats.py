@@ -1,0 +1,148 @@
+"""Every way of storing a slide gives the same pixels, scale and tissue."""
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+
+from slidescribe.slides.level import Box
+from slidescribe.slides.phantoms import write_slide
+from slidescribe.slides.slide import open_slide
+from slidescribe.slides.survey import TileSpec
+from slidescribe.slides.tiles import read_tiles
+
+SCALE = {"resolution": (20_000, 20_000), "resolutionunit": "CENTIMETER", "metadata": None}
+JPEG = {"tile": (256, 256), "compression": "jpeg", "compressionargs": {"level": 95}}
+APERIO = {"description": "Aperio Image Library v12\n1280x1024 (240x240)|AppMag = 20|MPP = 0.5000", "metadata": None}
+OME = {"PhysicalSizeX": 500, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": 0.5}
+
+
+def shrink(pixels, factor):
+    return cv2.resize(pixels, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+
+
+def difference(one, other):
+    return np.abs(one.astype(int) - other).mean()
+
+
+def plain(change=np.asarray, **options):
+    return lambda path, pixels: tifffile.imwrite(path, change(pixels), **options)
+
+
+def planes(pixels):
+    return pixels.transpose(2, 0, 1)
+
+
+def tagged_rgb(subsampling):
+    def write(path, pixels):
+        tifffile.imwrite(path, pixels, **JPEG, **SCALE, subsampling=subsampling)
+        with tifffile.TiffFile(path, mode="r+") as tiff:
+            tiff.pages[0].tags["PhotometricInterpretation"].overwrite(2)
+
+    return write
+
+
+def ome_pyramid(path, pixels):
+    with tifffile.TiffWriter(path, ome=True) as tiff:
+        tiff.write(pixels, subifds=1, metadata=OME, **JPEG)
+        tiff.write(shrink(pixels, 4), subfiletype=1, **JPEG)
+
+
+def label_first(path, pixels):
+    with tifffile.TiffWriter(path) as tiff:
+        tiff.write(np.zeros((90, 200, 3), np.uint8), metadata=None)
+        tiff.write(pixels, **JPEG, **SCALE)
+
+
+def pyramid(path, pixels):
+    with tifffile.TiffWriter(path) as tiff:
+        for factor in (1, 4, 16):
+            tiff.write(shrink(pixels, factor), subfiletype=int(factor > 1), **JPEG, **SCALE)
+
+
+WRITERS = {
+    "small jpeg tiles": plain(**JPEG | {"tile": (64, 64)}, **SCALE),
+    "jpeg in rgb": plain(**JPEG | {"compressionargs": {"level": 95, "outcolorspace": "rgb"}}, **SCALE),
+    "subsampled ycbcr tagged rgb": tagged_rgb((2, 2)),
+    "full ycbcr tagged rgb": tagged_rgb((1, 1)),
+    "jpeg strips": plain(compression="jpeg", rowsperstrip=48, **SCALE),
+    "lzw strips": plain(compression="lzw", rowsperstrip=7, predictor=True, **SCALE),
+    "one raw strip": plain(rowsperstrip=10_000, **SCALE),
+    "raw planes": plain(planes, photometric="rgb", planarconfig="separate", **SCALE),
+    "tiled planes": plain(
+        planes, photometric="rgb", planarconfig="separate", tile=(64, 64), compression="zstd", **SCALE
+    ),
+    "sixteen bits, big-endian": plain(lambda pixels: pixels.astype(np.uint16) * 257, byteorder=">", **SCALE),
+    "inches": plain(**JPEG, resolution=(50_800, 50_800), resolutionunit="INCH"),
+    "imagej": plain(imagej=True, resolution=(2, 2), metadata={"unit": "um"}),
+    "ome pyramid": ome_pyramid,
+    "ome channels": plain(planes, ome=True, photometric="minisblack", tile=(256, 256), metadata=OME | {"axes": "CYX"}),
+    "label first": label_first,
+    "pyramid": pyramid,
+    "aperio jpeg": plain(**JPEG | {"tile": (240, 240)}, **APERIO),
+    "aperio lzw": plain(tile=(240, 240), compression="lzw", **APERIO),
+}
+
+
+@pytest.mark.parametrize("form", WRITERS)
+def test_each_form_reads_as_what_was_written(form, biopsy, clean, survey_file, tmp_path):
+    path = tmp_path / "slide é.tif"
+    WRITERS[form](path, biopsy)
+    with open_slide(path) as slide:
+        assert slide.size_px == (1280, 1024)
+        assert difference(slide.read_region(201, 333, 500, 300, (500, 300)), biopsy[333:633, 201:701]) < 7
+        for factor in (2, 8):
+            assert (
+                difference(
+                    slide.read_region(0, 0, 1280, 1024, (1280 // factor, 1024 // factor)), shrink(biopsy, factor)
+                )
+                < 4
+            )
+    survey = survey_file(path)
+    assert (survey.status, survey.mpp, survey.mpp_source, survey.warnings) == ("ok", 0.5, "tag", ())
+    assert survey.tissue_mm2 == pytest.approx(clean.tissue_mm2, rel=0.05)
+
+
+def test_a_dicom_series_is_read_from_any_of_its_files(biopsy, clean, survey_file, write_dicom, tmp_path):
+    square = np.pad(biopsy, ((0, 1024), (0, 768), (0, 0)), mode="edge")
+    write_dicom(tmp_path / "full.dcm", square, "series")
+    survey = survey_file(write_dicom(tmp_path / "small.dcm", shrink(square, 4), "series", mpp=2))
+    assert (survey.status, survey.mpp) == ("ok", 0.5)
+    assert survey.tissue_mm2 == pytest.approx(clean.tissue_mm2, rel=0.05)
+
+
+@pytest.mark.parametrize("subsampling", [(1, 1), (2, 1), (2, 2)])
+def test_tiles_decoded_together_equal_those_decoded_alone(subsampling, biopsy, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", biopsy, tile=(64, 64), compression="jpeg", subsampling=subsampling)
+    with tifffile.TiffFile(tmp_path / "a.tif") as tiff, open_slide(tmp_path / "a.tif") as slide:
+        page, jpeg = tiff.pages[0], slide.levels[0].jpeg
+        stored = [data for data, _ in tiff.filehandle.read_segments(page.dataoffsets, page.databytecounts)]
+    assert np.array_equal(jpeg.decode_together(stored), [jpeg.decode(tile, 8) for tile in stored])
+
+
+def test_outside_the_slide_is_white_and_not_damage(biopsy, tmp_path):
+    with open_slide(write_slide(tmp_path / "a.tif", biopsy[200:700, 200:700])) as slide:
+        pixels, unreadable = slide.read(Box(-100, -100, 600, 600), (700, 700))
+        assert (slide.read_region(5000, 0, 10, 10, (5, 5)) == 255).all()
+    assert not unreadable
+    assert difference(pixels[100:600, 100:600], biopsy[200:700, 200:700]) < 7
+    pixels[100:600, 100:600] = 255
+    assert (pixels == 255).all()
+
+
+def test_a_region_too_large_for_one_read_has_no_seams(biopsy, tmp_path):
+    large = np.tile(biopsy, (2, 3, 1))
+    tifffile.imwrite(tmp_path / "a.tif", large)
+    with open_slide(tmp_path / "a.tif") as slide:
+        assert np.array_equal(slide.read_region(3, 5, 3001, 2001, (3001, 2001)), large[5:2006, 3:3004])
+
+
+def test_tiles_come_in_order_at_the_scale_asked_for(biopsy, survey_file, tmp_path):
+    path = write_slide(tmp_path / "40x.tif", biopsy.repeat(2, 0).repeat(2, 1), mpp=0.25)
+    tiles = survey_file(path).tiles
+    with open_slide(path) as slide:
+        batches = list(read_tiles(slide, tiles, TileSpec(), batch_size=5))
+    assert tiles.side_px == 448
+    assert np.concatenate([batch.indices for batch in batches]).tolist() == list(range(len(tiles)))
+    for (x, y), pixels in zip(tiles.coords // 2, np.concatenate([batch.pixels for batch in batches]), strict=True):
+        assert difference(pixels, biopsy[y : y + 224, x : x + 224]) < 4
