@@ -5,7 +5,11 @@ from html.parser import HTMLParser
 import pytest
 
 import slidescribe
+from slidescribe.cases.case import Case
 from slidescribe.errors import SlidescribeError
+from slidescribe.reports.vocabulary import load_vocabulary
+from slidescribe.runs.draft import Draft
+from slidescribe.runs.run import ModelRef, RunSetup, write_run
 
 CANCER, POLYP = "Colon, biopsy; Adenocarcinoma", "Colon, biopsy; Hyperplastic polyp"
 LYMPHOMA, GASTRITIS = "Lung, biopsy; Malignant lymphoma", "Stomach, biopsy; Chronic gastritis"
@@ -183,3 +187,23 @@ def test_a_wrong_config_stops_everything(tmp_path, old, new, message):
     with pytest.raises(SlidescribeError, match=message):
         slidescribe.leaderboard(save_challenge(tmp_path, CONFIG.replace(old, new)), tmp_path / "board")
     assert not (tmp_path / "board").exists()
+
+
+def test_it_replaces_an_earlier_leaderboard_but_nobodys_own_file(tmp_path):
+    config = save_challenge(tmp_path, CONFIG)
+    for _ in range(2):
+        slidescribe.leaderboard(config, tmp_path / "board")
+    (tmp_path / "submissions.csv").write_text("team,received")
+    with pytest.raises(SlidescribeError, match=r"submissions\.csv is not from an earlier leaderboard"):
+        slidescribe.leaderboard(config, tmp_path)
+    assert (tmp_path / "submissions.csv").read_text() == "team,received"
+
+
+def test_a_table_and_a_run_can_be_submitted(tmp_path):
+    rows = "".join(f'{id},"{report}"\n' for id, report in ONE.items())
+    (tmp_path / "entry.csv").write_text(f"id,report\n{rows}")
+    drafts = [Draft(id=id, status="uncertain", report="Not for use", best_guess=text) for id, text in TWO.items()]
+    model, cases = ModelRef(name="m", recipe="default", fingerprint="0"), {id: Case(id, (), id) for id in TWO}
+    write_run(tmp_path / "run", RunSetup(model, load_vocabulary(), cases, {}), [(draft, None) for draft in drafts])
+    config = save_challenge(tmp_path, f'metric = "clinical"\nteams.A = {{ one = "entry.csv", two = "run" }}{PHASES}')
+    assert slidescribe.leaderboard(config).standings[0].final.value == 1

@@ -1,44 +1,48 @@
 import numpy as np
 import pytest
 
-from slidescribe.scoring.intervals import Sample, estimate_means, estimate_weighted_sum, paired_test
+from slidescribe.scoring.intervals import Sample, estimate_means, estimate_weighted_sum, paired_p_value
 
 
 def patients(count, cases_each=1):
     return [f"p{number}" for number in range(count) for _ in range(cases_each)]
 
 
+def mean_of(values, who):
+    [mean] = estimate_means(np.array(values, dtype=float)[:, None], who)
+    return mean
+
+
 def test_an_interval_is_as_wide_as_theory_says():
-    [mean] = estimate_means([[True] * 300 + [False] * 100], patients(400))
+    mean = mean_of([True] * 300 + [False] * 100, patients(400))
     assert mean.value == 0.75
     assert mean.high - mean.low == pytest.approx(2 * 1.96 * (0.75 * 0.25 / 400) ** 0.5, rel=0.1)
 
 
 def test_more_slides_of_the_same_patients_add_no_certainty():
     values = np.random.default_rng(1).random(40)
-    [once] = estimate_means([list(values)], patients(40))
-    [ten_times] = estimate_means([list(np.repeat(values, 10))], patients(40, cases_each=10))
+    once = mean_of(values, patients(40))
+    ten_times = mean_of(np.repeat(values, 10), patients(40, cases_each=10))
     assert (ten_times.low, ten_times.high) == pytest.approx((once.low, once.high))
 
 
 def test_the_order_of_cases_changes_nothing():
     values, who = list(np.random.default_rng(1).random(40)), patients(40)
-    [forwards], [backwards] = estimate_means([values], who), estimate_means([values[::-1]], who[::-1])
-    assert forwards == backwards
+    assert mean_of(values, who) == mean_of(values[::-1], who[::-1])
 
 
 def test_a_mean_is_over_the_cases_that_it_applies_to():
-    [mean] = estimate_means([[1.0, None, 3.0, None]], patients(4))
+    mean = mean_of([1, np.nan, 3, np.nan], patients(4))
     assert (mean.value, mean.low, mean.high, mean.cases) == (2, 1, 3, 2)
 
 
 def test_a_few_hits_and_no_miss_are_not_certainty():
-    hits, misses = estimate_means([[True] * 5, [False] * 5], patients(5))
+    hits, misses = estimate_means([[True, False]] * 5, patients(5), shares={0, 1})
     assert (hits.low, hits.high, misses.low, misses.high) == pytest.approx((0.478, 1, 0, 0.522), abs=0.001)
 
 
 def test_one_patient_gives_no_interval():
-    [mean] = estimate_means([[0.2, 0.8]], patients(1, cases_each=2))
+    mean = mean_of([0.2, 0.8], patients(1, cases_each=2))
     assert (mean.value, mean.low, mean.high) == (0.5, None, None)
 
 
@@ -60,6 +64,4 @@ def test_a_weighted_sum_has_the_weighted_variance():
     ],
 )
 def test_the_paired_test_agrees_with_counting_every_swap(differences, who, p_value):
-    result = paired_test([Sample(differences, who)])
-    assert result.p_value == pytest.approx(p_value, abs=0.012)
-    assert result.estimate.value == pytest.approx(np.mean(differences))
+    assert paired_p_value([Sample(differences, who)]) == pytest.approx(p_value, abs=0.012)

@@ -12,6 +12,7 @@ from slidescribe.scoring.comparison import Comparison, Field
 from slidescribe.scoring.intervals import Estimate, estimate_means
 
 Observations = dict[tuple[str, str], float | bool]
+"""What one case adds to `Agreement`, by the group and the name that it goes under."""
 
 _MALIGNANT_FROM = {"": Severity.MALIGNANT, "_with_in_situ": Severity.IN_SITU}
 
@@ -43,11 +44,16 @@ class Agreement:
 
 def measure_agreement(comparisons: Sequence[Comparison], patients: Sequence[str]) -> Agreement:
     observed = {comparison: _observe(comparison) for comparison in dict.fromkeys(comparisons)}
-    by_case = [observed[comparison] for comparison in comparisons]
-    names = list(dict.fromkeys(name for observations in observed.values() for name in observations))
-    estimates = estimate_means([[case.get(name) for case in by_case] for name in names], patients)
+    keys = dict.fromkeys(key for observations in observed.values() for key in observations)
+    columns = {key: column for column, key in enumerate(keys)}
+    table = np.full((len(comparisons), len(keys)), np.nan)
+    for row, comparison in zip(table, comparisons, strict=True):
+        for key, value in observed[comparison].items():
+            row[columns[key]] = value
+    shares = {column for (group, _), column in columns.items() if group not in ("error", "bias")}
+    estimates = estimate_means(table, patients, shares)
     groups: dict[str, dict[str, Estimate]] = defaultdict(dict)
-    for (group, name), estimate in zip(names, estimates, strict=True):
+    for (group, name), estimate in zip(keys, estimates, strict=True):
         groups[group][name] = estimate
     return Agreement(
         accuracy=_commonest_first(groups["accuracy"]),

@@ -1,7 +1,8 @@
 """Intervals and tests that resample patients, not cases: one patient's slides tend to be right or wrong together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,10 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 
 RESAMPLES = 1000
-SIGN_FLIPS = 9999
+SWAPS = 9999
 SEED = 0
 _TAIL = 0.025
-_DRAWS_AT_ONCE = 2**20
+_RESAMPLES_AT_ONCE = 50
+_SIGNS_OF_A_BYTE = np.array(list(product((1.0, -1.0), repeat=8)))
 _ROUNDING_NOISE = 1e-12
 
 
@@ -43,21 +45,25 @@ class Sample:
     weight: float = 1.0
 
 
-def estimate_means(columns: Sequence[Sequence[float | bool | None]], patients: Sequence[str]) -> list[Estimate]:
-    """Each column's mean over the cases where it is not None. Every column needs at least one such case."""
-    values = np.array(columns, dtype=float).T
-    totals, counts = _by_patient(np.nan_to_num(values), patients), _by_patient(~np.isnan(values), patients)
+def estimate_means(values: ArrayLike, patients: Sequence[str], shares: Container[int] = ()) -> list[Estimate]:
+    """The mean of each column of (cases, columns) over the cases that are not NaN in it, of which it needs one.
+
+    `shares` are the columns that say only yes or no.
+    """
+    table = np.asarray(values, dtype=float)
+    stated = ~np.isnan(table)
+    totals, counts = np.hsplit(_by_patient(np.hstack([np.where(stated, table, 0), stated]), patients), 2)
     draws = _resampled_means(totals, counts, np.random.default_rng(SEED))
     estimates = []
-    for index, column in enumerate(columns):
-        cases, patient_count = int(counts[:, index].sum()), int(np.count_nonzero(counts[:, index]))
-        mean = float(totals[:, index].sum() / cases)
+    for column in range(table.shape[1]):
+        cases, patient_count = int(counts[:, column].sum()), int(np.count_nonzero(counts[:, column]))
+        mean = float(totals[:, column].sum() / cases)
         if patient_count == 1:
             estimates.append(Estimate(mean, None, None, cases))
-        elif mean in (0, 1) and all(isinstance(value, bool | None) for value in column):
+        elif column in shares and mean in (0, 1):
             estimates.append(_unanimous(mean, patient_count, cases))
         else:
-            estimates.append(_with_interval(mean, draws[:, index], cases))
+            estimates.append(_with_interval(mean, draws[:, column], cases))
     return estimates
 
 
@@ -75,17 +81,17 @@ def estimate_weighted_sum(samples: Sequence[Sample]) -> Estimate:
     return _with_interval(float(mean), draws, cases)
 
 
-def paired_test(differences: Sequence[Sample]) -> Difference:
+def paired_p_value(differences: Sequence[Sample]) -> float:
     """A permutation test: if two systems are as good, swapping their answers for any patient changes nothing."""
     shares = np.array([value * s.weight / len(s.values) for s in differences for value in s.values])
     totals = _by_patient(shares[:, None], [patient for sample in differences for patient in sample.patients])[:, 0]
-    totals = totals[totals != 0]
-    generator, observed, as_extreme = np.random.default_rng(SEED), abs(totals.sum()), 0
-    for rows in _chunks(SIGN_FLIPS, len(totals)):
-        swapped = np.unpackbits(generator.integers(256, size=(rows, len(totals) // 8 + 1), dtype=np.uint8), axis=1)
-        sums = totals.sum() - 2 * (swapped[:, : len(totals)] @ totals)
-        as_extreme += int(np.count_nonzero(np.abs(sums) >= observed - _ROUNDING_NOISE))
-    return Difference(estimate_weighted_sum(differences), p_value=(as_extreme + 1) / (SIGN_FLIPS + 1))
+    # One random byte swaps eight patients at once.
+    in_eights = np.pad(totals, (0, -len(totals) % 8)).reshape(-1, 8)
+    generator, sums = np.random.default_rng(SEED), np.zeros(SWAPS)
+    for eight in in_eights:
+        sums += (_SIGNS_OF_A_BYTE @ eight).take(np.frombuffer(generator.bytes(SWAPS), np.uint8))
+    as_extreme = int(np.count_nonzero(np.abs(sums) >= abs(totals.sum()) - _ROUNDING_NOISE))
+    return (as_extreme + 1) / (SWAPS + 1)
 
 
 def _by_patient(values: ArrayLike, patients: Sequence[str]) -> Floats:
@@ -97,18 +103,13 @@ def _by_patient(values: ArrayLike, patients: Sequence[str]) -> Floats:
 
 def _resampled_means(totals: Floats, counts: Floats, generator: np.random.Generator) -> Floats:
     """(RESAMPLES, columns), NaN where a resample has no case for a column."""
-    patients, means = len(totals), []
-    for rows in _chunks(RESAMPLES, patients):
-        drawn = generator.integers(patients, size=(rows, patients))
-        times_drawn = np.array([np.bincount(row, minlength=patients) for row in drawn], dtype=float)
-        with np.errstate(invalid="ignore"):
-            means.append((times_drawn @ totals) / (times_drawn @ counts))
-    return np.concatenate(means)
-
-
-def _chunks(rows: int, width: int) -> Iterator[int]:
-    size = max(1, _DRAWS_AT_ONCE // max(width, 1))
-    return (min(size, rows - start) for start in range(0, rows, size))
+    patients, both, sums = len(totals), np.hstack([totals, counts]), []
+    for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
+        drawn = generator.integers(patients, size=(_RESAMPLES_AT_ONCE, patients))
+        sums.append(np.array([np.bincount(row, minlength=patients) for row in drawn], dtype=float) @ both)
+    drawn_totals, drawn_counts = np.hsplit(np.concatenate(sums), 2)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(drawn_totals / drawn_counts)
 
 
 def _with_interval(mean: float, draws: Floats, cases: int) -> Estimate:

@@ -60,10 +60,12 @@ class OfficialScorer:
         return f"models:{models}|key:{self._entity_finder.signature}|emb:{self._embedder.signature}"
 
     def read(self, texts: Iterable[str]) -> None:
-        """Texts that differ only in white space are distinct: both models see line breaks."""
+        """Texts that differ only in white space are distinct: a model may see line breaks."""
         if new := [text for text in dict.fromkeys(texts) if text not in self._entities]:
-            self._directions.update(zip(new, self._embedder.directions(new), strict=True))
-            self._entities.update(zip(new, self._entity_finder.entities(new), strict=True))
+            # JSON can hold half of a surrogate pair, which neither tokenizer takes.
+            whole = [text.encode(errors="replace").decode() for text in new]
+            self._directions.update(zip(new, self._embedder.directions(whole), strict=True))
+            self._entities.update(zip(new, self._entity_finder.entities(whole), strict=True))
 
     def key(self, reference: str, prediction: str) -> float:
         return key_score(self._entities[reference], self._entities[prediction])

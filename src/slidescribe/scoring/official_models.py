@@ -104,6 +104,10 @@ class Embedder:
                 model = AutoModel.from_pretrained(folder.path, trust_remote_code=False).float().eval()
         except (OSError, ValueError) as error:
             raise _cannot_load(name, error) from error
+        if model.config.is_encoder_decoder:
+            raise SlidescribeError(
+                f"{name} is an encoder-decoder. Give an encoder or a decoder, such as BERT or Llama."
+            )
         self._model = _moved(model, device)
         title = name if folder.revision else folder.path.resolve().name
         self.is_official = title in (EMBEDDING_MODEL, EMBEDDING_MODEL.partition("/")[2]) and all(
@@ -115,14 +119,16 @@ class Embedder:
         """Each text's mean last hidden state, at unit length. A text without tokens gets zeros."""
         import torch
 
-        tokens = self._tokenizer(list(texts), truncation=True, max_length=MAX_TOKENS)["input_ids"]
-        directions = np.zeros((len(texts), self._model.config.hidden_size), np.float32)
-        with torch.inference_mode(), stage("Embedding reports", len(texts)) as advance:
+        encoded = self._tokenizer(list(texts), truncation=True, max_length=MAX_TOKENS)["input_ids"]
+        # Where the tokenizer drops letter case or spacing, texts that differ only in those are embedded once.
+        rows = {ids: row for row, ids in enumerate(dict.fromkeys(map(tuple, encoded)))}
+        tokens, directions = list(rows), np.zeros((len(rows), self._model.config.hidden_size), np.float32)
+        with torch.inference_mode(), stage("Embedding reports", len(tokens)) as advance:
             for batch in _batches_of_equal_length(tokens):
                 states = self._model(input_ids=torch.tensor([tokens[row] for row in batch], device=self._model.device))
                 directions[batch] = torch.nn.functional.normalize(states.last_hidden_state.mean(dim=1)).cpu().numpy()
                 advance(len(batch))
-        return directions
+        return directions[[rows[tuple(ids)] for ids in encoded]]
 
 
 def _batches_of_equal_length(tokens: Sequence[Sequence[int]]) -> Iterator[list[int]]:

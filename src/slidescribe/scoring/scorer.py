@@ -7,13 +7,15 @@ from dataclasses import replace
 from functools import cache
 from statistics import fmean
 
+import numpy as np
+
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.scoring.agreement import measure_agreement
 from slidescribe.scoring.calibration import Calibration, Guess, measure_calibration
 from slidescribe.scoring.clinical import FORMULA_VERSION, ClinicalScorer
 from slidescribe.scoring.comparison import Comparison
-from slidescribe.scoring.intervals import RESAMPLES, Sample, estimate_means, paired_test
+from slidescribe.scoring.intervals import RESAMPLES, Difference, Floats, Sample, estimate_means, paired_p_value
 from slidescribe.scoring.official import OfficialScorer, ranking_score
 from slidescribe.scoring.overlap import Wording, bleu, rouge
 from slidescribe.scoring.pairs import Pair
@@ -42,7 +44,7 @@ class Scorer:
             raise SlidescribeError("There are no cases to score. Give at least one with a reference report.")
         per_case, patients = self.score_cases(pairs), [pair.patient for pair in pairs]
         references, metrics = [pair.reference for pair in pairs], list(per_case[0].metrics)
-        means = estimate_means([[case.metrics[metric] for case in per_case] for metric in metrics], patients)
+        means = estimate_means(_table(per_case), patients, shares={metrics.index("exact")})
         return Scores(
             name=name,
             signature=self.signature,
@@ -89,12 +91,16 @@ def commonest_report(reports: Iterable[str]) -> str:
 def tested_against(scores: Scores, other: Scores) -> Scores:
     """Add paired tests against a system that was scored on the same cases, in the same order."""
     patients = [case.pair.patient for case in scores.per_case]
-    both = list(zip(scores.per_case, other.per_case, strict=True))
+    gaps = _table(scores.per_case) - _table(other.per_case)
     differences = {
-        metric: paired_test([Sample([ours.metrics[metric] - its.metrics[metric] for ours, its in both], patients)])
-        for metric in scores.means
+        metric: Difference(mean, paired_p_value([Sample(column.tolist(), patients)]))
+        for metric, mean, column in zip(scores.means, estimate_means(gaps, patients), gaps.T, strict=True)
     }
     return replace(scores, versus=Versus(other.name, differences))
+
+
+def _table(per_case: Sequence[CaseScore]) -> Floats:
+    return np.array([list(case.metrics.values()) for case in per_case], dtype=float)
 
 
 def _calibration(per_case: Sequence[CaseScore]) -> Calibration | None:

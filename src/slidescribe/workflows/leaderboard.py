@@ -13,7 +13,12 @@ from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.scoring.challenge.board import Challenge, Leaderboard, Phase, Receipt, build_leaderboard
 from slidescribe.scoring.challenge.config import ChallengeConfig, read_config
-from slidescribe.scoring.challenge.output import PUBLIC_FOLDER, write_leaderboard, write_public_view
+from slidescribe.scoring.challenge.output import (
+    PUBLIC_FOLDER,
+    refuse_to_replace_others_files,
+    write_leaderboard,
+    write_public_view,
+)
 from slidescribe.scoring.challenge.standings import Entrant
 from slidescribe.scoring.challenge.submissions import Submission, admit
 from slidescribe.scoring.official import OfficialModels
@@ -30,6 +35,8 @@ def leaderboard(config: PathLike, output: PathLike | None = None, *, device: str
     In `output` go the organisers' page and tables, which quote the references, and the folder `public`, which does not.
     """
     settings = read_config(Path(config))
+    if output is not None:
+        refuse_to_replace_others_files(Path(output))
     tables = Tables(settings.cases, settings.exclude, Columns(settings.id_column, settings.report_column))
     vocabulary = load_vocabulary(settings.vocabulary)
     cohorts = {name: read_references(phase.reference, tables) for name, phase in settings.phases.items()}

@@ -46,7 +46,7 @@ def score(
     if per_case:
         _check_output(Path(per_case), [Path(path) for path in (reference, *paths, cases, exclude) if path])
     cohort = read_references(Path(reference), tables)
-    log.info("Patients are from %s.", cohort.patient_rule)
+    log.info("Patients, for the intervals: %s.", cohort.patient_rule)
     systems = [read_predictions(path, tables.columns) for path in paths]
     paired = [_pair_and_tell(cohort, system) for system in systems]
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from slidescribe.cases.spreadsheet import write_csv
+from slidescribe.errors import SlidescribeError
 from slidescribe.files import write_text
 from slidescribe.scoring.case_table import write_case_table
 from slidescribe.scoring.challenge.board import Leaderboard
@@ -14,30 +15,43 @@ from slidescribe.scoring.scores import Scores
 
 PAGE = "leaderboard.html"
 PUBLIC_FOLDER = "public"
+_CASE_TABLE = "by_case.csv"
+_OUR_MARK = b'<meta name="generator" content="Slidescribe">'
 
 Rows = Iterator[Sequence[object]]
 
 
+def refuse_to_replace_others_files(folder: Path) -> None:
+    """An earlier leaderboard is there to be replaced. An organiser's own submissions.csv is not."""
+    for place in (folder, folder / PUBLIC_FOLDER):
+        if (place / PAGE).is_file() and _OUR_MARK in (place / PAGE).read_bytes():
+            continue
+        if in_the_way := [name for name in (PAGE, _CASE_TABLE, *_TABLES) if (place / name).exists()]:
+            raise SlidescribeError(
+                f"{place / in_the_way[0]} is not from an earlier leaderboard. Choose another folder."
+            )
+
+
 def write_leaderboard(board: Leaderboard, folder: Path) -> None:
     """Always the same files, so that none is left over from an earlier state. Others in the folder stay."""
+    write_text(folder / PAGE, render_page(board))
     for name, table in _TABLES.items():
         headers, *rows = table(board)
         write_csv(folder / name, [str(header) for header in headers], rows)
     results = _results(board)
-    write_case_table(folder / "by_case.csv", ["phase", "team"], (((phase, team), s) for phase, team, s in results))
-    write_text(folder / PAGE, render_page(board))
+    write_case_table(folder / _CASE_TABLE, ["phase", "team"], (((phase, team), s) for phase, team, s in results))
 
 
 def write_public_view(board: Leaderboard, folder: Path) -> None:
     """The ranking score alone. Its page is given these rows and the rules, so it cannot show anything else."""
     rows = [PublicRow(s.rank, s.name, s.phase_scores, s.final.value) for s in board.standings]
     challenge = board.challenge
+    write_text(folder / PAGE, render_public_page(challenge.title, challenge.metric, challenge.weights, rows))
     write_csv(
         folder / "ranking.csv",
         ["rank", "team", *challenge.weights, "final"],
         ((row.rank, row.name, *row.phase_scores.values(), row.final) for row in rows),
     )
-    write_text(folder / PAGE, render_public_page(challenge.title, challenge.metric, challenge.weights, rows))
 
 
 def _results(board: Leaderboard) -> Iterator[tuple[str, str, Scores]]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from slidescribe.scoring.intervals import Difference, Estimate, Sample, estimate_weighted_sum, paired_test
+from slidescribe.scoring.intervals import Difference, Estimate, Sample, estimate_weighted_sum, paired_p_value
 from slidescribe.scoring.scores import Scores
 
 _TIED_TO_DIGITS = 12
@@ -54,10 +54,14 @@ def rank_entrants(entrants: Sequence[Entrant], weights: Mapping[str, float], met
             entrant=entrant,
             phase_scores=by_phase[entrant.name],
             final=estimate_weighted_sum(_differences(entrant, None, weights, metric)),
-            lead=paired_test(_differences(entrant, below, weights, metric)) if below else None,
+            lead=_lead(_differences(entrant, below, weights, metric)) if below else None,
         )
         for entrant, below in zip(ordered, [*ordered[1:], None], strict=True)
     ]
+
+
+def _lead(differences: Sequence[Sample]) -> Difference:
+    return Difference(estimate_weighted_sum(differences), paired_p_value(differences))
 
 
 def _differences(entrant: Entrant, other: Entrant | None, weights: Mapping[str, float], metric: str) -> list[Sample]:
