@@ -13,9 +13,10 @@ def clue_in(text: str, vocabulary: Vocabulary) -> Clue | None:
     """Find the clue that says most about `text`. A negated or doubted word is no clue."""
     asserted = _asserted(scan(text, vocabulary), vocabulary)
     spaced = _spaced(asserted)
-    return next((clue for clue in vocabulary.rows.clue if any(f"{end} " in spaced for end in clue.endings)), None)
+    return next((clue for clue in vocabulary.rows.clue for ending in clue.endings if f"{ending} " in spaced), None)
 
 
+@lru_cache(maxsize=4096)
 def severity_in(text: str, vocabulary: Vocabulary) -> Severity:
     if clue := clue_in(text, vocabulary):
         return clue.severity
@@ -46,7 +47,7 @@ def _asserted(pieces: Sequence[Piece], vocabulary: Vocabulary) -> list[Piece]:
         if qualifier and vocabulary.qualifiers[qualifier.name].stance is Stance.ABSENT:
             leads = qualifier.role == "before" and piece.words[0].key != "not" and index + 1 < len(pieces)
             return kept if leads else kept[: clause_start if clause_start < index else 0]
-        if unsettles([piece], vocabulary) and not piece.meaning("term", "before", "after", "or"):
+        if not piece.meanings and piece.words[0].key in vocabulary.rows.words["unsettling"]:
             return []
         kept.append(piece)
     return kept

@@ -65,14 +65,12 @@ def _grades(finding: Finding, vocabulary: Vocabulary) -> tuple[tuple[str, Value]
 
 
 def _other_diagnoses(report: Report, alternatives: Sequence[Report], vocabulary: Vocabulary) -> Iterator[str]:
-    own_severity, graver, others = severity_of(report, vocabulary), [], []
-    for other in alternatives:
-        is_graver = severity_of(other, vocabulary) > max(own_severity, Severity.BENIGN)
-        (graver if is_graver else others).append(_difference(report, other, vocabulary))
-    if listed := _either(graver, "; or "):
-        yield f"Cannot exclude {listed}."
-    if listed := _either(others, "; or "):
-        yield f"The differential includes {listed}."
+    threshold = max(severity_of(report, vocabulary), Severity.BENIGN)
+    graver = [other for other in alternatives if severity_of(other, vocabulary) > threshold]
+    others = [other for other in alternatives if other not in graver]
+    for lead, group in (("Cannot exclude", graver), ("The differential includes", others)):
+        if listed := _either((_difference(report, other, vocabulary) for other in group), "; or "):
+            yield f"{lead} {listed}."
 
 
 def _difference(report: Report, other: Report, vocabulary: Vocabulary) -> str:

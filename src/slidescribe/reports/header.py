@@ -56,12 +56,12 @@ def _preamble_length(reading: Reading, sentences: Sequence[Sentence], vocabulary
 def _header_length(reading: Reading, clauses: Sequence[Clause], more_follows: bool, vocabulary: Vocabulary) -> int:
     pieces = [piece for clause in clauses for piece in clause.pieces]
     diagnostic = any(piece.meaning("term", "before", "after") for piece in pieces)
-    closed = more_follows and _HEADER_END.match(reading.text, pieces[-1].end)
+    closed = more_follows and _HEADER_END.match(reading.text, pieces[-1].end) is not None
     if all(piece.meaning("organ", "procedure", "site", "filler") for piece in pieces):
         return len(clauses)
     if diagnostic:
         # "Colon polyp, biopsy;" names what was taken, not what was found.
-        whole = closed and pieces[-1].meaning("procedure")
+        whole = closed and pieces[-1].meaning("procedure") is not None
     else:
         named = any(piece.meaning("organ", "procedure") for piece in pieces)
         whole = closed or (more_follows and (named or len(clauses) == 2))

@@ -95,7 +95,7 @@ def _shared_phrases(patients_by_text: Mapping[str, list[str]], vocabulary: Vocab
 
 
 def _with_phrase(rows: Rows, place: Place, phrase: str, vocabulary: Vocabulary) -> Rows:
-    if vocabulary.lexicon.name_of(place if place in ("organ", "procedure") else "term", phrase):
+    if not _is_new(place, phrase, vocabulary):
         return rows
     name = phrase.lower() if phrase.isupper() and len(phrase) > _LONGEST_ABBREVIATION else uncapitalised(phrase)
     if place == "organ":
@@ -103,6 +103,16 @@ def _with_phrase(rows: Rows, place: Place, phrase: str, vocabulary: Vocabulary) 
     if place == "procedure":
         return rows.model_copy(update={"procedure": (*rows.procedure, Procedure(name=name))})
     return rows.model_copy(update={"term": (*rows.term, _guessed(Term(name=name, role=place), vocabulary))})
+
+
+def _is_new(place: Place, phrase: str, vocabulary: Vocabulary) -> bool:
+    """Known words out of place ("not identified", "left") must keep the meaning that they have."""
+    pieces = scan(phrase, vocabulary)
+    if len(pieces) > 1:
+        return any(not piece.meanings or piece.meaning("term", "values", "organ", "procedure") for piece in pieces)
+    # A grade that its diagnosis does not have, as in "glioma, high grade", can still be a remark on it.
+    only_a_value = place in ("remark", "feature") and pieces[0].meaning("values") and not pieces[0].meaning("term")
+    return bool(only_a_value) or not pieces[0].meanings
 
 
 def _guessed(term: Term, vocabulary: Vocabulary) -> Term:

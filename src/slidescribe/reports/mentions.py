@@ -48,7 +48,9 @@ class Mentions:
         for index, clause in enumerate(self.clauses):
             if not self._add_clause(index, clause):
                 self.unclear.add(index)
-        terms = [mention for mention in self.all if mention.term or mention.qualifiers or mention.link in _LIST_LINKS]
+        terms = [
+            mention for mention in self.all if mention.term or mention.qualifiers or mention.link not in _LOOSE_LINKS
+        ]
         for index, mention in enumerate(terms):
             if mention.reaches < 0:
                 self._reach_back(terms[: index + 1])

@@ -46,8 +46,8 @@ class Placer:
         index, meaning = owned
         if mention.qualifiers not in ([], [FAVOR]) and not self._negation(mention, meaning):
             return False
-        stands_alone = mention.link in ("and", "or") or (mention.link == "start" and self.numbered)
-        if stands_alone and self._term(mention.term.name).role == "diagnosis":
+        another_diagnosis = mention.link in ("and", "or") and self._term(mention.term.name).role == "diagnosis"
+        if another_diagnosis or (mention.link == "start" and self.numbered):
             return False
         return index is None or all(self.reading.findings[index].finding.get(n) is None for n, _ in meaning.values)
 
@@ -122,7 +122,7 @@ class Placer:
             self._change(host, replace(finding, accompanied_by=(*finding.accompanied_by, term.name)), mention.end)
             return
         else:
-            self._check_restatement(mention, term, self._term(self.reading.findings[host].finding.term))
+            self._check_restatement(mention, term, self._term_at(host))
             index = self._add_finding(mention, term)
         self._add_values(index, meaning, mention.piece, mention.end)
         for piece in mention.described_by:
@@ -148,22 +148,20 @@ class Placer:
         """Two terms side by side make a third that we do not know, except as in "chronic gastritis erosion"."""
         if len(self.reading.findings) == self.first_of_sentence:
             return True
-        last = self._term(self.reading.findings[-1].finding.term)
+        last = self._term_at(-1)
         return term.role != "diagnosis" and last.severity is Severity.NON_NEOPLASTIC and last.stance is Stance.PRESENT
 
     def _host(self, term: Term) -> int | None:
         """Find the finding that a term could belong to."""
         on_a_line_of_its_own = term.role != "diagnosis" and not self.numbered
         first = self.first_open if on_a_line_of_its_own else self.first_of_sentence
-        terms = {
-            index: self._term(written.finding.term)
-            for index, written in enumerate(self.reading.findings[first:], first)
-        }
-        hosts = [index for index in reversed(terms) if terms[index].stance is not Stance.ABSENT]
-        if hosts and hosts[0] < self.first_of_sentence:
-            # "Perineural invasion: present" under several diagnoses is about the gravest.
-            return max(hosts, key=lambda index: terms[index].severity)
-        return next(iter(hosts), None)
+        later_first = reversed(range(first, len(self.reading.findings)))
+        hosts = (index for index in later_first if self._term_at(index).stance is not Stance.ABSENT)
+        latest = next(hosts, None)
+        if latest is None or latest >= self.first_of_sentence:
+            return latest
+        # "Perineural invasion: present" under several diagnoses is about the gravest.
+        return max([latest, *hosts], key=lambda index: self._term_at(index).severity)
 
     def _is_favored(self, mention: Mention, name: str, host: Finding) -> bool:
         narrower = host.term in self.vocabulary.ancestors(name, self.reading.organ)
@@ -195,6 +193,9 @@ class Placer:
         old = self.reading.findings[index]
         span = Span(old.span.start, max(end, old.span.end))
         self.reading.findings[index] = Written(finding, span, old.term_span, (*old.numbers, *numbers))
+
+    def _term_at(self, index: int) -> Term:
+        return self._term(self.reading.findings[index].finding.term)
 
     def _term(self, name: str) -> Term:
         return self.vocabulary.term(name, self.reading.organ)

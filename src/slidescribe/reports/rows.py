@@ -122,6 +122,8 @@ class Attribute(Row, frozen=True):
     synonyms: dict[str, Phrases] = {}
     negated: str | None = None
     """The value that a negation of this attribute means."""
+    asserts: dict[str, str] = {}
+    """The term that a value amounts to, so that denying the term contradicts the value."""
 
     @property
     def label(self) -> str:

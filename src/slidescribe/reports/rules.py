@@ -142,13 +142,17 @@ def _broken_rules(finding: Finding, report: Report, vocabulary: Vocabulary) -> I
 
 def _denials(report: Report, vocabulary: Vocabulary) -> Iterator[str]:
     """A negative finding denies a term anywhere in the report; "without" denies it in its own finding."""
-    everywhere = dict.fromkeys(name for finding in report.findings for name in _terms(finding))
-    scopes = [(dict.fromkeys(finding.term for finding in report.findings), everywhere)]
-    scopes += ((dict.fromkeys(f.accompanied_by), dict.fromkeys(f.accompanied_by)) for f in report.findings)
+    named = [{*_terms(finding), *_asserted_terms(finding, vocabulary)} for finding in report.findings]
+    scopes = [({finding.term for finding in report.findings}, set[str]().union(*named))]
+    scopes += ((set(finding.accompanied_by), names) for finding, names in zip(report.findings, named, strict=True))
     for deniers, names in scopes:
-        for denier in deniers:
+        for denier in sorted(deniers):
             ruled_out = vocabulary.term(denier, report.organ).rules_out
-            for name in names if ruled_out else ():
+            for name in sorted(names) if ruled_out else ():
                 term = vocabulary.term(name, report.organ)
                 if term.stance is Stance.PRESENT and any(vocabulary.is_a(name, out, report.organ) for out in ruled_out):
                     yield f'"{denier}" and "{name}" cannot both hold.'
+
+
+def _asserted_terms(finding: Finding, vocabulary: Vocabulary) -> Iterator[str]:
+    return filter(None, (vocabulary.attribute(name).asserts.get(str(value)) for name, value in finding.attributes))

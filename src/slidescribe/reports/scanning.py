@@ -91,17 +91,26 @@ def _gaps(text: str, words: Sequence[Word]) -> Iterator[Gap]:
 
 
 def _pieces(text: str, words: Sequence[Word], gaps: Sequence[Gap], lexicon: Lexicon) -> Iterator[Piece]:
-    first = 0
-    while first < len(words):
-        key, after, meanings = "", first + 1, []
+    def phrases(first: int) -> Iterator[tuple[int, list[Meaning]]]:
+        """Yield where each phrase that starts here ends, and what it means, shortest first."""
+        key = ""
         for last in range(first, len(words)):
             if last > first and (gaps[last].stops or not lexicon.goes_on(key)):
-                break
+                return
             key += words[last].key
             if found := lexicon.look_up(key, words[first : last + 1]):
-                after, meanings = last + 1, found
+                yield last + 1, found
                 # "Dysplasia: no" is a whole answer, whatever the next line starts with.
                 if ":" in gaps[first].text and found[-1].role == "after" and _LINE_END.match(text, words[last].end):
-                    break
+                    return
+
+    first = 0
+    while first < len(words):
+        *shorter, (after, meanings) = list(phrases(first)) or [(first + 1, [])]
+        for cut, meanings_to_cut in shorter:
+            # In "carcinoid, tumor volume: 5%" the word "tumor" belongs to what follows it.
+            if "," in gaps[cut].text and any(end > after for end, _ in phrases(cut)):
+                after, meanings = cut, meanings_to_cut
+                break
         yield Piece(words[first:after], meanings, gaps[first])
         first = after

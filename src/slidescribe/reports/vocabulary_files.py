@@ -16,6 +16,11 @@ from slidescribe.reports.rows import Kind, Rows
 FORMAT_VERSION = 1
 _DATA = Path(__file__).with_name("data")
 _CURE = "docs/reports.md describes the fields."
+_IN_TOML_TERMS = {
+    "tuple_type": "this must be a list: put values in [brackets], and start each row with two, as in [[term]]",
+    "extra_forbidden": "there is no such field",
+    "missing": "this field is needed",
+}
 
 Tables = dict[str, Any]
 
@@ -78,7 +83,8 @@ def checked_rows(tables: Tables, source: str) -> Rows:
         rows = Rows.model_validate(tables)
     except ValidationError as error:
         first = error.errors()[0]
-        raise SlidescribeError(f"{source}: {_place(tables, first['loc'])}: {first['msg']}. {_CURE}") from error
+        cause = _IN_TOML_TERMS.get(first["type"], first["msg"].removeprefix("Value error, "))
+        raise SlidescribeError(f"{source}: {_place(tables, first['loc'])}: {cause}. {_CURE}") from error
     if fault := next(_faults(rows), None):
         raise SlidescribeError(f"{source}: {fault}. {_CURE}")
     return rows
@@ -122,7 +128,7 @@ def _faults(rows: Rows) -> Iterator[str]:
         yield from undefined(term.name, "organ", term.in_organ, organs)
         yield from undefined(term.name, "attribute", slots(wordings, "{}"), attributes)
     for attribute in rows.attribute:
-        yield from undefined(attribute.name, "term", attribute.of, terms)
+        yield from undefined(attribute.name, "term", (*attribute.of, *attribute.asserts.values()), terms)
         yield from undefined(attribute.name, "organ", attribute.organs, organs)
         referred = (*attribute.derived_from, *slots(attribute.read + attribute.write, attribute.name))
         yield from undefined(attribute.name, "attribute", referred, attributes)

@@ -7,7 +7,7 @@ from functools import partial
 from slidescribe.reports.lexicon import SLOT, WITH
 from slidescribe.reports.report import Finding, Value
 from slidescribe.reports.rules import follows
-from slidescribe.reports.vocabulary import FAVOR, Attribute, Stance, Vocabulary
+from slidescribe.reports.vocabulary import FAVOR, NO_EVIDENCE_OF, Attribute, Vocabulary
 from slidescribe.reports.words import uncapitalised
 
 
@@ -80,7 +80,7 @@ def _word_features(finding: Finding, present: list[str], organ: str | None, voca
     others = ""
     for name in sorted(finding.accompanied_by, key=lambda name: order.get(name, len(order))):
         term = vocabulary.term(name, organ)
-        if term.stance is Stance.ABSENT and term.about:
+        if term.about and name == vocabulary.qualified(NO_EVIDENCE_OF, term.about):
             others += f"{',' if present or others else ''} without {word_term(term.about, organ, vocabulary, {})}"
         elif term.about or term.role == "remark":
             others += f", {word_term(name, organ, vocabulary, {})}"

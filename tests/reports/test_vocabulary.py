@@ -1,0 +1,110 @@
+import pytest
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.reports.parsing import parse
+from slidescribe.reports.rendering import render
+from slidescribe.reports.vocabulary import Severity, Vocabulary, load_vocabulary
+
+KIDNEY = """
+[[organ]]
+name = "Kidney"
+synonyms = ["renal"]
+
+[[term]]
+name = "clear cell renal cell carcinoma"
+synonyms = ["ccRCC", "clear cell [renal|] carcinoma"]
+parent = "Carcinoma"
+
+[[term]]
+name = "Fibroadenoma"
+synonyms = ["FA"]
+
+[[attribute]]
+name = "nucleolar_grade"
+kind = "ordinal"
+of = ["clear cell renal cell carcinoma"]
+values = [1, 2, 3, 4]
+write = [", nucleolar grade {}"]
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def write_and_load(text, encoding="utf-8"):
+        (tmp_path / "ours.toml").write_text(text, encoding=encoding)
+        return load_vocabulary(tmp_path / "ours.toml")
+
+    return write_and_load
+
+
+def test_no_phrase_means_two_rows(vocabulary):
+    assert list(vocabulary.lexicon.clashes()) == []
+
+
+def test_every_term_is_read_back_as_itself_in_every_organ(vocabulary, fields):
+    for organ in vocabulary.organs:
+        for name in vocabulary.terms:
+            report = fields(f"{organ}, biopsy; {name}")
+            assert [finding.term for finding in report.findings] == [name]
+            assert fields(render(report, vocabulary)) == report
+
+
+def test_codes_agree_with_severity_and_cancers_have_cancers_as_parents(vocabulary):
+    for organ in vocabulary.organs:
+        for term in (vocabulary.term(name, organ) for name in vocabulary.terms):
+            if term.code:
+                assert term.code.endswith("/3") == (term.severity is Severity.MALIGNANT), term.name
+            if term.parent and term.severity >= Severity.IN_SITU:
+                assert vocabulary.term(term.parent, organ).severity is term.severity, term.name
+
+
+def test_a_term_can_mean_different_things_by_organ(vocabulary):
+    assert vocabulary.ancestors("adenocarcinoma", "Lung")[0] == "non-small cell carcinoma"
+    assert vocabulary.ancestors("adenocarcinoma", "Colon") == ("carcinoma", "malignant neoplasm")
+    assert "gleason_score" in vocabulary.term("adenocarcinoma", "Prostate").attributes
+    assert "gleason_score" not in vocabulary.term("adenocarcinoma", "Colon").attributes
+
+
+def test_names_are_found_by_any_wording(vocabulary):
+    assert vocabulary.term("Invasive ductal carcinoma").code == "8500/3"
+    assert vocabulary.term("Phyllodes tumour").parent == "fibroepithelial lesion"
+    assert vocabulary.term("glioma").severity is Severity.UNKNOWN
+    assert (vocabulary.organ_named(" BLADDER"), vocabulary.organ_named("gall bladder")) == ("Urinary bladder", None)
+    assert vocabulary.procedure_named("core biopsy") == "core-needle biopsy"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_users_file_adds_rows_and_extends_ours(load, encoding):
+    vocabulary = Vocabulary.from_json(load(KIDNEY, encoding).to_json())
+    parsed = parse("Renal biopsy: ccRCC, nucleolar grade III", vocabulary)
+    assert parsed.problems == ()
+    assert render(parsed.report, vocabulary) == "Kidney, biopsy;\n  Clear cell renal cell carcinoma, nucleolar grade 3"
+    assert vocabulary.term("ccRCC").severity is Severity.MALIGNANT
+    assert vocabulary.term("FA").code == vocabulary.term("benign fibroadenoma").code == "9010/0"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[[term]\n", "not valid TOML.*line 1"),
+        ('[[term]]\nname = "nevus"\nseverity = "mild"', "term 'nevus', severity.*non-neoplastic, benign"),
+        ('[[term]]\nname = "nevus"\nsynonym = ["mole"]', "term 'nevus', synonym"),
+        ('[[term]]\nname = "nevus"\nsynonyms = "mole"', "term 'nevus', synonyms.*list"),
+        ('[[term]]\nparent = "polyp"', "name"),
+        ('[term]\nname = "nevus"', r"term.*\[\[term\]\]"),
+        ('[[term]]\nname = "nevus"\nparent = "mole"', "'mole', which has no row"),
+        ('[[term]]\nname = "nevus"\nsynonyms = ["{depth} nevus"]', "'depth', which has no row"),
+        ('[[term]]\nname = "carcinoma"\nparent = "adenocarcinoma"', "its own ancestor"),
+        ('[[term]]\nname = "DCIS"', "'ductal carcinoma in situ' share a wording"),
+        ('[[attribute]]\nname = "depth"\nkind = "ordinal"\nvalues = [1]', "needs a wording"),
+        ("version = 2", "format 2"),
+    ],
+)
+def test_a_faulty_file_is_refused_with_its_cause(load, text, message):
+    with pytest.raises(SlidescribeError, match=f"ours.toml.*{message}"):
+        load(text)
+
+
+def test_a_newer_stored_vocabulary_is_refused():
+    with pytest.raises(SlidescribeError, match="format 7"):
+        Vocabulary.from_json('{"version": 7, "new": 1}')
