@@ -30,3 +30,24 @@ def cli():
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """A folder with a one-block DINOv2 of random weights: enough to tell phantoms apart by colour and grain."""
+    import torch
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("encoders") / "tiny"
+    config = Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, image_size=224, patch_size=28)
+    Dinov2Model(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    """A small cohort of drawn slides, which tests may read but not change."""
+    from slidescribe.slides.phantoms import write_phantom_cohort
+
+    return write_phantom_cohort(tmp_path_factory.mktemp("phantoms"), train=44, test=6, tiles=6)

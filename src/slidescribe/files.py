@@ -12,6 +12,8 @@ from slidescribe.errors import SlidescribeError
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
+_PARTIAL = ".partial-"
+
 
 def as_paths(paths: Paths) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
@@ -29,7 +31,7 @@ def read_text(path: Path) -> str:
 
 def _hidden_beside(target: Path) -> Path:
     # The suffix is kept because some writers choose their format by it.
-    return target.with_name(f".partial-{secrets.token_hex(6)}{target.suffix}")
+    return target.with_name(f"{_PARTIAL}{secrets.token_hex(6)}{target.suffix}")
 
 
 @contextmanager
@@ -58,6 +60,13 @@ def writing_folder(target: Path) -> Iterator[Path]:
         shutil.rmtree(previous, ignore_errors=True)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Clear up after a killed writer. The caller holds the lock that all writers of this folder take."""
+    for path in folder.glob(f"{_PARTIAL}*"):
+        if path.is_file():
+            path.unlink()
 
 
 def write_text(target: Path, text: str) -> None:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 SLIDE_SUFFIXES = frozenset(
     {".avs", ".bif", ".btf", ".czi", ".dcm", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide", ".tf2", ".tf8", ".tif"}
@@ -20,6 +21,7 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
+@lru_cache(maxsize=2**17)
 def match_key(id: str) -> str:
     """Ids match when their keys are equal: with or without a slide suffix, and however they were retyped."""
     key = fold(id)

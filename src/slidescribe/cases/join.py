@@ -13,6 +13,8 @@ from slidescribe.errors import SlidescribeError
 
 _MICROMETRES = re.compile(r"(?P<number>\d*[.,]?\d+(e[-+]?\d+)?) ?([μu]m(/px)?)?")
 
+_NO_FILE = Path()
+
 Rows = Mapping[str, Sequence[Entry]]
 
 
@@ -45,7 +47,7 @@ def join_cases(
 
     Without `sources`, each report stands for an input.
     """
-    inputs = _by_key(sources if sources is not None else [Source(entry.id, Path()) for entry in reports])
+    inputs = _by_key(sources if sources is not None else [Source(entry.id, _NO_FILE) for entry in reports])
     rows: dict[str, list[Entry]] = defaultdict(list)
     for entry in (*table, *reports):
         rows[match_key(entry.id)].append(entry)
@@ -94,7 +96,7 @@ def _group_by_case(inputs: Mapping[str, Source], rows: Rows) -> dict[str, list[s
     spellings = {match_key(name): name for name in reversed(named.values()) if name}
     groups = defaultdict(list)
     for key, name in named.items():
-        if name is None and key in spellings and inputs[key].path != Path():
+        if name is None and key in spellings and inputs[key].path is not _NO_FILE:
             raise SlidescribeError(f"{inputs[key].id} is both a slide and another slide's case. Give it a case too.")
         groups[spellings.get(match_key(name or key), inputs[key].id)].append(key)
     return groups
@@ -113,8 +115,8 @@ def _make_case(name: str, slides: Mapping[str, Source], rows: Rows) -> tuple[Cas
     case = Case(
         id=name,
         sources=tuple(
-            replace(source, mpp=_mpp(source.id, rows.get(key, ())) or _mpp(name, rows.get(match_key(name), ())))
-            for key, source in slides.items()
+            Source(slide.id, slide.path, _mpp(slide.id, rows.get(key, ())) or _mpp(name, rows.get(match_key(name), ())))
+            for key, slide in slides.items()
         ),
         patient=patient,
         site=_fact("site", name, entries) or site_of(first_id),
@@ -149,6 +151,9 @@ def _one_spelling(cases: Sequence[Case]) -> tuple[Case, ...]:
     """A patient typed as "p1" and as "P1" must not land in two splits."""
     patients = {fold(case.patient): case.patient for case in reversed(cases)}
     sites = {fold(case.site): case.site for case in reversed(cases) if case.site}
-    return tuple(
-        replace(case, patient=patients[fold(case.patient)], site=case.site and sites[fold(case.site)]) for case in cases
-    )
+
+    def respelled(case: Case) -> Case:
+        patient, site = patients[fold(case.patient)], case.site and sites[fold(case.site)]
+        return case if (patient, site) == (case.patient, case.site) else replace(case, patient=patient, site=site)
+
+    return tuple(map(respelled, cases))

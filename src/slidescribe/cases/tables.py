@@ -86,7 +86,8 @@ def _json_grid(path: Path, expected: Sequence[str]) -> Grid:
         return [list(expected), *([record] for record in records)]
     if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
         raise SlidescribeError(f'{path} must hold a list of objects, such as [{{"id": "a.svs", "report": "..."}}].')
-    records = [{fold(name): value for name, value in record.items()} for record in records]
+    folded = {name: fold(name) for name in {name for record in records for name in record}}
+    records = [{folded[name]: value for name, value in record.items()} for record in records]
     for (number, record), name in product(enumerate(records, start=1), map(fold, expected)):
         if not isinstance(record.get(name), str | None):
             raise SlidescribeError(f"In {path}, the {name!r} of entry {number} is not text. Put it in quotes.")

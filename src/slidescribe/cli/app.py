@@ -1,14 +1,18 @@
 """The `slidescribe` command. A command's module imports its workflow only when it runs, so that help is instant."""
 
+import gc
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
-from slidescribe.cli.output import complain, showing_progress
-from slidescribe.errors import SlidescribeError
+from slidescribe.cli.output import complain, note, showing_progress
+from slidescribe.errors import DISK_FULL, SlidescribeError, is_disk_full
 
 COMMANDS = ("demo", "inspect", "embed", "train", "report", "score", "lint", "export", "leaderboard", "list")
+_INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     help="Draft structured pathology reports from whole-slide images. For research, not for diagnosis.",
@@ -17,19 +21,38 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for name in COMMANDS:
-    try:
-        app.command(name)(import_module(f"slidescribe.cli.{name}").command)
-    except ModuleNotFoundError:
-        continue
+    app.command(name)(import_module(f"slidescribe.cli.{name}").command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"slidescribe {version('slidescribe')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
+    # Large imports and tables make many objects and free few, so frequent collection only costs time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with showing_progress():
             app()
+    except SystemExit as exit:
+        if exit.code == _INTERRUPTED:
+            note("Stopped. Finished work is kept: run the same command to continue.")
+        raise
     except SlidescribeError as error:
         complain(str(error))
         sys.exit(2)
     except OSError as error:
-        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        cause = f"{error.filename}: {error.strerror}. Check that path." if error.filename else str(error)
+        complain(DISK_FULL if is_disk_full(error) else cause)
         sys.exit(2)

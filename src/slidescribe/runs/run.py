@@ -13,7 +13,7 @@ from pydantic import BaseModel, JsonValue, ValidationError
 from slidescribe.cases.case import Case
 from slidescribe.cases.ids import name_some
 from slidescribe.errors import SlidescribeError
-from slidescribe.files import PathLike, write_text, writing_file
+from slidescribe.files import PathLike, remove_partial_files, write_text, writing_file
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft, Evidence
 
@@ -95,6 +95,7 @@ def write_run(folder: Path, setup: RunSetup, drafted: Iterable[tuple[Draft, Evid
     """Write the drafts, in the order of the cases. Whatever else the folder holds, reviews above all, stays."""
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
+        remove_partial_files(folder)
         _write_manifest(folder, setup, finished=False)
         by_id, evidence_files = {}, set()
         for draft, evidence in drafted:

@@ -17,7 +17,7 @@ from slidescribe.slides.finding import find_slides
 from slidescribe.slides.scale import ScaleSource, check_fallback_mpp
 from slidescribe.workflows.inputs import Tables
 from slidescribe.workflows.map_slides import Failure, Machine, current_worker, map_slides
-from slidescribe.workflows.worker import _result_or_failure
+from slidescribe.workflows.worker import result_or_failure
 
 if TYPE_CHECKING:
     from slidescribe.slides.slide import Slide
@@ -80,7 +80,7 @@ def inspect(
 def _run(task: "_InspectSlide", sources: list[Source], machine: Machine) -> Iterable[tuple[Source, _Found | Failure]]:
     if len(sources) == 1 and machine == Machine():
         # Starting a worker takes longer than most slides do, and there is no batch to protect from a crash.
-        return [(sources[0], _result_or_failure(task, sources[0]))]
+        return [(sources[0], result_or_failure(task, sources[0]))]
     return map_slides(task, sources, machine, "Inspecting slides")
 
 

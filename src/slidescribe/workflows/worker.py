@@ -1,6 +1,5 @@
 """A process that works on one slide at a time, so that a crash or a hang costs that slide alone."""
 
-import errno
 import logging
 import os
 import re
@@ -21,7 +20,7 @@ import numpy as np
 
 from slidescribe import progress
 from slidescribe.cases.case import Source
-from slidescribe.errors import CaseError, SlidescribeError
+from slidescribe.errors import DISK_FULL, CaseError, SlidescribeError, is_disk_full
 
 Result = TypeVar("Result")
 Task = Callable[[Source], Result]
@@ -173,10 +172,10 @@ def _work(task: Task[Result], source: Source) -> tuple[Result | Failure, list[tu
     logger, log = logging.getLogger("slidescribe"), BufferingHandler(capacity=1000)
     logger.setLevel(logging.INFO)
     logger.handlers = [log]
-    return _result_or_failure(task, source), [(record.levelno, record.getMessage()) for record in log.buffer]
+    return result_or_failure(task, source), [(record.levelno, record.getMessage()) for record in log.buffer]
 
 
-def _result_or_failure(task: Task[Result], source: Source) -> Result | Failure:
+def result_or_failure(task: Task[Result], source: Source) -> Result | Failure:
     try:
         return task(source)
     except CaseError as error:
@@ -184,6 +183,6 @@ def _result_or_failure(task: Task[Result], source: Source) -> Result | Failure:
     except (SlidescribeError, MemoryError):
         raise
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise SlidescribeError("The disk is full. Make room and run this again: finished work is kept.") from None
+        if is_disk_full(error):
+            raise SlidescribeError(DISK_FULL) from None
         return Failure(source.id, f"{type(error).__name__}: {error}")

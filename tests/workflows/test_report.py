@@ -1,0 +1,106 @@
+import json
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+
+import slidescribe
+from slidescribe import SlidescribeError
+from slidescribe.runs.run import read_run
+from slidescribe.slides.phantoms import draw_biopsy, write_slide
+
+
+def test_from_features_to_a_scored_submission(cli, feature_cohort, feature_model, tmp_path):
+    result = cli("report", feature_cohort / "test", "-m", feature_model, "-o", tmp_path / "run")
+    assert "--to submission" in result.stderr.splitlines()[-1]
+    line = json.loads((tmp_path / "run" / "drafts.jsonl").read_text().splitlines()[0])
+    assert line.keys() >= {"id", "status", "report", "best_guess", "confidence", "reason", "fields"}
+
+    cli("export", tmp_path / "run", "--to", "submission", "-o", tmp_path / "submission.json")
+    scored = cli("score", feature_cohort / "test.json", tmp_path / "run", tmp_path / "submission.json", "--json")
+    assert [(scores["exact"], scores["rouge"]) for scores in json.loads(scored.stdout)] == [(1, 1), (1, 1)]
+
+
+def test_a_bad_slide_fails_alone(cli, phantoms, slide_model, tiny_encoder, tmp_path):
+    good = next(phantoms.test.iterdir())
+    write_slide(tmp_path / "unscaled.tiff", draw_biopsy().pixels, mpp=None)
+    write_slide(tmp_path / "blank.tiff", np.full((900, 900, 3), 242, np.uint8))
+    (tmp_path / "cut.tiff").write_bytes(good.read_bytes()[:9000])
+    slides = [tmp_path / f"{name}.tiff" for name in ("missing", "unscaled", "blank", "cut")]
+
+    cli("report", *slides, good, "-m", slide_model, "-o", tmp_path / "run", "--encoder", tiny_encoder, code=1)
+    run = read_run(tmp_path / "run")
+    *bad, drafted = run.drafts
+    assert [draft.status for draft in bad] == ["failed", "failed", "inadequate", "failed"]
+    for draft, cause in zip(bad, ["missing.tiff", "--mpp", "tissue", "cut short"], strict=True):
+        assert cause in draft.report
+        assert draft.best_guess is None
+    assert (drafted.id, run.slides[good.name]) == (good.name, good)
+    assert drafted.best_guess
+
+
+def test_a_case_with_an_unread_slide_is_never_confident(feature_cohort, feature_model, draw_features, tmp_path):
+    for name in ("a1", "b1", "c1"):
+        draw_features(tmp_path / "in" / f"{name}.h5", 1, 500)
+    with h5py.File(tmp_path / "in" / "b2.h5", "w") as file:
+        file["features"] = np.zeros((0, 12), "f4")
+    (tmp_path / "in" / "c2.h5").write_bytes(b"damaged")
+    (tmp_path / "cases.csv").write_text("id,case\na1,A\nb1,B\nb2,B\nc1,C\nc2,C\n")
+    whole, partial, broken = slidescribe.report(tmp_path / "in", feature_model, cases=tmp_path / "cases.csv")
+    assert [draft.status for draft in (whole, partial, broken)] == ["confident", "uncertain", "failed"]
+    assert partial.best_guess == whole.best_guess != partial.report
+    assert partial.warnings[-1].startswith("b2: ")
+
+
+def test_training_cases_are_marked(feature_cohort, feature_model):
+    files = [feature_cohort / "train" / "s0.h5", feature_cohort / "test" / "s90.h5"]
+    assert [draft.trained_on for draft in slidescribe.report(files, feature_model)] == [True, False]
+
+
+def test_a_given_organ_holds_where_the_table_gives_none(feature_cohort, feature_model, tmp_path):
+    (tmp_path / "cases.csv").write_text("id,organ\ns92,stomach\n")
+    drafts = slidescribe.report(feature_cohort / "test", feature_model, organ="lung", cases=tmp_path / "cases.csv")
+    assert [draft.fields.organ for draft in drafts] == ["Lung", "Lung", "Stomach", "Lung", "Lung", "Lung"]
+
+
+@pytest.mark.parametrize(("made_with", "cause"), [({"encoder": "virchow"}, "virchow"), ({"width": 20}, "20")])
+def test_other_features_are_refused(feature_model, draw_features, tmp_path, made_with, cause):
+    with pytest.raises(SlidescribeError, match=f"do not fit the model.*{cause}"):
+        slidescribe.report(draw_features(tmp_path / "a.h5", 0, **made_with), feature_model)
+
+
+def test_features_that_name_no_encoder_pass_with_a_warning(feature_model, draw_features, tmp_path, caplog):
+    (draft,) = slidescribe.report(draw_features(tmp_path / "a.h5", 0, 500), feature_model)
+    assert "Small cell" in draft.best_guess
+    assert "only their width was checked" in caplog.text
+
+
+def test_a_model_of_other_tools_features_refuses_slides(phantoms, feature_model):
+    with pytest.raises(SlidescribeError, match="features"):
+        slidescribe.report(phantoms.test, feature_model)
+
+
+@pytest.mark.parametrize(("options", "cause"), [({"organ": "Lnug-ish"}, "Lung, Stomach"), ({"also": {"x": "."}}, "x")])
+def test_a_wrong_call_is_refused(feature_cohort, feature_model, monkeypatch, options, cause):
+    monkeypatch.chdir(feature_cohort / "test")
+    with pytest.raises(SlidescribeError, match=cause):
+        slidescribe.report(".", feature_model, **options)
+
+
+def test_a_run_is_continued_but_nothing_in_it_is_lost(feature_cohort, feature_model, tmp_path):
+    one, every, run = feature_cohort / "test" / "s90.h5", feature_cohort / "test", tmp_path / "run"
+    slidescribe.report(one, feature_model, run)
+    (run / "notes.txt").write_text("mine")
+    assert len(slidescribe.report(every, feature_model, run)) == 6
+    with pytest.raises(SlidescribeError, match=r"s91.*--overwrite"):
+        slidescribe.report(one, feature_model, run)
+    assert len(slidescribe.report(one, feature_model, run, overwrite=True)) == 1
+    assert (run / "notes.txt").read_text() == "mine"
+    assert len(list(run.glob("evidence/*"))) == 1
+
+
+def test_someones_reports_are_not_overwritten(feature_cohort, feature_model, tmp_path):
+    shutil.copy(feature_cohort / "test.json", tmp_path / "reports.json")
+    with pytest.raises(SlidescribeError, match=r"already has a reports\.json"):
+        slidescribe.report(feature_cohort / "test", feature_model, tmp_path)

@@ -1,0 +1,72 @@
+import json
+import logging
+import shutil
+
+import pytest
+from filelock import FileLock
+
+import slidescribe
+from slidescribe import SlidescribeError
+
+
+def test_the_command_names_what_it_skips_and_shows_held_out_results(cli, feature_cohort, tmp_path):
+    features = shutil.copytree(feature_cohort / "train", tmp_path / "features")
+    (features / "s1.h5").write_bytes(b"damaged")
+    (features / "s2.h5").unlink()
+    reports = [entry for entry in json.loads((feature_cohort / "train.json").read_text()) if entry["id"] != "s3.svs"]
+    (tmp_path / "reports.json").write_text(json.dumps(reports))
+    (tmp_path / "withdrawn.txt").write_text("s4.svs\n")
+
+    options = ["-o", tmp_path / "model", "--exclude", tmp_path / "withdrawn.txt"]
+    result = cli("train", features, tmp_path / "reports.json", *options, code=1)
+    assert "Inputs with no report are skipped (1): s3" in result.stderr
+    assert "Reports with no input are skipped (1): s2.svs" in result.stderr
+    assert "each case alone" in result.stderr
+    assert "s1.h5 is damaged" in result.stdout
+    assert "Held-out patients" in result.stdout
+    assert "Trained on 86 cases" in result.stdout
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_a_finished_model_is_not_replaced_unasked(feature_cohort, feature_model):
+    with pytest.raises(SlidescribeError, match="--overwrite"):
+        slidescribe.train(feature_cohort / "train", feature_cohort / "train.json", feature_model)
+
+
+def test_a_folder_of_other_files_is_never_replaced(feature_cohort, tmp_path):
+    (tmp_path / "thesis.txt").write_text("years of work")
+    with pytest.raises(SlidescribeError, match=r"thesis\.txt"):
+        slidescribe.train(feature_cohort / "train", feature_cohort / "train.json", tmp_path, overwrite=True)
+
+
+def test_two_trainings_do_not_share_a_folder(feature_cohort, tmp_path):
+    with FileLock(tmp_path / ".model-unfinished" / "lock"), pytest.raises(SlidescribeError, match="Another training"):
+        slidescribe.train(feature_cohort / "train", feature_cohort / "train.json", tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("reports", "cause"),
+    [
+        ([{"id": "other", "report": "Lung, biopsy; Adenocarcinoma"}], "No input has a report.*PHANTOM_0001.*other"),
+        ([{"id": "PHANTOM_0001", "report": "a"}, {"id": "PHANTOM_0001.tiff", "report": "b"}], "duplicate ids"),
+    ],
+)
+def test_mistakes_are_found_before_any_slide_is_embedded(phantoms, tmp_path, reports, cause):
+    (tmp_path / "reports.json").write_text(json.dumps(reports))
+    with pytest.raises(SlidescribeError, match=cause):
+        slidescribe.train(phantoms.train, tmp_path / "reports.json", tmp_path / "model")
+    assert [path.name for path in tmp_path.iterdir()] == ["reports.json"]
+
+
+def test_drafts_are_no_labels(feature_cohort, feature_model, tmp_path):
+    slidescribe.report(feature_cohort / "test", feature_model, tmp_path / "run")
+    for drafts in (tmp_path / "run", tmp_path / "run" / "reports.json"):
+        with pytest.raises(SlidescribeError, match="no labels"):
+            slidescribe.train(feature_cohort / "test", drafts, tmp_path / "model")
+
+
+def test_features_made_on_the_way_are_kept_and_reused(phantoms, slide_model, tiny_encoder, caplog):
+    caplog.set_level(logging.INFO)
+    kept = slide_model.with_name("model-features")
+    slidescribe.embed(phantoms.train, kept, encoder=str(tiny_encoder))
+    assert "44 of 44 slides are already embedded" in caplog.text
