@@ -18,7 +18,7 @@ def command(
     id_column: options.IdColumn = "id",
     overwrite: options.Overwrite = False,
     device: options.Device = None,
-    precision: Annotated[str | None, Option()] = None,
+    precision: options.Precision = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
 ) -> None:

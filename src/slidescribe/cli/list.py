@@ -1,0 +1,32 @@
+from typing import Annotated, Literal
+
+from typer import Argument
+
+from slidescribe.cli.output import print_table, print_text
+
+
+def command(kind: Annotated[Literal["encoders", "recipes"], Argument(case_sensitive=False)]) -> None:
+    """List the encoders or the recipes, with their licences."""
+    if kind == "encoders":
+        _print_encoders()
+    else:
+        _print_recipes()
+
+
+def _print_encoders() -> None:
+    from slidescribe.features.encoders.rows import ENCODERS
+
+    print_table(
+        ["Encoder", "Million parameters", "Width", "Licence", "Access", "Hub id"],
+        (
+            [row.name, row.million_parameters, row.width, row.licence, "gated" if row.gated else "open", row.hub_id]
+            for row in ENCODERS.values()
+        ),
+    )
+    print_text("--encoder also takes any timm or transformers model, by hub id or folder.")
+
+
+def _print_recipes() -> None:
+    from slidescribe.models.recipes import RECIPES
+
+    print_table(["Recipe", "Method", "Licence"], ([row.name, row.description, row.licence] for row in RECIPES.values()))
