@@ -1,6 +1,6 @@
 """Whether a slide is fit to report on, and what a reader of its draft should know."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
@@ -80,7 +80,7 @@ class Screening:
             return f"Too much is unreadable: about {lost:.0%} of the tissue is damaged in the file."
         if self._stain < _LEAST_STAIN:
             return "Poorly stained: the tissue is too faint to read."
-        if median(tile.he_share for tile in self._readable) < _LEAST_HE_SHARE:
+        if _among_the_better(tile.he_share for tile in self._readable) < _LEAST_HE_SHARE:
             return "Not H&E: most of the tissue has other colours than haematoxylin and eosin give together."
         if self._blurred_share > _MOST_BLURRED_SHARE:
             return f"Out of focus: about {self._blurred_share:.0%} of the tissue is blurred."
@@ -92,9 +92,7 @@ class Screening:
 
     @property
     def _stain(self) -> float:
-        """That of the better stained tiles: fat and mucin are pale on any slide."""
-        stains = sorted(tile.stain for tile in self._readable)
-        return median(stains[len(stains) // 2 :])
+        return _among_the_better(tile.stain for tile in self._readable)
 
     @property
     def _blurred_share(self) -> float:
@@ -103,3 +101,9 @@ class Screening:
     @property
     def _damage(self) -> str:
         return f"{self.unreadable_mm2:.3f} mm² is damaged in the file"
+
+
+def _among_the_better(values: Iterable[float]) -> float:
+    """The median of the upper half. On any slide some tiles are fat, mucin or nothing but nuclei."""
+    ordered = sorted(values)
+    return median(ordered[len(ordered) // 2 :])
