@@ -91,6 +91,10 @@ def test_wording_does_not_change_the_fields(vocabulary, usual, typed):
         "History of\ncarcinoma",
         "Clinical history:\nCarcinoma",
         "No tumor necrosis",
+        "Ductal carcinoma in situ (DCIS) not identified",
+        "Ductal carcinoma in situ (DCIS) is not identified in this sample",
+        "Insufficient for a diagnosis of carcinoma",
+        "Non-malignant tumor",
     ],
 )
 def test_a_negation_is_never_a_positive_finding(vocabulary, fields, text):
@@ -126,12 +130,22 @@ def test_a_hedge_is_part_of_the_term(vocabulary, text, terms):
         "Adenocarcinoma, tumor budding not seen",
         "Adenocarcinoma, margins not involved",
         "No dysplasia, adenocarcinoma present",
+        "Adenocarcinoma, negative margins",
+        "Adenocarcinoma, lymph nodes, negative",
+        "Adenocarcinoma, mucinous carcinoma not identified",
         "No granuloma. Adenocarcinoma",
         "Necrosis: no\nAdenocarcinoma",
     ],
 )
 def test_a_negation_nearby_does_not_hide_a_cancer(fields, text):
     assert "adenocarcinoma" in [finding.term for finding in fields(f"Colon, biopsy; {text}").findings]
+
+
+def test_a_share_is_never_read_without_its_sign_or_point(fields):
+    def volume(text):
+        return fields(f"Prostate; Adenocarcinoma, tumor volume: {text}").findings[0].get("tumor_volume")
+
+    assert [volume(text) for text in ("2.5%", ".5%", "-5%", "<5%", "1,5%", "10-20%")] == [2.5, 0.5, *[None] * 4]
 
 
 def test_with_and_without_differ(fields):

@@ -41,6 +41,7 @@ def test_a_grade_without_its_components_is_stated(vocabulary):
         ("Prostate; Adenocarcinoma, Gleason 3+6", "cannot be 6"),
         ("Prostate; Adenocarcinoma, tumor volume: 150%", "cannot be 150"),
         ("Prostate; 1. No tumor present 2. Acinar adenocarcinoma", "cannot both hold"),
+        ("Prostate; No tumor present, Gleason 3+3", "cannot both hold"),
         ("Breast; IDC, grade III (Tubule formation: 2, Nuclear grade: 2, Mitoses: 1)", "grade is 1, not 3"),
         ("Cervix; LSIL (CIN 3)", "LSIL is CIN 1"),
         ("Cervix; High-grade squamous intraepithelial lesion (LSIL)", "the brackets say"),

@@ -33,7 +33,10 @@ def unsettles(pieces: Sequence[Piece], vocabulary: Vocabulary) -> bool:
     """Whether an unknown clause may take back what stands before it: "..., highly improbable"."""
     spaced = _spaced(pieces)
     cues = (f" {cue} " for cue in vocabulary.rows.words["unsettling"])
-    return any(spaced.startswith(cue) or spaced.endswith(cue) for cue in cues)
+    if pieces[0].meaning("after") and len(pieces[0].words) > 1:
+        return True
+    about_itself = pieces[0].meaning("before")  # "no carcinoma in situ"
+    return any(spaced.startswith(cue) or (spaced.endswith(cue) and not about_itself) for cue in cues)
 
 
 def _asserted(pieces: Sequence[Piece], vocabulary: Vocabulary) -> list[Piece]:

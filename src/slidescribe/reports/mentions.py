@@ -98,7 +98,9 @@ class Mentions:
         first, second = self._term(last).name, self._term(mention).name
         joined = mention.link == "bracket" or (mention.link in _LOOSE_LINKS and not last.qualifiers)
         related = self.vocabulary.is_a(first, second, self.organ) or self.vocabulary.is_a(second, first, self.organ)
-        return joined and related and not mention.piece.meaning("values") and mention.clause - 1 not in self.unclear
+        bare = all(piece.meaning("term", "values", "filler") for piece in self.clauses[mention.clause].pieces)
+        adjacent = mention.clause - 1 not in self.unclear
+        return joined and related and bare and adjacent and not mention.piece.meaning("values")
 
     def _absorb_restatement(self, last: Mention, mention: Mention) -> None:
         assert last.term and mention.term
@@ -116,11 +118,16 @@ class Mentions:
     def _qualify_last(self, qualifier: str, piece: Piece, clause: Clause) -> bool:
         if piece.meaning("before") and piece is not clause.pieces[-1]:
             return False
-        alone = piece is clause.pieces[0]
-        candidates = [mention for mention in self.all if mention.term or not alone]
-        if not candidates or (not alone and self.clauses[candidates[-1].clause] is not clause):
+        if len(clause.pieces) == 1:
+            # It is about the last term outside any brackets, unless something unknown stands between.
+            terms = (mention for mention in reversed(self.all) if mention.term)
+            last = next((mention for mention in terms if mention.piece.gap.depth <= piece.gap.depth), None)
+            if last is None or any(index >= last.clause for index in self.unclear):
+                return False
+        elif self.all and self.clauses[self.all[-1].clause] is clause:
+            last = self.all[-1]
+        else:
             return False
-        last = candidates[-1]
         last.qualifiers.insert(0, qualifier)
         last.end, last.reaches = piece.end, -1
         return True

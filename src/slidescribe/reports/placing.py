@@ -36,7 +36,17 @@ class Placer:
         elif specimen := mention.piece.meaning("organ", "procedure"):
             self._place_specimen(mention, specimen)
         else:
-            raise MisfitError
+            raise MisfitError(*self._why_ungradable(mention))
+
+    def _why_ungradable(self, mention: Mention) -> Iterator[str]:
+        """Name the contradiction in "no tumor present, Gleason score 7"."""
+        meaning = mention.piece.meaning("values")
+        if not meaning or mention.qualifiers or len(self.reading.findings) != 1:
+            return
+        term, attribute = self._term_at(0), self.vocabulary.attribute(meaning.name)
+        denied = any(self.vocabulary.is_a(owner, out) for owner in attribute.of for out in term.rules_out)
+        if denied and term.name in self.vocabulary.terms and not self.first_open:
+            yield f'"{term.name}" and a {attribute.label} cannot both hold.'
 
     def _means_values(self, mention: Mention) -> bool:
         """Tell "adenoma with high grade dysplasia", a grade, from "gastritis with high grade dysplasia", a term."""

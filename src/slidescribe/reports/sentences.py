@@ -125,7 +125,7 @@ class _Splitter:
         if mark in (".", ")"):
             return "start"
         if piece.meaning("after") and (following is None or following.gap.stops or "\n" in following.gap.text):
-            return "comma" if gap.stops else "none"
+            return "comma" if gap.stops or ")" in gap.text else "none"
         if mark or gap.stops or self._ends_header(previous, gap.text):
             return "start"
         if "(" in gap.text or "[" in gap.text:

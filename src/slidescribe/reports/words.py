@@ -17,8 +17,8 @@ _PUNCTUATION = (
     rf"\s,;:.()\[\]*_\"\u201c\u201d\u2022\u00b7\uff08\uff09\uff0c\uff1a\uff1b{_APOSTROPHES}{DASHES}{_INVISIBLE}"
 )
 _WORD = re.compile(
-    rf"(?P<minus>\( ?[{DASHES}] ?\)|(?<=: )[{DASHES}](?= *$))|(?P<plus>\( ?\+ ?\))"
-    rf"|(?P<number>\d{{1,12}}(?:\.\d{{1,6}})?)|(?P<letters>{_LETTER}+)(?:[{_APOSTROPHES}][sS]\b)?|[^{_PUNCTUATION}]",
+    rf"(?P<minus>\( ?[{DASHES}] ?\)|(?<=: )[{DASHES}](?= *$|\d))|(?P<plus>\( ?\+ ?\))"
+    rf"|(?P<number>\d{{1,12}}(?:\.\d{{1,6}})?|(?<=[\s:])\.\d{{1,6}})|(?P<letters>{_LETTER}+)(?:[{_APOSTROPHES}][sS]\b)?|[^{_PUNCTUATION}]",
     re.MULTILINE,
 )
 
