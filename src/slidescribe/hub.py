@@ -15,7 +15,7 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.progress import stage
 
 # Never *.py: a model's own code is neither fetched nor run.
-_SETTINGS_AND_TOKENIZER = ("*.json", "*.txt", "*.model")
+_SETTINGS_AND_TOKENIZER = ("*.json", "*.txt", "*.model", "*.jinja")
 _WEIGHTS_BY_PREFERENCE = ("model*.safetensors", "*.safetensors", "pytorch_model*.bin")
 
 

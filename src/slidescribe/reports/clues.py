@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from slidescribe.reports.pieces import Piece
 from slidescribe.reports.rows import Clue
-from slidescribe.reports.scanning import Piece, scan
+from slidescribe.reports.scanning import scan
 from slidescribe.reports.vocabulary import Severity, Stance, Vocabulary
 
 
@@ -31,12 +32,22 @@ def severity_in(text: str, vocabulary: Vocabulary) -> Severity:
 
 def unsettles(pieces: Sequence[Piece], vocabulary: Vocabulary) -> bool:
     """Whether an unknown clause may take back what stands before it: "..., highly improbable"."""
-    spaced = _spaced(pieces)
-    cues = (f" {cue} " for cue in vocabulary.rows.words["unsettling"])
-    if pieces[0].meaning("after") and len(pieces[0].words) > 1:
+    first, spaced = pieces[0], _spaced(pieces)
+    if only_unsettles(pieces, vocabulary) or (first.meaning("after") and len(first.words) > 1):
         return True
-    about_itself = pieces[0].meaning("before")  # "no carcinoma in situ"
-    return any(spaced.startswith(cue) or (spaced.endswith(cue) and not about_itself) for cue in cues)
+    if any(piece.meaning("term", "values") for piece in pieces):
+        return False
+    cues = tuple(f" {cue} " for cue in vocabulary.rows.words["unsettling"])
+    if first.meaning("before"):  # "No evidence of emboli" is about the emboli.
+        return len(first.words) == 1 and spaced.startswith(cues)
+    return spaced.startswith(cues) or spaced.endswith(cues)
+
+
+def only_unsettles(pieces: Sequence[Piece], vocabulary: Vocabulary) -> bool:
+    """Whether some words negate or doubt, and do not say what."""
+    if all(piece.meaning("before", "after") for piece in pieces):
+        return True
+    return not pieces[-1].meanings and _spaced(pieces).strip() in vocabulary.rows.words["unsettling"]
 
 
 def _asserted(pieces: Sequence[Piece], vocabulary: Vocabulary) -> list[Piece]:

@@ -24,7 +24,7 @@ def read_header(reading: Reading, sentences: list[Sentence], vocabulary: Vocabul
         reading.unread.append(Unread(span))
         del sentences[:preamble]
     clauses = sentences[0].clauses
-    length = _header_length(reading, clauses, len(sentences) > 1, vocabulary)
+    length = _header_length(reading, clauses, sentences[1:], vocabulary)
     unknown = [clause for clause in clauses[:length] if not _read_clause(reading, clause)]
     places: dict[int, Place] = {}
     if unknown and unknown[-1] is clauses[length - 1] and not reading.procedure and length > 1:
@@ -53,18 +53,22 @@ def _preamble_length(reading: Reading, sentences: Sequence[Sentence], vocabulary
     return 0
 
 
-def _header_length(reading: Reading, clauses: Sequence[Clause], more_follows: bool, vocabulary: Vocabulary) -> int:
+def _header_length(
+    reading: Reading, clauses: Sequence[Clause], rest: Sequence[Sentence], vocabulary: Vocabulary
+) -> int:
     pieces = [piece for clause in clauses for piece in clause.pieces]
     diagnostic = any(piece.meaning("term", "before", "after") for piece in pieces)
-    closed = more_follows and _HEADER_END.match(reading.text, pieces[-1].end) is not None
+    closed = bool(rest) and _HEADER_END.match(reading.text, pieces[-1].end) is not None
     if all(piece.meaning("organ", "procedure", "site", "filler") for piece in pieces):
         return len(clauses)
     if diagnostic:
         # "Colon polyp, biopsy;" names what was taken, not what was found.
         whole = closed and pieces[-1].meaning("procedure") is not None
+        if whole and any(piece.meaning("term") for piece in rest[0].pieces):
+            return len(clauses)
     else:
         named = any(piece.meaning("organ", "procedure") for piece in pieces)
-        whole = closed or (more_follows and (named or len(clauses) == 2))
+        whole = closed or (bool(rest) and (named or len(clauses) == 2))
     if whole and not clue_in(reading.text[clauses[0].start : pieces[-1].end], vocabulary):
         return len(clauses)
     for count, clause in enumerate(clauses, 1):

@@ -12,7 +12,7 @@ from slidescribe.reports.rows import Attribute, Kind, Rows, WordClass
 from slidescribe.reports.words import NUMBER, Word, phrase_key, split_words
 
 SLOT = re.compile(r"\{(?P<name>\w*)(?:=(?P<only>[^}]+)|:(?P<unspoken>[^}]+))?\}")
-"""{grade} is any value of that attribute, {grade=low} that one value, and {grade:low} implies it without a word."""
+"""{grade} is any value of that attribute, {grade=1,2} one of those, and {grade:low} implies it without a word."""
 WITH = " with "
 """An attribute whose wording starts so is listed among the features."""
 _CHOICE = re.compile(r"\[([^\]]*)\]")
@@ -122,16 +122,16 @@ class Lexicon:
     def _fillings(self, attribute: Attribute, only: str | None, unspoken: str | None) -> list[_Fragment]:
         if unspoken:
             return [_Fragment("", ((attribute.name, int(unspoken) if unspoken.isdecimal() else unspoken),))]
+        chosen = only.split(",") if only else []
         if attribute.is_numeric:
-            return [
-                _Fragment(NUMBER, numbers=(Number(attribute.name, int(only) if only and only.isdecimal() else None),))
-            ]
+            fixed = [int(value) for value in chosen if value.isdecimal()] or [None]
+            return [_Fragment(NUMBER, numbers=(Number(attribute.name, number),)) for number in fixed]
         return [
             self._fragment(wording)._replace(
                 values=((attribute.name, (value,) if attribute.kind is Kind.SET else value),)
             )
             for value in map(str, attribute.values)
-            if only in (None, value)
+            if not chosen or value in chosen
             for wording in (value, attribute.written.get(value, value), *attribute.synonyms.get(value, ()))
         ]
 

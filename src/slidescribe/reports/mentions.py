@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from slidescribe.reports.lexicon import Meaning
-from slidescribe.reports.scanning import Piece
+from slidescribe.reports.pieces import Piece
 from slidescribe.reports.sentences import Clause, Link
 from slidescribe.reports.vocabulary import NO_EVIDENCE_OF, POSSIBLE, Severity, Stance, Term, Vocabulary
 
@@ -31,6 +31,8 @@ class Mention:
     """Where its qualifier can reach: 1 for on through a list, -1 for back, 0 for nowhere."""
     affirmed: bool = False
     """A word such as "present" or "seen" follows, which ends a list."""
+    insisted: bool = False
+    """That word is one that a negation seldom reaches over: "positive"."""
 
 
 @dataclass
@@ -48,6 +50,7 @@ class Mentions:
         for index, clause in enumerate(self.clauses):
             if not self._add_clause(index, clause):
                 self.unclear.add(index)
+        self.unclear.update(mention.clause for index, mention in enumerate(self.all) if self._is_astray(index))
         terms = [
             mention for mention in self.all if mention.term or mention.qualifiers or mention.link not in _LOOSE_LINKS
         ]
@@ -63,7 +66,9 @@ class Mentions:
     def _add_clause(self, index: int, clause: Clause) -> bool:
         link, start = clause.link, None
         pending: list[str] = []
-        for piece in clause.pieces:
+        for previous, piece in pairwise([clause.pieces[0], *clause.pieces]):
+            if piece is not previous and _changes_a_number(previous, piece):
+                return False
             if piece.meaning("term", "values", "organ", "procedure"):
                 mention = Mention(piece, index, link, start or piece.start, piece.end, piece.meaning("term"), pending)
                 mention.reaches = int(bool(pending))
@@ -76,9 +81,25 @@ class Mentions:
                 start = start or piece.start
             elif piece.meaning("affirming") and link == "none" and not pending:
                 self.all[-1].end, self.all[-1].affirmed = piece.end, True
+                self.all[-1].insisted = piece.words[-1].key in self.vocabulary.rows.words["insisting"]
             elif not piece.meaning("filler", "affirming", "with", "and", "but"):
                 return False
         return not pending
+
+    def _is_astray(self, index: int) -> bool:
+        """Whether a mention may be about something else than it would be taken for."""
+        mention, last, following = self.all[index], self.all[index - 1 : index], self.all[index + 1 : index + 2]
+        if mention.term:
+            # "LVI:" with no answer, or with the next question for one.
+            unanswered = mention.piece.asks and not (mention.affirmed or mention.qualifiers)
+            return unanswered and self._term(mention).role == "feature" and not mention.piece.meaning("values")
+        meaning = mention.piece.meaning("values")
+        if meaning and mention.link == "none" and any(self._term(other).role == "feature" for other in last):
+            return "\n" not in mention.piece.gap.text and not last[0].piece.meaning("values")  # "fibrosis grade 2"
+        if not (meaning and self.vocabulary.attribute(meaning.name).beside_term):
+            return False
+        follows_its_term = any(meaning.name in self._term(other).attributes for other in last)
+        return not follows_its_term or any(other.term and other.link == "none" for other in following)
 
     def _add(self, mention: Mention) -> None:
         last = self.all[-1] if self.all else None
@@ -96,6 +117,8 @@ class Mentions:
     def _restates(self, last: Mention, mention: Mention) -> bool:
         """As in "ductal carcinoma in situ (DCIS)" or "malignant lymphoma, MALT lymphoma"."""
         first, second = self._term(last).name, self._term(mention).name
+        if mention.link == "or":  # "HSIL/CIN 3"
+            return first == second and not (last.qualifiers or last.described_by or (last.term and last.term.values))
         joined = mention.link == "bracket" or (mention.link in _LOOSE_LINKS and not last.qualifiers)
         related = self.vocabulary.is_a(first, second, self.organ) or self.vocabulary.is_a(second, first, self.organ)
         bare = all(piece.meaning("term", "values", "filler") for piece in self.clauses[mention.clause].pieces)
@@ -116,13 +139,13 @@ class Mentions:
         return fits and not follows_its_own_term
 
     def _qualify_last(self, qualifier: str, piece: Piece, clause: Clause) -> bool:
-        if piece.meaning("before") and piece is not clause.pieces[-1]:
+        if piece.meaning("before") and piece is not clause.pieces[-1] and piece.gap.text:
             return False
-        if len(clause.pieces) == 1:
+        if len(clause.pieces) == 1 and clause.link in _LOOSE_LINKS:
             # It is about the last term outside any brackets, unless something unknown stands between.
             terms = (mention for mention in reversed(self.all) if mention.term)
             last = next((mention for mention in terms if mention.piece.gap.depth <= piece.gap.depth), None)
-            if last is None or any(index >= last.clause for index in self.unclear):
+            if last is None or last.affirmed or any(index >= last.clause for index in self.unclear):
                 return False
         elif self.all and self.clauses[self.all[-1].clause] is clause:
             last = self.all[-1]
@@ -135,7 +158,7 @@ class Mentions:
     def _reach_on(self, origin: Mention, later: Sequence[Mention]) -> None:
         """As in "negative for metaplasia, dysplasia and carcinoma"."""
         stance = self.vocabulary.qualifiers[origin.qualifiers[-1]].stance
-        links = (*_LIST_LINKS, "comma", "bracket") if stance is Stance.ABSENT else _LIST_LINKS
+        links = (*_LIST_LINKS, "comma", "bracket") if stance is Stance.ABSENT else (*_LIST_LINKS, "comma")
         listed: list[Mention] = []
         for last, mention in pairwise([origin, *later]):
             stands_alone = mention.qualifiers or (mention.affirmed and mention.link == "comma")
@@ -143,11 +166,15 @@ class Mentions:
                 break
             listed.append(mention)
         length = max((count for count, mention in enumerate(listed, 1) if mention.link in _LIST_LINKS), default=0)
-        if stance is not Stance.PRESENT:
-            for mention in listed[:length]:
-                mention.qualifiers = list(origin.qualifiers)
-            # "No dysplasia, carcinoma" can be read either way, and the carcinoma must not be cut off from the "no".
-            for mention in listed[length:]:
+        if stance is Stance.PRESENT:
+            return
+        if length and listed[length - 1].insisted and listed[length - 1].link == "and":
+            length -= 1
+        for mention in listed[:length]:
+            mention.qualifiers = list(origin.qualifiers)
+        # "No dysplasia, carcinoma" can be read either way, and the carcinoma must not be cut off from the "no".
+        for mention in listed[length:]:
+            if stance is Stance.ABSENT or self._term(mention).role == "diagnosis":
                 self.unclear.add((origin if self._term(mention).severity > Severity.BENIGN else mention).clause)
 
     def _reach_back(self, mentions: Sequence[Mention]) -> None:
@@ -159,14 +186,20 @@ class Mentions:
             if earlier.qualifiers or not earlier.term:
                 return
             term, by_comma = self._term(earlier), in_list and mention.link == "comma"
-            if (
-                mention.link in _LIST_LINKS
-                or (hedged and mention.link == "with")
-                or (by_comma and term.role != "diagnosis")
-            ):
-                earlier.qualifiers = [qualifier]
-                continue
-            if by_comma and self._term(mention).role == "diagnosis" and term.severity > Severity.BENIGN:
+            a_diagnosis = self._term(mention).role == "diagnosis"
+            if mention.link in _LIST_LINKS or (by_comma and term.role != "diagnosis"):
+                # "Gastritis with atrophy and H. pylori negative" may affirm the atrophy.
+                cancer_and_feature = (
+                    term.role == "diagnosis" and term.severity is Severity.MALIGNANT and not a_diagnosis
+                )
+                ambiguous = earlier.link == "with" or (cancer_and_feature and mention.link == "and")
+                if not ambiguous:
+                    earlier.qualifiers = [qualifier]
+                    continue
+            else:
+                may_be_listed = by_comma and a_diagnosis and term.severity > Severity.BENIGN
+                ambiguous = may_be_listed or (hedged and mention.link == "with")
+            if ambiguous:
                 self.unclear.add(earlier.clause)
             return
 
@@ -183,3 +216,8 @@ class Mentions:
 
     def _term(self, mention: Mention) -> Term:
         return self.vocabulary.term(mention.term.name if mention.term else "", self.organ)
+
+
+def _changes_a_number(previous: Piece, piece: Piece) -> bool:
+    """As in "grade 2a" and "CIN 2+"."""
+    return previous.words[-1].number is not None and len(piece.words) == 1 and piece.words[0].key in ("a", "+")

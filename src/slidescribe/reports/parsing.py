@@ -50,7 +50,8 @@ def parse(text: str, vocabulary: Vocabulary) -> Parsed:
         unrecognised=tuple(filter(None, unrecognised)),
         doubt=" ".join(remarks) or None,
     )
-    problems = (*reading.problems, *contradictions(report, vocabulary), *_lapses(report, reading))
+    conflicts = contradictions(report, vocabulary, one_specimen=not reading.has_several_specimens)
+    problems = (*reading.problems, *conflicts, *_lapses(report, reading))
     hedged = (finding.term for finding in report.findings if vocabulary.term(finding.term).stance is Stance.HEDGED)
     return Parsed(report, tuple(dict.fromkeys(problems)), report.doubt or next(hedged, None))
 

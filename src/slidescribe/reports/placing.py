@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from slidescribe.reports.lexicon import Meaning
 from slidescribe.reports.mentions import Mention
+from slidescribe.reports.pieces import Piece
 from slidescribe.reports.problems import Problem, ProblemKind
 from slidescribe.reports.reading import Reading, Span, Written
 from slidescribe.reports.report import Finding, Value
-from slidescribe.reports.scanning import Piece
 from slidescribe.reports.vocabulary import FAVOR, NO_EVIDENCE_OF, Attribute, Severity, Stance, Term, Vocabulary
 from slidescribe.reports.words import Word
 
@@ -66,7 +66,11 @@ class Placer:
         meanings = [meaning for meaning in piece.meanings if meaning.role == "values"]
         if meanings and self.vocabulary.attribute(meanings[0].name).is_note:
             return None, meanings[0]
-        for index in reversed(range(self.first_open, len(self.reading.findings)) if meanings else range(0)):
+        count = len(self.reading.findings) if meanings else 0
+        # The grade in "Fibroadenoma, grade 2" is not that of a carcinoma in the sentence before.
+        for index in reversed(
+            range(self.first_of_sentence if count > self.first_of_sentence else self.first_open, count)
+        ):
             finding = self.reading.findings[index].finding
             owned = self._term(finding.favored or finding.term).attributes
             for meaning in meanings:
@@ -194,7 +198,7 @@ class Placer:
     def _place_specimen(self, mention: Mention, meaning: Meaning) -> None:
         """As in "adenocarcinoma of the colon". A later specimen's header is not taken for the first one's."""
         specimen = self.reading.specimen
-        if not self.reading.findings:
+        if not self.reading.findings and all(unread.place != meaning.role for unread in self.reading.unread):
             specimen.setdefault(meaning.role, (meaning.name, Span(mention.start, mention.end)))
         if mention.qualifiers or meaning.role not in specimen or specimen[meaning.role][0] != meaning.name:
             raise MisfitError

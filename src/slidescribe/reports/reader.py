@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
+from slidescribe.reports.answers import is_feature
 from slidescribe.reports.clues import clue_in, unsettles
 from slidescribe.reports.header import read_header
 from slidescribe.reports.mentions import Mention, Mentions
@@ -13,6 +14,7 @@ from slidescribe.reports.reading import Place, Reading, Span, Unread
 from slidescribe.reports.scanning import scan
 from slidescribe.reports.sentences import Clause, Sentence, split_sentences
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.words import NUMBER
 
 
 @lru_cache(maxsize=4096)
@@ -53,7 +55,8 @@ class _SentenceReader:
             before.append((dict(reading.specimen), list(reading.findings), dict(reading.notes)))
             has_head = len(reading.findings) > self._placer.first_of_sentence
             names_a_term = any(piece.meaning("term") and not piece.meaning("values") for piece in clause.pieces)
-            barred = nothing_may_follow or (only_values_may_follow and names_a_term)
+            explains_the_unknown = clause.link == "bracket" and index - 1 in self._places
+            barred = nothing_may_follow or explains_the_unknown or (only_values_may_follow and names_a_term)
             self._places[index] = _place_of(clause, has_head or (index == 0 and self._continues_a_finding(clause)))
             if not barred and index not in self._unclear and self._place(index):
                 del self._places[index]
@@ -94,14 +97,21 @@ class _SentenceReader:
             return 0
         if clause.link == "or" and not any(mention.qualifiers for mention in self._mentions[index - 1]):
             return index - 1
-        names_a_term = any(piece.meaning("term") for piece in clause.pieces)
-        if (
-            clause.link in ("comma", "bracket", "but")
-            and not names_a_term
-            and unsettles(clause.pieces, self._placer.vocabulary)
-        ):
+        if not index or any(piece.meaning("term") for piece in clause.pieces):
+            return index
+        if clause.link in ("comma", "bracket", "but") and unsettles(clause.pieces, self._placer.vocabulary):
             return 0
-        return index
+        return index - 1 if self._goes_on_from(self._clauses[index - 1], clause) else index
+
+    def _goes_on_from(self, last: Clause, clause: Clause) -> bool:
+        """Whether an unknown clause is the rest of a value ("grade 1 - 2"), or an answer ("LVI - unknown")."""
+        vocabulary, first, end = self._placer.vocabulary, clause.pieces[0].words[0], last.pieces[-1]
+        if end.meaning("values") and end.words[-1].key in (NUMBER, "%"):
+            bare_number = all(word.key in (NUMBER, "%") for piece in clause.pieces for word in piece.words)
+            return bare_number or first.key in vocabulary.rows.words["stretching"]
+        if clause.link not in ("comma", "bracket") or not end.meaning("term"):
+            return False
+        return first.number == 0 or (last.link == "start" and is_feature(end, vocabulary))
 
     def _set_aside(self) -> None:
         reading, runs = self._reading, _runs(sorted(self._places))

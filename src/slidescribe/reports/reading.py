@@ -54,6 +54,13 @@ class Reading:
     def procedure(self) -> str | None:
         return _name(self.specimen, "procedure")
 
+    @property
+    def has_several_specimens(self) -> bool:
+        """Whether a heading that is not understood ("B. Right apex:") stands between two findings."""
+        starts = [written.span.start for written in self.findings]
+        ends = (unread.span.end for unread in self.unread if starts and starts[0] < unread.span.start < starts[-1])
+        return any(self.text[end:].lstrip(") ").startswith((":", ";")) for end in ends)
+
     def closed(self, span: Span) -> Span:
         """Extend a span over the brackets that it leaves open."""
         start, end = span

@@ -116,6 +116,8 @@ class Attribute(Row, frozen=True):
     """The derived value by its inputs ("3+4") or their sum ("8"). With no table it is the sum."""
     implied: bool = False
     """Written only where it does not follow from the other values."""
+    beside_term: bool = False
+    """Its words could describe anything ("mild"), so they count only next to the term that has it."""
     read: Phrases = ()
     write: Phrases = ()
     written: dict[str, str] = {}
@@ -173,8 +175,9 @@ class Clue(Row, frozen=True):
 
 
 WordClass = Literal[
-    "with", "and", "or", "but", "filler", "affirming", "site", "unsettling", "dangling", "real", "prefix"
-]
+    "with", "and", "or", "but", "filler", "affirming", "site",
+    "insisting", "unsettling", "stretching", "dangling", "real", "prefix", "suffix",
+]  # fmt: skip
 
 
 class Rows(Row, frozen=True):

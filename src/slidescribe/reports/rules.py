@@ -60,14 +60,14 @@ def severity_of(report: Report, vocabulary: Vocabulary) -> Severity:
     return max(severities if report.findings and not report.doubt else [Severity.UNKNOWN, *severities])
 
 
-def contradictions(report: Report, vocabulary: Vocabulary) -> list[Problem]:
-    """List each broken grading rule, and each two statements that cannot both hold."""
+def contradictions(report: Report, vocabulary: Vocabulary, *, one_specimen: bool = True) -> list[Problem]:
+    """List each broken grading rule, and each two statements that cannot both hold of one specimen."""
     messages = [
         message
         for finding in report.findings
         for message in (*_wrong_grades(finding, vocabulary), *_broken_rules(finding, report, vocabulary))
     ]
-    messages += _denials(report, vocabulary)
+    messages += _denials(report, vocabulary) if one_specimen else ()
     return [Problem(ProblemKind.CONTRADICTION, message) for message in dict.fromkeys(messages)]
 
 

@@ -5,7 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
-from slidescribe.reports.scanning import ITEM_NUMBERS, Piece, numbers_a_line
+from slidescribe.reports.answers import is_feature
+from slidescribe.reports.clues import only_unsettles
+from slidescribe.reports.pieces import Piece
+from slidescribe.reports.scanning import ITEM_NUMBERS, numbers_a_line
 from slidescribe.reports.vocabulary import FAVOR, Vocabulary
 from slidescribe.reports.words import DASHES
 
@@ -13,6 +16,7 @@ Link = Literal["start", "none", "comma", "bracket", "with", "and", "or", "but"]
 
 _BULLET = re.compile(rf"\n[ \t]*[{DASHES}*\u2022\u00b7]")
 _PAUSE = re.compile(rf"[,;)\]\u2022\uff0c\uff1b\u2013\u2014]|\s[{DASHES}]|[{DASHES}]\s")
+_COLON_ENDS_LINE = re.compile(r"[ *_]*:[ \t*_]*\n")
 _INLINE_ITEM = re.compile(r"[.)]\s*[^\W\d]")
 _LETTERED_ITEM = re.compile(r"[a-f]\)|[A-F][.)]\s+[A-Z]")
 
@@ -75,16 +79,20 @@ def _without_item_numbers(text: str, pieces: Sequence[Piece]) -> Iterator[tuple[
         mark = ""
 
 
+def _ends_a_statement(following: Piece | None) -> bool:
+    return following is None or following.gap.stops or "\n" in following.gap.text.partition(":")[0]
+
+
 class _Splitter:
     def __init__(self, text: str, vocabulary: Vocabulary) -> None:
-        self._text = text
+        self._text, self._vocabulary = text, vocabulary
         self._dangling = vocabulary.rows.words["dangling"]
         self._sentences: list[Sentence] = []
         self._previous: Piece | None = None
         self._linking: Piece | None = None
         """A "with", "and" or "or" that waits for its clause."""
         self._list_mark = ""
-        """The mark of a list inside the sentence: "with 1) ... 2) ..."."""
+        """The mark of a list inside the sentence: "with 1) ... 2) ...". A line end, if its items have none."""
 
     def add(self, piece: Piece, mark: str, following: Piece | None) -> None:
         link = self._link(piece, mark, following)
@@ -106,7 +114,14 @@ class _Splitter:
 
     def finish(self) -> list[Sentence]:
         self._end_sentence()
-        return self._sentences
+        sentences = self._sentences[:1]
+        for sentence in self._sentences[1:]:
+            # "Adenocarcinoma. Not confirmed." is one statement.
+            if not sentence.numbered and only_unsettles(sentence.pieces, self._vocabulary):
+                sentences[-1].clauses.append(Clause("but", sentence.clauses[0].start, sentence.pieces))
+            else:
+                sentences.append(sentence)
+        return sentences
 
     def _end_sentence(self) -> None:
         if self._linking:
@@ -119,12 +134,16 @@ class _Splitter:
             return "start"
         if mark and mark == self._list_mark:
             return "and"
-        if self._awaits_more(previous) and (mark or not gap.stops):
-            self._list_mark = mark or self._list_mark
+        under_a_colon = _COLON_ENDS_LINE.match(gap.text) is not None
+        if (self._awaits_more(previous) or (under_a_colon and self._heads(previous))) and (mark or not gap.stops):
+            unmarked = "\n" if under_a_colon and previous.meaning("before", "after") else ""
+            self._list_mark = mark or unmarked or self._list_mark
             return "comma" if "," in gap.text else "none"
+        if self._list_mark == "\n" and gap.text.count("\n") == 1 and not gap.stops:
+            return "comma"
         if mark in (".", ")"):
             return "start"
-        if piece.meaning("after") and (following is None or following.gap.stops or "\n" in following.gap.text):
+        if piece.meaning("after") and _ends_a_statement(following) and not (gap.stops and gap.text.count(".") == 1):
             return "comma" if gap.stops or ")" in gap.text else "none"
         if mark or gap.stops or self._ends_header(previous, gap.text):
             return "start"
@@ -143,6 +162,11 @@ class _Splitter:
             return previous.words[0].key != "?" and (not previous.meaning("after") or previous.words[-1].key == "no")
         return self._linking is not None or (len(previous.words) == 1 and previous.words[0].key in self._dangling)
 
+    def _heads(self, label: Piece) -> bool:
+        """Whether what stands under a label depends on it: "Margins:", "Not seen:", "Perineural invasion:"."""
+        under_the_header = len(self._sentences) > 1 and (not label.meanings or bool(label.meaning("after")))
+        return under_the_header or is_feature(label, self._vocabulary)
+
     def _ends_header(self, previous: Piece, gap: str) -> bool:
         if ":" not in gap and "\n" not in gap:
             return False
@@ -157,4 +181,9 @@ class _Splitter:
         if piece.meaning("with", "and", "or", "but", "affirming") or previous.meaning("filler"):
             return True
         unknown = not previous.meanings or not piece.meanings
-        return unknown and self._text[piece.start].islower() and piece.gap.text.count("\n") == 1
+        if not unknown or piece.gap.text.count("\n") != 1:
+            return False
+        # Capitals give no hint, so a negation may go on: "NO EVIDENCE OF RECURRENT", and under it "CARCINOMA".
+        in_capitals = not previous.meanings and self._text[previous.start : piece.end].isupper()
+        qualified = in_capitals and any(p.meaning("before") for p in self._sentences[-1].clauses[-1].pieces)
+        return qualified or self._text[piece.start].islower()

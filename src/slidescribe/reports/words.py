@@ -7,18 +7,22 @@ from functools import lru_cache
 from typing import NamedTuple
 
 NUMBER = "#"
+MINUS = "(-)"
 ROMAN = ("I", "II", "III", "IV", "V")
 _ROMAN_VALUES = {numeral.lower(): value for value, numeral in enumerate(ROMAN, 1)}
 _LETTER = r"(?:[^\W\d_]|[\u0300-\u036f])"
 _APOSTROPHES = "'`\u00b4\u2018\u2019\u02bc"
-DASHES = r"\-\u2010-\u2015\u2212"
+DASHES = r"\-\u2010-\u2015\u2212\uff0d"
 _INVISIBLE = r"\u00ad\u200b-\u200d\u2060\ufeff"
 _PUNCTUATION = (
     rf"\s,;:.()\[\]*_\"\u201c\u201d\u2022\u00b7\uff08\uff09\uff0c\uff1a\uff1b{_APOSTROPHES}{DASHES}{_INVISIBLE}"
 )
 _WORD = re.compile(
-    rf"(?P<minus>\( ?[{DASHES}] ?\)|(?<=: )[{DASHES}](?= *$|\d))|(?P<plus>\( ?\+ ?\))"
-    rf"|(?P<number>\d{{1,12}}(?:\.\d{{1,6}})?|(?<=[\s:])\.\d{{1,6}})|(?P<letters>{_LETTER}+)(?:[{_APOSTROPHES}][sS]\b)?|[^{_PUNCTUATION}]",
+    rf"(?P<minus>[(\uff08] ?[{DASHES}] ?[)\uff09]|(?<=: )[{DASHES}](?= *$|\d))|(?P<plus>\( ?\+ ?\))"
+    r"|\[ ?\]|\( \)|(?<!_)_{3,9}(?= )"  # The empty box of a checklist.
+    rf"|\+/[{DASHES}]|\b[nN]/[aA]\b"
+    rf"|(?P<number>\d{{1,12}}(?:\.\d{{1,6}})?|(?<=[\s:])\.\d{{1,6}})|"
+    rf"(?P<letters>{_LETTER}+)(?:[{_APOSTROPHES}][sS]\b)?|[^{_PUNCTUATION}]",
     re.MULTILINE,
 )
 
@@ -40,7 +44,7 @@ def split_words(text: str, spellings: Mapping[str, str]) -> list[Word]:
             value = float(digits)
             words.append(Word(NUMBER, *match.span(), int(value) if value.is_integer() else value))
             continue
-        key = "(-)" if match["minus"] else "(+)" if match["plus"] else _folded(match["letters"] or match[0])
+        key = MINUS if match["minus"] else "(+)" if match["plus"] else _folded(match["letters"] or match[0])
         if key in _ROMAN_VALUES:
             words.append(Word(NUMBER, *match.span(), _ROMAN_VALUES[key]))
         else:
