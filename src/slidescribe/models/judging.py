@@ -11,9 +11,8 @@ from slidescribe.reports.rendering import render, render_uncertain, render_withh
 from slidescribe.reports.report import Finding, Report, Value
 from slidescribe.reports.rules import allowed_range, severity_of
 from slidescribe.reports.vocabulary import Severity, Vocabulary
-from slidescribe.runs.draft import Alternative, Draft, Measurement, SimilarCase, Status
+from slidescribe.runs.draft import PLAUSIBLE_CANCER, Alternative, Draft, Measurement, SimilarCase, Status
 
-PLAUSIBLE_CANCER = 0.05
 _WORTH_NAMING = 0.1
 _MOST_NAMED = 2
 _MOST_LISTED = 4
@@ -112,9 +111,6 @@ class Judge:
             named = others[:1]
         for outline in dict.fromkeys([*named, *filter(None, [cancer])]):
             yield self._measured(outline, opinion)
-        if not named and marked(best):
-            ends = (self._measured(best, opinion, margins) for margins in (-1, 1))
-            yield from (end for end in ends if end != self._measured(best, opinion))
 
     def _alternatives(
         self, opinion: Opinion, chances: Mapping[Report, float], cancer: Report | None
@@ -125,13 +121,10 @@ class Judge:
                 text = _render(self._measured(outline, opinion), self.vocabulary)
                 yield Alternative(report=text, probability=probability)
 
-    def _measured(self, outline: Report, opinion: Opinion, margins: int = 0) -> Report:
-        """Fill in the quantities: as measured, or at the low (-1) or high (1) end of their intervals."""
-
+    def _measured(self, outline: Report, opinion: Opinion) -> Report:
         def value(finding: Finding, name: str) -> Value:
             scale = self.calibration.scales[name]
-            estimate = scale.estimate(opinion.measures[name]) + margins * scale.margin
-            return scale.written(estimate, allowed_range(finding, name, self.vocabulary))
+            return scale.written(scale.estimate(opinion.measures[name]), allowed_range(finding, name, self.vocabulary))
 
         return filled(outline, value) if marked(outline) else outline
 

@@ -70,7 +70,7 @@ def _lessons(data: TrainingSet, folds: Sequence[Sequence[Example]], settings: Tr
             vocabulary=data.vocabulary,
             seed=(settings.seed * FOLDS + number) % 2**32,
             device=settings.device,
-            language_model=settings.language_model,
+            language_model=recipe_named(settings.recipe).language_model_for(settings.language_model),
             checkpoints=checkpoints and checkpoints / f"member-{number + 1}",
         )
 

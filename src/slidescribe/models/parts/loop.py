@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.models.examples import Example
@@ -41,30 +42,61 @@ class Schedule:
         return self.learning_rate * warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
 
 
+class _AdamW:
+    """PyTorch's fused step without its Optimizer class, whose imports take longer than a small training."""
+
+    def __init__(self, network: nn.Module, weight_decay: float) -> None:
+        self._parameters: list[Tensor] = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self._weight_decay = weight_decay
+        self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
+        self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
+        self._steps = [torch.zeros((), device=parameter.device) for parameter in self._parameters]
+
+    def state(self) -> dict[str, Tensor]:
+        return {f"optimiser/{n}": tensor for n, tensor in enumerate((*self._means, *self._squares, *self._steps))}
+
+    def step(self, loss: Tensor, learning_rate: float) -> None:
+        gradients = list(torch.autograd.grad(loss, self._parameters, materialize_grads=True))
+        norm = nn.utils.get_total_norm(gradients)
+        if not norm.isfinite():
+            raise SlidescribeError("Training diverged. Check the features for extreme values, or try another --seed.")
+        excess = (norm / _MAX_GRADIENT_NORM).clamp(min=1)
+        gradients = [(gradient / excess).contiguous() for gradient in gradients]
+        with torch.no_grad():
+            adamw(
+                *(self._parameters, gradients, self._means, self._squares, [], self._steps),
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=learning_rate,
+                weight_decay=self._weight_decay,
+                eps=1e-8,
+                maximize=False,
+            )
+
+
 def optimise(network: nn.Module, loss: Loss, lesson: Lesson, schedule: Schedule) -> None:
     """Train the parameters that require gradients on the lesson's examples, and leave `network` ready to predict."""
     network.to(lesson.device).train()
-    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=True)
-    checkpoint = lesson.checkpoints / f"{schedule.name}.safetensors" if lesson.checkpoints else None
-    done = _resume(checkpoint, network, optimiser) if checkpoint else 0
+    optimiser, done = _AdamW(network, schedule.weight_decay), torch.tensor(0)
+    # These tensors are updated in place, so the one mapping serves every checkpoint.
+    state = learned_state(network) | optimiser.state() | {"loop/done": done}
+    checkpoint = lesson.checkpoints and lesson.checkpoints / f"{schedule.name}.safetensors"
+    if checkpoint:
+        _resume(checkpoint, state)
     batches, saved_at = _batches(lesson, schedule), time.monotonic()
 
     with stage(f"Learning {schedule.name}", schedule.steps) as advance:
-        advance(done)
-        for step in range(done, schedule.steps):
+        advance(int(done))
+        for step in range(int(done), schedule.steps):
             # Each step has its own seed, so a checkpoint needs no generator's state.
             rng = np.random.default_rng([lesson.seed, step])
             _seed_torch(int(rng.integers(2**32)), lesson.device)
-            optimiser.param_groups[0]["lr"] = schedule.learning_rate_at(step)
-            torch.autograd.backward(loss([lesson.examples[index] for index in batches[step]], rng))
-            norm = nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM, foreach=True)
-            if not norm.isfinite():
-                raise SlidescribeError(f"Learning {schedule.name} diverged. Check the features, or try another --seed.")
-            optimiser.step()
-            optimiser.zero_grad()
+            optimiser.step(loss([lesson.examples[n] for n in batches[step]], rng), schedule.learning_rate_at(step))
+            done += 1
             if checkpoint and time.monotonic() - saved_at >= CHECKPOINT_EVERY_S:
-                _save(checkpoint, network, optimiser, step + 1)
+                save_tensors(state, checkpoint)
                 saved_at = time.monotonic()
             advance(1)
     network.eval()
@@ -84,23 +116,9 @@ def _batches(lesson: Lesson, schedule: Schedule) -> np.ndarray:
     return np.concatenate(epochs)[:drawn].reshape(schedule.steps, -1)
 
 
-def _save(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer, done: int) -> None:
-    tensors = {f"network/{name}": tensor for name, tensor in learned_state(network).items()}
-    for index, moments in optimiser.state_dict()["state"].items():
-        tensors |= {f"{index}/{name}": tensor for name, tensor in moments.items()}
-    save_tensors(tensors | {"loop/done": torch.tensor(done)}, path)
-
-
-def _resume(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer) -> int:
-    try:
-        tensors = load_file(path)
-    except (FileNotFoundError, SafetensorError):
-        return 0
-    owners: dict[str, dict[str, Tensor]] = defaultdict(dict)
-    for key, tensor in tensors.items():
-        owner, name = key.split("/", 1)
-        owners[owner][name] = tensor.clone()
-    network.load_state_dict(owners.pop("network"), strict=False)
-    done = int(owners.pop("loop")["done"])
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": {int(index): owners[index] for index in owners}})
-    return done
+def _resume(path: Path, state: Mapping[str, Tensor]) -> None:
+    with suppress(FileNotFoundError, SafetensorError):
+        saved = load_file(path)
+        if saved.keys() == state.keys():
+            for name, tensor in state.items():
+                tensor.copy_(saved[name])
