@@ -1,0 +1,116 @@
+"""ADCT: ABMIL names the organ, that organ's own ABMIL picks from its codebook, and a language model words the labels."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from slidescribe.models.parts.adapters import Abmil, Adapters
+from slidescribe.models.parts.bridge import Bridge
+from slidescribe.models.parts.heads import Classes, organ_of, whole
+from slidescribe.models.parts.loop import optimise
+from slidescribe.models.parts.method import Course, Entry, Method, Setup, Tiles
+from slidescribe.models.parts.pretrained import Pretrained
+from slidescribe.models.parts.script import Script
+from slidescribe.models.parts.spelling import Subwords
+from slidescribe.models.recipe import Candidate, Lesson, Prediction, Query
+from slidescribe.progress import track
+from slidescribe.reports.rendering import render
+from slidescribe.reports.report import Report
+
+_CODEBOOKS = Course("codebooks", length=6, batch_size=64)
+_WORDING = Course("wording", length=12, batch_size=8, learning_rate=5e-3, weight_decay=0)
+_RANK = 8
+_CANDIDATES = 8
+
+
+class _Classifier(nn.Module):
+    def __init__(self, setup: Setup, classes: Classes, sources: Sequence[int]) -> None:
+        super().__init__()
+        self.classes, self.sources = classes, sources
+        self.adapt = Adapters([setup.widths[source] for source in sources], setup.hidden)
+        self.pool, self.head = Abmil(setup.hidden), nn.Linear(setup.hidden, len(classes))
+
+    def forward(self, tiles: Tiles) -> Tensor:
+        logits: Tensor = self.head(self.pool(self.adapt([tiles[source] for source in self.sources]))[:, 0])
+        return logits
+
+
+class Adct(Method):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.codebooks: dict[str | None, list[Entry]] = defaultdict(list)
+        for entry in setup.entries:
+            self.codebooks[entry.report.organ].append(entry)
+        # A source that is named after an organ, as in --also prostate=DIR, serves that organ's codebook alone.
+        serves = [setup.vocabulary.organ_named(source) for source in setup.shape.widths]
+        general = [source for source, organ in enumerate(serves) if organ is None]
+        self.router = _Classifier(setup, Classes(setup.entries, organ_of), general)
+        self.by_organ = {
+            organ: _Classifier(
+                setup, Classes(book, whole), [serves.index(organ)] if organ and organ in serves else general
+            )
+            for organ, book in self.codebooks.items()
+        }
+        self.experts = nn.ModuleList(self.by_organ.values())
+
+    def learn(self, lesson: Lesson) -> None:
+        self.study(lesson, _CODEBOOKS, self._loss)
+        if language_model := self.setup.language_model:
+            # A code always gets the same words, so they are written once, and drafting needs no language model.
+            shape = self.setup.shape.model_copy(update={"entries": list(_reworded(self.setup, language_model, lesson))})
+            self.setup = replace(self.setup, shape=shape, language_model=None)
+
+    def predict(self, query: Query) -> Prediction:
+        tiles, texts = self.tiles_of(query), {entry.report: entry.text for entry in self.setup.entries}
+        organs = dict(zip(self.codebooks, self.router(tiles)[0].softmax(dim=0).tolist(), strict=True))
+        organ = query.organ if query.organ and query.organ in organs else max(organs, key=organs.__getitem__)
+        chances = self.by_organ[organ](tiles)[0].softmax(dim=0) * (1.0 if organ == query.organ else organs[organ])
+        likeliest = chances.argsort(descending=True, stable=True)[:_CANDIDATES].tolist()
+        return Prediction([Candidate(texts[self.codebooks[organ][n].report], float(chances[n])) for n in likeliest])
+
+    def _loss(self, tiles: Tiles, reports: Sequence[Report]) -> Tensor:
+        loss = self.router.classes.loss(self.router(tiles), reports)
+        for organ, expert in self.by_organ.items():
+            if cases := [case for case, report in enumerate(reports) if report.organ == organ]:
+                own = expert.classes.loss(expert([source[cases] for source in tiles]), [reports[n] for n in cases])
+                loss = loss + own * len(cases) / len(reports)
+        return loss
+
+
+def _reworded(setup: Setup, language_model: Pretrained, lesson: Lesson) -> Iterator[Entry]:
+    """Tune the language model to turn each code's labels into its report, and give what it then writes."""
+    spelling = Subwords(language_model.tokenizer())
+    script = Script(setup.entries, spelling)
+    bridge = Bridge(language_model.network(setup.device), script.pieces, _RANK)
+    labels = {entry.report: torch.tensor(spelling.encode(_labels(entry.report))) for entry in setup.entries}
+    longest = max(map(len, labels.values()))
+
+    def prompts(reports: Sequence[Report]) -> Tensor:
+        embedded = (bridge.embed(labels[report].to(setup.device)) for report in reports)
+        return torch.stack([functional.pad(prompt, (0, 0, longest - len(prompt), 0)) for prompt in embedded])
+
+    def loss(reports: Sequence[Report]) -> Tensor:
+        return script.loss(bridge, prompts(reports), reports)
+
+    codes = replace(lesson, examples=list({example.report: example for example in lesson.examples}.values()))
+    optimise(
+        bridge, lambda batch, _: loss([example.report for example in batch]), codes, _WORDING.schedule(codes, setup)
+    )
+    for entry in track(setup.entries, "Wording the codebooks", len(setup.entries)):
+        with torch.no_grad():
+            written = next((c.report for c in script.search(bridge, prompts([entry.report]))), "")
+        yield entry.model_copy(
+            update={"text": written if isinstance(written, str) else render(written, setup.vocabulary)}
+        )
+
+
+def _labels(report: Report) -> str:
+    labels: list[object] = [report.organ, report.procedure]
+    for finding in report.findings:
+        labels += [finding.term, *(value for _, value in finding.attributes), *finding.accompanied_by, finding.favored]
+    labels += [value for _, value in report.notes]
+    return ", ".join(" ".join(x) if isinstance(x, tuple) else str(x) for x in labels if x is not None)

@@ -1,0 +1,71 @@
+"""ICGI: eight-head ABMIL feeds classifiers of organ and procedure, and a decoder masked to the n-grams of training."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from slidescribe.models.parts.adapters import Abmil, Adapters
+from slidescribe.models.parts.method import Course, Entry, Setup, Tiles
+from slidescribe.models.parts.script import NgramScript
+from slidescribe.models.parts.spelling import Words, words_of
+from slidescribe.models.parts.transformer import TextDecoder
+from slidescribe.models.parts.writer import Writer
+from slidescribe.models.recipe import Prediction, Query
+from slidescribe.reports.rendering import render
+from slidescribe.reports.vocabulary import Vocabulary
+
+_HEADS, _LAYERS = 8, 2
+_TAGS = 2
+
+
+class _Sections(Words):
+    """One tag for the organ and one for the procedure, and then the words of the diagnosis."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+
+    def cut(self, entry: Entry) -> Sequence[str]:
+        report = entry.report
+        diagnosis = render(replace(report, organ=None, procedure=None), self.vocabulary)
+        return [report.organ or "", report.procedure or "", *words_of(diagnosis)]
+
+    def read(self, pieces: Sequence[str]) -> str:
+        header = ", ".join(filter(None, pieces[:_TAGS]))
+        return (header and f"{header};\n") + "".join(pieces[_TAGS:])
+
+
+class _Heads(nn.Module):
+    """Linear classifiers choose the tags, and the decoder goes on from them."""
+
+    def __init__(self, hidden: int, script: NgramScript[str]) -> None:
+        super().__init__()
+        self.classifiers = nn.Linear(_HEADS * hidden, _TAGS * script.size)
+        self.decoder = TextDecoder(hidden, _LAYERS, script.size, script.longest)
+
+    def forward(self, pooled: Tensor, tokens: Tensor) -> Tensor:
+        tags = self.classifiers(pooled.flatten(1)).unflatten(1, (_TAGS, -1))
+        if tokens.shape[1] <= _TAGS:
+            return torch.as_tensor(tags)[:, : tokens.shape[1]]
+        return torch.cat([tags, self.decoder(pooled, tokens)[:, _TAGS:]], dim=1)
+
+
+class Icgi(Writer):
+    COURSE = Course("reports", length=6)
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.script = script = NgramScript(setup.entries, _Sections(setup.vocabulary))
+        self.adapt, self.pool = Adapters(setup.widths, setup.hidden), Abmil(setup.hidden, _HEADS)
+        self.write = _Heads(setup.hidden, script)
+
+    def encode(self, tiles: Tiles) -> Tensor:
+        pooled: Tensor = self.pool(self.adapt(tiles))
+        return pooled
+
+    def predict(self, query: Query) -> Prediction:
+        tiles = self.tiles_of(query)
+        states = self.adapt(tiles)
+        candidates = self.script.search(self.write, self.pool(states))
+        return Prediction(candidates, lambda organ, term: self.pool.support(states, tiles[0].shape[1]))

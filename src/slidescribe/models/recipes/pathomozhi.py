@@ -1,0 +1,108 @@
+"""PathoMozhi: as in Flamingo, gated cross-attention between a frozen language model's blocks lets it see the tiles."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.models.parts.adapters import Adapters
+from slidescribe.models.parts.bridge import Bridge
+from slidescribe.models.parts.method import Course, Setup, Tiles
+from slidescribe.models.parts.pretrained import required
+from slidescribe.models.parts.script import Script
+from slidescribe.models.parts.search import END, Tokens
+from slidescribe.models.parts.spelling import Subwords
+from slidescribe.models.parts.transformer import Attention, feed_forward
+from slidescribe.models.parts.writer import Writer
+
+_SEEING_SHARE = 1 / 3
+_CACHED_TEXTS = 1024
+
+
+class _GatedCrossAttention(nn.Module):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.attend, self.feed = Attention(width, hidden), feed_forward(width, hidden)
+        self.gates = nn.Parameter(torch.full((2,), 0.1))
+
+    def forward(self, states: Tensor, tiles: Tensor) -> Tensor:
+        # In units of the states' own size, which differs a hundredfold between models.
+        gates = self.gates.tanh() * states.detach().abs().mean(dim=2, keepdim=True)
+        states = states + gates[..., :1] * self.attend(states.tanh(), tiles)
+        states = states + gates[..., 1:] * self.feed(states.tanh())
+        return states
+
+
+class _Flamingo(nn.Module):
+    """Only the upper blocks see the tiles. So the lower ones read each distinct text once, however many cases have it."""
+
+    def __init__(self, bridge: Bridge, hidden: int) -> None:
+        super().__init__()
+        self.bridge, config = bridge, bridge.network.config
+        stacks = [module for module in bridge.network.modules() if isinstance(module, nn.ModuleList)]
+        if config.is_encoder_decoder or not stacks or len(stacks[0]) < 2:
+            raise SlidescribeError("The recipe pathomozhi needs a language model that is a decoder alone, like GPT-2.")
+        self._stack, blocks = (stacks[0],), list(stacks[0])
+        gates = max(2, round(_SEEING_SHARE * len(blocks)))
+        self._lower, self._upper = blocks[: 1 - gates], blocks[1 - gates :]
+        self.gates = nn.ModuleList(_GatedCrossAttention(config.hidden_size, hidden) for _ in range(gates))
+        self._read = lru_cache(_CACHED_TEXTS)(self._read_blind)
+
+    def forward(self, tiles: Tensor, tokens: Tensor) -> Tensor:
+        texts = [self._read((END, *filter(None, row))) for row in tokens.tolist()]
+        states = torch.stack([functional.pad(text, (0, 0, 0, tokens.shape[1] - len(text))) for text in texts])
+        hooks = [self._upper[0].register_forward_pre_hook(lambda _, given: (self.gates[0](states, tiles), *given[1:]))]
+        for block, gate in zip(self._upper, self.gates[1:], strict=True):
+            hooks.append(block.register_forward_hook(partial(_seeing, gate, tiles)))
+        with self._running(self._upper, hooks):
+            return self._run(tokens)
+
+    def _read_blind(self, text: Tokens) -> Tensor:
+        outputs = []
+        hook = self._lower[-1].register_forward_hook(lambda _, given, output: outputs.append(_states_in(output)))
+        with self._running(self._lower, [hook]), torch.no_grad():
+            self._run(torch.tensor([text], device=self.bridge.ids.device))
+        return outputs[0][0]
+
+    def _run(self, tokens: Tensor) -> Tensor:
+        logits: Tensor = self.bridge.network(input_ids=self.bridge.ids[tokens], use_cache=False).logits
+        return logits
+
+    @contextmanager
+    def _running(self, blocks: Sequence[nn.Module], hooks: Sequence[Any]) -> Iterator[None]:
+        del self._stack[0][:]
+        self._stack[0].extend(blocks)
+        try:
+            yield
+        finally:
+            for hook in hooks:
+                hook.remove()
+
+
+def _states_in(output: Tensor | tuple[Tensor, ...]) -> Tensor:
+    return output[0] if isinstance(output, tuple) else output
+
+
+def _seeing(gate: nn.Module, tiles: Tensor, _block: nn.Module, _given: object, output: Any) -> Any:
+    states = gate(_states_in(output), tiles)
+    return (states, *output[1:]) if isinstance(output, tuple) else states
+
+
+class PathoMozhi(Writer):
+    COURSE = Course("reports", length=5, batch_size=24, learning_rate=3e-3, most_tiles=128)
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        language_model = required(setup.language_model)
+        self.script = Script(setup.entries, Subwords(language_model.tokenizer()))
+        self.project = nn.Sequential(Adapters(setup.widths, setup.hidden), nn.LayerNorm(setup.hidden))
+        self.write = _Flamingo(Bridge(language_model.network(setup.device), self.script.pieces), setup.hidden)
+
+    def encode(self, tiles: Tiles) -> Tensor:
+        projected: Tensor = self.project(tiles)
+        return projected
