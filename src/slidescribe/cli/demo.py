@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -29,3 +30,4 @@ def command(
     print_scores([result.scores])
     print_text("\nThese slides are phantoms: drawings, not tissue. The scores say nothing about patients.", "bold")
     print_text(f"\nWith your own slides and reports:\n{_ON_REAL_DATA}")
+    print_text(f"\nTo check these drafts against their slides:\n  slidescribe review {shlex.quote(str(result.run))}")

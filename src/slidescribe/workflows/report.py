@@ -66,7 +66,8 @@ def report(
         _check_features(loaded, gathered.usable)
         drafted = _drafted(loaded, gathered)
         if output:
-            setup = RunSetup(reference, loaded.vocabulary, by_id, {slide.id: slide.path for slide in found.slides})
+            slides = {slide.id: slide.path for slide in found.slides}
+            setup = RunSetup(reference, loaded.vocabulary, by_id, slides, fallback_mpp=mpp)
             return list(write_run(Path(output), setup, drafted).drafts)
         drafts = {draft.id: draft for draft, _ in drafted}
         return [drafts[id] for id in by_id]

@@ -21,7 +21,7 @@ from slidescribe.models.recipes import recipe_named
 from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.runs.draft import Draft
-from slidescribe.runs.run import DRAFTS, REPORTS, is_run
+from slidescribe.runs.labels import refuse_drafts_as_labels
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import Scores
@@ -76,9 +76,9 @@ def train(
     folder, terms, found = Path(output), load_vocabulary(vocabulary), find_inputs(inputs, also)
     cohort = reported_cohort(found, reports, Tables(cases, exclude, Columns(id_column, report_column)))
     training_device = find_devices(check_device_name(device))[0]
-    _refuse_to_replace(folder, overwrite)
 
     with _checkpoints_beside(folder) as checkpoints:
+        _refuse_to_replace(folder, overwrite)
         embedding = EmbedSettings(encoder, mpp, overwrite, precision=precision)
         machine = Machine(device, workers, scheduler)
         gathered = gather(cohort.reported, found, features or features_beside(folder), embedding, machine)
@@ -99,10 +99,7 @@ def train(
 def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables) -> Cohort:
     """Join inputs and their true reports, and say what has no partner."""
     path = Path(reports)
-    if is_run(path) or (is_run(path.parent) and path.name in (REPORTS, DRAFTS)):
-        raise SlidescribeError(
-            f"{path} holds a model's drafts, which are no labels. Review them, and export --reviewed."
-        )
+    refuse_drafts_as_labels(path, tables.columns)
     cohort = tables.join(inputs.sources, read_reports(path, tables.columns))
     if not cohort.reported:
         raise SlidescribeError(
@@ -130,16 +127,21 @@ def _refuse_to_replace(folder: Path, overwrite: bool) -> None:
 
 @contextmanager
 def _checkpoints_beside(model: Path) -> Iterator[Path]:
-    """A folder that one training has to itself, and that stays until that training has succeeded."""
+    """A folder that one training has to itself, and that stays while it holds unfinished work."""
     folder = model.resolve().with_name(f".{model.resolve().name}-unfinished")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / "lock").acquire(blocking=False)
     except Timeout:
         raise SlidescribeError(f"Another training is writing {model}. Wait for it, or choose another folder.") from None
-    with lock:
-        yield folder
-    shutil.rmtree(folder, ignore_errors=True)
+    finished = False
+    try:
+        with lock:
+            yield folder
+            finished = True
+    finally:
+        if finished or not any(folder.glob("*/")):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _score_held_out(drafts: Sequence[Draft], cases: Sequence[Case], vocabulary: Vocabulary) -> Scores | None:
