@@ -1,24 +1,36 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from slidescribe.cli import options
 from slidescribe.cli.output import note
+from slidescribe.cli.review import Slides
+
+_FORMATS = "submission (REG's form, with best guesses), json, csv, fhir, html (to print) or geojson (for QuPath)."
 
 
 def command(
-    source: Annotated[Path, typer.Argument(metavar="REPORTS_OR_RUN", help="A reports file, or the folder of a run.")],
-    to: Annotated[
-        str, typer.Option(metavar="FORMAT", help="submission (REG's form, with best guesses), json, csv or fhir.")
-    ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="The file to write.")],
+    source: Annotated[Path, Argument(metavar="REPORTS_OR_RUN", help="A reports file, or the folder of a run.")],
+    to: Annotated[str, Option(metavar="FORMAT", help=_FORMATS)],
+    output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="The file to write; a folder for geojson.")],
+    reviewed: Annotated[bool, Option("--reviewed", help="Keep only the accepted and corrected cases.")] = False,
+    slides: Slides = None,
     vocabulary: options.Vocabulary = None,
     id_column: options.IdColumn = "id",
     report_column: options.ReportColumn = "report",
 ) -> None:
-    """Write reports or drafts as a challenge submission, JSON, CSV or FHIR."""
+    """Write reports or drafts as a submission, JSON, CSV, FHIR or a page to print, or their evidence for QuPath."""
     from slidescribe.workflows.export import export
 
-    records = export(source, to, output, vocabulary=vocabulary, id_column=id_column, report_column=report_column)
-    note(f"Wrote {len(records):,} report{'s' * (len(records) != 1)} to {output}.")
+    records = export(
+        source,
+        to,
+        output,
+        reviewed=reviewed,
+        slides=slides,
+        vocabulary=vocabulary,
+        id_column=id_column,
+        report_column=report_column,
+    )
+    note(f"Wrote {len(records):,} case{'s' * (len(records) != 1)} to {output}.")

@@ -10,6 +10,9 @@ from pydantic import BaseModel
 
 from slidescribe.reports.report import Report
 
+PLAUSIBLE_CANCER = 0.05
+"""From this probability up, cancer must be allowed for."""
+
 
 class Status(StrEnum):
     CONFIDENT = "confident"
@@ -58,6 +61,11 @@ class Draft(BaseModel, frozen=True):
     similar_cases: tuple[SimilarCase, ...] = ()
     trained_on: bool = False
     warnings: tuple[str, ...] = ()
+
+    @property
+    def is_withheld(self) -> bool:
+        """Such a draft gives no diagnosis. It may still have a best guess, which is for a submission alone."""
+        return self.status not in (Status.CONFIDENT, Status.UNCERTAIN)
 
 
 @dataclass(frozen=True)

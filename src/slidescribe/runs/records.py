@@ -1,33 +1,47 @@
 """The reports of a file, or the drafts of a run, each with its parsed fields."""
 
+import logging
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from slidescribe.cases.ids import name_some
 from slidescribe.cases.sheet import Columns, read_reports
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 from slidescribe.reports.fields import Json, fields_as_json
 from slidescribe.reports.parsing import Parsed, parse
 from slidescribe.reports.problems import Problem, ProblemKind
-from slidescribe.reports.rendering import render
+from slidescribe.reports.rendering import render, render_withheld
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 
 if TYPE_CHECKING:
     from slidescribe.runs.draft import Draft
+    from slidescribe.runs.reviews import Decision
+    from slidescribe.runs.run import Run
+
+logger = logging.getLogger(__name__)
+
+REVIEW_COLUMN, UNREVIEWED = "review", "unreviewed draft"
 
 
 @dataclass(frozen=True)
 class Record:
     id: str
     written: str
-    """The text as the file has it, or as the run shows it: never an uncertain draft's best guess."""
+    """The text as the file has it, as the run shows it or as a reviewer left it: never an unchecked best guess."""
     report: Report
     problems: tuple[Problem, ...]
     vocabulary: Vocabulary
     draft: "Draft | None" = None
+    decision: "Decision | None" = None
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether a reviewer accepted or corrected it."""
+        return self.decision is not None and self.decision.report is not None
 
     @property
     def text(self) -> str:
@@ -45,17 +59,41 @@ def read_records(source: Path, vocabulary_file: PathLike | None, columns: Column
     if not source.is_dir():
         vocabulary = load_vocabulary(vocabulary_file)
         return [_record(entry.id, entry.report or "", vocabulary) for entry in read_reports(source, columns)]
+    run = open_run(source, vocabulary_file)
+    return [record_of(draft, None, run.vocabulary) for draft in run.drafts]
+
+
+def open_run(folder: Path, vocabulary_file: PathLike | None) -> "Run":
     from slidescribe.runs.run import read_run  # Only a run needs NumPy.
 
-    run = read_run(source)
+    run = read_run(folder)
     if vocabulary_file:
-        raise SlidescribeError(f"The run {source} carries its model's vocabulary. Leave out --vocabulary.")
-    return [_record(draft.id, draft.report, run.vocabulary, draft) for draft in run.drafts]
+        raise SlidescribeError(f"The run {folder} carries its model's vocabulary. Leave out --vocabulary.")
+    return run
 
 
-def _record(id: str, text: str, vocabulary: Vocabulary, draft: "Draft | None" = None) -> Record:
+def reviewed_records(run: "Run") -> list[Record]:
+    """Each case as its reviewer left it, or else as its draft."""
+    from slidescribe.runs.reviews import Reviews
+
+    latest = Reviews(run.folder).latest()
+    if gone := [id for id, decision in latest.items() if decision.report and id not in run.cases]:
+        logger.warning("Reviewed cases that the run no longer holds are left out: %s.", name_some(gone))
+    return [record_of(draft, latest.get(draft.id), run.vocabulary) for draft in run.drafts]
+
+
+def record_of(draft: "Draft", latest: "Decision | None", vocabulary: Vocabulary) -> Record:
+    if latest is None or not latest.stands_for(draft):
+        return _record(draft.id, draft.report, vocabulary, draft)
+    text = latest.report or render_withheld(latest.verdict, "A reviewer rejected the draft.")
+    return _record(draft.id, text, vocabulary, draft, latest)
+
+
+def _record(
+    id: str, text: str, vocabulary: Vocabulary, draft: "Draft | None" = None, decision: "Decision | None" = None
+) -> Record:
     try:
         parsed = parse(text, vocabulary)
     except SlidescribeError as refusal:
         parsed = Parsed(Report(None, None, ()), (Problem(ProblemKind.TOO_LONG, str(refusal)),), None)
-    return Record(id, text, parsed.report, parsed.problems, vocabulary, draft)
+    return Record(id, text, parsed.report, parsed.problems, vocabulary, draft, decision)

@@ -3,15 +3,15 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 from pydantic import BaseModel, JsonValue, ValidationError
 
-from slidescribe.cases.case import Case
-from slidescribe.cases.ids import name_some
+from slidescribe.cases.case import Case, Source
+from slidescribe.cases.ids import match_key, name_some
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, remove_partial_files, write_text, writing_file
 from slidescribe.reports.vocabulary import Vocabulary
@@ -36,6 +36,7 @@ class _Manifest(_Versioned):
     model: ModelRef
     cases: tuple[Case, ...]
     slides: dict[str, Path]
+    fallback_mpp: float | None = None
     vocabulary: JsonValue
 
 
@@ -48,6 +49,8 @@ class RunSetup:
     cases: Mapping[str, Case]
     slides: Mapping[str, Path]
     """Where each slide is, by id. A run made from features alone has none."""
+    fallback_mpp: float | None = field(default=None, kw_only=True)
+    """The scale that was given for slides that state none."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,12 @@ class Run(RunSetup):
         path = _evidence_path(self.folder, case_id)
         return _read_evidence(path) if path.exists() else None
 
+    def slide_paths(self, elsewhere: Iterable[Source] = ()) -> dict[str, Path]:
+        """Where the run's own slides are, by id. A namesake among `elsewhere` comes before the recorded place."""
+        found = {match_key(slide.id): slide.path for slide in elsewhere}
+        ids = (source.id for case in self.cases.values() for source in case.sources) if found else ()
+        return {**self.slides, **{id: found[match_key(id)] for id in ids if match_key(id) in found}}
+
 
 def is_run(path: PathLike) -> bool:
     return Path(path, MANIFEST).is_file()
@@ -68,13 +77,16 @@ def read_run(folder: PathLike) -> Run:
     folder = Path(folder)
     manifest = _read_manifest(folder)
     if not manifest.finished:
-        raise SlidescribeError(f"The run {folder} was stopped part way. Run `slidescribe report` on it again.")
+        raise SlidescribeError(
+            f"The run {folder} is being written, or was stopped part way. Wait, or run `slidescribe report` again."
+        )
     try:
         drafts = tuple(map(Draft.model_validate_json, (folder / DRAFTS).read_bytes().splitlines()))
     except ValidationError:
         raise SlidescribeError(f"{folder / DRAFTS} is damaged. Run `slidescribe report` on it again.") from None
     vocabulary = Vocabulary.from_json(json.dumps(manifest.vocabulary))
-    return Run(manifest.model, vocabulary, {case.id: case for case in manifest.cases}, manifest.slides, folder, drafts)
+    cases = {case.id: case for case in manifest.cases}
+    return Run(manifest.model, vocabulary, cases, manifest.slides, folder, drafts, fallback_mpp=manifest.fallback_mpp)
 
 
 def refuse_to_lose_drafts(folder: Path, model: ModelRef, case_ids: Iterable[str]) -> None:
@@ -108,7 +120,9 @@ def write_run(folder: Path, setup: RunSetup, drafted: Iterable[tuple[Draft, Evid
         drafts = tuple(by_id[id] for id in setup.cases)
         _write_drafts(folder, drafts)
         _write_manifest(folder, setup, finished=True)
-    return Run(setup.model, setup.vocabulary, setup.cases, setup.slides, folder, drafts)
+    return Run(
+        setup.model, setup.vocabulary, setup.cases, setup.slides, folder, drafts, fallback_mpp=setup.fallback_mpp
+    )
 
 
 def _write_drafts(folder: Path, drafts: Sequence[Draft]) -> None:
@@ -123,6 +137,7 @@ def _write_manifest(folder: Path, setup: RunSetup, finished: bool) -> None:
         model=setup.model,
         cases=tuple(setup.cases.values()),
         slides={id: path.absolute() for id, path in setup.slides.items()},
+        fallback_mpp=setup.fallback_mpp,
         vocabulary=json.loads(setup.vocabulary.to_json()),
     )
     write_text(folder / MANIFEST, manifest.model_dump_json(exclude_none=True))

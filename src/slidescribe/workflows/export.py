@@ -1,12 +1,26 @@
-"""Write reports or drafts for other programs."""
+"""Write reports, drafts or their evidence for other programs."""
 
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from slidescribe.cases.ids import name_some
 from slidescribe.cases.sheet import USUAL_COLUMNS, Columns
-from slidescribe.errors import SlidescribeError
+from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.files import PathLike
+from slidescribe.progress import track
 from slidescribe.runs.exports.formats import FORMATS
-from slidescribe.runs.records import Record, read_records
+from slidescribe.runs.records import Record, open_run, read_records, record_of, reviewed_records
+
+if TYPE_CHECKING:
+    from slidescribe.runs.run import Run
+
+log = logging.getLogger(__name__)
+
+GEOJSON = "geojson"
+_CROPPED_BY_QUPATH = (".mrxs", ".scn")
 
 
 def export(
@@ -14,27 +28,91 @@ def export(
     to: str,
     output: PathLike,
     *,
+    reviewed: bool = False,
+    slides: PathLike | None = None,
     vocabulary: PathLike | None = None,
     id_column: str = USUAL_COLUMNS.id,
     report_column: str = USUAL_COLUMNS.report,
 ) -> list[Record]:
-    """Write a reports file or a run as a submission, json, csv or fhir, and return what was written."""
-    source, output = Path(source), Path(output)
-    write = FORMATS.get(to.lower())
-    if write is None:
-        raise SlidescribeError(f"There is no format {to!r}. Choose one of {', '.join(FORMATS)}.")
-    records = read_records(source, vocabulary, Columns(id_column, report_column))
+    """Write a reports file or a run as a submission, json, csv, fhir or html, and return what was written.
+
+    A run's cases stand as their reviewers left them, and `reviewed` keeps only the accepted and corrected ones.
+    geojson writes a run's evidence into the folder `output`, a file a slide; `slides` is where those are now.
+    """
+    source, output, to = Path(source), Path(output), to.lower()
+    if to not in (*FORMATS, GEOJSON):
+        raise SlidescribeError(f"There is no format {to!r}. Choose one of {', '.join([*FORMATS, GEOJSON])}.")
+    if source.is_dir():
+        run = open_run(source, vocabulary)
+        records = _cases_of(run, to, reviewed)
+        if to == GEOJSON:
+            return _export_evidence(run, records, output, slides)
+    elif reviewed or to == GEOJSON:
+        needs = "--reviewed" if reviewed else "--to geojson"
+        raise SlidescribeError(f"{needs} needs a run, and {source} is not one. Give the folder that `report -o` wrote.")
+    else:
+        records = read_records(source, vocabulary, Columns(id_column, report_column))
+
     if output.is_dir():
         raise SlidescribeError(f"{output} is a folder. Give the name of a file to -o.")
     if output.exists() and any(path.exists() and output.samefile(path) for path in _inputs(source, vocabulary)):
         raise SlidescribeError(f"Writing {output} would replace what it is made from. Give another name to -o.")
-    write(records, output)
+    FORMATS[to](records, output)
     return records
+
+
+def _cases_of(run: "Run", to: str, reviewed: bool) -> list[Record]:
+    records = reviewed_records(run)
+    signed = [record for record in records if record.is_signed]
+    if reviewed and not signed:
+        raise SlidescribeError(f"No case of {run.folder} is accepted or corrected yet. Run `slidescribe review` on it.")
+    if reviewed:
+        return signed
+    if to == "submission" and signed:
+        log.info("A submission holds the model's own best guesses. For the reviewers' reports, add --reviewed.")
+        return [record_of(draft, None, run.vocabulary) for draft in run.drafts]
+    return records
+
+
+def _export_evidence(run: "Run", records: Sequence[Record], folder: Path, slides: PathLike | None) -> list[Record]:
+    from slidescribe.runs.exports.geojson import file_names, write_geojson
+    from slidescribe.slides.finding import find_slides
+
+    if folder.is_file() or folder.suffix.lower() in (".geojson", ".json"):
+        raise SlidescribeError(f"QuPath takes a GeoJSON file for each slide. Give -o a folder, not {folder}.")
+    paths = run.slide_paths(find_slides(slides) if slides else ())
+    names = file_names([source.id for case in run.cases.values() for source in case.sources])
+    written, unplaced = [], []
+    for record in track(records, "Writing evidence", len(records)):
+        evidence = run.evidence(record.id)
+        if evidence is None or evidence.boxes_px is None:
+            unplaced.append(record.id)
+            continue
+        for index, source in enumerate(run.cases[record.id].sources):
+            write_geojson(folder / names[source.id], record, evidence, index, _origin(source.id, paths.get(source.id)))
+        written.append(record)
+    if not written:
+        raise SlidescribeError("No draft here has tiles with a place on a slide. Draft from slides, or keep `coords`.")
+    if unplaced:
+        log.warning("Cases with no draft, or no tile coordinates, have no evidence: %s.", name_some(unplaced))
+    return written
+
+
+def _origin(slide_id: str, path: Path | None) -> tuple[int, int]:
+    from slidescribe.slides.slide import open_slide
+
+    if path:
+        with suppress(CaseError), open_slide(path) as slide:
+            return slide.origin_px
+    if slide_id.lower().endswith(_CROPPED_BY_QUPATH):
+        raise SlidescribeError(f"QuPath crops {slide_id}, and only the slide says by how much. Add --slides DIR.")
+    return 0, 0
 
 
 def _inputs(source: Path, vocabulary: PathLike | None) -> list[Path]:
     if not source.is_dir():
         return [source, Path(vocabulary or source)]
+    from slidescribe.runs.reviews import REVIEWS
     from slidescribe.runs.run import DRAFTS, MANIFEST, REPORTS
 
-    return [*(source / name for name in (DRAFTS, MANIFEST, REPORTS)), *source.glob("*.sqlite")]
+    return [source / name for name in (DRAFTS, MANIFEST, REPORTS, REVIEWS)]

@@ -32,14 +32,20 @@ def _diagnostic_report(record: Record) -> Json:
         id=str(_identity(record)),
         contained=[specimen] if specimen else None,
         identifier=[{"value": _string(record.id)}],
-        # A reports file may hold drafts too, and only a pathologist can make a report final.
-        status="preliminary",
+        status=_status(record),
         code=_PATHOLOGY_STUDY,
-        performer=[{"display": _MACHINE}] if record.draft else None,
+        issued=record.decision and record.decision.decided_at,
+        performer=[{"display": _MACHINE}] if record.draft and not record.is_signed else None,
+        resultsInterpreter=[{"display": _string(record.decision.reviewer)}] if record.decision else None,
         specimen=[{"reference": "#specimen"}] if specimen else None,
         conclusion=_string(record.written),
         conclusionCode=_diagnoses(record),
     )
+
+
+def _status(record: Record) -> str:
+    """A reports file may hold drafts too, and only a reviewer can make a report final."""
+    return "final" if record.is_signed else "cancelled" if record.decision else "preliminary"
 
 
 def _specimen(record: Record) -> Json | None:

@@ -11,16 +11,18 @@ from slidescribe.files import write_text
 from slidescribe.reports.fields import Json
 from slidescribe.reports.report import Value
 from slidescribe.runs.exports.fhir import bundle
-from slidescribe.runs.records import Record
+from slidescribe.runs.exports.printable import printable_page
+from slidescribe.runs.records import REVIEW_COLUMN, UNREVIEWED, Record
 
 logger = logging.getLogger(__name__)
 
 _DRAFT_FACTS = ("status", "confidence", "reason", "trained_on")
+_DECISION_FACTS = ("reviewer", "decided_at", "comment", "draft_text")
 _LISTED = "; "
 
 
 def write_submission(records: Sequence[Record], output: Path) -> None:
-    texts = {record.id: (record.draft.best_guess or "") if record.draft else record.written for record in records}
+    texts = {r.id: (r.draft.best_guess or "") if r.draft and not r.is_signed else r.written for r in records}
     if empty := [id for id, text in texts.items() if not text.strip()]:
         logger.warning("The submission has the empty text for %d with no diagnosis: %s.", len(empty), name_some(empty))
     if any(record.report.doubt and not record.draft for record in records):
@@ -44,11 +46,16 @@ def write_fhir(records: Sequence[Record], output: Path) -> None:
     _write_json(output, bundle(records))
 
 
+def write_html(records: Sequence[Record], output: Path) -> None:
+    write_text(output, printable_page(records))
+
+
 FORMATS: dict[str, Callable[[Sequence[Record], Path], None]] = {
     "submission": write_submission,
     "json": write_json,
     "csv": write_table,
     "fhir": write_fhir,
+    "html": write_html,
 }
 
 
@@ -57,8 +64,12 @@ def _write_json(output: Path, value: object) -> None:
 
 
 def _heading(record: Record) -> Json:
-    facts = {name: getattr(record.draft, name) for name in _DRAFT_FACTS} if record.draft else {}
-    return {"id": record.id, "report": record.written, **facts}
+    heading: Json = {"id": record.id, "report": record.written}
+    if decision := record.decision:
+        heading |= {REVIEW_COLUMN: decision.verdict} | {name: getattr(decision, name) for name in _DECISION_FACTS}
+    elif record.draft:
+        heading |= {REVIEW_COLUMN: UNREVIEWED} | {name: getattr(record.draft, name) for name in _DRAFT_FACTS}
+    return heading
 
 
 def _cells(record: Record) -> Json:

@@ -1,0 +1,128 @@
+"""Reviewers' decisions, in RUN/reviews.sqlite. A decision is only ever added: the latest on a case stands."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.runs.draft import Draft
+
+FORMAT_VERSION = 1
+REVIEWS = "reviews.sqlite"
+
+_LOCK_WAIT_S = 30
+_SCHEMA = (
+    """CREATE TABLE decisions (
+        number INTEGER PRIMARY KEY, case_id TEXT NOT NULL, verdict TEXT NOT NULL, report TEXT, reviewer TEXT NOT NULL,
+        comment TEXT NOT NULL, decided_at TEXT NOT NULL, draft_text TEXT NOT NULL, draft_json TEXT NOT NULL,
+        model_fingerprint TEXT NOT NULL
+    )""",
+    "CREATE INDEX by_case ON decisions (case_id)",
+    *(
+        f"CREATE TRIGGER no_{change.lower()} BEFORE {change} ON decisions "
+        "BEGIN SELECT RAISE(ABORT, 'Decisions are never changed. Add a later one.'); END"
+        for change in ("UPDATE", "DELETE")
+    ),
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+_SELECT = "SELECT number, case_id, verdict, report, reviewer, comment, decided_at, draft_text FROM decisions"
+
+
+class Verdict(StrEnum):
+    ACCEPTED = "accepted"
+    CORRECTED = "corrected"
+    REJECTED = "rejected"
+    REOPENED = "reopened"
+    """Takes back the decision before it."""
+
+
+class ConflictError(SlidescribeError):
+    """The case is no longer as the reviewer saw it."""
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """What a reviewer says of a draft."""
+
+    verdict: Verdict
+    report: str | None
+    """The report that the reviewer stands by. Only an accepted or corrected case has one."""
+    reviewer: str
+    comment: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision(Ruling):
+    number: int
+    case_id: str
+    decided_at: str
+    """ISO 8601, in UTC."""
+    draft_text: str
+    """The draft as it was shown then."""
+
+    def stands_for(self, draft: Draft) -> bool:
+        """A report is about the tissue, and outlives the draft. A rejection is about one draft."""
+        return self.report is not None or (self.verdict is Verdict.REJECTED and self.draft_text == draft.report)
+
+
+class Reviews:
+    """Threads and processes may share the file. Reading never creates it."""
+
+    def __init__(self, run_folder: Path) -> None:
+        self.path = run_folder / REVIEWS
+
+    def latest(self) -> dict[str, Decision]:
+        found = self._select("WHERE number IN (SELECT max(number) FROM decisions GROUP BY case_id)")
+        return {decision.case_id: decision for decision in found}
+
+    def history(self, case_id: str) -> list[Decision]:
+        """Oldest first."""
+        return self._select("WHERE case_id = ? ORDER BY number", case_id)
+
+    def add(self, ruling: Ruling, draft: Draft, model_fingerprint: str, after: int | None) -> None:
+        """`after` is the number of the last decision on this case that the reviewer saw."""
+        with self._connected() as database:
+            database.execute("BEGIN IMMEDIATE")
+            for statement in () if self._has_table(database) else _SCHEMA:
+                database.execute(statement)
+            last = database.execute(f"{_SELECT} WHERE case_id = ? ORDER BY number DESC", [draft.id]).fetchone()
+            if last and last["number"] != after:
+                raise ConflictError(
+                    f"{last['reviewer']} {last['verdict']} this case since you opened it, so nothing was saved. "
+                    "Read that decision, and decide again if yours should replace it."
+                )
+            now = datetime.now(UTC).isoformat(timespec="seconds")
+            said = (draft.id, ruling.verdict.value, ruling.report, ruling.reviewer, ruling.comment, now)
+            seen = (draft.report, draft.model_dump_json(), model_fingerprint)
+            database.execute("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*said, *seen))
+            database.execute("COMMIT")
+
+    def _select(self, condition: str, *values: str) -> list[Decision]:
+        if not self.path.exists():
+            return []
+        with self._connected() as database:
+            rows = database.execute(f"{_SELECT} {condition}", values) if self._has_table(database) else []
+            return [Decision(**{**row, "verdict": Verdict(row["verdict"])}) for row in rows]
+
+    def _has_table(self, database: sqlite3.Connection) -> bool:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            raise SlidescribeError(f"{self.path} is from a newer Slidescribe. Upgrade to open it.")
+        return bool(version)
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        # SQLite's own defaults sync each commit to the disk and, unlike its WAL mode, work on a network drive.
+        try:
+            with closing(sqlite3.connect(self.path, timeout=_LOCK_WAIT_S, isolation_level=None)) as database:
+                database.row_factory = sqlite3.Row
+                yield database
+        except sqlite3.OperationalError as error:
+            cure = "Check that its folder can be written to, and that the disk has room."
+            raise SlidescribeError(f"{self.path} cannot be used ({error}). {cure}") from error
+        except sqlite3.DatabaseError as error:
+            raise SlidescribeError(f"{self.path} is damaged ({error}). Restore it from a copy.") from error

@@ -1,0 +1,61 @@
+"""The run under review, which `report` may write again while the page is open."""
+
+import hashlib
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from slidescribe.cases.case import Source
+from slidescribe.errors import SlidescribeError
+from slidescribe.runs.draft import Draft
+from slidescribe.runs.reviews import Reviews
+from slidescribe.runs.run import MANIFEST, Run, is_run, read_run
+from slidescribe.web.shelf import Shelf
+from slidescribe.web.worklist import Worklist
+
+
+class NotFoundError(SlidescribeError):
+    """The run has no such case, slide or tile."""
+
+
+@dataclass(frozen=True)
+class OpenRun:
+    run: Run
+    drafts: Mapping[str, Draft]
+    worklist: Worklist
+    shelf: Shelf
+
+    def draft(self, case_id: str) -> Draft:
+        if case_id not in self.drafts:
+            raise NotFoundError(f"The run has no case {case_id}. Load the page again.")
+        return self.drafts[case_id]
+
+
+class Desk:
+    def __init__(self, folder: Path, slides_elsewhere: Sequence[Source] = (), mpp: float | None = None) -> None:
+        self.reviews = Reviews(folder)
+        self._folder, self._slides_elsewhere, self._mpp = folder, slides_elsewhere, mpp
+        self._lock = threading.Lock()
+        self._written, self._open = self._stamp(), self._read()
+        self.reviews.latest()  # A damaged or newer file is one error now, not one for each case later.
+
+    def current(self) -> OpenRun:
+        with self._lock:
+            if (stamp := self._stamp()) != self._written:
+                self._written, self._open = stamp, self._read()
+            return self._open
+
+    def _stamp(self) -> tuple[int, int] | None:
+        status = (self._folder / MANIFEST).stat() if is_run(self._folder) else None
+        return status and (status.st_mtime_ns, status.st_ino)
+
+    def _read(self) -> OpenRun:
+        run = read_run(self._folder)
+        shelf = Shelf(run, run.slide_paths(self._slides_elsewhere), self._mpp)
+        return OpenRun(run, {draft.id: draft for draft in run.drafts}, Worklist(run), shelf)
+
+
+def edition_of(draft: Draft) -> str:
+    """Tells whether a decision is about the draft that the run holds now."""
+    return hashlib.sha256(draft.model_dump_json().encode()).hexdigest()[:16]

@@ -1,0 +1,167 @@
+"""A report as a form. The page only draws it: what a term may have, what follows and what clashes is decided here."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+from pydantic import BaseModel
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.reports.fields import Json
+from slidescribe.reports.parsing import MAX_CHARACTERS, parse
+from slidescribe.reports.rendering import render
+from slidescribe.reports.report import Finding, Report, Value
+from slidescribe.reports.rules import allowed_range, derive, severity_of, stated_values
+from slidescribe.reports.vocabulary import Attribute, Kind, Vocabulary
+from slidescribe.reports.wording import word_term, word_value
+from slidescribe.reports.words import capitalised, one_line
+
+_FEW_ATTRIBUTES = 2
+
+
+class FindingFields(BaseModel, str_max_length=MAX_CHARACTERS):
+    term: str
+    attributes: dict[str, Value] = {}
+    accompanied_by: list[str] = []
+    favored: str | None = None
+    retyped: bool = False
+    """The term or the organ has just changed, so values that it cannot have are dropped."""
+
+
+class Fields(BaseModel, str_max_length=MAX_CHARACTERS):
+    """As typed: a name may be a synonym, or no part of the vocabulary."""
+
+    organ: str | None = None
+    procedure: str | None = None
+    findings: list[FindingFields] = []
+    notes: dict[str, Value] = {}
+    unrecognised: list[str] = []
+
+
+def form_of_text(text: str, vocabulary: Vocabulary) -> Json:
+    return _form(parse(text, vocabulary).report, text, vocabulary)
+
+
+def form_of_fields(fields: Fields, vocabulary: Vocabulary) -> Json:
+    organ, procedure = one_line(fields.organ or ""), one_line(fields.procedure or "")
+    organ = vocabulary.organ_named(organ) or organ
+    findings = (_finding(typed, organ or None, vocabulary) for typed in fields.findings if typed.term.strip())
+    report = Report(
+        organ=organ or None,
+        procedure=vocabulary.procedure_named(procedure) or procedure or None,
+        findings=tuple(findings),
+        notes=tuple(_checked(fields.notes, vocabulary)),
+        unrecognised=tuple(filter(None, map(one_line, fields.unrecognised))),
+    )
+    report = derive(report, vocabulary)
+    return _form(report, render(report, vocabulary), vocabulary)
+
+
+@lru_cache(maxsize=2)
+def suggestions(vocabulary: Vocabulary) -> Json:
+    def terms(diagnosis: bool) -> list[str]:
+        return sorted(capitalised(t.name) for t in vocabulary.terms.values() if (t.role == "diagnosis") == diagnosis)
+
+    return {
+        "organs": sorted(vocabulary.organs),
+        "procedures": sorted(procedure.name for procedure in vocabulary.rows.procedure),
+        "diagnoses": terms(diagnosis=True),
+        "features": terms(diagnosis=False),
+    }
+
+
+def _finding(typed: FindingFields, organ: str | None, vocabulary: Vocabulary) -> Finding:
+    def named(text: str) -> str:
+        text = one_line(text)
+        # A negation or a hedge is known by its first words, in lower case.
+        return vocabulary.term(text.lower() if vocabulary.qualifier_of(text.lower()) else text, organ).name
+
+    finding = Finding(
+        term=named(typed.term),
+        attributes=tuple(_checked(typed.attributes, vocabulary)),
+        accompanied_by=tuple(named(name) for name in typed.accompanied_by if name.strip()),
+        favored=named(typed.favored) if typed.favored and typed.favored.strip() else None,
+    )
+    if not typed.retyped:
+        return finding
+    possible = _attributes_of(finding, organ, vocabulary)
+    return replace(finding, attributes=tuple(pair for pair in finding.attributes if pair[0] in possible))
+
+
+def _checked(values: Mapping[str, Value], vocabulary: Vocabulary) -> Iterator[tuple[str, Value]]:
+    for name, value in values.items():
+        if name not in vocabulary.attributes:
+            raise SlidescribeError(f"The run's vocabulary has no {name!r}. Load the page again.")
+        if not (row := vocabulary.attribute(name)).admits(value):
+            cure = "from {} to {}".format(*row.range) if row.kind is Kind.QUANTITY else "that is listed"
+            raise SlidescribeError(f"The {row.label} cannot be {value}{row.unit}. Give a value {cure}.")
+        if value != ():
+            yield name, value
+
+
+def _attributes_of(finding: Finding, organ: str | None, vocabulary: Vocabulary) -> tuple[str, ...]:
+    return vocabulary.term(finding.favored or finding.term, organ).attributes
+
+
+def _form(report: Report, text: str, vocabulary: Vocabulary) -> Json:
+    notes = dict(report.notes)
+    return {
+        "text": text,
+        "problems": [
+            {"kind": problem.kind, "message": problem.message} for problem in parse(text, vocabulary).problems
+        ],
+        "severity": severity_of(report, vocabulary).label,
+        "organ": report.organ,
+        "procedure": report.procedure,
+        "findings": [_finding_form(finding, report.organ, vocabulary) for finding in report.findings],
+        "notes": [
+            _control(row, notes.get(name)) | {"usual": name in notes or report.organ in row.organs}
+            for name, row in vocabulary.attributes.items()
+            if row.is_note
+        ],
+        "unrecognised": report.unrecognised,
+    }
+
+
+def _finding_form(finding: Finding, organ: str | None, vocabulary: Vocabulary) -> Json:
+    values, stated = dict(finding.attributes), stated_values(finding, vocabulary)
+    possible = _attributes_of(finding, organ, vocabulary)
+    controls = [
+        _control(row, values.get(name))
+        | {
+            "derived": name in values and name not in stated,
+            "usual": name in values
+            or organ in row.organs
+            or finding.term in row.of
+            or len(possible) <= _FEW_ATTRIBUTES,
+            "range": allowed_range(finding, name, vocabulary) if row.kind is Kind.QUANTITY else None,
+        }
+        for name, row in vocabulary.attributes.items()
+        if name in possible or name in values
+    ]
+    return {
+        "term": finding.term,
+        "title": capitalised(word_term(finding.term, organ, vocabulary, {})),
+        "severity": vocabulary.term(finding.favored or finding.term, organ).severity.label,
+        "favored": finding.favored,
+        "accompanied_by": finding.accompanied_by,
+        "attributes": sorted(controls, key=lambda control: _after_its_inputs(control["name"], vocabulary)),
+    }
+
+
+def _after_its_inputs(name: str, vocabulary: Vocabulary) -> tuple[int, bool]:
+    """A report states a score before its components, but a form is filled in the other way round."""
+    order, row = list(vocabulary.attributes), vocabulary.attribute(name)
+    return max(map(order.index, row.derived_from or [name])), bool(row.derived_from)
+
+
+def _control(row: Attribute, value: Value | None) -> Json:
+    return {
+        "name": row.name,
+        "label": capitalised(row.label),
+        "kind": row.kind,
+        "unit": row.unit,
+        "value": value,
+        "shown": None if value is None else word_value(row, value) + row.unit,
+        "choices": [{"value": choice, "label": word_value(row, choice)} for choice in row.values],
+    }

@@ -1,0 +1,191 @@
+// Correcting a report, by field or as text. Each change goes to the server, which holds the vocabulary and the rules.
+
+import { post } from "./api.js";
+import { attributeControl, wordInput } from "./controls.js";
+import { capitalised, h } from "./dom.js";
+import { fieldsCard, problemList } from "./sheet.js";
+
+export class Editor {
+  asText = false;
+  comment = "";
+  isChanged = false;
+  #text;
+  #form;
+  #fields;
+  #failure = null;
+  #latest = null;
+  #resend = null;
+  #places = {};
+  #onchange;
+
+  static async open(start, onchange) {
+    const form = await (typeof start === "string" ? post("form/from-text", { text: start }) : post("form/from-fields", start));
+    return new Editor(form, onchange);
+  }
+
+  constructor(form, onchange) {
+    this.#take(form);
+    this.#onchange = onchange;
+  }
+
+  get contradicts() {
+    return this.#form.problems.some(({ kind }) => kind === "contradiction");
+  }
+
+  /** The text with every change in it, even one whose answer has not come yet. */
+  async settledText() {
+    if (this.#failure) this.#resend();
+    for (let awaited = null; awaited !== this.#latest; ) await (awaited = this.#latest);
+    if (this.#failure) throw this.#failure;
+    return this.#text;
+  }
+
+  async switchMode(asText) {
+    await this.settledText();
+    this.asText = asText;
+    this.#onchange();
+  }
+
+  draw() {
+    const tab = (label, asText) => h("button", { "aria-pressed": asText === this.asText, onclick: () => this.switchMode(asText) }, label);
+    const problems = this.#failure ? [{ kind: "contradiction", message: this.#failure.message }] : this.#form.problems;
+    const oninput = ({ target }) => Object.assign(this, { comment: target.value, isChanged: true });
+    const hasDerived = this.#form.findings.some((finding) => finding.attributes.some((control) => control.derived));
+    return h(
+      "section.editor",
+      { "data-key": "editor" },
+      h("header", {}, h("h2", {}, "Your report"), h("div.tabs", {}, tab("Fields", false), tab("Text", true))),
+      this.asText ? this.#textArea() : this.#fieldInputs(),
+      problemList(problems),
+      this.asText && this.contradicts && hasDerived && h("button.link", { onclick: () => this.#change(() => {}) }, "Work out the grades again"),
+      h("h3", {}, this.asText ? "Read as" : "Saved as"),
+      this.asText ? fieldsCard(this.#form) : h("pre.preview", {}, this.#text),
+      h("input", { "data-key": "comment", "aria-label": "Comment", placeholder: "Comment (not part of the report)", maxlength: 4000, value: this.comment, oninput }),
+    );
+  }
+
+  #take(form) {
+    this.#form = form;
+    this.#text = form.text;
+    this.#fields = fieldsOf(form);
+  }
+
+  #send(path, body) {
+    this.isChanged = true;
+    this.#resend = () => this.#send(path, body);
+    const answer = (this.#latest = post(path, body).then(
+      (form) => answer === this.#latest && this.#answered(form, null),
+      (failure) => answer === this.#latest && this.#answered(null, failure),
+    ));
+  }
+
+  #answered(form, failure) {
+    if (form) this.#take(form);
+    this.#failure = failure;
+    this.#onchange();
+  }
+
+  #change(edit) {
+    edit(this.#fields);
+    this.#send("form/from-fields", this.#fields);
+  }
+
+  #textArea() {
+    const oninput = ({ target }) => this.#send("form/from-text", { text: (this.#text = target.value) });
+    // A browser's spelling check may send the text to its maker.
+    return h("textarea", { "aria-label": "Report text", rows: 7, spellcheck: "false", value: this.#text, oninput });
+  }
+
+  #fieldInputs() {
+    const { organ, procedure, findings, notes, unrecognised } = this.#form;
+    const setOrgan = (text) =>
+      this.#change((fields) => {
+        fields.organ = text;
+        for (const finding of fields.findings) finding.retyped = true;
+      });
+    const addFinding = emptying((term) => this.#change((fields) => fields.findings.push({ term, attributes: {}, accompanied_by: [] })));
+    const written = (text, index) =>
+      wordInput("As written", null, text, (typed) => this.#change((fields) => (fields.unrecognised[index] = typed)));
+    const noteControls = this.#controls(notes, "notes", (fields) => fields.notes);
+    return h(
+      "div.fields",
+      {},
+      h(
+        "div.pair",
+        { "data-key": "specimen" },
+        wordInput("Organ", "organs", organ, setOrgan, { placeholder: "Organ" }),
+        wordInput("Procedure", "procedures", procedure, (text) => this.#change((fields) => (fields.procedure = text)), { placeholder: "Procedure" }),
+      ),
+      findings.map((finding, index) => this.#findingInputs(finding, index)),
+      wordInput("Add a diagnosis", "diagnoses", "", addFinding, { "data-key": "add", placeholder: "Add a diagnosis" }),
+      unrecognised.map(written),
+      noteControls.usual,
+      noteControls.rare.length && h("details", {}, h("summary", {}, "Notes on the specimen"), noteControls.rare),
+    );
+  }
+
+  #findingInputs(finding, index) {
+    const change = (edit) => this.#change((fields) => edit(fields.findings[index]));
+    const setTerm = (term) => change((own) => Object.assign(own, { term, favored: null, retyped: true }));
+    const { usual, rare } = this.#controls(finding.attributes, index, (fields) => fields.findings[index].attributes);
+    const feature = (name) => {
+      const onclick = () => change((own) => (own.accompanied_by = own.accompanied_by.filter((other) => other !== name)));
+      return h("button.chip", { onclick, "aria-label": `Remove ${name}` }, name, h("b", {}, "✕"));
+    };
+    const addFeature = emptying((name) => change((own) => own.accompanied_by.push(name)));
+    const labelled = (label, input) => h("label.control", { "data-key": label }, h("span", {}, label), input);
+    const setFavored = (favored) => change((own) => (own.favored = favored));
+    const favoring = labelled("Favor", wordInput("Favor", "diagnoses", finding.favored, setFavored));
+    return h(
+      "fieldset.card",
+      { "data-key": index },
+      h(
+        "div.term",
+        { "data-key": "term" },
+        wordInput("Diagnosis", "diagnoses", capitalised(finding.term), setTerm),
+        h("button", { "aria-label": "Remove this diagnosis", title: "Remove", tabindex: -1, onclick: () => setTerm("") }, "✕"),
+      ),
+      finding.favored && favoring,
+      usual,
+      finding.accompanied_by.length && h("div.features", {}, finding.accompanied_by.map(feature)),
+      h(
+        "details",
+        {},
+        h("summary", {}, "More"),
+        labelled("With", wordInput("Add a feature", "features", "", addFeature)),
+        !finding.favored && favoring,
+        rare,
+      ),
+    );
+  }
+
+  #controls(controls, group, valuesIn) {
+    const drawn = (control) =>
+      attributeControl(control, group, (value) =>
+        this.#change((fields) => (value === null ? delete valuesIn(fields)[control.name] : (valuesIn(fields)[control.name] = value))),
+      );
+    // A control that has once been in view stays where it is, or it would jump from under the hand.
+    const place = (control) => (this.#places[`${this.#form.organ} ${this.#form.findings[group]?.term} ${control.name}`] ??= control.usual ? "usual" : "rare");
+    const { usual = [], rare = [] } = Object.groupBy(controls, place);
+    return { usual: usual.map(drawn), rare: rare.map(drawn) };
+  }
+}
+
+/** For an input that adds something, and is then ready for the next. */
+const emptying = (add) => (text, input) => {
+  input.value = "";
+  if (text.trim()) add(text);
+};
+
+/** What a person has stated. The server works out the rest again. */
+function fieldsOf({ organ, procedure, findings, notes, unrecognised }) {
+  const stated = (controls) =>
+    Object.fromEntries(controls.filter(({ value, derived }) => value !== null && !derived).map(({ name, value }) => [name, value]));
+  return {
+    organ,
+    procedure,
+    findings: findings.map(({ term, favored, accompanied_by, attributes }) => ({ term, favored, accompanied_by: [...accompanied_by], attributes: stated(attributes) })),
+    notes: stated(notes),
+    unrecognised: [...unrecognised],
+  };
+}

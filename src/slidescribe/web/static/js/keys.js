@@ -1,0 +1,56 @@
+// The keyboard. One table gives both the shortcuts and their help.
+
+import { byId, h, show } from "./dom.js";
+import { SAVE_KEYS } from "./review.js";
+
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+export function listenToKeys(review) {
+  const { stage } = review;
+  const reading = [
+    { keys: ["a"], does: "Accept, and go on", act: () => review.accept() },
+    { keys: ["c"], does: "Correct", act: () => review.correct() },
+    { keys: ["1", "2", "3", "4", "5"], shown: ["1–5"], does: "Correct, from an alternative", act: ({ key }) => review.useAlternative(key - 1) },
+    { keys: ["r"], does: "Reject", act: () => review.reject() },
+    { keys: ["u"], does: "Undo a decision", act: () => review.undo() },
+    { keys: ["n", "j"], does: "Next case", act: () => review.step(1) },
+    { keys: ["p", "k"], does: "Previous case", act: () => review.step(-1) },
+    { keys: ["/"], does: "Search", act: () => byId("search").select() },
+  ];
+  const looking = [
+    { keys: ["f"], does: "Evidence for the next finding", act: () => stage.nextLayer() },
+    { keys: ["t"], does: "Next best tile; with Shift, previous", act: ({ shiftKey }) => stage.nextTile(shiftKey ? -1 : 1) },
+    { keys: ["h"], does: "Hide or show the colours", act: () => stage.toggleColours() },
+    { keys: ["s"], does: "Next slide of the case", act: () => stage.nextSlide() },
+    { keys: ["+", "=", "-"], shown: ["+", "−"], does: "Zoom", repeats: true, act: ({ key }) => stage.viewer.zoomBy(key === "-" ? 0.5 : 2) },
+    { keys: Object.keys(ARROWS), shown: [..."←→↑↓"], does: "Pan", repeats: true, act: ({ key }) => stage.viewer.pan(...ARROWS[key]) },
+    { keys: ["0"], does: "The whole slide", act: () => stage.viewer.fit() },
+    { keys: ["?"], does: "These shortcuts", act: () => byId("keys").showModal() },
+  ];
+  const editing = [
+    { shown: [SAVE_KEYS], does: "Save a correction, and go on" },
+    { shown: ["Esc"], does: "Cancel a correction" },
+  ];
+  const help = ({ keys, shown = keys.map((key) => key.toUpperCase()), does }) => [
+    h("dt", {}, shown.map((key) => h("kbd", {}, key))),
+    h("dd", {}, does),
+  ];
+  show(byId("keys").querySelector("dl"), [...reading, ...editing, ...looking].map(help));
+  byId("show-keys").onclick = () => byId("keys").showModal();
+
+  const actionFor = ({ key = "", ctrlKey, metaKey, altKey, repeat, target }) => {
+    if (review.editor && key === "Enter" && (ctrlKey || metaKey)) return () => review.save();
+    if (review.editor && key === "Escape") return () => review.cancel();
+    if (ctrlKey || metaKey || altKey || target.matches("input, textarea, select")) return null;
+    const pressed = key.length === 1 ? key.toLowerCase() : key;
+    const shortcut = [...(review.editor ? [] : reading), ...looking].find(({ keys }) => keys.includes(pressed));
+    // A key that is held down must not accept one case after another.
+    return shortcut && (!repeat || shortcut.repeats) ? shortcut.act : null;
+  };
+  document.addEventListener("keydown", (event) => {
+    const act = !document.querySelector("dialog[open]") && actionFor(event);
+    if (!act) return;
+    event.preventDefault();
+    act(event);
+  });
+}

@@ -1,0 +1,115 @@
+// Tile scores, drawn over the slide. The colours are those that H&E lacks.
+
+import { h } from "./dom.js";
+
+const MOST_TILES_A_FRAME = 2500;
+const BITMAP_PX = 2048;
+// Between these sizes of a tile on the screen its colour fades out, because then it is the cells that are looked at.
+const FADE_FROM_PX = 130;
+const FADE_TO_PX = 330;
+const BARE_TILE = "#c9c6d8";
+const COUNTED = { fill: "rgb(0 190 130 / 34%)", outline: "#00875a" };
+
+export const heat = (percent, alpha = 1) => `hsl(${205 - 1.5 * percent} 95% 50% / ${alpha})`;
+const HEAT = Array.from({ length: 101 }, (_, percent) => heat(percent, 0.55 * (percent / 100) ** 0.8));
+
+export class Overlay {
+  #canvas = h("canvas.overlay");
+  #tiles = [];
+  #edges = [];
+  #bitmap = null;
+  #bare = false;
+  /** The box of the tile that was flown to. */
+  marked = null;
+
+  constructor(surface) {
+    surface.append(this.#canvas);
+  }
+
+  /** `layer` is null for none. */
+  set(slide, layer) {
+    const boxes = slide?.boxes ?? [];
+    const colourOf = (percent) => percent && (layer.kind === "counted" ? COUNTED.fill : HEAT[percent]);
+    this.#bare = !slide?.picture;
+    this.#tiles = Array.from({ length: boxes.length / 3 }, (_, index) => {
+      const [left, top, side] = boxes.slice(3 * index, 3 * index + 3);
+      return { left, top, side, colour: layer && colourOf(layer.percents[slide.first_tile + index]) };
+    }).filter((tile) => tile.colour || this.#bare);
+    this.#edges = layer?.kind === "counted" ? outerEdges(this.#tiles.filter((tile) => tile.colour)) : [];
+    this.#bitmap = null;
+  }
+
+  draw(placement) {
+    const canvas = this.#canvas;
+    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * devicePixelRatio));
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    const context = canvas.getContext("2d");
+    context.clearRect(0, 0, width, height);
+    if (!placement) return;
+
+    const [x, y, scale] = [placement.x, placement.y, placement.scale].map((value) => value * devicePixelRatio);
+    const place = { x, y, scale };
+    const inView = ({ left, top, side }) =>
+      x + (left + side) * scale > 0 && x + left * scale < width && y + (top + side) * scale > 0 && y + top * scale < height;
+    const visible = this.#tiles.filter(inView);
+    const sidePx = (visible[0]?.side ?? 0) * placement.scale;
+    const fade = this.#bare ? 1 : (FADE_TO_PX - sidePx) / (FADE_TO_PX - FADE_FROM_PX);
+    context.globalAlpha = Math.min(1, Math.max(0, fade));
+    if (visible.length <= MOST_TILES_A_FRAME) this.#fill(context, visible, place);
+    else {
+      const { image, ratio } = (this.#bitmap ??= this.#drawnOnce());
+      context.drawImage(image, x, y, (image.width * scale) / ratio, (image.height * scale) / ratio);
+    }
+    context.globalAlpha = 1;
+    if (visible.length <= MOST_TILES_A_FRAME) stroke(context, this.#edges.filter(inView), place, COUNTED.outline, 2);
+    if (this.marked) {
+      const [left, top, side] = this.marked;
+      stroke(context, edgesOf({ left, top, side }), place, "#1c1b29", 4);
+      stroke(context, edgesOf({ left, top, side }), place, "#ffe14d", 2);
+    }
+  }
+
+  #fill(context, tiles, { x, y, scale }) {
+    for (const { left, top, side, colour } of tiles) {
+      // Whole pixels, or the seams between tiles would show.
+      const [x0, x1] = [left, left + side].map((edge) => Math.round(x + edge * scale));
+      const [y0, y1] = [top, top + side].map((edge) => Math.round(y + edge * scale));
+      for (const style of [this.#bare && BARE_TILE, colour].filter(Boolean)) {
+        context.fillStyle = style;
+        context.fillRect(x0, y0, Math.max(1, x1 - x0), Math.max(1, y1 - y0));
+      }
+    }
+  }
+
+  #drawnOnce() {
+    const reach = this.#tiles.reduce((most, { left, top, side }) => Math.max(most, left + side, top + side), 1);
+    const [image, ratio] = [new OffscreenCanvas(BITMAP_PX, BITMAP_PX), BITMAP_PX / reach];
+    this.#fill(image.getContext("2d"), this.#tiles, { x: 0, y: 0, scale: ratio });
+    return { image, ratio };
+  }
+}
+
+function edgesOf({ left, top, side }) {
+  return [
+    { left, top, side, across: true },
+    { left, top: top + side, side, across: true },
+    { left, top, side, across: false },
+    { left: left + side, top, side, across: false },
+  ];
+}
+
+/** An edge that two tiles share lies inside the area. */
+function outerEdges(tiles) {
+  const alike = Map.groupBy(tiles.flatMap(edgesOf), ({ left, top, across }) => `${left} ${top} ${across}`);
+  return [...alike.values()].filter((edges) => edges.length === 1).flat();
+}
+
+function stroke(context, edges, { x, y, scale }, strokeStyle, widthPx) {
+  Object.assign(context, { strokeStyle, lineWidth: widthPx * devicePixelRatio, lineCap: "square" });
+  context.beginPath();
+  for (const { left, top, side, across } of edges) {
+    context.moveTo(x + left * scale, y + top * scale);
+    context.lineTo(x + (left + (across ? side : 0)) * scale, y + (top + (across ? 0 : side)) * scale);
+  }
+  context.stroke();
+}

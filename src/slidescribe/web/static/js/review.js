@@ -1,0 +1,171 @@
+// The case on the screen, and what a reviewer can do with it.
+
+import { get, post } from "./api.js";
+import { byId, capitalised, h, keyed, show } from "./dom.js";
+import { Editor } from "./editor.js";
+import { ask, reviewerName, toast } from "./messages.js";
+import { caseHeading, draftSheet } from "./sheet.js";
+import { Stage } from "./stage.js";
+import { Worklist } from "./worklist.js";
+
+export const SAVE_KEYS = navigator.platform.startsWith("Mac") ? "⌘ ↵" : "Ctrl ↵";
+
+export class Review {
+  stage = new Stage(() => this.#draw());
+  editor = null;
+  #worklist;
+  /** Null while a case loads, so that no key decides on a case that is not on the screen. */
+  #view = null;
+  #opening = null;
+  #isDeciding = false;
+  #lastDecided = null;
+
+  constructor(cases) {
+    this.#worklist = new Worklist(cases, (id) => this.open(id));
+    const asked = new URLSearchParams(location.hash.slice(1)).get("case");
+    this.open(this.#worklist.has(asked) ? asked : (this.#worklist.nextToReview() ?? this.#worklist.neighbour(1)));
+  }
+
+  async open(id) {
+    if (id === undefined || (this.editor?.isChanged && !confirm("Leave this case, and lose your changes to it?"))) return;
+    const opening = (this.#opening = Symbol());
+    this.#view = this.editor = null;
+    this.#worklist.select(id);
+    this.stage.clear();
+    history.replaceState(null, "", `/#${new URLSearchParams({ case: id })}`);
+    const [viewing, viewingTissue] = [get("case", { id }), get("tissue", { id })];
+    const view = await viewing;
+    if (opening !== this.#opening) return;
+    this.#take(view);
+    byId("sheet").scrollTop = 0;
+    const tissue = await viewingTissue;
+    if (opening === this.#opening) this.stage.open(tissue, this.#worklist.nextToReview());
+  }
+
+  step(step) {
+    return this.open(this.#worklist.neighbour(step));
+  }
+
+  async accept() {
+    if (this.#isOpen && this.#view.best_guess) await this.#decide({ verdict: "accepted" });
+  }
+
+  async reject() {
+    if (!this.#isOpen) return;
+    const comment = await ask({ title: `Reject ${this.#view.id}?`, label: "Why, if you wish to say", confirm: "Reject", maxLength: 4000 });
+    if (comment !== null) await this.#decide({ verdict: "rejected", comment });
+  }
+
+  /** Takes back the decision on this case or, if it has none, the last one made in this tab. */
+  async undo() {
+    if (this.#isOpen && this.#lastDecided) await this.open(this.#lastDecided);
+    if (this.#view?.row.verdict && !this.editor) await this.#decide({ verdict: "reopened" });
+  }
+
+  async correct(text) {
+    const view = this.#view;
+    if (!view || this.editor) return;
+    const start = text ?? view.signed ?? view.best_guess?.text ?? { organ: view.organ, procedure: view.procedure };
+    const editor = await Editor.open(start, () => this.#draw());
+    if (view !== this.#view) return;
+    this.editor = editor;
+    this.#draw();
+    const first = byId("sheet").querySelector("[aria-label$='iagnosis']:is(input)");
+    first.focus();
+    first.select();
+  }
+
+  async useAlternative(index) {
+    const alternative = this.#view?.alternatives?.[index];
+    if (alternative) await this.correct(alternative.report);
+  }
+
+  /** A contradiction is saved only from the button that says so, never from the keyboard's shortcut. */
+  async save(despiteContradictions = false) {
+    const { editor } = this;
+    if (!editor) return;
+    document.activeElement.blur();
+    const report = await editor.settledText();
+    if (editor !== this.editor) return;
+    await this.#decide({ verdict: "corrected", report, comment: editor.comment, despite_contradictions: despiteContradictions });
+  }
+
+  cancel() {
+    if (this.editor?.isChanged && !confirm("Lose your changes?")) return;
+    this.editor = null;
+    this.#draw();
+  }
+
+  get #isOpen() {
+    return this.#view !== null && !this.#view.row.verdict && !this.editor;
+  }
+
+  async #decide(decision) {
+    const view = this.#view;
+    if (!view || this.#isDeciding) return;
+    this.#isDeciding = true;
+    try {
+      const reviewer = await reviewerName();
+      if (!reviewer) return;
+      const seen = { case: view.id, edition: view.edition, after: view.history.at(-1)?.number ?? null };
+      this.#decided(await post("decisions", { ...seen, ...decision, reviewer }));
+    } catch (error) {
+      if (error.isConflict) await this.#catchUp(view);
+      throw error;
+    } finally {
+      this.#isDeciding = false;
+    }
+  }
+
+  #decided(view) {
+    const { id, row } = view;
+    this.#lastDecided = row.verdict ? id : null;
+    this.#worklist.update(id, row);
+    const isShown = id === this.#view?.id;
+    const next = isShown && row.verdict ? this.#worklist.nextToReview() : undefined;
+    const said = `${capitalised(row.verdict ?? "reopened")} ${id}.`;
+    const ending = isShown && row.verdict && next === undefined ? " That was the last in this list." : "";
+    toast(said + ending, { action: row.verdict && keyed("Undo", "U", () => this.undo()) });
+    if (!isShown) return;
+    this.editor = null;
+    this.#take(view);
+    this.open(next);
+  }
+
+  /** Show what someone else decided, or the new draft. The reviewer's own edits stay. */
+  async #catchUp(stale) {
+    const [view, tissue] = await Promise.all([get("case", { id: stale.id }), get("tissue", { id: stale.id })]);
+    if (stale !== this.#view) return;
+    this.#take(view);
+    byId("sheet").scrollTop = 0;
+    if (view.edition !== stale.edition) this.stage.open(tissue);
+  }
+
+  #take(view) {
+    this.#view = view;
+    this.#worklist.update(view.id, view.row);
+    this.#draw();
+  }
+
+  #draw() {
+    const view = this.#view;
+    const body = () => (this.editor ? this.editor.draw() : draftSheet(view, this.stage, (text) => this.correct(text)));
+    show(byId("sheet"), view && [caseHeading(view), body()]);
+    show(byId("actions"), view && this.#actions(view));
+  }
+
+  #actions(view) {
+    const primary = { class: "primary" };
+    if (this.editor) {
+      const save = this.editor.contradicts
+        ? h("button.danger", { onclick: () => this.save(true) }, "Save despite the contradiction")
+        : keyed("Save", SAVE_KEYS, () => this.save(), primary);
+      return [save, keyed("Cancel", "Esc", () => this.cancel())];
+    }
+    const correct = (properties) => keyed(view.best_guess || view.signed ? "Correct" : "Write", "C", () => this.correct(), properties);
+    const next = (properties) => keyed("Next", "N", () => this.step(1), properties);
+    if (view.row.verdict) return [next(primary), correct(), keyed("Reopen", "U", () => this.undo())];
+    const first = view.best_guess ? [keyed("Accept", "A", () => this.accept(), primary), correct()] : correct(primary);
+    return [first, keyed("Reject", "R", () => this.reject()), next()];
+  }
+}

@@ -1,0 +1,160 @@
+// The list of cases. Only the rows in view are in the page, so ten thousand are as quick as ten.
+
+import { byId, capitalised, h, percent, show } from "./dom.js";
+
+const ROW_PX = 54;
+const HEADING_PX = 32;
+const NEEDS = {
+  "possible-cancer": "Possible cancer",
+  cancer: "Cancer",
+  uncertain: "Uncertain",
+  "no-draft": "No draft",
+  routine: "Routine",
+};
+const MARKS = { accepted: "✓", corrected: "✎", rejected: "✕" };
+
+export const statusLabel = (status) => capitalised(status.replaceAll("_", " "));
+
+const folded = (text) => text.normalize("NFC").toLowerCase();
+
+export class Worklist {
+  #cases;
+  #listed = [];
+  #items = [];
+  #need = null;
+  #current = null;
+  #onpick;
+
+  constructor(cases, onpick) {
+    this.#cases = new Map(cases.map((row, rank) => [row.id, Object.assign(row, { rank })]));
+    this.#onpick = onpick;
+    const organs = [...new Set(cases.map((row) => row.organ).filter(Boolean))].sort();
+    show(byId("organ"), h("option", { value: "" }, "Any organ"), organs.map((organ) => h("option", { value: organ }, organ)));
+    for (const id of ["search", "state", "organ"]) byId(id).oninput = () => this.#refilter();
+    byId("search").onkeydown = ({ key, target }) => {
+      if (key === "Enter" && this.#listed.length) onpick(this.#listed[0].id);
+      if (key === "Enter" || key === "Escape") target.blur();
+    };
+    for (const id of ["state", "organ"]) byId(id).onchange = ({ target }) => target.blur();
+    byId("scroller").onscroll = () => this.#draw();
+    new ResizeObserver(() => this.#draw()).observe(byId("scroller"));
+    this.#filter();
+  }
+
+  has(id) {
+    return this.#cases.has(id);
+  }
+
+  /** The listed case after or before the current one, which may itself be filtered out. */
+  neighbour(step) {
+    const rank = this.#current?.rank ?? -1;
+    return (step > 0 ? this.#listed.find((row) => row.rank > rank) : this.#listed.findLast((row) => row.rank < rank))?.id;
+  }
+
+  nextToReview() {
+    const open = this.#listed.filter((row) => !row.verdict && row !== this.#current);
+    return (open.find((row) => row.rank > (this.#current?.rank ?? -1)) ?? open[0])?.id;
+  }
+
+  select(id) {
+    this.#current = this.#cases.get(id);
+    const scroller = byId("scroller");
+    const top = this.#items.find((item) => item.row === this.#current)?.top;
+    if (top !== undefined) {
+      const lowest = top + 2 * ROW_PX - scroller.clientHeight;
+      scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, lowest), top - HEADING_PX);
+    }
+    this.#draw();
+  }
+
+  update(id, changes) {
+    const row = this.#cases.get(id);
+    if (Object.entries(changes).every(([name, value]) => row[name] === value)) return;
+    Object.assign(row, changes, { searchable: undefined });
+    this.#filter();
+  }
+
+  #refilter() {
+    byId("scroller").scrollTop = 0;
+    this.#filter();
+  }
+
+  #filter() {
+    const words = folded(byId("search").value).split(/\s+/).filter(Boolean);
+    const [state, organ] = [byId("state").value, byId("organ").value];
+    const searchable = (row) =>
+      (row.searchable ??= folded([row.id, row.also, statusLabel(row.status), row.headline, row.text].join(" ")));
+    const all = [...this.#cases.values()];
+    const matching = all
+      .filter((row) => (!state || state === (row.verdict ?? "open")) && (!organ || organ === row.organ))
+      .filter((row) => words.every((word) => searchable(row).includes(word)));
+    this.#listed = matching.filter((row) => !this.#need || row.need === this.#need);
+    this.#layOut();
+    this.#drawNeeds(Map.groupBy(matching, (row) => row.need));
+
+    const done = all.filter((row) => row.verdict).length;
+    Object.assign(byId("progress"), { max: all.length || 1, value: done });
+    byId("tally").textContent = `${done.toLocaleString()} of ${all.length.toLocaleString()} reviewed`;
+  }
+
+  #layOut() {
+    let top = 0;
+    this.#items = [];
+    for (const [need, rows] of Map.groupBy(this.#listed, (row) => row.need)) {
+      this.#items.push({ top, need });
+      top += HEADING_PX;
+      for (const row of rows) {
+        this.#items.push({ top, row });
+        top += ROW_PX;
+      }
+    }
+    byId("rows").style.height = `${top}px`;
+    this.#draw();
+  }
+
+  #drawNeeds(groups) {
+    const chip = ([need, label]) => {
+      const onclick = () => {
+        this.#need = this.#need === need ? null : need;
+        this.#refilter();
+      };
+      const count = (groups.get(need)?.length ?? 0).toLocaleString();
+      const properties = { "data-key": need, "data-need": need, "aria-pressed": need === this.#need, onclick };
+      return h("button.chip", properties, h("i.dot"), label, h("b", {}, count));
+    };
+    show(byId("needs"), Object.entries(NEEDS).filter(([need]) => groups.has(need) || need === this.#need).map(chip));
+  }
+
+  #draw() {
+    const { scrollTop, clientHeight } = byId("scroller");
+    const inView = this.#items.filter(({ top }) => Math.abs(top - scrollTop - clientHeight / 2) < clientHeight);
+    const drawn = inView.map(({ top, need, row }) =>
+      row ? this.#row(row, top) : h("h3", { "data-key": need, style: placed(top, HEADING_PX) }, NEEDS[need]),
+    );
+    show(byId("rows"), this.#items.length ? drawn : h("p.empty", {}, "No case matches."));
+  }
+
+  #row(row, top) {
+    const properties = {
+      "data-key": row.id,
+      "data-need": row.need,
+      "data-verdict": row.verdict,
+      "aria-current": row === this.#current,
+      style: placed(top, ROW_PX),
+      title: `${row.id}\n${row.text}`,
+      tabindex: -1,
+      onclick: () => this.#onpick(row.id),
+    };
+    const standing = row.verdict ?? (row.confidence === null ? statusLabel(row.status) : percent(row.confidence));
+    return h(
+      "button.row",
+      properties,
+      row.verdict ? h("i.mark", {}, MARKS[row.verdict]) : h("i.dot"),
+      h("b", {}, row.id),
+      h("small", {}, capitalised(standing)),
+      h("span", {}, [row.organ, row.headline].filter(Boolean).join(" · ")),
+    );
+  }
+}
+
+const placed = (top, height) => `top: ${top}px; height: ${height}px`;
