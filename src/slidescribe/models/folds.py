@@ -20,13 +20,13 @@ class Split:
     """The sites that lie in one fold, and so are new to the member that holds that fold out."""
 
 
-def split_into_folds(examples: Sequence[Example], seed: int) -> Split:
+def split_into_folds(examples: Sequence[Example], seed: int, *, by_site: bool = True) -> Split:
     patients = defaultdict(list)
     for example in examples:
         patients[example.bags.case.patient].append(example)
     if len(patients) < _FEWEST_PATIENTS:
         return Split([], frozenset())
-    sites = _dispensable_sites(examples)
+    sites = _dispensable_sites(examples) if by_site else set()
     units: dict[Hashable, list[Example]] = defaultdict(list)
     for patient, cases in patients.items():
         site = cases[0].bags.case.site

@@ -38,7 +38,8 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
     """Learn to write each `example.case.report`. The vocabulary is extended by what those reports share."""
     row = recipe_named(settings.recipe)
     data = prepare(examples, vocabulary)
-    split = split_into_folds(data.examples, settings.seed % 2**32)
+    # Unless every fold is held out in turn, the whole model would never see the hospitals of those that are.
+    split = split_into_folds(data.examples, settings.seed % 2**32, by_site=row.members == FOLDS)
     folds = split.folds[: row.members] or [[]]
 
     members, trials = [], []
