@@ -21,12 +21,12 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --upgrade pip
 
-.venv/.installed: pyproject.toml | $(BIN)/python
+.venv/.installed: pyproject.toml package-lock.json | $(BIN)/python
 	$(BIN)/python -m pip install --editable .
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
+.venv/.installed-dev: pyproject.toml package-lock.json | $(BIN)/python
 	$(BIN)/python -m pip install --editable ".[dev]"
 	$(BIN)/python -m compileall -q src
 	touch $@ .venv/.installed

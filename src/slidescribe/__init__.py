@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from slidescribe.errors import SlidescribeError
 
 if TYPE_CHECKING:
+    from slidescribe.workflows.compare import compare
     from slidescribe.workflows.demo import demo
     from slidescribe.workflows.embed import embed
     from slidescribe.workflows.export import export
@@ -17,11 +18,13 @@ if TYPE_CHECKING:
     from slidescribe.workflows.lint import lint
     from slidescribe.workflows.list import list
     from slidescribe.workflows.report import report
+    from slidescribe.workflows.review import review
     from slidescribe.workflows.score import score
     from slidescribe.workflows.train import train
 
 __all__ = [
     "SlidescribeError",
+    "compare",
     "demo",
     "embed",
     "export",
@@ -30,6 +33,7 @@ __all__ = [
     "lint",
     "list",
     "report",
+    "review",
     "score",
     "train",
 ]

@@ -10,7 +10,12 @@ import typer
 from slidescribe.cli.output import complain, note, showing_progress
 from slidescribe.errors import DISK_FULL, SlidescribeError, is_disk_full
 
-COMMANDS = ("demo", "inspect", "embed", "train", "report", "score", "lint", "export", "leaderboard", "list")
+COMMANDS = {
+    "Start": ("demo", "list"),
+    "From slides to reports": ("inspect", "embed", "train", "report", "review", "export"),
+    "Check and score": ("lint", "score", "compare"),
+    "Run a benchmark": ("leaderboard",),
+}
 _INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
@@ -20,8 +25,9 @@ app = typer.Typer(
     # Locals would put report text into a traceback that people paste in public.
     pretty_exceptions_enable=False,
 )
-for name in COMMANDS:
-    app.command(name)(import_module(f"slidescribe.cli.{name}").command)
+for panel, names in COMMANDS.items():
+    for name in names:
+        app.command(name, rich_help_panel=panel)(import_module(f"slidescribe.cli.{name}").command)
 
 
 def _print_version(asked: bool) -> None:

@@ -8,8 +8,9 @@ from slidescribe.cases.case import Source
 from slidescribe.cases.ids import name_some
 from slidescribe.cases.join import Cohort, join_cases
 from slidescribe.cases.sheet import USUAL_COLUMNS, Columns, Entry, read_case_table, read_ids
+from slidescribe.curation.folders import case_table_beside
 from slidescribe.errors import SlidescribeError
-from slidescribe.files import PathLike
+from slidescribe.files import PathLike, Paths, as_paths
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +21,11 @@ class Tables:
     exclude: PathLike | None = None
     columns: Columns = USUAL_COLUMNS
 
-    def join(self, sources: Sequence[Source] | None, reports: Sequence[Entry] = ()) -> Cohort:
-        table = read_case_table(self.cases, self.columns) if self.cases else []
+    def join(self, sources: Sequence[Source] | None, reports: Sequence[Entry] = (), near: Paths = ()) -> Cohort:
+        """Without a case table, a curated cohort's own is taken, if the sources or the paths `near` lie in one."""
+        places = dict.fromkeys([*as_paths(near), *(source.path.parent for source in sources or ())])
+        paths = [self.cases] if self.cases else dict.fromkeys(filter(None, map(case_table_beside, places)))
+        table = [entry for path in paths for entry in read_case_table(path, self.columns)]
         cohort = join_cases(sources, reports, table, read_ids(self.exclude) if self.exclude else frozenset())
         if cohort.excluded and not cohort.cases:
             raise SlidescribeError(f"{self.exclude} excludes every input. Check that list.")

@@ -72,7 +72,7 @@ def train(
     scheduler: str | None = None,
 ) -> Training:
     """Train a model and save it in `output`. A training that was stopped continues when it is called again."""
-    recipe_named(recipe)
+    recipe_named(recipe).language_model_for(language_model)
     folder, terms, found = Path(output), load_vocabulary(vocabulary), find_inputs(inputs, also)
     cohort = reported_cohort(found, reports, Tables(cases, exclude, Columns(id_column, report_column)))
     training_device = find_devices(check_device_name(device))[0]
@@ -100,7 +100,7 @@ def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables) -> Cohort
     """Join inputs and their true reports, and say what has no partner."""
     path = Path(reports)
     refuse_drafts_as_labels(path, tables.columns)
-    cohort = tables.join(inputs.sources, read_reports(path, tables.columns))
+    cohort = tables.join(inputs.sources, read_reports(path, tables.columns), near=path)
     if not cohort.reported:
         raise SlidescribeError(
             f"No input has a report in {path}. Make the ids agree: the inputs are {name_some(cohort.unreported)}, "

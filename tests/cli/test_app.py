@@ -1,0 +1,76 @@
+import inspect
+import os
+import subprocess
+import sys
+from collections import defaultdict
+
+import pytest
+from typer.main import get_command
+
+import slidescribe
+from slidescribe.cli.app import app
+
+COMMANDS = get_command(app).commands
+REPORTS = '[{"id": "a", "report": "Lung, biopsy; Adenocarcinoma"}]'
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["--help"], ["lint", "r.json"], ["score", "r.json", "r.json"], ["inspect", "SLIDE"], ["list", "recipes"]],
+)
+def test_light_commands_load_no_pytorch_and_pipe_plain_text(cli, phantoms, tmp_path, arguments):
+    (tmp_path / "r.json").write_text(REPORTS)
+    arguments = [next(phantoms.test.iterdir()) if word == "SLIDE" else word for word in arguments]
+    result = cli(*arguments, cwd=tmp_path, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "typer" in imported
+    assert "torch" not in imported
+    assert result.stdout
+    assert "\x1b" not in result.stdout + result.stderr
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    code = "import sys, slidescribe; print('numpy' in sys.modules, 'typer' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "False"]
+
+
+def test_the_shell_completes_commands(cli):
+    asked = {"_SLIDESCRIBE_COMPLETE": "complete_bash", "COMP_WORDS": "slidescribe re", "COMP_CWORD": "1"}
+    assert cli(env=os.environ | asked).stdout.split() == ["report", "review"]
+
+
+def test_every_command_is_a_function():
+    assert COMMANDS.keys() == set(slidescribe.__all__) - {"SlidescribeError"}
+    assert all(inspect.isfunction(getattr(slidescribe, name)) for name in COMMANDS)
+
+
+def test_every_option_has_help_and_one_short_form():
+    short_forms = defaultdict(set)
+    for name, command in COMMANDS.items():
+        for option in (parameter for parameter in command.params if parameter.param_type_name == "option"):
+            assert option.help, f"{name} {option.opts}"
+            short_forms[max(option.opts, key=len)].add(min(option.opts, key=len))
+    assert {name: forms for name, forms in short_forms.items() if len(forms) > 1} == {}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["lint", "missing.csv"],
+        ["score", "r.json", "missing.json"],
+        ["embed", "missing", "-o", "features"],
+        ["train", "missing", "r.json", "-o", "model"],
+        ["export", "missing", "--to", "csv", "-o", "out.csv"],
+        ["leaderboard", "missing.toml", "-o", "board"],
+        ["review", "missing"],
+        ["curate", "missing", "r.json", "-o", "cohort"],
+        ["compare", "missing", "r.json", "-o", "comparison"],
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_a_wrong_path_is_named_in_one_line_and_nothing_is_written(cli, tmp_path, arguments):
+    (tmp_path / "r.json").write_text(REPORTS)
+    result = cli(*arguments, cwd=tmp_path, code=2)
+    assert "missing" in result.stderr.splitlines()[-1]
+    assert result.stderr.splitlines()[-1].startswith("Error: ")
+    assert [path.name for path in tmp_path.iterdir()] == ["r.json"]

@@ -1,0 +1,95 @@
+"""The manual is followed literally, on phantoms and with the default encoder."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+from slidescribe.cases.spreadsheet import write_csv
+from slidescribe.cli.app import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+SLIDES_TO_TRAIN_ON = 11
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def commands(page, language=r"\w*"):
+    lines = (line for block in blocks(page, language) for line in block.replace("\\\n", " ").splitlines())
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("slidescribe ")]
+
+
+def follow(page, cli, folder):
+    """Run all but `review`, which waits for a pathologist."""
+    assert commands(page, "sh")
+    for arguments in commands(page, "sh"):
+        if arguments[0] != "review":
+            cli(*arguments, cwd=folder)
+    for code in blocks(page, "python"):
+        subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_and_options_exist(page):
+    for name, *words in (arguments for arguments in commands(page) if not arguments[0].startswith("-")):
+        options = {option for parameter in get_command(app).commands[name].params for option in parameter.opts}
+        assert {word for word in words if word.startswith("-")} <= options | {"--help"}, name
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def lay_out(entries, source, folder, rename=lambda name: name):
+    """Copy the entries' slides, and return their reports under the new names."""
+    folder.mkdir(parents=True)
+    for entry in entries:
+        shutil.copy(source / entry["id"], folder / rename(entry["id"]))
+    return [(rename(entry["id"]), entry["report"]) for entry in entries]
+
+
+@pytest.fixture
+def reports(phantoms):
+    train, test = (json.loads(path.read_text()) for path in (phantoms.train_reports, phantoms.test_reports))
+    return train[:SLIDES_TO_TRAIN_ON], test[:2]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/training.md"])
+def test_training_a_model_of_ones_own(cli, phantoms, reports, tmp_path, page):
+    for prefix, entries, source in zip(("", "new-"), reports, (phantoms.train, phantoms.test), strict=True):
+        rows = lay_out(entries, source, tmp_path / f"{prefix}slides")
+        write_csv(tmp_path / f"{prefix}reports.csv", ["id", "report"], rows)
+    follow(ROOT / page, cli, tmp_path)
+    assert len(json.loads((tmp_path / "run" / "reports.json").read_text())) == 2
+
+
+def test_the_reg_walk_through(cli, phantoms, reports, tmp_path):
+    def as_in_reg(name):
+        return name.replace("PHANTOM_", "PIT_01_0").replace(".tiff", "_01.tiff")
+
+    reg = tmp_path / "reg"
+    rows = lay_out(reports[0], phantoms.train, reg / "train", as_in_reg)
+    tested = lay_out(reports[1], phantoms.test, reg / "phase2", as_in_reg)
+    (reg / "train.json").write_text(json.dumps([{"id": id, "report": report} for id, report in rows]))
+    (reg / "train" / rows[0][0]).write_bytes(b"corrupted")
+    (reg / "corrupted_ids.csv").write_text(f"id_list\n{rows[0][0]}\n")
+
+    follow(ROOT / "docs" / "reg.md", cli, tmp_path)
+    submission = json.loads((reg / "submission.json").read_text())
+    assert sorted(entry["id"] for entry in submission) == sorted(id for id, _ in tested)
+    assert all(";" in entry["report"] for entry in submission)
