@@ -1,4 +1,4 @@
-"""The one bridge to a pretrained language model, be it a decoder or an encoder-decoder. Its own weights never change."""
+"""The one bridge to a pretrained language model, decoder or encoder-decoder. Its own weights never change."""
 
 from collections.abc import Sequence
 from typing import Any

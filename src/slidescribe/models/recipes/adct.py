@@ -1,4 +1,4 @@
-"""ADCT: ABMIL names the organ, that organ's own ABMIL picks from its codebook, and a language model words the labels."""
+"""ADCT: ABMIL names the organ, that organ's ABMIL picks from its codebook, and a language model words the labels."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -35,7 +35,7 @@ class _ConceptPriors(nn.Module):
         )
 
     def forward(self, tiles: Tiles) -> Tensor:
-        """(cases, 3, hidden): the aggregate, and the organ and diagnosis concepts weighted by their similarity to it."""
+        """(cases, 3, hidden): the aggregate, and the organ and diagnosis concepts weighted by likeness to it."""
         slide = self.aggregate(tiles)
         priors = [_similarity(slide, concepts).softmax(dim=2) @ concepts for concepts in self.concepts]
         return torch.cat([slide, *priors], dim=1)

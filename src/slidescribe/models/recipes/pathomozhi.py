@@ -39,7 +39,7 @@ class _GatedCrossAttention(nn.Module):
 
 
 class _Flamingo(nn.Module):
-    """Only the upper blocks see the tiles. So the lower ones read each distinct text once, however many cases have it."""
+    """Only the upper blocks see the tiles, so the lower ones read a text once, however many cases have it."""
 
     def __init__(self, bridge: Bridge, hidden: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""REG_Path: a language model that sees the slide is asked about one field after another, and a template does the rest."""
+"""REG_Path: a language model that sees the slide is asked about each field in turn, and a template does the rest."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

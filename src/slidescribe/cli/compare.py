@@ -1,0 +1,99 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from slidescribe.cli import options
+from slidescribe.cli.leaderboard import print_ranking
+from slidescribe.cli.output import note, print_table, print_text
+from slidescribe.errors import SlidescribeError
+
+
+def command(
+    inputs: Annotated[
+        list[Path], Argument(metavar="INPUT...", help="Folders of slides or of feature files, the tests' among them.")
+    ],
+    reports: Annotated[Path, Argument(help="The reports to train on: JSON, CSV, TSV or xlsx.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="For the page, its tables and the models.")],
+    recipes: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="From `list recipes`, or all. By default those that need no language model."),
+    ] = None,
+    test: Annotated[
+        list[Path] | None,
+        Option(metavar="REPORTS", help="A phase to score; repeat it for more. By default a fifth of the patients."),
+    ] = None,
+    weight: Annotated[
+        list[float] | None, Option(metavar="W", help="One for each --test, in the final score. By default equal.")
+    ] = None,
+    language_model: Annotated[
+        list[str] | None,
+        Option(metavar="RECIPE=NAME", help="A hub id, a folder or none, in place of a recipe's own language model."),
+    ] = None,
+    official: Annotated[bool, Option("--official", help="Rank by the REG score, not the clinical score.")] = False,
+    seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
+    cases: options.Cases = None,
+    exclude: options.Exclude = None,
+    vocabulary: options.Vocabulary = None,
+    id_column: options.IdColumn = "id",
+    report_column: options.ReportColumn = "report",
+    encoder: options.Encoder = None,
+    mpp: options.Mpp = None,
+    features: options.Features = None,
+    also: options.Also = None,
+    device: options.Device = None,
+    precision: options.Precision = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Train recipes, the default and two floors on the same patients, and rank them. It continues where it stopped."""
+    from slidescribe.scoring.challenge.output import PAGE
+    from slidescribe.workflows.compare import compare
+
+    comparison = compare(
+        inputs,
+        reports,
+        output,
+        recipes=",".join(recipes or ()),
+        test=test or (),
+        weights=weight or (),
+        language_models=_by_recipe(language_model or []),
+        official=official,
+        seed=seed,
+        overwrite=overwrite,
+        cases=cases,
+        exclude=exclude,
+        vocabulary=vocabulary,
+        id_column=id_column,
+        report_column=report_column,
+        encoder=encoder,
+        mpp=mpp,
+        features=features,
+        also=options.named_folders(also),
+        device=device,
+        precision=precision,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    if failed := comparison.failed_cases:
+        print_table(["Case", "Why"], failed.items(), f"Failed: {len(failed):,}")
+        print_text()
+    print_ranking(comparison.board)
+    for recipe, cause in comparison.failed_recipes.items():
+        note(f"{recipe} is not ranked: {cause}", "yellow")
+    note(f"The page is {output / PAGE}, and each recipe's model is {output / 'RECIPE' / 'model'}.")
+    if failed or comparison.failed_recipes:
+        raise Exit(1)
+
+
+def _by_recipe(pairs: list[str]) -> dict[str, str]:
+    models: dict[str, str] = {}
+    for pair in pairs:
+        recipe, _, name = (part.strip() for part in pair.partition("="))
+        if not recipe or not name or recipe in models:
+            raise SlidescribeError(
+                f"--language-model {pair} is not RECIPE=NAME, once a recipe, such as mpath=google/flan-t5-small."
+            )
+        models[recipe] = name
+    return models

@@ -1,0 +1,234 @@
+"""Train several recipes on the same patients, and rank them on the same others."""
+
+import logging
+import math
+import random
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from slidescribe.cases.case import Case
+from slidescribe.cases.ids import name_some
+from slidescribe.cases.sheet import Columns, read_reports
+from slidescribe.errors import SlidescribeError
+from slidescribe.features.encoders.devices import check_device_name, find_devices
+from slidescribe.files import PathLike, Paths, as_paths, read_text
+from slidescribe.models.recipes import FLOORS, RECIPES, recipe_named
+from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
+from slidescribe.progress import track
+from slidescribe.reports.learning import learn_vocabulary
+from slidescribe.reports.vocabulary import load_vocabulary
+from slidescribe.runs.draft import Status
+from slidescribe.scoring.challenge.board import Challenge, Leaderboard, Phase, build_leaderboard
+from slidescribe.scoring.challenge.output import refuse_to_replace_others_files, write_leaderboard
+from slidescribe.scoring.challenge.standings import Entrant
+from slidescribe.scoring.official import OfficialModels
+from slidescribe.scoring.pairs import Pair
+from slidescribe.scoring.scorer import Scorer
+from slidescribe.workflows.contender import Contender, Drafting, Material, Training
+from slidescribe.workflows.embed import EmbedSettings
+from slidescribe.workflows.gathering import Inputs, features_beside, find_inputs, gather
+from slidescribe.workflows.inputs import Tables
+from slidescribe.workflows.map_slides import Machine
+from slidescribe.workflows.score import make_scorer
+from slidescribe.workflows.train import reported_cohort
+
+log = logging.getLogger(__name__)
+
+ALL = "all"
+_HELD_OUT, _HELD_OUT_ONE_IN = "held-out patients", 5
+
+
+@dataclass(frozen=True)
+class Comparison:
+    board: Leaderboard
+    models: Mapping[str, Path]
+    """By recipe. `report` takes any of them."""
+    failed_recipes: Mapping[str, str]
+    failed_cases: Mapping[str, str]
+    """Why, by id. A failed test case scores as the empty text."""
+
+
+def compare(
+    inputs: Paths,
+    reports: PathLike,
+    output: PathLike,
+    *,
+    recipes: str | Sequence[str] | None = None,
+    test: Paths = (),
+    weights: Sequence[float] = (),
+    language_models: Mapping[str, str] | None = None,
+    official: bool | OfficialModels = False,
+    seed: int = 0,
+    cases: PathLike | None = None,
+    exclude: PathLike | None = None,
+    vocabulary: PathLike | None = None,
+    id_column: str = "id",
+    report_column: str = "report",
+    encoder: str | None = None,
+    precision: str | None = None,
+    mpp: float | None = None,
+    features: PathLike | None = None,
+    also: Mapping[str, PathLike] | None = None,
+    overwrite: bool = False,
+    device: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Comparison:
+    """Rank `recipes`, the default and two floors by their best guesses. Work that is in `output` is not done again.
+
+    Each of `test` is a phase. With none, a fifth of the patients are held out. Without `recipes`, those are compared
+    that need no language model, or have one in `language_models`.
+    """
+    folder, chosen = Path(output), _choose(recipes, language_models or {})
+    refuse_to_replace_others_files(folder)
+    terms, found = load_vocabulary(vocabulary), find_inputs(inputs, also)
+    tables = Tables(cases, exclude, Columns(id_column, report_column))
+    training, phases = _split(found, Path(reports), as_paths(test), weights, tables, seed)
+    settings = TrainSettings(seed=seed, device=find_devices(check_device_name(device))[0])
+    learned = learn_vocabulary(terms, [(case.patient, case.report or "") for case in training]).vocabulary
+    scorer = make_scorer(learned, OfficialModels(device=device) if official is True else official or None)
+
+    with _alone_in(folder):
+        every_case = [*training, *(case for phase in phases for case in phase.cases)]
+        embedding, machine = (
+            EmbedSettings(encoder, mpp, overwrite, precision=precision),
+            Machine(device, workers, scheduler),
+        )
+        distinct = list({case.sources: case for case in every_case}.values())
+        gathered = gather(distinct, found, features or features_beside(folder), embedding, machine)
+        usable = {bags.case.sources: bags for bags in gathered.usable}
+
+        def material(name: str, among: Sequence[Case]) -> Material:
+            if kept := [replace(usable[case.sources], case=case) for case in among if case.sources in usable]:
+                return Material(name, kept)
+            first = next(draft for draft in gathered.withheld if draft.id == among[0].id)
+            raise SlidescribeError(f"No case of {name} can be used. {first.id}, for one: {first.reason}")
+
+        lessons, tests = material("the training reports", training), [material(p.name, p.cases) for p in phases]
+        own_terms = read_text(Path(vocabulary)) if vocabulary else ""
+        contenders = [
+            Contender(folder / name, replace(settings, recipe=name, language_model=model), lessons, terms, own_terms)
+            for name, model in chosen.items()
+        ]
+        finished, failed_recipes = _run(contenders, tests, overwrite)
+        metric = scorer.model_metrics[-1] if official else "clinical"
+        entrants = [_entrant(name, *work, phases, scorer) for name, work in finished.items()]
+        board = build_leaderboard(Challenge("Recipes compared", metric, phases, training), entrants, scorer)
+        board = replace(board, floor=None)  # It is among the entrants.
+        write_leaderboard(board, folder)
+
+    failed = {draft.id: draft.reason or "" for draft in gathered.withheld if draft.status is Status.FAILED}
+    failed |= {id: why for _, draftings in finished.values() for done in draftings for id, why in done.failed.items()}
+    return Comparison(board, {c.name: c.model_folder for c in contenders if c.name in finished}, failed_recipes, failed)
+
+
+def _choose(recipes: str | Sequence[str] | None, language_models: Mapping[str, str]) -> dict[str, str | None]:
+    """The language model of each recipe that is to be compared."""
+    given = {recipe_named(name.strip().casefold()).name: model for name, model in language_models.items()}
+    typed = recipes.replace(",", " ").split() if isinstance(recipes, str) else recipes
+    names = [name.casefold() for name in typed or ()]
+    if not names:
+        names = [row.name for row in RECIPES.values() if not row.language_model or row.name in given]
+    rows = [recipe_named(name) for name in (DEFAULT_RECIPE, *FLOORS, *(RECIPES if names == [ALL] else names))]
+    chosen = {row.name: row.language_model_for(given.get(row.name) or None) for row in rows}
+    if unused := sorted(given.keys() - chosen.keys()):
+        raise SlidescribeError(f"--language-model names {unused[0]}, which is not compared. Add it to --recipes.")
+    return chosen
+
+
+def _split(
+    found: Inputs, reports: Path, tests: Sequence[Path], weights: Sequence[float], tables: Tables, seed: int
+) -> tuple[list[Case], list[Phase]]:
+    """The training cases, none of whose patients is in a phase, and the phases."""
+    names = [path.stem for path in tests]
+    if len(set(names)) < len(names):
+        raise SlidescribeError("Two --test files have the same name, which is their phase's. Rename one.")
+    shares = _shares(weights, len(tests) or 1)
+    cases = _reported(found, reports, tables)
+    groups = {path.stem: _reported(found, path, tables) for path in tests} or {_HELD_OUT: _held_out(cases, seed)}
+    tested = {case.patient for group in groups.values() for case in group}
+    training = [case for case in cases if case.patient not in tested]
+    if not training:
+        raise SlidescribeError("Every patient is in the test, so none is left to train on. Give other patients.")
+    if tests and (shared := sorted(tested & {case.patient for case in cases})):
+        log.warning("Patients who are also in a test are left out of training: %s.", name_some(shared))
+    return training, [Phase(name, share, group) for (name, group), share in zip(groups.items(), shares, strict=True)]
+
+
+def _shares(weights: Sequence[float], phases: int) -> list[float]:
+    weights = weights or [1.0] * phases
+    if len(weights) != phases or min(weights) < 0 or not 0 < sum(weights) < math.inf:
+        raise SlidescribeError("Give one --weight for each --test, or none. They cannot be negative, or all 0.")
+    return [weight / sum(weights) for weight in weights]
+
+
+def _reported(found: Inputs, path: Path, tables: Tables) -> Sequence[Case]:
+    """Inputs that another table has the reports for are no cause for a warning here."""
+    if path.is_file() and (cases := tables.join(found.sources, read_reports(path, tables.columns)).reported):
+        own = {source.path for case in cases for source in case.sources}
+        slides, files = ([s for s in sources if s.path in own] for sources in (found.slides, found.feature_files))
+        found = replace(found, slides=slides, feature_files=files)
+    return reported_cohort(found, path, tables).reported
+
+
+def _held_out(cases: Sequence[Case], seed: int) -> list[Case]:
+    patients = sorted({case.patient for case in cases})
+    drawn = set(random.Random(seed).sample(patients, math.ceil(len(patients) / _HELD_OUT_ONE_IN)))
+    return [case for case in cases if case.patient in drawn]
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise SlidescribeError(f"Another comparison is writing {folder}. Wait, or choose another folder.") from None
+    with lock:
+        yield
+
+
+def _run(
+    contenders: Sequence[Contender], phases: Sequence[Material], overwrite: bool
+) -> tuple[dict[str, tuple[Training, list[Drafting]]], dict[str, str]]:
+    """A recipe that fails, as for want of its language model, does not stop the others. The default's failure does."""
+    for contender in contenders:
+        contender.refuse_to_replace(overwrite)
+    finished, failed = {}, {}
+    for contender in track(contenders, "Comparing recipes", len(contenders)):
+        if overwrite:
+            contender.forget()
+        try:
+            finished[contender.name] = contender.train(), contender.draft(phases)
+        except SlidescribeError as error:
+            if contender.name == DEFAULT_RECIPE:
+                raise
+            failed[contender.name] = str(error)
+    return finished, failed
+
+
+def _entrant(
+    name: str, training: Training, draftings: Sequence[Drafting], phases: Iterable[Phase], scorer: Scorer
+) -> Entrant:
+    results = {
+        phase.name: scorer.score(
+            [Pair(c.report or "", done.best_guesses.get(c.id), c.patient, c.id, c.site) for c in phase.cases], name
+        )
+        for phase, done in zip(phases, draftings, strict=True)
+    }
+    drafted = sum(len(done.best_guesses) for done in draftings)
+
+    def training_time(seconds: float) -> int | str:
+        return f"over {math.floor(seconds)}" if training.resumed else math.ceil(seconds)
+
+    columns: dict[str, float | str] = {
+        "Training (s)": training_time(training.took.wall_s),
+        "Training (CPU s)": training_time(training.took.cpu_s),
+        "Drafting (ms a case)": math.ceil(1000 * sum(done.took.wall_s for done in draftings) / drafted),
+        "Drafting (CPU ms)": math.ceil(1000 * sum(done.took.cpu_s for done in draftings) / drafted),
+    }
+    return Entrant(name, results, columns)

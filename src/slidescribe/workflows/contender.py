@@ -1,0 +1,175 @@
+"""One recipe in a comparison: its model and its best guesses, timed, and kept so that none is made twice."""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from slidescribe.errors import CaseError, SlidescribeError
+from slidescribe.features.case_bags import CaseBags
+from slidescribe.files import write_text
+from slidescribe.models.recipes import recipe_named
+from slidescribe.models.settings import TrainSettings
+from slidescribe.progress import track
+from slidescribe.reports.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from slidescribe.models.model import Model
+
+FORMAT_VERSION = 1
+_TRAINING = "training.json"
+
+
+class Duration(BaseModel, frozen=True):
+    wall_s: float
+    cpu_s: float
+    """Of all threads together. Unlike the wall's time, it says little of what else the machine was doing."""
+
+    @classmethod
+    def since(cls, start: Self | None = None) -> Self:
+        wall_s, cpu_s = (start.wall_s, start.cpu_s) if start else (0, 0)
+        return cls(wall_s=time.perf_counter() - wall_s, cpu_s=time.process_time() - cpu_s)
+
+
+class _Record(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    fingerprint: str
+    """Of all that the work was made from."""
+    took: Duration
+
+
+class Training(_Record, frozen=True):
+    resumed: bool
+    """If so, the time is only that of the last stretch."""
+
+
+class Drafting(_Record, frozen=True):
+    best_guesses: dict[str, str | None]
+    failed: dict[str, str]
+    """Why, by id."""
+
+
+Record = TypeVar("Record", bound=_Record)
+
+
+@dataclass(frozen=True)
+class Material:
+    """Cases to train on, or to draft."""
+
+    name: str
+    cases: Sequence[CaseBags]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """It holds when files are moved or copied. A first tile stands for its file: all would take too long."""
+        digest = hashlib.sha256()
+        for bags in sorted(self.cases, key=lambda bags: bags.case.id):
+            digest.update(repr(replace(bags.case, sources=())).encode())
+            for source, files in sorted(bags.files.items()):
+                digest.update(repr((source, [(file.tiles, file.provenance) for file in files])).encode())
+                with suppress(CaseError):
+                    digest.update(bags.read_rows(np.zeros(1, np.intp), source).tobytes())
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Contender:
+    folder: Path
+    settings: TrainSettings
+    training: Material
+    vocabulary: Vocabulary
+    own_terms: str
+    """The text of the user's vocabulary file, if any."""
+
+    @property
+    def name(self) -> str:
+        return self.settings.recipe
+
+    @property
+    def model_folder(self) -> Path:
+        return self.folder / "model"
+
+    def refuse_to_replace(self, overwrite: bool) -> None:
+        from slidescribe.models.model import is_model, refuse_other_files
+
+        refuse_other_files(self.model_folder)
+        if is_model(self.model_folder) and not overwrite and not self._unfinished.exists() and not self._trained():
+            raise SlidescribeError(
+                f"{self.model_folder} was trained on other cases or with other settings. "
+                "Choose another folder, or add --overwrite."
+            )
+
+    def forget(self) -> None:
+        for record in (self.folder / _TRAINING, *self.folder.glob("drafts-*.json")):
+            record.unlink(missing_ok=True)
+
+    def train(self) -> Training:
+        if done := self._trained():
+            return done
+        from slidescribe.models.training import train_model
+
+        self.forget()
+        recipe_named(self.name).load()
+        resumed, start = any(self._unfinished.rglob("*.safetensors")), Duration.since()
+        settings = replace(self.settings, checkpoints=self._unfinished)
+        train_model(self.training.cases, self.vocabulary, settings).model.save(self.model_folder)
+        done = Training(fingerprint=self._fingerprint(), took=Duration.since(start), resumed=resumed)
+        write_text(self.folder / _TRAINING, done.model_dump_json(indent=1))
+        shutil.rmtree(self._unfinished, ignore_errors=True)
+        return done
+
+    def draft(self, phases: Iterable[Material]) -> list[Drafting]:
+        from slidescribe.models.model import load_model
+
+        draftings, model = [], None
+        for phase in phases:
+            fingerprint = self._fingerprint(phase.fingerprint)
+            path = self.folder / f"drafts-{fingerprint[:12]}.json"
+            if not (done := _read(path, Drafting, fingerprint)) or done.failed:
+                model = model or load_model(self.model_folder, self.settings.device)
+                done = _drafted(model, phase, fingerprint)
+                write_text(path, done.model_dump_json(indent=1))
+            draftings.append(done)
+        return draftings
+
+    @property
+    def _unfinished(self) -> Path:
+        return self.folder / "unfinished"
+
+    def _trained(self) -> Training | None:
+        return _read(self.folder / _TRAINING, Training, self._fingerprint()) if self.model_folder.is_dir() else None
+
+    def _fingerprint(self, *further: str) -> str:
+        settings = self.name, self.settings.seed, self.settings.language_model
+        return hashlib.sha256(repr((settings, self.own_terms, self.training.fingerprint, further)).encode()).hexdigest()
+
+
+def _drafted(model: "Model", phase: Material, fingerprint: str) -> Drafting:
+    from slidescribe.models.drafting import draft_cases
+    from slidescribe.runs.draft import Status
+
+    start = Duration.since()
+    drafts = [d for d, _ in track(draft_cases(model, phase.cases), f"Drafting {phase.name}", len(phase.cases))]
+    return Drafting(
+        fingerprint=fingerprint,
+        took=Duration.since(start),
+        best_guesses={draft.id: draft.best_guess for draft in drafts},
+        failed={draft.id: draft.reason or "" for draft in drafts if draft.status is Status.FAILED},
+    )
+
+
+def _read(path: Path, kind: type[Record], fingerprint: str) -> Record | None:
+    """None where the work is missing, or is not the work that is wanted."""
+    try:
+        record = kind.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None
+    return record if (record.format_version, record.fingerprint) == (FORMAT_VERSION, fingerprint) else None
