@@ -10,14 +10,9 @@ import hs2p
 
 slide, min_tissue_share = Path(sys.argv[1]), float(sys.argv[2])
 if sys.argv[3:]:
-    import pyvips
+    from pyramid import write_pyramid
 
-    image = pyvips.Image.tiffload(str(slide), access="sequential")
-    slide = Path(sys.argv[3])
-    # At pyvips's default quality of 75, which is quicker to write than the slide's own.
-    image.tiffsave(
-        str(slide), tile=True, tile_width=256, tile_height=256, pyramid=True, compression="jpeg", bigtiff=True
-    )
+    slide = write_pyramid(slide, Path(sys.argv[3]))
 
 result = hs2p.tile_slide(
     hs2p.SlideSpec(sample_id=slide.stem, image_path=slide),

@@ -1,12 +1,11 @@
 """Damage costs only the area that it touches, and is never taken for empty glass."""
 
-import random
-
 import numpy as np
 import pytest
 import tifffile
 
 from slidescribe.errors import CaseError
+from slidescribe.slides import limits
 from slidescribe.slides.phantoms import write_slide
 from slidescribe.slides.slide import open_slide
 from slidescribe.slides.survey import TileSpec
@@ -109,16 +108,18 @@ def test_impossible_sizes_are_refused(tags, side, biopsy, tmp_path):
         open_slide(tmp_path / "a.tif")
 
 
-def test_a_scrambled_directory_gives_a_result_or_a_plain_error(biopsy, survey_file, tmp_path):
-    path = write_slide(tmp_path / "a.tif", biopsy[:512, :512])
-    whole, rng, outcomes = path.read_bytes(), random.Random(0), set()
-    for _ in range(150):
-        scrambled = bytearray(whole)
-        for _ in range(2):
-            scrambled[rng.randrange(4, 360)] = rng.randrange(256)
-        path.write_bytes(scrambled)
-        try:
-            outcomes.add(survey_file(path).status)
-        except CaseError:
-            outcomes.add("failed")
-    assert {"ok", "failed"} <= outcomes
+@pytest.mark.parametrize(("width", "cause"), [(1_900_000, "cannot be decoded"), (15_000_000, "the limit is")])
+@pytest.mark.parametrize("compression", [None, "lzw", "jpeg"])
+def test_strips_that_claim_a_vast_width_are_refused_on_opening(compression, width, cause, biopsy, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", biopsy, compression=compression, rowsperstrip=16, **SCALE)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        tiff.pages[0].tags["ImageWidth"].overwrite(width)
+    with pytest.raises(CaseError, match=cause):
+        open_slide(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize(("limit", "most"), [("CHUNKS", 19), ("SLIDE_MM2", 0.3), ("TILES", 5)])
+def test_each_other_limit_is_refused(limit, most, biopsy, survey_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, limit, most)
+    with pytest.raises(CaseError, match=f"the limit is {most}"):
+        survey_file(write_slide(tmp_path / "a.tif", biopsy))

@@ -1,10 +1,14 @@
 """Every way of storing a slide gives the same pixels, scale and tissue."""
 
+import random
+
 import cv2
 import numpy as np
 import pytest
 import tifffile
+from PIL import ImageCms
 
+from slidescribe.errors import CaseError
 from slidescribe.slides.level import Box
 from slidescribe.slides.phantoms import write_slide
 from slidescribe.slides.slide import open_slide
@@ -73,6 +77,7 @@ WRITERS = {
         planes, photometric="rgb", planarconfig="separate", tile=(64, 64), compression="zstd", **SCALE
     ),
     "sixteen bits, big-endian": plain(lambda pixels: pixels.astype(np.uint16) * 257, byteorder=">", **SCALE),
+    "bigtiff": plain(**JPEG, **SCALE, bigtiff=True),
     "inches": plain(**JPEG, resolution=(50_800, 50_800), resolutionunit="INCH"),
     "imagej": plain(imagej=True, resolution=(2, 2), metadata={"unit": "um"}),
     "ome pyramid": ome_pyramid,
@@ -103,6 +108,35 @@ def test_each_form_reads_as_what_was_written(form, biopsy, clean, survey_file, t
     assert survey.tissue_mm2 == pytest.approx(clean.tissue_mm2, rel=0.05)
 
 
+def tag_bytes(path):
+    """Where the header, the tags, their values and the start of each page's first chunk lie."""
+    with tifffile.TiffFile(path) as tiff:
+        places = [*range(4, 16)]
+        for page in tiff.pages:
+            places += range(page.dataoffsets[0], page.dataoffsets[0] + 40)
+            for tag in page.tags:
+                places += range(tag.offset, tag.offset + tiff.tiff.tagsize)
+                places += range(tag.valueoffset, tag.valueoffset + min(tag.valuebytecount, 24))
+    return places
+
+
+@pytest.mark.parametrize("form", [form for form in WRITERS if form != "aperio lzw"])  # That one is OpenSlide's.
+def test_a_scrambled_file_gives_a_result_or_a_plain_error(form, biopsy, survey_file, tmp_path):
+    WRITERS[form](path := tmp_path / "a.tif", biopsy[256:576, 256:576])
+    whole, places, rng = path.read_bytes(), tag_bytes(path), random.Random(0)
+    for _ in range(15):
+        scrambled = bytearray(whole)
+        for place in rng.sample(places, 2):
+            scrambled[place] = rng.choice([0, 1, 255, rng.randrange(256)])
+        path.write_bytes(scrambled)
+        try:
+            survey = survey_file(path, fallback_mpp=0.5)
+        except CaseError as error:
+            assert "\n" not in str(error)
+        else:
+            assert survey.reason or (len(survey.tiles) and survey.tissue_mm2)
+
+
 def test_a_dicom_series_is_read_from_any_of_its_files(biopsy, clean, survey_file, write_dicom, tmp_path):
     square = np.pad(biopsy, ((0, 1024), (0, 768), (0, 0)), mode="edge")
     write_dicom(tmp_path / "full.dcm", square, "series")
@@ -118,6 +152,14 @@ def test_tiles_decoded_together_equal_those_decoded_alone(subsampling, biopsy, t
         page, jpeg = tiff.pages[0], slide.levels[0].jpeg
         stored = [data for data, _ in tiff.filehandle.read_segments(page.dataoffsets, page.databytecounts)]
     assert np.array_equal(jpeg.decode_together(stored), [jpeg.decode(tile, 8) for tile in stored])
+
+
+@pytest.mark.parametrize("compression", ["jpeg", "lzw"])  # One for each reader.
+def test_the_colour_profile_is_handed_on(compression, biopsy, tmp_path):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    tifffile.imwrite(tmp_path / "a.svs", biopsy, tile=(240, 240), compression=compression, iccprofile=profile, **APERIO)
+    with open_slide(tmp_path / "a.svs") as slide:
+        assert (slide.colour_profile(), slide.origin_px) == (profile, (0, 0))
 
 
 def test_outside_the_slide_is_white_and_not_damage(biopsy, tmp_path):

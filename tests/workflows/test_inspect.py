@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import slidescribe
+from slidescribe.errors import SlidescribeError
 from slidescribe.slides.phantoms import draw_biopsy, write_slide
 
 
@@ -49,6 +50,11 @@ def test_scale_from_the_option_or_the_table(mixed_slides, tmp_path):
     (by_table,) = slidescribe.inspect(mixed_slides / "deeper", mpp=0.5, cases=tmp_path / "cases.csv")
     assert (by_option.mpp_source, by_table.mpp_source) == ("option", "table")
     assert by_table.tissue_mm2 == pytest.approx(by_option.tissue_mm2 * 0.8**2, rel=0.03)
+
+
+def test_a_lone_slide_goes_to_the_scheduler_too(mixed_slides):
+    with pytest.raises(SlidescribeError, match="No Dask scheduler"):
+        slidescribe.inspect(mixed_slides / "blank.tiff", scheduler="no-such-protocol://127.0.0.1:1")
 
 
 def test_a_wrong_scale_stops_the_call(mixed_slides, cli):

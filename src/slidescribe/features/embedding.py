@@ -1,8 +1,7 @@
 """From one slide to its feature file."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +17,6 @@ from slidescribe.slides.slide import Slide, open_slide
 from slidescribe.slides.survey import survey_slide
 from slidescribe.slides.tiles import read_tiles
 
-_BATCH_TILES = 64
 _UNREADABLE = "None of the tissue can be read: the file is damaged there. Copy or scan it again."
 
 
@@ -27,12 +25,6 @@ class Embedding:
     record: Record
     features: NDArray[np.float32]
     tiles: Tiles
-
-    @property
-    def quality(self) -> dict[str, NDArray[Any]]:
-        """What the survey measured on each tile."""
-        measures = {field.name: getattr(self.tiles, field.name) for field in fields(self.tiles)}
-        return {name: values for name, values in measures.items() if np.shape(values) == (len(self.tiles),)}
 
 
 @dataclass(frozen=True)
@@ -51,7 +43,9 @@ class Embedder:
         if len(tiles) and not len(read):
             raise CaseError(_UNREADABLE)
         if not np.isfinite(features).all():
-            raise CaseError(f"The encoder overflowed in {self.runtime.precision}. Give --precision float32.")
+            raise CaseError(
+                f"The encoder overflowed in {self.runtime.precision}. Give --precision bfloat16 or float32."
+            )
         lost_mm2 = float(lost_share @ tiles.tissue_share) * (tiles.side_px * survey.mpp / 1000) ** 2
         lost = (f"{lost_mm2:.2g} mm² of the tiled tissue is damaged in the file, and was not encoded.",)
         record = Record(
@@ -79,7 +73,7 @@ class Embedder:
 
         def batches() -> Iterator[NDArray[np.uint8]]:
             with stage("Encoding", len(tiles)) as advance:
-                for batch in read_tiles(slide, tiles, self._spec, _BATCH_TILES, self.threads):
+                for batch in read_tiles(slide, tiles, self._spec, self.runtime.batch_tiles, self.threads):
                     read[batch.indices], lost_share[batch.indices] = True, batch.unreadable_share
                     yield batch.pixels
                     advance(len(batch.indices))

@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from slidescribe.errors import CaseError
 from slidescribe.features.bag import Bag, Provenance
 from slidescribe.features.record import Record
+from slidescribe.slides import limits
 
 NO_TILES = "The feature file holds no tiles: no tissue was found on the slide."
+MOST_WIDTH = 65_536
 
 
 @dataclass(frozen=True)
@@ -128,10 +130,17 @@ def tiles_and_width(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) ->
         case (0,) | (_, 0):
             return 0, 0
         case (width,):
-            return 1, width
+            tiles = 1
         case (tiles, width) | (1, tiles, width):
-            return tiles, width
-    raise CaseError(f"The features in {path.name} have shape {shape}. Give one row a tile, or one row a slide.")
+            pass
+        case _:
+            raise CaseError(f"The features in {path.name} have shape {shape}. Give one row a tile, or one row a slide.")
+    if tiles > limits.TILES or width > MOST_WIDTH:
+        raise CaseError(
+            f"{path.name} has {tiles:,} tiles of width {width:,}, and the limit is {limits.TILES:,} of width "
+            f"{MOST_WIDTH:,}. Give one file a slide."
+        )
+    return tiles, width
 
 
 @contextmanager

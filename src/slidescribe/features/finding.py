@@ -27,6 +27,8 @@ _SUPERSEDED = (
     ("pt_files", "h5_files"),  # CLAM
     ("slide_features_.+", "features_.+"),  # TRIDENT
     ("(slide|patient|hierarchical)_embeddings", "tile_embeddings"),  # slide2vec
+    ("slide_latents|patient_embeddings", "slide_embeddings"),  # slide2vec
+    ("patient_features", "patches"),  # AtlasPatch
 )
 
 

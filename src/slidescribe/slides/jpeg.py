@@ -35,11 +35,12 @@ class JpegTiles:
         """Raises ValueError for a damaged tile, and for one that claims to be larger than the TIFF says."""
         return self._decode(stored, 1, reduction)
 
-    def decode_together(self, tiles: Sequence[bytes]) -> Pixels:
-        """Many tiles at 1/8 scale, of shape (tiles, height, width, 3). Raises ValueError unless they are all alike.
+    def decode_together(self, tiles: Sequence[bytes], reduction: int = BLOCK_PX) -> Pixels:
+        """Many tiles, of shape (tiles, height, width, 3). Raises ValueError unless they are all alike.
 
-        At that scale, setting up the decoder is much of the work and holds the GIL. So the tiles are joined into one
+        At 1/8 scale, setting up the decoder is much of the work and holds the GIL. So the tiles are joined into one
         tall JPEG, with a restart marker between each two, at which a decoder starts afresh just as it does for a tile.
+        At larger scales, subsampled colour blends across the seams.
         """
         head = _stacked_head(tiles[0], self.size_px, len(tiles))
         shared = tiles[0][: len(head) - _RESTART_SEGMENT_BYTES]
@@ -47,7 +48,7 @@ class JpegTiles:
             raise ValueError("the tiles differ in their headers")
         scans = (memoryview(tile)[len(shared) : -_MARKER_BYTES] for tile in tiles)
         pieces = [piece for pair in zip(scans, itertools.cycle(_RESTARTS)) for piece in pair]
-        pixels = self._decode(b"".join([head, *pieces[:-1], _END]), len(tiles), BLOCK_PX)
+        pixels = self._decode(b"".join([head, *pieces[:-1], _END]), len(tiles), reduction)
         return pixels.reshape(len(tiles), -1, *pixels.shape[1:])
 
     def _decode(self, stored: bytes, count: int, reduction: int) -> Pixels:

@@ -31,6 +31,8 @@ class OpenSlideReader:
         self.levels = [OpenSlideLevel(self, handle, index) for index in range(handle.level_count)]
         fields = (handle.properties.get(f"openslide.{name}") for name in ("mpp-x", "mpp-y", "objective-power"))
         self.stated_scale = StatedScale(*map(number_in, fields))
+        bounds = [handle.properties.get(f"openslide.bounds-{name}") for name in ("x", "y", "width", "height")]
+        self.origin_px = (int(bounds[0]), int(bounds[1])) if bounds[0] and bounds[1] and all(bounds) else (0, 0)
         if handle.properties["openslide.vendor"] == "dicom" and self._lacks_last_frames():
             self.close()
             raise CaseError(CUT_SHORT)
@@ -38,6 +40,11 @@ class OpenSlideReader:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+    def colour_profile(self) -> bytes | None:
+        with self._open() as handle:
+            profile = handle.color_profile
+            return bytes(profile.tobytes()) if profile else None
 
     def read(self, index: int, box: Box) -> Pixels | None:
         """`box` is in the level's own pixels. None if any of it is damaged."""

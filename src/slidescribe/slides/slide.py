@@ -27,6 +27,10 @@ class Slide:
         self.levels: Sequence[Level] = reader.levels
         self.stated_scale: StatedScale = reader.stated_scale
         self.size_px = self.levels[0].size_px
+        self.origin_px: tuple[int, int] = reader.origin_px
+        """Where the scanned area starts. In MIRAX and Leica files QuPath counts from there, and we do not."""
+        self.colour_profile: Callable[[], bytes | None] = reader.colour_profile
+        """Gives the file's ICC profile, which reads do not apply."""
         self.close: Callable[[], None] = reader.close
 
     def __enter__(self) -> Self:
@@ -94,7 +98,7 @@ def open_slide(path: PathLike) -> Slide:
     except OSError as error:
         raise CaseError(f"{path} cannot be read: {error.strerror or error}.") from error
     try:
-        limits.require_at_most(limits.SLIDE_PIXELS, math.prod(slide.size_px), "pixels", "Export a part of it.")
+        limits.require_possible_size(slide.size_px)
     except CaseError:
         slide.close()
         raise

@@ -22,6 +22,7 @@ _CACHE_PIXELS = 24_000_000
 _CACHED_ROWS_OF_STRIPS = 600
 _RAW_STRIP_ROWS = 16
 _SAMPLE_CHUNKS = 8
+_PROBED_CHUNKS = 16
 _SWEEP_CHUNKS = 16
 _LOCKS = 61
 _READABLE_COLOURS = {PHOTOMETRIC[name] for name in ("MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "YCBCR")}
@@ -39,7 +40,7 @@ class TiffLevel:
             raise CaseError("The file is damaged: its image has no size. Copy it again.")
         self.downsample = _downsample(full, page)
         self.chunk_px = (page.tilewidth, page.tilelength) if page.is_tiled else (width, min(page.rowsperstrip, height))
-        limits.require_at_most(limits.SLIDE_PIXELS, width * height, "pixels", "Export a part of it.")
+        limits.require_possible_size(self.size_px)
         limits.require_at_most(limits.CHUNKS, len(page.dataoffsets), "stored tiles", "Save it with larger tiles.")
         _require_decodable(page)
 
@@ -88,18 +89,29 @@ class TiffLevel:
             pieces = []
             chunks = self._chunks(first + columns.start, first + columns.stop, reduction)
             for left, chunk in zip(range(band.left, band.right, width), chunks, strict=True):
-                if chunk is None or len(chunk) < rows.stop or chunk.shape[1] not in (width, whole.right - left):
+                if chunk is None:
                     unreadable.append(Box(left, band.top, left + width, band.bottom).clipped_to(inside))
                     chunk = blank(width, height)
                 pieces.append(chunk[rows])
             pixels[part.within(box)] = (np.concatenate(pieces, axis=1) if pieces[1:] else pieces[0])[:, kept_columns]
         return Region(pixels, unreadable)
 
+    def is_ruined(self) -> bool:
+        """Whether chunks from all over the image fail. So they do where a damaged tag claims a vast size for them."""
+        stored = np.flatnonzero(self._counts[0])
+        spread = stored[:: max(1, len(stored) // _PROBED_CHUNKS)].tolist()
+        reduction = max(self.reductions)
+        return bool(spread) and all(self._shared_chunk(index, reduction) is None for index in spread)
+
+    def forget(self) -> None:
+        """The cache refers back to this level, so it would outlive the slide until the next collection."""
+        self._cached_chunk.cache_clear()
+
     def _chunks(self, start: int, stop: int, reduction: int) -> list[Pixels | None]:
         """A long run is a sweep over the slide, which will not come back: it takes one read, and skips the cache."""
         if stop - start < _SWEEP_CHUNKS or len(self._offsets) > 1:
             return [self._shared_chunk(index, reduction) for index in range(start, stop)]
-        run = self._stored_run(start, stop)
+        run = self.stored_run(start, stop)
         if self.jpeg and reduction == BLOCK_PX:
             with suppress(ValueError):  # One by one, it shows which are damaged.
                 return list(self.jpeg.decode_together(run))
@@ -122,7 +134,8 @@ class TiffLevel:
     def _stored(self, index: int, plane: int = 0) -> bytes:
         return self._read_bytes(self._offsets.item(plane, index), self._counts.item(plane, index))
 
-    def _stored_run(self, start: int, stop: int) -> list[bytes]:
+    def stored_run(self, start: int, stop: int) -> list[bytes]:
+        """The undecoded bytes of these chunks, which are numbered row by row."""
         offsets, counts = self._offsets[0, start:stop], self._counts[0, start:stop]
         first, end = int(offsets.min()), int((offsets + counts).max())
         if end - first > 2 * counts.sum():  # They lie far apart in the file.
@@ -149,12 +162,20 @@ class TiffLevel:
             return blank(*shrunk(self.chunk_px, reduction)) if self._is_full else None
         try:
             if self.jpeg:
-                return self.jpeg.decode(stored[0], reduction)
-            planes = [self._decode_samples(index, plane) for plane in stored]
-            pixels = _to_rgb(np.dstack(planes) if planes[1:] else planes[0], self._page)
+                pixels = self.jpeg.decode(stored[0], reduction)
+            else:
+                planes = [self._decode_samples(index, plane) for plane in stored]
+                pixels = _to_rgb(np.dstack(planes) if planes[1:] else planes[0], self._page)
+                pixels = resized(pixels, shrunk((pixels.shape[1], pixels.shape[0]), reduction))
         except (ValueError, RuntimeError, IndexError):  # The codecs' own errors are RuntimeErrors.
             return None
-        return resized(pixels, shrunk((pixels.shape[1], pixels.shape[0]), reduction))
+        return pixels if self._fills_its_place(pixels, index, reduction) else None
+
+    def _fills_its_place(self, chunk: Pixels, index: int, reduction: int) -> bool:
+        """One at the right or bottom edge may stop where the image does."""
+        (width, height), (right, bottom) = shrunk(self.chunk_px, reduction), shrunk(self.size_px, reduction)
+        row, column = divmod(index, self._across)
+        return chunk.shape[1] in (width, right - column * width) and len(chunk) >= min(height, bottom - row * height)
 
     def _decode_samples(self, index: int, stored: bytes) -> NDArray[Any]:
         if self._is_raw:

@@ -38,9 +38,12 @@ def is_tiff(path: Path) -> bool:
 
 
 class TiffReader:
+    origin_px = (0, 0)
+
     def __init__(self, path: Path) -> None:
         self._file = path.open("rb", buffering=0)
         self._lock = threading.Lock()
+        self.levels: list[TiffLevel] = []
         try:
             self._read_directory(tifffile.TiffFile(self._file))
         except Exception as error:  # A damaged directory makes tifffile fail in every way there is.
@@ -52,6 +55,11 @@ class TiffReader:
 
     def close(self) -> None:
         self._file.close()
+        for level in self.levels:
+            level.forget()
+
+    def colour_profile(self) -> bytes | None:
+        return self._profile if isinstance(self._profile, bytes) else None
 
     def _read_directory(self, tiff: tifffile.TiffFile) -> None:
         if not tiff.pages:
@@ -60,7 +68,10 @@ class TiffReader:
         image = max(tiff.series, key=lambda series: series.keyframe.imagewidth * series.keyframe.imagelength)
         full = image.keyframe
         self.levels = [TiffLevel(_planes(level, tiff), full, self._read_bytes) for level in image.levels]
+        self._profile = full.iccprofile
         self.is_jpeg = full.compression == tifffile.COMPRESSION.JPEG
+        if self.levels[0].is_ruined():
+            raise CaseError("The file is damaged: its image cannot be decoded. Copy or scan it again.")
         self.stated_scale = _stated_scale(tiff, full)
 
     def _read_bytes(self, offset: int, count: int) -> bytes:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from slidescribe.cases.case import Source
 from slidescribe.cases.ids import fold
@@ -13,7 +14,6 @@ from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.bag import Provenance
 from slidescribe.features.compatibility import difference
-from slidescribe.features.embedding import Embedder
 from slidescribe.features.encoders.checkpoint import Checkpoint, find_checkpoint
 from slidescribe.features.encoders.choosing import (
     checkpoint_like,
@@ -22,22 +22,29 @@ from slidescribe.features.encoders.choosing import (
     is_small,
     require_reproducible,
 )
-from slidescribe.features.encoders.devices import CPU, check_device_name, find_devices
+from slidescribe.features.encoders.devices import CPU, check_device_name, find_devices, workers_for
 from slidescribe.features.encoders.runtime import Precision, load_runtime, precision_named
 from slidescribe.features.file import FeatureFile
 from slidescribe.features.finding import open_features
 from slidescribe.features.formats.native import write_features
 from slidescribe.features.store import Conflict, Store, Wanted
-from slidescribe.files import PathLike, Paths
+from slidescribe.files import PathLike, Paths, remove_partial_files
 from slidescribe.progress import stage
 from slidescribe.slides.finding import find_slides
 from slidescribe.slides.scale import check_fallback_mpp
 from slidescribe.workflows.inputs import Tables
 from slidescribe.workflows.map_slides import Failure, Machine, current_worker, map_slides
+from slidescribe.workflows.worker import Worker
+
+if TYPE_CHECKING:
+    from slidescribe.features.embedding import Embedder
 
 log = logging.getLogger(__name__)
 
 _SLIDES_BEFORE_DISK_ESTIMATE = 10
+_NOTABLE_GB = 0.1
+_LONG_JOB_SLIDES = 100
+"""Finished ones count, so that a resumed run computes as the first did."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +105,8 @@ def embed_sources(
         log.info("%s of %s slides are already embedded in %s.", f"{len(results):,}", f"{len(sources):,}", folder)
     if pending := [source for source in sources if source not in results]:
         checkpoint = checkpoint or checkpoint_like(provenance, settings.encoder)
-        results.update(_embed_all(pending, _EmbedSlide(checkpoint, wanted, store, settings.overwrite), machine))
+        task = _EmbedSlide(checkpoint, wanted, store, settings.overwrite, long_job=len(sources) >= _LONG_JOB_SLIDES)
+        results.update(_embed_all(pending, task, machine))
     return [results[source] for source in sources]
 
 
@@ -144,17 +152,17 @@ class _EmbedSlide:
     wanted: Wanted
     store: Store
     overwrite: bool
+    long_job: bool
 
     def __call__(self, source: Source) -> None:
-        worker = current_worker()
-        embedder = _embedder(self.checkpoint, worker.device, precision_named(self.wanted.precision), worker.threads)
+        embedder = _embedder(self.checkpoint, precision_named(self.wanted.precision), current_worker(), self.long_job)
         # Another run on the same folder may have come first, before the encoding or during it.
         if self._is_pending(source):
             made = embedder.embed(source, self.wanted.fallback_mpp)
             with self.store.lock():
                 if self._is_pending(source):
                     path = self.store.path_of(source)
-                    write_features(path, made.record, made.features, made.tiles.coords, made.quality)
+                    write_features(path, made.record, made.features, made.tiles.coords, made.tiles.tissue_share)
 
     def _is_pending(self, source: Source) -> bool:
         held = self.store.look_up(source, self.wanted)
@@ -164,19 +172,24 @@ class _EmbedSlide:
 
 
 @lru_cache(maxsize=1)
-def _embedder(checkpoint: Checkpoint, device: str | None, precision: Precision | None, threads: int) -> Embedder:
-    return Embedder(checkpoint, load_runtime(checkpoint, find_devices(device)[0], precision, threads), threads)
+def _embedder(checkpoint: Checkpoint, precision: Precision | None, worker: Worker, long_job: bool) -> "Embedder":
+    """Once a worker, and only there: the parent would wait for the image libraries too."""
+    from slidescribe.features.embedding import Embedder
+
+    runtime = load_runtime(checkpoint, find_devices(worker.device)[0], precision, worker.threads, long_job=long_job)
+    return Embedder(checkpoint, runtime, worker.threads)
 
 
 def _embed_all(
     sources: Sequence[Source], task: _EmbedSlide, machine: Machine
 ) -> Iterator[tuple[Source, FeatureFile | Failure]]:
-    devices = [] if machine.scheduler else find_devices(machine.device)
+    devices = [] if machine.scheduler else workers_for(find_devices(machine.device), current_worker().threads)
     if devices == [CPU] and is_small(task.checkpoint.encoder):
         devices, machine = [], replace(machine, device=CPU)  # Each worker can afford a copy of the encoder.
     task.store.folder.mkdir(parents=True, exist_ok=True)
+    # A folder that cannot be written to is one error here, not one for each slide later.
     with task.store.lock():
-        pass  # A folder that cannot be written to is one error now, not one for each slide later.
+        remove_partial_files(task.store.folder)
     written = []
     label = f"Embedding with {task.checkpoint.encoder.name}"
     for source, failure in map_slides(task, sources, machine, label, devices):
@@ -197,5 +210,6 @@ def _tell_disk_needed(written: Sequence[Source], sources: Sequence[Source], stor
     share_done = size_gb(source.path for source in written) / size_gb(source.path for source in sources)
     needed_gb = size_gb(map(store.path_of, written)) * (1 / share_done - 1)
     free_gb = shutil.disk_usage(store.folder).free / 1e9
-    level = logging.WARNING if needed_gb > free_gb else logging.INFO
-    log.log(level, "The rest of the features will take about %.2f GB, and %.1f GB are free.", needed_gb, free_gb)
+    if needed_gb >= _NOTABLE_GB:
+        level = logging.WARNING if needed_gb > free_gb else logging.INFO
+        log.log(level, "The rest of the features will take about %.1f GB, and %.1f GB are free.", needed_gb, free_gb)

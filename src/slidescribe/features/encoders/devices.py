@@ -4,11 +4,15 @@ import ctypes
 import platform
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from slidescribe.errors import SlidescribeError
 
 CPU = "cpu"
+
+_GB_A_WORKER, _CORES_A_WORKER = 8, 2
+_MOST_WORKERS_A_GPU = 3
 
 
 def find_devices(asked: str | None) -> list[str]:
@@ -42,6 +46,14 @@ def memory_gb(device: str) -> float:
     if device == "mps":
         return torch.mps.recommended_max_memory() / 1e9
     return float(torch.cuda.get_device_properties(device).total_memory / 1e9)
+
+
+def workers_for(devices: Sequence[str], cores: int) -> list[str]:
+    """The device of each worker. Several share a CUDA GPU, so that it encodes one slide while another is surveyed."""
+    if not devices[0].startswith("cuda"):
+        return [*devices]
+    room = int(min(map(memory_gb, devices)) // _GB_A_WORKER)
+    return [*devices] * max(1, min(room, cores // (_CORES_A_WORKER * len(devices)), _MOST_WORKERS_A_GPU))
 
 
 def _may_have_gpu() -> bool:

@@ -21,6 +21,8 @@ _QUEUED_TILES_A_CORE = 2
 
 
 class OpenVinoRuntime:
+    batch_tiles = 16
+
     def __init__(self, checkpoint: Checkpoint, precision: Precision, threads: int) -> None:
         core, encoder = ov.Core(), checkpoint.encoder
         if precision == Precision.INT8:

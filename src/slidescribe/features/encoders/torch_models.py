@@ -25,6 +25,18 @@ def timm_arguments(encoder: Encoder) -> dict[str, Any]:
     return {"num_classes": 0} | {name: layers.get(value, value) for name, value in encoder.timm_arguments.items()}
 
 
+def repeated_blocks(model: nn.Module) -> list[nn.Module]:
+    """The longest run of layers of one shape, such as a transformer's blocks. Compiling one compiles them all."""
+
+    def are_alike(layers: nn.Module) -> bool:
+        return (
+            len({(type(layer), *(weight.shape for weight in layer.parameters())) for layer in layers.children()}) == 1
+        )
+
+    runs = (run for run in model.modules() if isinstance(run, nn.Sequential | nn.ModuleList) and are_alike(run))
+    return max(([*run.children()] for run in runs), key=len, default=[])
+
+
 def _pooled_tokens(tokens: Tensor, pooling: Pooling, prefix_tokens: int) -> Tensor:
     if pooling == Pooling.CLASS_AND_MEAN:
         return torch.cat([tokens[:, 0], tokens[:, prefix_tokens:].mean(dim=1)], dim=1)

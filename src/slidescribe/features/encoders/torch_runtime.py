@@ -1,69 +1,122 @@
 """Any encoder on any device, through PyTorch. The lines for CUDA and Apple GPUs have not run on one."""
 
 import logging
+from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.checkpoint import Checkpoint
-from slidescribe.features.encoders.runtime import Precision
-from slidescribe.features.encoders.torch_models import load_model
+from slidescribe.features.encoders.runtime import Precision, in_brief
+from slidescribe.features.encoders.torch_models import load_model, repeated_blocks
 
 log = logging.getLogger(__name__)
 
 _CPU_BATCH_TILES, _GPU_BATCH_TILES = 8, 64
+_BATCHES_IN_FLIGHT = 2
+# CUDA's OutOfMemoryError, its libraries' errors and the plain RuntimeError of Apple GPUs have no class in common.
+_OUT_OF_MEMORY = ("out of memory", "_ALLOC_FAILED")
 
 
 class TorchRuntime:
-    def __init__(self, checkpoint: Checkpoint, device: str, precision: Precision, threads: int) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, device: str, precision: Precision, threads: int, *, compiled: bool = False
+    ) -> None:
         torch.set_num_threads(threads)
         encoder = checkpoint.encoder
         self.precision, self._device = precision, torch.device(device)
         self._on_cuda = self._device.type == "cuda"
         if self._on_cuda and self._device.index is not None:
             torch.cuda.set_device(self._device)
-        self._batch_tiles = _CPU_BATCH_TILES if self._device.type == "cpu" else _GPU_BATCH_TILES
-        self._model = load_model(checkpoint.folder(), encoder).to(self._device)
+        self.batch_tiles = _CPU_BATCH_TILES if self._device.type == "cpu" else _GPU_BATCH_TILES
+        self._dtype: torch.dtype = getattr(torch, precision)
+        self._model = _with_matrices_in(self._dtype, load_model(checkpoint.folder(), encoder)).to(self._device)
         self._mean = 255 * torch.tensor(encoder.normalisation.mean, device=self._device)
         self._std = 255 * torch.tensor(encoder.normalisation.std, device=self._device)
         _, self.width = self._forward(torch.zeros(1, encoder.tile_px, encoder.tile_px, 3, dtype=torch.uint8)).shape
+        self._compiled_blocks = repeated_blocks(self._model) if compiled else []
+        self._compiler_works = bool(self._compiled_blocks)
+        for block in self._compiled_blocks:
+            block.compile(dynamic=False)
 
     def encode(self, batches: Iterable[NDArray[np.uint8]]) -> NDArray[np.float32]:
-        features = [part for pixels in batches for part in self._in_parts_that_fit(torch.from_numpy(pixels))]
-        if self._on_cuda:
-            torch.cuda.synchronize(self._device)
-        return torch.cat([torch.empty(0, self.width), *features]).numpy()
+        features = [np.empty((0, self.width), np.float32)]
+        in_flight: deque[_Download] = deque()
+        for pixels in batches:
+            for part in self._in_parts_that_fit(torch.from_numpy(pixels)):
+                in_flight.append(_Download(part))
+                if len(in_flight) > _BATCHES_IN_FLIGHT:
+                    features.append(in_flight.popleft().wait())
+        return np.concatenate([*features, *(download.wait() for download in in_flight)])
 
     def _in_parts_that_fit(self, tiles: Tensor) -> Iterator[Tensor]:
         while len(tiles):
+            part = tiles[: self.batch_tiles]
+            # A slide's last, short batch runs uncompiled, so that one shape is all that is ever compiled.
+            compiled = self._compiler_works and len(part) == self.batch_tiles
+            eagerly = self._compiled_blocks and not compiled
             try:
-                features = self._forward(tiles[: self._batch_tiles])
+                with torch.compiler.set_stance("force_eager") if eagerly else nullcontext():
+                    features = self._forward(part)
             except RuntimeError as error:
-                # CUDA's OutOfMemoryError and the plain RuntimeError of Apple GPUs have only these words in common.
-                if "out of memory" not in str(error):
-                    raise
-                self._shrink_batch()
+                self._recover_from(error, len(part), compiled)
             else:
                 yield features
-                tiles = tiles[len(features) :]
+                tiles = tiles[len(part) :]
 
-    def _shrink_batch(self) -> None:
-        if self._batch_tiles == 1:
-            raise SlidescribeError(f"{self._device} has no memory left for one tile. Free it, or use fewer --workers.")
-        self._batch_tiles //= 2
-        log.info("%s ran out of memory, so batches are now of %d tiles.", self._device, self._batch_tiles)
+    def _recover_from(self, error: RuntimeError, tiles: int, compiled: bool) -> None:
+        if any(words in str(error) for words in _OUT_OF_MEMORY):
+            if tiles == 1:
+                raise SlidescribeError(f"{self._device} has no memory for one tile. Free it, or use fewer --workers.")
+            self.batch_tiles = tiles // 2
+            log.info("%s ran out of memory, so batches are now of %d tiles.", self._device, self.batch_tiles)
+        elif compiled:
+            self._compiler_works = False
+            log.info("The encoder runs uncompiled, which is slower: %s", in_brief(error))
+        else:
+            raise _device_failure(self._device, error) from error
 
     @torch.inference_mode()
     def _forward(self, tiles: Tensor) -> Tensor:
-        """On CUDA nothing here waits, so the next batch is read while this one runs; `encode` waits at the end."""
+        """On CUDA nothing here waits, so the next batch is read while this one runs. Bytes travel, not floats."""
         tiles = (tiles.pin_memory() if self._on_cuda else tiles).to(self._device, non_blocking=self._on_cuda)
         pixels = ((tiles - self._mean) / self._std).permute(0, 3, 1, 2)
-        reduced = self.precision != Precision.FLOAT32
-        with torch.autocast(self._device.type, getattr(torch, self.precision) if reduced else None, enabled=reduced):
+        with nullcontext() if self._dtype == torch.float32 else torch.autocast(self._device.type, self._dtype):
             features: Tensor = self._model(pixels)
         # A copy, since a view of the class token would keep every other token in memory.
-        return features.float().to("cpu", non_blocking=self._on_cuda, copy=True)
+        return features.to(torch.float32, copy=True)
+
+
+class _Download:
+    """Features on their way from the device. From CUDA they come into pinned memory, which is soon given back."""
+
+    def __init__(self, features: Tensor) -> None:
+        self._device = features.device
+        self._features = features.to("cpu", non_blocking=features.is_cuda)
+        self._arrived = torch.cuda.current_stream(self._device).record_event() if features.is_cuda else None
+
+    def wait(self) -> NDArray[np.float32]:
+        try:
+            if self._arrived is not None:
+                self._arrived.synchronize()
+        except RuntimeError as error:
+            raise _device_failure(self._device, error) from error
+        return np.array(self._features.numpy())
+
+
+def _device_failure(device: torch.device, error: RuntimeError) -> SlidescribeError:
+    """It stops the batch: after one such error CUDA refuses all further work, and every slide would be blamed."""
+    return SlidescribeError(f"The encoder failed on {device} ({in_brief(error)}). Run this again to continue.")
+
+
+def _with_matrices_in(dtype: torch.dtype, model: nn.Module) -> nn.Module:
+    """Round once what autocast would round for every batch. The result is the same, in half the memory."""
+    for layer in model.modules():
+        if isinstance(layer, nn.Linear):
+            layer.to(dtype)
+    return model

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import threading
 import zipfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,9 @@ from numpy.typing import NDArray
 from slidescribe.errors import CaseError
 from slidescribe.features.bag import Provenance
 from slidescribe.features.file import Arrays, FeatureFile, tiles_and_width
+
+# PyTorch keeps what a load may rebuild in one global set, which another thread's load would clear.
+_LOADING = threading.Lock()
 
 
 def open_array(path: Path, case_id: str) -> FeatureFile:
@@ -82,7 +86,7 @@ def _stored_by_torch(path: Path) -> dict[str, NDArray[Any]]:
     allowed: list[Any] = [np.ndarray, np.dtype, *(type(np.dtype(kind)) for kind in ("f2", "f4", "f8", "i4", "i8"))]
     allowed += [(rebuild, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")]
     try:
-        with torch.serialization.safe_globals(allowed):
+        with _LOADING, torch.serialization.safe_globals(allowed):
             loaded = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     except pickle.UnpicklingError:
         raise CaseError(

@@ -21,6 +21,7 @@ from slidescribe.features.record import Record
 _FEATURE_NAMES = (b"features", b"feats", b"patch_embeddings")
 _ATLAS_PATCH_COLUMNS = 5
 """Its coordinates are x, y, the width and height that were read, and the level that they were read at."""
+_ATLAS_PATCH_UNFINISHED = b"__tmp_"
 
 # h5py's File and Dataset objects cost three times as much as the reading of a small file, so identifiers are used.
 Identifier = Any
@@ -71,14 +72,14 @@ def open_hdf5(path: Path, case_id: str, encoder: str | None) -> FeatureFile:
             loader = _Loader(path, name, record.side_px)
             return FeatureFile(record.id, path, tiles, width, loader, record.provenance, record)
         if b"/" in name:
-            provenance = Provenance(encoder=name.decode().partition("/")[2])
-            loader = _Loader(path, name, on_file.get("patch_size_level0"))
-            return FeatureFile(case_id, path, tiles, width, loader, provenance)
+            provenance, side = _trident_geometry(name.decode().partition("/")[2], on_file)
+            return FeatureFile(case_id, path, tiles, width, _Loader(path, name, side), provenance)
         if name != b"features":
             provenance, side = _stamp_geometry(on_file)
             return FeatureFile(case_id, path, tiles, width, _Loader(path, name, side, False), provenance)
         on_coords = _attributes(h5o.open(file, b"coords")) if file.links.exists(b"coords") else {}
-        provenance, side = _trident_geometry(_attributes(dataset), on_coords or _clam_patching(path, tiles))
+        made_by = _attributes(dataset).get("encoder", on_file.get("encoder_name"))
+        provenance, side = _trident_geometry(made_by, on_coords or _clam_patching(path, tiles))
         return FeatureFile(case_id, path, tiles, width, _Loader(path, name, side), provenance)
 
 
@@ -117,26 +118,38 @@ def _features_name(file: Identifier, path: Path, encoder: str | None) -> bytes:
     if name is None:
         held = "tile coordinates but no features" if file.links.exists(b"coords") else "no dataset features or feats"
         raise CaseError(f"{path.name} holds {held}. Give the folder that the tool's feature extraction wrote.")
-    node = h5o.open(file, name)
-    if not isinstance(node, h5py.h5g.GroupID):
-        return name
-    held_encoders = [key.decode() for key in node]
-    if encoder in held_encoders or (encoder is None and len(held_encoders) == 1):
-        return name + b"/" + (encoder or held_encoders[0]).encode()
+    return _atlas_patch_name(file, path, encoder) if isinstance(h5o.open(file, name), h5py.h5g.GroupID) else name
+
+
+def _atlas_patch_name(file: Identifier, path: Path, encoder: str | None) -> bytes:
+    """A dataset for each encoder, of tiles or of the whole slide. Unasked, only a sole one of tiles is taken."""
+
+    def datasets(group: bytes) -> dict[str, bytes]:
+        keys = h5o.open(file, group) if file.links.exists(group) else ()
+        return {key.decode(): group + b"/" + key for key in keys if not key.startswith(_ATLAS_PATCH_UNFINISHED)}
+
+    of_tiles = datasets(b"features")
+    held = datasets(b"slide_features") | of_tiles
+    if encoder in held:
+        return held[encoder]
+    if encoder is None and len(of_tiles) == 1:
+        return of_tiles.popitem()[1]
+    if not held:
+        raise CaseError(f"AtlasPatch did not finish {path.name}. Extract its features again.")
     raise CaseError(
-        f"{path.name} holds features of these encoders: {', '.join(held_encoders) or 'none'}. "
+        f"{path.name} holds features of these encoders: {', '.join(sorted(held))}. "
         "Choose one by adding ::ENCODER to the path that you give."
     )
 
 
-def _trident_geometry(on_features: Attributes, on_coords: Attributes) -> tuple[Provenance, float | None]:
-    """The provenance, and the tile's side in level-0 pixels. CLAM's attributes are a subset of TRIDENT's."""
+def _trident_geometry(encoder: str | None, on_coords: Attributes) -> tuple[Provenance, float | None]:
+    """The provenance, and the tile's side in level-0 pixels. CLAM and AtlasPatch use TRIDENT's attributes too."""
     tile_px, magnification = on_coords.get("patch_size"), on_coords.get("target_magnification")
     side = on_coords.get("patch_size_level0")
     if side is None and tile_px and "downsample" in on_coords:
         side = tile_px * np.ravel(on_coords["downsample"])[0] * on_coords.get("custom_downsample", 1)
     provenance = Provenance(
-        encoder=on_features.get("encoder"),
+        encoder=encoder,
         mpp=native.MPP_AT_1X / float(magnification) if magnification else None,
         tile_px=int(tile_px) if tile_px else None,
     )

@@ -1,8 +1,7 @@
 """The files that `embed` writes: TRIDENT's layout, and one attribute of our own."""
 
-from collections.abc import Mapping
+import io
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -22,13 +21,15 @@ def write_features(
     record: Record,
     features: NDArray[np.float32],
     coords: NDArray[np.int64],
-    quality: Mapping[str, NDArray[Any]],
+    tissue_share: NDArray[np.float32],
 ) -> None:
-    """`coords` are level-0 pixels, x first. `quality` has one value a tile under each name."""
+    """`coords` are level-0 pixels, x first."""
     provenance = record.provenance
     assert provenance.mpp is not None
     name = path.stem.encode(errors="replace").decode()
-    with writing_file(path) as partial, h5py.File(partial, "w") as file:
+    # Made in memory, because HDF5 meets a full disk with errors of its own, or with a crash when the file closes.
+    image = io.BytesIO()
+    with h5py.File(image, "w") as file:
         file.attrs[RECORD] = record.to_json()
         file.create_dataset("features", data=features).attrs.update(name=name, encoder=provenance.encoder)
         file.create_dataset("coords", data=coords).attrs.update(
@@ -41,5 +42,6 @@ def write_features(
             level0_width=record.slide_size_px[0],
             level0_height=record.slide_size_px[1],
         )
-        for measure, values in quality.items():
-            file[measure] = values
+        file[TISSUE_SHARE] = tissue_share
+    with writing_file(path) as partial:
+        partial.write_bytes(image.getbuffer())

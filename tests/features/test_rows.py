@@ -1,0 +1,125 @@
+"""Each row loads its published architecture and feeds it as its card says. The weights are random."""
+
+import json
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+from timm.layers import SwiGLUPacked
+from transformers import Dinov2Config, Dinov2Model
+
+from slidescribe.features.encoders.checkpoint import find_checkpoint
+from slidescribe.features.encoders.rows import ENCODERS
+from slidescribe.features.encoders.runtime import Precision, load_runtime
+
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+HALVES = (0.5,) * 3, (0.5,) * 3
+BIOPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
+SWIGLU = {"mlp_layer": SwiGLUPacked, "act_layer": torch.nn.SiLU}
+SCALED = {"init_values": 1e-5}
+SMALL_WIDTH = 48
+
+
+class Card(NamedTuple):
+    architecture: str
+    config: dict
+    """What its config.json holds."""
+    call: dict
+    """What its card passes to timm besides."""
+    colours: tuple = IMAGENET
+    first_patch: int | None = None
+    """Where the tokens start that are averaged beside the class token."""
+
+
+def dinov2(width, depth, heads, patch_px=14, **more):
+    sizes = {"hidden_size": width, "num_hidden_layers": depth, "num_attention_heads": heads, "patch_size": patch_px}
+    return {"image_size": 518, **sizes, **more}
+
+
+VIRCHOW = {"img_size": 224, "mlp_ratio": 5.3375, "global_pool": "", "dynamic_img_size": True, **SCALED}
+UNI2 = {"depth": 24, "num_heads": 24, "embed_dim": 1536, "mlp_ratio": 5.33334, "no_embed_class": True, "reg_tokens": 8}
+OPTIMUS = Card("vit_giant_patch14_reg4_dinov2", {"img_size": 224}, SCALED, BIOPTIMUS)
+CARDS = {
+    "midnight": Card("dinov2", dinov2(1536, 40, 24, use_swiglu_ffn=True), {}, HALVES, 1),
+    "h-optimus-0": OPTIMUS,
+    "h-optimus-1": OPTIMUS,
+    "h0-mini": Card("vit_base_patch14_reg4_dinov2", {"img_size": 224, "mlp_ratio": 5.33334}, SWIGLU, BIOPTIMUS),
+    "uni": Card("vit_large_patch16_224", {}, SCALED),
+    "uni2-h": Card("vit_giant_patch14_224", {}, UNI2 | SCALED | SWIGLU),
+    "virchow": Card("vit_huge_patch14_224", VIRCHOW, SWIGLU, first_patch=1),
+    "virchow2": Card("vit_huge_patch14_224", VIRCHOW | {"reg_tokens": 4}, SWIGLU, first_patch=5),
+    "prov-gigapath": Card("vit_giant_patch14_dinov2", {"img_size": 224, "patch_size": 16, "mlp_ratio": 5.33334}, {}),
+    "phikon-v2": Card("dinov2", dinov2(1024, 24, 16, 16, image_size=224), {}),
+    **{
+        f"kaiko-{size[0]}{px}": Card(f"vit_{size}_patch{px}_224", {}, {}, HALVES)
+        for size in ("small", "base")
+        for px in (16, 8)
+    },
+    "dinov2-small": Card("dinov2", dinov2(384, 12, 6), {}, first_patch=1),
+    "dinov2-base": Card("dinov2", dinov2(768, 12, 12), {}, first_patch=1),
+}
+
+
+def build(card, small):
+    """The model, its config.json, and the arguments that shrank it."""
+    if card.architecture == "dinov2":
+        shrunk = {"hidden_size": SMALL_WIDTH, "num_hidden_layers": 1, "num_attention_heads": 2} if small else {}
+        config = Dinov2Config(**card.config | shrunk)
+        return Dinov2Model(config).eval(), config.to_dict(), {}
+    shrunk = {"embed_dim": SMALL_WIDTH, "depth": 1, "num_heads": 2} if small else {}
+    model = timm.create_model(card.architecture, **card.config | card.call | shrunk, num_classes=0, weight_init="skip")
+    return model.eval(), timm_config(card.architecture, card.config, input_size=[3, 224, 224]), shrunk
+
+
+def timm_config(architecture, arguments, **described):
+    return {"architecture": architecture, "model_args": arguments, "pretrained_cfg": described}
+
+
+def save(model, config, folder):
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps(config))
+    save_file(model.state_dict(), folder / "model.safetensors")
+    return find_checkpoint(str(folder))
+
+
+def normalised(tiles, colours):
+    mean, std = torch.tensor(colours)
+    return ((torch.from_numpy(tiles) / 255 - mean) / std).permute(0, 3, 1, 2)
+
+
+@pytest.mark.parametrize("name", [name for name in ENCODERS if name != "resnet50"])
+@torch.no_grad()
+def test_a_row_gives_what_its_card_does(name, tiles, tmp_path):
+    card, row = CARDS[name], ENCODERS[name]
+    model, config, shrunk = build(card, small=True)
+    torch.manual_seed(0)
+    for weight in model.parameters():
+        weight.normal_(0, 0.2)
+    checkpoint = save(model, config, tmp_path / name)
+    assert checkpoint.encoder == row
+    checkpoint = replace(checkpoint, encoder=replace(row, timm_arguments={**row.timm_arguments, **shrunk}))
+    features = load_runtime(checkpoint, "cpu", Precision.FLOAT32, threads=1).encode([tiles[:2]])
+
+    pixels = normalised(tiles[:2], card.colours)
+    tokens = model(pixels).last_hidden_state if card.architecture == "dinov2" else model.forward_features(pixels)
+    pooled = [tokens[:, 0], *([tokens[:, card.first_patch :].mean(1)] if card.first_patch else [])]
+    np.testing.assert_allclose(features, torch.cat(pooled, 1), atol=1e-4)
+
+    with torch.device("meta"):
+        weights = [*build(card, small=False)[0].parameters()]
+    assert sum(weight.numel() for weight in weights) / 1e6 == pytest.approx(row.million_parameters, abs=1)
+    assert len(pooled) * weights[0].shape[-1] == row.width
+
+
+@torch.no_grad()
+def test_resnet50_is_cut_after_its_third_stage(tiles, tmp_path):
+    model = timm.create_model("resnet50").eval()
+    checkpoint = save(model, timm_config("resnet50", {}, classifier="fc"), tmp_path / "resnet50")
+    features = load_runtime(checkpoint, "cpu", None, threads=1).encode([tiles[:1]])
+    stages = torch.nn.Sequential(*[*model.children()][:7])
+    np.testing.assert_allclose(features, stages(normalised(tiles[:1], IMAGENET)).mean((2, 3)), atol=1e-4)
+    assert features.shape == (1, ENCODERS["resnet50"].width)

@@ -1,0 +1,193 @@
+"""What runs an encoder. A GPU's faults are played by a CPU model that raises what CUDA would."""
+
+import functools
+import json
+import shutil
+
+import numpy as np
+import pytest
+import timm
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.features.encoders import devices, openvino_runtime
+from slidescribe.features.encoders.checkpoint import find_checkpoint
+from slidescribe.features.encoders.choosing import default_encoder
+from slidescribe.features.encoders.runtime import Precision, load_runtime
+from slidescribe.features.encoders.torch_runtime import TorchRuntime
+
+COLOURS = {"image_mean": [0.2, 0.4, 0.6], "image_std": [0.5, 0.3, 0.1]}
+SMALL = {"hidden_size": 64, "num_hidden_layers": 3, "num_attention_heads": 2, "image_size": 224, "patch_size": 32}
+
+
+def saved(model, folder):
+    model.eval().save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(json.dumps({"size": {"shortest_edge": 224}, **COLOURS}))
+    return find_checkpoint(str(folder))
+
+
+def normalised(tiles):
+    mean, std = torch.tensor([*COLOURS.values()])
+    return ((torch.from_numpy(tiles) / 255 - mean) / std).permute(0, 3, 1, 2)
+
+
+def relative_error(features, exact):
+    return np.linalg.norm(features - exact) / np.linalg.norm(exact)
+
+
+@pytest.fixture(scope="module")
+def vit():
+    torch.manual_seed(0)
+    return transformers.Dinov2Model(transformers.Dinov2Config(**SMALL, initializer_range=0.08))
+
+
+@pytest.fixture(scope="module")
+def checkpoint(vit, tmp_path_factory):
+    return saved(vit, tmp_path_factory.mktemp("vit"))
+
+
+@pytest.fixture(scope="module")
+def exact(vit, checkpoint, tiles):
+    with torch.no_grad():
+        return vit(normalised(tiles)).last_hidden_state[:, 0].numpy()
+
+
+def torch_runtime(checkpoint, precision=Precision.FLOAT32, **options):
+    return TorchRuntime(checkpoint, "cpu", precision, threads=1, **options)
+
+
+def failing(runtime, message, most_tiles=0):
+    def check(_, inputs):
+        if len(inputs[0]) > most_tiles:
+            raise RuntimeError(message)
+
+    runtime._model.register_forward_pre_hook(check)
+    return runtime
+
+
+def test_unchecked_weights_run_in_float32_and_tiles_keep_their_order(checkpoint, tiles, exact):
+    for runtime in (load_runtime(checkpoint, "cpu", None, threads=2), torch_runtime(checkpoint)):
+        assert runtime.precision == Precision.FLOAT32
+        assert relative_error(runtime.encode([tiles[:1], tiles[1:18], tiles[18:]]), exact) < 1e-4
+        assert runtime.encode([]).shape == (0, 64)
+
+
+def test_int8_is_close_and_the_same_from_its_cache_or_a_damaged_one(checkpoint, tiles, exact, tmp_path, monkeypatch):
+    def encode():
+        return load_runtime(checkpoint, "cpu", Precision.INT8, threads=1).encode([tiles])
+
+    monkeypatch.setattr(openvino_runtime, "cached_assets_path", lambda *_: tmp_path)
+    first, cached = encode(), encode()
+    (weights,) = tmp_path.rglob("model.bin")
+    weights.write_bytes(weights.read_bytes()[:1000])
+    assert 1e-3 < relative_error(first, exact) < 0.06
+    assert np.array_equal(first, cached)
+    assert relative_error(encode(), first) < 0.01
+
+
+@pytest.mark.parametrize("precision", [Precision.BFLOAT16, Precision.FLOAT16])
+def test_half_precision_is_plain_autocast(precision, vit, checkpoint, tiles):
+    with torch.no_grad(), torch.autocast("cpu", getattr(torch, precision)):
+        expected = vit(normalised(tiles[:2])).last_hidden_state[:, 0].numpy()
+    np.testing.assert_allclose(torch_runtime(checkpoint, precision).encode([tiles[:2]]), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("message", ["CUDA out of memory.", "MPS backend out of memory", "CUBLAS_STATUS_ALLOC_FAILED"])
+def test_running_out_of_memory_shrinks_the_batch(message, checkpoint, tiles, exact):
+    runtime = failing(torch_runtime(checkpoint), message, most_tiles=3)
+    assert relative_error(runtime.encode([tiles]), exact) < 1e-4
+    assert runtime.batch_tiles == 2
+
+
+@pytest.mark.parametrize(
+    ("message", "cure"), [("CUDA out of memory.", "fewer --workers"), ("CUDA error: launch failure", "Run this again")]
+)
+def test_a_failed_device_stops_the_batch_and_blames_no_slide(message, cure, checkpoint, tiles):
+    with pytest.raises(SlidescribeError, match=cure) as caught:
+        failing(torch_runtime(checkpoint), message).encode([tiles])
+    assert caught.type is SlidescribeError
+
+
+@pytest.mark.parametrize("compiler_works", [True, False])
+def test_one_block_is_compiled_for_one_shape(compiler_works, checkpoint, tiles, exact, monkeypatch):
+    graphs = []
+
+    def backend(graph, _):
+        graphs.append(graph)
+        if not compiler_works:
+            raise OSError("no C compiler")
+        return graph.forward
+
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=backend))
+    assert relative_error(torch_runtime(checkpoint, compiled=True).encode([tiles[:11], tiles[11:]]), exact) < 1e-4
+    assert len(graphs) == 1
+
+
+@pytest.mark.parametrize(
+    ("gpus", "memory_gb", "cores", "workers", "encoder"),
+    [(1, 80, 16, 3, "midnight"), (4, 80, 16, 8, "midnight"), (2, 80, 2, 2, "midnight"), (1, 6, 16, 1, "dinov2-small")],
+)
+def test_every_gpu_gets_the_workers_it_has_room_for(gpus, memory_gb, cores, workers, encoder, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: type("", (), {"total_memory": memory_gb * 1e9}))
+    turns = devices.workers_for(devices.find_devices("cuda"), cores)
+    assert turns == [f"cuda:{number % gpus}" for number in range(workers)]
+    assert default_encoder("cuda") == encoder
+    with pytest.raises(SlidescribeError, match="Choose from: cuda:0"):
+        devices.find_devices("cuda:7")
+
+
+@torch.no_grad()
+def test_any_transformers_model_gives_its_own_pooling(tiles, tmp_path):
+    model = transformers.ResNetModel(transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1]))
+    features = load_runtime(saved(model, tmp_path), "cpu", None, threads=1).encode([tiles[:2]])
+    np.testing.assert_allclose(features, model(normalised(tiles[:2])).pooler_output.flatten(1), atol=1e-4)
+
+
+@torch.no_grad()
+def test_any_timm_model_is_fed_as_its_own_files_say(tiles, tmp_path):
+    inputs = {"mean": COLOURS["image_mean"], "std": COLOURS["image_std"], "input_size": [3, 96, 96], "classifier": "fc"}
+    model = timm.create_model("test_resnet").eval()
+    (tmp_path / "config.json").write_text(json.dumps({"architecture": "test_resnet", "pretrained_cfg": inputs}))
+    torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
+    checkpoint, small = find_checkpoint(str(tmp_path)), tiles[:2, :96, :96].copy()
+    expected = model.forward_head(model.forward_features(normalised(small)), pre_logits=True)
+    np.testing.assert_allclose(load_runtime(checkpoint, "cpu", None, 1).encode([small]), expected, atol=1e-4)
+    assert checkpoint.provenance.tile_px == 96
+
+
+def brings_code(folder):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"auto_map": {"AutoModel": "model.Model"}}))
+
+
+def lacks_a_layer(folder):
+    tensors = load_file(folder / "model.safetensors")
+    save_file({name: t.clone() for name, t in tensors.items() if "layer.2" not in name}, folder / "other.safetensors")
+    (folder / "other.safetensors").replace(folder / "model.safetensors")
+
+
+@pytest.mark.parametrize("precision", [Precision.FLOAT32, Precision.FLOAT16])
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (brings_code, "never runs"),
+        (lacks_a_layer, "layer.2"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"version https://git-lfs"), "cannot run"),
+        (lambda folder: (folder / "model.safetensors").unlink(), "no weights"),
+        (lambda folder: (folder / "config.json").write_text("{"), "config.json"),
+    ],
+)
+def test_an_unfit_model_is_refused(spoil, cause, precision, checkpoint, tmp_path):
+    spoil(folder := shutil.copytree(checkpoint.folder(), tmp_path / "copy"))
+    with pytest.raises(SlidescribeError, match=cause):
+        load_runtime(find_checkpoint(str(folder)), "cpu", precision, threads=1)
+
+
+def test_a_misspelt_name_gets_a_guess():
+    with pytest.raises(SlidescribeError, match="Did you mean virchow2"):
+        find_checkpoint("virchov2")
