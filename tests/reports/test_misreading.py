@@ -120,6 +120,11 @@ def test_words_go_with_the_term_that_they_are_about(fields, text, terms):
     assert [finding.term for finding in fields(f"Lung, biopsy;\n{text}").findings] == terms
 
 
+@pytest.mark.parametrize("aside", [" (40%)", ", 3/12 cores", ", at left apex", " (previously 3+3)"])
+def test_an_aside_leaves_the_grade_before_it(fields, aside):
+    assert fields(f"Prostate; Adenocarcinoma, Gleason 3+4{aside}").findings[0].get("grade_group") == 2
+
+
 def test_a_negation_at_the_end_does_not_deny_what_with_affirms(fields):
     report = fields("Stomach; Chronic gastritis with atrophy and H. pylori negative")
     assert report.findings == (Finding("chronic gastritis"),)
@@ -153,6 +158,7 @@ def test_no_tumor_elsewhere_is_no_contradiction(problems, text):
         "Dysplastic",
         "Dysphagia",
         "Cancel",
+        "Nomalignancy",
         "Nephrosis",
         "Fibrosing",
         "Gastrostomy",

@@ -224,6 +224,12 @@ def test_missing_parts_are_named(problems):
     assert problems("Breast, biopsy;", "missing") == ["No diagnosis was found."]
 
 
+def test_endless_repeats_are_kept_as_written(fields):
+    assert len(fields("Colon; " + "Adenoma. " * 40).findings) == 30
+    assert fields("Colon; " + "Adenoma. " * 40).unrecognised == ("Adenoma",) * 10
+    assert fields("Colon; Adenoma. " + "no ulcer, " * 200).unrecognised == (", ".join(["no ulcer"] * 200),)
+
+
 def test_a_report_over_the_limit_is_refused(vocabulary):
     with pytest.raises(SlidescribeError, match="20,000"):
         parse("x" * (MAX_CHARACTERS + 1), vocabulary)

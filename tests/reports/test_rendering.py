@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from slidescribe.reports.parsing import parse
@@ -58,10 +58,30 @@ PHRASES = [
     "Gleason 3+4",
     "high grade",
     "Colon",
+    "biopsy",
+    "LVI",
+    "absent",
     "Roe",
     "7",
 ]
-JOINTS = [" ", ", ", " with ", " and ", " or ", ". ", "; ", ": ", "\n", "\n 2. ", " 1) ", " (", ") ", "?", "\r\n- "]
+JOINTS = [
+    " ",
+    ", ",
+    " with ",
+    " and ",
+    " or ",
+    ". ",
+    "; ",
+    ": ",
+    "\n",
+    "\n 2. ",
+    " 1) ",
+    " (",
+    ") ",
+    "?",
+    "\r\n- ",
+    ":\n",
+]
 WORD_SALAD = st.lists(st.tuples(st.sampled_from(PHRASES), st.sampled_from(JOINTS)).map("".join), max_size=8).map(
     "".join
 )
@@ -81,6 +101,7 @@ def test_any_text_parses_and_its_fields_survive_rendering(text):
 
 
 @given(WORD_SALAD, WORD_SALAD)
+@example("biopsy or", "; not seen")
 def test_an_unknown_word_is_never_dropped(before, after):
     assert "Zyx9" in render(parse(f"{before} Zyx9 {after}", VOCABULARY).report, VOCABULARY)
 

@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import pytest
 
 from slidescribe.errors import SlidescribeError
@@ -35,6 +38,12 @@ def load(tmp_path):
         return load_vocabulary(tmp_path / "ours.toml")
 
     return write_and_load
+
+
+def test_a_scale_can_mix_numbers_and_words(load):
+    vocabulary = load(KIDNEY.replace("[1, 2, 3, 4]", '[1, "2a", "2b"]'))
+    grades = [parse(f"ccRCC, nucleolar grade {grade}", vocabulary).report.findings[0] for grade in ("1", "2b")]
+    assert [finding.get("nucleolar_grade") for finding in grades] == [1, "2b"]
 
 
 def test_no_phrase_means_two_rows(vocabulary):
@@ -108,3 +117,18 @@ def test_a_faulty_file_is_refused_with_its_cause(load, text, message):
 def test_a_newer_stored_vocabulary_is_refused():
     with pytest.raises(SlidescribeError, match="format 7"):
         Vocabulary.from_json('{"version": 7, "new": 1}')
+
+
+def test_a_stored_vocabulary_takes_the_word_lists_that_it_lacks_from_todays(vocabulary):
+    stored = json.loads(vocabulary.to_json())
+    stored["words"] = {"with": ["plus"]}
+    older = Vocabulary.from_json(json.dumps(stored))
+    report = parse("Colon, biospy; Adenoma plus erosion and ulcer present", older).report
+    assert (report.procedure, report.findings[0].accompanied_by) == ("biopsy", ("erosion", "ulcer"))
+
+
+def test_the_manuals_example_works(load):
+    manual = (Path(__file__).parents[2] / "docs" / "reports.md").read_text(encoding="utf-8")
+    vocabulary = load(manual.partition("```toml")[2].partition("```")[0])
+    report = parse("Renal biopsy: ccRCC, ISUP grade 3", vocabulary).report
+    assert render(report, vocabulary) == "Kidney, biopsy;\n  Clear cell renal cell carcinoma, nucleolar grade 3"

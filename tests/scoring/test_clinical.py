@@ -136,6 +136,24 @@ def test_a_minor_finding_counts_for_less_than_a_grave_one(compare):
     assert compare(both, kept_grave).clinical > 0.8 > 0.3 > compare(both, kept_minor).clinical
 
 
+def test_a_negation_earns_less_than_an_unrelated_term(compare):
+    denied, unrelated = (compare(breast("Fat necrosis"), breast(text)) for text in ("No fat necrosis", "Fibroadenoma"))
+    assert denied.clinical == pytest.approx(0.5 / 10.5)
+    assert denied.clinical < unrelated.clinical
+
+
+def test_leaving_out_what_was_not_found_costs_little(compare):
+    comparison = compare(breast("Negative for atypia and malignancy. Fibroadenoma."), breast("Fibroadenoma"))
+    assert comparison.clinical == pytest.approx((10 * 2 / 2.4 + 0.5) / 10.5)
+    assert comparison.reference.diagnosis == "fibroadenoma"
+
+
+def test_the_side_weighs_as_little_as_the_procedure(compare):
+    left, right, neither = (f"{side} breast, biopsy; Fibroadenoma" for side in ("Left", "Right", ""))
+    assert compare(left, right).clinical == compare(left, neither).clinical == pytest.approx(10 / 10.5)
+    assert not compare(left, right).exact
+
+
 def test_text_outside_the_vocabulary_is_compared_word_for_word(compare):
     reference = "Colon, biopsy; Melanosis coli"
     assert compare(reference, "Colon, biopsy; MELANOSIS COLI").exact

@@ -49,7 +49,7 @@ def print_ranking(board: "Leaderboard") -> None:
     if floor := board.floor:
         scores = map(_score, (*floor.phase_scores.values(), floor.final))
         rows.append((None, "One report for all", *scores, *(None for _ in further)))
-    headers = ["Rank", "Team", *challenge.weights, "Final (95% interval)", *further]
+    headers = ["Rank", challenge.entrant.capitalize(), *challenge.weights, "Final (95% interval)", *further]
     print_table(headers, rows, f"{challenge.title}: {METRIC_LABELS[challenge.metric]}")
 
 

@@ -117,13 +117,13 @@ def _print_fields(scores: "Scores") -> None:
     agreement = scores.agreement
     kappas = {name: kappa.value for name, kappa in agreement.kappa.items()}
     rows = [
-        (name.replace("_", " "), accuracy.cases, with_interval(accuracy), kappas.get(name))
+        (scores.label(name), accuracy.cases, with_interval(accuracy), kappas.get(name))
         for name, accuracy in agreement.accuracy.items()
     ]
     print_text()
     print_table(["Field", "Cases", "Accuracy", "Kappa"], rows, f"By field: {scores.name}")
     quantities = [
-        (name.replace("_", " "), error.cases, with_interval(error, 1), with_interval(agreement.bias[name], 1))
+        (scores.label(name), error.cases, with_interval(error, 1), with_interval(agreement.bias[name], 1))
         for name, error in agreement.error.items()
     ]
     if quantities:

@@ -37,9 +37,9 @@ def _minus_sign(dash: re.Match[str], term: Piece, following: Piece | None, vocab
     gap = Gap("", term.gap.depth, stops=False)
     if not is_feature(term, vocabulary):
         yield from [Piece(minus, (), gap)] if closed else ()
-    elif closed or following is None or following.meaning("term"):
+    elif closed or following is None or is_feature(following, vocabulary):
         yield Piece(minus, vocabulary.lexicon.look_up(MINUS, minus), gap)
-    elif dash[0].endswith("\n") and not following.meaning("after", "affirming"):
+    elif (dash[0].endswith("\n") or following.meaning("term")) and not following.meaning("after", "affirming"):
         yield Piece(minus, (), gap)
 
 
@@ -53,4 +53,8 @@ def _as_an_answer(term: Piece, piece: Piece, following: Piece, vocabulary: Vocab
     if "\n" in following.gap.text and (a_question or "\n" in term.gap.text):
         return replace(piece, meanings=[meaning for meaning in piece.meanings if meaning.role == "after"])
     # "LVI absent PNI present"
-    return replace(piece, meanings=()) if a_question and following.gap.text.isspace() else piece
+    return (
+        replace(piece, meanings=())
+        if a_question and is_feature(following, vocabulary) and following.gap.text.isspace()
+        else piece
+    )

@@ -21,13 +21,18 @@ def clue_in(text: str, vocabulary: Vocabulary) -> Clue | None:
 def severity_in(text: str, vocabulary: Vocabulary) -> Severity:
     if clue := clue_in(text, vocabulary):
         return clue.severity
-    pieces = scan(text, vocabulary)
-    if all(piece.meaning("site", "organ", "procedure") for piece in pieces):
+    if names_only_a_site(text, vocabulary):
         return Severity.NON_NEOPLASTIC
     if term := vocabulary.lexicon.name_of("term", text):
         return vocabulary.term(term).severity
-    terms = (meaning.name for piece in _asserted(pieces, vocabulary) if (meaning := piece.meaning("term")))
+    asserted = _asserted(scan(text, vocabulary), vocabulary)
+    terms = (meaning.name for piece in asserted if (meaning := piece.meaning("term")))
     return max([Severity.UNKNOWN, *(vocabulary.term(name).severity for name in terms)])
+
+
+def names_only_a_site(text: str, vocabulary: Vocabulary) -> bool:
+    """As "left upper lobe" does."""
+    return all(piece.meaning("site", "organ", "procedure") for piece in scan(text, vocabulary))
 
 
 def unsettles(pieces: Sequence[Piece], vocabulary: Vocabulary) -> bool:

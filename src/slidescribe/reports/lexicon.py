@@ -124,15 +124,15 @@ class Lexicon:
             return [_Fragment("", ((attribute.name, int(unspoken) if unspoken.isdecimal() else unspoken),))]
         chosen = only.split(",") if only else []
         if attribute.is_numeric:
-            fixed = [int(value) for value in chosen if value.isdecimal()] or [None]
+            fixed: list[int | None] = [int(value) for value in chosen if value.isdecimal()] or [None]
             return [_Fragment(NUMBER, numbers=(Number(attribute.name, number),)) for number in fixed]
         return [
             self._fragment(wording)._replace(
-                values=((attribute.name, (value,) if attribute.kind is Kind.SET else value),)
+                values=((attribute.name, (name,) if attribute.kind is Kind.SET else value),)
             )
-            for value in map(str, attribute.values)
-            if not chosen or value in chosen
-            for wording in (value, attribute.written.get(value, value), *attribute.synonyms.get(value, ()))
+            for value, name in zip(attribute.values, map(str, attribute.values), strict=True)
+            if not chosen or name in chosen
+            for wording in (name, attribute.written.get(name, name), *attribute.synonyms.get(name, ()))
         ]
 
     def _fragment(self, text: str) -> _Fragment:

@@ -80,6 +80,8 @@ class Mentions:
                 pending.append(before.name)
                 start = start or piece.start
             elif piece.meaning("affirming") and link == "none" and not pending:
+                if self.all[-1].qualifiers and piece.words[-1].key == "+":  # "no atrophy + erosion"
+                    return False
                 self.all[-1].end, self.all[-1].affirmed = piece.end, True
                 self.all[-1].insisted = piece.words[-1].key in self.vocabulary.rows.words["insisting"]
             elif not piece.meaning("filler", "affirming", "with", "and", "but"):
@@ -161,7 +163,8 @@ class Mentions:
         links = (*_LIST_LINKS, "comma", "bracket") if stance is Stance.ABSENT else (*_LIST_LINKS, "comma")
         listed: list[Mention] = []
         for last, mention in pairwise([origin, *later]):
-            stands_alone = mention.qualifiers or (mention.affirmed and mention.link == "comma")
+            answered = mention.affirmed or self._term(mention).stance is Stance.ABSENT
+            stands_alone = mention.qualifiers or (answered and mention.link == "comma")
             if last.affirmed or stands_alone or mention.link not in links:
                 break
             listed.append(mention)

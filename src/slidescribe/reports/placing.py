@@ -9,8 +9,11 @@ from slidescribe.reports.pieces import Piece
 from slidescribe.reports.problems import Problem, ProblemKind
 from slidescribe.reports.reading import Reading, Span, Written
 from slidescribe.reports.report import Finding, Value
+from slidescribe.reports.scanning import ITEM_NUMBERS
 from slidescribe.reports.vocabulary import FAVOR, NO_EVIDENCE_OF, Attribute, Severity, Stance, Term, Vocabulary
 from slidescribe.reports.words import Word
+
+MAX_FINDINGS = max(ITEM_NUMBERS)
 
 
 class MisfitError(Exception):
@@ -191,6 +194,8 @@ class Placer:
             self.reading.problems.append(Problem(ProblemKind.CONTRADICTION, message))
 
     def _add_finding(self, mention: Mention, term: Term) -> int:
+        if len(self.reading.findings) == MAX_FINDINGS:
+            raise MisfitError
         span, piece = Span(mention.start, mention.end), mention.piece
         self.reading.findings.append(Written(Finding(term.name), span, Span(piece.start, piece.end)))
         return len(self.reading.findings) - 1

@@ -16,6 +16,9 @@ from slidescribe.reports.sentences import Clause, Sentence, split_sentences
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.reports.words import NUMBER
 
+MAX_PHRASES_IN_A_SENTENCE = 200
+"""A text generator can repeat itself without end, and each phrase is weighed against the others of its sentence."""
+
 
 @lru_cache(maxsize=4096)
 def read(text: str, vocabulary: Vocabulary) -> Reading:
@@ -25,7 +28,11 @@ def read(text: str, vocabulary: Vocabulary) -> Reading:
     read_header(reading, sentences, vocabulary)
     placer = Placer(reading, vocabulary)
     for sentence in sentences:
-        _SentenceReader(sentence, placer).read()
+        if len(pieces := sentence.pieces) > MAX_PHRASES_IN_A_SENTENCE:
+            reading.unread.append(Unread(Span(pieces[0].start, pieces[-1].end)))
+            placer.first_open = len(reading.findings)
+        else:
+            _SentenceReader(sentence, placer).read()
     reading.unread.sort(key=lambda unread: unread.span)
     return reading
 
@@ -91,27 +98,32 @@ class _SentenceReader:
     def _first_in_doubt(self, index: int) -> int:
         """Find the first clause whose meaning depends on one that is not understood."""
         clause = self._clauses[index]
+        if not index:
+            return 0
         if clause.link in ("and", "or") and any(
             piece.meaning("after") and not piece.meaning("before") for piece in clause.pieces
         ):
             return 0
         if clause.link == "or" and not any(mention.qualifiers for mention in self._mentions[index - 1]):
             return index - 1
-        if not index or any(piece.meaning("term") for piece in clause.pieces):
+        if any(piece.meaning("term") for piece in clause.pieces):
             return index
         if clause.link in ("comma", "bracket", "but") and unsettles(clause.pieces, self._placer.vocabulary):
             return 0
-        return index - 1 if self._goes_on_from(self._clauses[index - 1], clause) else index
+        return index - 1 if self._goes_on_from_the_last(index) else index
 
-    def _goes_on_from(self, last: Clause, clause: Clause) -> bool:
+    def _goes_on_from_the_last(self, index: int) -> bool:
         """Whether an unknown clause is the rest of a value ("grade 1 - 2"), or an answer ("LVI - unknown")."""
-        vocabulary, first, end = self._placer.vocabulary, clause.pieces[0].words[0], last.pieces[-1]
-        if end.meaning("values") and end.words[-1].key in (NUMBER, "%"):
-            bare_number = all(word.key in (NUMBER, "%") for piece in clause.pieces for word in piece.words)
-            return bare_number or first.key in vocabulary.rows.words["stretching"]
+        last, clause, *later = self._clauses[index - 1 : index + 2]
+        vocabulary, end = self._placer.vocabulary, last.pieces[-1]
+        keys = [word.key for piece in clause.pieces for word in piece.words]
+        if end.meaning("values") and (unit := end.words[-1].key) in (NUMBER, "%"):
+            a_fraction = any(other.link == "or" for other in later)  # "3/12 cores"
+            another_value = keys in ([NUMBER], [NUMBER, unit]) and not a_fraction
+            return another_value or any(key in vocabulary.rows.words["stretching"] for key in keys[:2])
         if clause.link not in ("comma", "bracket") or not end.meaning("term"):
             return False
-        return first.number == 0 or (last.link == "start" and is_feature(end, vocabulary))
+        return clause.pieces[0].words[0].number == 0 or (last.link == "start" and is_feature(end, vocabulary))
 
     def _set_aside(self) -> None:
         reading, runs = self._reading, _runs(sorted(self._places))

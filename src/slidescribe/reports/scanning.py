@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from slidescribe.reports.answers import with_answers_read
@@ -22,7 +23,8 @@ _ABBREVIATIONS = ("vs", "h", "dr")
 _LONGEST_ABBREVIATION = 4
 
 
-def scan(text: str, vocabulary: Vocabulary) -> list[Piece]:
+@lru_cache(maxsize=64)
+def scan(text: str, vocabulary: Vocabulary) -> tuple[Piece, ...]:
     words = split_words(text, vocabulary.rows.spellings)
     gaps = list(_gaps(text, words, vocabulary.lexicon))
 
@@ -39,7 +41,7 @@ def scan(text: str, vocabulary: Vocabulary) -> list[Piece]:
             word: meant for word, meant in mends.items() if word.start not in alone or is_plain_alone(word.key, meant)
         }
         pieces = pieces if sure == mends else pieces_after(sure)
-    return list(with_answers_read(text, pieces, vocabulary))
+    return tuple(with_answers_read(text, pieces, vocabulary))
 
 
 def numbers_a_line(text: str, word: Word, gap: Gap) -> bool:

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterator
 from functools import cache, cached_property
+from typing import get_args
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 from slidescribe.reports.lexicon import Lexicon
-from slidescribe.reports.rows import Attribute, Kind, Qualifier, Rows, Severity, Stance, Term
+from slidescribe.reports.rows import Attribute, Kind, Qualifier, Rows, Severity, Stance, Term, WordClass
 from slidescribe.reports.vocabulary_files import built_in_tables, checked_rows, merged, read_tables
 
 __all__ = ["Attribute", "Kind", "Severity", "Stance", "Term", "Vocabulary", "load_vocabulary"]
@@ -40,7 +41,12 @@ class Vocabulary:
             tables = json.loads(text)
         except ValueError as error:
             raise SlidescribeError(f"The stored vocabulary is damaged ({error}). Restore it from a copy.") from error
-        return cls(checked_rows(tables, "The stored vocabulary"))
+        rows = checked_rows(tables, "The stored vocabulary")
+        # Its own rows must keep their meaning, but the parser may have gained a list of words since.
+        if lacking := set(get_args(WordClass)) - rows.words.keys():
+            words = {name: phrases for name, phrases in _built_in().rows.words.items() if name in lacking}
+            rows = rows.model_copy(update={"words": rows.words | words})
+        return cls(rows)
 
     @cached_property
     def lexicon(self) -> Lexicon:

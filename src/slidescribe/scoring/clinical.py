@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from slidescribe.cases.ids import fold
+from slidescribe.reports.clues import names_only_a_site, severity_in
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.problems import ProblemKind
 from slidescribe.reports.report import Finding, Report, Value
@@ -33,6 +34,7 @@ class Match(float, Enum):
     SIBLING = 0.3
     AS_GRAVE = 0.2
     UNRELATED = 0.1
+    DENIED = 0.0
 
 
 # What a finding's credit is made of.
@@ -46,6 +48,8 @@ FEATURES = "features"
 FINDINGS_WEIGHT = 10
 PROCEDURE_WEIGHT = 0.5
 SEVERITY_WEIGHTS = {Severity.PREMALIGNANT: 2, Severity.IN_SITU: 3, Severity.MALIGNANT: 4}
+PERTINENT_NEGATIVE_WEIGHT = 0.2
+"""That of "no atypia" beside a diagnosis. Many pathologists leave it unsaid."""
 
 # What is left of it after an error that changes the patient's care.
 MISSED_CANCER = 0.0
@@ -75,10 +79,11 @@ class ClinicalScorer:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self.read = cache(self._read)
+        self.labels = {name: attribute.label for name, attribute in vocabulary.attributes.items()}
         self._weigh = cache(self._weigh_detail)
         derived = [attribute for attribute in vocabulary.attributes.values() if attribute.derived_from]
-        self._parts_of_grades = {name for attribute in derived for name in attribute.derived_from}
-        self._parts_of_grades |= {attribute.name for attribute in derived if not attribute.table}
+        self.parts_of_grades = {name for attribute in derived for name in attribute.derived_from}
+        self.parts_of_grades |= {attribute.name for attribute in derived if not attribute.table}
 
     def compare(self, reference_text: str, prediction_text: str) -> Comparison:
         reference, prediction = self.read(reference_text), self.read(prediction_text)
@@ -88,7 +93,7 @@ class ClinicalScorer:
         procedure = Field("procedure", expected.procedure, given.procedure)
         content = _weighted_mean(
             (_findings_credit(reference, prediction, matches), FINDINGS_WEIGHT),
-            (procedure.right or expected.procedure is None, PROCEDURE_WEIGHT),
+            ((procedure.right or not expected.procedure) and reference.site <= prediction.site, PROCEDURE_WEIGHT),
             *((note.credit, note.weight) for note in notes),
         )
         harm = _harm(reference, prediction)
@@ -113,30 +118,39 @@ class ClinicalScorer:
 
     def _read(self, text: str) -> Reading:
         parsed = parse(text, self._vocabulary)
-        report, nothing = parsed.report, Report(parsed.report.organ, None, ())
-        claims = [self._claim(finding, replace(nothing, findings=(finding,))) for finding in report.findings]
+        report = parsed.report
+        claims = [self._claim(finding, report.organ) for finding in report.findings]
+        if not all(claim.denies for claim in claims):
+            claims = [replace(claim, weight=PERTINENT_NEGATIVE_WEIGHT) if claim.denies else claim for claim in claims]
+        site = set()
         for words in report.unrecognised:
-            severity = severity_of(replace(nothing, unrecognised=(words,)), self._vocabulary)
-            claims.append(Claim(fold(words), severity, (), None, {}))
-        # Stray words beside a benign diagnosis are no graver a diagnosis than it.
-        claims.sort(key=lambda claim: -SEVERITY_WEIGHTS.get(claim.severity, 1))
+            if names_only_a_site(words, self._vocabulary):
+                site.add(fold(words))
+            else:
+                severity = severity_in(words, self._vocabulary)
+                claims.append(Claim(fold(words), severity, (), None, {}, SEVERITY_WEIGHTS.get(severity, 1)))
+        claims.sort(key=lambda claim: -claim.weight)
         organ = self._vocabulary.organs.get(report.organ or "")
         return Reading(
             report,
             organ_group=(organ and organ.part_of) or report.organ,
             claims=tuple(claims),
+            site=frozenset(site),
             severity=severity_of(report, self._vocabulary) if claims else Severity.UNKNOWN,
             contradicts_itself=any(problem.kind is ProblemKind.CONTRADICTION for problem in parsed.problems),
         )
 
-    def _claim(self, finding: Finding, alone: Report) -> Claim:
-        term = self._vocabulary.term(finding.term, alone.organ)
+    def _claim(self, finding: Finding, organ: str | None) -> Claim:
+        term = self._vocabulary.term(finding.term, organ)
+        severity = severity_of(Report(organ, None, (finding,)), self._vocabulary)
         return Claim(
             term=finding.term,
-            severity=severity_of(alone, self._vocabulary),
-            ancestors=self._vocabulary.ancestors(finding.term, alone.organ),
+            severity=severity,
+            ancestors=self._vocabulary.ancestors(finding.term, organ),
             leans_to=term.about if term.stance is Stance.HEDGED else finding.favored,
             details=dict(finding.attributes) | ({FEATURES: finding.accompanied_by} if finding.accompanied_by else {}),
+            weight=SEVERITY_WEIGHTS.get(severity, 1),
+            denies=term.rules_out,
         )
 
     def _match_claims(self, reference: Reading, prediction: Reading) -> list[_Matched]:
@@ -169,7 +183,7 @@ class ClinicalScorer:
     def _weigh_detail(self, name: str, expected: Value | None, given: Value | None) -> _Weighed:
         attribute, field = self._vocabulary.attributes.get(name), Field(name, expected, given)
         kind = attribute.kind if attribute else Kind.SET
-        weight = PART_OF_A_GRADE_WEIGHT if name in self._parts_of_grades else DETAIL_WEIGHTS[kind]
+        weight = PART_OF_A_GRADE_WEIGHT if name in self.parts_of_grades else DETAIL_WEIGHTS[kind]
         if expected is None or given is None:
             return _Weighed(field, UNVERIFIED_CREDIT if expected is None else 0, weight)
         if isinstance(expected, tuple) and isinstance(given, tuple):
@@ -189,6 +203,8 @@ def _match(expected: Claim, given: Claim) -> Match:
         if expected.leans_to == given.leans_to:
             return Match.SAME
         return Match.SIBLING if expected.leans_to and given.leans_to else Match.HEDGED
+    if _denies(expected, given) or _denies(given, expected):
+        return Match.DENIED
     if given.leans_to and given.leans_to in (expected.term, expected.leans_to):
         return Match.HEDGED
     if expected.leans_to == given.term:
@@ -202,9 +218,13 @@ def _match(expected: Claim, given: Claim) -> Match:
     return Match.AS_GRAVE if expected.severity is given.severity is not Severity.UNKNOWN else Match.UNRELATED
 
 
+def _denies(claim: Claim, other: Claim) -> bool:
+    return any(term == other.term or term in other.ancestors for term in claim.denies)
+
+
 def _findings_credit(reference: Reading, prediction: Reading, matches: list[_Matched]) -> float:
     """An F1 in which graver findings weigh more, so that neither leaving out nor listing everything pays."""
-    expected, given = ([SEVERITY_WEIGHTS.get(c.severity, 1) for c in side.claims] for side in (reference, prediction))
+    expected, given = ([claim.weight for claim in side.claims] for side in (reference, prediction))
     earned = sum(m.credit * (expected[m.reference] + given[m.prediction]) for m in matches)
     return earned / (sum(expected) + sum(given)) if expected or given else 1
 

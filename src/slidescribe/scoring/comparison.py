@@ -19,6 +19,8 @@ class Claim:
     leans_to: str | None
     """The term that is favored, or suspected, without being asserted."""
     details: Mapping[str, Value]
+    weight: float
+    denies: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +29,9 @@ class Reading:
     organ_group: str | None
     """The organ, or what it is a part of: the colorectum for the rectum."""
     claims: tuple[Claim, ...]
-    """The gravest first."""
+    """The weightiest first."""
+    site: frozenset[str]
+    """Words for where in the organ the tissue is from: "left"."""
     severity: Severity
     """Unknown where there is no claim."""
     contradicts_itself: bool

@@ -53,6 +53,7 @@ class Scorer:
             floor=self.floor(references, commonest_report(references)),
             calibration=_calibration(per_case),
             per_case=per_case,
+            labels=self.clinical.labels,
         )
 
     def score_cases(self, pairs: Sequence[Pair]) -> list[CaseScore]:

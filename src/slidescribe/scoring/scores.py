@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from slidescribe.reports.words import capitalised
 from slidescribe.scoring.agreement import Agreement
 from slidescribe.scoring.calibration import Calibration
 from slidescribe.scoring.comparison import Comparison
@@ -62,6 +63,8 @@ class Scores:
     calibration: Calibration | None = field(repr=False)
     """For drafts only."""
     per_case: Sequence[CaseScore] = field(repr=False)
+    labels: Mapping[str, str] = field(repr=False)
+    """What people call each attribute: "CIN grade" for cin_grade."""
     extra_ids: Sequence[str] = field(default=(), repr=False)
     versus: Versus | None = field(default=None, repr=False)
 
@@ -97,6 +100,9 @@ class Scores:
     def ranking_score(self) -> float | None:
         """The REG score. None without the challenge's own models."""
         return self.means["ranking_score"].value if "ranking_score" in self.means else None
+
+    def label(self, name: str) -> str:
+        return capitalised(self.labels.get(name, name.replace("_", " ")))
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -40,14 +40,14 @@ def leaderboard(config: PathLike, output: PathLike | None = None, *, device: str
     tables = Tables(settings.cases, settings.exclude, Columns(settings.id_column, settings.report_column))
     vocabulary = load_vocabulary(settings.vocabulary)
     cohorts = {name: read_references(phase.reference, tables) for name, phase in settings.phases.items()}
-    for cohort in cohorts.values():
-        warn_of_unread_references(cohort, vocabulary)
     training = [case for path in settings.training for case in read_references(path, tables).reported]
     submissions = _admit_all(settings, cohorts)
 
     official = settings.metric == "official"
     models = OfficialModels(settings.entity_model, settings.embedding_model, device) if official else None
     scorer = make_scorer(vocabulary, models)
+    for cohort in cohorts.values():
+        warn_of_unread_references(cohort, scorer)
     phases = [Phase(name, phase.weight, cohorts[name].reported) for name, phase in settings.phases.items()]
     challenge = Challenge(settings.title, scorer.model_metrics[-1] if official else "clinical", phases, training)
     _warn_of_leaks(challenge)

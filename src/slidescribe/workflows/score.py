@@ -10,9 +10,9 @@ from slidescribe.cases.join import Cohort
 from slidescribe.cases.sheet import Columns, read_reports
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, as_paths
-from slidescribe.reports.parsing import parse
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.scoring.case_table import write_case_table
+from slidescribe.scoring.clinical import ClinicalScorer
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.official_models import load_official_scorer
 from slidescribe.scoring.pairs import Pair, Predictions, pair_up, read_predictions, refuse_overlong
@@ -51,8 +51,8 @@ def score(
     paired = [_pair_and_tell(cohort, system) for system in systems]
 
     terms = load_vocabulary(vocabulary) if vocabulary else _fitting_vocabulary(cohort, systems)
-    warn_of_unread_references(cohort, terms)
     scorer = make_scorer(terms, OfficialModels() if official is True else official or None)
+    warn_of_unread_references(cohort, scorer)
     first, *others = (
         replace(scorer.score(pairs, str(path)), extra_ids=extra)
         for path, (pairs, extra) in zip(paths, paired, strict=True)
@@ -80,8 +80,8 @@ def make_scorer(vocabulary: Vocabulary, models: OfficialModels | None) -> Scorer
     return Scorer(vocabulary, official)
 
 
-def warn_of_unread_references(cohort: Cohort, vocabulary: Vocabulary) -> None:
-    if unread := _unread(cohort, vocabulary):
+def warn_of_unread_references(cohort: Cohort, scorer: Scorer) -> None:
+    if unread := _unread(cohort, scorer.clinical):
         log.warning(
             "%d of %d references hold text outside the vocabulary, which is compared word for word: %s. "
             "`slidescribe lint` shows it, and a vocabulary file can add it.",
@@ -89,15 +89,17 @@ def warn_of_unread_references(cohort: Cohort, vocabulary: Vocabulary) -> None:
         )
 
 
-def _unread(cohort: Cohort, vocabulary: Vocabulary) -> list[str]:
-    return [case.id for case in cohort.cases if case.report and parse(case.report, vocabulary).report.unrecognised]
+def _unread(cohort: Cohort, reader: ClinicalScorer) -> list[str]:
+    return [case.id for case in cohort.cases if case.report and reader.read(case.report).report.unrecognised]
 
 
 def _fitting_vocabulary(cohort: Cohort, systems: Sequence[Predictions]) -> Vocabulary:
     """The built-in one, unless a run's reads more of the references. One for all systems, or they would not compare."""
-    built_in = load_vocabulary()
-    options = [(built_in, None), *((system.vocabulary, system.path) for system in systems if system.vocabulary)]
-    vocabulary, run = min(options, key=lambda option: len(_unread(cohort, option[0])))
+    of_runs = [(system.vocabulary, system.path) for system in systems if system.vocabulary]
+    if not of_runs:
+        return load_vocabulary()
+    options = [(load_vocabulary(), None), *of_runs]
+    vocabulary, run = min(options, key=lambda option: len(_unread(cohort, ClinicalScorer(option[0]))))
     if run:
         log.info("Reports are read with the vocabulary of %s.", run)
     return vocabulary

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from slidescribe.cases.case import Case
@@ -49,11 +51,24 @@ def test_ties_share_a_rank_and_a_skipped_phase_counts_as_0(result):
 
 def test_results_in_memory_make_a_page_with_further_columns(result, scorer, tmp_path):
     cases = [Case(f"s{n}", (), f"p{n}", report=REPORT) for n in range(20)]
-    challenge = Challenge("Recipes", "exact", [Phase("test", 1, cases)])
+    challenge = Challenge("Recipes", "exact", [Phase("test", 1, cases)], entrant="recipe")
     entrants = [Entrant("default", {"test": result(15)}, {"Training (s)": 12.5}), Entrant("other", {"test": result(5)})]
     write_leaderboard(build_leaderboard(challenge, entrants, scorer), tmp_path)
     page = (tmp_path / "leaderboard.html").read_text(encoding="utf-8")
-    assert all(text in page for text in ("<th>Training (s)</th>", "<td>12.50</td>", "0.7500"))
+    assert all(text in page for text in ("<th>Training (s)</th>", "<td>12.50</td>", "0.7500", ">Recipe</th>"))
+    assert "Team" not in page
+
+
+def test_the_page_shows_whole_grades_and_quantities(scorer, tmp_path):
+    def report(pattern, volume):
+        return f"Prostate, biopsy; Adenocarcinoma, Gleason {pattern}+{pattern}, tumor volume: {volume}%"
+
+    pairs = [Pair(report(3, 50), report(3, 40), "a"), Pair(report(4, 10), report(4, 15), "b")]
+    challenge = Challenge("Grades", "clinical", [Phase("test", 1, [])])
+    write_leaderboard(build_leaderboard(challenge, [Entrant("one", {"test": scorer.score(pairs)})], scorer), tmp_path)
+    table = (tmp_path / "leaderboard.html").read_text(encoding="utf-8").partition("Grades and quantities")[2]
+    cells = re.sub(r"<[^>]*>", " ", table[table.index("<table") : table.index("</table>")]).split()
+    assert " ".join(cells) == "Team Grade group Tumor volume one 1.00 7.5 (-2.5)"
 
 
 def test_only_words_that_differ_are_marked():

@@ -1,6 +1,6 @@
 """A leaderboard as a value, made from results in memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from slidescribe.cases.case import Case
@@ -25,6 +25,8 @@ class Challenge:
     """The one that ranks: a key of `Scores.means`."""
     phases: Sequence[Phase]
     training: Sequence[Case] = field(default=(), repr=False)
+    entrant: str = "team"
+    """What the page calls those who are ranked."""
 
     @property
     def weights(self) -> dict[str, float]:
@@ -67,6 +69,8 @@ class Leaderboard:
     floor: ConstantFloor | None
     analyses: Mapping[str, PhaseAnalysis] = field(repr=False)
     receipts: Sequence[Receipt] = field(repr=False)
+    parts_of_grades: Set[str] = field(repr=False)
+    """Such as the Gleason patterns. The page leaves them to the tables."""
 
     @property
     def rejected(self) -> list[Receipt]:
@@ -89,7 +93,8 @@ def build_leaderboard(
         results = {entrant.name: entrant.results[phase] for entrant in entrants if phase in entrant.results}
         analyses[phase] = analyse_phase(results, challenge.metric, background)
     standings = rank_entrants(entrants, challenge.weights, challenge.metric)
-    return Leaderboard(challenge, scorer.signature, standings, _floor(challenge, scorer), analyses, receipts)
+    floor, parts = _floor(challenge, scorer), scorer.clinical.parts_of_grades
+    return Leaderboard(challenge, scorer.signature, standings, floor, analyses, receipts, parts)
 
 
 def _floor(challenge: Challenge, scorer: Scorer) -> ConstantFloor | None:

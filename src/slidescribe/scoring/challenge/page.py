@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from rapidfuzz.distance import LCSseq
 
 from slidescribe.reports.report import Value
+from slidescribe.reports.words import capitalised
 from slidescribe.scoring.challenge.analysis import NEW_INSTITUTIONS, NOT_STATED, RARE_BELOW_CASES
 from slidescribe.scoring.challenge.board import Leaderboard
 from slidescribe.scoring.intervals import RESAMPLES
@@ -39,6 +40,7 @@ def render_page(board: Leaderboard) -> str:
         metric=challenge.metric,
         weights=challenge.weights,
         board=board,
+        entrant=challenge.entrant,
         colours={standing.name: number for number, standing in enumerate(board.standings[:COLOURED_TEAMS], start=1)},
     )
 
@@ -74,10 +76,6 @@ def _field_value(value: Value | None) -> str:
     return "not stated" if value is None else ", ".join(value) if isinstance(value, tuple) else str(value)
 
 
-def _sentence_case(name: str) -> str:
-    return name[:1].upper() + name[1:]
-
-
 @cache
 def _templates() -> Environment:
     templates = Environment(
@@ -88,7 +86,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"number": _number, "field_value": _field_value, "sentence_case": _sentence_case}
+    templates.filters |= {"number": _number, "field_value": _field_value, "sentence_case": capitalised}
     templates.globals |= {
         "marked_words": marked_words,
         "spoke": _spoke,
