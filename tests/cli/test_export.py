@@ -1,16 +1,21 @@
 import csv
 import json
+import re
+from pathlib import Path
 
+import numpy as np
 import pytest
+import tifffile
 from fhir.resources.R4B.bundle import Bundle
 
 import slidescribe
-from slidescribe.cases.case import Case
+from slidescribe.cases.case import Case, Source
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rendering import render_uncertain, render_withheld
 from slidescribe.reports.vocabulary import load_vocabulary
-from slidescribe.runs.draft import Draft
-from slidescribe.runs.run import ModelRef, RunSetup, write_run
+from slidescribe.runs.draft import Draft, Evidence
+from slidescribe.runs.reviews import Reviews, Ruling, Verdict
+from slidescribe.runs.run import ModelRef, RunSetup, read_run, write_run
 
 CANCER = "Colon, biopsy;\n  Adenocarcinoma, well differentiated"
 ADENOMA = "Colon, biopsy;\n  Tubular adenoma"
@@ -40,13 +45,13 @@ def run(tmp_path):
 
 @pytest.fixture
 def exported(tmp_path):
-    def export(source, to):
+    def export(source, to, **options):
         if isinstance(source, dict):
             (tmp_path / "in.json").write_text(json.dumps([{"id": id, "report": text} for id, text in source.items()]))
             source = tmp_path / "in.json"
-        slidescribe.export(source, to, tmp_path / "out")
+        slidescribe.export(source, to, tmp_path / "out", **options)
         with (tmp_path / "out").open(encoding="utf-8-sig", newline="") as file:
-            return list(csv.DictReader(file)) if to == "csv" else json.load(file)
+            return list(csv.DictReader(file)) if to == "csv" else file.read() if to == "html" else json.load(file)
 
     return export
 
@@ -114,3 +119,113 @@ def test_a_run_is_never_written_over(cli, run):
 def test_an_unknown_format_lists_the_known_ones(run, tmp_path):
     with pytest.raises(slidescribe.SlidescribeError, match="submission, json, csv, fhir"):
         slidescribe.export(run, "pdf", tmp_path / "out")
+
+
+@pytest.fixture
+def reviewed(run):
+    """The sure draft is rejected, the unsure one corrected, and the odd one corrected and then reopened."""
+    sure, unsure, odd, _ = read_run(run).drafts
+    reviews = Reviews(run)
+    reviews.add(Ruling(Verdict.REJECTED, None, "Dr Ito", "=Wrong slide"), sure, "0", None)
+    reviews.add(Ruling(Verdict.CORRECTED, CANCER, "<b>Dr Ito</b>"), unsure, "0", None)
+    reviews.add(Ruling(Verdict.CORRECTED, CANCER, "Dr Ito"), odd, "0", None)
+    reviews.add(Ruling(Verdict.REOPENED, None, "Dr Ito"), odd, "0", 3)
+    return run
+
+
+def test_reviewed_keeps_only_what_a_reviewer_stands_by(cli, reviewed, exported, tmp_path):
+    cli("export", reviewed, "--reviewed", "--to", "submission", "-o", tmp_path / "out.json")
+    assert json.loads((tmp_path / "out.json").read_text()) == [{"id": "unsure", "report": CANCER}]
+    (row,) = exported(reviewed, "csv", reviewed=True)
+    assert (row["report"], row["review"], row["diagnoses"]) == (CANCER, "corrected", "adenocarcinoma")
+    (entry,) = Bundle.model_validate(exported(reviewed, "fhir", reviewed=True)).entry
+    assert (entry.resource.status, entry.resource.performer) == ("final", None)
+    assert entry.resource.resultsInterpreter[0].display == "<b>Dr Ito</b>"
+
+
+def test_without_it_drafts_stay_marked_and_a_rejected_one_gives_no_diagnosis(reviewed, exported):
+    rows = exported(reviewed, "csv")
+    assert [row["review"] for row in rows] == ["rejected", "corrected", "unreviewed draft", "unreviewed draft"]
+    assert (rows[0]["diagnoses"], rows[0]["comment"]) == ("", "'=Wrong slide")
+    assert "carcinoma" not in str(rows[0])
+    statuses = [entry.resource.status for entry in Bundle.model_validate(exported(reviewed, "fhir")).entry]
+    assert statuses == ["cancelled", "final", "preliminary", "preliminary"]
+    assert [row["report"] for row in exported(reviewed, "submission")] == [CANCER, ADENOMA, ADENOMA, ""]
+
+
+def test_the_printable_page_stamps_each_case_and_keeps_text_as_text(reviewed, exported):
+    page = exported(reviewed, "html")
+    stamps = re.findall(r'class="stamp[^>]*>([^<]*)', page)
+    assert stamps == ["Rejected", "Reviewed", "Draft, not reviewed", "Draft, not reviewed"]
+    assert "&lt;b&gt;Dr Ito" in page
+    assert "<script" not in exported({"<script>": "<script>"}, "html")
+
+
+def test_reviewed_needs_a_run_with_reviews(run, exported):
+    for source, cause in ((run, "slidescribe review"), (run / "reports.json", "needs a run")):
+        with pytest.raises(slidescribe.SlidescribeError, match=cause):
+            exported(source, "json", reviewed=True)
+
+
+@pytest.mark.parametrize("to", ["json", "csv"])
+def test_train_takes_no_drafts_for_labels(reviewed, tmp_path, to):
+    np.save(tmp_path / "odd.npy", np.ones((2, 4), np.float32))
+    slidescribe.export(reviewed, to, tmp_path / f"all.{to}")
+    for drafts in (reviewed, reviewed / "reports.json", reviewed / "drafts.jsonl", tmp_path / f"all.{to}"):
+        with pytest.raises(slidescribe.SlidescribeError, match="no labels"):
+            slidescribe.train(tmp_path / "odd.npy", drafts, tmp_path / "model")
+
+
+def run_with_evidence(folder, slide_ids):
+    draft = Draft(id="case", status="uncertain", report="")
+    boxes_px = np.array([[0, 0, 448], [448, 896, 448], [10, 20, 224]])
+    support, counted = {"adenoma": np.float32([0.25, 1, 0.5])}, {"tumor_volume": np.array([False, True, False])}
+    case = Case("case", tuple(Source(id, Path(id)) for id in slide_ids), "case")
+    setup = RunSetup(ModelRef(name="m", recipe="default", fingerprint="0"), load_vocabulary(), {"case": case}, {})
+    return write_run(folder, setup, [(draft, Evidence(np.int32([0, 0, 1]), boxes_px, support, counted))]).folder
+
+
+def test_geojson_is_a_file_a_slide_in_the_form_that_qupath_reads(tmp_path):
+    slidescribe.export(run_with_evidence(tmp_path / "run", ["a.svs", "../b.svs"]), "geojson", tmp_path / "out")
+    other, first = sorted((tmp_path / "out").iterdir())
+    assert (first.name, len(json.loads(other.read_text())["features"])) == ("a.svs.evidence.geojson", 1)
+    plain, counted = json.loads(first.read_text())["features"]
+    assert "classification" not in plain["properties"]
+    assert counted == {
+        "type": "Feature",
+        "geometry": {
+            "type": "Polygon",
+            "coordinates": [[[448, 896], [896, 896], [896, 1344], [448, 1344], [448, 896]]],
+        },
+        "properties": {
+            "objectType": "tile",
+            "measurements": {"Support for adenoma (uncertain draft)": 1, "Counted in tumor volume": 1},
+            "classification": {"name": "Counted in tumor volume", "color": [0, 170, 110]},
+        },
+    }
+
+
+def test_geojson_counts_from_the_corner_that_qupath_crops_a_slide_to(tmp_path):
+    run, slide = run_with_evidence(tmp_path / "run", ["a.scn", "b.svs"]), tmp_path / "slides" / "a.scn"
+    with pytest.raises(slidescribe.SlidescribeError, match="--slides"):
+        slidescribe.export(run, "geojson", tmp_path / "out")
+
+    # A Leica slide whose scanned area starts 400 and 800 pixels into the glass.
+    description = """<scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">
+      <collection sizeX="1000000" sizeY="1000000"><image>
+        <pixels sizeX="512" sizeY="512"><dimension sizeX="512" sizeY="512" r="0" ifd="0"/></pixels>
+        <view sizeX="256000" sizeY="256000" offsetX="200000" offsetY="400000"/>
+        <scanSettings><illuminationSettings><illuminationSource>brightfield</illuminationSource></illuminationSettings>
+        <objectiveSettings><objective>20</objective></objectiveSettings></scanSettings>
+      </image></collection></scn>"""
+    slide.parent.mkdir()
+    tifffile.imwrite(slide, np.zeros((512, 512, 3), np.uint8), tile=(256, 256), description=description, metadata=None)
+    slidescribe.export(run, "geojson", tmp_path / "out", slides=slide.parent)
+    tiles = json.loads((tmp_path / "out" / "a.scn.evidence.geojson").read_text())["features"]
+    assert tiles[1]["geometry"]["coordinates"][0][0] == [48, 96]
+
+
+def test_geojson_says_when_there_is_no_evidence_or_no_folder(run, tmp_path):
+    for output, cause in (("out", "place on a slide"), ("out.geojson", "a folder")):
+        with pytest.raises(slidescribe.SlidescribeError, match=cause):
+            slidescribe.export(run, "geojson", tmp_path / output)

@@ -66,6 +66,10 @@ def review_app(desk: Desk) -> FastAPI:
         now = desk.current()
         return _Json(tissue_view(now, now.draft(id)))
 
+    @app.post("/api/read-ahead")
+    def read_ahead(id: Annotated[str, Body(embed=True)]) -> None:
+        desk.current().read_ahead(id)
+
     @app.get("/api/tile")
     def tile(slide: str, downsample: int, column: int, row: int) -> _Jpeg:
         pyramid = desk.current().shelf.pyramid(slide)

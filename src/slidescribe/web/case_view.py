@@ -17,6 +17,7 @@ from slidescribe.web.shelf import Shelf
 from slidescribe.web.worklist import decided, need_of
 
 _BEST_TILES = 12
+_WORTH_A_LOOK_PERCENT = 10
 _SAID_OF_ANY_DRAFT = {"id", "status", "report", "reason", "trained_on", "warnings"}
 _SAID_OF_A_DIAGNOSIS = {"confidence", "cancer_probability", "measurements", "alternatives", "similar_cases"}
 
@@ -49,8 +50,10 @@ def tissue_view(open_run: OpenRun, draft: Draft) -> Json:
         return {"slides": slides, "layers": []}
     layers = [_layer("support", term, capitalised(term), scores) for term, scores in evidence.support.items()]
     for name, tiles in evidence.counted.items():
-        label = capitalised(open_run.run.vocabulary.attribute(name).label)
-        layers.append(_layer("counted", name, label, tiles.astype(np.float32)) | {"counted": int(tiles.sum())})
+        row = open_run.run.vocabulary.attribute(name)
+        whole = f" of {len(tiles):,}" if row.share_of == "specimen" else ""
+        layer = _layer("counted", name, capitalised(row.label), tiles.astype(np.float32))
+        layers.append(layer | {"tally": f"Tiles: {tiles.sum():,}{whole}"})
     _place_tiles(slides, evidence)
     return {"slides": slides, "layers": layers}
 
@@ -68,7 +71,7 @@ def _slide(slide_id: str, shelf: Shelf) -> Json:
 def _layer(kind: str, name: str, label: str, scores: NDArray[np.float32]) -> Json:
     percents = np.rint(100 * np.nan_to_num(scores)).astype(np.int64)
     best = np.argsort(-scores, kind="stable")[:_BEST_TILES]
-    best = best[percents[best] > 0]
+    best = best[percents[best] >= _WORTH_A_LOOK_PERCENT]
     return {"kind": kind, "name": name, "label": label, "percents": percents.tolist(), "best": best.tolist()}
 
 

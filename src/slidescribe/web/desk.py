@@ -31,6 +31,10 @@ class OpenRun:
             raise NotFoundError(f"The run has no case {case_id}. Load the page again.")
         return self.drafts[case_id]
 
+    def read_ahead(self, case_id: str) -> None:
+        for source in self.run.cases[self.draft(case_id).id].sources[:1]:
+            self.shelf.read_ahead(source.id)
+
 
 class Desk:
     def __init__(self, folder: Path, slides_elsewhere: Sequence[Source] = (), mpp: float | None = None) -> None:
@@ -38,7 +42,10 @@ class Desk:
         self._folder, self._slides_elsewhere, self._mpp = folder, slides_elsewhere, mpp
         self._lock = threading.Lock()
         self._written, self._open = self._stamp(), self._read()
-        self.reviews.latest()  # A damaged or newer file is one error now, not one for each case later.
+        # The first slide is read while the browser starts.
+        waiting = (row["id"] for row in self._open.worklist.rows(self.reviews.latest()) if not row["verdict"])
+        if first := next(waiting, None):
+            self._open.read_ahead(first)
 
     def current(self) -> OpenRun:
         with self._lock:

@@ -41,6 +41,11 @@ class Pyramid:
     def tile_counts(self, downsample: int) -> tuple[int, int]:
         return shrunk(self.slide.size_px, TILE_PX * downsample)
 
+    def overview(self) -> list[tuple[int, int, int]]:
+        """The downsample, column and row of each of the coarsest tiles."""
+        columns, rows = self.tile_counts(self.coarsest)
+        return [(self.coarsest, column, row) for row in range(rows) for column in range(columns)]
+
     def has_tile(self, downsample: int, column: int, row: int) -> bool:
         if not 1 <= downsample <= self.coarsest or downsample.bit_count() != 1:
             return False

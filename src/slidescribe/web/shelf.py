@@ -7,10 +7,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from slidescribe.errors import CaseError
+from slidescribe.runs.draft import Status
 from slidescribe.runs.run import Run
 from slidescribe.slides.scale import resolve_scale
 from slidescribe.slides.slide import open_slide
 from slidescribe.web.pyramid import Pyramid
+from slidescribe.web.trial import is_safe_to_open
 
 _KEPT_OPEN = 6
 _CURE = "To see it, start `slidescribe review` with --slides and its folder."
@@ -18,28 +20,45 @@ _CURE = "To see it, start `slidescribe review` with --slides and its folder."
 
 class Shelf:
     def __init__(self, run: Run, paths: Mapping[str, Path], fallback_mpp: float | None) -> None:
-        self.sources = {source.id: source for case in run.cases.values() for source in case.sources}
+        self._sources = {source.id: source for case in run.cases.values() for source in case.sources}
+        self._failed = {s.id for d in run.drafts if d.status is Status.FAILED for s in run.cases[d.id].sources}
         self._paths = paths
         self._fallback_mpp = fallback_mpp or run.fallback_mpp
         self._open = lru_cache(_KEPT_OPEN)(lambda path: Pyramid(open_slide(path)))
         self._lock = threading.Lock()
+        self._wanted_next: str | None = None
 
     def missing(self) -> list[str]:
-        return [id for id in self.sources if id not in self._paths or not self._paths[id].is_file()]
+        return [id for id in self._sources if id not in self._paths or not self._paths[id].is_file()]
 
     def pyramid(self, slide_id: str) -> Pyramid:
         """Raises a CaseError that says why there is no picture."""
-        if slide_id not in self.sources or slide_id not in self._paths:
+        if (path := self._paths.get(slide_id)) is None or slide_id not in self._sources:
             raise CaseError(f"The draft was made from features, without the slide. {_CURE}")
-        if not self._paths[slide_id].is_file():
-            raise CaseError(f"The slide is no longer at {self._paths[slide_id]}. {_CURE}")
+        if not path.is_file():
+            raise CaseError(f"The slide is no longer at {path}. {_CURE}")
+        if slide_id in self._failed and not is_safe_to_open(path):
+            raise CaseError("The file crashes or hangs its reader. Copy or scan it again.")
         with self._lock:
-            return self._open(self._paths[slide_id])
+            return self._open(path)
 
     def mpp(self, slide_id: str) -> float | None:
         """As it was when the slide was read for the draft. A scale bar is never guessed."""
         with suppress(CaseError):
-            return resolve_scale(
-                self.pyramid(slide_id).slide.stated_scale, self.sources[slide_id], self._fallback_mpp
-            ).mpp
+            stated = self.pyramid(slide_id).slide.stated_scale
+            return resolve_scale(stated, self._sources[slide_id], self._fallback_mpp).mpp
         return None
+
+    def read_ahead(self, slide_id: str) -> None:
+        """Make a slide's overview in the background, until another slide is wanted instead."""
+
+        def read() -> None:
+            with suppress(CaseError, OSError):  # It is said when the case is opened.
+                pyramid = self.pyramid(slide_id)
+                for place in pyramid.overview():
+                    if self._wanted_next == slide_id:
+                        pyramid.tile(*place)
+
+        if self._wanted_next != slide_id:
+            self._wanted_next = slide_id
+            threading.Thread(target=read, daemon=True).start()

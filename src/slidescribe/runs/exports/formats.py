@@ -17,7 +17,7 @@ from slidescribe.runs.records import REVIEW_COLUMN, UNREVIEWED, Record
 logger = logging.getLogger(__name__)
 
 _DRAFT_FACTS = ("status", "confidence", "reason", "trained_on")
-_DECISION_FACTS = ("reviewer", "decided_at", "comment", "draft_text")
+_DECISION_FACTS = ("reviewer", "decided_at", "comment")
 _LISTED = "; "
 
 

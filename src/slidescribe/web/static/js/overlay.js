@@ -7,7 +7,7 @@ const BITMAP_PX = 2048;
 // Between these sizes of a tile on the screen its colour fades out, because then it is the cells that are looked at.
 const FADE_FROM_PX = 130;
 const FADE_TO_PX = 330;
-const BARE_TILE = "#c9c6d8";
+const BARE_TILE = "#8d8aa3";
 const COUNTED = { fill: "rgb(0 190 130 / 34%)", outline: "#00875a" };
 
 export const heat = (percent, alpha = 1) => `hsl(${205 - 1.5 * percent} 95% 50% / ${alpha})`;

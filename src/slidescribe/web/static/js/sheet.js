@@ -25,8 +25,8 @@ export function caseHeading(view) {
       {},
       h("h1", {}, view.id),
       h("span.status", { "data-status": view.status }, statusLabel(view.status)),
-      h("span.soft", {}, view.patient),
       h("a", { href: address("print", { id: view.id }), target: "_blank" }, "Print"),
+      view.patient && h("p.soft", { title: "Patient" }, view.patient),
     ),
     decision &&
       h(
@@ -82,7 +82,7 @@ export function fieldsCard(form, { stage, measurements = [] } = {}) {
   };
   const value = (finding) => (control) => {
     const measured = measurements.find((one) => one.finding === finding?.term && one.attribute === control.name);
-    const range = measured && h("small", {}, `${Math.round(measured.low)}–${Math.round(measured.high)}${control.unit}`);
+    const range = measured?.low < measured?.high && h("small", {}, `${Math.round(measured.low)}–${Math.round(measured.high)}${control.unit}`);
     return line("value", measured && "counted", control.name, h("span", {}, control.label), range, h("b", {}, control.shown));
   };
   const stated = (controls) => controls.filter((control) => control.value !== null);
@@ -129,7 +129,13 @@ function differences(text, bestGuess) {
   // A number is the same only after the same word: "grade group 4" is not "pattern 4".
   const isShared = (word, index) =>
     /^\d+\W*$/.test(word) ? pairs.has(`${words[index - 1]} ${bare(word)}`) : others.some((other) => bare(other) === bare(word));
-  return h("span", {}, words.map((word, index) => [isShared(word, index) ? word : h("mark", {}, word), " "]));
+  const onlyLeavesOut = words.every(isShared) && others.filter((word) => !words.map(bare).includes(bare(word))).join(" ");
+  return h(
+    "span",
+    {},
+    words.map((word, index) => [isShared(word, index) ? word : h("mark", {}, word), " "]),
+    onlyLeavesOut && h("del", { title: "Left out" }, onlyLeavesOut),
+  );
 }
 
 const bare = (word) => word.toLowerCase().replace(/[,;.]$/, "");

@@ -1,12 +1,12 @@
 // The middle of the page: a case's slides, one layer of evidence over them, and that layer's best tiles.
 
-import { address, get } from "./api.js";
+import { address, post } from "./api.js";
 import { byId, h, keyed, show } from "./dom.js";
 import { heat, Overlay } from "./overlay.js";
-import { Viewer, warm } from "./viewer.js";
+import { Viewer } from "./viewer.js";
 
 export class Stage {
-  viewer = new Viewer({ onmove: () => this.#redraw(), onsettle: () => this.#warmNext() });
+  viewer = new Viewer({ onmove: () => this.#redraw(), onsettle: () => this.#readAhead() });
   layers = [];
   layer = null;
   #overlay = new Overlay(this.viewer.surface);
@@ -15,7 +15,6 @@ export class Stage {
   #tile = null;
   #coloured = true;
   #nextCase = null;
-  #warming = new AbortController();
   #onlayer;
 
   constructor(onlayer) {
@@ -28,7 +27,6 @@ export class Stage {
   }
 
   open({ slides, layers }, nextCase = null) {
-    this.#warming.abort();
     this.#slides = slides;
     this.#nextCase = nextCase;
     this.#tile = null;
@@ -102,14 +100,14 @@ export class Stage {
   }
 
   #heading() {
-    const { kind, label, counted, percents } = this.layer;
+    const { kind, label, tally } = this.layer;
     const ramp = `background: linear-gradient(to right in hsl, ${heat(0, 0.15)}, ${heat(100)})`;
     return h(
       "header",
       {},
       h("h2", {}, h("span.soft", {}, kind === "counted" ? "Counted in " : "Evidence for "), label),
       kind === "counted"
-        ? h("span.legend", {}, h("i.counted"), `${counted.toLocaleString()} of ${percents.length.toLocaleString()} tiles`)
+        ? h("span.legend", {}, h("i.counted"), tally)
         : h("span.legend", {}, "Weak", h("i", { style: ramp }), "Strong"),
       keyed("Next tile", "T", () => this.nextTile(1)),
       keyed("Colours", "H", () => this.toggleColours(), { "aria-pressed": this.#coloured }),
@@ -133,17 +131,10 @@ export class Stage {
     });
   }
 
-  async #warmNext() {
-    const id = this.#nextCase;
-    if (!id) return;
+  #readAhead() {
+    // Nothing is lost if this fails: whatever is wrong is said when that case is opened.
+    if (this.#nextCase) post("read-ahead", { id: this.#nextCase }).catch(() => {});
     this.#nextCase = null;
-    const { signal } = (this.#warming = new AbortController());
-    try {
-      const slide = (await get("tissue", { id })).slides.find(({ picture }) => picture);
-      if (slide) await warm(slide, signal);
-    } catch {
-      // Whatever is wrong is said when that case is opened.
-    }
   }
 }
 

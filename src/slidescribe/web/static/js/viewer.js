@@ -8,8 +8,8 @@ const MPP_AT_1X = 10;
 const LONGEST_BAR_PX = 130;
 const TILES_ACROSS_A_CLOSE_UP = 2.2;
 const PAN_SHARE = 0.3;
-
-const tileAddress = (slide, downsample, column, row) => address("api/tile", { slide: slide.id, downsample, column, row });
+// More would only queue, in front of the tiles of wherever the reviewer goes next.
+const TILES_AT_ONCE = 3;
 
 export class Viewer {
   #slide = null;
@@ -21,7 +21,7 @@ export class Viewer {
     keyboardNavEnabled: false,
     showNavigator: true,
     navigatorPosition: "TOP_RIGHT",
-    navigatorSizeRatio: 0.17,
+    navigatorSizeRatio: 0.18,
     navigatorAutoFade: false,
     navigatorBackground: "#fff",
     navigatorOpacity: 1,
@@ -33,22 +33,30 @@ export class Viewer {
     minZoomImageRatio: 0.5,
     viewportMargins: { left: 16, right: 16, top: 16, bottom: 16 },
     immediateRender: true,
-    maxTilesPerFrame: 4,
-    imageLoaderLimit: 4,
+    // Enough to keep the server busy between two frames. OpenSeadragon empties its queue at each.
+    maxTilesPerFrame: 24,
+    imageLoaderLimit: TILES_AT_ONCE,
     maxImageCacheCount: 800,
   });
 
   /** `onmove` is called whenever the picture is drawn, and `onsettle` when all of the view has come. */
   constructor({ onmove, onsettle }) {
+    this.#osd.navigator.imageLoader.jobLimit = 1;
     const moved = () => {
       this.#drawScale();
+      // With the whole slide in view, the navigator could only hide tissue.
+      byId("view").classList.toggle("whole", this.#showsWholeSlide);
       onmove();
     };
     this.#osd.addHandler("open", moved);
     this.#osd.addHandler("update-viewport", moved);
-    this.#osd.addHandler("fully-loaded-change", ({ fullyLoaded }) => {
-      byId("view").setAttribute("aria-busy", !fullyLoaded);
-      if (fullyLoaded) onsettle();
+    // The viewer's own event of this name misses the first load of each slide but the first.
+    this.#osd.world.addHandler("add-item", ({ item }) => {
+      item.addHandler("fully-loaded-change", ({ fullyLoaded }) => {
+        if (item !== this.#osd.world.getItemAt(0)) return;
+        byId("view").setAttribute("aria-busy", !fullyLoaded);
+        if (fullyLoaded) onsettle();
+      });
     });
     // A hole must not pass for empty glass.
     this.#osd.addHandler("tile-load-failed", () => {
@@ -103,6 +111,11 @@ export class Viewer {
     this.#osd.viewport.panBy(step).applyConstraints();
   }
 
+  get #showsWholeSlide() {
+    const [view, slide] = [this.#osd.viewport.getBoundsWithMargins(true), this.#osd.world.getHomeBounds()];
+    return view.containsPoint(slide.getTopLeft()) && view.containsPoint(slide.getBottomRight());
+  }
+
   #drawScale() {
     const mpp = this.#slide?.picture?.mpp;
     const screenMpp = mpp / this.placement?.scale;
@@ -131,20 +144,11 @@ export class Viewer {
   }
 }
 
-/** Have the server read a slide at low power before it is opened, one tile at a time so that it stays responsive. */
-export async function warm(slide, signal) {
-  const { width, height, tile_px, coarsest } = slide.picture;
-  for (let row = 0; row * tile_px * coarsest < height; row++) {
-    for (let column = 0; column * tile_px * coarsest < width; column++) {
-      await (await fetch(tileAddress(slide, coarsest, column, row), { signal })).blob();
-    }
-  }
-}
-
 function pictureSource(slide) {
   const { width, height, tile_px, coarsest } = slide.picture;
   const maxLevel = Math.log2(coarsest);
-  const getTileUrl = (level, column, row) => tileAddress(slide, 2 ** (maxLevel - level), column, row);
+  const getTileUrl = (level, column, row) =>
+    address("api/tile", { slide: slide.id, downsample: 2 ** (maxLevel - level), column, row });
   return { width, height, tileSize: tile_px, minLevel: 0, maxLevel, getTileUrl };
 }
 

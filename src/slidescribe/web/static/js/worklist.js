@@ -128,9 +128,7 @@ export class Worklist {
   #draw() {
     const { scrollTop, clientHeight } = byId("scroller");
     const inView = this.#items.filter(({ top }) => Math.abs(top - scrollTop - clientHeight / 2) < clientHeight);
-    const drawn = inView.map(({ top, need, row }) =>
-      row ? this.#row(row, top) : h("h3", { "data-key": need, style: placed(top, HEADING_PX) }, NEEDS[need]),
-    );
+    const drawn = inView.map(({ top, need, row }) => (row ? this.#row(row, top) : heading(need, top)));
     show(byId("rows"), this.#items.length ? drawn : h("p.empty", {}, "No case matches."));
   }
 
@@ -155,6 +153,11 @@ export class Worklist {
       h("span", {}, [row.organ, row.headline].filter(Boolean).join(" · ")),
     );
   }
+}
+
+function heading(need, top) {
+  const column = h("small", { title: "The chance that every field of the best guess is right" }, "Wholly right");
+  return h("h3", { "data-key": need, style: placed(top, HEADING_PX) }, NEEDS[need], need !== "no-draft" && column);
 }
 
 const placed = (top, height) => `top: ${top}px; height: ${height}px`;
