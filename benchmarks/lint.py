@@ -12,12 +12,11 @@ from slidescribe.reports.rendering import render
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 
 TRAIN = DATA / "reg" / "train.json"
-REPEATS = 3
 ALL_DIFFERENT = 10_000
 
 
-def linted(path: Path) -> tuple[float, list[dict]]:
-    timing = timed(SLIDESCRIBE, "lint", path, "--json", repeats=REPEATS, codes=(0, 1))
+def linted(path: Path, repeats: int = 3) -> tuple[float, list[dict]]:
+    timing = timed(SLIDESCRIBE, "lint", path, "--json", repeats=repeats, codes=(0, 1))
     return timing.seconds, json.loads(timing.stdout)
 
 
@@ -58,7 +57,7 @@ def main() -> None:
         path = Path(folder, "different.json")
         different = [{"id": str(n), "report": f"{texts[n % len(texts)]}\nBlock {n}"} for n in range(ALL_DIFFERENT)]
         path.write_text(json.dumps(different))
-        results.add(f"lint --json of {ALL_DIFFERENT:,} reports, all different (s)", linted(path)[0])
+        results.add(f"lint --json of {ALL_DIFFERENT:,} reports, all different (s)", linted(path, repeats=1)[0])
     results.finish()
 
 

@@ -33,6 +33,12 @@ def drawn(name: str, count: int) -> Path:
     return save(f"{name}-{count}", random.Random(name).choices(reports, k=count))
 
 
+def all_different(name: str, count: int) -> Path:
+    """Each distinct text is parsed once, so this is the slow case."""
+    entries = read(drawn(name, count))
+    return save(f"{name}-different", [f"{entry['report']}\nBlock {name} {n}" for n, entry in enumerate(entries)])
+
+
 def challenge(teams: int = 24, cases: int = 1000) -> Path:
     lines = ['metric = "clinical"', f"training = '{DATA / 'reg' / 'train.json'}'"]
     for phase, weight in (("one", 0.2), ("two", 0.8)):
@@ -88,9 +94,11 @@ def measure_default(results: Results) -> None:
     [scores] = slidescribe.score(*(save(side, [pair[side] for pair in pairs]) for side in ("reference", "prediction")))
     clinical, official = [c.metrics["clinical"] for c in scores.per_case], [pair["ranking_score"] for pair in pairs]
     results.add("Spearman, clinical with official, 81 pairs", spearmanr(clinical, official).statistic, at_least=0.8)
-    for count, limit_s in ((100, None), (10_000, 3), (100_000, 30)):
-        run = timed(SLIDESCRIBE, "score", drawn("reference", count), drawn("prediction", count), repeats=3)
+    for count, limit_s, repeats in ((100, None, 3), (10_000, 3, 3), (100_000, 30, 1)):
+        run = timed(SLIDESCRIBE, "score", drawn("reference", count), drawn("prediction", count), repeats=repeats)
         results.add(f"`score`, {count:,} pairs (s)", run.seconds, at_most=limit_s)
+    run = timed(SLIDESCRIBE, "score", all_different("reference", 10_000), all_different("prediction", 10_000))
+    results.add("`score`, 10,000 pairs in which no text repeats (s)", run.seconds)
     files, started = (drawn("reference", 10_000), drawn("prediction", 10_000)), time.perf_counter()
     slidescribe.score(*files)
     results.add("`slidescribe.score`, 10,000 pairs (s)", time.perf_counter() - started)
