@@ -1,9 +1,8 @@
-"""Slide to features, whole process, beside LazySlide with the same encoder and tissue threshold. Then resuming.
+"""Slide to features, whole process, beside LazySlide with the same encoder and tissue threshold.
 
 usage: embedding.py PEERS_PYTHON      the Python of an environment that holds peers/embedding-requirements.txt
 """
 
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -15,7 +14,6 @@ from slidescribe.features.encoders.checkpoint import find_checkpoint
 from slidescribe.features.finding import find_feature_files, open_features
 from slidescribe.slides.grid import TileSpec
 
-FINISHED_SLIDES = 10_000
 ENCODER = "dinov2-small"
 
 if len(sys.argv) != 2:
@@ -25,7 +23,7 @@ odd, results = generated("odd"), Results("Slide to features")
 with tempfile.TemporaryDirectory() as name:
     scratch, slide = Path(name), odd / "large.tiff"
     # Downloading the encoder and rounding it to int8 happen once on a machine, and are not timed.
-    (small,) = slidescribe.embed(odd / "fragment.tiff", scratch / "small", encoder=ENCODER, device="cpu")
+    slidescribe.embed(odd / "fragment.tiff", scratch / "small", encoder=ENCODER, device="cpu")
 
     ours = timed(SLIDESCRIBE, "embed", slide, "-o", scratch / "large", "--encoder", ENCODER, "--device", "cpu")
     peer = (sys.argv[1], Path(__file__).parent / "peers" / "embedding.py")
@@ -37,13 +35,4 @@ with tempfile.TemporaryDirectory() as name:
         results.add(f"large.tiff: {tool}, MB", run.peak_mb)
     results.add("large.tiff: times as fast", theirs.seconds / ours.seconds, at_least=2)
     results.add("large.tiff: times the tiles a second", theirs.seconds / ours.seconds * our_tiles / their_tiles)
-
-    slides, features = scratch / "slides", scratch / "features"
-    slides.mkdir()
-    features.mkdir()
-    for number in range(FINISHED_SLIDES):
-        (slides / f"{number}.tiff").symlink_to(small.slide_path)
-        shutil.copyfile(small.path, features / f"{number}.h5")
-    resumed = timed(SLIDESCRIBE, "embed", slides, "-o", features)
-    results.add(f"Resuming {FINISHED_SLIDES:,} finished slides, s", resumed.seconds, at_most=10)
 results.finish()

@@ -11,8 +11,6 @@ from common import SCRATCH, SLIDESCRIBE, Results, generated, timed
 
 from slidescribe.slides.grid import TileSpec
 
-REPEATS = 3
-
 if len(sys.argv) != 2:
     sys.exit(__doc__)
 peers = (sys.argv[1], Path(__file__).parent / "peers" / "tiling.py")
@@ -20,9 +18,9 @@ odd, pyramid = generated("odd"), SCRATCH / "large_pyramid.tiff"
 results = Results("Slide to tiles")
 
 
-def compare(name, slide, *, at_least, peers_write=()):
-    ours = timed(SLIDESCRIBE, "inspect", slide, "--json", repeats=REPEATS)
-    theirs = timed(*peers, slide, TileSpec().min_tissue_share, *peers_write, repeats=REPEATS)
+def compare(name, slide, *, at_least, repeats, peers_write=()):
+    ours = timed(SLIDESCRIBE, "inspect", slide, "--json", repeats=repeats)
+    theirs = timed(*peers, slide, TileSpec().min_tissue_share, *peers_write, repeats=repeats)
     results.add(f"{name}: inspect, s", ours.seconds)
     results.add(f"{name}: {'pyvips, then hs2p' if peers_write else 'hs2p'}, s", theirs.seconds)
     results.add(f"{name}: times as fast", theirs.seconds / ours.seconds, at_least=at_least)
@@ -31,9 +29,9 @@ def compare(name, slide, *, at_least, peers_write=()):
     return ours
 
 
-large = compare("large.tiff", odd / "large.tiff", at_least=5, peers_write=[pyramid])
+large = compare("large.tiff", odd / "large.tiff", at_least=5, repeats=3, peers_write=[pyramid])
 results.add("large.tiff: memory, MB", large.peak_mb, at_most=500)
-compare("Its pyramid", pyramid, at_least=1)
+compare("Its pyramid", pyramid, at_least=1, repeats=9)
 
 tenfold = timed(SLIDESCRIBE, "inspect", odd / "large_x10.tiff", "--json", repeats=2)
 areas_mm2 = [json.loads(run.stdout)[0]["tissue_mm2"] for run in (large, tenfold)]

@@ -28,8 +28,8 @@ def encode(pixels):
 
 
 wsi = zs.open_wsi(write_pyramid(slide, output / "pyramid.tiff"))
-# Its default drops every piece under a thousandth of the slide, which here is all of the tissue.
-zs.pp.find_tissues(wsi, min_tissue_area=1e-5)
+# At 8 µm/px, as Slidescribe does. By default it would drop every piece under a thousandth of the slide.
+zs.pp.find_tissues(wsi, level=4, min_tissue_area=1e-5)
 zs.pp.tile_tissues(wsi, 224, mpp=0.5, slide_mpp=0.5, edge=True, background_fraction=1 - min_tissue_share)
 features = zs.tl.feature_extraction(
     wsi, encode, transform=v2.Compose(steps), device="cpu", batch_size=16, pbar=False, return_features=True

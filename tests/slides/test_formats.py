@@ -1,5 +1,6 @@
 """Every way of storing a slide gives the same pixels, scale and tissue."""
 
+import itertools
 import random
 
 import cv2
@@ -106,6 +107,18 @@ def test_each_form_reads_as_what_was_written(form, biopsy, clean, survey_file, t
     survey = survey_file(path)
     assert (survey.status, survey.mpp, survey.mpp_source, survey.warnings) == ("ok", 0.5, "tag", ())
     assert survey.tissue_mm2 == pytest.approx(clean.tissue_mm2, rel=0.05)
+
+
+def test_the_ripples_in_a_pyramid_of_poor_jpegs_are_not_tissue(biopsy, survey_file, tmp_path):
+    scraps = np.tile(biopsy[0, 0], (2048, 2048, 1))
+    for top, left in itertools.product((300, 900, 1500), repeat=2):
+        scraps[top : top + 300, left : left + 200] = biopsy[350:650, 500:700]
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        for factor in (1, 4, 16):
+            poor = JPEG | {"compressionargs": {"level": 70}}
+            tiff.write(shrink(scraps, factor), subfiletype=int(factor > 1), **poor, **SCALE)
+    flat = survey_file(write_slide(tmp_path / "flat.tif", scraps))
+    assert survey_file(tmp_path / "a.tif").tissue_mm2 == pytest.approx(flat.tissue_mm2, rel=0.1)
 
 
 def tag_bytes(path):

@@ -1,3 +1,4 @@
+import os
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
@@ -27,17 +28,19 @@ def command(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Show the scale, tissue and quality of each slide."""
+    # Nothing here multiplies matrices, and as they start NumPy's idle threads would spin on the cores that read.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from slidescribe.workflows.inspect import inspect
 
     found = inspect(
         slides, output, mpp=mpp, cases=cases, exclude=exclude, id_column=id_column, workers=workers, scheduler=scheduler
     )
+    counts = Counter(inspection.status for inspection in found)
     if json:
         print_json([asdict(inspection) for inspection in found])
     else:
         print_table(["Slide", "Status", "µm/px", "From", "Tissue mm²", "Tiles", "Remarks"], map(_row, found))
-    counts = Counter(inspection.status for inspection in found)
-    note(", ".join(f"{count:,} {status}" for status, count in counts.most_common()) + ".")
+        note(", ".join(f"{count:,} {status}" for status, count in counts.most_common()) + ".")
     if counts["failed"]:
         raise Exit(1)
 

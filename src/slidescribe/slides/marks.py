@@ -5,12 +5,11 @@ or ratios of them.
 """
 
 import cv2
-import numpy as np
 
 from slidescribe.slides.masks import Mask, disc, morph
 from slidescribe.slides.stain import Density
 
-_FAINTEST_MARK = 0.12
+FAINTEST_MARK = 0.12
 _NARROWEST_STROKE_UM = 40
 _FRINGE_UM = 16
 _THIN_EDGE_UM = 100
@@ -20,11 +19,11 @@ def find_marks(density: Density, mpp: float) -> Mask:
     def strokes(colour: Mask) -> Mask:
         return morph(colour, cv2.MORPH_OPEN, _NARROWEST_STROKE_UM / mpp)
 
-    marks = strokes((density.strongest > _FAINTEST_MARK) & ~density.has_stain_hue)
+    marks = strokes((density.strongest > FAINTEST_MARK) & ~density.has_stain_hue)
     # Where these inks run thin they have the colours of tissue, so that counts as ink only next to a sure stroke.
-    for ink in (_red_ink, _black_ink_on_tissue, _indigo_ink):
-        sure, possible = ink(density)
-        marks |= morph(strokes(sure), cv2.MORPH_DILATE, 2 * _THIN_EDGE_UM / mpp) & possible
+    for ink, thin_ink in ((_red_ink, _thin_red_ink), (_black_ink, _thin_black_ink), (_indigo_ink, _thin_indigo_ink)):
+        if (sure := strokes(ink(density))).any():
+            marks |= morph(sure, cv2.MORPH_DILATE, 2 * _THIN_EDGE_UM / mpp) & thin_ink(density)
     return morph(marks, cv2.MORPH_DILATE, 2 * _FRINGE_UM / mpp)
 
 
@@ -33,23 +32,31 @@ def is_reddish(density: Density) -> Mask:
     return (density.red < 0.2 * density.green) & (density.blue > 0.62 * density.green)
 
 
-def _red_ink(density: Density) -> tuple[Mask, Mask]:
+def _red_ink(density: Density) -> Mask:
     red, green, blue = density.red, density.green, density.blue
-    thin = (blue - red > 0.3) & (red < 0.16 * green)
-    thick = blue - red > 1.0
-    sure = (thin | thick) & (blue > 0.68 * green)
-    return sure, sure | is_reddish(density)
+    redness = blue - red
+    return ((redness > 0.3) & (red < 0.16 * green) | (redness > 1.0)) & (blue > 0.68 * green)
 
 
-def _black_ink_on_tissue(density: Density) -> tuple[Mask, Mask]:
-    """It keeps the hue of what lies under it, but even packed nuclei let more red or blue through."""
-    grey = np.minimum(density.red, density.blue)
-    return (grey > 1.2) & (density.blue > 0.65 * density.green) & density.has_stain_hue, grey > 0.85
+def _thin_red_ink(density: Density) -> Mask:
+    return _red_ink(density) | is_reddish(density)
 
 
-def _indigo_ink(density: Density) -> tuple[Mask, Mask]:
+def _black_ink(density: Density) -> Mask:
+    """Over tissue it keeps the tissue's hue, but even packed nuclei let more red or blue through."""
+    return (density.red > 1.2) & (density.blue > 1.2) & (density.blue > 0.65 * density.green) & density.has_stain_hue
+
+
+def _thin_black_ink(density: Density) -> Mask:
+    return (density.red > 0.85) & (density.blue > 0.85)
+
+
+def _indigo_ink(density: Density) -> Mask:
     """It has the colour of the bluest haematoxylin, and none of the texture of nuclei."""
     red, green, blue = density.red, density.green, density.blue
-    indigo = (red > 0.9 * green) & (blue < 0.4 * green) & density.has_stain_hue
-    smooth = cv2.morphologyEx(green, cv2.MORPH_GRADIENT, disc(3)) < 0.04 * green
-    return indigo & smooth & (green > 0.7), red > 0.85 * green
+    indigo = (red > 0.9 * green) & (blue < 0.4 * green) & (green > 0.7) & density.has_stain_hue
+    return indigo & (cv2.morphologyEx(green, cv2.MORPH_GRADIENT, disc(3)) < 0.04 * green) if indigo.any() else indigo
+
+
+def _thin_indigo_ink(density: Density) -> Mask:
+    return density.red > 0.85 * density.green

@@ -11,6 +11,7 @@ from slidescribe.slides.threads import map_ahead
 # About a nucleus a pixel: the smallest fragments and the walls of fat cells still show.
 _WANTED_MPP = 8.0
 _MOST_PIXELS = 64_000_000
+_LEAST_RINGING_SCALE = 0.6
 _LEAST_BLOCK_PX = (1024, 16)
 
 
@@ -21,6 +22,8 @@ class Overview:
     mpp: float
     unreadable: list[Box]
     """In level-0 pixels."""
+    has_ringing: bool
+    """Whether it is a pyramid's level as stored, so that compression's ripples around edges are not averaged away."""
 
 
 def read_overview(slide: Slide, slide_mpp: float, threads: int | None = None) -> Overview:
@@ -39,7 +42,8 @@ def read_overview(slide: Slide, slide_mpp: float, threads: int | None = None) ->
             pixels[block.within(whole)] = region.pixels
             unreadable += region.unreadable
             advance(1)
-    return Overview(pixels, downsample, slide_mpp * downsample, unreadable)
+    has_ringing = slide.level_for(downsample).downsample > max(1, _LEAST_RINGING_SCALE * downsample)
+    return Overview(pixels, downsample, slide_mpp * downsample, unreadable, has_ringing)
 
 
 def _block_px(slide: Slide, downsample: int) -> list[int]:

@@ -48,7 +48,7 @@ def survey_slide(
     pixel_mm2 = (scale.mpp / 1000) ** 2
     limits.require_at_most(limits.SLIDE_MM2, math.prod(slide.size_px) * pixel_mm2, "mm² of glass", _CHECK_THE_SCALE)
     overview = read_overview(slide, scale.mpp, threads)
-    tissue = find_tissue(overview.pixels, overview.mpp, threads)
+    tissue = find_tissue(overview.pixels, overview.mpp, threads, has_ringing=overview.has_ringing)
     screening = Screening(
         mpp=scale.mpp,
         wanted_mpp=spec.mpp,

@@ -11,18 +11,19 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.slides.level import Box, Pixels
-from slidescribe.slides.marks import find_marks, is_reddish
+from slidescribe.slides.level import WHITE, Box, Pixels
+from slidescribe.slides.marks import FAINTEST_MARK, find_marks, is_reddish
 from slidescribe.slides.masks import Mask, disc, label_parts, morph
 from slidescribe.slides.stain import Colour, Density, glass_colour, optical_density
 from slidescribe.slides.threads import map_ahead
 
 # Optical densities.
-_FAINTEST = 0.02
 _PLAINLY_STAINED = 0.035
 _FAINTLY_STAINED = 0.008
 # A pixel this much paler than its neighbour is mostly the glass beside it.
 _LEAST_SHARE_OF_NEIGHBOUR = 0.35
+# JPEG spreads about this share of an edge's density over the glass in its block.
+_RINGING_SHARE, _RINGING_REACH = 0.1, np.ones((9, 9), np.uint8)
 
 _WIDEST_GAP_UM = 24
 _WIDEST_WALL_UM = 40
@@ -56,7 +57,7 @@ class TissueMap:
         return int(np.count_nonzero(self.mask(kind))) * (self.mpp / 1000) ** 2
 
 
-def find_tissue(overview: Pixels, mpp: float, threads: int | None = None) -> TissueMap:
+def find_tissue(overview: Pixels, mpp: float, threads: int | None = None, *, has_ringing: bool = False) -> TissueMap:
     glass = glass_colour(overview)
     whole = Box(0, 0, overview.shape[1], overview.shape[0])
     blocks = [cell.clipped_to(whole) for cell in whole.cells(_BLOCK_PX, _BLOCK_PX)]
@@ -64,7 +65,7 @@ def find_tissue(overview: Pixels, mpp: float, threads: int | None = None) -> Tis
     def classify(block: Box) -> NDArray[np.uint8]:
         left, top, right, bottom = block
         view = Box(left - _MARGIN_PX, top - _MARGIN_PX, right + _MARGIN_PX, bottom + _MARGIN_PX).clipped_to(whole)
-        return _classify(overview[view.within(whole)], glass, mpp)[block.within(view)]
+        return _classify_near_colour(overview[view.within(whole)], glass, mpp, has_ringing)[block.within(view)]
 
     kinds = np.zeros(overview.shape[:2], np.uint8)
     for block, found in zip(blocks, map_ahead(classify, blocks, threads), strict=True):
@@ -72,13 +73,25 @@ def find_tissue(overview: Pixels, mpp: float, threads: int | None = None) -> Tis
     return TissueMap(kinds, mpp, glass)
 
 
-def _classify(pixels: Pixels, glass: Colour, mpp: float) -> NDArray[np.uint8]:
+def _classify_near_colour(pixels: Pixels, glass: Colour, mpp: float, has_ringing: bool) -> NDArray[np.uint8]:
+    """Most of a slide is bare glass, so rows and columns far from anything else are cut out first."""
+    palest = np.multiply(glass, np.exp([-FAINTEST_MARK, -_PLAINLY_STAINED / 2, -FAINTEST_MARK]))
+    coloured = cv2.inRange(pixels, np.floor(palest), np.full(3, float(WHITE))) == 0
+    reach = np.ones((2 * _MARGIN_PX + 1, 1), np.uint8)
+    rows, columns = (np.flatnonzero(cv2.dilate(coloured.any(axis).astype(np.uint8)[:, None], reach)) for axis in (1, 0))
     kinds = np.zeros(pixels.shape[:2], np.uint8)
-    if pixels[..., 1].min() > glass[1] * np.exp(-_FAINTEST):
-        return kinds
+    if len(rows):
+        kinds[np.ix_(rows, columns)] = _classify(pixels[rows].take(columns, axis=1), glass, mpp, has_ringing)
+    return kinds
+
+
+def _classify(pixels: Pixels, glass: Colour, mpp: float, has_ringing: bool) -> NDArray[np.uint8]:
+    kinds = np.zeros(pixels.shape[:2], np.uint8)
     density = optical_density(pixels, glass)
     marks = find_marks(density, mpp)
     stained = _stained(density, mpp) & ~marks
+    if has_ringing:
+        stained &= density.green > _RINGING_SHARE * cv2.dilate(density.green, _RINGING_REACH)
     if stained.any():
         tissue = _with_fat_cells(morph(stained, cv2.MORPH_CLOSE, _WIDEST_GAP_UM / mpp), mpp) & ~marks
         kinds[_without_debris(tissue, stained, density, mpp)] = Kind.TISSUE
