@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import slidescribe
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -53,3 +55,9 @@ def phantoms(tmp_path_factory):
     from slidescribe.slides.phantoms import write_phantom_cohort
 
     return write_phantom_cohort(tmp_path_factory.mktemp("phantoms"), train=44, test=6, tiles=6)
+
+
+@pytest.fixture(scope="session")
+def slide_model(phantoms, tiny_encoder, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained") / "model"
+    return slidescribe.train(phantoms.train, phantoms.train_reports, folder, encoder=str(tiny_encoder)).model

@@ -8,6 +8,7 @@ from slidescribe.cases.ids import match_key, name_some, patient_of, site_of
     [
         ("a.svs", "a"),
         ("A.TIFF", " a.tiff "),
+        ("\N{FULLWIDTH LATIN CAPITAL LETTER S}\N{FULLWIDTH DIGIT ONE}", "S1.svs"),
         ("scan.ome.tif", "scan.ome"),
         ("clean.v2 é.TIF", "clean.v2 e\N{COMBINING ACUTE ACCENT}"),
     ],

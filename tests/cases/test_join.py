@@ -65,3 +65,8 @@ def test_a_slide_given_twice_counts_once():
 def test_what_is_ambiguous_is_refused(names, table, cause):
     with pytest.raises(SlidescribeError, match=cause):
         join_cases(slides(*names), table=table)
+
+
+def test_an_exclusion_that_lost_its_zeros_is_refused():
+    with pytest.raises(SlidescribeError, match="leading zeros"):
+        join_cases(slides("007.svs"), excluded={"7"})

@@ -46,9 +46,3 @@ def feature_cohort(tmp_path_factory):
 @pytest.fixture(scope="session")
 def feature_model(feature_cohort):
     return slidescribe.train(feature_cohort / "train", feature_cohort / "train.json", feature_cohort / "model").model
-
-
-@pytest.fixture(scope="session")
-def slide_model(phantoms, tiny_encoder, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trained") / "model"
-    return slidescribe.train(phantoms.train, phantoms.train_reports, folder, encoder=str(tiny_encoder)).model

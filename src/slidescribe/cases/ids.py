@@ -17,8 +17,8 @@ _REG_NAME = re.compile(r"PIT_(?P<site>\d+)_\d+(?=_\d+)", re.IGNORECASE)
 
 
 def fold(text: str) -> str:
-    """The text without what retyping changes: letter case, spacing, and how accents are stored."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """The text without what retyping changes: letter case, spacing, full-width forms, and how accents are stored."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 @lru_cache(maxsize=2**17)

@@ -51,7 +51,8 @@ def join_cases(
     rows: dict[str, list[Entry]] = defaultdict(list)
     for entry in (*table, *reports):
         rows[match_key(entry.id)].append(entry)
-    _refuse_lost_zeros(inputs.keys(), rows.keys())
+    for listed in (rows.keys(), excluded):
+        _refuse_lost_zeros(inputs.keys(), listed)
 
     groups = _group_by_case(inputs, rows)
     kept = {name: [key for key in keys if not {key, match_key(name)} & excluded] for name, keys in groups.items()}

@@ -31,4 +31,6 @@ class Tables:
             raise SlidescribeError(f"{self.exclude} excludes every input. Check that list.")
         if cohort.excluded:
             log.info("Left out %d that %s lists: %s.", len(cohort.excluded), self.exclude, name_some(cohort.excluded))
+        elif self.exclude:
+            log.info("%s lists none of the inputs, so none is left out.", self.exclude)
         return cohort
