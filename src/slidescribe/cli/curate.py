@@ -1,0 +1,96 @@
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from slidescribe.cli import options
+from slidescribe.cli.output import note, print_table, print_text
+
+if TYPE_CHECKING:
+    from slidescribe.workflows.curate import Curation
+
+_SPLITS = "Splits"
+_MOST_FAILURES_SHOWN = 10
+
+
+def command(
+    slides: Annotated[list[Path], Argument(help="Scanner files, or folders of them. They are never changed.")],
+    reports: Annotated[Path, Argument(help="A table of ids and reports, best with a patient and a site for each.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="COHORT", help="The folder that may be shared.")],
+    private: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="For the key, the sheets and the test references. By default COHORT-private."),
+    ] = None,
+    crops: Annotated[
+        Path | None, Option(metavar="DIR", help="A folder with a SLIDE.geojson from QuPath for each slide to crop.")
+    ] = None,
+    answers: Annotated[
+        Path | None, Option(metavar="TABLE", help="A copy of questions.csv that a pathologist has answered.")
+    ] = None,
+    test_share: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="The share of cases for phase 1. At first 0.1.", rich_help_panel=_SPLITS),
+    ] = None,
+    hold_out: Annotated[
+        list[str] | None,
+        Option(metavar="SITE", help="An institution for phase 2 alone. May be repeated.", rich_help_panel=_SPLITS),
+    ] = None,
+    seed: Annotated[
+        int, Option(metavar="N", help="Decides the splits. Names are always random.", rich_help_panel=_SPLITS)
+    ] = 0,
+    cases: options.Cases = None,
+    exclude: options.Exclude = None,
+    vocabulary: options.Vocabulary = None,
+    id_column: options.IdColumn = "id",
+    report_column: options.ReportColumn = "report",
+    mpp: options.Mpp = None,
+    overwrite: options.Overwrite = False,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Make a de-identified cohort, split by patient. Run it again to take corrections or to add cases."""
+    from slidescribe.curation.selection import Cause
+    from slidescribe.workflows.curate import curate
+
+    result = curate(
+        slides,
+        reports,
+        output,
+        private=private,
+        crops=crops,
+        answers=answers,
+        test_share=test_share,
+        held_out_sites=hold_out or (),
+        seed=seed,
+        cases=cases,
+        exclude=exclude,
+        vocabulary=vocabulary,
+        id_column=id_column,
+        report_column=report_column,
+        mpp=mpp,
+        overwrite=overwrite,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    failed = [(exclusion.id, exclusion.reason) for exclusion in result.exclusions if exclusion.cause is Cause.FAILED]
+    if failed:
+        print_table(["Failed", "Reason"], failed[:_MOST_FAILURES_SHOWN])
+    _print_summary(result)
+    if failed:
+        raise Exit(1)
+
+
+def _print_summary(result: "Curation") -> None:
+    folders, members = result.folders, result.members.values()
+    splits = Counter(member.split for member in members)
+    causes = Counter(exclusion.cause for exclusion in result.exclusions)
+    included = sorted(splits.items(), key=lambda entry: (entry[0] != "train", entry[0]))
+    print_table(["Outcome", "Slides"], [*included, *((f"left out: {cause}", n) for cause, n in causes.most_common())])
+    print_text(f"{len(members):,} slides are in {folders.cohort}. Never share {folders.private}.")
+    if warned := sum(bool(member.export.warnings) for member in members):
+        note(f"{folders.key} has warnings on {warned:,} of them.")
+    if causes:
+        note(f"{folders.exclusions} gives each reason. To overrule one, write keep beside it and run this again.")
+    if result.questions:
+        note(f"{folders.questions} has questions for a pathologist ({len(result.questions):,}). Then run this again.")

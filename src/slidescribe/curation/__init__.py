@@ -1,0 +1,1 @@
+"""From scanner files and hospital reports to a de-identified cohort."""

@@ -1,0 +1,156 @@
+"""A slide's 20x image, or a piece of it, as JPEG tiles: copied where they can be, and coded anew where not."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from slidescribe.curation.jpeg_streams import Coding, bare
+from slidescribe.curation.outlines import Outline
+from slidescribe.errors import CaseError
+from slidescribe.slides.level import WHITE, Box, Level, Pixels, blank, shrunk
+from slidescribe.slides.slide import Slide
+from slidescribe.slides.tiff_level import TiffLevel
+
+MPP = 0.5
+STEP = 4
+"""How much smaller each level of the pyramid is than the one before."""
+
+# What scanners call 20x. An image within this range keeps its pixels, and its tag tells its true scale.
+_FINEST_20X_MPP, _COARSEST_20X_MPP = 0.44, 0.56
+_TIFF_TILE_MULTIPLE_PX, _LARGEST_TILE_PX = 16, 2048
+_RUN_PX = 8192
+_SUBPIXEL_BITS = 4
+
+
+@dataclass(frozen=True)
+class Run:
+    """Tiles that lie side by side."""
+
+    tiles: list[bytes]
+    reduced: Pixels
+    """Their pixels for the next level."""
+    copied: int = 0
+    unreadable_px: int = 0
+
+
+class Cutter:
+    """Boxes are in pixels of the whole slide at 20x."""
+
+    def __init__(self, slide: Slide, slide_mpp: float, outline: Outline = ()) -> None:
+        self._slide = slide
+        self.downsample, level = _twenty_x(slide, slide_mpp)
+        self._stored, self.coding = _copyable(level) or (None, Coding())
+        width, height = level.size_px if level else (max(1, int(side / self.downsample)) for side in slide.size_px)
+        # OpenCV counts from the centre of a pixel, and QuPath from its corner.
+        self._polygons = [
+            [(np.array(ring) + slide.origin_px) / self.downsample - 0.5 for ring in polygon] for polygon in outline
+        ]
+        self.box = self._around_outline(Box(0, 0, width, height))
+        self._blank_tile = self.coding.encode(blank(*self.coding.tile_px))
+
+    def rows(self) -> list[list[Box]]:
+        """The runs of each row of tiles."""
+        (width, height), (left, top, right, bottom) = self.coding.tile_px, self.box
+        step = _RUN_PX // width * width
+        return [
+            [Box(x, y, x + step, y + height).clipped_to(self.box) for x in range(left, right, step)]
+            for y in range(top, bottom, height)
+        ]
+
+    def cut(self, run: Box) -> Run:
+        width, height = self.coding.tile_px
+        cells = [
+            Box(x, run.top, x + width, run.top + height).clipped_to(run) for x in range(run.left, run.right, width)
+        ]
+        inside = self._inside(run)
+        if self._stored is None:
+            return self._code_anew(run, cells, inside)
+        first = run.top // height * math.ceil(self._stored.size_px[0] / width) + run.left // width
+        parts = []
+        for cell, stored in zip(cells, self._stored.stored_run(first, first + len(cells)), strict=True):
+            part = None if inside is None else inside[cell.within(run)]
+            # A copy brings along its padding, so at the edge of a piece there must be none.
+            is_whole = part is None or (part.shape == (height, width) and part.all())
+            parts.append((is_whole and self._copy(stored, cell)) or self._code_anew(cell, [cell], part))
+        return Run(
+            tiles=[part.tiles[0] for part in parts],
+            reduced=np.concatenate([part.reduced for part in parts], axis=1),
+            copied=sum(part.copied for part in parts),
+            unreadable_px=sum(part.unreadable_px for part in parts),
+        )
+
+    def _copy(self, stored: bytes, cell: Box) -> Run | None:
+        assert self._stored and self._stored.jpeg
+        tile, coding = bare(self._stored.jpeg.standalone(stored)) or (b"", None)
+        if coding != self.coding:
+            return None
+        try:
+            reduced = self._stored.jpeg.decode(stored, STEP)
+        except ValueError:
+            return None
+        width, height = shrunk((cell.width, cell.height), STEP)
+        return Run([tile], reduced[:height, :width], copied=1)
+
+    def _code_anew(self, run: Box, cells: list[Box], inside: NDArray[np.bool_] | None) -> Run:
+        if inside is not None and not inside.any():
+            return Run([self._blank_tile] * len(cells), blank(*shrunk((run.width, run.height), STEP)))
+        region = self._slide.read(run.scaled(self.downsample), (run.width, run.height))
+        pixels = region.pixels if inside is None else np.where(inside[..., None], region.pixels, np.uint8(WHITE))
+        tiles = [self.coding.encode(pixels[cell.within(run)]) for cell in cells]
+        return Run(tiles, reduce(pixels), unreadable_px=region.unreadable_px)
+
+    def _around_outline(self, whole: Box) -> Box:
+        if not self._polygons:
+            return whole
+        points = np.concatenate([edge for edge, *_ in self._polygons]) + 0.5
+        corners = (*np.floor(points.min(axis=0)), *np.ceil(points.max(axis=0)))
+        box = Box(*map(int, corners)).clipped_to(whole)
+        if not box.area:
+            raise CaseError("The outline lies outside the slide. Draw it on this slide, at full size.")
+        width, height = self.coding.tile_px if self._stored else (1, 1)
+        return box._replace(left=box.left // width * width, top=box.top // height * height)
+
+    def _inside(self, run: Box) -> NDArray[np.bool_] | None:
+        """Which pixels belong to the piece. None where the whole slide is wanted."""
+        if not self._polygons:
+            return None
+        mask = np.zeros((run.height + 2, run.width + 2), np.uint8)
+        corner = (run.left - 1, run.top - 1)
+        for polygon in self._polygons:
+            rings = [np.round((ring - corner) * 2**_SUBPIXEL_BITS).astype(np.int32) for ring in polygon]
+            cv2.fillPoly(mask, rings, [1], shift=_SUBPIXEL_BITS)
+        # Filling takes in the pixels under the outline itself, which partly show what lies beyond it.
+        return np.asarray(cv2.erode(mask, np.ones((3, 3), np.uint8))[1:-1, 1:-1], np.bool_)
+
+
+def reduce(pixels: Pixels) -> Pixels:
+    """The next level's pixels. Halving twice is much quicker in OpenCV than shrinking by four."""
+    padded = cv2.copyMakeBorder(pixels, 0, -pixels.shape[0] % STEP, 0, -pixels.shape[1] % STEP, cv2.BORDER_REPLICATE)
+    half = cv2.resize(padded, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(half, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def _twenty_x(slide: Slide, mpp: float) -> tuple[float, Level | None]:
+    """The downsample to 20x, and the stored level that has it. A coarser scan is never enlarged."""
+    level = slide.level_for(_COARSEST_20X_MPP / mpp)
+    if level.downsample * mpp >= _FINEST_20X_MPP:
+        return level.downsample, level
+    # A JPEG decoder shrinks by a whole factor as it goes.
+    whole = round(MPP / mpp)
+    return whole if _FINEST_20X_MPP <= whole * mpp <= _COARSEST_20X_MPP else MPP / mpp, None
+
+
+def _copyable(level: Level | None) -> tuple[TiffLevel, Coding] | None:
+    """The level and the coding of its tiles, if a TIFF can take them as they are."""
+    if not isinstance(level, TiffLevel) or level.jpeg is None:
+        return None
+    if any(side % _TIFF_TILE_MULTIPLE_PX or side > _LARGEST_TILE_PX for side in level.chunk_px):
+        return None
+    count = math.prod(math.ceil(side / tile) for side, tile in zip(level.size_px, level.chunk_px, strict=True))
+    stored = (level.stored_run(index, index + 1)[0] for index in range(count))
+    sample = next((tile for tile in stored if tile.startswith(b"\xff\xd8")), b"")
+    _, coding = bare(level.jpeg.standalone(sample)) or (None, None)
+    return (level, coding) if coding and coding.tile_px == level.chunk_px else None

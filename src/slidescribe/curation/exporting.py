@@ -1,0 +1,70 @@
+"""The work on one slide or piece: write its de-identified copy, and then screen that copy, as its users will see it."""
+
+import math
+from pathlib import Path
+
+from slidescribe.cases.case import Source
+from slidescribe.curation.cutting import Cutter
+from slidescribe.curation.icc import without_text
+from slidescribe.curation.pyramid import write_pyramid
+from slidescribe.curation.records import Export, Job, sha256_of
+from slidescribe.curation.sketch import sketch_slide
+from slidescribe.errors import CaseError
+from slidescribe.features.record import Fingerprint
+from slidescribe.files import writing_file
+from slidescribe.slides import limits
+from slidescribe.slides.scale import Scale, resolve_scale
+from slidescribe.slides.slide import Slide, open_slide
+from slidescribe.slides.survey import TileSpec, survey_slide
+
+
+def export_slide(job: Job, target: Path, threads: int | None = None) -> Export:
+    """Raises CaseError where the slide cannot be read or has no scale."""
+    with open_slide(job.path) as source, writing_file(target) as partial:
+        fingerprint = Fingerprint.of(job.path)
+        scale = resolve_scale(source.stated_scale, job, job.fallback_mpp)
+        pixel_mm2 = (scale.mpp / 1000) ** 2
+        glass_mm2 = math.prod(source.size_px) * pixel_mm2
+        limits.require_at_most(limits.SLIDE_MM2, glass_mm2, "mm² of glass", "Check its scale.")
+        profile, warnings = _profile(source)
+        cutter = Cutter(source, scale.mpp, job.outline)
+        across, down = (mpp * cutter.downsample for mpp in _pixel_um(source, scale))
+        tally = write_pyramid(partial, cutter, (across, down), profile, threads)
+        with open_slide(partial) as copy:
+            survey = survey_slide(copy, Source(job.id, partial), TileSpec(), threads=threads)
+            sketches = sketch_slide(copy, survey)
+
+    fault = survey.reason
+    if unreadable_mm2 := tally.unreadable_px * pixel_mm2:
+        damage = f"{unreadable_mm2:.3f} mm² is damaged in the file, and white in the copy."
+        warnings.append(damage)
+        fault = f"Too much is unreadable: {damage}" if unreadable_mm2 > survey.tissue_mm2 else fault
+    return Export(
+        settings=job.settings,
+        fallback_mpp=job.fallback_mpp,
+        source=fingerprint,
+        mpp=survey.mpp,
+        mpp_source=scale.source,
+        copied_share=tally.copied / tally.tiles,
+        tissue_mm2=survey.tissue_mm2,
+        fault=fault,
+        warnings=tuple(dict.fromkeys((*scale.warnings, *warnings, *survey.warnings))),
+        sketches=sketches,
+        size_bytes=target.stat().st_size,
+        sha256=sha256_of(target),
+    )
+
+
+def _profile(slide: Slide) -> tuple[bytes | None, list[str]]:
+    try:
+        profile = slide.colour_profile()
+        return profile and without_text(profile), []
+    except CaseError as error:
+        return None, [str(error)]
+
+
+def _pixel_um(slide: Slide, scale: Scale) -> tuple[float, float]:
+    stated = slide.stated_scale
+    if scale.source == "tag" and stated.mpp_x and stated.mpp_y:
+        return stated.mpp_x, stated.mpp_y
+    return scale.mpp, scale.mpp

@@ -1,0 +1,129 @@
+"""This run's slides, outlines and tables, laid over what earlier runs were given. What a run leaves out stays."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+from slidescribe.cases.case import Case, Source
+from slidescribe.cases.ids import SLIDE_SUFFIXES, fold, match_key, name_some, patient_of
+from slidescribe.cases.join import join_cases
+from slidescribe.cases.sheet import Entry
+from slidescribe.curation.ledger import Ledger, Specimen
+from slidescribe.curation.outlines import find_outline_files, read_outlines
+from slidescribe.errors import CaseError
+
+log = logging.getLogger(__name__)
+
+_BEFORE_A_PIECE = ("/", "\\", "_", "-", " ", "#", ":", " / ", " - ")
+
+
+@dataclass(frozen=True)
+class Intake:
+    specimens: dict[str, Specimen]
+    unmatched_reports: tuple[str, ...]
+
+
+def find_specimens(
+    slides: Sequence[Source], ledger: Ledger, crops: Path | None, fallback_mpp: float | None, recrop: bool
+) -> list[Specimen]:
+    """Each slide's pieces, with no facts yet. A slide keeps its outlines when their file goes, unless `recrop`."""
+    before: dict[str, list[Specimen]] = defaultdict(list)
+    for specimen in ledger.specimens.values():
+        before[match_key(specimen.slide)].append(specimen)
+    given = {match_key(slide.id): slide for slide in slides}
+    known = {key: Source(pieces[0].slide, Path(pieces[0].path)) for key, pieces in before.items()} | given
+    files = find_outline_files(crops) if crops else {}
+    if strays := [path.name for key, path in files.items() if key not in known]:
+        log.warning("These outlines are named after no slide, and crop nothing: %s.", name_some(strays))
+
+    specimens = []
+    for key, slide in known.items():
+        kept = [] if recrop and key in given else before[key]
+        outlines = {piece.piece: piece.outline for piece in kept} or {"": ()}
+        fault = next((piece.bad_outline for piece in kept), None)
+        try:
+            outlines, fault = (read_outlines(files[key]), None) if key in files else (outlines, fault)
+        except CaseError as error:
+            fault = str(error)
+        # --mpp speaks for the slides that it comes with, and never rescales one that is in the cohort.
+        is_new = key in given and not any(piece.key in ledger.placements for piece in kept)
+        mpp = (fallback_mpp if is_new else None) or next((piece.fallback_mpp for piece in before[key]), None)
+        whole = Specimen(
+            id=slide.id, slide=slide.id, path=str(slide.path.absolute()), fallback_mpp=mpp, bad_outline=fault
+        )
+        specimens += (
+            whole.model_copy(
+                update={"id": f"{slide.id}/{name}" if name else slide.id, "piece": name, "outline": outline}
+            )
+            for name, outline in outlines.items()
+        )
+    return specimens
+
+
+def take_in(
+    found: Sequence[Specimen], earlier: Mapping[str, Specimen], reports: Sequence[Entry], table: Sequence[Entry]
+) -> Intake:
+    """Join the specimens to the tables. A fact that these do not give stays as it was."""
+    reports, table = (_by_piece(entries, found) for entries in (reports, table))
+    table = [*table, *_facts_of_whole_slides([*table, *reports], found)]
+    cohort = join_cases([Source(specimen.id, Path(specimen.path)) for specimen in found], reports, table)
+    by_key = {specimen.key: specimen for specimen in found}
+    specimens: dict[str, Specimen] = {}
+    for case in cohort.cases:
+        for source in case.sources:
+            specimen = by_key[match_key(source.id)]
+            old = earlier.get(specimen.key, specimen)
+            facts = {name: value or getattr(old, name) for name, value in _facts(case, source).items()}
+            specimens[specimen.key] = specimen.model_copy(update=facts)
+
+    texts = {specimen.case_key: specimen.report for specimen in earlier.values() if specimen.report}
+    for case in cohort.reported:
+        texts |= {specimens[match_key(source.id)].case_key: case.report or "" for source in case.sources}
+    reported = {key: s.model_copy(update={"report": texts.get(s.case_key)}) for key, s in specimens.items()}
+    accounted_for = {specimen.case_key for specimen in specimens.values()}
+    return Intake(reported, tuple(id for id in cohort.unmatched_reports if match_key(id) not in accounted_for))
+
+
+def _facts(case: Case, source: Source) -> dict[str, str | float | None]:
+    is_stated = fold(case.patient) not in (fold(case.id), fold(patient_of(case.sources[0].id) or ""))
+    return {
+        "mpp": source.mpp,
+        "case": None if match_key(case.id) == match_key(source.id) else case.id,
+        "patient": case.patient if is_stated else None,
+        "site": case.site,
+        "organ": case.organ,
+        "procedure": case.procedure,
+    }
+
+
+def _by_piece(entries: Sequence[Entry], found: Sequence[Specimen]) -> list[Entry]:
+    """Give a piece's row its proper id, however it was typed: "S1.svs/A", "S1_A" or "S1 A"."""
+    proper: dict[str, str] = {}
+    for specimen in (specimen for specimen in found if specimen.piece):
+        slide = Path(specimen.slide)
+        stems = {specimen.slide, slide.stem if slide.suffix.lower() in SLIDE_SUFFIXES else specimen.slide}
+        proper |= {
+            match_key(stem + mark + specimen.piece): specimen.id for stem, mark in product(stems, _BEFORE_A_PIECE)
+        }
+    taken = {specimen.key for specimen in found}
+    keys = (match_key(entry.id) for entry in entries)
+    return [
+        replace(entry, id=proper[key]) if key in proper and key not in taken else entry
+        for entry, key in zip(entries, keys, strict=True)
+    ]
+
+
+def _facts_of_whole_slides(entries: Sequence[Entry], found: Sequence[Specimen]) -> Iterator[Entry]:
+    """A slide's patient, site and scale are those of its pieces, unless their own rows say otherwise."""
+    rows: dict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        rows[match_key(entry.id)].append(entry)
+    for specimen in (specimen for specimen in found if specimen.piece):
+        open_facts = [
+            name for name in ("patient", "site", "mpp") if not any(getattr(e, name) for e in rows[specimen.key])
+        ]
+        for whole in rows[match_key(specimen.slide)]:
+            yield Entry(specimen.id, **{name: getattr(whole, name) for name in open_facts})

@@ -1,0 +1,95 @@
+"""The private memory of a cohort: every slide that it was ever given, and all that must not change between runs."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from slidescribe.cases.ids import match_key
+from slidescribe.curation.folders import Split
+from slidescribe.curation.outlines import Outline
+from slidescribe.curation.records import Job
+from slidescribe.errors import SlidescribeError
+from slidescribe.files import write_text
+
+FORMAT_VERSION = 1
+
+Overrule = Literal["keep", "exclude"]
+Numbered = Literal["site", "slide", "case", "patient"]
+
+
+class Specimen(BaseModel, frozen=True):
+    """A slide, or a piece of one, with what the tables said of it."""
+
+    id: str
+    slide: str
+    piece: str = ""
+    path: str
+    outline: Outline = ()
+    bad_outline: str | None = None
+    """Why the slide's GeoJSON cannot be used."""
+    mpp: float | None = None
+    fallback_mpp: float | None = None
+    case: str | None = None
+    patient: str | None = None
+    site: str | None = None
+    organ: str | None = None
+    procedure: str | None = None
+    report: str | None = None
+
+    @property
+    def key(self) -> str:
+        return match_key(self.id)
+
+    @property
+    def case_key(self) -> str:
+        return match_key(self.case or self.id)
+
+    @property
+    def job(self) -> Job:
+        return Job(self.id, Path(self.path), self.mpp, self.outline, self.fallback_mpp)
+
+
+class Placement(BaseModel, frozen=True):
+    name: str
+    split: Split
+
+    def path_in(self, cohort: Path) -> Path:
+        return cohort / self.split / self.name
+
+
+class Answer(BaseModel, frozen=True):
+    text: str
+    """What was asked about."""
+    answer: str
+    comment: str = ""
+
+
+class Ledger(BaseModel):
+    version: int = FORMAT_VERSION
+    vocabulary: str | None = None
+    crops: str | None = None
+    test_share: float = 0.1
+    held_out_sites: list[str] = []
+    specimens: dict[str, Specimen] = {}
+    placements: dict[str, Placement] = {}
+    """These outlast an exclusion: the slide may have been handed out, and it may come back."""
+    numbers: dict[Numbered, dict[str, int]] = {}
+    answers: dict[str, Answer] = {}
+    overrules: dict[str, Overrule] = {}
+
+    def save(self, path: Path) -> None:
+        write_text(path, json.dumps(self.model_dump()))
+
+
+def read_ledger(path: Path) -> Ledger:
+    if not path.exists():
+        return Ledger()
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["version"] > FORMAT_VERSION:
+            raise SlidescribeError(f"{path} was written by a later Slidescribe. Upgrade Slidescribe.")
+        return Ledger.model_validate(stored)
+    except (ValueError, LookupError, TypeError):
+        raise SlidescribeError(f"{path} is damaged. Restore it from a backup: it holds the cohort's names.") from None

@@ -1,0 +1,108 @@
+"""Giving the chosen specimens their splits and their names."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from slidescribe.cases.ids import fold, name_some
+from slidescribe.curation.folders import SPLITS, Split
+from slidescribe.curation.ledger import Ledger, Placement, Specimen
+from slidescribe.curation.names import Pseudonyms
+from slidescribe.curation.records import Export
+from slidescribe.curation.selection import Cause, Exclusion, Findings, Selection
+from slidescribe.curation.splits import Patient, choose_splits, group_by_patient, patient_key
+from slidescribe.curation.standardising import organ_group
+from slidescribe.errors import SlidescribeError
+from slidescribe.reports.rendering import render
+from slidescribe.reports.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Member:
+    """One slide of the cohort as others may know it: no field comes from a source's own words."""
+
+    name: str
+    split: Split
+    case: str
+    """The id of its report: its own name, unless the case has several slides."""
+    patient: str
+    site: str
+    organ: str
+    diagnosis: str
+    report: str
+    export: Export
+
+
+def hold_out(sites: Iterable[str], ledger: Ledger) -> None:
+    """Note further institutions that are for the second phase alone."""
+    known = {fold(specimen.site): specimen.site for specimen in ledger.specimens.values() if specimen.site}
+    for site in (site for site in sites if fold(site) not in ledger.held_out_sites):
+        if fold(site) not in known:
+            others = f"The sites are {name_some(sorted(known.values()))}" if known else "Add a site column"
+            raise SlidescribeError(f"No slide is from {site!r}, which --hold-out names. {others}.")
+        theirs = (key for key, specimen in ledger.specimens.items() if fold(specimen.site or "") == fold(site))
+        if any(ledger.placements[key].split != "phase2" for key in theirs if key in ledger.placements):
+            raise SlidescribeError(f"{site!r} already has slides in other splits. To hold it out, start a new cohort.")
+        ledger.held_out_sites.append(fold(site))
+    if known and all(_is_held_out(specimen, ledger) for specimen in ledger.specimens.values()):
+        raise SlidescribeError("--hold-out names every site, which leaves nothing to train on. Name fewer.")
+
+
+def place(
+    ledger: Ledger, findings: Findings, selection: Selection, vocabulary: Vocabulary, seed: int
+) -> dict[str, Member]:
+    """The members by key. New names go into `ledger`, and specimens that no split can take into `selection`."""
+    groups = {keys[0]: keys for keys in group_by_patient(ledger.specimens, selection.originals.items())}
+    reports = {key: standard.report for key, standard in findings.standards.items() if standard.report}
+    patients = []
+    for first, keys in groups.items():
+        split = _settled_split(keys, ledger)
+        for key in keys:
+            if split and key not in selection.excluded and (reason := _leak(ledger.specimens[key], split, ledger)):
+                selection.excluded[key] = Exclusion(ledger.specimens[key].id, Cause.WOULD_LEAK, reason)
+        if chosen := [ledger.specimens[key] for key in keys if key not in selection.excluded]:
+            strata = Counter((organ_group(reports[s.key].organ, vocabulary), fold(s.site or "")) for s in chosen)
+            patients.append(Patient(first, strata.most_common(1)[0][0], len({s.case_key for s in chosen}), split))
+
+    included = [specimen for key, specimen in ledger.specimens.items() if key not in selection.excluded]
+    pseudonyms = Pseudonyms(ledger, (specimen.site for specimen in included))
+    slides_in_case = Counter(specimen.case_key for specimen in ledger.specimens.values())
+    members = {}
+    for first, split in choose_splits(patients, ledger.test_share, seed).items():
+        patient = pseudonyms.patient([patient_key(ledger.specimens[key]) for key in groups[first]])
+        for key in (key for key in groups[first] if key not in selection.excluded):
+            specimen, report = ledger.specimens[key], reports[key]
+            if key not in ledger.placements:
+                ledger.placements[key] = Placement(name=pseudonyms.new_file_name(specimen), split=split)
+            name = ledger.placements[key].name
+            members[key] = Member(
+                name=name,
+                split=split,
+                case=pseudonyms.case(specimen) if slides_in_case[specimen.case_key] > 1 else name,
+                patient=patient,
+                site=pseudonyms.site(specimen),
+                organ=organ_group(report.organ, vocabulary),
+                diagnosis=report.findings[0].term,
+                report=render(report, vocabulary),
+                export=findings.exports[key],
+            )
+    return dict(sorted(members.items(), key=lambda member: member[1].name))
+
+
+def _is_held_out(specimen: Specimen, ledger: Ledger) -> bool:
+    return fold(specimen.site or "") in ledger.held_out_sites
+
+
+def _settled_split(keys: Sequence[str], ledger: Ledger) -> Split | None:
+    """Where a patient turns out to be in two splits, the earlier counts: it is handed out first."""
+    if placed := [ledger.placements[key].split for key in keys if key in ledger.placements]:
+        return min(placed, key=SPLITS.index)
+    return "phase2" if any(_is_held_out(ledger.specimens[key], ledger) for key in keys) else None
+
+
+def _leak(specimen: Specimen, split: Split, ledger: Ledger) -> str | None:
+    if (placement := ledger.placements.get(specimen.key)) and placement.split != split:
+        return f"It was in {placement.split}, and its patient has turned out to be in {split} too."
+    if _is_held_out(specimen, ledger) and split != "phase2":
+        return f"Its site is held out, but its patient is already in {split}."
+    return None

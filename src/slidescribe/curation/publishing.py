@@ -1,0 +1,85 @@
+"""Making the cohort's folder hold its members and nothing else. Everything is written in the order of the new names."""
+
+import hashlib
+import json
+import logging
+import os
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from slidescribe.cases.ids import name_some
+from slidescribe.cases.spreadsheet import write_csv
+from slidescribe.curation.card import data_card
+from slidescribe.curation.folders import CARD, CASES, CHECKSUMS, SPLITS, Folders
+from slidescribe.curation.ledger import Placement
+from slidescribe.curation.placing import Member
+from slidescribe.curation.records import sha256_of
+from slidescribe.curation.selection import Cause
+from slidescribe.files import remove_partial_files, write_text, writing_file
+
+log = logging.getLogger(__name__)
+
+
+def publish(
+    folders: Folders, members: Mapping[str, Member], placements: Mapping[str, Placement], causes: Sequence[Cause]
+) -> None:
+    for folder in (folders.cohort, *(folders.cohort / split for split in SPLITS)):
+        remove_partial_files(folder)
+    _move_slides(folders, members, placements)
+    listed = list(members.values())
+    tables = _write_tables(folders, listed)
+    sums = {f"{member.split}/{member.name}": member.export.sha256 for member in listed}
+    sums |= {path.name: sha256_of(path) for path in tables}
+    listing = "".join(f"{digest}  {path}\n" for path, digest in sorted(sums.items()))
+    write_text(folders.cohort / CHECKSUMS, listing)
+    checksum = hashlib.sha256(listing.encode()).hexdigest()
+    for folder in (folders.cohort, folders.private):
+        write_text(folder / CARD, data_card(listed, causes, checksum, with_answers=folder == folders.private))
+
+    present = (path.relative_to(folders.cohort).as_posix() for path in folders.cohort.rglob("*") if not path.is_dir())
+    if strays := sorted(set(present) - {*sums, CHECKSUMS, CARD}):
+        log.warning(
+            "%s also holds other files. Move them out before you share it: %s.", folders.cohort, name_some(strays)
+        )
+
+
+def _move_slides(folders: Folders, members: Mapping[str, Member], placements: Mapping[str, Placement]) -> None:
+    # One time for all, since the order in which they were made says something of the originals.
+    now = int(time.time())
+    for key, placement in sorted(placements.items(), key=lambda entry: entry[1].name):
+        held, shared = folders.held(key), placement.path_in(folders.cohort)
+        if key in members and held.exists():
+            _move(held, shared)
+            os.utime(shared, (now, now))
+        elif key not in members and held.exists():
+            shared.unlink(missing_ok=True)
+        elif key not in members and shared.exists():
+            _move(shared, held)
+
+
+def _move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        source.replace(target)
+    except OSError:  # The two folders are on different disks.
+        with writing_file(target) as partial:
+            shutil.copyfile(source, partial)
+        source.unlink()
+
+
+def _write_tables(folders: Folders, members: Sequence[Member]) -> list[Path]:
+    """Write the reports and the case table, and return those that are shared."""
+    for split in SPLITS:
+        reports = sorted({member.case: member.report for member in members if member.split == split}.items())
+        if reports or split == "train":
+            write_text(
+                folders.reports(split), json.dumps([{"id": id, "report": text} for id, text in reports], indent=1)
+            )
+        else:
+            folders.reports(split).unlink(missing_ok=True)
+    # No organ: in a test phase that is a part of the answer.
+    rows = ((m.name, None if m.case == m.name else m.case, m.patient, m.site, m.split) for m in members)
+    write_csv(folders.cohort / CASES, ["id", "case", "patient", "site", "split"], rows)
+    return [folders.reports("train"), folders.cohort / CASES]

@@ -1,0 +1,52 @@
+"""What a pathologist is asked. Like wordings make one question, so that each is answered once."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.words import one_line, split_words
+
+KEEP, DROP, EXCLUDE = "keep", "drop", "exclude"
+
+Kind = Literal["phrase", "equivocal", "contradictory", "incomplete"]
+HOW_TO_ANSWER: dict[Kind, str] = {
+    "phrase": f"Write the standard wording (# stands for each report's own number), {DROP} or {EXCLUDE}.",
+    "equivocal": f"Write the whole report as it should read, {KEEP} or {EXCLUDE}.",
+    "contradictory": f"Write the whole report as it should read, or {EXCLUDE}.",
+    "incomplete": f"Write the whole report as it should read, or {EXCLUDE}.",
+}
+
+_SLOT = "#"
+# Sizes, shares, dates and record numbers differ from report to report. A grade or a type makes another phrase.
+_MEASURE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|\d+(?:\.\d+)?(?= ?(?:[cm]m\b|%|x ?\d))|\d{4,}")
+
+
+@dataclass(frozen=True)
+class Question:
+    code: str
+    """The same in every run, and safe from a spreadsheet's reformatting."""
+    kind: Kind
+    text: str
+    why: str
+
+
+def about_phrase(phrase: str, why: str, vocabulary: Vocabulary) -> Question:
+    general = _MEASURE.sub(_SLOT, one_line(phrase).replace(_SLOT, "\N{NUMERO SIGN}"))
+    return Question(_code("phrase", general, vocabulary), "phrase", general, why)
+
+
+def about_report(kind: Kind, text: str, why: str, vocabulary: Vocabulary) -> Question:
+    return Question(_code("report", text, vocabulary), kind, text, why)
+
+
+def with_own_numbers(answer: str, phrase: str) -> str:
+    numbers = (match[0] for match in _MEASURE.finditer(one_line(phrase)))
+    return re.sub(_SLOT, lambda slot: next(numbers, slot[0]), answer)
+
+
+def _code(scope: str, text: str, vocabulary: Vocabulary) -> str:
+    words = split_words(text, vocabulary.rows.spellings)
+    key = "".join(word.key if word.number is None else f"<{word.number}>" for word in words)
+    return f"q{hashlib.sha256(f'{scope} {key}'.encode(errors='replace')).hexdigest()[:12]}"

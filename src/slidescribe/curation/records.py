@@ -1,0 +1,58 @@
+"""What is asked of a slide's export, and what is noted when it is done, so that a later run need not repeat it."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from slidescribe.cases.case import Source
+from slidescribe.curation.outlines import Outline
+from slidescribe.features.record import Fingerprint
+
+SKETCH_PX = 32
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Job(Source):
+    outline: Outline = ()
+    fallback_mpp: float | None = None
+
+    @property
+    def settings(self) -> str:
+        return hashlib.sha256(repr((_VERSION, self.mpp, self.outline)).encode()).hexdigest()
+
+
+class Export(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+    settings: str
+    fallback_mpp: float | None
+    source: Fingerprint
+    mpp: float
+    mpp_source: str
+    copied_share: float
+    """Of the full-size tiles, those that were not recompressed."""
+    tissue_mm2: float
+    fault: str | None
+    """Why it is inadequate."""
+    warnings: tuple[str, ...]
+    sketches: dict[int, bytes]
+    size_bytes: int
+    sha256: str
+
+    def suits(self, job: Job) -> bool:
+        """Whether the same file would give this export again."""
+        needed_fallback = self.mpp_source in ("option", "reg")
+        return self.settings == job.settings and not (needed_fallback and self.fallback_mpp != job.fallback_mpp)
+
+
+def read_export(path: Path) -> Export | None:
+    try:
+        return Export.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,97 @@
+"""Which specimens are fit for the cohort, and the reason for each that is not."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from slidescribe.curation.copies import find_copies
+from slidescribe.curation.ledger import Ledger, Specimen
+from slidescribe.curation.records import Export
+from slidescribe.curation.standardising import Standard
+
+
+class Cause(StrEnum):
+    """These words are all that the data card says of an exclusion."""
+
+    WITHDRAWN = "withdrawn"
+    UNREPORTED = "no report"
+    NO_SLIDE = "no slide"
+    FAILED = "failed"
+    INADEQUATE = "inadequate"
+    COPY = "copy"
+    WAITING = "waiting for a pathologist"
+    REJECTED = "excluded by a pathologist"
+    INCOMPLETE_CASE = "incomplete case"
+    WOULD_LEAK = "would leak between splits"
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    id: str
+    cause: Cause
+    reason: str
+    """It may quote names and paths."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What was learned of the specimens, by key."""
+
+    exports: Mapping[str, Export]
+    failures: Mapping[str, str]
+    standards: Mapping[str, Standard]
+
+
+@dataclass
+class Selection:
+    excluded: dict[str, Exclusion] = field(default_factory=dict)
+    originals: dict[str, str] = field(default_factory=dict)
+    """For each copy, kept or not, the specimen that it repeats."""
+
+
+def select(ledger: Ledger, findings: Findings) -> Selection:
+    selection = Selection(originals=_originals(ledger, findings))
+    for key, specimen in ledger.specimens.items():
+        if fault := _fault(specimen, ledger, findings, selection.originals.get(key)):
+            selection.excluded[key] = Exclusion(specimen.id, *fault)
+    # A report may rest on the very slide that is missing.
+    lost = (key for key, why in selection.excluded.items() if why.cause in (Cause.FAILED, Cause.INADEQUATE))
+    lacking = {ledger.specimens[key].case_key: ledger.specimens[key].id for key in lost}
+    for key, specimen in ledger.specimens.items():
+        if specimen.case_key in lacking and key not in selection.excluded and ledger.overrules.get(key) != "keep":
+            reason = f"It shares its report with {lacking[specimen.case_key]}, which cannot be used."
+            selection.excluded[key] = Exclusion(specimen.id, Cause.INCOMPLETE_CASE, reason)
+    return selection
+
+
+def _fault(specimen: Specimen, ledger: Ledger, findings: Findings, original: str | None) -> tuple[Cause, str] | None:
+    key, overrule = specimen.key, ledger.overrules.get(specimen.key)
+    if overrule == "exclude":
+        return Cause.WITHDRAWN, "It was excluded on request."
+    if failure := specimen.bad_outline or findings.failures.get(key):
+        return Cause.FAILED, failure
+    if not specimen.report:
+        return Cause.UNREPORTED, f"The table has no report for {specimen.case or specimen.id}."
+    standard = findings.standards[key]
+    if (fault := findings.exports[key].fault) and overrule != "keep":
+        return Cause.INADEQUATE, fault
+    if original and overrule != "keep":
+        differs = "" if findings.standards[original] == standard else " Their reports differ: check which is right."
+        return Cause.COPY, f"It is the same scan as {ledger.specimens[original].id}.{differs}"
+    if standard.questions:
+        return Cause.WAITING, f"See {', '.join(question.code for question in standard.questions)} in the questions."
+    if not standard.report:
+        return Cause.REJECTED, "The answer to a question about its report is to exclude it."
+    return None
+
+
+def _originals(ledger: Ledger, findings: Findings) -> dict[str, str]:
+    def precedence(key: str) -> tuple[int | str, ...]:
+        # A withdrawn slide comes early, so that it cannot come back under another name.
+        overrule, export = ledger.overrules.get(key), findings.exports[key]
+        standing = key not in ledger.placements, overrule == "keep", not overrule, not findings.standards[key].report
+        return *standing, len(export.warnings), -export.size_bytes, key
+
+    usable = (key for key, export in findings.exports.items() if not export.fault or key in ledger.overrules)
+    keys = sorted(usable, key=precedence)
+    return {keys[copy]: keys[first] for copy, first in find_copies([findings.exports[key] for key in keys]).items()}

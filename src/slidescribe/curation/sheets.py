@@ -1,0 +1,124 @@
+"""The private sheets: the two that people answer in, and the key. What is written in them is kept in the ledger."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from slidescribe.cases.ids import fold, match_key, name_some
+from slidescribe.cases.spreadsheet import write_csv
+from slidescribe.cases.tables import WORKBOOK_SUFFIXES, read_table
+from slidescribe.curation.folders import Folders
+from slidescribe.curation.ledger import Answer, Ledger, Overrule, Specimen
+from slidescribe.curation.placing import Member
+from slidescribe.curation.questions import HOW_TO_ANSWER, Question
+from slidescribe.curation.selection import Cause, Exclusion
+from slidescribe.errors import SlidescribeError
+
+_SHEET_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv", ".txt"}
+_OVERRULES: dict[str, Overrule] = {"keep": "keep", "include": "keep", "exclude": "exclude"}
+_LONGEST_EXAMPLE = 1000
+
+
+def take_answers(ledger: Ledger, folders: Folders, further: Path | None) -> None:
+    """An empty cell takes no answer back, so that several people can each fill in a copy."""
+    for path in (*_saved_as(folders.questions), *([further] if further else [])):
+        replies: dict[str, Answer] = {}
+        for row in read_table(path, ("question", "answer"), ("text", "comment")):
+            reply = Answer(text=_typed(row, "text"), answer=_typed(row, "answer"), comment=_typed(row, "comment"))
+            code = fold(row["question"])
+            if reply.answer and not code:
+                raise SlidescribeError(
+                    f"In {path}, the answer {reply.answer[:40]!r} has no question. Put its code back."
+                )
+            if reply.answer and fold(replies.setdefault(code, reply).answer) != fold(reply.answer):
+                raise SlidescribeError(f"{path} has two answers to {code}. Keep one.")
+            if reply.answer or (reply.comment and not (code in ledger.answers and ledger.answers[code].answer)):
+                ledger.answers[code] = reply
+
+
+def take_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) -> None:
+    """A row may name a piece, a slide or a case. `excluded` holds match keys, and may name slides that never came."""
+    named: dict[str, list[str]] = defaultdict(list)
+    for key, specimen in ledger.specimens.items():
+        for name in {key, match_key(specimen.slide), specimen.case_key}:
+            named[name].append(key)
+    for key in ledger.placements.keys() & ledger.specimens.keys():
+        named[match_key(ledger.placements[key].name)].append(key)
+    for path in _saved_as(folders.exclusions):
+        overrules: dict[str, Overrule] = {}
+        for row in read_table(path, ("id", "overrule")):
+            id, word = _typed(row, "id"), fold(row["overrule"])
+            if word and word not in _OVERRULES:
+                raise SlidescribeError(f"In {path}, the overrule of {id} is {word!r}. Write keep, exclude or nothing.")
+            if word and match_key(id) not in named and match_key(id) not in ledger.overrules:
+                raise SlidescribeError(f"{path} overrules {id!r}, which is no slide of this cohort. Mend that id.")
+            for key in named.get(match_key(id), []) if word else []:
+                # A row added to withdraw a slide outweighs the older one that kept it.
+                overrules[key] = "exclude" if overrules.get(key) == "exclude" else _OVERRULES[word]
+        ledger.overrules |= overrules
+    ledger.overrules |= {key: "exclude" for name in excluded for key in named.get(name, [name])}
+
+
+def write_questions(path: Path, waiting: Mapping[Question, Sequence[Specimen]], answers: Mapping[str, Answer]) -> None:
+    """The open questions, those that hold back most slides first, and then the answered ones."""
+
+    def rows() -> Iterator[Sequence[object]]:
+        for question, specimens in waiting.items():
+            reply = answers.get(question.code, Answer(text="", answer=""))
+            asked = (question.why, HOW_TO_ANSWER[question.kind], len(specimens), name_some(s.id for s in specimens))
+            example = (specimens[0].report or "")[:_LONGEST_EXAMPLE]
+            yield question.code, question.kind, question.text, reply.answer, reply.comment, *asked, example
+        for code in sorted(answers.keys() - {question.code for question in waiting}):
+            if answers[code].answer:
+                yield code, "answered", answers[code].text, answers[code].answer, answers[code].comment, *[None] * 5
+
+    headers = ["question", "kind", "text", "answer", "comment", "why", "how to answer", "slides", "ids", "example"]
+    write_csv(path, headers, rows())
+
+
+def write_exclusions(path: Path, exclusions: Sequence[Exclusion], ledger: Ledger, folders: Folders) -> None:
+    def row(exclusion: Exclusion) -> Sequence[object]:
+        held = folders.held(key := match_key(exclusion.id))
+        picture = held.relative_to(folders.private).as_posix() if held.exists() else None
+        overrule = None if exclusion.cause is Cause.NO_SLIDE else ledger.overrules.get(key)
+        return exclusion.id, exclusion.cause, exclusion.reason, overrule, picture
+
+    kept = {key for key, overrule in ledger.overrules.items() if overrule == "keep" and key in ledger.specimens}
+    kept -= {match_key(exclusion.id) for exclusion in exclusions}
+    overruled = ((ledger.specimens[key].id, None, "It is in the cohort.", "keep", None) for key in sorted(kept))
+    write_csv(path, ["id", "cause", "reason", "overrule", "image"], [*map(row, exclusions), *overruled])
+
+
+def write_key(path: Path, members: Mapping[str, Member], specimens: Mapping[str, Specimen]) -> None:
+    def row(member: Member, source: Specimen) -> dict[str, object]:
+        return {
+            "name": member.name,
+            "split": member.split,
+            "case": member.case,
+            "patient": member.patient,
+            "site": member.site,
+            "report": member.report,
+            **{
+                f"original {fact}": getattr(source, fact)
+                for fact in ("id", "path", "case", "patient", "site", "report")
+            },
+            "mpp": member.export.mpp,
+            "mpp source": member.export.mpp_source,
+            "share of tiles copied": round(member.export.copied_share, 3),
+            "tissue mm2": round(member.export.tissue_mm2, 3),
+            "warnings": " ".join(filter(None, [member.export.fault, *member.export.warnings])),
+        }
+
+    rows = [row(member, specimens[key]) for key, member in members.items()]
+    write_csv(path, list(rows[0]) if rows else ["name"], (list(cells.values()) for cells in rows))
+
+
+def _saved_as(sheet: Path) -> list[Path]:
+    """The sheet, and what a spreadsheet has saved it as, oldest first."""
+    saved = (path for path in sheet.parent.glob(f"{sheet.stem}.*") if path.suffix.lower() in _SHEET_SUFFIXES)
+    return sorted(saved, key=lambda path: path.stat().st_mtime_ns)
+
+
+def _typed(row: Mapping[str, str], column: str) -> str:
+    """Without the apostrophe that kept a cell from being a formula."""
+    return row.get(column, "").strip().removeprefix("'")

@@ -1,0 +1,48 @@
+"""A kilobyte that tells a slide's grain from that of any other, even the next section of the same block.
+
+A low-power view keeps only whether each pixel of tissue is darker than those around it, which recompression and
+changes of colour leave alone. Cut into squares and summed, two views correlate about as they did when whole.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+from slidescribe.curation.records import SKETCH_PX
+from slidescribe.slides.level import resized
+from slidescribe.slides.slide import Slide
+from slidescribe.slides.survey import Survey
+from slidescribe.slides.tissue import Kind
+
+_WANTED_MPP = 8
+_VIEW_PX = (256, 4096)
+# With less, two slides could look alike by chance.
+_LEAST_TISSUE_PX = 200
+_CLEAR_CONTRAST = 4
+
+
+def sketch_slide(slide: Slide, survey: Survey) -> dict[int, bytes]:
+    """By the side of the square view. There are two, so that a copy whose scale differs a little shares one."""
+    wanted_px = np.clip(max(slide.size_px) * survey.mpp / _WANTED_MPP, *_VIEW_PX)
+    side_px = 2 ** int(math.log2(wanted_px))
+    view = slide.read_region(0, 0, *slide.size_px, _fitted(slide.size_px, side_px))
+    tissue = survey.tissue.mask(Kind.TISSUE).astype(np.uint8)
+    sketches = {}
+    for side in (side_px, side_px // 2):
+        size = _fitted(slide.size_px, side)
+        green = resized(view, size)[..., 1].astype(np.float32)
+        # The outline is left out: two cores of one shape are not one core.
+        inner = cv2.erode(cv2.resize(tissue, size, interpolation=cv2.INTER_NEAREST), np.ones((3, 3), np.uint8))
+        if np.count_nonzero(inner) >= _LEAST_TISSUE_PX:
+            grain = np.clip((green - cv2.blur(green, (3, 3))) / _CLEAR_CONTRAST, -1, 1) * inner
+            padded = np.pad(grain, [(0, -length % SKETCH_PX) for length in grain.shape])
+            summed = padded.reshape(-1, SKETCH_PX, padded.shape[1] // SKETCH_PX, SKETCH_PX).sum(axis=(0, 2))
+            summed -= summed.mean()
+            sketches[side] = np.round(summed * 127 / max(abs(summed).max(), 1)).astype(np.int8).tobytes()
+    return sketches
+
+
+def _fitted(size_px: tuple[int, int], longer_px: int) -> tuple[int, int]:
+    width, height = (max(1, round(side * longer_px / max(size_px))) for side in size_px)
+    return width, height
