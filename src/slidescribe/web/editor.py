@@ -94,7 +94,7 @@ def _checked(values: Mapping[str, Value], vocabulary: Vocabulary) -> Iterator[tu
             raise SlidescribeError(f"The run's vocabulary has no {name!r}. Load the page again.")
         if not (row := vocabulary.attribute(name)).admits(value):
             cure = "from {} to {}".format(*row.range) if row.kind is Kind.QUANTITY else "that is listed"
-            raise SlidescribeError(f"The {row.label} cannot be {value}{row.unit}. Give a value {cure}.")
+            raise SlidescribeError(f"The {row.label} cannot be {value}. Give a value {cure}.")
         if value != ():
             yield name, value
 

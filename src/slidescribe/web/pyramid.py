@@ -15,8 +15,9 @@ TILE_PX = 256
 
 _JPEG_QUALITY = 90
 _STORED_PIXELS_A_READ = 2**24
-_MOST_TILES_IN_THE_OVERVIEW = 128
+_MOST_TILES_IN_THE_OVERVIEW = 48
 _CACHED_TILES = 2048
+_LEAST_CACHED_ROWS = 128
 
 
 class Pyramid:
@@ -30,7 +31,7 @@ class Pyramid:
         weakref.finalize(self, slide.close)
         self._rows: dict[tuple[int, int, int], Future[list[bytes]]] = {}
         self._lock = threading.Lock()
-        self._most_rows = max(_MOST_TILES_IN_THE_OVERVIEW, _CACHED_TILES // self._side_by_side(1))
+        self._most_rows = max(_LEAST_CACHED_ROWS, _CACHED_TILES // self._side_by_side(1))
         self.coarsest = 1
         """The viewer scales these tiles down itself. They come one by one, where a single tile would be a long wait."""
         while (tiles := math.prod(self.tile_counts(self.coarsest))) > 1 and (

@@ -9,8 +9,12 @@ export function attributeControl(control, group, set) {
   const row = (tag, ...children) => h(`${tag}.control`, { "data-key": key }, h("span", {}, control.label), children);
   if (control.derived) return row("label", h("output", { title: "Follows from the values above" }, control.shown));
   if (control.kind === "quantity") return row("label", quantity(control, set));
-  const fitsARow = control.choices.length <= 5 && control.choices.map(({ label }) => label).join("").length <= MOST_CHARACTERS_IN_A_ROW;
-  return control.kind === "set" || fitsARow ? row("div", segments(control, key, set)) : row("label", menu(control, set));
+  const fitsARow =
+    control.choices.length <= 5 &&
+    control.choices.map(({ label }) => label).join("").length <= MOST_CHARACTERS_IN_A_ROW;
+  return control.kind === "set" || fitsARow
+    ? row("div", segments(control, key, set))
+    : row("label", menu(control, set));
 }
 
 /** Free text, with the vocabulary on offer. It counts once it is left or picked: half a term means nothing. */
@@ -20,12 +24,18 @@ export function wordInput(label, list, value, set, properties = {}) {
 }
 
 export function offerSuggestions(parent, suggestions) {
-  const list = ([id, words]) => h("datalist", { id }, words.map((word) => h("option", { value: word })));
+  const list = ([id, words]) =>
+    h(
+      "datalist",
+      { id },
+      words.map((word) => h("option", { value: word })),
+    );
   parent.replaceChildren(...Object.entries(suggestions).map(list));
 }
 
 function quantity({ label, value, unit, range: [low, high] }, set) {
-  const oninput = ({ target }) => set(target.validity.badInput ? "that" : target.value === "" ? null : target.valueAsNumber);
+  const oninput = ({ target }) =>
+    set(target.validity.badInput ? "that" : target.value === "" ? null : target.valueAsNumber);
   const input = h("input", { type: "number", step: "any", "aria-label": label, value: value ?? "", oninput });
   return h("span.quantity", {}, h("small", {}, low === high ? `${low}` : `${low}–${high}`), input, unit);
 }
@@ -43,9 +53,16 @@ function segments({ kind, label, choices, value }, name, set) {
     const checked = several ? (value ?? []).includes(choice.value) : value === choice.value;
     const onclick = ({ target }) => {
       const ticked = [...target.closest(".segments").querySelectorAll("input")].map((input) => input.checked);
-      set(several ? choices.filter((_, index) => ticked[index]).map((one) => one.value) : checked ? null : choice.value);
+      set(
+        several ? choices.filter((_, index) => ticked[index]).map((one) => one.value) : checked ? null : choice.value,
+      );
     };
-    return h("label", {}, h("input", { type: several ? "checkbox" : "radio", name, checked, onclick }), capitalised(choice.label));
+    return h(
+      "label",
+      {},
+      h("input", { type: several ? "checkbox" : "radio", name, checked, onclick }),
+      capitalised(choice.label),
+    );
   };
   const onkeydown = ({ key, ctrlKey, metaKey, currentTarget }) => {
     if (key === "Backspace" || key === "Delete") return set(null);
@@ -54,5 +71,9 @@ function segments({ kind, label, choices, value }, name, set) {
     currentTarget.querySelectorAll("input")[typed].focus();
     set(choices[typed].value);
   };
-  return h("div.segments", { role: several ? "group" : "radiogroup", "aria-label": label, onkeydown }, choices.map(segment));
+  return h(
+    "div.segments",
+    { role: several ? "group" : "radiogroup", "aria-label": label, onkeydown },
+    choices.map(segment),
+  );
 }

@@ -5,7 +5,8 @@ const HANDLERS = ["onclick", "onchange", "oninput", "onkeydown"];
 
 export const byId = (id) => document.getElementById(id);
 
-export const percent = (share) => (share > 0.99 ? ">99%" : share < 0.01 ? "<1%" : `${Math.round(100 * share)}%`);
+/** Rounded down, as in a draft's own text. */
+export const percent = (share) => (share > 0.99 ? ">99%" : share < 0.01 ? "<1%" : `${Math.floor(100 * share + 1e-9)}%`);
 
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

@@ -19,7 +19,9 @@ export class Editor {
   #onchange;
 
   static async open(start, onchange) {
-    const form = await (typeof start === "string" ? post("form/from-text", { text: start }) : post("form/from-fields", start));
+    const form = await (typeof start === "string"
+      ? post("form/from-text", { text: start })
+      : post("form/from-fields", start));
     return new Editor(form, onchange);
   }
 
@@ -35,7 +37,7 @@ export class Editor {
   /** The text with every change in it, even one whose answer has not come yet. */
   async settledText() {
     if (this.#failure) this.#resend();
-    for (let awaited = null; awaited !== this.#latest; ) await (awaited = this.#latest);
+    for (let awaited = null; awaited !== this.#latest;) await (awaited = this.#latest);
     if (this.#failure) throw this.#failure;
     return this.#text;
   }
@@ -47,7 +49,8 @@ export class Editor {
   }
 
   draw() {
-    const tab = (label, asText) => h("button", { "aria-pressed": asText === this.asText, onclick: () => this.switchMode(asText) }, label);
+    const tab = (label, asText) =>
+      h("button", { "aria-pressed": asText === this.asText, onclick: () => this.switchMode(asText) }, label);
     const problems = this.#failure ? [{ kind: "contradiction", message: this.#failure.message }] : this.#form.problems;
     const oninput = ({ target }) => Object.assign(this, { comment: target.value, isChanged: true });
     const hasDerived = this.#form.findings.some((finding) => finding.attributes.some((control) => control.derived));
@@ -57,10 +60,20 @@ export class Editor {
       h("header", {}, h("h2", {}, "Your report"), h("div.tabs", {}, tab("Fields", false), tab("Text", true))),
       this.asText ? this.#textArea() : this.#fieldInputs(),
       problemList(problems),
-      this.asText && this.contradicts && hasDerived && h("button.link", { onclick: () => this.#change(() => {}) }, "Work out the grades again"),
+      this.asText &&
+        this.contradicts &&
+        hasDerived &&
+        h("button.link", { onclick: () => this.#change(() => {}) }, "Work out the grades again"),
       h("h3", {}, this.asText ? "Read as" : "Saved as"),
       this.asText ? fieldsCard(this.#form) : h("pre.preview", {}, this.#text),
-      h("input", { "data-key": "comment", "aria-label": "Comment", placeholder: "Comment (not part of the report)", maxlength: 4000, value: this.comment, oninput }),
+      h("input", {
+        "data-key": "comment",
+        "aria-label": "Comment",
+        placeholder: "Comment (not part of the report)",
+        maxlength: 4000,
+        value: this.comment,
+        oninput,
+      }),
     );
   }
 
@@ -92,8 +105,7 @@ export class Editor {
 
   #textArea() {
     const oninput = ({ target }) => this.#send("form/from-text", { text: (this.#text = target.value) });
-    // A browser's spelling check may send the text to its maker.
-    return h("textarea", { "aria-label": "Report text", rows: 7, spellcheck: "false", value: this.#text, oninput });
+    return h("textarea", { "aria-label": "Report text", rows: 7, value: this.#text, oninput });
   }
 
   #fieldInputs() {
@@ -103,7 +115,9 @@ export class Editor {
         fields.organ = text;
         for (const finding of fields.findings) finding.retyped = true;
       });
-    const addFinding = emptying((term) => this.#change((fields) => fields.findings.push({ term, attributes: {}, accompanied_by: [] })));
+    const addFinding = emptying((term) =>
+      this.#change((fields) => fields.findings.push({ term, attributes: {}, accompanied_by: [] })),
+    );
     const written = (text, index) =>
       wordInput("As written", null, text, (typed) => this.#change((fields) => (fields.unrecognised[index] = typed)));
     const noteControls = this.#controls(notes, "notes", (fields) => fields.notes);
@@ -114,7 +128,9 @@ export class Editor {
         "div.pair",
         { "data-key": "specimen" },
         wordInput("Organ", "organs", organ, setOrgan, { placeholder: "Organ" }),
-        wordInput("Procedure", "procedures", procedure, (text) => this.#change((fields) => (fields.procedure = text)), { placeholder: "Procedure" }),
+        wordInput("Procedure", "procedures", procedure, (text) => this.#change((fields) => (fields.procedure = text)), {
+          placeholder: "Procedure",
+        }),
       ),
       findings.map((finding, index) => this.#findingInputs(finding, index)),
       wordInput("Add a diagnosis", "diagnoses", "", addFinding, { "data-key": "add", placeholder: "Add a diagnosis" }),
@@ -129,7 +145,8 @@ export class Editor {
     const setTerm = (term) => change((own) => Object.assign(own, { term, favored: null, retyped: true }));
     const { usual, rare } = this.#controls(finding.attributes, index, (fields) => fields.findings[index].attributes);
     const feature = (name) => {
-      const onclick = () => change((own) => (own.accompanied_by = own.accompanied_by.filter((other) => other !== name)));
+      const onclick = () =>
+        change((own) => (own.accompanied_by = own.accompanied_by.filter((other) => other !== name)));
       return h("button.chip", { onclick, "aria-label": `Remove ${name}` }, name, h("b", {}, "✕"));
     };
     const addFeature = emptying((name) => change((own) => own.accompanied_by.push(name)));
@@ -143,7 +160,11 @@ export class Editor {
         "div.term",
         { "data-key": "term" },
         wordInput("Diagnosis", "diagnoses", capitalised(finding.term), setTerm),
-        h("button", { "aria-label": "Remove this diagnosis", title: "Remove", tabindex: -1, onclick: () => setTerm("") }, "✕"),
+        h(
+          "button",
+          { "aria-label": "Remove this diagnosis", title: "Remove", tabindex: -1, onclick: () => setTerm("") },
+          "✕",
+        ),
       ),
       finding.favored && favoring,
       usual,
@@ -160,12 +181,19 @@ export class Editor {
   }
 
   #controls(controls, group, valuesIn) {
+    const set = (name, value) =>
+      this.#change((fields) => {
+        if (value === null) delete valuesIn(fields)[name];
+        else valuesIn(fields)[name] = value;
+      });
+    // A value that the server refused stays in its box, beside the reason.
     const drawn = (control) =>
-      attributeControl(control, group, (value) =>
-        this.#change((fields) => (value === null ? delete valuesIn(fields)[control.name] : (valuesIn(fields)[control.name] = value))),
+      attributeControl({ ...control, value: valuesIn(this.#fields)[control.name] ?? null }, group, (value) =>
+        set(control.name, value),
       );
-    // A control that has once been in view stays where it is, or it would jump from under the hand.
-    const place = (control) => (this.#places[`${this.#form.organ} ${this.#form.findings[group]?.term} ${control.name}`] ??= control.usual ? "usual" : "rare");
+    // A control keeps its place when it gets a value, or it would jump from under the hand.
+    const owner = `${this.#form.organ} ${this.#form.findings[group]?.term}`;
+    const place = ({ name, usual }) => (this.#places[`${owner} ${name}`] ??= usual ? "usual" : "rare");
     const { usual = [], rare = [] } = Object.groupBy(controls, place);
     return { usual: usual.map(drawn), rare: rare.map(drawn) };
   }
@@ -180,11 +208,18 @@ const emptying = (add) => (text, input) => {
 /** What a person has stated. The server works out the rest again. */
 function fieldsOf({ organ, procedure, findings, notes, unrecognised }) {
   const stated = (controls) =>
-    Object.fromEntries(controls.filter(({ value, derived }) => value !== null && !derived).map(({ name, value }) => [name, value]));
+    Object.fromEntries(
+      controls.filter(({ value, derived }) => value !== null && !derived).map(({ name, value }) => [name, value]),
+    );
   return {
     organ,
     procedure,
-    findings: findings.map(({ term, favored, accompanied_by, attributes }) => ({ term, favored, accompanied_by: [...accompanied_by], attributes: stated(attributes) })),
+    findings: findings.map(({ term, favored, accompanied_by, attributes }) => ({
+      term,
+      favored,
+      accompanied_by: [...accompanied_by],
+      attributes: stated(attributes),
+    })),
     notes: stated(notes),
     unrecognised: [...unrecognised],
   };

@@ -10,7 +10,12 @@ export function listenToKeys(review) {
   const reading = [
     { keys: ["a"], does: "Accept, and go on", act: () => review.accept() },
     { keys: ["c"], does: "Correct", act: () => review.correct() },
-    { keys: ["1", "2", "3", "4", "5"], shown: ["1–5"], does: "Correct, from an alternative", act: ({ key }) => review.useAlternative(key - 1) },
+    {
+      keys: ["1", "2", "3", "4", "5"],
+      shown: ["1–5"],
+      does: "Correct, from an alternative",
+      act: ({ key }) => review.useAlternative(key - 1),
+    },
     { keys: ["r"], does: "Reject", act: () => review.reject() },
     { keys: ["u"], does: "Undo a decision", act: () => review.undo() },
     { keys: ["n", "j"], does: "Next case", act: () => review.step(1) },
@@ -19,11 +24,27 @@ export function listenToKeys(review) {
   ];
   const looking = [
     { keys: ["f"], does: "Evidence for the next finding", act: () => stage.nextLayer() },
-    { keys: ["t"], does: "Next best tile; with Shift, previous", act: ({ shiftKey }) => stage.nextTile(shiftKey ? -1 : 1) },
+    {
+      keys: ["t"],
+      does: "Next best tile; with Shift, previous",
+      act: ({ shiftKey }) => stage.nextTile(shiftKey ? -1 : 1),
+    },
     { keys: ["h"], does: "Hide or show the colours", act: () => stage.toggleColours() },
     { keys: ["s"], does: "Next slide of the case", act: () => stage.nextSlide() },
-    { keys: ["+", "=", "-"], shown: ["+", "−"], does: "Zoom", repeats: true, act: ({ key }) => stage.viewer.zoomBy(key === "-" ? 0.5 : 2) },
-    { keys: Object.keys(ARROWS), shown: [..."←→↑↓"], does: "Pan", repeats: true, act: ({ key }) => stage.viewer.pan(...ARROWS[key]) },
+    {
+      keys: ["+", "=", "-"],
+      shown: ["+", "−"],
+      does: "Zoom",
+      repeats: true,
+      act: ({ key }) => stage.viewer.zoomBy(key === "-" ? 0.5 : 2),
+    },
+    {
+      keys: Object.keys(ARROWS),
+      shown: [..."←→↑↓"],
+      does: "Pan",
+      repeats: true,
+      act: ({ key }) => stage.viewer.pan(...ARROWS[key]),
+    },
     { keys: ["0"], does: "The whole slide", act: () => stage.viewer.fit() },
     { keys: ["?"], does: "These shortcuts", act: () => byId("keys").showModal() },
   ];
@@ -32,7 +53,11 @@ export function listenToKeys(review) {
     { shown: ["Esc"], does: "Cancel a correction" },
   ];
   const help = ({ keys, shown = keys.map((key) => key.toUpperCase()), does }) => [
-    h("dt", {}, shown.map((key) => h("kbd", {}, key))),
+    h(
+      "dt",
+      {},
+      shown.map((key) => h("kbd", {}, key)),
+    ),
     h("dd", {}, does),
   ];
   show(byId("keys").querySelector("dl"), [...reading, ...editing, ...looking].map(help));

@@ -41,7 +41,9 @@ export class Overlay {
 
   draw(placement) {
     const canvas = this.#canvas;
-    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * devicePixelRatio));
+    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) =>
+      Math.round(side * devicePixelRatio),
+    );
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     const context = canvas.getContext("2d");
     context.clearRect(0, 0, width, height);
@@ -50,7 +52,10 @@ export class Overlay {
     const [x, y, scale] = [placement.x, placement.y, placement.scale].map((value) => value * devicePixelRatio);
     const place = { x, y, scale };
     const inView = ({ left, top, side }) =>
-      x + (left + side) * scale > 0 && x + left * scale < width && y + (top + side) * scale > 0 && y + top * scale < height;
+      x + (left + side) * scale > 0 &&
+      x + left * scale < width &&
+      y + (top + side) * scale > 0 &&
+      y + top * scale < height;
     const visible = this.#tiles.filter(inView);
     const sidePx = (visible[0]?.side ?? 0) * placement.scale;
     const fade = this.#bare ? 1 : (FADE_TO_PX - sidePx) / (FADE_TO_PX - FADE_FROM_PX);

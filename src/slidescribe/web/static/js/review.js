@@ -22,12 +22,17 @@ export class Review {
 
   constructor(cases) {
     this.#worklist = new Worklist(cases, (id) => this.open(id));
+    // The second click of a double click would land on the next case.
+    byId("actions").addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), {
+      capture: true,
+    });
     const asked = new URLSearchParams(location.hash.slice(1)).get("case");
     this.open(this.#worklist.has(asked) ? asked : (this.#worklist.nextToReview() ?? this.#worklist.neighbour(1)));
   }
 
   async open(id) {
-    if (id === undefined || (this.editor?.isChanged && !confirm("Leave this case, and lose your changes to it?"))) return;
+    if (id === undefined || (this.editor?.isChanged && !confirm("Leave this case, and lose your changes to it?")))
+      return;
     const opening = (this.#opening = Symbol());
     this.#view = this.editor = null;
     this.#worklist.select(id);
@@ -52,14 +57,19 @@ export class Review {
 
   async reject() {
     if (!this.#isOpen) return;
-    const comment = await ask({ title: `Reject ${this.#view.id}?`, label: "Why, if you wish to say", confirm: "Reject", maxLength: 4000 });
+    const comment = await ask({
+      title: `Reject ${this.#view.id}?`,
+      label: "Why, if you wish to say",
+      confirm: "Reject",
+      maxLength: 4000,
+    });
     if (comment !== null) await this.#decide({ verdict: "rejected", comment });
   }
 
   /** Takes back the decision on this case or, if it has none, the last one made in this tab. */
   async undo() {
-    if (this.#isOpen && this.#lastDecided) await this.open(this.#lastDecided);
-    if (this.#view?.row.verdict && !this.editor) await this.#decide({ verdict: "reopened" });
+    const decided = this.#isOpen ? this.#lastDecided : this.#view;
+    if (decided && !this.editor) await this.#reopen(decided);
   }
 
   async correct(text) {
@@ -87,7 +97,12 @@ export class Review {
     document.activeElement.blur();
     const report = await editor.settledText();
     if (editor !== this.editor) return;
-    await this.#decide({ verdict: "corrected", report, comment: editor.comment, despite_contradictions: despiteContradictions });
+    await this.#decide({
+      verdict: "corrected",
+      report,
+      comment: editor.comment,
+      despite_contradictions: despiteContradictions,
+    });
   }
 
   cancel() {
@@ -100,8 +115,12 @@ export class Review {
     return this.#view !== null && !this.#view.row.verdict && !this.editor;
   }
 
-  async #decide(decision) {
-    const view = this.#view;
+  async #reopen(view) {
+    await this.#decide({ verdict: "reopened" }, view);
+    if (view.id !== this.#view?.id) await this.open(view.id);
+  }
+
+  async #decide(decision, view = this.#view) {
     if (!view || this.#isDeciding) return;
     this.#isDeciding = true;
     try {
@@ -119,13 +138,13 @@ export class Review {
 
   #decided(view) {
     const { id, row } = view;
-    this.#lastDecided = row.verdict ? id : null;
+    this.#lastDecided = row.verdict ? view : null;
     this.#worklist.update(id, row);
     const isShown = id === this.#view?.id;
     const next = isShown && row.verdict ? this.#worklist.nextToReview() : undefined;
     const said = `${capitalised(row.verdict ?? "reopened")} ${id}.`;
     const ending = isShown && row.verdict && next === undefined ? " That was the last in this list." : "";
-    toast(said + ending, { action: row.verdict && keyed("Undo", "U", () => this.undo()) });
+    toast(said + ending, { action: row.verdict && keyed("Undo", "U", () => this.#reopen(view)) });
     if (!isShown) return;
     this.editor = null;
     this.#take(view);
@@ -162,7 +181,8 @@ export class Review {
         : keyed("Save", SAVE_KEYS, () => this.save(), primary);
       return [save, keyed("Cancel", "Esc", () => this.cancel())];
     }
-    const correct = (properties) => keyed(view.best_guess || view.signed ? "Correct" : "Write", "C", () => this.correct(), properties);
+    const correct = (properties) =>
+      keyed(view.best_guess || view.signed ? "Correct" : "Write", "C", () => this.correct(), properties);
     const next = (properties) => keyed("Next", "N", () => this.step(1), properties);
     if (view.row.verdict) return [next(primary), correct(), keyed("Reopen", "U", () => this.undo())];
     const first = view.best_guess ? [keyed("Accept", "A", () => this.accept(), primary), correct()] : correct(primary);

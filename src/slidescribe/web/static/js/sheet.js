@@ -35,16 +35,25 @@ export function caseHeading(view) {
         h("p", {}, byline(decision)),
         decision.report && decision.report !== view.best_guess?.text && h("pre", {}, decision.report),
         decision.comment && h("q", {}, decision.comment),
-        decision.draft_text !== view.report && h("em", {}, "The case has been drafted again since, with another result."),
+        decision.draft_text !== view.report &&
+          h("em", {}, "The case has been drafted again since, with another result."),
       ),
-    cautions.length && h("div.caution", { "data-key": "caution" }, cautions.map((text) => h("p", {}, text))),
+    cautions.length &&
+      h(
+        "div.caution",
+        { "data-key": "caution" },
+        cautions.map((text) => h("p", {}, text)),
+      ),
   ];
 }
 
 /** `onuse` is given the text of an alternative. */
 export function draftSheet(view, stage, onuse) {
   if (!view.best_guess) {
-    return [h("p.soft", {}, "The model gives no diagnosis. Write a report from the slide, or reject the case."), history(view)];
+    return [
+      h("p.soft", {}, "The model gives no diagnosis. Write a report from the slide, or reject the case."),
+      history(view),
+    ];
   }
   const form = view.best_guess;
   const alternative = ({ report, probability }, index) =>
@@ -56,10 +65,16 @@ export function draftSheet(view, stage, onuse) {
       h("kbd", {}, String(index + 1)),
     );
   const similar = ({ report, similarity }) =>
-    h("div.other", {}, h("b", { title: "Similarity, from −1 to 1" }, similarity.toFixed(2)), differences(report, form.text));
+    h(
+      "div.other",
+      {},
+      h("b", { title: "Similarity, from −1 to 1" }, similarity.toFixed(2)),
+      differences(report, form.text),
+    );
+  const isOverruled = view.row.verdict && view.signed !== form.text;
   return [
     section(
-      view.status === "confident" ? "Draft" : "Best guess",
+      (view.status === "confident" ? "Draft" : "Best guess") + (isOverruled ? ", overruled" : ""),
       fieldsCard(form, { stage, measurements: view.measurements }),
       problemList(form.problems),
       h("div.meters", {}, meter("Wholly right", view.confidence), meter("Cancer", view.cancer_probability)),
@@ -82,13 +97,28 @@ export function fieldsCard(form, { stage, measurements = [] } = {}) {
   };
   const value = (finding) => (control) => {
     const measured = measurements.find((one) => one.finding === finding?.term && one.attribute === control.name);
-    const range = measured?.low < measured?.high && h("small", {}, `${Math.round(measured.low)}–${Math.round(measured.high)}${control.unit}`);
-    return line("value", measured && "counted", control.name, h("span", {}, control.label), range, h("b", {}, control.shown));
+    const range =
+      measured?.low < measured?.high &&
+      h("small", {}, `${Math.round(measured.low)}–${Math.round(measured.high)}${control.unit}`);
+    return line(
+      "value",
+      measured && "counted",
+      control.name,
+      h("span", {}, control.label),
+      range,
+      h("b", {}, control.shown),
+    );
   };
   const stated = (controls) => controls.filter((control) => control.value !== null);
   const remark = (label, text) => text && h("div.value", {}, h("span", {}, label), h("b", {}, text));
   const finding = (one) => [
-    line("finding", "support", one.term, h("b", {}, one.title), h("span.severity", { "data-severity": one.severity }, one.severity)),
+    line(
+      "finding",
+      "support",
+      one.term,
+      h("b", {}, one.title),
+      h("span.severity", { "data-severity": one.severity }, one.severity),
+    ),
     remark("Favor", one.favored),
     stated(one.attributes).map(value(one)),
     remark("With", one.accompanied_by.join(", ")),
@@ -128,8 +158,11 @@ function differences(text, bestGuess) {
   const pairs = new Set(others.map((word, index) => `${others[index - 1]} ${bare(word)}`));
   // A number is the same only after the same word: "grade group 4" is not "pattern 4".
   const isShared = (word, index) =>
-    /^\d+\W*$/.test(word) ? pairs.has(`${words[index - 1]} ${bare(word)}`) : others.some((other) => bare(other) === bare(word));
-  const onlyLeavesOut = words.every(isShared) && others.filter((word) => !words.map(bare).includes(bare(word))).join(" ");
+    /^\d+\W*$/.test(word)
+      ? pairs.has(`${words[index - 1]} ${bare(word)}`)
+      : others.some((other) => bare(other) === bare(word));
+  const onlyLeavesOut =
+    words.every(isShared) && others.filter((word) => !words.map(bare).includes(bare(word))).join(" ");
   return h(
     "span",
     {},
@@ -142,7 +175,13 @@ const bare = (word) => word.toLowerCase().replace(/[,;.]$/, "");
 
 function history({ history: decisions, row }) {
   const entry = (decision) =>
-    h("li", {}, h("p", {}, byline(decision)), decision.report && h("pre", {}, decision.report), decision.comment && h("q", {}, decision.comment));
+    h(
+      "li",
+      {},
+      h("p", {}, byline(decision)),
+      decision.report && h("pre", {}, decision.report),
+      decision.comment && h("q", {}, decision.comment),
+    );
   const earlier = row.verdict ? decisions.slice(0, -1) : decisions;
   return earlier.length && section("Earlier decisions", h("ol.history", {}, earlier.toReversed().map(entry)));
 }

@@ -92,7 +92,8 @@ export class Stage {
     const tab = (slide) =>
       h("button", { "aria-pressed": slide === this.#slide, onclick: () => this.#openSlide(slide) }, slide.id);
     show(byId("slides"), this.#slides.length > 1 && this.#slides.map(tab));
-    show(byId("evidence"), this.layer && [this.#heading(), h("div.tiles", {}, this.#thumbnails())]);
+    const none = this.#slide && h("p.none", {}, "The model points to no tiles in this case.");
+    show(byId("evidence"), this.layer ? [this.#heading(), h("div.tiles", {}, this.#thumbnails())] : none);
   }
 
   #redraw() {
@@ -115,7 +116,8 @@ export class Stage {
   }
 
   #thumbnails() {
-    if (!this.#slides.some((slide) => slide.boxes)) return h("p.soft", {}, "The features do not say where their tiles lie.");
+    if (!this.#slides.some((slide) => slide.boxes))
+      return h("p.soft", {}, "The features do not say where their tiles lie.");
     if (!this.#bestTiles.length) return h("p.soft", {}, "No tile stands out.");
     return this.#bestTiles.map((tile, rank) => {
       const slide = this.#slideOf(tile);
@@ -124,7 +126,12 @@ export class Stage {
       const score = this.layer.percents[tile];
       return h(
         "button.tile",
-        { "data-key": source, "aria-label": `Tile ${rank + 1}`, "aria-pressed": tile === this.#tile, onclick: () => this.#flyTo(tile) },
+        {
+          "data-key": source,
+          "aria-label": `Tile ${rank + 1}`,
+          "aria-pressed": tile === this.#tile,
+          onclick: () => this.#flyTo(tile),
+        },
         slide.picture ? h("img", { src: source, alt: "" }) : `Tile ${rank + 1}`,
         this.layer.kind === "support" && h("i", { style: `width: ${score}%; background: ${heat(score)}` }),
       );

@@ -13,6 +13,7 @@ const TILES_AT_ONCE = 3;
 
 export class Viewer {
   #slide = null;
+  #drawnAt = null;
   #osd = OpenSeadragon({
     element: byId("viewer"),
     // It works alike on a remote desktop with no graphics card.
@@ -39,10 +40,14 @@ export class Viewer {
     maxImageCacheCount: 800,
   });
 
-  /** `onmove` is called whenever the picture is drawn, and `onsettle` when all of the view has come. */
+  /** `onmove` is called whenever the picture has moved, and `onsettle` when all of the view has come. */
   constructor({ onmove, onsettle }) {
     this.#osd.navigator.imageLoader.jobLimit = 1;
     const moved = () => {
+      // Each tile that arrives makes a frame too, in which nothing has moved.
+      const now = JSON.stringify([this.placement, this.#osd.viewport.getContainerSize()]);
+      if (now === this.#drawnAt) return;
+      this.#drawnAt = now;
       this.#drawScale();
       // With the whole slide in view, the navigator could only hide tissue.
       byId("view").classList.toggle("whole", this.#showsWholeSlide);
@@ -71,6 +76,7 @@ export class Viewer {
   /** Without a picture, a slide whose tiles have places still gets a frame to draw them in. */
   open(slide) {
     this.#slide = slide;
+    this.#drawnAt = null;
     this.#osd.close();
     byId("view").dataset.shows = slide?.picture ? "picture" : slide?.boxes ? "tiles" : "nothing";
     byId("view").setAttribute("aria-busy", Boolean(slide?.picture));

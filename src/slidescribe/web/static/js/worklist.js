@@ -29,7 +29,11 @@ export class Worklist {
     this.#cases = new Map(cases.map((row, rank) => [row.id, Object.assign(row, { rank })]));
     this.#onpick = onpick;
     const organs = [...new Set(cases.map((row) => row.organ).filter(Boolean))].sort();
-    show(byId("organ"), h("option", { value: "" }, "Any organ"), organs.map((organ) => h("option", { value: organ }, organ)));
+    show(
+      byId("organ"),
+      h("option", { value: "" }, "Any organ"),
+      organs.map((organ) => h("option", { value: organ }, organ)),
+    );
     for (const id of ["search", "state", "organ"]) byId(id).oninput = () => this.#refilter();
     byId("search").onkeydown = ({ key, target }) => {
       if (key === "Enter" && this.#listed.length) onpick(this.#listed[0].id);
@@ -48,7 +52,8 @@ export class Worklist {
   /** The listed case after or before the current one, which may itself be filtered out. */
   neighbour(step) {
     const rank = this.#current?.rank ?? -1;
-    return (step > 0 ? this.#listed.find((row) => row.rank > rank) : this.#listed.findLast((row) => row.rank < rank))?.id;
+    return (step > 0 ? this.#listed.find((row) => row.rank > rank) : this.#listed.findLast((row) => row.rank < rank))
+      ?.id;
   }
 
   nextToReview() {
@@ -122,7 +127,12 @@ export class Worklist {
       const properties = { "data-key": need, "data-need": need, "aria-pressed": need === this.#need, onclick };
       return h("button.chip", properties, h("i.dot"), label, h("b", {}, count));
     };
-    show(byId("needs"), Object.entries(NEEDS).filter(([need]) => groups.has(need) || need === this.#need).map(chip));
+    show(
+      byId("needs"),
+      Object.entries(NEEDS)
+        .filter(([need]) => groups.has(need) || need === this.#need)
+        .map(chip),
+    );
   }
 
   #draw() {

@@ -1,0 +1,178 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pytest
+
+import slidescribe
+from slidescribe.cases.case import Case, Source
+from slidescribe.reports.parsing import parse
+from slidescribe.reports.rendering import render, render_uncertain, render_withheld
+from slidescribe.reports.vocabulary import load_vocabulary
+from slidescribe.runs.draft import Alternative, Draft, Evidence, Measurement, SimilarCase
+from slidescribe.runs.run import ModelRef, RunSetup, write_run
+from slidescribe.slides.phantoms import write_slide
+
+GLEASON_3_4 = "Prostate, biopsy; Acinar adenocarcinoma, Gleason 3+4, tumor volume: 50%"
+GLEASON_4_3 = "Prostate, biopsy; Acinar adenocarcinoma, Gleason 4+3, tumor volume: 50%"
+CANCER = "Colon, biopsy; Adenocarcinoma, well differentiated"
+ADENOMA = "Colon, biopsy; Tubular adenoma"
+MARKUP = "<img src=x onerror=document.title='run'> & #é/..%2F.svs"
+BOXES = np.array([[0, 0, 256], [256, 0, 256], [512, 256, 256], [768, 256, 256]])
+OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+def drafted(id, text, status="confident", **more):
+    vocabulary = load_vocabulary()
+    fields = parse(text, vocabulary).report
+    shown = {
+        "confident": render(fields, vocabulary),
+        "uncertain": render_uncertain(fields, [], vocabulary),
+        "out_of_scope": render_withheld(status, "Unlike the training cases."),
+    }
+    return Draft(
+        id=id, status=status, report=shown[status], best_guess=render(fields, vocabulary), fields=fields, **more
+    )
+
+
+@pytest.fixture(scope="session")
+def slide_folder(tmp_path_factory):
+    """Slides of 1024 by 512 pixels, dark only under the third tile."""
+    folder, pixels = tmp_path_factory.mktemp("slides"), np.full((512, 1024, 3), (230, 160, 200), np.uint8)
+    pixels[256:, 512:768] = 60, 20, 120
+    for name in ("core.tiff", "a.tiff", "b.tiff", "stranger.tiff"):
+        write_slide(folder / name, pixels)
+    write_slide(folder / "unscaled.tiff", pixels, mpp=None)
+    (folder / "cut.tiff").write_bytes((folder / "core.tiff").read_bytes()[:2000])
+    return folder
+
+
+@pytest.fixture
+def write_drafts(tmp_path, slide_folder):
+    """Write a run with a case of each kind. Calling it again is a repeated `report`."""
+
+    def write(core=GLEASON_3_4, slides=True, fallback_mpp=None):
+        volume = Measurement(finding="acinar adenocarcinoma", attribute="tumor_volume", value=50, low=40, high=60)
+        rival = Alternative(report=drafted("", GLEASON_4_3).best_guess, probability=0.3)
+        similar = SimilarCase(report=MARKUP, similarity=0.8)
+        details = {"measurements": [volume], "alternatives": [rival], "similar_cases": [similar]}
+        support, counted = np.float32([0, 0.2, 1, 0.5]), np.array([False, False, True, True])
+        one_slide, two_slides = np.zeros(4, np.int32), np.int32([0, 0, 1, 1])
+        drafts = [
+            (drafted("unscaled.tiff", ADENOMA, confidence=0.99, cancer_probability=0.0), None),
+            (Draft(id="cut.tiff", status="failed", report=render_withheld("failed", "Cut."), reason="Cut."), None),
+            (drafted("odd", CANCER, "out_of_scope", reason="Unlike the training cases."), None),
+            (drafted(MARKUP, ADENOMA, "uncertain", confidence=0.6, cancer_probability=0.01, reason=MARKUP), None),
+            (
+                drafted("pair", CANCER, confidence=0.98, cancer_probability=1.0),
+                Evidence(two_slides, BOXES, {"adenocarcinoma": support}, {}),
+            ),
+            (
+                drafted("core.tiff", core, "uncertain", confidence=0.5, cancer_probability=0.99, **details),
+                Evidence(one_slide, BOXES, {"acinar adenocarcinoma": support}, {"tumor_volume": counted}),
+            ),
+        ]
+        sources = {d.id: ["a.tiff", "b.tiff"] if d.id == "pair" else [d.id] for d, _ in drafts}
+        cases = {id: Case(id, tuple(Source(name, Path(name)) for name in names), id) for id, names in sources.items()}
+        paths = {n: slide_folder / n for names in sources.values() for n in names if slides and n.endswith(".tiff")}
+        model = ModelRef(name="model", recipe="default", fingerprint="0")
+        setup = RunSetup(model, load_vocabulary(), cases, paths, fallback_mpp=fallback_mpp)
+        return write_run(tmp_path / "run", setup, drafts).folder
+
+    return write
+
+
+@pytest.fixture
+def run(write_drafts):
+    return write_drafts()
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(run, **options):
+        servers.append(slidescribe.review(run, **{"port": 0} | options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.close()
+
+
+@pytest.fixture
+def server(serve, run):
+    return serve(run)
+
+
+@pytest.fixture
+def connect():
+    """A client that has followed a server's link, and so holds its cookie."""
+    clients = []
+
+    def follow(server):
+        # Loading certificates is most of the time that making a client takes, and there is no TLS here.
+        clients.append(httpx.Client(base_url=f"http://127.0.0.1:{server.port}", trust_env=False, verify=False))
+        clients[-1].get(server.url).raise_for_status()
+        return clients[-1]
+
+    yield follow
+    for client in clients:
+        client.close()
+
+
+@pytest.fixture
+def client(connect, server):
+    return connect(server)
+
+
+@pytest.fixture
+def command():
+    """Start `slidescribe review` itself. Gives the process and the link that it printed."""
+    processes = []
+
+    def start(run):
+        program = Path(sys.executable).with_name("slidescribe")
+        processes.append(subprocess.Popen([program, "review", run, "--port", "0"], stdout=subprocess.PIPE, text=True))
+        return processes[-1], processes[-1].stdout.readline().strip()
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if program is None:
+        pytest.skip("Chromium is not on PATH")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", *OFFLINE])
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a link in a new tab. A script's error, or a request to anywhere but the server, fails the test."""
+    context, faults = browser.new_context(viewport={"width": 1280, "height": 800}), []
+    context.on("weberror", lambda event: faults.append(event.error))
+    context.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
+    context.on("request", lambda request: "//127.0.0.1:" not in request.url and faults.append(request.url))
+
+    def open_tab(link, reviewer="Dr Ito"):
+        page = context.new_page()
+        if reviewer:
+            page.add_init_script(f"localStorage.setItem('slidescribe-reviewer', {reviewer!r})")
+        page.goto(link)
+        page.wait_for_selector("#actions button")
+        return page
+
+    yield open_tab
+    context.close()
+    assert not faults

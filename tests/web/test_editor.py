@@ -1,0 +1,71 @@
+import json
+
+import pytest
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.reports.parsing import parse
+from slidescribe.reports.vocabulary import load_vocabulary
+from slidescribe.web.editor import Fields, form_of_fields, form_of_text
+
+VOCABULARY = load_vocabulary()
+
+
+def form(term="acinar adenocarcinoma", organ="Prostate", retyped=False, **attributes):
+    finding = {"term": term, "attributes": attributes, "retyped": retyped}
+    return form_of_fields(Fields(organ=organ, procedure="biopsy", findings=[finding]), VOCABULARY)
+
+
+def values(controls, derived):
+    return {c["name"]: c["value"] for c in controls if c["value"] is not None and c.get("derived", False) == derived}
+
+
+def test_grades_follow_from_their_components_and_stand_after_them():
+    result = form(gleason_primary=4, gleason_secondary=3, grade_group=1)
+    controls = result["findings"][0]["attributes"]
+    assert values(controls, derived=True) == {"gleason_score": 7, "grade_group": 3}
+    assert [control["name"] for control in controls[:3]] == ["gleason_primary", "gleason_secondary", "gleason_score"]
+    assert result["text"].endswith("Gleason's score 7 (4+3), grade group 3")
+    assert result["problems"] == []
+
+
+def test_contradictions_show_in_fields_and_in_text():
+    by_field = form(gleason_primary=3, gleason_secondary=3, pattern_4_share=40)
+    as_text = form_of_text("Prostate, biopsy; Adenocarcinoma, Gleason 4+4, grade group 2", VOCABULARY)
+    assert [[problem["kind"] for problem in f["problems"]] for f in (by_field, as_text)] == [["contradiction"]] * 2
+
+
+def test_a_new_term_keeps_only_the_values_that_it_can_have():
+    graded = {"gleason_primary": 3, "gleason_secondary": 3, "retyped": True}
+    assert form("No tumor present", **graded)["text"] == "Prostate, biopsy;\n  No tumor present"
+    assert "Gleason's score 6" in form("Adenocarcinoma", **graded)["text"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "term"),
+    [
+        (" dcis ", "ductal carcinoma in situ"),
+        ("Suspicious for adenocarcinoma", "suspicious for adenocarcinoma"),
+        ("Zebra body", "Zebra body"),
+    ],
+)
+def test_a_term_may_be_a_synonym_a_hedge_or_unknown(typed, term):
+    result = form(typed, organ="mammary gland")
+    assert (result["organ"], result["findings"][0]["term"]) == ("Breast", term)
+    assert [problem["kind"] for problem in result["problems"]][:1] == ["unrecognised"] * (term == "Zebra body")
+
+
+@pytest.mark.parametrize("wrong", [{"tumor_volume": 140}, {"tumor_volume": "lots"}, {"gleason_primary": 9}, {"x": 1}])
+def test_an_impossible_value_is_refused(wrong):
+    with pytest.raises(SlidescribeError, match=r"cannot be|has no"):
+        form(**wrong)
+
+
+def test_no_real_report_loses_anything_on_its_way_through_the_form(shared_data):
+    for text in {entry["report"] for entry in json.loads((shared_data / "reg" / "train.json").read_text())}:
+        opened = form_of_text(text, VOCABULARY)
+        if not opened["problems"]:
+            findings = [one | {"attributes": values(one["attributes"], derived=False)} for one in opened["findings"]]
+            fields = Fields(**opened | {"findings": findings, "notes": values(opened["notes"], derived=False)})
+            assert (
+                parse(form_of_fields(fields, VOCABULARY)["text"], VOCABULARY).report == parse(text, VOCABULARY).report
+            )

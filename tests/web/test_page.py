@@ -1,0 +1,200 @@
+"""The page in Chromium."""
+
+import json
+import re
+
+from playwright.sync_api import expect
+
+import slidescribe
+from slidescribe.runs.reviews import Reviews
+
+# The colour of a canvas beside its middle, as red, green, blue and alpha.
+MIDDLE = """canvas => {
+  const { data } = canvas.getContext("2d").getImageData(canvas.width / 2 + 10, canvas.height / 2 + 10, 1, 1);
+  return [...data];
+}"""
+SLIDE, OVERLAY = "#viewer .openseadragon-canvas > canvas:not(.overlay)", "canvas.overlay"
+
+
+def wait_for_colour(page, canvas, condition):
+    """`condition` is about r, g, b and a, just below and to the right of the middle."""
+    found = f"({MIDDLE})(document.querySelector({canvas!r}))"
+    page.wait_for_function(f"() => {{ const [r, g, b, a] = {found}; return {condition} }}")
+
+
+def expect_case(page, id):
+    expect(page.locator("h1")).to_have_text(id)
+
+
+def correct(page):
+    page.keyboard.press("c")
+    expect(page.locator(".editor input:focus")).to_be_visible()
+
+
+def test_from_a_run_through_a_correction_and_a_killed_server_to_a_new_model(
+    phantoms, slide_model, tiny_encoder, command, visit, tmp_path
+):
+    run, features = tmp_path / "run", tmp_path / "features"
+    drafts = slidescribe.report(
+        phantoms.test, slide_model, run, features=features, encoder=str(tiny_encoder), workers=1
+    )
+    graded = next(d for d in drafts if not d.is_withheld and d.fields.findings[0].get("gleason_primary"))
+    server, link = command(run)
+    page = visit(link, reviewer=None)
+    assert "token" not in page.url
+
+    page.get_by_role("button", name=graded.id).click()
+    expect_case(page, graded.id)
+    page.get_by_role("button", name="5\N{MULTIPLICATION SIGN}").click()
+    expect(page.locator("#scale")).to_contain_text("200 µm5.0")
+    page.locator("button.value", has_text="Tumor volume").click()
+    expect(page.locator("#evidence h2")).to_have_text("Counted in Tumor volume")
+    page.locator(".finding").click()
+    page.get_by_role("button", name="Tile 1", exact=True).click()
+    expect(page.locator("#scale b")).to_have_text(re.compile("^[25]0 µm"))
+
+    correct(page)
+    page.keyboard.press("Tab")
+    page.keyboard.press("5")
+    page.keyboard.press("Tab")
+    page.keyboard.press("3")
+    page.get_by_label("Pattern 4 share").fill("")
+    expect(page.locator("output")).to_have_text(["8", "4"])
+    page.keyboard.press("Control+Enter")
+    page.get_by_label("Your name").fill("Dr Ångström")
+    page.keyboard.press("Enter")
+    expect(page.locator("#tally")).to_contain_text("1 of")
+    others = [draft for draft in drafts if not draft.is_withheld and draft is not graded]
+    for done, draft in enumerate(others, 2):
+        page.get_by_role("button", name=draft.id).click()
+        expect_case(page, draft.id)
+        page.keyboard.press("a")
+        expect(page.locator("#tally")).to_contain_text(f"{done} of")
+
+    server.kill()
+    slidescribe.report(phantoms.test, slide_model, run, features=features, encoder=str(tiny_encoder), workers=1)
+    page = visit(command(run)[1])
+    page.get_by_role("button", name=graded.id).click()
+    expect(page.locator(".decision")).to_contain_text("Corrected by Dr Ångström")
+    expect(page.locator(".decision")).to_contain_text("Gleason's score 8 (5+3), grade group 4")
+
+    slidescribe.export(run, "json", tmp_path / "reviewed.json", reviewed=True)
+    assert len(json.loads((tmp_path / "reviewed.json").read_text())) == 1 + len(others)
+    slidescribe.train(features, tmp_path / "reviewed.json", tmp_path / "model")
+    redrafted = {draft.id: draft for draft in slidescribe.report(features, tmp_path / "model")}[graded.id]
+    assert "(5+3)" in redrafted.similar_cases[0].report + redrafted.best_guess
+
+
+def test_evidence_lies_on_its_tissue_and_a_tile_flies_to_it(server, visit):
+    page = visit(server.url)
+    # The third tile, the strongest and the only dark one, has its corner at the middle of the slide.
+    wait_for_colour(page, OVERLAY, "r > 240 && g > 200 && b < 40 && a > 100")
+    wait_for_colour(page, SLIDE, "Math.abs(r - 60) < 9")
+    page.keyboard.press("h")
+    wait_for_colour(page, OVERLAY, "a === 0")
+    page.get_by_role("button", name="Tile 2").click()
+    wait_for_colour(page, SLIDE, "Math.abs(r - 230) < 9")
+    page.keyboard.press("Shift+T")
+    wait_for_colour(page, SLIDE, "Math.abs(r - 60) < 9")
+
+    page.keyboard.press("n")
+    expect(page.locator("#slides [aria-pressed=true]")).to_have_text("b.tiff")
+    page.get_by_role("button", name="Tile 3").click()
+    expect(page.locator("#slides [aria-pressed=true]")).to_have_text("a.tiff")
+    expect(page.locator("#view")).to_have_attribute("aria-busy", "false")
+
+
+def test_every_decision_works_from_the_keyboard(server, visit, run):
+    page = visit(server.url)
+    page.keyboard.press("1")
+    expect(page.locator(".preview")).to_contain_text("(4+3)")
+    page.keyboard.press("Control+Enter")
+    expect_case(page, "pair")
+    page.keyboard.down("a")
+    expect(page.locator("h1")).to_contain_text("<img")
+    page.keyboard.down("a")  # Still held, it must not accept this case too.
+    page.keyboard.up("a")
+    page.keyboard.press("r")
+    page.keyboard.type("a poor scan\n")
+    expect_case(page, "cut.tiff")
+    page.keyboard.press("a")  # There is nothing to accept.
+    correct(page)
+    page.keyboard.type("DCIS")
+    page.keyboard.press("Control+Enter")
+    expect_case(page, "odd")
+    page.keyboard.press("u")
+    expect(page.locator("#toast")).to_contain_text("Reopened cut.tiff")
+
+    reviews = Reviews(run)
+    assert [(d.verdict, d.comment) for d in sorted(reviews.latest().values(), key=lambda d: d.number)] == [
+        ("corrected", ""),
+        ("accepted", ""),
+        ("rejected", "a poor scan"),
+        ("reopened", ""),
+    ]
+    assert reviews.history("cut.tiff")[0].report == "Ductal carcinoma in situ"
+
+
+def test_free_text_is_read_as_one_types_and_a_contradiction_is_not_saved_by_habit(server, visit, run):
+    page = visit(server.url)
+    correct(page)
+    page.get_by_role("button", name="Text", exact=True).click()
+    page.get_by_label("Report text").fill("Prostate, biopsy; Adenocarcinoma, Gleason 4+4, grade group ")
+    page.keyboard.type("2")
+    expect(page.locator(".problems")).to_contain_text("the grade group is 4, not 2")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#toast")).to_contain_text("Correct that")
+    assert Reviews(run).latest() == {}
+
+    page.get_by_role("button", name="Work out the grades again").click()
+    expect(page.get_by_label("Report text")).to_have_value(re.compile("grade group 4$"))
+    page.keyboard.press("Control+Enter")
+    expect_case(page, "pair")
+    assert Reviews(run).latest()["core.tiff"].report.endswith("(4+4), grade group 4")
+
+
+def test_a_second_tab_is_told_of_the_first_and_keeps_its_edits(server, visit, run):
+    first, second = visit(server.url), visit(server.url)
+    correct(second)
+    second.get_by_label("Tumor volume").fill("75")
+    first.keyboard.press("a")
+    expect_case(first, "pair")
+
+    second.keyboard.press("Control+Enter")
+    expect(second.locator("#toast")).to_contain_text("nothing was saved")
+    expect(second.locator(".decision")).to_contain_text("Accepted by Dr Ito")
+    assert [decision.verdict for decision in Reviews(run).history("core.tiff")] == ["accepted"]
+    second.keyboard.press("Control+Enter")
+    expect_case(second, "pair")
+    assert Reviews(run).latest()["core.tiff"].report.endswith("tumor volume: 75%")
+
+
+def test_search_and_filters_and_markup_that_stays_text(server, visit):
+    page = visit(server.url)
+    ids = page.locator(".row b")
+    expect(page.locator(".other").last).to_contain_text("<img src=x")
+    page.get_by_role("button", name="No draft").click()
+    expect(ids).to_have_text(["cut.tiff", "odd"])
+    page.get_by_role("button", name="No draft").click()
+    page.keyboard.press("/")
+    page.keyboard.type("B.TIFF")
+    expect(ids).to_have_text(["pair"])
+    page.get_by_label("Search").fill("uncertain adenoma")
+    page.keyboard.press("Enter")
+    expect(page.locator(".caution")).to_contain_text("<img src=x")
+    page.reload()
+    expect(page.locator("h1")).to_contain_text("<img src=x")
+    expect(page.locator("img[src=x]")).to_have_count(0)
+
+
+def test_a_run_from_features_shows_its_tiles_without_the_picture(write_drafts, serve, visit):
+    page = visit(serve(write_drafts(slides=False)).url)
+    expect(page.locator("#no-picture")).to_contain_text("--slides")
+    wait_for_colour(page, OVERLAY, "r > 180 && b < 100 && a === 255")
+    accept = page.get_by_role("button", name="Accept", exact=True)
+    accept.click()
+    expect_case(page, "pair")
+    accept.dispatch_event("click", {"detail": 2})  # The second half of a slow double click.
+    page.keyboard.press("r")
+    page.keyboard.press("Enter")
+    expect(page.locator(".row small").nth(1)).to_have_text("Rejected")
