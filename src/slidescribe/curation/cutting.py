@@ -42,7 +42,7 @@ class Cutter:
     def __init__(self, slide: Slide, slide_mpp: float, outline: Outline = ()) -> None:
         self._slide = slide
         self.downsample, level = _twenty_x(slide, slide_mpp)
-        self._stored, self.coding = _copyable(level) or (None, Coding())
+        self._stored, self.coding = _storage(level)
         width, height = level.size_px if level else (max(1, int(side / self.downsample)) for side in slide.size_px)
         # OpenCV counts from the centre of a pixel, and QuPath from its corner.
         self._polygons = [
@@ -61,20 +61,20 @@ class Cutter:
         ]
 
     def cut(self, run: Box) -> Run:
-        width, height = self.coding.tile_px
-        cells = [
-            Box(x, run.top, x + width, run.top + height).clipped_to(run) for x in range(run.left, run.right, width)
-        ]
         inside = self._inside(run)
         if self._stored is None:
-            return self._code_anew(run, cells, inside)
+            return self._code_anew(run, inside)
+        width, height = self.coding.tile_px
         first = run.top // height * math.ceil(self._stored.size_px[0] / width) + run.left // width
+        stored = self._stored.stored_run(first, first + math.ceil(run.width / width))
+        if inside is None and (whole_run := self._copy(stored, run)):
+            return whole_run
         parts = []
-        for cell, stored in zip(cells, self._stored.stored_run(first, first + len(cells)), strict=True):
+        for cell, tile in zip(self._cells(run), stored, strict=True):
             part = None if inside is None else inside[cell.within(run)]
             # A copy brings along its padding, so at the edge of a piece there must be none.
             is_whole = part is None or (part.shape == (height, width) and part.all())
-            parts.append((is_whole and self._copy(stored, cell)) or self._code_anew(cell, [cell], part))
+            parts.append((is_whole and self._copy([tile], cell)) or self._code_anew(cell, part))
         return Run(
             tiles=[part.tiles[0] for part in parts],
             reduced=np.concatenate([part.reduced for part in parts], axis=1),
@@ -82,19 +82,29 @@ class Cutter:
             unreadable_px=sum(part.unreadable_px for part in parts),
         )
 
-    def _copy(self, stored: bytes, cell: Box) -> Run | None:
-        assert self._stored and self._stored.jpeg
-        tile, coding = bare(self._stored.jpeg.standalone(stored)) or (b"", None)
-        if coding != self.coding:
+    def _cells(self, run: Box) -> list[Box]:
+        lefts = range(run.left, run.right, width := self.coding.tile_px[0])
+        return [run._replace(left=left, right=min(left + width, run.right)) for left in lefts]
+
+    def _copy(self, stored: list[bytes], run: Box) -> Run | None:
+        """None if a tile is damaged, missing or unlike the others."""
+        jpeg = self._stored and self._stored.jpeg
+        assert jpeg
+        cleaned = (bare(jpeg.standalone(tile)) for tile in stored)
+        tiles = [tile for tile, coding in filter(None, cleaned) if coding == self.coding]
+        if len(tiles) < len(stored):
             return None
         try:
-            reduced = self._stored.jpeg.decode(stored, STEP)
+            reduced = (
+                np.hstack(list(jpeg.decode_together(stored, STEP))) if stored[1:] else jpeg.decode(stored[0], STEP)
+            )
         except ValueError:
             return None
-        width, height = shrunk((cell.width, cell.height), STEP)
-        return Run([tile], reduced[:height, :width], copied=1)
+        width, height = shrunk((run.width, run.height), STEP)
+        return Run(tiles, reduced[:height, :width], copied=len(tiles))
 
-    def _code_anew(self, run: Box, cells: list[Box], inside: NDArray[np.bool_] | None) -> Run:
+    def _code_anew(self, run: Box, inside: NDArray[np.bool_] | None) -> Run:
+        cells = self._cells(run)
         if inside is not None and not inside.any():
             return Run([self._blank_tile] * len(cells), blank(*shrunk((run.width, run.height), STEP)))
         region = self._slide.read(run.scaled(self.downsample), (run.width, run.height))
@@ -143,14 +153,14 @@ def _twenty_x(slide: Slide, mpp: float) -> tuple[float, Level | None]:
     return whole if _FINEST_20X_MPP <= whole * mpp <= _COARSEST_20X_MPP else MPP / mpp, None
 
 
-def _copyable(level: Level | None) -> tuple[TiffLevel, Coding] | None:
-    """The level and the coding of its tiles, if a TIFF can take them as they are."""
+def _storage(level: Level | None) -> tuple[TiffLevel | None, Coding]:
+    """The level and the coding of its tiles, if a TIFF can take them as they are. Else the usual coding alone."""
     if not isinstance(level, TiffLevel) or level.jpeg is None:
-        return None
+        return None, Coding()
     if any(side % _TIFF_TILE_MULTIPLE_PX or side > _LARGEST_TILE_PX for side in level.chunk_px):
-        return None
+        return None, Coding()
     count = math.prod(math.ceil(side / tile) for side, tile in zip(level.size_px, level.chunk_px, strict=True))
     stored = (level.stored_run(index, index + 1)[0] for index in range(count))
     sample = next((tile for tile in stored if tile.startswith(b"\xff\xd8")), b"")
     _, coding = bare(level.jpeg.standalone(sample)) or (None, None)
-    return (level, coding) if coding and coding.tile_px == level.chunk_px else None
+    return (level, coding) if coding and coding.tile_px == level.chunk_px else (None, Coding())

@@ -39,7 +39,7 @@ def find_specimens(
     if strays := [path.name for key, path in files.items() if key not in known]:
         log.warning("These outlines are named after no slide, and crop nothing: %s.", name_some(strays))
 
-    specimens = []
+    specimens: list[Specimen] = []
     for key, slide in known.items():
         kept = [] if recrop and key in given else before[key]
         outlines = {piece.piece: piece.outline for piece in kept} or {"": ()}
@@ -83,7 +83,8 @@ def take_in(
     for case in cohort.reported:
         texts |= {specimens[match_key(source.id)].case_key: case.report or "" for source in case.sources}
     reported = {key: s.model_copy(update={"report": texts.get(s.case_key)}) for key, s in specimens.items()}
-    accounted_for = {specimen.case_key for specimen in specimens.values()}
+    accounted_for = {key for one in specimens.values() for key in (one.case_key, match_key(one.slide))}
+    accounted_for |= {match_key(entry.id) for entry in reports if not (entry.report or "").strip()}
     return Intake(reported, tuple(id for id in cohort.unmatched_reports if match_key(id) not in accounted_for))
 
 

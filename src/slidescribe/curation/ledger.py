@@ -54,6 +54,8 @@ class Specimen(BaseModel, frozen=True):
 class Placement(BaseModel, frozen=True):
     name: str
     split: Split
+    slide: str
+    """The match key of the file that it came from."""
 
     def path_in(self, cohort: Path) -> Path:
         return cohort / self.split / self.name

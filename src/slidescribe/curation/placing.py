@@ -1,10 +1,10 @@
 """Giving the chosen specimens their splits and their names."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from slidescribe.cases.ids import fold, name_some
+from slidescribe.cases.ids import fold, match_key, name_some
 from slidescribe.curation.folders import SPLITS, Split
 from slidescribe.curation.ledger import Ledger, Placement, Specimen
 from slidescribe.curation.names import Pseudonyms
@@ -54,9 +54,11 @@ def place(
     """The members by key. New names go into `ledger`, and specimens that no split can take into `selection`."""
     groups = {keys[0]: keys for keys in group_by_patient(ledger.specimens, selection.originals.items())}
     reports = {key: standard.report for key, standard in findings.standards.items() if standard.report}
+    # A slide that is cropped anew may already have been handed out as it was.
+    recropped = {placed.slide: placed.split for key, placed in ledger.placements.items() if key not in ledger.specimens}
     patients = []
     for first, keys in groups.items():
-        split = _settled_split(keys, ledger)
+        split = _settled_split(keys, recropped, ledger)
         for key in keys:
             if split and key not in selection.excluded and (reason := _leak(ledger.specimens[key], split, ledger)):
                 selection.excluded[key] = Exclusion(ledger.specimens[key].id, Cause.WOULD_LEAK, reason)
@@ -73,7 +75,8 @@ def place(
         for key in (key for key in groups[first] if key not in selection.excluded):
             specimen, report = ledger.specimens[key], reports[key]
             if key not in ledger.placements:
-                ledger.placements[key] = Placement(name=pseudonyms.new_file_name(specimen), split=split)
+                name = pseudonyms.new_file_name(specimen)
+                ledger.placements[key] = Placement(name=name, split=split, slide=match_key(specimen.slide))
             name = ledger.placements[key].name
             members[key] = Member(
                 name=name,
@@ -93,9 +96,11 @@ def _is_held_out(specimen: Specimen, ledger: Ledger) -> bool:
     return fold(specimen.site or "") in ledger.held_out_sites
 
 
-def _settled_split(keys: Sequence[str], ledger: Ledger) -> Split | None:
+def _settled_split(keys: Sequence[str], recropped: Mapping[str, Split], ledger: Ledger) -> Split | None:
     """Where a patient turns out to be in two splits, the earlier counts: it is handed out first."""
-    if placed := [ledger.placements[key].split for key in keys if key in ledger.placements]:
+    placed = [ledger.placements[key].split for key in keys if key in ledger.placements]
+    placed += (recropped[slide] for key in keys if (slide := match_key(ledger.specimens[key].slide)) in recropped)
+    if placed:
         return min(placed, key=SPLITS.index)
     return "phase2" if any(_is_held_out(ledger.specimens[key], ledger) for key in keys) else None
 

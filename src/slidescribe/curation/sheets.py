@@ -37,25 +37,33 @@ def take_answers(ledger: Ledger, folders: Folders, further: Path | None) -> None
 
 
 def take_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) -> None:
-    """A row may name a piece, a slide or a case. `excluded` holds match keys, and may name slides that never came."""
+    """An id may name a piece, a slide or a case. `excluded` holds match keys, and may name slides yet to come.
+
+    An emptied cell takes back a "keep". Only "keep" takes back a withdrawal, so that no old copy of the sheet can.
+    """
     named: dict[str, list[str]] = defaultdict(list)
     for key, specimen in ledger.specimens.items():
         for name in {key, match_key(specimen.slide), specimen.case_key}:
             named[name].append(key)
-    for key in ledger.placements.keys() & ledger.specimens.keys():
-        named[match_key(ledger.placements[key].name)].append(key)
+            if ledger.overrules.get(name) == "exclude":
+                ledger.overrules.setdefault(key, "exclude")
+        if key in ledger.placements:
+            named[match_key(ledger.placements[key].name)].append(key)
     for path in _saved_as(folders.exclusions):
-        overrules: dict[str, Overrule] = {}
+        said: dict[str, set[Overrule | None]] = defaultdict(set)
         for row in read_table(path, ("id", "overrule")):
             id, word = _typed(row, "id"), fold(row["overrule"])
             if word and word not in _OVERRULES:
                 raise SlidescribeError(f"In {path}, the overrule of {id} is {word!r}. Write keep, exclude or nothing.")
             if word and match_key(id) not in named and match_key(id) not in ledger.overrules:
                 raise SlidescribeError(f"{path} overrules {id!r}, which is no slide of this cohort. Mend that id.")
-            for key in named.get(match_key(id), []) if word else []:
-                # A row added to withdraw a slide outweighs the older one that kept it.
-                overrules[key] = "exclude" if overrules.get(key) == "exclude" else _OVERRULES[word]
-        ledger.overrules |= overrules
+            for key in named.get(match_key(id), []):
+                said[key].add(_OVERRULES.get(word))
+        for key, words in said.items():
+            if any(words):
+                ledger.overrules[key] = "exclude" if "exclude" in words else "keep"
+            elif ledger.overrules.get(key) == "keep":
+                del ledger.overrules[key]
     ledger.overrules |= {key: "exclude" for name in excluded for key in named.get(name, [name])}
 
 

@@ -33,7 +33,7 @@ def look_over_work(ledger: Ledger, folders: Folders, overwrite: bool) -> Work:
             export
             and is_same_file
             and export.suits(specimen.job)
-            and _is_whole(export, folders.held(key), placement and placement.path_in(folders.cohort))
+            and _is_whole(export, folders.held(key), placement.path_in(folders.cohort) if placement else None)
         ):
             work.exports[key] = export
         else:

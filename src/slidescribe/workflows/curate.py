@@ -35,6 +35,8 @@ from slidescribe.workflows.map_slides import Machine, current_worker, map_slides
 
 log = logging.getLogger(__name__)
 
+_NOT_FOUND = "It changed while it was read, or its worker does not share this disk. Run this again."
+
 
 @dataclass(frozen=True)
 class Curation:
@@ -105,8 +107,9 @@ def curate(
             if not (pending := [job for job in work.pending if match_key(job.id) not in failures]):
                 break
             results = map_slides(_ExportSlide(folders), pending, machine, "Exporting slides")
-            failures |= {match_key(job.id): failure.reason for job, failure in results if failure}
+            failures |= {match_key(job.id): failure.reason if failure else _NOT_FOUND for job, failure in results}
 
+        failures = {key: reason for key, reason in failures.items() if key not in work.exports}
         findings = Findings(work.exports, failures, _standards(ledger, terms))
         selection = select(ledger, findings)
         members = place(ledger, findings, selection, terms, seed)

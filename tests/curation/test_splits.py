@@ -1,0 +1,47 @@
+from collections import Counter
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from slidescribe.curation.ledger import Specimen
+from slidescribe.curation.splits import Patient, choose_splits, group_by_patient
+
+
+def patients(stratum, count, start=0, placed=None):
+    keys = (f"{stratum} {number}" for number in range(start, start + count))
+    return [Patient(key, stratum, 1, (placed or {}).get(key)) for key in keys]
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(st.integers(1, 60), st.integers(0, 60)), min_size=1, max_size=8), st.integers(0, 9))
+def test_each_stratum_gets_its_share_and_later_cases_move_nobody(sizes, seed):
+    strata = {("organ", str(site)): size for site, size in enumerate(sizes)}
+    first = choose_splits([p for stratum, (n, _) in strata.items() for p in patients(stratum, n)], 0.2, seed)
+    assert abs(Counter(first.values())["phase1"] - 0.2 * len(first)) <= 0.5001
+    everyone = [p for stratum, size in strata.items() for p in patients(stratum, sum(size), placed=first)]
+    second = choose_splits(everyone, 0.2, seed)
+    assert first.items() <= second.items()
+    tested = Counter(patient.stratum for patient in everyone if second[patient.key] == "phase1")
+    assert all(abs(tested[stratum] - 0.2 * sum(size)) <= 2 for stratum, size in strata.items())
+
+
+def test_the_seed_decides_and_the_order_does_not():
+    everyone = patients(("Lung", "a"), 50)
+    assert choose_splits(everyone, 0.2, 0) == choose_splits(everyone[::-1], 0.2, 0) != choose_splits(everyone, 0.2, 1)
+    assert set(choose_splits(everyone, 0, 0).values()) == {"train"}
+
+
+def test_patients_are_joined_by_column_barcode_slide_and_shared_scans():
+    facts = [
+        {"id": "a", "patient": "P1"},
+        {"id": "b", "patient": "p1"},
+        {"id": "c", "patient": "P2"},
+        {"id": "d/left", "slide": "d"},
+        {"id": "d/right", "slide": "d"},
+        {"id": "tcga-aa-0001-01"},
+        {"id": "tcga-aa-0001-02"},
+        {"id": "e"},
+    ]
+    specimens = {fact["id"]: Specimen(**{"slide": fact["id"], "path": ""} | fact) for fact in facts}
+    groups = group_by_patient(specimens, [("c", "b")])
+    assert groups == [["a", "b", "c"], ["d/left", "d/right"], ["e"], ["tcga-aa-0001-01", "tcga-aa-0001-02"]]

@@ -1,0 +1,136 @@
+import json
+
+import pytest
+
+from slidescribe.curation.standardising import Standard, standardise
+from slidescribe.reports.parsing import parse
+from slidescribe.reports.rendering import render
+from slidescribe.reports.vocabulary import load_vocabulary
+
+TERMS = load_vocabulary()
+ADENOMA = "Colon, biopsy;\n  Tubular adenoma"
+
+
+def standard(text, organ=None, procedure=None, answers=None):
+    return standardise(text, organ, procedure, answers or {}, TERMS)
+
+
+def written(text, *columns, **options):
+    result = standard(text, *columns, **options)
+    assert result.report, result.questions
+    return render(result.report, TERMS)
+
+
+def question(text, *columns, **options):
+    result = standard(text, *columns, **options)
+    assert result.report is None
+    [asked] = result.questions
+    return asked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sigmoid colon, 30 cm from anal verge, biopsy: tubular adenoma.",
+        "COLON (LEFT), BIOPSY - TUBULAR ADENOMA",
+        "Patient: Colin J. Smith, MRN 7710445\nColon, biopsy: tubular adenoma",
+        "Name: Smith, Ann  DOB: 01/02/1960  Sex: F\r\nDiagnosis: Colon, biopsy; Tubular adenoma",
+        "Colon, biopsy; Tubular adenoma (patient: Ann Smith, record no. 7710445)",
+        "Colon, biopsy; Tubular adenoma. Signed by Dr. Smith",
+        "Clinical history: Adenocarcinoma in 2019.\nLymphoma.\nColon, biopsy;\nTubular adenoma",
+        "Clinical history: Bleeding. Adenocarcinoma. Colon, biopsy; tubular adenoma",
+        "Colon, biopsy\nClinical diagnosis: carcinoma\nFinal diagnosis: tubular adenoma",
+        "Colon, biopsy; Tubular adenoma.\nClinical history: carcinoma",
+        "Colon, biopsy; Tubular adenoma. History of colon cancer.",
+    ],
+)
+def test_what_no_slide_shows_is_left_out(text):
+    assert written(text) == ADENOMA
+
+
+def test_old_terms_become_who_terms():
+    text = written("Left breast, 2 o'clock, core biopsy: infiltrating ductal carcinoma")
+    assert text == "Breast, core-needle biopsy;\n  Invasive carcinoma of no special type"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Colon, biopsy; Tubular adenoma. Patient: Ann Smith. Adenocarcinoma",
+        "Colon, biopsy; Tubular adenoma. Patient: Ann Smith, adenocarcinoma",
+        "Colon, biopsy;\n1. Tubular adenoma\nHistory: polyps\n2. Adenocarcinoma",
+    ],
+)
+def test_a_finding_after_an_aside_is_kept(text):
+    assert "denocarcinoma" in written(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("Colon, biopsy; Tubular adenoma, seen with Ann Smith", "phrase"),
+        ("Colon, biopsy; Tubular adenoma. History of polyps, now frobnoma", "phrase"),
+        ("Colon, biopsy; No tumor present. Lesion at base", "phrase"),
+        ("Colon, biopsy; Suspicious for adenocarcinoma", "equivocal"),
+        ("Colon, biopsy; Adenoma versus adenocarcinoma", "equivocal"),
+        ("Lung, biopsy; Non-small cell carcinoma, favor adenocarcinoma", "equivocal"),
+        ("Prostate, biopsy; Acinar adenocarcinoma, Gleason score 7 (3+4), grade group 5", "contradictory"),
+        ("Prostate, biopsy; Acinar adenocarcinoma, tumor volume: 7710445%", "contradictory"),
+        ("Tubular adenoma", "incomplete"),
+        ("Colon, biopsy; No tumor present\nHistory: bleeding\nAdenocarcinoma", "incomplete"),
+        ("Colon, biopsy; Tubular adenoma\nAs written) Ann Smith", "incomplete"),
+        pytest.param("Colon, biopsy; " + "Tubular adenoma. " * 2000, "incomplete", id="too long"),
+    ],
+)
+def test_what_is_not_plain_is_asked(text, kind):
+    assert question(text).kind == kind
+
+
+def test_columns_complete_the_header_and_never_lend_their_own_words():
+    assert written("Tubular adenoma", "left colon", "BX") == ADENOMA
+    assert written("Biopsy: tubular adenoma", "colon") == ADENOMA
+    assert written("Colon: tubular adenoma", None, "biopsy") == ADENOMA
+    assert written(ADENOMA, "see Ann Smith") == ADENOMA
+    assert question(ADENOMA, "Lung").kind == "contradictory"
+    asked = question("Tubular adenoma", "Dickdarm", "biopsy")
+    assert written("Tubular adenoma", "dickdarm", "biopsy", answers={asked.code: "Colon"}) == ADENOMA
+    assert question("Adenocarcinoma", "Lung").code != question("Adenocarcinoma", "Colon").code
+
+
+def test_like_phrases_are_one_question_and_keep_their_own_numbers():
+    first, second = (
+        "Prostate, biopsy; Acinar adenocarcinoma, Befall 40%",
+        "Prostate, bx: acinar adenocarcinoma (BEFALL: 5 %)",
+    )
+    asked = question(first)
+    assert (asked.text, asked.code) == ("Befall #%", question(second).code)
+    answers = {asked.code: "tumor volume: #%"}
+    assert written(first, answers=answers).endswith("tumor volume: 40%")
+    assert written(second, answers=answers).endswith("tumor volume: 5%")
+    assert question("Colon, biopsy; Wien 3").code != question("Colon, biopsy; Wien 4").code
+
+
+def test_each_kind_of_answer():
+    text = "Colon, biopsy; Tubular adenoma, frobnicated"
+    code = question(text).code
+    assert written(text, answers={code: "Drop"}) == ADENOMA
+    assert standard(text, answers={code: "EXCLUDE"}) == Standard()
+    for unhelpful in ("keep", "frobnicated"):
+        assert "does not settle" in question(text, answers={code: unhelpful}).why
+    assert question(text, answers={code: "by Ann Smith"}).text == "by Ann Smith"
+
+    hedged = "Colon, biopsy; suspicious for adenocarcinoma"
+    code = question(hedged).code
+    assert written(hedged, answers={code: "keep"}).endswith("Suspicious for adenocarcinoma")
+    assert written(hedged, answers={code: ADENOMA}) == ADENOMA
+    assert "does not settle" in question(hedged, answers={code: hedged}).why
+
+    wrong = "Prostate, biopsy; Acinar adenocarcinoma, Gleason score 7 (3+4), grade group 5"
+    assert question(wrong, answers={question(wrong).code: "keep"}).kind == "contradictory"
+
+
+def test_reg_reports_keep_their_fields_or_are_asked_about(shared_data):
+    texts = sorted({one["report"] for one in json.loads((shared_data / "reg" / "train.json").read_text())})[::3]
+    accepted = {text: report for text in texts if (report := standard(text).report)}
+    assert len(accepted) > 0.85 * len(texts)
+    assert all(report == parse(text, TERMS).report for text, report in accepted.items())
