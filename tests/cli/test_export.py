@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -171,7 +172,8 @@ def test_reviewed_needs_a_run_with_reviews(run, exported):
 def test_train_takes_no_drafts_for_labels(reviewed, tmp_path, to):
     np.save(tmp_path / "odd.npy", np.ones((2, 4), np.float32))
     slidescribe.export(reviewed, to, tmp_path / f"all.{to}")
-    for drafts in (reviewed, reviewed / "reports.json", reviewed / "drafts.jsonl", tmp_path / f"all.{to}"):
+    copy = shutil.copy(reviewed / "reports.json", tmp_path)
+    for drafts in (reviewed, reviewed / "reports.json", reviewed / "drafts.jsonl", tmp_path / f"all.{to}", copy):
         with pytest.raises(slidescribe.SlidescribeError, match="no labels"):
             slidescribe.train(tmp_path / "odd.npy", drafts, tmp_path / "model")
 

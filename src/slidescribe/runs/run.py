@@ -161,7 +161,7 @@ def _evidence_path(folder: Path, case_id: str) -> Path:
 
 
 def _write_evidence(path: Path, evidence: Evidence) -> None:
-    arrays = {f"support:{finding}": scores.astype(np.float16) for finding, scores in evidence.support.items()}
+    arrays: dict[str, np.ndarray] = {f"support:{term}": s.astype(np.float16) for term, s in evidence.support.items()}
     arrays |= {f"counted:{attribute}": tiles for attribute, tiles in evidence.counted.items()}
     arrays |= {"slide_index": evidence.slide_index}
     if evidence.boxes_px is not None:

@@ -63,6 +63,8 @@ export class Worklist {
 
   select(id) {
     this.#current = this.#cases.get(id);
+    // A clicked row that kept the focus would open again at a stray Enter.
+    if (document.activeElement.matches(".row")) document.activeElement.blur();
     const scroller = byId("scroller");
     const top = this.#items.find((item) => item.row === this.#current)?.top;
     if (top !== undefined) {
