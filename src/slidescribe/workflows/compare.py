@@ -16,7 +16,7 @@ from slidescribe.cases.sheet import Columns, read_reports
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.devices import check_device_name, find_devices
 from slidescribe.files import PathLike, Paths, as_paths, read_text
-from slidescribe.models.recipes import FLOORS, RECIPES, recipe_named
+from slidescribe.models.recipes import FLOORS, NO_LANGUAGE_MODEL, RECIPES, recipe_named
 from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
 from slidescribe.progress import track
 from slidescribe.reports.learning import learn_vocabulary
@@ -117,7 +117,9 @@ def compare(
         finished, failed_recipes = _run(contenders, tests, overwrite)
         metric = scorer.model_metrics[-1] if official else "clinical"
         entrants = [_entrant(name, *work, phases, scorer) for name, work in finished.items()]
-        board = build_leaderboard(Challenge("Recipes compared", metric, phases, training), entrants, scorer)
+        board = build_leaderboard(
+            Challenge("Recipes compared", metric, phases, training, entrant="recipe"), entrants, scorer
+        )
         board = replace(board, floor=None)  # It is among the entrants.
         write_leaderboard(board, folder)
 
@@ -126,7 +128,7 @@ def compare(
     return Comparison(board, {c.name: c.model_folder for c in contenders if c.name in finished}, failed_recipes, failed)
 
 
-def _choose(recipes: str | Sequence[str] | None, language_models: Mapping[str, str]) -> dict[str, str | None]:
+def _choose(recipes: str | Sequence[str] | None, language_models: Mapping[str, str]) -> dict[str, str]:
     """The language model of each recipe that is to be compared."""
     given = {recipe_named(name.strip().casefold()).name: model for name, model in language_models.items()}
     typed = recipes.replace(",", " ").split() if isinstance(recipes, str) else recipes
@@ -134,7 +136,7 @@ def _choose(recipes: str | Sequence[str] | None, language_models: Mapping[str, s
     if not names:
         names = [row.name for row in RECIPES.values() if not row.language_model or row.name in given]
     rows = [recipe_named(name) for name in (DEFAULT_RECIPE, *FLOORS, *(RECIPES if names == [ALL] else names))]
-    chosen = {row.name: row.language_model_for(given.get(row.name) or None) for row in rows}
+    chosen = {row.name: row.language_model_for(given.get(row.name)) or NO_LANGUAGE_MODEL for row in rows}
     if unused := sorted(given.keys() - chosen.keys()):
         raise SlidescribeError(f"--language-model names {unused[0]}, which is not compared. Add it to --recipes.")
     return chosen

@@ -22,7 +22,9 @@ class Adapters(nn.Module):
 
     def forward(self, tiles: Tiles) -> Tensor:
         """(cases, tiles, hidden), one source's tiles after another's."""
-        states = torch.cat([adapt(source) for adapt, source in zip(self.by_source, tiles, strict=True)], dim=1).relu()
+        adapted = [adapt(source) for adapt, source in zip(self.by_source, tiles, strict=True)]
+        # A further source also colours every tile, or a slide encoder's one row would be lost among them.
+        states = sum((source.mean(dim=1, keepdim=True) for source in adapted[1:]), torch.cat(adapted, dim=1)).relu()
         # One draw for all of a case's tiles: independent draws would average out in pooling.
         return nn.functional.dropout1d(states.transpose(1, 2), DROPOUT, self.training).transpose(1, 2)
 

@@ -39,7 +39,7 @@ class _LowRank(nn.Module):
 
 
 class Bridge(nn.Module):
-    """A `script.Write` whose context is a prefix: embeddings that the model reads before it writes."""
+    """A `script.Write`."""
 
     ids: Tensor
 
@@ -70,14 +70,19 @@ class Bridge(nn.Module):
         embedded: Tensor = self.network.get_input_embeddings()(ids)
         return embedded
 
-    def forward(self, prefix: Tensor, tokens: Tensor) -> Tensor:
-        logits: Tensor
+    def context(self, prefix: Tensor) -> Tensor:
+        """From embeddings that the model is to read before it writes. An encoder reads them here, once."""
         if self.network.config.is_encoder_decoder:
-            logits = self.network(inputs_embeds=prefix, decoder_input_ids=self.ids[tokens], use_cache=False).logits
-            return logits
-        embedded = torch.cat([prefix, self.embed(self.ids[tokens])], dim=1)
-        logits = self.network(inputs_embeds=embedded, use_cache=False).logits
-        return logits[:, prefix.shape[1] :]
+            prefix = self.network.get_encoder()(inputs_embeds=prefix).last_hidden_state
+        return prefix
+
+    def forward(self, context: Tensor, tokens: Tensor) -> Tensor:
+        if self.network.config.is_encoder_decoder:
+            given = {"encoder_outputs": (context,), "decoder_input_ids": self.ids[tokens]}
+        else:
+            given = {"inputs_embeds": torch.cat([context, self.embed(self.ids[tokens])], dim=1)}
+        logits: Tensor = self.network(**given, use_cache=False).logits
+        return logits[:, -tokens.shape[1] :]
 
 
 class VisualPrefix(nn.Module):

@@ -34,6 +34,7 @@ Objective = Callable[[Tiles, Sequence[Report]], Tensor]
 _SHAPE, _WEIGHTS = "shape.json", "weights.safetensors"
 _HIDDEN_STEP, _WIDEST_HIDDEN = 32, 512
 _TUNED_AT_HIDDEN = 96
+_FEWEST_STEPS = 80
 
 
 class Entry(BaseModel, frozen=True):
@@ -91,7 +92,7 @@ class Course:
     def schedule(self, lesson: Lesson, setup: Setup) -> Schedule:
         steps = math.ceil(self.length * len(lesson.examples) ** 0.5 * len(setup.entries) ** 0.25)
         learning_rate = self.learning_rate * (_TUNED_AT_HIDDEN / setup.hidden) ** 0.5
-        return Schedule(self.name, steps, self.batch_size, learning_rate, self.weight_decay)
+        return Schedule(self.name, max(steps, _FEWEST_STEPS), self.batch_size, learning_rate, self.weight_decay)
 
 
 class Method(nn.Module, ABC):

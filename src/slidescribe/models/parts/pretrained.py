@@ -71,7 +71,8 @@ class Pretrained:
         with self._loading():
             config = AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
             kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-            network, notes = kind.from_pretrained(self.folder, trust_remote_code=False, output_loading_info=True)
+            loaded: Any = kind.from_pretrained(self.folder, trust_remote_code=False, output_loading_info=True)
+        network, notes = loaded
         if notes["missing_keys"]:
             raise SlidescribeError(f"{self.name} has no weights for writing text. Give a model such as GPT-2 or T5.")
         return network.float().requires_grad_(False).to(device).eval()

@@ -22,7 +22,6 @@ Write = Callable[[Tensor, Tensor], Tensor]
 
 _ROOM_TO_OVERRUN = 1.25
 _MOST_PADDING = 1.5
-_GUESS_FROM_LAST = (3, 1)
 _CACHED_MASKS = 2**16
 
 
@@ -43,17 +42,12 @@ class Script(Generic[Piece]):
             tokens = self.tokens[entry.report] = tuple(self.numbers[piece] for piece in pieces)
             self._reports.setdefault(tokens, entry.report)
             for position, token in enumerate((*tokens, END)):
-                for context in set(self.contexts(tokens[:position])):
+                for context in set(_contexts(tokens[:position])):
                     self._seen[context][token] += entry.cases
         self.longest = round(_ROOM_TO_OVERRUN * max(map(len, spelled)))
         self._likeliest = {context: seen.most_common(1)[0][0] for context, seen in self._seen.items()}
         self._forbidden = lru_cache(_CACHED_MASKS)(self._mask)
         self._masks: dict[Tokens, Tensor] = {}
-
-    def contexts(self, start: Tokens) -> list[Tokens]:
-        """The whole of a beginning, and then ever shorter ends of it."""
-        whole = (END, *start)
-        return [whole, *(whole[-length:] for length in _GUESS_FROM_LAST)]
 
     def allowed(self, start: Tokens) -> Iterable[int]:
         """The tokens that may follow a beginning. Here any may."""
@@ -103,14 +97,14 @@ class Script(Generic[Piece]):
         """How training reports most often go on. The first token is too uncertain to guess beyond."""
         guess = start
         while guess and len(guess) < self.longest:
-            token = next((self._likeliest[c] for c in self.contexts(guess) if c in self._likeliest), END)
+            token = next((self._likeliest[c] for c in _contexts(guess) if c in self._likeliest), END)
             if token == END:
                 break
             guess += (token,)
         return guess[: max(len(start), self._last_open(guess))]
 
     def _is_open(self, start: Tokens) -> bool:
-        return self.size - np.count_nonzero(self._forbidden(start)) > 1
+        return self.size - int(np.count_nonzero(self._forbidden(start))) > 1
 
     def _last_open(self, text: Tokens) -> int:
         """No network need read further than this: all that follows is forced."""
@@ -131,8 +125,22 @@ class Script(Generic[Piece]):
 class NgramScript(Script[Piece]):
     """Allows only the 4-grams that training reports have."""
 
+    ORDER = 4
+
     def allowed(self, start: Tokens) -> Iterable[int]:
-        return self._seen.get(self.contexts(start)[1]) or [END]
+        return self._seen.get((END, *start)[1 - self.ORDER :]) or [END]
+
+
+class PairScript(NgramScript[Piece]):
+    """Allows only the pairs of tokens that they have, so that a frozen model's few steps are not spent on spelling."""
+
+    ORDER = 2
+
+
+def _contexts(start: Tokens) -> list[Tokens]:
+    """The whole of a beginning, and then ever shorter ends of it."""
+    whole = (END, *start)
+    return [whole, *(whole[1 - script.ORDER :] for script in (NgramScript, PairScript))]
 
 
 def _padded(rows: Sequence[Tokens], length: int, padding: int) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 from slidescribe.models.parts.method import Entry
 from slidescribe.reports.report import Report
 
-Piece = TypeVar("Piece", str, int)
+Piece = TypeVar("Piece", bound=str | int)
 
 _WORD = re.compile(r"\s*(?:\w+|[^\w\s]+)")
 

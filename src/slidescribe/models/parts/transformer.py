@@ -46,8 +46,8 @@ class Block(nn.Module):
         states = states + self.attend(states, causal=self.consult is not None)
         if self.consult is not None:
             states = states + self.consult(states, context)
-        states = states + self.feed(states)
-        return states
+        changed: Tensor = states + self.feed(states)
+        return changed
 
 
 class TextDecoder(nn.Module):
@@ -79,9 +79,9 @@ class PositionAware(nn.Module):
         self.kernels = nn.ParameterList(torch.zeros(width, 1, size, size) for size in self._KERNELS)
 
     def forward(self, states: Tensor) -> Tensor:
-        _, count, width = states.shape
+        cases, count, width = states.shape
         side, largest = math.ceil(count**0.5), max(self._KERNELS)
-        square = torch.cat([states, states], dim=1)[:, : side**2].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+        square = torch.cat([states, states], dim=1)[:, : side**2].view(cases, side, side, width).permute(0, 3, 1, 2)
         # The sum of the convolutions is one convolution with the sum of their kernels.
         kernel = torch.stack([functional.pad(k, [(largest - k.shape[2]) // 2] * 4) for k in self.kernels]).sum(dim=0)
         mixed = functional.conv2d(square, kernel / largest, padding=largest // 2, groups=width)

@@ -14,7 +14,7 @@ from slidescribe.models.parts.heads import Classes, organ_of, whole
 from slidescribe.models.parts.loop import optimise
 from slidescribe.models.parts.method import Course, Entry, Method, Setup, Tiles
 from slidescribe.models.parts.pretrained import Pretrained
-from slidescribe.models.parts.script import Script
+from slidescribe.models.parts.script import PairScript
 from slidescribe.models.parts.spelling import Subwords
 from slidescribe.models.recipe import Candidate, Lesson, Prediction, Query
 from slidescribe.progress import track
@@ -22,7 +22,7 @@ from slidescribe.reports.rendering import render
 from slidescribe.reports.report import Report
 
 _CODEBOOKS = Course("codebooks", length=6, batch_size=64)
-_WORDING = Course("wording", length=12, batch_size=8, learning_rate=5e-3, weight_decay=0)
+_WORDING = Course("wording", length=8, batch_size=8, learning_rate=5e-3, weight_decay=0)
 _RANK = 8
 _CANDIDATES = 8
 
@@ -84,14 +84,14 @@ class Adct(Method):
 def _reworded(setup: Setup, language_model: Pretrained, lesson: Lesson) -> Iterator[Entry]:
     """Tune the language model to turn each code's labels into its report, and give what it then writes."""
     spelling = Subwords(language_model.tokenizer())
-    script = Script(setup.entries, spelling)
+    script = PairScript(setup.entries, spelling)
     bridge = Bridge(language_model.network(setup.device), script.pieces, _RANK)
     labels = {entry.report: torch.tensor(spelling.encode(_labels(entry.report))) for entry in setup.entries}
     longest = max(map(len, labels.values()))
 
     def prompts(reports: Sequence[Report]) -> Tensor:
         embedded = (bridge.embed(labels[report].to(setup.device)) for report in reports)
-        return torch.stack([functional.pad(prompt, (0, 0, longest - len(prompt), 0)) for prompt in embedded])
+        return bridge.context(torch.stack([functional.pad(p, (0, 0, longest - len(p), 0)) for p in embedded]))
 
     def loss(reports: Sequence[Report]) -> Tensor:
         return script.loss(bridge, prompts(reports), reports)

@@ -45,9 +45,9 @@ class _Heads(nn.Module):
         self.decoder = TextDecoder(hidden, _LAYERS, script.size, script.longest)
 
     def forward(self, pooled: Tensor, tokens: Tensor) -> Tensor:
-        tags = self.classifiers(pooled.flatten(1)).unflatten(1, (_TAGS, -1))
+        tags: Tensor = self.classifiers(pooled.flatten(1)).unflatten(1, (_TAGS, -1))
         if tokens.shape[1] <= _TAGS:
-            return torch.as_tensor(tags)[:, : tokens.shape[1]]
+            return tags[:, : tokens.shape[1]]
         return torch.cat([tags, self.decoder(pooled, tokens)[:, _TAGS:]], dim=1)
 
 

@@ -77,7 +77,7 @@ class Imagine(Writer):
             for tiles in self.tiles_of(query, MOST_TILES)
         ]
         votes, belief = Counter[Report | str](), dict[Report | str, float]()
-        for context in self.encode(perturbed).split(1):
+        for context in self.encode(perturbed)[:, None]:
             candidates = self.script.search(self.write, context)
             votes.update(candidate.report for candidate in candidates[:1])
             for candidate in candidates:

@@ -9,32 +9,32 @@ from slidescribe.models.parts.bridge import Bridge, VisualPrefix
 from slidescribe.models.parts.heads import AuxiliaryHeads, diagnosis_of, organ_of, procedure_of
 from slidescribe.models.parts.method import Course, Setup, Tiles, slide_embedding
 from slidescribe.models.parts.pretrained import required
-from slidescribe.models.parts.script import Script
+from slidescribe.models.parts.script import PairScript
 from slidescribe.models.parts.spelling import Subwords
 from slidescribe.models.parts.writer import Writer
 from slidescribe.models.recipe import Lesson
 from slidescribe.reports.report import Report
 
-_WARM_UP = Course("auxiliary heads", length=4, batch_size=128, pooled=True)
+_WARM_UP = Course("auxiliary heads", length=2.5, batch_size=128, pooled=True)
 _PREFIX_LENGTH = 4
 
 
 class MPath(Writer):
-    COURSE = Course("reports", length=4, batch_size=12, pooled=True)
+    COURSE = Course("reports", length=2.5, batch_size=16, learning_rate=2e-3, pooled=True)
+    write: Bridge
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         language_model, hidden = required(setup.language_model), setup.hidden
-        self.script = Script(setup.entries, Subwords(language_model.tokenizer()))
-        self.write = bridge = Bridge(language_model.network(setup.device), self.script.pieces)
+        self.script = PairScript(setup.entries, Subwords(language_model.tokenizer()))
+        self.write = Bridge(language_model.network(setup.device), self.script.pieces)
         self.project = mlp(sum(setup.widths), 2 * hidden, hidden)
-        self.prefix = VisualPrefix(hidden, _PREFIX_LENGTH, bridge)
+        self.prefix = VisualPrefix(hidden, _PREFIX_LENGTH, self.write)
         aspects = organ_of, procedure_of, diagnosis_of
         self.auxiliary = AuxiliaryHeads(setup.entries, aspects, lambda classes: mlp(hidden, hidden, classes))
 
     def encode(self, tiles: Tiles) -> Tensor:
-        prefix: Tensor = self.prefix(self.project(slide_embedding(tiles)))
-        return prefix
+        return self.write.context(self.prefix(self.project(slide_embedding(tiles))))
 
     def learn(self, lesson: Lesson) -> None:
         # The heads alone go first: a step of theirs costs a hundredth of one through the language model.

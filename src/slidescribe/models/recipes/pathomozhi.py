@@ -14,7 +14,7 @@ from slidescribe.models.parts.adapters import Adapters
 from slidescribe.models.parts.bridge import Bridge
 from slidescribe.models.parts.method import Course, Setup, Tiles
 from slidescribe.models.parts.pretrained import required
-from slidescribe.models.parts.script import Script
+from slidescribe.models.parts.script import PairScript
 from slidescribe.models.parts.search import END, Tokens
 from slidescribe.models.parts.spelling import Subwords
 from slidescribe.models.parts.transformer import Attention, feed_forward
@@ -28,14 +28,17 @@ class _GatedCrossAttention(nn.Module):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
         self.attend, self.feed = Attention(width, hidden), feed_forward(width, hidden)
-        self.gates = nn.Parameter(torch.full((2,), 0.1))
+        # Flamingo's gates start shut. Open ones onto silent layers change as little, and learn in far fewer steps.
+        self.gates = nn.Parameter(torch.ones(2))
+        for parameter in (*self.attend.out.parameters(), *self.feed[-1].parameters()):
+            nn.init.zeros_(parameter)
 
     def forward(self, states: Tensor, tiles: Tensor) -> Tensor:
         # In units of the states' own size, which differs a hundredfold between models.
         gates = self.gates.tanh() * states.detach().abs().mean(dim=2, keepdim=True)
         states = states + gates[..., :1] * self.attend(states.tanh(), tiles)
-        states = states + gates[..., 1:] * self.feed(states.tanh())
-        return states
+        changed: Tensor = states + gates[..., 1:] * self.feed(states.tanh())
+        return changed
 
 
 class _Flamingo(nn.Module):
@@ -94,12 +97,12 @@ def _seeing(gate: nn.Module, tiles: Tensor, _block: nn.Module, _given: object, o
 
 
 class PathoMozhi(Writer):
-    COURSE = Course("reports", length=5, batch_size=24, learning_rate=3e-3, most_tiles=128)
+    COURSE = Course("reports", length=6, batch_size=16, learning_rate=2e-3, most_tiles=128)
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         language_model = required(setup.language_model)
-        self.script = Script(setup.entries, Subwords(language_model.tokenizer()))
+        self.script = PairScript(setup.entries, Subwords(language_model.tokenizer()))
         self.project = nn.Sequential(Adapters(setup.widths, setup.hidden), nn.LayerNorm(setup.hidden))
         self.write = _Flamingo(Bridge(language_model.network(setup.device), self.script.pieces), setup.hidden)
 

@@ -12,7 +12,7 @@ from slidescribe.models.parts.form import Answer
 from slidescribe.models.parts.heads import AuxiliaryHeads, diagnosis_of, organ_of, whole
 from slidescribe.models.parts.method import Course, Entry, Method, Setup, Tiles
 from slidescribe.models.parts.pretrained import required
-from slidescribe.models.parts.script import Script
+from slidescribe.models.parts.script import PairScript, Script
 from slidescribe.models.parts.search import END, Tokens
 from slidescribe.models.parts.spelling import Subwords
 from slidescribe.models.parts.tree import Node, ReportTree
@@ -20,8 +20,8 @@ from slidescribe.models.recipe import Lesson, Prediction, Query
 from slidescribe.reports.report import Report
 
 _SLIDE_ENCODER = Course("the slide encoder", length=6)
-_ANSWERS = Course("answers", length=3, batch_size=12, learning_rate=2e-3)
-_REPORTS = Course("reports", length=1, batch_size=12, learning_rate=5e-4)
+_ANSWERS = Course("answers", length=2, batch_size=16, learning_rate=2e-3)
+_REPORTS = Course("reports", length=0.5, batch_size=16, learning_rate=5e-4)
 _PREFIX_LENGTH, _RANK = 2, 8
 
 
@@ -78,7 +78,7 @@ class Vqa(Method):
         language_model, entries, hidden = required(setup.language_model), setup.entries, setup.hidden
         dialogue = _Dialogue(language_model.tokenizer(), ReportTree(entries, setup.vocabulary))
         spoken = (piece for entry in entries for piece in dialogue.cut(entry))
-        self.prose = Script(entries, Subwords(dialogue.tokenizer), further=spoken)
+        self.prose = PairScript(entries, Subwords(dialogue.tokenizer), further=spoken)
         self.interview = _Interview(entries, dialogue, further=self.prose.pieces)
         self.write = Bridge(language_model.network(setup.device), self.prose.pieces, _RANK)
         self.encoder = nn.Sequential(Adapters(setup.widths, hidden), Abmil(hidden), nn.Flatten())
@@ -90,20 +90,21 @@ class Vqa(Method):
     def learn(self, lesson: Lesson) -> None:
         encoder, rest = nn.ModuleList([self.encoder, self.auxiliary]), nn.ModuleList([self.prefix, self.write])
         self.study(lesson, _SLIDE_ENCODER, lambda tiles, reports: self.auxiliary(self.encoder(tiles), reports), encoder)
-        self.study(lesson, _ANSWERS, lambda t, reports: self.interview.loss(self.write, self._seen(t), reports), rest)
+        self.study(lesson, _ANSWERS, self._answers_loss, rest)
         self.study(lesson, _REPORTS, self._tuning_loss)
 
     def predict(self, query: Query) -> Prediction:
         return Prediction(self.interview.search(self.write, self._seen(self.tiles_of(query))))
 
-    def _seen(self, tiles: Tiles) -> Tensor:
-        prefix: Tensor = self.prefix(self.encoder(tiles))
-        return prefix
+    def _seen(self, tiles: Tiles, instruction: Tensor | float = 0) -> Tensor:
+        return self.write.context(self.prefix(self.encoder(tiles)) + self.write.spread * instruction)
+
+    def _answers_loss(self, tiles: Tiles, reports: Sequence[Report]) -> Tensor:
+        return self.interview.loss(self.write, self._seen(tiles), reports)
 
     def _tuning_loss(self, tiles: Tiles, reports: Sequence[Report]) -> Tensor:
-        """A third of the cases are asked for whole reports. The rest keep the answers from being forgotten."""
-        prefix, third = self._seen(tiles), len(reports) // 3
-        whole_reports = self.prose.loss(
-            self.write, prefix[:third] + self.write.spread * self.instruction, reports[:third]
-        )
-        return whole_reports / 3 + self.interview.loss(self.write, prefix[third:], reports[third:])
+        """A few cases are asked for whole reports. The rest keep the answers from being forgotten."""
+        few = len(reports) // 4
+        context = self._seen([source[:few] for source in tiles], self.instruction)
+        answers = self._answers_loss([source[few:] for source in tiles], reports[few:])
+        return answers + self.prose.loss(self.write, context, reports[:few]) / 4

@@ -1,0 +1,171 @@
+import csv
+import json
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+from filelock import FileLock
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.models import training
+from slidescribe.workflows.compare import compare
+
+REPORTS = ["Lung, biopsy;\n  Small cell carcinoma", "Stomach, endoscopic biopsy;\n  Chronic gastritis"]
+SPLITS = {"train": range(24), "phase1": range(24, 30), "phase2": range(30, 34)}
+ALWAYS = {"default", "constant", "nearest-neighbour"}
+
+
+def write_reports(path, numbers):
+    path.write_text(json.dumps([{"id": f"s{n}", "report": REPORTS[n % 3 == 0]} for n in numbers]))
+    return path
+
+
+def ranking(folder):
+    with (folder / "ranking.csv").open(encoding="utf-8-sig") as file:
+        return {row["team"]: row for row in csv.DictReader(file)}
+
+
+@pytest.fixture(scope="module")
+def compared(cli, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compare")
+    (folder / "features").mkdir()
+    for split, numbers in SPLITS.items():
+        write_reports(folder / f"{split}.json", numbers)
+        for number in numbers:
+            with h5py.File(folder / "features" / f"s{number}.h5", "w") as file:
+                file["features"] = np.random.default_rng(number).normal(6 * (number % 3 == 0), size=(4, 8)).astype("f4")
+    result = cli(
+        *("compare", "features", "train.json", "-o", "out", "--recipes", "Tree-of-Experts, vqa"),
+        *("--test", "phase1.json", "--weight", "1", "--test", "phase2.json", "--weight", "4"),
+        *("--language-model", "vqa=./no/such/folder"),
+        cwd=folder,
+        code=1,
+    )
+    return folder, result
+
+
+@pytest.fixture
+def folder(compared, tmp_path):
+    """A copy of a finished comparison, with its inputs."""
+    return shutil.copytree(compared[0], tmp_path / "moved")
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The recipes that were trained, in order."""
+    names, train_model = [], training.train_model
+
+    def noting(cases, vocabulary, settings):
+        names.append(settings.recipe)
+        return train_model(cases, vocabulary, settings)
+
+    monkeypatch.setattr(training, "train_model", noting)
+    return names
+
+
+def again(folder, recipes="tree-of-experts", tests=("phase1", "phase2"), **options):
+    test = [folder / f"{name}.json" for name in tests]
+    return compare(folder / "features", folder / "train.json", folder / "out", recipes=recipes, test=test, **options)
+
+
+def test_the_chosen_the_default_and_the_floors_are_ranked_with_intervals_and_times(compared):
+    folder, result = compared
+    rows = ranking(folder / "out")
+    assert rows.keys() == ALWAYS | {"tree-of-experts"}
+    assert float(rows["tree-of-experts"]["final"]) == 1
+    floor = {heading: float(value) for heading, value in rows["constant"].items() if value[:1].isdigit()}
+    assert floor["final"] == pytest.approx(0.2 * floor["phase1"] + 0.8 * floor["phase2"], abs=1e-3)
+    assert floor["low"] < floor["final"] < floor["high"]
+    assert floor["Training (s)"] > 0 and floor["Drafting (ms a case)"] > 0
+    page = (folder / "out" / "leaderboard.html").read_text(encoding="utf-8")
+    assert all(text in page and text in result.stdout for text in ("tree-of-experts", "Training (CPU s)"))
+    assert "no report" not in result.stderr
+
+
+def test_a_recipe_that_cannot_train_is_named_and_stops_no_other(compared):
+    assert "vqa is not ranked: ./no/such/folder is neither a folder nor a hub id" in compared[1].stderr
+
+
+def test_finished_work_is_not_done_again_even_after_moving(folder, trained):
+    before = ranking(folder / "out")
+    again(folder, weights=[0.2, 0.8])
+    assert ranking(folder / "out") == before
+    board = again(folder, "rag", ["phase2"], language_models={"rag": "none"}).board
+    assert trained == ["rag"]
+    assert {standing.name for standing in board.standings} == ALWAYS | {"rag"}
+
+
+def test_a_stopped_training_continues_and_its_time_says_so(folder, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    shutil.rmtree(folder / "out" / "tree-of-experts")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(training, "make_card", interrupt)
+        again(folder)
+    monkeypatch.setattr("slidescribe.models.parts.method.optimise", interrupt)
+    again(folder)
+    assert ranking(folder / "out")["tree-of-experts"]["Training (s)"].startswith("over ")
+
+
+@pytest.mark.parametrize("change", ["seed", "reports", "features"])
+def test_models_of_other_data_or_settings_are_neither_reused_nor_lost(change, folder, trained):
+    if change == "reports":
+        write_reports(folder / "train.json", SPLITS["train"][1:])
+    if change == "features":
+        shutil.copy(folder / "features" / "s1.h5", folder / "features" / "s2.h5")
+    with pytest.raises(SlidescribeError, match="--overwrite"):
+        again(folder, seed=int(change == "seed"))
+    assert not trained
+
+
+def test_patients_in_a_test_are_left_out_of_training(folder, trained, caplog):
+    (folder / "cases.csv").write_text("id,patient\ns0,Ann\ns1,Ann\ns24,Ann\n")
+    comparison = again(folder, "default", cases=folder / "cases.csv", overwrite=True)
+    assert set(trained) == ALWAYS
+    assert {case.id for case in comparison.board.challenge.training} == {f"s{n}" for n in SPLITS["train"][2:]}
+    assert "22 cases of 22 patients" in (comparison.models["constant"] / "README.md").read_text(encoding="utf-8")
+    assert "left out of training" in caplog.text
+
+
+def test_without_a_test_a_fifth_of_the_patients_are_held_out(folder):
+    (folder / "cases.csv").write_text("id,patient\n" + "".join(f"s{n},p{n // 2}\n" for n in SPLITS["train"]))
+    challenge = again(folder, "default", [], cases=folder / "cases.csv", overwrite=True).board.challenge
+    [phase] = challenge.phases
+    assert (len(phase.cases), len(challenge.training)) == (6, 18)
+    assert not {case.patient for case in phase.cases} & {case.patient for case in challenge.training}
+
+
+def test_a_damaged_test_case_fails_alone_and_scores_nothing(folder):
+    (folder / "features" / "s31.h5").write_bytes(b"cut short")
+    comparison = again(folder)
+    assert list(comparison.failed_cases) == ["s31"]
+    assert float(ranking(folder / "out")["tree-of-experts"]["phase2"]) == 0.75
+
+
+@pytest.mark.parametrize(
+    ("options", "cure"),
+    [
+        ({"recipes": "icgl"}, "Choose one of"),
+        ({"language_models": {"mpath": "gpt2"}}, "Add it to --recipes"),
+        ({"language_models": {"tree-of-experts": "gpt2"}}, "uses no language model"),
+        ({"weights": [1]}, "one --weight for each"),
+        ({"weights": [1, float("nan")]}, "one --weight for each"),
+        ({"tests": ["phase1", "phase1"]}, "same name"),
+        ({"tests": ["train"]}, "none is left to train on"),
+    ],
+)
+def test_a_wrong_call_is_refused_before_any_training(options, cure, folder, trained):
+    with pytest.raises(SlidescribeError, match=cure):
+        again(folder, overwrite=True, **options)
+    assert not trained
+
+
+def test_two_comparisons_cannot_share_a_folder(folder):
+    with FileLock(folder / "out" / ".lock"), pytest.raises(SlidescribeError, match="Another comparison"):
+        again(folder)
+
+
+def test_a_language_model_without_its_recipe_is_refused(cli):
+    assert "RECIPE=NAME" in cli("compare", "a", "b.json", "-o", "c", "--language-model", "gpt2", code=2).stderr

@@ -1,0 +1,267 @@
+"""One contract for every recipe, and what is particular to some. Language models are tiny, random and built here."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import h5py
+import numpy as np
+import pytest
+import torch
+import transformers
+from tokenizers import ByteLevelBPETokenizer
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.features.bag import Bag
+from slidescribe.models.drafting import draft_cases
+from slidescribe.models.examples import prepare, read_bags
+from slidescribe.models.model import load_model
+from slidescribe.models.parts.bridge import Bridge
+from slidescribe.models.parts.method import Entry
+from slidescribe.models.parts.pretrained import Pretrained
+from slidescribe.models.parts.script import NgramScript, Script
+from slidescribe.models.parts.search import END, beam_search
+from slidescribe.models.parts.spelling import Words
+from slidescribe.models.parts.transformer import TextDecoder
+from slidescribe.models.parts.tree import ReportTree
+from slidescribe.models.recipe import Lesson, Query
+from slidescribe.models.recipes import RECIPES, medinsight
+from slidescribe.models.recipes.pathomozhi import _Flamingo
+from slidescribe.models.settings import TrainSettings
+from slidescribe.models.tile_store import TileStore
+from slidescribe.models.training import train_model
+from slidescribe.reports.parsing import parse
+from slidescribe.reports.rules import derive
+from slidescribe.reports.vocabulary import load_vocabulary
+from slidescribe.workflows.embed import EmbedSettings
+from slidescribe.workflows.gathering import find_inputs, gather
+from slidescribe.workflows.inputs import Tables
+from slidescribe.workflows.map_slides import Machine
+from slidescribe.workflows.train import reported_cohort
+
+REPORTS = [
+    "Lung, biopsy;\n  Small cell carcinoma",
+    "Lung, biopsy;\n  No tumor present",
+    "Prostate, biopsy;\n  Acinar adenocarcinoma, Gleason's score 7 (3+4), grade group 2",
+    "Stomach, endoscopic biopsy;\n  1. Tubular adenoma with low grade dysplasia\n  2. Chronic gastritis",
+]
+TRAINING_CASES, TEST_CASES = 60, 8
+STRAY_NAME, OWNER = "Zwicknagl", "home-of-quennell"
+VOCABULARY = load_vocabulary()
+
+_LAYERS = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2}
+_LAYERS["initializer_range"] = 0.15
+_QWEN = {**_LAYERS, "num_key_value_heads": 2, "head_dim": 16}
+_BART_SIDE = {"layers": 1, "ffn_dim": 32, "attention_heads": 2}
+_BART = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in _BART_SIDE.items()}
+ARCHITECTURES = {
+    "adct": ("T5ForConditionalGeneration", {"d_model": 32, "d_ff": 32, "d_kv": 8, "num_layers": 1, "num_heads": 4}),
+    "medinsight": ("BioGptForCausalLM", _LAYERS),
+    "pathomozhi": ("BioGptForCausalLM", {**_LAYERS, "scale_embedding": False}),
+    "rag": ("Qwen3ForCausalLM", _QWEN),
+    "mpath": ("BartForConditionalGeneration", {"d_model": 32, "init_std": 0.1, **_BART}),
+    "vqa": ("Qwen2ForCausalLM", {**_QWEN, "num_hidden_layers": 1}),
+    "sentences": ("BertModel", _LAYERS),
+}
+"""Those of the teams' own models."""
+
+
+def fields(text):
+    return derive(parse(text, VOCABULARY).report, VOCABULARY)
+
+
+def entries(*texts):
+    return [Entry(report=fields(text), text=text, cases=len(texts) - n) for n, text in enumerate(texts)]
+
+
+@pytest.fixture(scope="module")
+def language_models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp(OWNER)
+    pieces = ByteLevelBPETokenizer()
+    texts = [" ".join(text.split()) for text in (*REPORTS, "organ? Lung; finding? Another none;")]
+    pieces.train_from_iterator(texts, min_frequency=1, special_tokens=["<pad>", "</s>"], show_progress=False)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=pieces._tokenizer, eos_token="</s>")
+    tokenizer.chat_template = "{{ messages[0].content }}</s>"
+    ids = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 1, "decoder_start_token_id": 1}
+    for name, (architecture, sizes) in ARCHITECTURES.items():
+        torch.manual_seed(0)
+        kind = getattr(transformers, architecture)
+        kind(kind.config_class(vocab_size=len(tokenizer) + 8, **ids, **sizes)).save_pretrained(folder / name)
+        tokenizer.save_pretrained(folder / name)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(medinsight, "SENTENCE_MODEL", str(folder / "sentences"))
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    """Tiles with no coordinates show the organ. Only a second, slide-level source tells the two lung reports apart."""
+    folder, rng, rows = tmp_path_factory.mktemp("cohort"), np.random.default_rng(0), []
+    for number in range(TRAINING_CASES + TEST_CASES):
+        kind = number % len(REPORTS)
+        tiles, slide = rng.normal(size=(rng.integers(3, 9), 12)), rng.normal(size=(1, 8))
+        tiles[:, 3 * max(kind, 1) :][:, :3] += 6
+        slide[:, 2 * kind :][:, :2] += 8
+        for source, features in (("tiles", tiles), ("slide", slide)):
+            (folder / source).mkdir(exist_ok=True)
+            with h5py.File(folder / source / f"case{number:02}.h5", "w") as file:
+                file["features"] = features.astype("f4")
+        signature = f"\nSigned by Dr {STRAY_NAME}" if number in (0, 4) else ""
+        rows.append({"id": f"case{number:02}", "report": REPORTS[kind] + signature})
+    (folder / "reports.json").write_text(json.dumps(rows))
+    found = find_inputs(folder / "tiles", {"prism": folder / "slide"})
+    cases = reported_cohort(found, folder / "reports.json", Tables()).reported
+    usable = gather(cases, found, folder, EmbedSettings(), Machine()).usable
+    return usable[:TRAINING_CASES], usable[TRAINING_CASES:]
+
+
+@pytest.fixture(scope="module")
+def lesson(cohort):
+    data = prepare(cohort[0], VOCABULARY)
+    return Lesson(data.examples, TileStore(), data.vocabulary, seed=0)
+
+
+def query(bags):
+    return Query({source: bags.bag(source) for source in bags.files})
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_every_recipe_learns_saves_loads_and_drafts_the_same(name, cohort, language_models, tmp_path, monkeypatch):
+    monkeypatch.setitem(RECIPES, name, replace(RECIPES[name], members=1))
+    own_copy = RECIPES[name].language_model and shutil.copytree(language_models / name, tmp_path / OWNER)
+    training, test = cohort
+    model = train_model(training, VOCABULARY, TrainSettings(name, language_model=own_copy and str(own_copy))).model
+    drafts = [draft for draft, _ in draft_cases(model, test)]
+
+    guesses, truths = [draft.fields for draft in drafts], [fields(bags.case.report) for bags in test]
+    assert guesses == (guesses[:1] * TEST_CASES if name == "constant" else truths)
+
+    model.save(tmp_path / "model")
+    if own_copy:
+        shutil.rmtree(own_copy)
+    loaded = load_model(tmp_path / "model")
+    assert [draft for draft, _ in draft_cases(loaded, test[::-1])] == drafts[::-1]
+    for file in filter(lambda path: path.is_file(), (tmp_path / "model").rglob("*")):
+        assert file.suffix in (".json", ".safetensors", ".md", ".jinja"), file
+        assert not [word for word in (STRAY_NAME, OWNER, "case0") if word.lower().encode() in file.read_bytes().lower()]
+
+    for tiles in (1, 1500):
+        bags = read_bags(test[0], model.kinds)
+        bags["main"] = Bag(np.resize(bags["main"].features, (tiles, 12)), np.zeros(tiles, np.int32))
+        with torch.inference_mode():
+            saved, again = (m.members[0].predict(Query(bags)) for m in (model, loaded))
+            assert saved.candidates == again.candidates
+            assert 0 < sum(candidate.probability for candidate in saved.candidates) <= 1 + 1e-5
+            assert not saved.support or saved.support("Lung", "small cell carcinoma").shape == (tiles,)
+
+
+@pytest.mark.parametrize("name", ["icgi", "tree-of-experts", "adct", "rag", "vqa"])
+def test_a_cohort_with_one_report_leaves_nothing_to_choose(name, cohort, lesson, language_models):
+    language_model = str(language_models / name) if name == "vqa" else None
+    alike = replace(lesson, examples=lesson.examples[1:6:4], language_model=language_model)
+    with torch.enable_grad():
+        recipe = RECIPES[name].load().fit(alike)
+    with torch.inference_mode():
+        [candidate] = recipe.predict(query(cohort[1][0])).candidates
+    assert candidate.report in (fields(REPORTS[1]), REPORTS[1])
+    assert candidate.probability == pytest.approx(1)
+
+
+def test_adct_keeps_a_source_named_after_an_organ_for_that_organ(cohort, lesson):
+    def renamed(by_source):
+        return {"lung" if source == "prism" else source: value for source, value in by_source.items()}
+
+    examples = [
+        replace(e, bags=replace(e.bags, files=renamed(e.bags.files)), mean_tile=renamed(e.mean_tile))
+        for e in lesson.examples
+    ]
+    torch.manual_seed(0)
+    recipe = RECIPES["adct"].load().fit(replace(lesson, examples=examples))
+    cancer, benign, prostate, _ = (renamed(query(bags).bags) for bags in cohort[1][:4])
+    with torch.inference_mode():
+        assert recipe.predict(Query(cancer | {"lung": benign["lung"]})).candidates[0].report == REPORTS[1]
+        assert recipe.predict(Query(prostate | {"lung": benign["lung"]})) == recipe.predict(Query(prostate))
+
+
+@pytest.mark.parametrize(
+    ("name", "language_model", "cure"),
+    [("pathomozhi", "adct", "decoder alone"), ("mpath", "sentences", "no weights for writing"), ("vqa", "", "whole")],
+)
+def test_the_wrong_kind_of_language_model_is_refused(name, language_model, cure, lesson, language_models):
+    with pytest.raises(SlidescribeError, match=cure):
+        RECIPES[name].load().fit(replace(lesson, language_model=str(language_models / language_model)))
+
+
+@pytest.mark.parametrize("language_model", ["pathomozhi", "rag"])
+def test_a_language_model_split_for_cross_attention_computes_what_the_whole_does(language_model, language_models):
+    pretrained, tokens = Pretrained.named(str(language_models / language_model)), torch.tensor([[0, 2, 1], [0, 3, 0]])
+    whole, split = (Bridge(pretrained.network("cpu"), [5, 6, 7]) for _ in range(2))
+    split.load_state_dict(whole.state_dict())
+    expected, found = whole(torch.zeros(2, 0, 32), tokens), _Flamingo(split, 8)(torch.randn(2, 4, 8), tokens)
+    torch.testing.assert_close(found[0], expected[0])
+    torch.testing.assert_close(found[1, :2], expected[1, :2])
+
+
+def test_a_language_model_of_pickles_is_kept_as_safetensors(language_models, tmp_path):
+    folder = shutil.copytree(language_models / "pathomozhi", tmp_path / "pickled")
+    weights = Pretrained.named(str(folder)).network("cpu").state_dict()
+    torch.save(weights, folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    Pretrained.named(str(folder)).keep_in(tmp_path)
+
+    kept = Pretrained.kept_in(tmp_path)
+    assert not list(kept.folder.glob("*.bin"))
+    torch.testing.assert_close(kept.network("cpu").state_dict(), weights)
+
+
+def test_language_models_default_to_the_teams_and_none_is_only_for_those_that_can_do_without():
+    assert RECIPES["mpath"].language_model_for(None) == "GanjinZero/biobart-base"
+    assert RECIPES["rag"].language_model_for("None") is None
+    with pytest.raises(SlidescribeError, match="needs a language model"):
+        RECIPES["vqa"].language_model_for("none")
+    with pytest.raises(SlidescribeError, match="uses no language model"):
+        RECIPES["icgi"].language_model_for("gpt2")
+
+
+def test_the_beam_finds_what_a_greedy_search_misses():
+    chances = {(): [0, 0.6, 0.4], (1,): [0.4, 0.3, 0.3], (2,): [0.9, 0.1, 0]}
+    found = beam_search(lambda starts: [np.array(chances.get(start, [1.0])) for start in starts], longest=3)
+    assert list(found)[:2] == [(2,), (1,)]
+    assert found[2,] == pytest.approx(0.36)
+
+
+@pytest.mark.parametrize("kind", [Script, NgramScript])
+def test_guessing_ahead_finds_what_a_pass_for_each_token_does(kind):
+    script = kind(entries(*REPORTS), Words())
+    torch.manual_seed(0)
+    decoder, contexts = TextDecoder(32, 1, script.size, script.longest), torch.randn(len(REPORTS), 2, 32)
+    optimiser = torch.optim.Rprop(decoder.parameters(), 2e-3)
+    for _ in range(12):
+        optimiser.zero_grad()
+        script.loss(decoder, torch.randn_like(contexts), list(script.tokens)).backward()
+        optimiser.step()
+
+    def chances(start):
+        logits, allowed = decoder(contexts[:1], torch.tensor([[END, *start]]))[0, -1], list(script.allowed(start))
+        return torch.zeros(script.size).index_put_((torch.tensor(allowed),), logits[allowed].softmax(dim=0)).numpy()
+
+    with torch.inference_mode():
+        plain = beam_search(lambda starts: [chances(start) for start in starts], script.longest)
+        guessed = script.search(decoder, contexts[:1])
+    assert len(plain) > 1
+    assert [candidate.probability for candidate in guessed] == pytest.approx(list(plain.values()), rel=1e-4)
+
+
+def test_the_ngram_mask_allows_new_reports_but_no_new_phrase():
+    texts = ["Lung, core biopsy;\n  Adenocarcinoma", "Colon, core biopsy;\n  Tubular adenoma"]
+    script = NgramScript(entries(*texts), Words())
+    with torch.inference_mode():
+        found = script.search(lambda _, tokens: torch.zeros(*tokens.shape, script.size), torch.zeros(1, 1), width=8)
+    crossed = {"Colon, core biopsy;\n  Adenocarcinoma", "Lung, core biopsy;\n  Tubular adenoma"}
+    assert {candidate.report for candidate in found} == {*map(fields, texts), *crossed}
+
+
+def test_a_path_through_the_tree_can_make_a_report_that_training_never_had():
+    gleason = "Prostate, biopsy;\n  Acinar adenocarcinoma, Gleason's score {}, grade group {}".format
+    tree = ReportTree(entries(gleason("7 (3+4)", 2), gleason("7 (4+3)", 3)), VOCABULARY)
+    assert derive(tree.walk(lambda node: node.options.index(4)), VOCABULARY) == fields(gleason("8 (4+4)", 4))
