@@ -10,6 +10,7 @@ from slidescribe.errors import SlidescribeError
 
 if TYPE_CHECKING:
     from slidescribe.workflows.compare import compare
+    from slidescribe.workflows.curate import curate
     from slidescribe.workflows.demo import demo
     from slidescribe.workflows.embed import embed
     from slidescribe.workflows.export import export
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "SlidescribeError",
     "compare",
+    "curate",
     "demo",
     "embed",
     "export",

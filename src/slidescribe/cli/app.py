@@ -14,7 +14,7 @@ COMMANDS = {
     "Start": ("demo", "list"),
     "From slides to reports": ("inspect", "embed", "train", "report", "review", "export"),
     "Check and score": ("lint", "score", "compare"),
-    "Run a benchmark": ("leaderboard",),
+    "Run a benchmark": ("curate", "leaderboard"),
 }
 _INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
