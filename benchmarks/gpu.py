@@ -40,7 +40,7 @@ def write_pyramid(path, pieces_a_side):
 
 def write_encoder(architecture, folder):
     """Returns the floating-point operations that a tile takes."""
-    model = timm.create_model(architecture, img_size=TILE_PX)
+    model = timm.create_model(architecture, img_size=TILE_PX, num_classes=0)
     config = {"architecture": architecture, "model_args": {"img_size": TILE_PX}, "pretrained_cfg": {"num_classes": 0}}
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(config))

@@ -87,6 +87,15 @@ def test_int8_is_close_and_the_same_from_its_cache_or_a_damaged_one(checkpoint, 
     assert relative_error(encode(), first) < 0.01
 
 
+def test_bfloat16_is_used_or_refused_and_never_only_claimed(checkpoint, tiles, exact):
+    try:
+        runtime = load_runtime(checkpoint, "cpu", Precision.BFLOAT16, threads=1)
+    except SlidescribeError as error:
+        assert "no bfloat16 units" in str(error)
+    else:
+        assert 1e-4 < relative_error(runtime.encode([tiles]), exact) < 0.06
+
+
 @pytest.mark.parametrize("precision", [Precision.BFLOAT16, Precision.FLOAT16])
 def test_half_precision_is_plain_autocast(precision, vit, checkpoint, tiles):
     with torch.no_grad(), torch.autocast("cpu", getattr(torch, precision)):

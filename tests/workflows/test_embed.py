@@ -133,10 +133,39 @@ def test_only_what_is_damaged_or_asked_for_is_made_again(done, tiny_encoder):
     assert snapshot(Path("features"))["good.v2 é.h5"] == done["good.v2 é.h5"]
 
 
+def test_a_damaged_slide_that_is_copied_again_is_embedded_again(tiny_encoder, tmp_path):
+    sound = write_slide(tmp_path / "a.tif", draw_biopsy().pixels).read_bytes()
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        # Its tiles move between two stretches of padding, where the fingerprint takes no sample.
+        offsets, padding = tiff.pages[0].tags["TileOffsets"], 2**26
+        start = len(sound) + padding // 2 + 2**19
+        moved = offsets.overwrite([start + offset for offset in offsets.value]).value
+
+    def copy_and_embed(spoilt_bytes):
+        with (tmp_path / "a.tif").open("r+b") as file:
+            file.truncate(padding + 2 * len(sound))
+            file.seek(start)
+            file.write(sound)
+            file.seek(moved[7])
+            file.write(bytes(spoilt_bytes))
+        return slidescribe.embed(tmp_path / "a.tif", tmp_path / "features", encoder=str(tiny_encoder))[0]
+
+    damaged, mended = copy_and_embed(200), copy_and_embed(0)
+    assert damaged.record.fingerprint.content == mended.record.fingerprint.content
+    assert ("damaged" in damaged.warnings[0], mended.warnings, mended.tiles) == (True, (), 12)
+
+
 @pytest.mark.parametrize("option", [{"device": "gpu"}, {"precision": "half"}, {"encoder": "none"}, {"mpp": 500}])
 def test_a_wrong_option_stops_the_call_before_any_work(option, done):
     with pytest.raises(SlidescribeError, match=str(*option.values())):
         slidescribe.embed("slides", "new", **option)
+    assert not Path("new").exists()
+
+
+def test_a_mistyped_folder_stops_the_call_and_nothing_is_written(done):
+    for command in (slidescribe.embed, slidescribe.inspect):
+        with pytest.raises(SlidescribeError, match="The folder sildes does not exist"):
+            command("sildes", "new")
     assert not Path("new").exists()
 
 

@@ -43,6 +43,7 @@ def command(
         scheduler=scheduler,
     )
     files = [result for result in results if not isinstance(result, Failure)]
+    rows: list[tuple[str, str, str]]
     rows = [(file.id, file.status, " ".join(filter(None, [file.reason, *file.warnings]))) for file in files]
     rows += [(result.id, "failed", result.reason) for result in results if isinstance(result, Failure)]
     _print_remarks([(id, status, remarks) for id, status, remarks in rows if remarks])

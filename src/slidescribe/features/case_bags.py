@@ -37,7 +37,8 @@ class CaseBags:
 
     def bag(self, name: str = MAIN) -> Bag:
         """Read the case's slides, one after another; `slide_index` counts along `files[name]`. Raises CaseError."""
-        positions, files = zip(*self._adequate(name), strict=True)
+        adequate = dict(self._adequate(name))
+        positions, files = tuple(adequate), [*adequate.values()]
         for file in files[1:]:
             require_compatible(files[0].provenance, files[0].width, file)
         bags = [file.read() for file in files]

@@ -60,6 +60,7 @@ class Embedder:
             side_px=tiles.side_px,
             reason=survey.reason,
             warnings=survey.warnings + (lost if lost_mm2 else ()),
+            damaged=bool(lost_mm2 or survey.unreadable_mm2 or survey.sample_is_damaged),
         )
         return Embedding(record, features, tiles.take(read))
 

@@ -28,7 +28,10 @@ class Fingerprint:
         return cls(_stamp(slide), _content(slide))
 
     def matches(self, slide: Path) -> bool:
-        return self.stamp == _stamp(slide) or self.content == _content(slide)
+        return self.is_untouched(slide) or self.content == _content(slide)
+
+    def is_untouched(self, slide: Path) -> bool:
+        return self.stamp == _stamp(slide)
 
 
 def _stamp(slide: Path) -> str:
@@ -66,6 +69,8 @@ class Record:
     reason: str | None = None
     """Why the slide is inadequate."""
     warnings: tuple[str, ...] = ()
+    damaged: bool = False
+    """Whether any of the slide was unreadable."""
 
     def to_json(self) -> str:
         return json.dumps({"version": FORMAT_VERSION, "status": "inadequate" if self.reason else "ok", **asdict(self)})

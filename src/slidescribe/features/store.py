@@ -80,6 +80,8 @@ class Store:
         except OSError:
             return None  # The slide will fail, with its own cause, and nothing is written.
         objection = wanted.objection(held.record, source) if same_slide else "was made from another slide of that name"
+        if objection is None and held.record.damaged and not held.record.fingerprint.is_untouched(source.path):
+            return None  # A sound copy may differ from the damaged one only where the fingerprint does not look.
         if objection is None:
             return replace(held, id=source.id, slide_path=source.path)
         # With no tiles there is nothing to lose, and an inadequate slide is often scanned again.

@@ -17,6 +17,8 @@ def find_slides(paths: Paths) -> list[Source]:
     """List each slide once, searching folders recursively. A missing file stays in the list, to fail alone."""
     files: list[Path] = []
     for path in as_paths(paths):
+        if not path.suffix and not path.exists():
+            raise SlidescribeError(f"The folder {path} does not exist. Check the path.")
         found = list(_slides_under(path)) if path.is_dir() else [path]
         if not found:
             raise SlidescribeError(f"There are no slides in {path}. Slides end in {', '.join(sorted(SLIDE_SUFFIXES))}.")

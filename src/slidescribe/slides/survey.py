@@ -33,6 +33,8 @@ class Survey:
     mpp_source: ScaleSource
     tissue_mm2: float
     unreadable_mm2: float
+    sample_is_damaged: bool
+    """Under a pyramid, only tiles that are read show damage."""
     warnings: tuple[str, ...]
     tiles: Tiles = field(repr=False)
     """An inadequate slide keeps its tiles where it has any, for whoever overrules the verdict."""
@@ -77,6 +79,7 @@ def survey_slide(
         mpp_source=scale.source,
         tissue_mm2=screening.tissue_mm2,
         unreadable_mm2=screening.unreadable_mm2,
+        sample_is_damaged=any(tile.unreadable_share for tile in screening.sample),
         warnings=(*scale.warnings, *screening.warnings),
         tiles=tiles,
         overview=overview,

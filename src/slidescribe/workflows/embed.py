@@ -97,7 +97,7 @@ def embed_sources(
     with stage("Looking for finished work"):
         found = {source: store.look_up(source, wanted) for source in sources}
     if not settings.overwrite:
-        _refuse_conflicts(list(found.values()), store, usual and difference(provenance, usual))
+        _refuse_conflicts(list(found.values()), store, difference(provenance, usual) if usual else None)
 
     results: dict[Source, FeatureFile | Failure] = {}
     results.update((source, held) for source, held in found.items() if isinstance(held, FeatureFile))

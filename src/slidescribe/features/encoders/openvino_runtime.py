@@ -9,6 +9,7 @@ from filelock import FileLock
 from huggingface_hub import cached_assets_path
 from numpy.typing import NDArray
 
+from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders import int8
 from slidescribe.features.encoders.checkpoint import Checkpoint, read_config
 from slidescribe.features.encoders.openvino_import import ov
@@ -25,6 +26,9 @@ class OpenVinoRuntime:
 
     def __init__(self, checkpoint: Checkpoint, precision: Precision, threads: int) -> None:
         core, encoder = ov.Core(), checkpoint.encoder
+        if precision == Precision.BFLOAT16 and "BF16" not in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+            # OpenVINO would use float32, and not say so.
+            raise SlidescribeError("This CPU has no bfloat16 units. Leave --precision out.")
         if precision == Precision.INT8:
             graph = _cached_int8_graph(core, checkpoint)
         else:

@@ -81,7 +81,7 @@ def _load(checkpoint: Checkpoint, device: str, precision: Precision, threads: in
         return OpenVinoRuntime(checkpoint, precision, threads)
     if precision == Precision.INT8:
         raise SlidescribeError(
-            f"int8 is for DINOv2 models on a CPU, not for {checkpoint.encoder.name} on {device}. Try bfloat16."
+            f"int8 is for DINOv2 models on a CPU, not for {checkpoint.encoder.name} on {device}. Leave --precision out."
         )
     from slidescribe.features.encoders.torch_runtime import TorchRuntime
 
