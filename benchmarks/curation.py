@@ -144,7 +144,8 @@ def write_planted_slides(folder: Path, mosaic: Path) -> list[Path]:
 def write_messy_workbook(path: Path, mosaic: Path, others: list[Path]) -> None:
     patients = {row["id"]: row["patient"] for row in rows_of(mosaic / "cases.csv")}
     reports = [one for split in ("train", "test") for one in json.loads((mosaic / f"{split}.json").read_text())]
-    reports += ({"id": slide.name, "report": "Colon, biopsy;\n  Polyp"} for slide in others)
+    repeated = {"renamed.tiff": reports[0]["report"], "recompressed.tiff": reports[1]["report"]}
+    reports += ({"id": one.name, "report": repeated.get(one.name, "Colon, biopsy;\n  Polyp")} for one in others)
     book = openpyxl.Workbook()
     for row in (["Biopsies, spring"], [], ["Slide file", " Patient ", "SITE", "Diagnosis", "Remarks"]):
         book.active.append(row)

@@ -203,6 +203,14 @@ def test_pieces_and_cases(lab):
     assert first.name.encode() not in lab.shared_bytes()
 
 
+def test_one_scan_with_two_diagnoses_waits_for_a_person(lab):
+    shutil.copy(lab.add("a.tiff"), lab.add("b.tiff", report=CARCINOMA))
+    assert causes(lab.curate()) == {"a.tiff": "copy", "b.tiff": "copy"}
+    lab.fill_in("exclusions.csv", [{"id": "b.tiff", "overrule": "keep"}])
+    for _ in range(2):
+        assert set(lab.curate().members) == {"b.tiff"}
+
+
 def test_a_scale_is_asked_for_and_then_holds(lab):
     write_slide(lab.add("a.tiff"), draw_biopsy(size_px=(448, 448)).pixels, mpp=None)
     assert "--mpp" in lab.curate().exclusions[0].reason

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, ValidationError
 
 from slidescribe.cases.ids import fold, match_key
 from slidescribe.errors import CaseError, SlidescribeError
@@ -45,6 +45,12 @@ def read_outlines(path: Path) -> dict[str, Outline]:
     try:
         for name, polygon in _polygons(json.loads(read_text(path)), ""):
             pieces[spellings.setdefault(fold(name), name)].append(polygon)
+    except json.JSONDecodeError as error:
+        raise CaseError(f"{path} is not valid JSON (line {error.lineno}: {error.msg}). {_EXPORT_AGAIN}") from None
+    except ValidationError:
+        raise CaseError(
+            f"An outline in {path} is not valid: it needs three points in pixels. {_EXPORT_AGAIN}"
+        ) from None
     except (SlidescribeError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise CaseError(f"{path} is not valid GeoJSON. {_EXPORT_AGAIN}") from None
     if not pieces:

@@ -54,6 +54,13 @@ def select(ledger: Ledger, findings: Findings) -> Selection:
     for key, specimen in ledger.specimens.items():
         if fault := _fault(specimen, ledger, findings, selection.originals.get(key)):
             selection.excluded[key] = Exclusion(specimen.id, *fault)
+    for copy, original in selection.originals.items():
+        # One of the two reports is on the wrong slide, and only a person can tell which.
+        is_new = original not in ledger.placements and original not in ledger.overrules
+        if is_new and original not in selection.excluded and _disagree(findings, copy, original):
+            selection.excluded[original] = Exclusion(
+                ledger.specimens[original].id, *_repeats(original, copy, ledger, findings)
+            )
     # A report may rest on the very slide that is missing.
     lost = (key for key, why in selection.excluded.items() if why.cause in (Cause.FAILED, Cause.INADEQUATE))
     lacking = {ledger.specimens[key].case_key: ledger.specimens[key].id for key in lost}
@@ -76,13 +83,21 @@ def _fault(specimen: Specimen, ledger: Ledger, findings: Findings, original: str
     if (fault := findings.exports[key].fault) and overrule != "keep":
         return Cause.INADEQUATE, fault
     if original and overrule != "keep":
-        differs = "" if findings.standards[original] == standard else " Their reports differ: check which is right."
-        return Cause.COPY, f"It is the same scan as {ledger.specimens[original].id}.{differs}"
+        return _repeats(key, original, ledger, findings)
     if standard.questions:
         return Cause.WAITING, f"See {', '.join(question.code for question in standard.questions)} in the questions."
     if not standard.report:
         return Cause.REJECTED, "The answer to a question about its report is to exclude it."
     return None
+
+
+def _repeats(key: str, other: str, ledger: Ledger, findings: Findings) -> tuple[Cause, str]:
+    advice = " Their diagnoses differ: keep the one whose report is right." if _disagree(findings, key, other) else ""
+    return Cause.COPY, f"It is the same scan as {ledger.specimens[other].id}.{advice}"
+
+
+def _disagree(findings: Findings, *keys: str) -> bool:
+    return len({report.findings for key in keys if (report := findings.standards[key].report)}) > 1
 
 
 def _originals(ledger: Ledger, findings: Findings) -> dict[str, str]:
