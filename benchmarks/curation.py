@@ -171,6 +171,7 @@ def write_tiny_encoder(folder: Path) -> Path:
     torch.manual_seed(0)
     config = Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, image_size=224, patch_size=28)
     Dinov2Model(config).save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.7] * 3, "image_std": [0.2] * 3}))
     return folder
 
 
