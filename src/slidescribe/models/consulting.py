@@ -8,9 +8,10 @@ from functools import cached_property
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN
 from slidescribe.models.examples import mean_tile
-from slidescribe.models.measuring import Method, measure
+from slidescribe.models.measuring import Method, take_reading
 from slidescribe.models.memory import Memory
 from slidescribe.models.opinion import Opinion, Vote, ranked, take_vote
+from slidescribe.models.outline import marked
 from slidescribe.models.recipe import Query, Recipe
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Vocabulary
@@ -33,34 +34,33 @@ class Panel:
         self, bags: Mapping[str, Bag], organ: str | None = None, procedure: str | None = None
     ) -> tuple[Opinion, Vote]:
         bag = bags[MAIN]
-        vote = take_vote(self.members, Query(bags), self.vocabulary)
         recollection = self.memory.recall(mean_tile(bag), len(bag.features))
-        measures = {
-            name: {method: measure(vote.shares(name), bag, method) for method in self.methods}
-            for name in sorted({name for prediction in vote.predictions for name in prediction.shares})
-        }
+        query = Query(bags, similar=recollection.similar)
+        vote = take_vote(self.members, query, self.vocabulary)
         if vote.outlines:
-            opinion = Opinion(vote.outlines, measures, recollection)
+            opinion = Opinion(vote.outlines, recollection)
         else:
             nearest, _ = recollection.similar[0]
             objection = "The model wrote no valid report, so this is the nearest training case's."
-            opinion = Opinion({nearest: 0.0}, measures, recollection, (objection,))
+            opinion = _objecting(Opinion({nearest: 0.0}, recollection), objection)
         if organ:
-            opinion = self._given_organ(opinion, bags, self.vocabulary.organ_named(organ) or organ)
+            opinion = self._given_organ(opinion, replace(query, organ=self.vocabulary.organ_named(organ) or organ))
         if procedure:
             named = self.vocabulary.procedure_named(procedure) or procedure
-            opinion = self._given_procedure(opinion, Query(bags, organ and opinion.best.organ, named))
-        return opinion, vote
+            query = replace(query, organ=opinion.best.organ if organ else None, procedure=named)
+            opinion = self._given_procedure(opinion, query)
+        quantities = sorted({name for outline in opinion.outlines for name in marked(outline)})
+        readings = {name: take_reading(vote.shares(name), bag, self.methods) for name in quantities}
+        return replace(opinion, readings=readings), vote
 
-    def _given_organ(self, opinion: Opinion, bags: Mapping[str, Bag], organ: str) -> Opinion:
-        if organ not in self._procedures:
+    def _given_organ(self, opinion: Opinion, query: Query) -> Opinion:
+        if query.organ not in self._procedures:
             known = ", ".join(sorted(filter(None, self._procedures))) or "none by name"
             return replace(opinion, beyond_scope=f"The model was not trained on the organ given. It knows {known}.")
-        if _share(opinion, Query(bags, organ)) < _PLAINLY_NOT:
-            opinion = _objecting(
-                opinion, f"The organ was given as {organ}, but the slide looks like {opinion.best.organ}."
-            )
-        return self._conditioned(opinion, Query(bags, organ))
+        if _share(opinion, query) < _PLAINLY_NOT:
+            looks = f"but the slide looks like {opinion.best.organ}"
+            opinion = _objecting(opinion, f"The organ was given as {query.organ}, {looks}.")
+        return self._conditioned(opinion, query)
 
     def _given_procedure(self, opinion: Opinion, query: Query) -> Opinion:
         seen = self._procedures.get(opinion.best.organ, Counter())
@@ -78,7 +78,7 @@ class Panel:
     def _conditioned(self, opinion: Opinion, query: Query) -> Opinion:
         """Search again under what is given. A recipe that ignores it is filtered, and failing that overruled."""
         outlines = take_vote(self.members, query, self.vocabulary).outlines or opinion.outlines
-        kept = {outline: probability for outline, probability in outlines.items() if _agrees(outline, query)}
+        kept = {outline: probability for outline, probability in outlines.items() if query.allows(outline)}
         if not sum(kept.values()):
             opinion = _objecting(opinion, "No report that the model finds likely agrees with what was given.")
             return replace(opinion, outlines=_headed(outlines, query))
@@ -95,13 +95,9 @@ class Panel:
         return counts
 
 
-def _agrees(outline: Report, query: Query) -> bool:
-    return query.organ in (None, outline.organ) and query.procedure in (None, outline.procedure)
-
-
 def _share(opinion: Opinion, query: Query) -> float:
     total = sum(opinion.outlines.values())
-    return sum(p for outline, p in opinion.outlines.items() if _agrees(outline, query)) / total if total else 1.0
+    return sum(p for outline, p in opinion.outlines.items() if query.allows(outline)) / total if total else 1.0
 
 
 def _headed(outlines: Mapping[Report, float], query: Query) -> dict[Report, float]:

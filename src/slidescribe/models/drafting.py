@@ -46,9 +46,10 @@ def _evidence(draft: Draft, vote: Vote, bag: Bag) -> Evidence:
     if bag.in_level0_px and bag.coords is not None and bag.tile_side is not None:
         boxes_px = np.column_stack([bag.coords, bag.tile_side]).round().astype(np.int64)
     support = {finding.term: vote.support(draft.fields.organ, finding.term) for finding in draft.fields.findings}
+    measured = [quantity.attribute for quantity in draft.measurements]
     return Evidence(
         slide_index=bag.slide_index,
         boxes_px=boxes_px,
         support={term: scores for term, scores in support.items() if scores is not None},
-        counted={quantity.attribute: counted_tiles(vote.shares(quantity.attribute)) for quantity in draft.measurements},
+        counted={name: counted_tiles(vote.shares(name), bag) for name in measured},
     )

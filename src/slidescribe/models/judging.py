@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from slidescribe.models.calibration import Calibration
 from slidescribe.models.opinion import Opinion
-from slidescribe.models.outline import MEASURED, filled, marked, without_marks
+from slidescribe.models.outline import CACHED_REPORTS, MEASURED, filled, marked, outline_severity, without_marks
 from slidescribe.reports.rendering import render, render_uncertain, render_withheld
 from slidescribe.reports.report import Finding, Report, Value
-from slidescribe.reports.rules import allowed_range, severity_of
+from slidescribe.reports.rules import allowed_range
 from slidescribe.reports.vocabulary import Severity, Vocabulary
 from slidescribe.runs.draft import PLAUSIBLE_CANCER, Alternative, Draft, Measurement, SimilarCase, Status
 
@@ -17,14 +17,8 @@ _WORTH_NAMING = 0.1
 _MOST_NAMED = 2
 _MOST_LISTED = 4
 _DIGITS = 4
-_CACHED_REPORTS = 2**14
 
-_render = lru_cache(_CACHED_REPORTS)(render)
-
-
-@lru_cache(_CACHED_REPORTS)
-def _severity(outline: Report, vocabulary: Vocabulary) -> Severity:
-    return severity_of(without_marks(outline), vocabulary)
+_render = lru_cache(CACHED_REPORTS)(render)
 
 
 @dataclass(frozen=True)
@@ -35,7 +29,7 @@ class Judge:
     def draft(self, case_id: str, opinion: Opinion) -> Draft:
         best = self._measured(opinion.best, opinion)
         chances = self._chances(opinion)
-        confidence = chances[opinion.best] * self.calibration.exact_rate(opinion.best)
+        confidence = self._wholly_right(opinion.best, chances, opinion)
         hidden_cancer = self._hidden_cancer(chances)
         status, reason = self._verdict(opinion, confidence, hidden_cancer)
         draft = Draft(
@@ -43,12 +37,12 @@ class Judge:
             status=status,
             report=_render(best, self.vocabulary),
             best_guess=_render(best, self.vocabulary),
-            confidence=round(confidence, _DIGITS),
+            confidence=confidence,
             reason=reason,
             fields=best,
             cancer_probability=round(self._chance_of(Severity.IN_SITU, chances), _DIGITS),
             measurements=tuple(self._measurements(opinion, best)),
-            alternatives=tuple(self._alternatives(opinion, chances, hidden_cancer)),
+            alternatives=self._alternatives(opinion, chances, hidden_cancer),
             similar_cases=tuple(
                 SimilarCase(report=_render(label, self.vocabulary), similarity=round(similarity, _DIGITS))
                 for label, similarity in opinion.recollection.similar
@@ -76,9 +70,9 @@ class Judge:
         if threshold is None:
             return Status.UNCERTAIN, "Too few held-out cases were right for any draft of this model to be confident."
         if confidence < threshold:
-            if self.calibration.fields_confidence(opinion) >= threshold:
+            if self.calibration.trust.in_fields(opinion) >= threshold:
                 return Status.UNCERTAIN, "The diagnosis is very likely, but a measured quantity is only approximate."
-            return Status.UNCERTAIN, f"The chance that the best guess is wholly right is {int(100 * confidence)}%."
+            return Status.UNCERTAIN, f"The chance that the best guess is wholly right is {confidence:.0%}."
         if hidden_cancer:
             return Status.UNCERTAIN, "A graver diagnosis is plausible."
         return Status.CONFIDENT, None
@@ -86,21 +80,26 @@ class Judge:
     def _chances(self, opinion: Opinion) -> dict[Report, float]:
         """The best outline's calibrated probability. The others share what is left, as they shared it before."""
         best, *others = opinion.outlines
-        chance = self.calibration.fields_confidence(opinion)
+        chance = self.calibration.trust.in_fields(opinion)
         left = max(1 - opinion.outlines[best], sum(opinion.outlines[other] for other in others)) or 1.0
         return {best: chance} | {other: min(chance, (1 - chance) * opinion.outlines[other] / left) for other in others}
 
     def _chance_of(self, severity: Severity, chances: Mapping[Report, float]) -> float:
         """Of that severity or a graver one."""
-        grave = sum(chance for outline, chance in chances.items() if _severity(outline, self.vocabulary) >= severity)
+        grave = sum(
+            chance for outline, chance in chances.items() if outline_severity(outline, self.vocabulary) >= severity
+        )
         return grave / (sum(chances.values()) or 1.0)
 
     def _hidden_cancer(self, chances: Mapping[Report, float]) -> Report | None:
         """The likeliest outline that is graver than the best, where invasive or in situ cancer is plausible."""
         best = next(iter(chances))
         for severity in (Severity.MALIGNANT, Severity.IN_SITU):
-            if _severity(best, self.vocabulary) < severity and self._chance_of(severity, chances) >= PLAUSIBLE_CANCER:
-                return next(outline for outline in chances if _severity(outline, self.vocabulary) >= severity)
+            if (
+                outline_severity(best, self.vocabulary) < severity
+                and self._chance_of(severity, chances) >= PLAUSIBLE_CANCER
+            ):
+                return next(outline for outline in chances if outline_severity(outline, self.vocabulary) >= severity)
         return None
 
     def _rivals(self, opinion: Opinion, chances: Mapping[Report, float], cancer: Report | None) -> Iterator[Report]:
@@ -114,17 +113,30 @@ class Judge:
 
     def _alternatives(
         self, opinion: Opinion, chances: Mapping[Report, float], cancer: Report | None
-    ) -> Iterator[Alternative]:
-        for outline in dict.fromkeys([*list(chances)[1 : 1 + _MOST_LISTED], *filter(None, [cancer])]):
-            probability = round(chances[outline] * self.calibration.exact_rate(outline), _DIGITS)
-            if probability or outline == cancer:
-                text = _render(self._measured(outline, opinion), self.vocabulary)
-                yield Alternative(report=text, probability=probability)
+    ) -> tuple[Alternative, ...]:
+        """Likeliest first. Whether a quantity is stated makes no other report."""
+        distinct: dict[Report, Report] = {}
+        for outline in chances:
+            distinct.setdefault(without_marks(outline), outline)
+            if len(distinct) > _MOST_LISTED:
+                break
+        others = [outline for outline in list(distinct.values())[1:] if round(chances[outline], _DIGITS)]
+        alternatives = (
+            Alternative(
+                report=_render(self._measured(outline, opinion), self.vocabulary),
+                probability=self._wholly_right(outline, chances, opinion),
+            )
+            for outline in dict.fromkeys([*others, *filter(None, [cancer])])
+        )
+        return tuple(sorted(alternatives, key=lambda alternative: -alternative.probability))
+
+    def _wholly_right(self, outline: Report, chances: Mapping[Report, float], opinion: Opinion) -> float:
+        return round(chances[outline] * self.calibration.exact_rate(outline, opinion), _DIGITS)
 
     def _measured(self, outline: Report, opinion: Opinion) -> Report:
         def value(finding: Finding, name: str) -> Value:
             scale = self.calibration.scales[name]
-            return scale.written(scale.estimate(opinion.measures[name]), allowed_range(finding, name, self.vocabulary))
+            return scale.written(scale.estimate(opinion.readings[name]), allowed_range(finding, name, self.vocabulary))
 
         return filled(outline, value) if marked(outline) else outline
 
@@ -132,6 +144,7 @@ class Judge:
         for outlined, finding in zip(opinion.best.findings, best.findings, strict=True):
             for name, value in finding.attributes:
                 if outlined.get(name) == MEASURED and isinstance(value, int | float):
-                    (least, most), margin = self.vocabulary.attribute(name).range, self.calibration.scales[name].margin
+                    least, most = self.vocabulary.attribute(name).range
+                    margin = self.calibration.scales[name].margin_of(opinion.readings[name])
                     low, high = max(least, value - margin), min(most, value + margin)
                     yield Measurement(finding=finding.term, attribute=name, value=value, low=low, high=high)

@@ -1,6 +1,9 @@
 """From tile scores to a share of a case's tissue, by area and by length."""
 
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +14,9 @@ from slidescribe.models.recipe import TileShares
 _COUNTED_ABOVE = 0.5
 _NEIGHBOUR_REACH = 1.5
 """In tile sides: corners touch at 1.41."""
+_NEIGHBOURS_LOG_ODDS = 8.0
+"""What a tile's neighbours add to its score when they all agree. A tile that is surer than this stands alone."""
+_SETTLING_ROUNDS = 4
 
 
 class Method(StrEnum):
@@ -21,27 +27,73 @@ class Method(StrEnum):
     LENGTH = "share of the length"
 
 
-def counted_tiles(shares: TileShares) -> NDArray[np.bool_]:
-    return (shares.values > _COUNTED_ABOVE) & (shares.weights > _COUNTED_ABOVE)
+@dataclass(frozen=True)
+class Reading:
+    """One quantity of one case. All are shares from 0 to 1."""
+
+    by_method: Mapping[Method, float]
+    doubt: float
+    """How much of the tissue is expected to be miscounted, by the tiles' own scores."""
 
 
-def measure(shares: TileShares, bag: Bag, method: Method) -> float:
-    """From 0 to 1. Without coordinates, or for a share of only some tiles, length falls back on area."""
-    if method is Method.LENGTH and bag.coords is not None and bag.tile_side is not None and shares.weights.min() == 1:
-        slices = _slices_along_pieces(bag.coords / bag.tile_side[:, None], bag.slide_index)
-        return len(np.unique(slices[counted_tiles(shares)])) / len(np.unique(slices))
+def take_reading(shares: TileShares, bag: Bag, methods: Collection[Method] = tuple(Method)) -> Reading:
+    doubt = _weighted_mean(np.minimum(shares.values, 1 - shares.values), shares, bag)
+    shares = _settled(shares, bag)
+    return Reading({method: _measure(shares, bag, method) for method in methods}, doubt)
+
+
+def counted_tiles(shares: TileShares, bag: Bag) -> NDArray[np.bool_]:
+    return (_settled(shares, bag).values > _COUNTED_ABOVE) & (shares.weights > _COUNTED_ABOVE)
+
+
+def _settled(shares: TileShares, bag: Bag) -> TileShares:
+    """Let doubtful tiles follow their neighbours: a tumor grows in patches, and mistakes are scattered."""
+    if not _is_laid_out(shares, bag):
+        return shares
+    from scipy.special import expit, logit
+
+    touching = _distances_to_neighbours(bag) > 0
+    own, neighbours = logit(shares.values.clip(1e-7, 1 - 1e-7)), touching.sum(axis=1).clip(min=1)
+    values = shares.values
+    for _ in range(_SETTLING_ROUNDS):
+        values = expit(own + _NEIGHBOURS_LOG_ODDS * (touching @ (2 * values - 1)) / neighbours)
+    return replace(shares, values=values.astype(np.float32))
+
+
+def _measure(shares: TileShares, bag: Bag, method: Method) -> float:
+    """Without coordinates, or for a share of only some tiles, length falls back on area."""
+    counted = shares.values > _COUNTED_ABOVE
+    if method is Method.LENGTH and _is_laid_out(shares, bag):
+        slices = _slices_along_pieces(bag)
+        return len(np.unique(slices[counted])) / len(np.unique(slices))
+    return _weighted_mean(shares.values if method is Method.MEAN_SCORE else counted, shares, bag)
+
+
+def _weighted_mean(values: NDArray[Any], shares: TileShares, bag: Bag) -> float:
     weights = shares.weights if bag.tissue_share is None else shares.weights * bag.tissue_share
-    values = shares.values if method is Method.MEAN_SCORE else shares.values > _COUNTED_ABOVE
     return float(values @ weights / max(weights.sum(), np.finfo(np.float32).tiny))
 
 
-def _slices_along_pieces(places: NDArray[np.float64], slide_index: NDArray[np.int32]) -> NDArray[np.intp]:
-    """Cut each piece of tissue across, a tile apart, following its bends. Give each tile its slice's number."""
-    from scipy.sparse.csgraph import connected_components, dijkstra
+def _is_laid_out(shares: TileShares, bag: Bag) -> bool:
+    """Whether this is a share of all the tissue, and it is known where each tile lies."""
+    return bag.coords is not None and bag.tile_side is not None and bool(shares.weights.min() == 1)
+
+
+def _distances_to_neighbours(bag: Bag) -> Any:
+    """A sparse (tiles, tiles) array, in tile sides. Tiles of different slides never touch."""
+    from scipy.sparse import csr_array
     from scipy.spatial import KDTree
 
-    tree = KDTree(np.column_stack([places, 2 * _NEIGHBOUR_REACH * slide_index]))
-    graph = tree.sparse_distance_matrix(tree, _NEIGHBOUR_REACH).tocsr()
+    assert bag.coords is not None and bag.tile_side is not None
+    tree = KDTree(np.column_stack([bag.coords / bag.tile_side[:, None], 2 * _NEIGHBOUR_REACH * bag.slide_index]))
+    return csr_array(tree.sparse_distance_matrix(tree, _NEIGHBOUR_REACH, output_type="coo_matrix"))
+
+
+def _slices_along_pieces(bag: Bag) -> NDArray[np.intp]:
+    """Cut each piece of tissue across, a tile apart, following its bends. Give each tile its slice's number."""
+    from scipy.sparse.csgraph import connected_components, dijkstra
+
+    graph = _distances_to_neighbours(bag)
     _, pieces = connected_components(graph, directed=False)
     # The tile farthest from any other is at an end of its piece. The second walk starts from there.
     distances = np.zeros(len(pieces))

@@ -124,9 +124,12 @@ def load_model(folder: PathLike, device: str = "cpu") -> Model:
 
 def _verified_manifest(folder: Path) -> _Manifest:
     text = (folder / MANIFEST).read_bytes()
-    if (version := _Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
-        raise SlidescribeError(f"The model {folder} is from a newer Slidescribe (format {version}). Upgrade to use it.")
-    manifest = _Manifest.model_validate_json(text)
+    try:
+        if (version := _Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
+            raise SlidescribeError(f"The model {folder} is from a newer Slidescribe (format {version}). Upgrade first.")
+        manifest = _Manifest.model_validate_json(text)
+    except ValidationError as error:
+        raise _damaged(folder, f"{MANIFEST} cannot be read") from error
     for name, digest in manifest.sha256.items():
         if not (folder / name).is_file():
             raise _damaged(folder, f"{name} is missing")

@@ -2,23 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
 import torch
 
 from slidescribe.errors import SlidescribeError
-from slidescribe.models.measuring import Method
+from slidescribe.models.measuring import Reading
 from slidescribe.models.memory import Recollection
-from slidescribe.models.outline import MEASURED, without_marks
+from slidescribe.models.outline import CACHED_REPORTS, MEASURED, outline_severity, without_marks
 from slidescribe.models.recipe import Prediction, Query, Recipe, TileScores, TileShares
 from slidescribe.reports.learning import label_of
 from slidescribe.reports.report import Report
 from slidescribe.reports.rules import contradictions, derive
-from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.vocabulary import Severity, Vocabulary
 
-_CACHED_REPORTS = 2**14
+_DOUBT = 0.002
+"""Added to every probability, so that no member can veto a report that it never saw."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,9 @@ class Opinion:
 
     outlines: Mapping[Report, float]
     """Those that keep the rules, with their uncalibrated probabilities, likeliest first."""
-    measures: Mapping[str, Mapping[Method, float]]
     recollection: Recollection
+    readings: Mapping[str, Reading] = field(default_factory=dict)
+    """Of each quantity that one of the outlines states."""
     objections: tuple[str, ...] = ()
     """What forbids a confident draft, whatever the probability."""
     beyond_scope: str | None = None
@@ -60,15 +62,35 @@ class Vote:
 
 @torch.inference_mode()
 def take_vote(members: Sequence[Recipe], query: Query, vocabulary: Vocabulary) -> Vote:
-    """Average the members' probabilities, so that their disagreement shows as doubt."""
     predictions = [member.predict(query) for member in members]
-    scored = (
-        (outline, candidate.probability / len(members))
+    beliefs = [
+        ranked(
+            (outline, candidate.probability)
+            for candidate in prediction.candidates
+            if candidate.probability >= 0 and (outline := _lawful(candidate.report, vocabulary))
+        )
         for prediction in predictions
-        for candidate in prediction.candidates
-        if candidate.probability >= 0 and (outline := _lawful(candidate.report, vocabulary))
-    )
-    return Vote(predictions, ranked(scored))
+    ]
+    return Vote(predictions, _pooled(beliefs, vocabulary))
+
+
+def _pooled(beliefs: Sequence[Mapping[Report, float]], vocabulary: Vocabulary) -> dict[Report, float]:
+    """The geometric mean, which is as sharp as one member, and so suits a calibration on single members.
+
+    A cancer that is graver than the winner keeps its plain mean: one member's alarm is not averaged away.
+    """
+    rows: dict[Report, list[float]] = defaultdict(lambda: [0.0] * len(beliefs))
+    for number, belief in enumerate(beliefs):
+        for outline, probability in belief.items():
+            rows[outline][number] = probability
+    table = np.array(list(rows.values())).reshape(-1, len(beliefs))
+    plain, pooled = table.mean(axis=1), np.expm1(np.log1p(table / _DOUBT).mean(axis=1))
+    if pooled.any():
+        severities = np.array([outline_severity(outline, vocabulary) for outline in rows])
+        alarming = (severities >= Severity.IN_SITU) & (severities > severities[pooled.argmax()])
+        pooled = np.maximum(pooled * plain.sum() / pooled.sum(), plain * alarming)
+        pooled *= plain.sum() / pooled.sum()
+    return dict(sorted(zip(rows, pooled.tolist(), strict=True), key=lambda item: -item[1]))
 
 
 def ranked(scored: Iterable[tuple[Report, float]]) -> dict[Report, float]:
@@ -78,7 +100,7 @@ def ranked(scored: Iterable[tuple[Report, float]]) -> dict[Report, float]:
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 
-@lru_cache(_CACHED_REPORTS)
+@lru_cache(CACHED_REPORTS)
 def _lawful(report: Report | str, vocabulary: Vocabulary) -> Report | None:
     """The candidate with its derived values filled in, or None if it says nothing or breaks a rule."""
     try:

@@ -2,10 +2,14 @@
 
 from collections.abc import Callable, Container
 from dataclasses import replace
+from functools import lru_cache
 
 from slidescribe.reports.report import Finding, Report, Value
+from slidescribe.reports.rules import severity_of
+from slidescribe.reports.vocabulary import Severity, Vocabulary
 
 MEASURED = "measured"
+CACHED_REPORTS = 2**14
 
 
 def outline_of(report: Report, quantities: Container[str]) -> Report:
@@ -26,6 +30,11 @@ def without_marks(outline: Report) -> Report:
 def marked(outline: Report) -> list[str]:
     """The attributes that are still to be measured."""
     return [name for finding in outline.findings for name, value in finding.attributes if value == MEASURED]
+
+
+@lru_cache(CACHED_REPORTS)
+def outline_severity(outline: Report, vocabulary: Vocabulary) -> Severity:
+    return severity_of(without_marks(outline), vocabulary)
 
 
 def _unmarked(finding: Finding) -> Finding:

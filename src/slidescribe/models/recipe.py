@@ -47,6 +47,11 @@ class Query:
     organ: str | None = None
     procedure: str | None = None
     """Where given, these occur in training. A recipe may ignore them: its candidates are then filtered."""
+    similar: Sequence[tuple[Report, float]] = ()
+    """The labels of the nearest training cases, nearest first, with similarities from 0 to 1."""
+
+    def allows(self, report: Report) -> bool:
+        return self.organ in (None, report.organ) and self.procedure in (None, report.procedure)
 
 
 @dataclass(frozen=True)

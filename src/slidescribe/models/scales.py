@@ -1,20 +1,23 @@
 """The monotone map from what is measured on the tiles to what reports say, with its interval."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from slidescribe.models.measuring import Method
+from slidescribe.models.measuring import Method, Reading
 from slidescribe.reports.rows import Attribute
 
 INTERVAL_COVERAGE = 0.9
 _FEWEST_READINGS = 10
 _PARTS = 5
 _USUAL_SHARE = 0.98
+_NEGLIGIBLE_DOUBT = 0.002
+_MARGIN_PER_DOUBT = 3
 _SNAP_WITHIN = 0.075
 """Of the attribute's range. A measurement farther from every usual value is written as it is."""
 
@@ -32,9 +35,11 @@ class Scale(BaseModel, frozen=True):
     """Half the interval."""
     exact_rate: float
     """How often a held-out measurement gave the very value of its report."""
+    usual_doubt: float
+    """The last two hold for readings no more doubtful than this, as nearly all held-out ones were."""
 
     @classmethod
-    def fit(cls, row: Attribute, readings: Sequence[tuple[Mapping[Method, float], int | float]]) -> Self:
+    def fit(cls, row: Attribute, readings: Sequence[tuple[Reading, int | float]]) -> Self:
         """From held-out cases' measurements, each with the value that its report states."""
         low, high = row.range
         values = [value for _, value in readings]
@@ -45,11 +50,12 @@ class Scale(BaseModel, frozen=True):
             usual_values=_usual(values),
             margin=high - low,
             exact_rate=0,
+            usual_doubt=1,
         )
         if len(readings) < _FEWEST_READINGS:
             return unproven
         stated = np.array(values, float)
-        measured = {method: np.array([by_method[method] for by_method, _ in readings]) for method in Method}
+        measured = {method: np.array([reading.by_method[method] for reading, _ in readings]) for method in Method}
         estimates = {method: _cross_fitted(measured[method], stated, row) for method in Method}
         method = min(Method, key=lambda method: np.abs(estimates[method] - stated).mean())
         errors = np.abs([unproven.written(estimate, row.range) for estimate in estimates[method]] - stated)
@@ -61,17 +67,29 @@ class Scale(BaseModel, frozen=True):
             stated=knots[1].tolist(),
             usual_values=unproven.usual_values,
             margin=np.sort(errors)[rank - 1],
-            exact_rate=(errors == 0).sum() / (len(errors) + 1),
+            exact_rate=((errors == 0).sum() + 0.5) / (len(errors) + 1),
+            usual_doubt=np.quantile([reading.doubt for reading, _ in readings], _USUAL_SHARE) + _NEGLIGIBLE_DOUBT,
         )
 
-    def estimate(self, by_method: Mapping[Method, float]) -> float:
-        return float(np.interp(by_method[self.method], self.measured, self.stated))
+    def estimate(self, reading: Reading) -> float:
+        return float(np.interp(reading.by_method[self.method], self.measured, self.stated))
+
+    def margin_of(self, reading: Reading) -> float:
+        excess = max(0.0, reading.doubt - self.usual_doubt)
+        return self.margin + math.ceil(_MARGIN_PER_DOUBT * excess * self._span)
+
+    def chance_exact(self, reading: Reading) -> float:
+        return self.exact_rate * self.usual_doubt / max(reading.doubt, self.usual_doubt)
+
+    @property
+    def _span(self) -> float:
+        return self.stated[-1] - self.stated[0]
 
     def written(self, estimate: float, allowed: tuple[float, float]) -> int | float:
         """The value that a report would state. A finding that is there has no share of 0."""
         low, high = allowed
         estimate = min(max(estimate, low or min(1, high)), high)
-        reach = _SNAP_WITHIN * (self.stated[-1] - self.stated[0])
+        reach = _SNAP_WITHIN * self._span
         near = [value for value in self.usual_values if low <= value <= high and abs(value - estimate) <= reach]
         return min(near, key=lambda value: abs(value - estimate), default=round(estimate))
 

@@ -24,12 +24,16 @@ from slidescribe.progress import track
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft
 
+_TRIED_TILES = 1_000_000
+_FEWEST_TRIED, _MOST_TRIED = 400, 2_000
+"""Of each fold. More held-out drafts would sharpen no figure, and each costs a reading of the whole bag."""
+
 
 @dataclass(frozen=True)
 class Trained:
     model: Model
     held_out: list[Draft]
-    """Each by the member that never saw its patient. Empty for a handful of patients."""
+    """Each by the member that never saw its patient. A sample of a large cohort, and empty for a handful."""
     left_out: list[tuple[str, str]]
     """Each case's id, and why."""
 
@@ -42,8 +46,8 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
     split = split_into_folds(data.examples, settings.seed % 2**32, by_site=row.members == FOLDS)
     folds = split.folds[: row.members] or [[]]
 
-    members, trials = [], []
-    lessons = zip(_lessons(data, folds, settings), folds, strict=True)
+    members, trials, tried = [], [], [_some_of(fold) for fold in folds]
+    lessons = zip(_lessons(data, folds, settings), tried, strict=True)
     for lesson, fold in track(lessons, "Training, a fold at a time", len(folds)):
         members.append(_fit_or_resume(row.load(), lesson))
         panel = Panel(members[-1:], Memory.of(lesson.examples), data.vocabulary)
@@ -55,10 +59,17 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
         )
 
     calibration = Calibration.fit([trial for fold in trials for trial in fold], data.vocabulary)
-    held_out = list(_held_out_drafts(folds, trials, data.vocabulary))
+    held_out = list(_held_out_drafts(tried, trials, data.vocabulary))
     card = make_card(data, held_out, calibration, settings)
     model = Model(members, data.vocabulary, data.kinds, Memory.of(data.examples), calibration, card)
     return Trained(model, sorted((draft for _, draft in held_out), key=lambda draft: draft.id), data.left_out)
+
+
+def _some_of(fold: Sequence[Example]) -> list[Example]:
+    """Evenly spaced, since a fold is in the order of its sites and patients."""
+    affordable = _TRIED_TILES * len(fold) // max(1, sum(example.bags.tiles for example in fold))
+    count = min(len(fold), _MOST_TRIED, max(_FEWEST_TRIED, affordable))
+    return [fold[number * len(fold) // count] for number in range(count)]
 
 
 def _lessons(data: TrainingSet, folds: Sequence[Sequence[Example]], settings: TrainSettings) -> Iterator[Lesson]:

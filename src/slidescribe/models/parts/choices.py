@@ -105,7 +105,8 @@ class Choices:
             total, kinds = counts.sum(), np.count_nonzero(counts)
             if total not in (0, last_total):
                 prior, last_total = (counts + kinds * prior) / (total + kinds), total
-        return np.log(prior + _SMALLEST_PRIOR, dtype=np.float32)
+        log_prior: NDArray[np.float32] = np.log(prior + _SMALLEST_PRIOR, dtype=np.float32)
+        return log_prior
 
     def _clues(self, question: Question, answer: Answer) -> Iterator[Hashable]:
         if question.topic in (Topic.ORGAN, Topic.PROCEDURE):

@@ -50,16 +50,17 @@ class Decoder:
         self._targets: dict[Report, _Target] = {}
         self._next: dict[Path, tuple[Topic, Choice] | Report] = {}
 
-    def loss(self, evidence: Tensor, outlines: Sequence[Report]) -> Tensor:
-        """The mean negative log probability of training outlines, given (cases, clues) of evidence."""
+    def loss(self, evidence: Tensor, outlines: Sequence[Report], weights: Sequence[float]) -> Tensor:
+        """The weighted mean negative log probability of training outlines, given (cases, clues) of evidence."""
         targets = [self._target(outline) for outline in outlines]
         first_rows = np.cumsum([0, *(len(target.answers) for target in targets)])
         columns = 1 + max(target.option_cells[1].max() for target in targets)
 
         def flat(cells: list[NDArray[np.intp]]) -> NDArray[np.intp]:
             rows, places = np.concatenate(cells, axis=1)
-            shifted: NDArray[np.intp] = rows + np.repeat(first_rows[:-1], [part.shape[1] for part in cells])
-            return shifted * columns + places
+            rows = rows + np.repeat(first_rows[:-1], [part.shape[1] for part in cells])
+            numbers: NDArray[np.intp] = rows * columns + places
+            return numbers
 
         def tensor(array: np.ndarray) -> Tensor:
             return torch.from_numpy(array).to(evidence.device)
@@ -70,7 +71,8 @@ class Decoder:
         cells = flat([target.clue_cells for target in targets])
         scores = tensor(prior).index_add(0, tensor(cells), evidence.flatten().index_select(0, tensor(clues)))
         answers = tensor(np.concatenate([target.answers for target in targets]))
-        return functional.cross_entropy(scores.view(-1, columns), answers, reduction="sum") / len(outlines)
+        by_question = functional.cross_entropy(scores.view(-1, columns), answers, reduction="none")
+        return by_question @ tensor(np.repeat(np.array(weights, np.float32), np.diff(first_rows))) / len(outlines)
 
     def search(self, evidence: NDArray[np.float32], given: Mapping[Topic, str | None]) -> list[Candidate]:
         """The likeliest outlines, in order. No answer is final until a whole report has beaten all other beginnings."""

@@ -13,6 +13,7 @@ from slidescribe.features.case_bags import MAIN
 from slidescribe.models.examples import Example
 from slidescribe.models.parts.loop import Schedule, optimise
 from slidescribe.models.parts.pooling import Standardiser
+from slidescribe.models.parts.restaining import Restainer
 from slidescribe.models.recipe import Lesson, TileShares
 from slidescribe.models.tile_store import usual_tile_count
 from slidescribe.reports.report import Report
@@ -36,12 +37,14 @@ class Gauge(nn.Module):
         super().__init__()
         self.quantities = quantities
         self.standardise = Standardiser(width)
-        self.score = nn.Sequential(nn.Linear(width, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, len(quantities)))
+        self.embed = nn.Linear(width, _HIDDEN)
+        self.score = nn.Linear(_HIDDEN, len(quantities))
         self._tumor = next((n for n, row in enumerate(quantities) if row.share_of == "specimen"), None)
 
-    def forward(self, tiles: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, tiles: Tensor, shifts: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Values and weights, each (cases, tiles, quantities). A share of the tumour weighs tiles as tumour."""
-        values = self.score(self.standardise(tiles)).sigmoid()
+        bias = self.embed.bias if shifts is None else self.embed(shifts)[:, None]
+        values = self.score(self.standardise.project(tiles, self.embed.weight, bias).relu_()).sigmoid()
         weights = torch.ones_like(values)
         for number, row in enumerate(self.quantities):
             if row.share_of == "tumor" and self._tumor is not None:
@@ -52,10 +55,11 @@ class Gauge(nn.Module):
         shares = _known_shares([example.report for example in lesson.examples], self.quantities, lesson.vocabulary)
         lesson = replace(lesson, examples=[e for e in lesson.examples if not np.isnan(shares[e.report]).all()])
         self.standardise.fit(lesson)
-        count = usual_tile_count(lesson.examples)
+        count, restainer = usual_tile_count(lesson.examples), Restainer(lesson.examples, MAIN, self.standardise.spread)
 
         def loss(batch: Sequence[Example], rng: np.random.Generator) -> Tensor:
-            values, weights = self(torch.from_numpy(lesson.tiles.sample(batch, count, rng, MAIN)).to(lesson.device))
+            tiles = torch.from_numpy(lesson.tiles.sample(batch, count, rng, MAIN)).to(lesson.device)
+            values, weights = self(tiles, restainer.shifts(len(batch)).to(lesson.device))
             measured = ((values * weights).sum(dim=1) / weights.sum(dim=1)).clamp(_EPSILON, 1 - _EPSILON)
             stated = torch.tensor([shares[example.report] for example in batch], device=lesson.device)
             known = ~stated.isnan()

@@ -33,6 +33,11 @@ class Standardiser(nn.Module):
     def forward(self, tiles: Tensor) -> Tensor:
         return (tiles - self.mean) / self.spread
 
+    def project(self, tiles: Tensor, weight: Tensor, bias: Tensor | float = 0.0) -> Tensor:
+        """`self(tiles) @ weight.T + bias`, with no copy of the tiles, which would cost as much as the product."""
+        weight = weight / self.spread
+        return (tiles @ weight.T).add_(bias - weight @ self.mean)
+
 
 def safe_spread(rows: np.ndarray) -> np.ndarray:
     """Each column's standard deviation, with a floor, so that a feature that never varied cannot drown the rest."""

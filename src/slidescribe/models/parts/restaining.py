@@ -1,6 +1,6 @@
-"""Makes a training case look as if it came from another hospital."""
+"""Keeps a network from learning hospitals in place of diagnoses."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -9,33 +9,41 @@ from torch import Tensor
 
 from slidescribe.models.examples import Example
 
-_SITE_SHIFT = 3.5
+_SITE_SHIFT = 4.5
 """In units of the shift between training sites. That understates it: each site's diagnoses absorb part of its look."""
-_NOISE = 0.5
+_NOISE = 0.4
 _SHRINKAGE_CASES = 3
 
 
 class Restainer:
-    """Adds one random offset to all of a case's tiles.
+    """Draws shifts of a case's standardised tiles.
 
-    The offset lies mostly along the directions in which hospitals differ on cases with the same report.
+    They lie mostly along the directions in which hospitals differ on cases with the same report.
     """
 
     def __init__(self, examples: Sequence[Example], source: str, spread: Tensor) -> None:
         means = np.stack([example.mean_tile[source] for example in examples])
         for alike in _groups([example.report for example in examples]):
             means[alike] -= means[alike].mean(axis=0)
-        looks = [
-            means[site].sum(axis=0) / (len(site) + _SHRINKAGE_CASES) * (len(site) / len(examples)) ** 0.5
-            for site in _groups([example.bags.case.site for example in examples])
-        ]
-        self._looks, self._spread = torch.from_numpy(np.stack(looks)), spread.cpu()
+        sites = _groups([example.bags.case.site for example in examples])
+        looks = torch.from_numpy(np.stack([means[site].sum(axis=0) / (len(site) + _SHRINKAGE_CASES) for site in sites]))
+        # A large site's look is better known, but the next hospital is no likelier to share it.
+        weights = torch.tensor([len(site) ** 0.5 for site in sites])
+        self._looks = looks / spread.cpu() * (weights / weights.sum()).sqrt()[:, None]
 
-    def __call__(self, tiles: Tensor) -> Tensor:
-        cases, _, width = tiles.shape
-        site_shift = torch.randn(cases, len(self._looks)) @ self._looks
-        offset = _SITE_SHIFT * site_shift + _NOISE * self._spread * torch.randn(cases, width)
-        return tiles + offset[:, None].to(tiles.device)
+    def shifts(self, cases: int) -> Tensor:
+        """(cases, width)."""
+        sites, width = self._looks.shape
+        return _SITE_SHIFT * torch.randn(cases, sites) @ self._looks + _NOISE * torch.randn(cases, width)
+
+
+def site_weights(examples: Sequence[Example]) -> dict[Example, float]:
+    """Among the cases with one report, a large site's count for less. Their mean is 1, so no report gains weight."""
+    cases = Counter((example.report, example.bags.case.site) for example in examples)
+    weights = np.array([cases[example.report, example.bags.case.site] ** -0.5 for example in examples])
+    for alike in _groups([example.report for example in examples]):
+        weights[alike] /= weights[alike].mean()
+    return dict(zip(examples, weights.tolist(), strict=True))
 
 
 def _groups(keys: Sequence[Hashable]) -> list[list[int]]:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Self
 
@@ -14,16 +14,16 @@ from torch import Tensor, nn
 
 from slidescribe.features.case_bags import MAIN
 from slidescribe.models.examples import Example
-from slidescribe.models.outline import marked, outline_of
+from slidescribe.models.outline import CACHED_REPORTS, marked, outline_of
 from slidescribe.models.parts.choices import Choices
 from slidescribe.models.parts.decoding import Decoder
 from slidescribe.models.parts.evidence import EvidenceNetwork
 from slidescribe.models.parts.form import Topic
 from slidescribe.models.parts.gauge import Gauge
 from slidescribe.models.parts.loop import Schedule, optimise
-from slidescribe.models.parts.restaining import Restainer
+from slidescribe.models.parts.restaining import Restainer, site_weights
 from slidescribe.models.parts.weights import load_weights, save_weights
-from slidescribe.models.recipe import Lesson, Prediction, Query, TileScores
+from slidescribe.models.recipe import Candidate, Lesson, Prediction, Query, TileScores
 from slidescribe.models.tile_store import usual_tile_count
 from slidescribe.reports.report import Report
 from slidescribe.reports.rules import stated
@@ -33,6 +33,9 @@ _BATCH_SIZE = 64
 _STEPS_PER_ROOT_CASE = 14
 _LEARNING_RATE = 3e-3
 _WEIGHT_DECAY = 0.1
+_RARE_CASES = 10
+_NEAREST_ODDS = 2.0
+"""The weight, against the network's 1, of a rare training case that is far nearer than any with another report."""
 
 
 class _Shape(BaseModel):
@@ -41,10 +44,18 @@ class _Shape(BaseModel):
     """Each distinct training outline, and how often it occurs."""
 
 
+@lru_cache(CACHED_REPORTS)
+def _outline(report: Report, vocabulary: Vocabulary) -> Report:
+    """What the decoder answers for: neither quantities, which are measured, nor grades that follow from others."""
+    quantities = {name for name, row in vocabulary.attributes.items() if row.kind is Kind.QUANTITY}
+    return outline_of(stated(report, vocabulary), quantities)
+
+
 class Default(nn.Module):
     def __init__(self, shape: _Shape, vocabulary: Vocabulary, device: str) -> None:
         super().__init__()
-        self.shape, self.device = shape, device
+        self.shape, self.device, self.vocabulary = shape, device, vocabulary
+        self._rare = {outline for outline, cases in shape.outlines if cases <= _RARE_CASES}
         self.decoder = Decoder(Choices(dict(shape.outlines), vocabulary))
         clues = len(self.decoder.choices.clue_numbers)
         self.by_source = {source: EvidenceNetwork(width, clues) for source, width in shape.widths.items()}
@@ -54,10 +65,7 @@ class Default(nn.Module):
 
     @classmethod
     def fit(cls, lesson: Lesson) -> Self:
-        quantities = {name for name, row in lesson.vocabulary.attributes.items() if row.kind is Kind.QUANTITY}
-        outlines = {
-            example: outline_of(stated(example.report, lesson.vocabulary), quantities) for example in lesson.examples
-        }
+        outlines = {example: _outline(example.report, lesson.vocabulary) for example in lesson.examples}
         shape = _Shape(widths=lesson.widths, outlines=Counter(outlines.values()).most_common())
         model = cls(shape, lesson.vocabulary, lesson.device)
         model._fit_fields(lesson, outlines)
@@ -77,32 +85,43 @@ class Default(nn.Module):
 
     def predict(self, query: Query) -> Prediction:
         tiles = {source: torch.from_numpy(query.bags[source].features).to(self.device) for source in self.by_source}
-        evidence = self._evidence({source: bag[None] for source, bag in tiles.items()})[0].cpu().numpy()
+        by_source = torch.cat([network(tiles[source][None]) for source, network in self.by_source.items()])
+        evidence = by_source.sum(dim=0).cpu().numpy()
         candidates = self.decoder.search(evidence, {Topic.ORGAN: query.organ, Topic.PROCEDURE: query.procedure})
         shares = self.gauge.read(tiles[MAIN]) if self.gauge else {}
-        return Prediction(candidates, partial(self._support, tiles[MAIN]), shares)
+        return Prediction(self._with_nearest(candidates, query), partial(self._support, tiles[MAIN]), shares)
+
+    def _with_nearest(self, candidates: list[Candidate], query: Query) -> list[Candidate]:
+        """Give the nearest training case a vote if its report is rare. On common ones it votes for its hospital."""
+        similar = [(_outline(label, self.vocabulary), 1 - similarity) for label, similarity in query.similar]
+        if not similar or similar[0][0] not in self._rare or not query.allows(similar[0][0]):
+            return candidates
+        nearest, distance = similar[0]
+        next_distance = next((farther for outline, farther in similar if outline != nearest), similar[-1][1])
+        odds = _NEAREST_ODDS * (1 - distance / next_distance) if next_distance else 0.0
+        votes = [*candidates, Candidate(nearest, odds)]
+        return [Candidate(vote.report, vote.probability / (1 + odds)) for vote in votes]
 
     def _fit_fields(self, lesson: Lesson, outlines: Mapping[Example, Report]) -> None:
-        restainers, counts = {}, {}
+        restainers, counts, weights = {}, {}, site_weights(lesson.examples)
         for source, network in self.by_source.items():
             network.standardise.fit(lesson, source)
             restainers[source] = Restainer(lesson.examples, source, network.standardise.spread)
             counts[source] = usual_tile_count(lesson.examples, source)
 
         def loss(batch: Sequence[Example], rng: np.random.Generator) -> Tensor:
-            tiles = {
-                source: restain(
-                    torch.from_numpy(lesson.tiles.sample(batch, counts[source], rng, source)).to(self.device)
+            by_source = [
+                network(
+                    torch.from_numpy(lesson.tiles.sample(batch, counts[source], rng, source)).to(self.device),
+                    restainers[source].shifts(len(batch)).to(self.device),
                 )
-                for source, restain in restainers.items()
-            }
-            return self.decoder.loss(self._evidence(tiles), [outlines[example] for example in batch])
+                for source, network in self.by_source.items()
+            ]
+            evidence = torch.stack(by_source).sum(dim=0)
+            return self.decoder.loss(evidence, [outlines[e] for e in batch], [weights[e] for e in batch])
 
         steps = math.ceil(_STEPS_PER_ROOT_CASE * len(lesson.examples) ** 0.5)
         optimise(self.networks, loss, lesson, Schedule("fields", steps, _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY))
-
-    def _evidence(self, tiles: Mapping[str, Tensor]) -> Tensor:
-        return torch.stack([network(tiles[source]) for source, network in self.by_source.items()]).sum(dim=0)
 
     def _support(self, tiles: Tensor, organ: str | None, term: str) -> TileScores:
         weights = torch.from_numpy(self.decoder.choices.contrast(organ, term)).to(self.device)

@@ -1,0 +1,112 @@
+"""What the default model writes, on drawn features whose right answer is known."""
+
+import h5py
+import numpy as np
+import pytest
+
+from slidescribe.models.drafting import draft_cases
+from slidescribe.reports.parsing import parse
+from slidescribe.reports.rules import contradictions
+from slidescribe.runs.draft import Status
+
+LUNG, BREAST, PROSTATE = "Lung, biopsy", "Breast, core-needle biopsy", "Prostate, biopsy"
+
+
+@pytest.fixture(scope="module")
+def drafted(trained):
+    return lambda case: next(draft_cases(trained.model, [case]))
+
+
+def terms(draft):
+    return [finding.term for finding in draft.fields.findings]
+
+
+def test_plain_cases_from_a_new_hospital_are_right_and_mostly_confident(lab, drafted):
+    cases = [lab.case(LUNG, finding, site="Elsewhere") for finding in ("Small cell carcinoma", "No tumor present") * 5]
+    drafts = [drafted(case)[0] for case in cases]
+    assert [draft.best_guess for draft in drafts] == [bags.case.report for bags in cases]
+    confident = [draft for draft in drafts if draft.status is Status.CONFIDENT]
+    assert len(confident) >= 7
+    assert all(draft.report == draft.best_guess and not draft.trained_on for draft in confident)
+
+
+def test_findings_that_never_stood_together_are_both_reported_with_their_own_tiles(lab, drafted):
+    draft, evidence = drafted(lab.case(BREAST, "Intraductal papilloma", "Microcalcification"))
+    assert terms(draft) == ["intraductal papilloma", "microcalcification"]
+    assert evidence.support["intraductal papilloma"].argmax() < 8
+    assert evidence.support["microcalcification"].argmax() >= 16
+
+
+def test_a_diagnosis_seen_once_is_offered_with_its_training_case(lab, drafted):
+    draft, _ = drafted(lab.case(LUNG, "Carcinoid tumor"))
+    assert "Carcinoid" in draft.best_guess
+    assert "Carcinoid" in draft.similar_cases[0].report
+
+
+@pytest.mark.parametrize("tumor_tiles", [4, 10, 16])
+def test_tumor_volume_is_measured_on_the_tiles(lab, drafted, tumor_tiles):
+    draft, evidence = drafted(lab.case(PROSTATE, lab.gleason, tumor_tiles=tumor_tiles))
+    [volume] = draft.measurements
+    assert volume.low <= volume.value == 5 * tumor_tiles <= volume.high
+    assert np.flatnonzero(evidence.counted["tumor_volume"]).tolist() == list(range(tumor_tiles))
+    assert f"grade group 1, tumor volume: {5 * tumor_tiles}%" in draft.best_guess
+
+
+def test_a_fading_cancer_is_named_until_it_is_implausible(lab, drafted, trained):
+    cases = (lab.case(LUNG, "Small cell carcinoma", strength=strength) for strength in np.linspace(0, 1, 30))
+    drafts = [drafted(case)[0] for case in cases]
+    doubted = [d for d in drafts if terms(d) == ["no tumor present"] and (d.cancer_probability or 0) >= 0.05]
+    assert doubted
+    for draft in doubted:
+        assert draft.status is Status.UNCERTAIN
+        assert "Cannot exclude" in draft.report
+        assert parse(draft.report, trained.model.vocabulary).report.doubt
+
+
+def test_no_mixture_of_tissues_gets_a_contradictory_draft(lab, drafted, trained):
+    rng, vocabulary = np.random.default_rng(0), trained.model.vocabulary
+    tiles = np.concatenate([bags.bag().features for bags in lab.cohort(10)])
+    for number in range(30):
+        draft, _ = drafted(lab.stored(rng.choice(tiles, rng.integers(1, 30)), f"mixture-{number}"))
+        for text in (draft.report, draft.best_guess, *(alternative.report for alternative in draft.alternatives)):
+            assert not contradictions(parse(text, vocabulary).report, vocabulary)
+        chances = [alternative.probability for alternative in draft.alternatives]
+        assert chances == sorted(chances, reverse=True)
+        assert draft.confidence + sum(chances) <= 1.001
+
+
+def test_foreign_tissue_gets_no_diagnosis(lab, drafted):
+    draft, evidence = drafted(lab.case("Brain, resection", "Glioblastoma"))
+    assert (draft.status, draft.confidence, evidence) == (Status.OUT_OF_SCOPE, 0, None)
+    assert "unlike" in draft.report
+    assert terms(draft)[0] not in draft.report.lower()
+
+
+def test_a_given_organ_is_obeyed_and_a_slide_that_disagrees_is_flagged(lab, drafted):
+    agreeing, _ = drafted(lab.case(LUNG, "Small cell carcinoma", organ="lung", procedure="biopsy"))
+    assert (agreeing.fields.organ, agreeing.warnings) == ("Lung", ())
+    swapped, _ = drafted(lab.case(LUNG, "No tumor present", organ="Prostate"))
+    assert (swapped.fields.organ, swapped.status) == ("Prostate", Status.UNCERTAIN)
+    assert "looks like Lung" in swapped.reason
+
+
+def test_what_the_model_never_saw_given_is_not_answered_plainly(lab, drafted):
+    organ, _ = drafted(lab.case(LUNG, "Small cell carcinoma", organ="Stomach"))
+    assert organ.status is Status.OUT_OF_SCOPE
+    assert "Breast, Lung, Prostate" in organ.reason
+    procedure, _ = drafted(lab.case(LUNG, "Small cell carcinoma", procedure="resection"))
+    assert (procedure.fields.procedure, procedure.status) == ("resection", Status.UNCERTAIN)
+
+
+def test_a_training_case_is_known_under_another_name(lab, drafted):
+    original = next(lab.folder.glob("Featherstonhaugh-*.h5"))
+    with h5py.File(original) as file:
+        assert drafted(lab.stored(file["features"][:], "renamed"))[0].trained_on
+
+
+def test_an_unreadable_case_fails_alone(lab, trained):
+    good = lab.case(LUNG, "No tumor present")
+    poisoned, narrow = lab.stored(good.bag().features * np.nan, "poisoned"), lab.stored(np.ones((3, 5)), "narrow")
+    drafts = [draft for draft, _ in draft_cases(trained.model, [poisoned, narrow, good])]
+    assert [draft.status is Status.FAILED for draft in drafts] == [True, True, False]
+    assert "non-finite" in drafts[0].reason

@@ -1,0 +1,111 @@
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from slidescribe import progress
+from slidescribe.errors import SlidescribeError
+from slidescribe.models import training
+from slidescribe.models.drafting import draft_cases
+from slidescribe.models.examples import prepare
+from slidescribe.models.parts import loop
+from slidescribe.models.settings import TrainSettings
+from slidescribe.models.tile_store import TileStore
+from slidescribe.models.training import train_model
+from slidescribe.reports.vocabulary import load_vocabulary
+from slidescribe.runs.draft import Status
+
+VOCABULARY = load_vocabulary()
+
+
+@pytest.fixture(scope="module")
+def few(lab):
+    return lab.cohort(10)
+
+
+@pytest.fixture(scope="module")
+def small(few):
+    return train_model(few, VOCABULARY, TrainSettings())
+
+
+@contextmanager
+def counting_steps(stop_at=None):
+    """Gives a list that grows with each step of learning. Steps that a checkpoint skips come in one report."""
+    steps = []
+
+    @contextmanager
+    def listen(label, total):
+        def advance(done, detail=""):
+            if label.startswith("Learning") and done == 1:
+                steps.append(label)
+                if len(steps) == stop_at:
+                    raise KeyboardInterrupt
+
+        yield advance
+
+    token = progress.listener.set(listen)
+    try:
+        yield steps
+    finally:
+        progress.listener.reset(token)
+
+
+def saved_bytes(trained, folder):
+    trained.model.save(folder)
+    return (folder / "model.json").read_bytes()
+
+
+def test_contradictory_labels_are_left_out_and_listed(trained):
+    [(case_id, why)] = trained.left_out
+    assert case_id.startswith("contradictory")
+    assert "the grade group is 1, not 4" in why
+
+
+def test_too_few_cases_to_calibrate_make_nothing_confident(small, few):
+    assert "no draft is confident" in small.model.card.caveat
+    assert Status.CONFIDENT not in {draft.status for draft, _ in draft_cases(small.model, few)}
+
+
+def test_a_stopped_training_continues_to_the_very_same_model(few, small, tmp_path, monkeypatch):
+    settings = TrainSettings(checkpoints=tmp_path / "unfinished")
+    monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
+    with counting_steps(stop_at=90), pytest.raises(KeyboardInterrupt):
+        train_model(few, VOCABULARY, settings)
+    monkeypatch.undo()
+    with counting_steps() as remaining:
+        resumed = train_model(few[::-1], VOCABULARY, settings)
+    assert saved_bytes(resumed, tmp_path / "resumed") == saved_bytes(small, tmp_path / "whole")
+
+    with counting_steps() as afresh:
+        other = train_model(few, VOCABULARY, TrainSettings(seed=1, checkpoints=settings.checkpoints))
+    assert len(remaining) == pytest.approx(len(afresh) - 90, abs=10)
+    assert saved_bytes(other, tmp_path / "other") != saved_bytes(small, tmp_path / "whole")
+
+
+def test_one_case_with_one_tile_can_be_learned(lab):
+    case = lab.stored(np.ones(8), "alone", report="Lung, biopsy;\n  Small cell carcinoma")
+    trained = train_model([case], VOCABULARY, TrainSettings())
+    [(draft, _)] = draft_cases(trained.model, [case])
+    assert (draft.best_guess, draft.status, trained.held_out) == (case.case.report, Status.UNCERTAIN, [])
+
+
+def test_a_large_cohort_drafts_only_some_held_out_cases(few, monkeypatch):
+    monkeypatch.setattr(training, "_MOST_TRIED", 1)
+    trained = train_model(few, VOCABULARY, TrainSettings(recipe="constant"))
+    assert (trained.model.card.cases, len(trained.held_out)) == (10, len(trained.model.members))
+
+
+def test_no_usable_report_is_said_with_an_example(lab):
+    with pytest.raises(SlidescribeError, match=r"No case is fit.*gibberish.*no plain diagnosis"):
+        train_model([lab.stored(np.ones(8), "gibberish", report="Qwerty uiop")], VOCABULARY, TrainSettings())
+
+
+@pytest.mark.parametrize("count", [3, 64, 900])
+def test_tiles_streamed_from_disk_are_those_from_the_cache_and_span_the_bag(lab, count):
+    numbered = np.arange(500)[:, None] * np.ones(4)
+    case = lab.stored(numbered, f"numbered-{count}", report="Lung, biopsy;\n  No tumor present")
+    examples = prepare([case], VOCABULARY).examples
+    streamed, cached = (TileStore(room).sample(examples, count, np.random.default_rng(0)) for room in (0, 2**20))
+    np.testing.assert_array_equal(streamed, cached)
+    assert streamed.shape == (1, count, 4)
+    assert count < 8 or set(streamed[0, :, 0] // 125) == {0, 1, 2, 3}
