@@ -1,6 +1,7 @@
 """One recipe in a comparison: its model and its best guesses, timed, and kept so that none is made twice."""
 
 import hashlib
+import logging
 import shutil
 import time
 from collections.abc import Iterable, Sequence
@@ -24,6 +25,8 @@ from slidescribe.reports.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from slidescribe.models.model import Model
 
+log = logging.getLogger(__name__)
+
 FORMAT_VERSION = 1
 _TRAINING = "training.json"
 
@@ -31,7 +34,7 @@ _TRAINING = "training.json"
 class Duration(BaseModel, frozen=True):
     wall_s: float
     cpu_s: float
-    """Of all threads together. Unlike the wall's time, it says little of what else the machine was doing."""
+    """Of all threads together. It depends less than `wall_s` on what else the machine was doing."""
 
     @classmethod
     def since(cls, start: Self | None = None) -> Self:
@@ -110,12 +113,16 @@ class Contender:
     def forget(self) -> None:
         for record in (self.folder / _TRAINING, *self.folder.glob("drafts-*.json")):
             record.unlink(missing_ok=True)
+        if self.model_folder.exists():
+            # Should training be stopped, this says that the old model was given up.
+            self._unfinished.mkdir(exist_ok=True)
 
     def train(self) -> Training:
         if done := self._trained():
             return done
         from slidescribe.models.training import train_model
 
+        log.info("Training %s.", self.name)
         self.forget()
         recipe_named(self.name).load()
         resumed, start = any(self._unfinished.rglob("*.safetensors")), Duration.since()
@@ -156,6 +163,8 @@ def _drafted(model: "Model", phase: Material, fingerprint: str) -> Drafting:
     from slidescribe.models.drafting import draft_cases
     from slidescribe.runs.draft import Status
 
+    # Only best guesses are scored, so a warning about each model's confidence would be noise.
+    model = replace(model, card=model.card.model_copy(update={"caveat": None}))
     start = Duration.since()
     drafts = [d for d, _ in track(draft_cases(model, phase.cases), f"Drafting {phase.name}", len(phase.cases))]
     return Drafting(

@@ -1,7 +1,7 @@
 """MTS: the reports of the nearest training cases are retrieved, and vote on organ, procedure and type in turn."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from string import ascii_uppercase
@@ -34,9 +34,9 @@ class _Chair:
         if not self.tokenizer.chat_template:
             raise SlidescribeError(f"{language_model.name} is no chat model. Give one, or none to vote by rule.")
         self.network = language_model.network(device)
-        self.weigh = lru_cache(_CACHED_BALLOTS)(self._weigh)
+        self.choose = lru_cache(_CACHED_BALLOTS)(self._choose)
 
-    def _weigh(self, subject: str, counts: tuple[tuple[str, int], ...]) -> list[float]:
+    def _choose(self, subject: str, counts: tuple[tuple[str, int], ...]) -> int:
         lines = (f"{letter}. {name} ({n} reports)" for letter, (name, n) in zip(ascii_uppercase, counts, strict=False))
         question = f"Which {subject} do most reports of similar slides give? Answer with its letter.\n" + "\n".join(
             lines
@@ -47,7 +47,7 @@ class _Chair:
         ids = torch.tensor([self.tokenizer.encode(prompt, add_special_tokens=False)], device=self.network.device)
         letters = [self.tokenizer.encode(letter, add_special_tokens=False)[0] for letter in ascii_uppercase]
         logits: Tensor = self.network(input_ids=ids, use_cache=False, logits_to_keep=1).logits
-        return logits[0, -1, letters[: len(counts)]].softmax(dim=0).tolist()
+        return int(logits[0, -1, letters[: len(counts)]].argmax())
 
 
 class Rag(Method):
@@ -67,20 +67,21 @@ class Rag(Method):
         nearest = self.neighbours.nearest(self.project(slide_embedding(self.tiles_of(query))), _MOST_NEIGHBOURS)
         gaps = enumerate((nearer - further for (_, nearer), (_, further) in pairwise(nearest)), 1)
         count = next((n for n, gap in gaps if n >= _FEWEST_NEIGHBOURS and gap > _GAP), len(nearest))
-        return Prediction(list(self._elected([report for report, _ in nearest[:count]])))
+        voters = [report for report, _ in nearest[:count]]
+        elected, votes = self._elected(voters), Counter(voters)
+        # The others are its alternatives, and stay behind it even where more neighbours have one of them.
+        most = votes.pop(elected)
+        others = (Candidate(report, min(n, most - 0.5) / count) for report, n in votes.items())
+        return Prediction([Candidate(elected, most / count), *others])
 
-    def _elected(self, voters: list[Report]) -> Iterator[Candidate]:
-        """Each ballot is among those who backed the last winner. A winner's share is its probability."""
-        share = 1.0
+    def _elected(self, voters: list[Report]) -> Report:
+        """Each ballot is among those who backed the last winner."""
         for subject, aspect in _BALLOTS.items():
-            counts = Counter(map(aspect, voters)).most_common()
-            winner, votes = counts[0]
+            counts, winner = Counter(map(aspect, voters)).most_common(), 0
             if self.chair and len(counts) > 1:
-                weights = self.chair.weigh(subject, tuple((_named(value), n) for value, n in counts))
-                winner, votes = counts[weights.index(max(weights))]
-            share *= votes / len(voters)
-            voters = [report for report in voters if aspect(report) == winner]
-        return (Candidate(report, share * n / len(voters)) for report, n in Counter(voters).most_common())
+                winner = self.chair.choose(subject, tuple((_named(value), n) for value, n in counts))
+            voters = [report for report in voters if aspect(report) == counts[winner][0]]
+        return Counter(voters).most_common(1)[0][0]
 
     def _contrastive_loss(self, tiles: Tiles, reports: Sequence[Report]) -> Tensor:
         """Two cases are drawn together the more of their reports they share."""
