@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import count
+from typing import Any
 
 from slidescribe.cases.case import Source
 from slidescribe.cases.ids import name_some
@@ -33,7 +34,7 @@ class ClusterPool:
             raise SlidescribeError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from None
         self._device, self._max_silence_s = device, max_silence_s
         self._order = count()
-        self._pending: set[distributed.Future] = set()
+        self._pending: set[distributed.Future[Any]] = set()
         self._check_workers(address)
 
     def _check_workers(self, address: str) -> None:
@@ -53,7 +54,7 @@ class ClusterPool:
         remote = self._client.submit(_run_in_process, *arguments, pure=False, priority=-next(self._order))
         local: Future[Result | Failure] = Future()
 
-        def bring_home(done: distributed.Future) -> None:
+        def bring_home(done: "distributed.Future[Result | Failure]") -> None:
             self._pending.discard(done)
             try:
                 local.set_result(done.result())

@@ -85,7 +85,7 @@ def _open_pool(machine: Machine, sizes_bytes: Sequence[int], devices: Sequence[s
     kept_busy = sum(sizes_bytes) // (2 * max(sizes_bytes))
     count = machine.workers or len(devices) or max(1, min(cores, kept_busy, MAX_DEFAULT_WORKERS))
     count = min(count, len(sizes_bytes))
-    turns = devices or [machine.device]
+    turns: Sequence[str | None] = devices or [machine.device]
     workers = [Worker(max(1, cores // count), turns[number % len(turns)]) for number in range(count)]
     return _LocalPool([WorkerProcess(worker, machine.max_silence_s) for worker in workers])
 
