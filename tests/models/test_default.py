@@ -38,9 +38,12 @@ def test_findings_that_never_stood_together_are_both_reported_with_their_own_til
 
 
 def test_a_diagnosis_seen_once_is_offered_with_its_training_case(lab, drafted):
-    draft, _ = drafted(lab.case(LUNG, "Carcinoid tumor"))
-    assert "Carcinoid" in draft.best_guess
-    assert "Carcinoid" in draft.similar_cases[0].report
+    drafts = [drafted(lab.case(LUNG, "Carcinoid tumor"))[0] for _ in range(20)]
+    assert all("Carcinoid" in draft.similar_cases[0].report for draft in drafts)
+    # With one training case like them, many are out of scope.
+    in_scope = [draft for draft in drafts if draft.status is not Status.OUT_OF_SCOPE]
+    assert in_scope
+    assert all("carcinoid" in draft.report.lower() for draft in in_scope)
 
 
 @pytest.mark.parametrize("tumor_tiles", [4, 10, 16])

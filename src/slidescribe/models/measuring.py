@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidescribe.features.bag import Bag
+from slidescribe.models.layout import distances_to_neighbours, is_placed, slices_along_pieces
 from slidescribe.models.recipe import TileShares
 
 _COUNTED_ABOVE = 0.5
-_NEIGHBOUR_REACH = 1.5
-"""In tile sides: corners touch at 1.41."""
 _NEIGHBOURS_LOG_ODDS = 8.0
 """What a tile's neighbours add to its score when they all agree. A tile that is surer than this stands alone."""
 _SETTLING_ROUNDS = 4
@@ -52,7 +51,7 @@ def _settled(shares: TileShares, bag: Bag) -> TileShares:
         return shares
     from scipy.special import expit, logit
 
-    touching = _distances_to_neighbours(bag) > 0
+    touching = distances_to_neighbours(bag) > 0
     own, neighbours = logit(shares.values.clip(1e-7, 1 - 1e-7)), touching.sum(axis=1).clip(min=1)
     values = shares.values
     for _ in range(_SETTLING_ROUNDS):
@@ -64,7 +63,7 @@ def _measure(shares: TileShares, bag: Bag, method: Method) -> float:
     """Without coordinates, or for a share of only some tiles, length falls back on area."""
     counted = shares.values > _COUNTED_ABOVE
     if method is Method.LENGTH and _is_laid_out(shares, bag):
-        slices = _slices_along_pieces(bag)
+        slices = slices_along_pieces(bag)
         return len(np.unique(slices[counted])) / len(np.unique(slices))
     return _weighted_mean(shares.values if method is Method.MEAN_SCORE else counted, shares, bag)
 
@@ -76,30 +75,4 @@ def _weighted_mean(values: NDArray[Any], shares: TileShares, bag: Bag) -> float:
 
 def _is_laid_out(shares: TileShares, bag: Bag) -> bool:
     """Whether this is a share of all the tissue, and it is known where each tile lies."""
-    return bag.coords is not None and bag.tile_side is not None and bool(shares.weights.min() == 1)
-
-
-def _distances_to_neighbours(bag: Bag) -> Any:
-    """A sparse (tiles, tiles) array, in tile sides. Tiles of different slides never touch."""
-    from scipy.sparse import csr_array
-    from scipy.spatial import KDTree
-
-    assert bag.coords is not None and bag.tile_side is not None
-    tree = KDTree(np.column_stack([bag.coords / bag.tile_side[:, None], 2 * _NEIGHBOUR_REACH * bag.slide_index]))
-    return csr_array(tree.sparse_distance_matrix(tree, _NEIGHBOUR_REACH, output_type="coo_matrix"))
-
-
-def _slices_along_pieces(bag: Bag) -> NDArray[np.intp]:
-    """Cut each piece of tissue across, a tile apart, following its bends. Give each tile its slice's number."""
-    from scipy.sparse.csgraph import connected_components, dijkstra
-
-    graph = _distances_to_neighbours(bag)
-    _, pieces = connected_components(graph, directed=False)
-    # The tile farthest from any other is at an end of its piece. The second walk starts from there.
-    distances = np.zeros(len(pieces))
-    for _ in range(2):
-        order = np.lexsort((-distances, pieces))
-        farthest = order[np.unique(pieces[order], return_index=True)[1]]
-        distances = dijkstra(graph, directed=False, indices=farthest, min_only=True)
-    slices: NDArray[np.intp] = pieces.astype(np.intp) * 2 * len(pieces) + np.rint(distances).astype(np.intp)
-    return slices
+    return is_placed(bag) and bool(shares.weights.min() == 1)

@@ -58,12 +58,17 @@ class Gauge(nn.Module):
         count, restainer = usual_tile_count(lesson.examples), Restainer(lesson.examples, MAIN, self.standardise.spread)
 
         def loss(batch: Sequence[Example], rng: np.random.Generator) -> Tensor:
-            tiles = torch.from_numpy(lesson.tiles.sample(batch, count, rng, MAIN)).to(lesson.device)
+            drawn = lesson.tiles.sample_with_lengths(batch, count, rng)
+            tiles, lengths = (torch.from_numpy(array).to(lesson.device) for array in drawn)
             values, weights = self(tiles, restainer.shifts(len(batch)).to(lesson.device))
-            measured = ((values * weights).sum(dim=1) / weights.sum(dim=1)).clamp(_EPSILON, 1 - _EPSILON)
             stated = torch.tensor([shares[example.report] for example in batch], device=lesson.device)
             known = ~stated.isnan()
-            return functional.binary_cross_entropy(measured[known], stated[known])
+            # Reports state a share of the area or of the length. Held to the wrong one, tiles would learn core widths.
+            by_area, by_length = (
+                functional.binary_cross_entropy(_share(values, each)[known], stated[known])
+                for each in (weights, weights * lengths[..., None])
+            )
+            return torch.minimum(by_area, by_length)
 
         steps = math.ceil(_STEPS_PER_ROOT_CASE * len(lesson.examples) ** 0.5)
         optimise(self, loss, lesson, Schedule("quantities", steps, _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY))
@@ -72,6 +77,10 @@ class Gauge(nn.Module):
         """Score one case's (tiles, width)."""
         values, weights = (scores[0].T.cpu().numpy() for scores in self(tiles[None]))
         return {row.name: TileShares(values[n], weights[n]) for n, row in enumerate(self.quantities)}
+
+
+def _share(values: Tensor, weights: Tensor) -> Tensor:
+    return ((values * weights).sum(dim=1) / weights.sum(dim=1)).clamp(_EPSILON, 1 - _EPSILON)
 
 
 def _known_shares(
