@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import openpyxl
 import pytest
+from distributed import LocalCluster
 
 import slidescribe
 from slidescribe import SlidescribeError
@@ -218,6 +219,20 @@ def test_a_scale_is_asked_for_and_then_holds(lab):
     assert lab.curate(mpp=0.25).members["a.tiff"].export.mpp == 0.46
     lab.rows["a.tiff"]["mpp"] = "0,55"
     assert lab.curate().members["a.tiff"].export.mpp == 0.55
+
+
+def test_a_cluster_makes_the_same_copies(lab):
+    lab.add("a.tiff")
+    lab.add("b.tiff")
+    lab.add("cut.tiff").write_bytes(b"II*")
+    here = lab.curate()
+    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        there = slidescribe.curate(lab.slides, lab.table, lab.folder / "other", scheduler=cluster.scheduler_address)
+    assert causes(there) == {"cut.tiff": "failed"}
+    assert set(there.members) == {"a.tiff", "b.tiff"}
+    for id, member in there.members.items():
+        copy = lab.folder / "other" / member.split / member.name
+        assert hashlib.sha256(copy.read_bytes()).hexdigest() == here.members[id].export.sha256
 
 
 def test_what_would_leak_or_lose_files_is_refused(lab):

@@ -31,6 +31,23 @@ def test_the_seed_decides_and_the_order_does_not():
     assert set(choose_splits(everyone, 0, 0).values()) == {"train"}
 
 
+def groups_of(facts, copies=()):
+    specimens = {fact["id"]: Specimen(**{"slide": fact["id"], "path": ""} | fact) for fact in facts}
+    return group_by_patient(specimens, copies)
+
+
+def test_a_patient_is_one_however_a_spreadsheet_wrote_the_number():
+    patients = {"a": "0042", "b": "42", "c": "42.0", "d": "420"}
+    assert groups_of({"id": id, "patient": patient} for id, patient in patients.items()) == [["a", "b", "c"], ["d"]]
+
+
+def test_an_empty_cell_takes_the_patient_of_its_barcode_or_slide():
+    facts = [{"id": "tcga-aa-0001-01", "patient": "P1"}, {"id": "tcga-aa-0001-02"}]
+    facts += ({"id": f"d/{n}", "slide": "d", "patient": patient} for n, patient in enumerate(["P2", None]))
+    facts += ({"id": f"tma/{n}", "slide": "tma", "patient": patient} for n, patient in enumerate(["P3", "P4", None]))
+    assert groups_of(facts) == [["d/0", "d/1"], ["tcga-aa-0001-01", "tcga-aa-0001-02"], ["tma/0"], ["tma/1"], ["tma/2"]]
+
+
 def test_patients_are_joined_by_column_barcode_slide_and_shared_scans():
     facts = [
         {"id": "a", "patient": "P1"},
@@ -42,6 +59,5 @@ def test_patients_are_joined_by_column_barcode_slide_and_shared_scans():
         {"id": "tcga-aa-0001-02"},
         {"id": "e"},
     ]
-    specimens = {fact["id"]: Specimen(**{"slide": fact["id"], "path": ""} | fact) for fact in facts}
-    groups = group_by_patient(specimens, [("c", "b")])
+    groups = groups_of(facts, [("c", "b")])
     assert groups == [["a", "b", "c"], ["d/left", "d/right"], ["e"], ["tcga-aa-0001-01", "tcga-aa-0001-02"]]

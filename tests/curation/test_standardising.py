@@ -107,6 +107,7 @@ def test_like_phrases_are_one_question_and_keep_their_own_numbers():
     answers = {asked.code: "tumor volume: #%"}
     assert written(first, answers=answers).endswith("tumor volume: 40%")
     assert written(second, answers=answers).endswith("tumor volume: 5%")
+    assert written(first.replace("40", "12,5"), answers=answers).endswith("tumor volume: 12.5%")
     assert question("Colon, biopsy; Wien 3").code != question("Colon, biopsy; Wien 4").code
 
 
@@ -114,8 +115,9 @@ def test_each_kind_of_answer():
     text = "Colon, biopsy; Tubular adenoma, frobnicated"
     code = question(text).code
     assert written(text, answers={code: "Drop"}) == ADENOMA
-    assert standard(text, answers={code: "EXCLUDE"}) == Standard()
-    for unhelpful in ("keep", "frobnicated"):
+    assert written(text, answers={code: '"drop"'}) == ADENOMA
+    assert standard(text, answers={code: "EXCLUDE."}) == Standard()
+    for unhelpful in ("keep", "frobnicated", "No", "yes", "-", "?"):
         assert "does not settle" in question(text, answers={code: unhelpful}).why
     assert question(text, answers={code: "by Ann Smith"}).text == "by Ann Smith"
 
@@ -124,6 +126,8 @@ def test_each_kind_of_answer():
     assert written(hedged, answers={code: "keep"}).endswith("Suspicious for adenocarcinoma")
     assert written(hedged, answers={code: ADENOMA}) == ADENOMA
     assert "does not settle" in question(hedged, answers={code: hedged}).why
+    # A question about the bare diagnosis would be shared with the reports of other organs.
+    assert question(hedged, answers={code: "Adenocarcinoma"}).code == code
 
     wrong = "Prostate, biopsy; Acinar adenocarcinoma, Gleason score 7 (3+4), grade group 5"
     assert question(wrong, answers={question(wrong).code: "keep"}).kind == "contradictory"

@@ -2,13 +2,13 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
-from slidescribe.cases.case import Case, Source
-from slidescribe.cases.ids import SLIDE_SUFFIXES, fold, match_key, name_some, patient_of
+from slidescribe.cases.case import Source
+from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key, name_some
 from slidescribe.cases.join import join_cases
 from slidescribe.cases.sheet import Entry
 from slidescribe.curation.ledger import Ledger, Specimen
@@ -18,6 +18,7 @@ from slidescribe.errors import CaseError
 log = logging.getLogger(__name__)
 
 _BEFORE_A_PIECE = ("/", "\\", "_", "-", " ", "#", ":", " / ", " - ")
+_OF_A_WHOLE_SLIDE = ("patient", "site", "mpp")
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,7 @@ def find_specimens(
     slides: Sequence[Source], ledger: Ledger, crops: Path | None, fallback_mpp: float | None, recrop: bool
 ) -> list[Specimen]:
     """Each slide's pieces, with no facts yet. A slide keeps its outlines when their file goes, unless `recrop`."""
-    before: dict[str, list[Specimen]] = defaultdict(list)
-    for specimen in ledger.specimens.values():
-        before[match_key(specimen.slide)].append(specimen)
+    before = _by_slide(ledger.specimens.values())
     given = {match_key(slide.id): slide for slide in slides}
     known = {key: Source(pieces[0].slide, Path(pieces[0].path)) for key, pieces in before.items()} | given
     files = find_outline_files(crops) if crops else {}
@@ -69,14 +68,26 @@ def take_in(
     """Join the specimens to the tables. A fact that these do not give stays as it was."""
     reports, table = (_by_piece(entries, found) for entries in (reports, table))
     table = [*table, *_facts_of_whole_slides([*table, *reports], found)]
+    table += _earlier_cases([*table, *reports], earlier)
     cohort = join_cases([Source(specimen.id, Path(specimen.path)) for specimen in found], reports, table)
     by_key = {specimen.key: specimen for specimen in found}
+    before = _by_slide(earlier.values())
+    with_patient, with_site = (_stating(name, [*table, *reports]) for name in ("patient", "site"))
     specimens: dict[str, Specimen] = {}
     for case in cohort.cases:
+        names = {match_key(case.id), *(match_key(source.id) for source in case.sources)}
         for source in case.sources:
             specimen = by_key[match_key(source.id)]
-            old = earlier.get(specimen.key, specimen)
-            facts = {name: value or getattr(old, name) for name, value in _facts(case, source).items()}
+            old = earlier.get(specimen.key) or _cropped_anew(specimen, before[match_key(specimen.slide)])
+            # The join also reads patients and sites from file names, which must not undo what a table once said.
+            facts = {
+                "case": None if match_key(case.id) == specimen.key else case.id,
+                "patient": case.patient if names & with_patient else old.patient,
+                "site": case.site if names & with_site else old.site or case.site,
+                "mpp": source.mpp or old.mpp,
+                "organ": case.organ or old.organ,
+                "procedure": case.procedure or old.procedure,
+            }
             specimens[specimen.key] = specimen.model_copy(update=facts)
 
     texts = {specimen.case_key: specimen.report for specimen in earlier.values() if specimen.report}
@@ -88,27 +99,44 @@ def take_in(
     return Intake(reported, tuple(id for id in cohort.unmatched_reports if match_key(id) not in accounted_for))
 
 
-def _facts(case: Case, source: Source) -> dict[str, str | float | None]:
-    is_stated = fold(case.patient) not in (fold(case.id), fold(patient_of(case.sources[0].id) or ""))
-    return {
-        "mpp": source.mpp,
-        "case": None if match_key(case.id) == match_key(source.id) else case.id,
-        "patient": case.patient if is_stated else None,
-        "site": case.site,
-        "organ": case.organ,
-        "procedure": case.procedure,
-    }
-
-
-def _by_piece(entries: Sequence[Entry], found: Sequence[Specimen]) -> list[Entry]:
-    """Give a piece's row its proper id, however it was typed: "S1.svs/A", "S1_A" or "S1 A"."""
+def piece_spellings(specimens: Iterable[Specimen]) -> dict[str, str]:
+    """Each piece's proper id, by the match keys of how it may be typed: "S1.svs/A", "S1_A" or "S1 A"."""
     proper: dict[str, str] = {}
-    for specimen in (specimen for specimen in found if specimen.piece):
+    for specimen in (specimen for specimen in specimens if specimen.piece):
         slide = Path(specimen.slide)
         stems = {specimen.slide, slide.stem if slide.suffix.lower() in SLIDE_SUFFIXES else specimen.slide}
         proper |= {
             match_key(stem + mark + specimen.piece): specimen.id for stem, mark in product(stems, _BEFORE_A_PIECE)
         }
+    return proper
+
+
+def _by_slide(specimens: Iterable[Specimen]) -> dict[str, list[Specimen]]:
+    pieces = defaultdict(list)
+    for specimen in specimens:
+        pieces[match_key(specimen.slide)].append(specimen)
+    return pieces
+
+
+def _stating(fact: str, entries: Iterable[Entry]) -> set[str]:
+    return {match_key(entry.id) for entry in entries if getattr(entry, fact)}
+
+
+def _earlier_cases(entries: Sequence[Entry], earlier: Mapping[str, Specimen]) -> list[Entry]:
+    """Rows that keep the slides of a case together, so that a later row for the case still finds them."""
+    restated, cases = _stating("case", entries), {one.case_key for one in earlier.values() if one.case}
+    kept = (one for one in earlier.values() if one.case_key in cases and one.key not in restated)
+    return [Entry(one.id, case=one.case or one.id) for one in kept]
+
+
+def _cropped_anew(specimen: Specimen, before: Sequence[Specimen]) -> Specimen:
+    """With what was known of its whole slide."""
+    known = {name: {getattr(piece, name) for piece in before} - {None} for name in _OF_A_WHOLE_SLIDE}
+    return specimen.model_copy(update={name: values.pop() for name, values in known.items() if len(values) == 1})
+
+
+def _by_piece(entries: Sequence[Entry], found: Sequence[Specimen]) -> list[Entry]:
+    proper = piece_spellings(found)
     taken = {specimen.key for specimen in found}
     keys = (match_key(entry.id) for entry in entries)
     return [
@@ -123,8 +151,6 @@ def _facts_of_whole_slides(entries: Sequence[Entry], found: Sequence[Specimen]) 
     for entry in entries:
         rows[match_key(entry.id)].append(entry)
     for specimen in (specimen for specimen in found if specimen.piece):
-        open_facts = [
-            name for name in ("patient", "site", "mpp") if not any(getattr(e, name) for e in rows[specimen.key])
-        ]
+        open_facts = [name for name in _OF_A_WHOLE_SLIDE if not any(getattr(e, name) for e in rows[specimen.key])]
         for whole in rows[match_key(specimen.slide)]:
             yield Entry(specimen.id, **{name: getattr(whole, name) for name in open_facts})

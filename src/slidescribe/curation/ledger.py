@@ -1,12 +1,13 @@
 """The private memory of a cohort: every slide that it was ever given, and all that must not change between runs."""
 
 import json
+import re
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
-from slidescribe.cases.ids import match_key
+from slidescribe.cases.ids import fold, match_key
 from slidescribe.curation.folders import Split
 from slidescribe.curation.outlines import Outline
 from slidescribe.curation.records import Job
@@ -17,6 +18,14 @@ FORMAT_VERSION = 1
 
 Overrule = Literal["keep", "exclude"]
 Numbered = Literal["site", "slide", "case", "patient"]
+
+_WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0)?")
+
+
+def label_key(label: str | None) -> str:
+    """What a patient or a site is matched by. From one batch to the next, 007 becomes 7 in Excel and 7.0 in pandas."""
+    folded = fold(label or "")
+    return number[1] if (number := _WHOLE_NUMBER.fullmatch(folded)) else folded
 
 
 class Specimen(BaseModel, frozen=True):
@@ -80,6 +89,8 @@ class Ledger(BaseModel):
     numbers: dict[Numbered, dict[str, int]] = {}
     answers: dict[str, Answer] = {}
     overrules: dict[str, Overrule] = {}
+    sheets: dict[str, str] = {}
+    """Each sheet's size and time when it was last read or written."""
 
     def save(self, path: Path) -> None:
         write_text(path, json.dumps(self.model_dump()))

@@ -4,10 +4,14 @@ import secrets
 from collections import Counter
 from collections.abc import Iterable
 
-from slidescribe.cases.ids import fold, match_key
-from slidescribe.curation.ledger import Ledger, Numbered, Specimen
+from slidescribe.cases.ids import match_key
+from slidescribe.curation.ledger import Ledger, Numbered, Specimen, label_key
 
 _DIGITS = 5
+
+
+def case_name(number: int) -> str:
+    return f"CASE_{number:0{_DIGITS}}"
 
 
 class Pseudonyms:
@@ -18,12 +22,12 @@ class Pseudonyms:
         self._taken = {kind: set(numbers.values()) for kind, numbers in ledger.numbers.items()}
         self._pieces = Counter(int(placement.name.split("_")[2]) for placement in ledger.placements.values())
         known = self._numbers.setdefault("site", {})
-        new = list({fold(site or "") for site in sites} - known.keys())
+        new = list({label_key(site) for site in sites} - known.keys())
         secrets.SystemRandom().shuffle(new)
         known |= {site: number for number, site in enumerate(new, len(known) + 1)}
 
     def site(self, specimen: Specimen) -> str:
-        return f"{self._numbers['site'][fold(specimen.site or '')]:02}"
+        return f"{self._numbers['site'][label_key(specimen.site)]:02}"
 
     def new_file_name(self, specimen: Specimen) -> str:
         slide = self._number("slide", [match_key(specimen.slide)])
@@ -31,7 +35,7 @@ class Pseudonyms:
         return f"PIT_{self.site(specimen)}_{slide:0{_DIGITS}}_{self._pieces[slide]:02}.tiff"
 
     def case(self, specimen: Specimen) -> str:
-        return f"CASE_{self._number('case', [specimen.case_key]):0{_DIGITS}}"
+        return case_name(self._number("case", [specimen.case_key]))
 
     def patient(self, keys: list[str]) -> str:
         """One person may go by several keys."""

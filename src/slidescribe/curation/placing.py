@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from slidescribe.cases.ids import fold, match_key, name_some
+from slidescribe.cases.ids import match_key, name_some
 from slidescribe.curation.folders import SPLITS, Split
-from slidescribe.curation.ledger import Ledger, Placement, Specimen
+from slidescribe.curation.ledger import Ledger, Placement, Specimen, label_key
 from slidescribe.curation.names import Pseudonyms
 from slidescribe.curation.records import Export
 from slidescribe.curation.selection import Cause, Exclusion, Findings, Selection
@@ -35,15 +35,15 @@ class Member:
 
 def hold_out(sites: Iterable[str], ledger: Ledger) -> None:
     """Note further institutions that are for the second phase alone."""
-    known = {fold(specimen.site): specimen.site for specimen in ledger.specimens.values() if specimen.site}
-    for site in (site for site in sites if fold(site) not in ledger.held_out_sites):
-        if fold(site) not in known:
+    known = {label_key(specimen.site): specimen.site for specimen in ledger.specimens.values() if specimen.site}
+    for site in (site for site in sites if label_key(site) not in ledger.held_out_sites):
+        if label_key(site) not in known:
             others = f"The sites are {name_some(sorted(known.values()))}" if known else "Add a site column"
             raise SlidescribeError(f"No slide is from {site!r}, which --hold-out names. {others}.")
-        theirs = (key for key, specimen in ledger.specimens.items() if fold(specimen.site or "") == fold(site))
+        theirs = (key for key, specimen in ledger.specimens.items() if label_key(specimen.site) == label_key(site))
         if any(ledger.placements[key].split != "phase2" for key in theirs if key in ledger.placements):
             raise SlidescribeError(f"{site!r} already has slides in other splits. To hold it out, start a new cohort.")
-        ledger.held_out_sites.append(fold(site))
+        ledger.held_out_sites.append(label_key(site))
     if known and all(_is_held_out(specimen, ledger) for specimen in ledger.specimens.values()):
         raise SlidescribeError("--hold-out names every site, which leaves nothing to train on. Name fewer.")
 
@@ -63,7 +63,7 @@ def place(
             if split and key not in selection.excluded and (reason := _leak(ledger.specimens[key], split, ledger)):
                 selection.excluded[key] = Exclusion(ledger.specimens[key].id, Cause.WOULD_LEAK, reason)
         if chosen := [ledger.specimens[key] for key in keys if key not in selection.excluded]:
-            strata = Counter((organ_group(reports[s.key].organ, vocabulary), fold(s.site or "")) for s in chosen)
+            strata = Counter((organ_group(reports[s.key].organ, vocabulary), label_key(s.site)) for s in chosen)
             patients.append(Patient(first, strata.most_common(1)[0][0], len({s.case_key for s in chosen}), split))
 
     included = [specimen for key, specimen in ledger.specimens.items() if key not in selection.excluded]
@@ -93,7 +93,7 @@ def place(
 
 
 def _is_held_out(specimen: Specimen, ledger: Ledger) -> bool:
-    return fold(specimen.site or "") in ledger.held_out_sites
+    return label_key(specimen.site) in ledger.held_out_sites
 
 
 def _settled_split(keys: Sequence[str], recropped: Mapping[str, Split], ledger: Ledger) -> Split | None:

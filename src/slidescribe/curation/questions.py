@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from slidescribe.cases.ids import fold
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.reports.words import one_line, split_words
 
@@ -20,7 +21,7 @@ HOW_TO_ANSWER: dict[Kind, str] = {
 
 _SLOT = "#"
 # Sizes, shares, dates and record numbers differ from report to report. A grade or a type makes another phrase.
-_MEASURE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|\d+(?:\.\d+)?(?= ?(?:[cm]m\b|%|x ?\d))|\d{4,}")
+_MEASURE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|\d+(?:[.,]\d+)?(?= ?(?:[cm]m\b|%|x ?\d))|\d{4,}")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,16 @@ class Question:
     kind: Kind
     text: str
     why: str
+
+
+def as_word(answer: str) -> str:
+    """For comparing with the words that sheets ask for, which people also write as "Keep." or in quotes."""
+    return fold(answer).strip("\"'`\u2018\u2019\u201c\u201d.!")
+
+
+def is_no_wording(answer: str) -> bool:
+    """Put in a phrase's place, "no" would deny the finding before it, and "yes" or a dash would drop the phrase."""
+    return as_word(answer) in (KEEP, "yes", "no") or not any(mark.isalnum() or mark == _SLOT for mark in answer)
 
 
 def about_phrase(phrase: str, why: str, vocabulary: Vocabulary) -> Question:
@@ -42,7 +53,7 @@ def about_report(kind: Kind, text: str, why: str, vocabulary: Vocabulary) -> Que
 
 
 def with_own_numbers(answer: str, phrase: str) -> str:
-    numbers = (match[0] for match in _MEASURE.finditer(one_line(phrase)))
+    numbers = (match[0].replace(",", ".") for match in _MEASURE.finditer(one_line(phrase)))
     return re.sub(_SLOT, lambda slot: next(numbers, slot[0]), answer)
 
 

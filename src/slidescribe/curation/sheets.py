@@ -1,5 +1,6 @@
 """The private sheets: the two that people answer in, and the key. What is written in them is kept in the ledger."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,11 +9,15 @@ from slidescribe.cases.ids import fold, match_key, name_some
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.cases.tables import WORKBOOK_SUFFIXES, read_table
 from slidescribe.curation.folders import Folders
+from slidescribe.curation.intake import piece_spellings
 from slidescribe.curation.ledger import Answer, Ledger, Overrule, Specimen
+from slidescribe.curation.names import case_name
 from slidescribe.curation.placing import Member
-from slidescribe.curation.questions import HOW_TO_ANSWER, Question
+from slidescribe.curation.questions import HOW_TO_ANSWER, Question, as_word
 from slidescribe.curation.selection import Cause, Exclusion
 from slidescribe.errors import SlidescribeError
+
+log = logging.getLogger(__name__)
 
 _SHEET_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv", ".txt"}
 _OVERRULES: dict[str, Overrule] = {"keep": "keep", "include": "keep", "exclude": "exclude"}
@@ -21,7 +26,7 @@ _LONGEST_EXAMPLE = 1000
 
 def take_answers(ledger: Ledger, folders: Folders, further: Path | None) -> None:
     """An empty cell takes no answer back, so that several people can each fill in a copy."""
-    for path in (*_saved_as(folders.questions), *([further] if further else [])):
+    for path in _changed([*_saved_as(folders.questions), *([further] if further else [])], ledger):
         replies: dict[str, Answer] = {}
         for row in read_table(path, ("question", "answer"), ("text", "comment")):
             reply = Answer(text=_typed(row, "text"), answer=_typed(row, "answer"), comment=_typed(row, "comment"))
@@ -32,27 +37,27 @@ def take_answers(ledger: Ledger, folders: Folders, further: Path | None) -> None
                 )
             if reply.answer and fold(replies.setdefault(code, reply).answer) != fold(reply.answer):
                 raise SlidescribeError(f"{path} has two answers to {code}. Keep one.")
-            if reply.answer or (reply.comment and not (code in ledger.answers and ledger.answers[code].answer)):
+            earlier = ledger.answers[code].answer if code in ledger.answers else ""
+            if reply.answer and earlier and fold(reply.answer) != fold(earlier):
+                log.warning("%s changes the answer to %s from %r to %r.", path, code, earlier, reply.answer)
+            if reply.answer or (reply.comment and not earlier):
                 ledger.answers[code] = reply
 
 
 def take_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) -> None:
     """An id may name a piece, a slide or a case. `excluded` holds match keys, and may name slides yet to come.
 
-    An emptied cell takes back a "keep". Only "keep" takes back a withdrawal, so that no old copy of the sheet can.
+    An emptied cell takes back a "keep". Only "keep" takes back a withdrawal, and that is said aloud.
     """
-    named: dict[str, list[str]] = defaultdict(list)
-    for key, specimen in ledger.specimens.items():
-        for name in {key, match_key(specimen.slide), specimen.case_key}:
-            named[name].append(key)
-            if ledger.overrules.get(name) == "exclude":
-                ledger.overrules.setdefault(key, "exclude")
-        if key in ledger.placements:
-            named[match_key(ledger.placements[key].name)].append(key)
-    for path in _saved_as(folders.exclusions):
+    named = specimens_by_name(ledger)
+    for name in [name for name, overrule in ledger.overrules.items() if overrule == "exclude"]:
+        for key in named.get(name, []):
+            ledger.overrules.setdefault(key, "exclude")
+    kept_before = {key for key, overrule in ledger.overrules.items() if overrule == "keep"}
+    for path in _changed(_saved_as(folders.exclusions), ledger):
         said: dict[str, set[Overrule | None]] = defaultdict(set)
         for row in read_table(path, ("id", "overrule")):
-            id, word = _typed(row, "id"), fold(row["overrule"])
+            id, word = _typed(row, "id"), as_word(row["overrule"])
             if word and word not in _OVERRULES:
                 raise SlidescribeError(f"In {path}, the overrule of {id} is {word!r}. Write keep, exclude or nothing.")
             if word and match_key(id) not in named and match_key(id) not in ledger.overrules:
@@ -60,15 +65,30 @@ def take_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) ->
             for key in named.get(match_key(id), []):
                 said[key].add(_OVERRULES.get(word))
         for key, words in said.items():
+            if "keep" in words and "exclude" not in words and ledger.overrules.get(key) == "exclude":
+                log.warning("%s takes back the withdrawal of %s.", path, ledger.specimens[key].id)
             if any(words):
                 ledger.overrules[key] = "exclude" if "exclude" in words else "keep"
-            elif ledger.overrules.get(key) == "keep":
+            elif key in kept_before and ledger.overrules.get(key) == "keep":
                 del ledger.overrules[key]
     ledger.overrules |= {key: "exclude" for name in excluded for key in named.get(name, [name])}
 
 
-def write_questions(path: Path, waiting: Mapping[Question, Sequence[Specimen]], answers: Mapping[str, Answer]) -> None:
+def specimens_by_name(ledger: Ledger) -> dict[str, list[str]]:
+    """The specimens' keys, by the match key of each old or new name of a piece, a slide or a case."""
+    named, cases = defaultdict(list), ledger.numbers.get("case", {})
+    for key, specimen in ledger.specimens.items():
+        names = [specimen.id, specimen.slide, specimen.case or specimen.id]
+        names += [ledger.placements[key].name] if key in ledger.placements else []
+        names += [case_name(cases[specimen.case_key])] if specimen.case_key in cases else []
+        for name in set(map(match_key, names)):
+            named[name].append(key)
+    return {name: [match_key(id)] for name, id in piece_spellings(ledger.specimens.values()).items()} | named
+
+
+def write_questions(path: Path, waiting: Mapping[Question, Sequence[Specimen]], ledger: Ledger) -> None:
     """The open questions, those that hold back most slides first, and then the answered ones."""
+    answers = ledger.answers
 
     def rows() -> Iterator[Sequence[object]]:
         for question, specimens in waiting.items():
@@ -82,6 +102,7 @@ def write_questions(path: Path, waiting: Mapping[Question, Sequence[Specimen]], 
 
     headers = ["question", "kind", "text", "answer", "comment", "why", "how to answer", "slides", "ids", "example"]
     write_csv(path, headers, rows())
+    _note(path, ledger)
 
 
 def write_exclusions(path: Path, exclusions: Sequence[Exclusion], ledger: Ledger, folders: Folders) -> None:
@@ -95,6 +116,7 @@ def write_exclusions(path: Path, exclusions: Sequence[Exclusion], ledger: Ledger
     kept -= {match_key(exclusion.id) for exclusion in exclusions}
     overruled = ((ledger.specimens[key].id, None, "It is in the cohort.", "keep", None) for key in sorted(kept))
     write_csv(path, ["id", "cause", "reason", "overrule", "image"], [*map(row, exclusions), *overruled])
+    _note(path, ledger)
 
 
 def write_key(path: Path, members: Mapping[str, Member], specimens: Mapping[str, Specimen]) -> None:
@@ -125,6 +147,18 @@ def _saved_as(sheet: Path) -> list[Path]:
     """The sheet, and what a spreadsheet has saved it as, oldest first."""
     saved = (path for path in sheet.parent.glob(f"{sheet.stem}.*") if path.suffix.lower() in _SHEET_SUFFIXES)
     return sorted(saved, key=lambda path: path.stat().st_mtime_ns)
+
+
+def _changed(paths: Iterable[Path], ledger: Ledger) -> list[Path]:
+    """A sheet that nobody has saved since has nothing new to say, and would undo what another has corrected."""
+    return [path for path in paths if not path.is_file() or _note(path, ledger)]
+
+
+def _note(sheet: Path, ledger: Ledger) -> bool:
+    """Whether it has changed since it was last noted."""
+    name, status = str(sheet.resolve()), sheet.stat()
+    earlier, ledger.sheets[name] = ledger.sheets.get(name), f"{status.st_size} {status.st_mtime_ns}"
+    return earlier != ledger.sheets[name]
 
 
 def _typed(row: Mapping[str, str], column: str) -> str:

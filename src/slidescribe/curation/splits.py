@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from slidescribe.cases.ids import fold, match_key, patient_of
+from slidescribe.cases.ids import match_key, patient_of
 from slidescribe.curation.folders import Split
-from slidescribe.curation.ledger import Specimen
+from slidescribe.curation.ledger import Specimen, label_key
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,12 @@ class Patient:
 
 
 def patient_key(specimen: Specimen) -> str:
+    return label_key(specimen.patient) or _implied_patient(specimen)
+
+
+def _implied_patient(specimen: Specimen) -> str:
     """With no patient stated, a barcode gives one, or else the slide stands for its patient."""
-    return fold(specimen.patient or patient_of(specimen.slide) or "") or match_key(specimen.slide)
+    return label_key(patient_of(specimen.slide) or match_key(specimen.slide))
 
 
 def group_by_patient(specimens: Mapping[str, Specimen], copies: Iterable[tuple[str, str]]) -> list[list[str]]:
@@ -34,10 +38,16 @@ def group_by_patient(specimens: Mapping[str, Specimen], copies: Iterable[tuple[s
             leaders[key] = key = leaders[leaders[key]]
         return key
 
+    stated = defaultdict(set)
+    for specimen in (specimen for specimen in specimens.values() if specimen.patient):
+        stated[_implied_patient(specimen)].add(patient_key(specimen))
     firsts: dict[tuple[str, str], str] = {}
     links = list(copies)
     for key, specimen in specimens.items():
-        traits = (("patient", patient_key(specimen)), ("case", specimen.case_key))
+        traits = [("patient", patient_key(specimen)), ("case", specimen.case_key)]
+        # An empty cell must not part a specimen from the others of its barcode or slide.
+        if not specimen.patient and len(others := stated[_implied_patient(specimen)]) == 1:
+            traits += (("patient", other) for other in others)
         links += ((key, firsts.setdefault(trait, key)) for trait in traits)
     for one, other in links:
         leaders[leader(one)] = leader(other)

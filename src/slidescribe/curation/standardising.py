@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from slidescribe.cases.ids import fold
 from slidescribe.curation.asides import is_aside, without_labelled_asides
 from slidescribe.curation.questions import (
     DROP,
@@ -13,6 +12,8 @@ from slidescribe.curation.questions import (
     Question,
     about_phrase,
     about_report,
+    as_word,
+    is_no_wording,
     with_own_numbers,
 )
 from slidescribe.reports.parsing import MAX_CHARACTERS, parse, reading_of
@@ -67,11 +68,15 @@ class _Editor:
             self._answered.add(question.code)
             if answer is None:
                 raise _UnsettledError(question)
-            if fold(answer) == KEEP and report and question.kind == "equivocal":
+            if as_word(answer) == KEEP and report and question.kind == "equivocal":
                 break
-            if fold(answer) in (KEEP, DROP):
+            if as_word(answer) in (KEEP, DROP):
                 raise _UnsettledError(replace(question, why=f"{question.why} {_NO_HELP}"))
-            report, question = self._examine(answer)
+            report, further = self._examine(answer)
+            # As a question of its own, a bare "Adenocarcinoma" would get one answer for the reports of all organs.
+            if further and further.kind == "incomplete":
+                raise _UnsettledError(replace(question, why=f"{question.why} {_NO_HELP} {further.why}"))
+            question = further
         assert report
         return report
 
@@ -119,10 +124,10 @@ class _Editor:
                     edits[span] = ""
                 elif (answer := self._answer(question, repeated=round_number == _MOST_ROUNDS)) is None:
                     questions.append(question)
-                elif fold(answer) == KEEP or len(text) + len(answer) * len(reading.unread) > MAX_CHARACTERS:
+                elif is_no_wording(answer) or len(text) + len(answer) * len(reading.unread) > MAX_CHARACTERS:
                     questions.append(replace(question, why=f"{_NO_HELP} To keep a term, add it to the vocabulary."))
                 else:
-                    edits[span] = "" if fold(answer) == DROP else with_own_numbers(answer, phrase)
+                    edits[span] = "" if as_word(answer) == DROP else with_own_numbers(answer, phrase)
             if not edits:
                 raise _UnsettledError(*questions)
             for span in sorted(edits, reverse=True):
@@ -161,7 +166,7 @@ class _Editor:
         if repeated:
             raise _UnsettledError(replace(question, why=f"{question.why} {_NO_HELP}"))
         answer = self._answers.get(question.code)
-        if answer and fold(answer) == EXCLUDE:
+        if answer and as_word(answer) == EXCLUDE:
             raise _UnsettledError
         return answer and "\n".join(answer.splitlines())
 

@@ -121,8 +121,11 @@ def curate(
         publish(folders, members, ledger.placements, [exclusion.cause for exclusion in exclusions])
         waiting = _waiting(ledger, findings, selection)
         sheets.write_key(folders.key, members, ledger.specimens)
-        sheets.write_questions(folders.questions, waiting, ledger.answers)
+        sheets.write_questions(folders.questions, waiting, ledger)
         sheets.write_exclusions(folders.exclusions, exclusions, ledger, folders)
+        ledger.save(folders.ledger)
+    if unknown := sorted(excluded - sheets.specimens_by_name(ledger).keys()):
+        log.warning("These ids in %s name no slide yet, and exclude nothing now: %s.", exclude, name_some(unknown))
     _tell_of_patients([ledger.specimens[key] for key in members])
     return Curation(folders, {ledger.specimens[key].id: members[key] for key in members}, exclusions, [*waiting])
 

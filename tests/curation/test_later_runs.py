@@ -1,0 +1,91 @@
+"""What one run was told must hold in the next, until a person says otherwise."""
+
+import json
+import os
+
+import numpy as np
+
+from slidescribe.cases.spreadsheet import write_csv
+
+ADENOMA = "Colon, biopsy;\n  Tubular adenoma"
+
+
+def crop(lab, slide, piece):
+    geometry = {"type": "Polygon", "coordinates": [[[0, 0], [768, 0], [768, 768], [0, 768]]]}
+    (crops := lab.folder / "crops").mkdir()
+    feature = {"type": "Feature", "properties": {"name": piece}, "geometry": geometry}
+    (crops / f"{slide}.geojson").write_text(json.dumps(feature))
+    return crops
+
+
+def test_a_case_named_like_its_patient_stays_with_that_patient(lab):
+    lab.add("a.tiff", case="1007", patient="1007")
+    lab.add("b.tiff", case="1007b", patient="1007")
+    assert len({(member.patient, member.split) for member in lab.curate(test_share=0.5).members.values()}) == 1
+
+
+def test_a_site_outlasts_its_row_and_its_leading_zero(lab):
+    lab.add("TCGA-AA-0001-01.tiff", site="North")
+    lab.add("TCGA-BB-0002-01.tiff", site="07")
+    before = lab.curate(held_out_sites=["07"]).members
+    lab.rows = {}
+    lab.add("new.tiff", site="7")
+    after = dict(lab.curate().members)
+    new = after.pop("new.tiff")
+    assert after == before
+    assert (new.split, new.site) == ("phase2", before["TCGA-BB-0002-01.tiff"].site)
+
+
+def test_a_case_takes_a_correction_and_can_be_parted(lab):
+    lab.add("a.tiff", case="C")
+    lab.add("b.tiff", case="C")
+    case = lab.curate(test_share=0).members["a.tiff"].case
+    lab.rows = {"C": {"report": ADENOMA}}
+    lab.curate()
+    assert lab.training_reports() == {case: ADENOMA}
+    lab.rows = {"b": {"report": "Colon, biopsy; Polyp", "case": "b"}}
+    a, b = (lab.curate().members[id].name for id in ("a.tiff", "b.tiff"))
+    assert lab.training_reports() == {a: ADENOMA, b: "Colon, biopsy;\n  Polyp"}
+
+
+def test_a_slide_cropped_later_keeps_its_patient_site_and_scale(lab):
+    lab.add("a.tiff", patient="Ann", site="North", mpp="0.55")
+    whole = lab.curate().members["a.tiff"]
+    lab.rows = {"a_A": {"report": ADENOMA}}
+    piece = lab.curate(crops=crop(lab, "a", "A")).members["a.tiff/A"]
+    assert (piece.patient, piece.site, piece.export.mpp) == (whole.patient, whole.site, 0.55)
+
+
+def test_a_withdrawal_takes_every_name_and_tells_of_a_wrong_one(lab, caplog):
+    lab.add("a.tiff", report="")
+    lab.rows["a_A"] = {"report": ADENOMA}
+    lab.add("b.tiff", case="C")
+    lab.add("c.tiff", case="C")
+    lab.add("d.tiff")
+    case = lab.curate(crops=crop(lab, "a", "A")).members["b.tiff"].case
+    (withdrawn := lab.folder / "withdrawn.txt").write_text(f"a_A\n{case}\ndd.tiff")
+    assert set(lab.curate(exclude=withdrawn).members) == {"d.tiff"}
+    assert "exclude nothing now: dd." in caplog.text
+    lab.fill_in("exclusions.csv", [{"id": "a_A", "overrule": "keep"}])
+    assert set(lab.curate().members) == {"a.tiff/A", "d.tiff"}
+    assert "takes back the withdrawal of a.tiff/A" in caplog.text
+
+
+def test_an_untouched_copy_undoes_no_correction(lab, caplog):
+    lab.add("a.tiff", report="Colon, biopsy; Schleimhautpolyp")
+    [asked] = lab.curate().questions
+    write_csv(copy := lab.folder / "answered.csv", ["question", "answer"], [[asked.code, "polyp"]])
+    lab.curate(answers=copy)
+    lab.fill_in("questions.csv", [{"question": asked.code, "answer": "tubular adenoma"}])
+    for _ in range(2):
+        assert lab.curate(answers=copy).members["a.tiff"].report == ADENOMA
+    assert "from 'polyp' to 'tubular adenoma'" in caplog.text
+
+
+def test_an_overrule_counts_in_a_copy_that_is_older_than_the_sheet(lab):
+    lab.add("blank.tiff", np.full((600, 600, 3), 240, np.uint8))
+    lab.curate()
+    lab.fill_in("exclusions.txt", [{"id": "blank.tiff", "overrule": "Keep."}])
+    os.utime(lab.private / "exclusions.txt", (1e9, 1e9))
+    lab.fill_in("exclusions.csv", lab.sheet("exclusions.csv"))
+    assert set(lab.curate().members) == {"blank.tiff"}
