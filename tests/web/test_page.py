@@ -169,6 +169,76 @@ def test_a_second_tab_is_told_of_the_first_and_keeps_its_edits(server, visit, ru
     assert Reviews(run).latest()["core.tiff"].report.endswith("tumor volume: 75%")
 
 
+def hold(page, route):
+    """Keep requests back, as a slow link would. Gives a function that lets them go."""
+    held = []
+    page.route(f"**/api/{route}", lambda request: held.append(request))
+
+    def release():
+        while not held:
+            page.wait_for_timeout(10)
+        page.route(f"**/api/{route}", lambda request: request.continue_())
+        for request in held:
+            request.continue_()
+
+    return release
+
+
+def test_a_rejection_is_of_the_case_that_its_question_names(server, visit, run):
+    page = visit(server.url)
+    release = hold(page, "decisions")
+    page.keyboard.press("a")
+    page.keyboard.press("r")
+    release()
+    expect_case(page, "pair")
+    expect(page.locator("#question h2")).to_have_text("Reject core.tiff?")
+    page.keyboard.press("Enter")
+    expect(page.locator("#toast")).to_contain_text("nothing was saved")
+    assert {id: decision.verdict for id, decision in Reviews(run).latest().items()} == {"core.tiff": "accepted"}
+
+
+def test_grades_typed_ahead_of_the_server_go_to_their_own_fields(server, visit):
+    page = visit(server.url)
+    correct(page)
+    release = hold(page, "form/from-fields")
+    for key in ("Tab", "4", "Tab", "5"):
+        page.keyboard.press(key)
+    release()
+    expect(page.locator(".preview")).to_contain_text("(4+5)")
+
+
+def test_scrolling_over_a_quantity_does_not_change_it(server, visit):
+    page = visit(server.url)
+    correct(page)
+    volume = page.get_by_label("Tumor volume")
+    volume.click()
+    page.mouse.wheel(0, 100)
+    expect(volume).not_to_be_focused()
+    expect(volume).to_have_value("50")
+
+
+def test_a_half_typed_term_is_not_lost_without_a_question(server, visit):
+    page = visit(server.url)
+    page.on("dialog", lambda question: question.dismiss())
+    correct(page)
+    page.keyboard.type("Zebra")
+    page.keyboard.press("Escape")
+    expect(page.get_by_label("Diagnosis", exact=True)).to_have_value("Zebra")
+
+
+def test_the_diagnosis_that_moves_up_shows_its_own_name(server, visit):
+    page = visit(server.url)
+    correct(page)
+    diagnoses = page.get_by_label("Diagnosis", exact=True)
+    page.get_by_label("Add a diagnosis").fill("Chronic inflammation")
+    page.keyboard.press("Enter")
+    expect(diagnoses).to_have_count(2)
+    diagnoses.first.fill("")
+    page.keyboard.press("Enter")
+    expect(diagnoses).to_have_count(1)
+    expect(diagnoses).to_have_value("Chronic inflammation")
+
+
 def test_search_and_filters_and_markup_that_stays_text(server, visit):
     page = visit(server.url)
     ids = page.locator(".row b")

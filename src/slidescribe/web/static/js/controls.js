@@ -36,7 +36,9 @@ export function offerSuggestions(parent, suggestions) {
 function quantity({ label, value, unit, range: [low, high] }, set) {
   const oninput = ({ target }) =>
     set(target.validity.badInput ? "that" : target.value === "" ? null : target.valueAsNumber);
-  const input = h("input", { type: "number", step: "any", "aria-label": label, value: value ?? "", oninput });
+  // Scrolling the form over a number that has the focus would change it.
+  const onwheel = ({ target }) => target.blur();
+  const input = h("input", { type: "number", step: "any", "aria-label": label, value: value ?? "", oninput, onwheel });
   return h("span.quantity", {}, h("small", {}, low === high ? `${low}` : `${low}–${high}`), input, unit);
 }
 
@@ -68,7 +70,8 @@ function segments({ kind, label, choices, value }, name, set) {
     if (key === "Backspace" || key === "Delete") return set(null);
     const typed = choices.findIndex((choice) => String(choice.value)[0] === key);
     if (several || typed < 0 || ctrlKey || metaKey) return;
-    currentTarget.querySelectorAll("input")[typed].focus();
+    // Checked at once, or until the server answers Tab would go to the old grade, and the next digit with it.
+    Object.assign(currentTarget.querySelectorAll("input")[typed], { checked: true }).focus();
     set(choices[typed].value);
   };
   return h(

@@ -1,7 +1,7 @@
 // Building and updating the page. Strings only ever become text nodes, so a report or a file name is never markup.
 
 const LIVE = ["value", "checked"];
-const HANDLERS = ["onclick", "onchange", "oninput", "onkeydown"];
+const HANDLERS = ["onclick", "onchange", "oninput", "onkeydown", "onwheel"];
 
 export const byId = (id) => document.getElementById(id);
 

@@ -52,11 +52,12 @@ export class Editor {
     const tab = (label, asText) =>
       h("button", { "aria-pressed": asText === this.asText, onclick: () => this.switchMode(asText) }, label);
     const problems = this.#failure ? [{ kind: "contradiction", message: this.#failure.message }] : this.#form.problems;
-    const oninput = ({ target }) => Object.assign(this, { comment: target.value, isChanged: true });
+    const oninput = ({ target }) => (this.comment = target.value);
     const hasDerived = this.#form.findings.some((finding) => finding.attributes.some((control) => control.derived));
     return h(
       "section.editor",
-      { "data-key": "editor" },
+      // A term that is still being typed has not been sent, and is a change all the same.
+      { "data-key": "editor", oninput: () => (this.isChanged = true) },
       h("header", {}, h("h2", {}, "Your report"), h("div.tabs", {}, tab("Fields", false), tab("Text", true))),
       this.asText ? this.#textArea() : this.#fieldInputs(),
       problemList(problems),
@@ -93,6 +94,8 @@ export class Editor {
   }
 
   #answered(form, failure) {
+    // An input with the focus keeps its text, which is another line's once the lines have moved up.
+    if (form && !this.asText && linesOf(form) < linesOf(this.#form)) document.activeElement.blur();
     if (form) this.#take(form);
     this.#failure = failure;
     this.#onchange();
@@ -198,6 +201,8 @@ export class Editor {
     return { usual: usual.map(drawn), rare: rare.map(drawn) };
   }
 }
+
+const linesOf = ({ findings, unrecognised }) => findings.length + unrecognised.length;
 
 /** For an input that adds something, and is then ready for the next. */
 const emptying = (add) => (text, input) => {

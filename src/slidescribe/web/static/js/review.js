@@ -57,13 +57,15 @@ export class Review {
 
   async reject() {
     if (!this.#isOpen) return;
+    // A decision that is still on its way may move the page on while the question is open.
+    const view = this.#view;
     const comment = await ask({
-      title: `Reject ${this.#view.id}?`,
+      title: `Reject ${view.id}?`,
       label: "Why, if you wish to say",
       confirm: "Reject",
       maxLength: 4000,
     });
-    if (comment !== null) await this.#decide({ verdict: "rejected", comment });
+    if (comment !== null) await this.#decide({ verdict: "rejected", comment }, view);
   }
 
   /** Takes back the decision on this case or, if it has none, the last one made in this tab. */
