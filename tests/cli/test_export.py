@@ -115,6 +115,8 @@ def test_a_run_is_never_written_over(cli, run):
     before = (run / "reports.json").read_text()
     assert "another name" in cli("export", run, "--to", "submission", "-o", run / "reports.json", code=2).stderr
     assert (run / "reports.json").read_text() == before
+    with pytest.raises(slidescribe.SlidescribeError, match="another name"):
+        slidescribe.export(run, "json", run / "reviews.sqlite")
 
 
 def test_an_unknown_format_lists_the_known_ones(run, tmp_path):
@@ -156,10 +158,36 @@ def test_without_it_drafts_stay_marked_and_a_rejected_one_gives_no_diagnosis(rev
 
 def test_the_printable_page_stamps_each_case_and_keeps_text_as_text(reviewed, exported):
     page = exported(reviewed, "html")
-    stamps = re.findall(r'class="stamp[^>]*>([^<]*)', page)
-    assert stamps == ["Rejected", "Reviewed", "Draft, not reviewed", "Draft, not reviewed"]
+    assert stamps_on(page) == ["Rejected", "Reviewed", "Draft, not reviewed", "Draft, not reviewed"]
     assert "&lt;b&gt;Dr Ito" in page
     assert "<script" not in exported({"<script>": "<script>"}, "html")
+
+
+def stamps_on(page):
+    return re.findall(r'class="stamp[^>]*>([^<]*)', page)
+
+
+@pytest.mark.parametrize("name", ["run/reports.json", "copy.json", "all.csv"])
+def test_drafts_stay_marked_when_they_are_exported_from_a_file(run, exported, tmp_path, name):
+    shutil.copy(run / "reports.json", tmp_path / "copy.json")
+    slidescribe.export(run, "csv", tmp_path / "all.csv")
+    assert stamps_on(exported(tmp_path / name, "html")) == ["Draft, not reviewed"] * 4
+    assert [row["review"] for row in exported(tmp_path / name, "json")] == ["unreviewed draft"] * 4
+    assert "machine draft" in exported(tmp_path / name, "fhir")["entry"][0]["resource"]["performer"][0]["display"]
+
+
+def test_a_persons_report_is_not_marked_as_a_draft(reviewed, exported, tmp_path):
+    slidescribe.export(reviewed, "json", tmp_path / "all.json")
+    assert ["review" in row for row in exported(tmp_path / "all.json", "json")] == [False, False, True, True]
+    assert stamps_on(exported({"a": CANCER}, "html")) == []
+
+
+def test_warnings_and_having_been_trained_on_go_with_a_draft(run, exported):
+    opened = read_run(run)
+    marks = {"trained_on": True, "warnings": ("Half is damaged.", "Scant.")}
+    write_run(run, opened, [(d.model_copy(update=marks) if d.id == "sure" else d, None) for d in opened.drafts])
+    assert [row["warnings"] for row in exported(run, "csv")] == ["Half is damaged. Scant.", "", "", ""]
+    assert exported(run, "html").count("The model was trained on this case.") == 1
 
 
 def test_reviewed_needs_a_run_with_reviews(run, exported):
@@ -205,6 +233,14 @@ def test_geojson_is_a_file_a_slide_in_the_form_that_qupath_reads(tmp_path):
             "classification": {"name": "Counted in tumor volume", "color": [0, 170, 110]},
         },
     }
+
+
+def test_geojson_keeps_a_long_name_and_has_no_file_for_a_slide_without_tiles(tmp_path):
+    barcode = "TCGA-AA-0000-01Z-00-DX1.00000000-1111-2222-3333-444455556666.svs"
+    run = run_with_evidence(tmp_path / "run", [barcode, "\N{HANGUL SYLLABLE GA}" * 84, "blank.svs"])
+    slidescribe.export(run, "geojson", tmp_path / "out")
+    whole, _ = sorted((tmp_path / "out").iterdir())
+    assert whole.name == f"{barcode}.evidence.geojson"
 
 
 def test_geojson_counts_from_the_corner_that_qupath_crops_a_slide_to(tmp_path):

@@ -37,6 +37,8 @@ class Record:
     vocabulary: Vocabulary
     draft: "Draft | None" = None
     decision: "Decision | None" = None
+    is_copied_draft: bool = False
+    """Read from a file of drafts, which has their text alone."""
 
     @property
     def is_signed(self) -> bool:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,14 +52,22 @@ def export(
         needs = "--reviewed" if reviewed else "--to geojson"
         raise SlidescribeError(f"{needs} needs a run, and {source} is not one. Give the folder that `report -o` wrote.")
     else:
-        records = read_records(source, vocabulary, Columns(id_column, report_column))
+        records = _reports_of(source, vocabulary, Columns(id_column, report_column))
 
     if output.is_dir():
         raise SlidescribeError(f"{output} is a folder. Give the name of a file to -o.")
-    if output.exists() and any(path.exists() and output.samefile(path) for path in _inputs(source, vocabulary)):
+    if any(_is_same_file(output, path) for path in _inputs(source, vocabulary)):
         raise SlidescribeError(f"Writing {output} would replace what it is made from. Give another name to -o.")
     FORMATS[to](records, output)
     return records
+
+
+def _reports_of(file: Path, vocabulary: PathLike | None, columns: Columns) -> list[Record]:
+    """A draft stays marked as one, however often it is exported."""
+    from slidescribe.runs.labels import unreviewed_ids
+
+    records, drafts = read_records(file, vocabulary, columns), unreviewed_ids(file, columns)
+    return [replace(record, is_copied_draft=record.id in drafts) for record in records]
 
 
 def _cases_of(run: "Run", to: str, reviewed: bool) -> list[Record]:
@@ -88,7 +97,8 @@ def _export_evidence(run: "Run", records: Sequence[Record], folder: Path, slides
         if evidence is None or evidence.boxes_px is None:
             unplaced.append(record.id)
             continue
-        for index, source in enumerate(run.cases[record.id].sources):
+        for index in sorted(set(evidence.slide_index.tolist())):
+            source = run.cases[record.id].sources[index]
             write_geojson(folder / names[source.id], record, evidence, index, _origin(source.id, paths.get(source.id)))
         written.append(record)
     if not written:
@@ -107,6 +117,11 @@ def _origin(slide_id: str, path: Path | None) -> tuple[int, int]:
     if slide_id.lower().endswith(_CROPPED_BY_QUPATH):
         raise SlidescribeError(f"QuPath crops {slide_id}, and only the slide says by how much. Add --slides DIR.")
     return 0, 0
+
+
+def _is_same_file(output: Path, path: Path) -> bool:
+    """A run has no file of decisions until its first, and that name must stay free."""
+    return output.samefile(path) if output.exists() and path.exists() else output.resolve() == path.resolve()
 
 
 def _inputs(source: Path, vocabulary: PathLike | None) -> list[Path]:

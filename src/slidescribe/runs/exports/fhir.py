@@ -27,6 +27,7 @@ def _identity(record: Record) -> uuid.UUID:
 
 def _diagnostic_report(record: Record) -> Json:
     specimen = _specimen(record)
+    is_by_machine = (record.draft or record.is_copied_draft) and not record.is_signed
     return _present(
         resourceType="DiagnosticReport",
         id=str(_identity(record)),
@@ -35,7 +36,7 @@ def _diagnostic_report(record: Record) -> Json:
         status=_status(record),
         code=_PATHOLOGY_STUDY,
         issued=record.decision and record.decision.decided_at,
-        performer=[{"display": _MACHINE}] if record.draft and not record.is_signed else None,
+        performer=[{"display": _MACHINE}] if is_by_machine else None,
         resultsInterpreter=[{"display": _string(record.decision.reviewer)}] if record.decision else None,
         specimen=[{"reference": "#specimen"}] if specimen else None,
         conclusion=_string(record.written),

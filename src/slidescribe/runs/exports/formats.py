@@ -69,6 +69,10 @@ def _heading(record: Record) -> Json:
         heading |= {REVIEW_COLUMN: decision.verdict} | {name: getattr(decision, name) for name in _DECISION_FACTS}
     elif record.draft:
         heading |= {REVIEW_COLUMN: UNREVIEWED} | {name: getattr(record.draft, name) for name in _DRAFT_FACTS}
+    elif record.is_copied_draft:
+        heading |= {REVIEW_COLUMN: UNREVIEWED}
+    if record.draft:
+        heading |= {"warnings": " ".join(record.draft.warnings)}
     return heading
 
 

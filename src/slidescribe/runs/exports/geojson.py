@@ -18,7 +18,8 @@ from slidescribe.runs.records import Record
 # Not plain ".geojson", which is what QuPath calls the annotations that a person drew on that slide.
 _SUFFIX = ".evidence.geojson"
 _NOT_IN_A_FILE_NAME = re.compile(r'^\.|[\x00-\x1f<>:"/\\|?*]')
-_LONGEST_NAME = 60
+# A file's name may have 255 bytes, with the digest and the suffix.
+_LONGEST_NAME_BYTES = 220
 _COUNTED_COLOUR = [0, 170, 110]
 _DIGITS = 3
 
@@ -28,7 +29,7 @@ def file_names(slide_ids: list[str]) -> dict[str, str]:
     names: dict[str, str] = {}
     taken = set()
     for id in slide_ids:
-        name = _NOT_IN_A_FILE_NAME.sub("_", id)[:_LONGEST_NAME]
+        name = _NOT_IN_A_FILE_NAME.sub("_", id).encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")
         if name != id or fold(name) in taken:
             name += f"-{hashlib.sha256(id.encode()).hexdigest()[:8]}"
         taken.add(fold(name))
