@@ -109,6 +109,11 @@ def test_lists_of_ids(tmp_path, name, content):
     assert read_ids(saved(tmp_path, content, name)) == {"a", "b"}
 
 
+@pytest.mark.parametrize("content", ["id,slide\n3,1\n4,2\n", "slide;patient\n1;3\n2;4\n", "id,why\n1,3\n2,4\n", "1\n2"])
+def test_a_list_of_ids_goes_by_the_named_column(tmp_path, content):
+    assert read_ids(saved(tmp_path, content, "ids.csv"), Columns(id="Slide")) == {"1", "2"}
+
+
 def test_the_organisers_list_of_withdrawn_slides(shared_data):
     withdrawn = read_ids(shared_data / "reg" / "corrupted_ids.csv")
     assert len({id for id in withdrawn if id.startswith("pit_")}) == 1002

@@ -74,3 +74,19 @@ def test_a_wrong_path_is_named_in_one_line_and_nothing_is_written(cli, tmp_path,
     assert "missing" in result.stderr.splitlines()[-1]
     assert result.stderr.splitlines()[-1].startswith("Error: ")
     assert [path.name for path in tmp_path.iterdir()] == ["r.json"]
+
+
+def test_recipes_are_listed_with_their_teams_encoders_and_language_models(cli):
+    rows = [line.split() for line in cli("list", "recipes").stdout.splitlines()]
+    assert ["mpath", "NW-TIA", "CONCH,", "TITAN", "GanjinZero/biobart-base"] in rows
+
+
+def test_an_id_outside_the_code_page_of_redirected_output_is_escaped(cli, tmp_path):
+    result = cli("inspect", "환자.svs", cwd=tmp_path, code=1, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert r"\ud658\uc790.svs" in result.stdout
+
+
+@pytest.mark.parametrize("arguments", [["train", "r.json", ".", "-o", "model"], ["score", ".", "r.json"]])
+def test_swapped_arguments_are_told_their_order(cli, tmp_path, arguments):
+    (tmp_path / "r.json").write_text(REPORTS)
+    assert " first, then " in cli(*arguments, cwd=tmp_path, code=2).stderr

@@ -169,3 +169,12 @@ def test_two_comparisons_cannot_share_a_folder(folder):
 
 def test_a_language_model_without_its_recipe_is_refused(cli):
     assert "RECIPE=NAME" in cli("compare", "a", "b.json", "-o", "c", "--language-model", "gpt2", code=2).stderr
+
+
+def test_what_is_excluded_is_told_once(folder, caplog):
+    caplog.set_level("INFO")
+    (folder / "withdrawn.txt").write_text("s0\n")
+    with pytest.raises(SlidescribeError, match="other cases"):
+        compare(folder / "features", folder / "train.json", folder / "out", exclude=folder / "withdrawn.txt")
+    (told,) = (message for message in caplog.messages if "withdrawn.txt" in message)
+    assert told.startswith("Left out 1 ")

@@ -10,6 +10,8 @@ import pytest
 import slidescribe
 from slidescribe.cases.case import Case, Source
 from slidescribe.errors import SlidescribeError
+from slidescribe.reports.parsing import parse
+from slidescribe.reports.rendering import render_uncertain
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Draft
 from slidescribe.runs.run import ModelRef, RunSetup, write_run
@@ -148,3 +150,12 @@ def test_a_real_teams_predictions_score_as_the_official_code_says(shared_data):
     assert (scores.rouge, scores.bleu) == pytest.approx((0.8271781691896707, 0.6151053896514942), abs=1e-12, rel=0)
     volume = scores.agreement.error["tumor_volume"]
     assert (scores.cases, round(volume.value), volume.cases) == (510, 45, 86)
+
+
+def test_drafts_as_shown_are_scored_with_a_warning(reference, save, caplog):
+    terms = load_vocabulary()
+    shown = render_uncertain(parse(CANCER, terms).report, [], terms)
+    slidescribe.score(reference, reference)
+    assert "best guesses" not in caplog.text
+    slidescribe.score(reference, save("shown.json", REFERENCES | {"a.svs": shown}))
+    assert "Give their run to score best guesses" in caplog.text

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from slidescribe.models.calibration import Calibration, Trial
-from slidescribe.models.judging import Judge
+from slidescribe.models.card import _caveat
+from slidescribe.models.judging import Judge, percent
 from slidescribe.models.memory import Recollection
 from slidescribe.models.opinion import Opinion, take_vote
 from slidescribe.models.recipe import Candidate, Prediction, Query
@@ -72,7 +73,18 @@ def test_an_uncertain_draft_backs_off_and_names_its_alternative(honest):
     draft = honest.draft("a", opinion(0.6))
     assert "Non-small cell carcinoma, favor adenocarcinoma" in draft.report
     assert "squamous cell carcinoma" in draft.report
-    assert f"{draft.confidence:.0%}" in draft.reason
+    assert f"is {int(100 * draft.confidence)}%." in draft.reason
+
+
+@pytest.mark.parametrize(
+    ("chance", "shown"), [(0.7981, "79%"), (0.29, "29%"), (0.99, "99%"), (0.9951, ">99%"), (0.004, "<1%")]
+)
+def test_a_chance_is_never_rounded_up(chance, shown):
+    assert percent(chance) == shown
+
+
+def test_the_card_says_when_enough_cases_still_make_nothing_confident():
+    assert "no draft is confident" in _caveat(judge(trials(300, 0.99, right=0.75)).calibration, ["Lung"])
 
 
 def test_the_same_probability_is_confident_of_a_cancer_but_not_against_one(honest):

@@ -104,3 +104,42 @@ def test_someones_reports_are_not_overwritten(feature_cohort, feature_model, tmp
     shutil.copy(feature_cohort / "test.json", tmp_path / "reports.json")
     with pytest.raises(SlidescribeError, match=r"already has a reports\.json"):
         slidescribe.report(feature_cohort / "test", feature_model, tmp_path)
+
+
+def test_nothing_that_names_cases_is_written_into_a_model(feature_cohort, feature_model, tmp_path):
+    features, reports, model = feature_cohort / "train", feature_cohort / "train.json", tmp_path / "model"
+    shutil.copytree(feature_model, model)
+    before = set(tmp_path.rglob("*"))
+    for call in (
+        lambda: slidescribe.report(features, model, model),
+        lambda: slidescribe.report(features, model, model / "run"),
+        lambda: slidescribe.compare(features, reports, model),
+        lambda: slidescribe.train(features, reports, tmp_path / "new", features=tmp_path / "new" / "features"),
+    ):
+        with pytest.raises(SlidescribeError, match="into the model folder"):
+            call()
+    assert set(tmp_path.rglob("*")) == before
+
+
+def test_an_encoder_is_chosen_inside_a_folder(feature_model, tmp_path):
+    (tmp_path / "patches").mkdir()
+    with h5py.File(tmp_path / "patches" / "a.h5", "w") as file:
+        file["features/virchow"] = np.zeros((4, 20), "f4")
+        file["features/uni_v1"] = np.tile(6 * np.eye(12, dtype="f4")[0], (4, 1))
+    (draft,) = slidescribe.report(tmp_path / "patches::uni_v1", feature_model)
+    assert "Small cell" in draft.best_guess
+
+
+def test_a_missing_folder_is_named_though_it_has_a_dot(feature_model, tmp_path):
+    with pytest.raises(SlidescribeError, match=r"0\.5mpp does not exist"):
+        slidescribe.report(tmp_path / "0.5mpp", feature_model)
+
+
+@pytest.mark.parametrize(
+    ("table", "warning"),
+    [("id,organ\n90,lung\n", "no row for any input, such as s90"), ("id,tissue\ns90,lung\n", "says nothing")],
+)
+def test_a_case_table_that_has_no_effect_is_warned_of(feature_cohort, feature_model, tmp_path, caplog, table, warning):
+    (tmp_path / "cases.csv").write_text(table)
+    slidescribe.report(feature_cohort / "test", feature_model, cases=tmp_path / "cases.csv")
+    assert warning in caplog.text

@@ -70,3 +70,10 @@ def test_features_made_on_the_way_are_kept_and_reused(phantoms, slide_model, tin
     kept = slide_model.with_name("model-features")
     slidescribe.embed(phantoms.train, kept, encoder=str(tiny_encoder))
     assert "44 of 44 slides are already embedded" in caplog.text
+
+
+def test_an_encoder_for_finished_features_is_said_to_be_unused(feature_cohort, tmp_path, caplog):
+    inputs = feature_cohort / "test", feature_cohort / "test.json"
+    training = slidescribe.train(*inputs, tmp_path / "model", recipe="Constant", encoder="virchow2")
+    assert "--encoder is not used" in caplog.text
+    assert (training.card.recipe, training.card.features) == ("constant", "12 features a tile from uni_v1")

@@ -46,19 +46,26 @@ def read_reports(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry
 
 
 def read_case_table(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry]:
-    """The id column may go by the reports' name for it, or by the usual one."""
-    names = {fold(cell) for cells in read_grid(Path(path), [columns.id]) for cell in cells}
-    id_column = columns.id if fold(columns.id) in names else USUAL_COLUMNS.id
+    id_column = _id_column(Path(path), columns) or USUAL_COLUMNS.id
     entries = (_entry(row, id_column) for row in read_table(Path(path), [id_column], FACTS))
     return _each_id_once([entry for entry in dict.fromkeys(entries) if entry.id], path)
 
 
-def read_ids(path: PathLike) -> set[str]:
-    """The match keys of a table's `id` column or, where it has none, of every cell: a heading matches no slide."""
-    cells = {match_key(cell) for cells in read_grid(Path(path), [USUAL_COLUMNS.id]) for cell in cells}
-    if USUAL_COLUMNS.id in cells:
-        cells = {match_key(row[USUAL_COLUMNS.id]) for row in read_table(Path(path), [USUAL_COLUMNS.id])}
-    return cells - {""}
+def read_ids(path: PathLike, columns: Columns = USUAL_COLUMNS) -> set[str]:
+    """The match keys of a table's id column or, where it has none, of every cell: a heading matches no slide."""
+    if id_column := _id_column(Path(path), columns):
+        cells = [row[fold(id_column)] for row in read_table(Path(path), [id_column])]
+    else:
+        cells = [cell for cells in read_grid(Path(path), [USUAL_COLUMNS.id]) for cell in cells]
+    return set(map(match_key, cells)) - {""}
+
+
+def _id_column(path: Path, columns: Columns) -> str | None:
+    """It may go by the reports' name for it, or by the usual one."""
+    for name in dict.fromkeys([columns.id, USUAL_COLUMNS.id]):
+        if any(fold(cell) == fold(name) for cells in read_grid(path, [name]) for cell in cells):
+            return name
+    return None
 
 
 def _entry(row: dict[str, str], id_column: str, report: str | None = None) -> Entry:

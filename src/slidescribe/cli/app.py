@@ -1,6 +1,7 @@
 """The `slidescribe` command. A command's module imports its workflow only when it runs, so that help is instant."""
 
 import gc
+import io
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -48,6 +49,9 @@ def _global_options(
 def main() -> None:
     # Large imports and tables make many objects and free few, so frequent collection only costs time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Windows redirects output in a code page that may lack the letters of an id.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with showing_progress():
             app()

@@ -30,3 +30,10 @@ def _print_recipes() -> None:
     from slidescribe.models.recipes import RECIPES
 
     print_table(["Recipe", "Method", "Licence"], ([row.name, row.description, row.licence] for row in RECIPES.values()))
+    print_text()
+    # A table of their own: beside the methods, a terminal would break the hub ids.
+    print_table(
+        ["Recipe", "Team", "Its encoders", "Language model"],
+        ([row.name, row.team, row.encoders, row.language_model] for row in RECIPES.values() if row.team),
+    )
+    print_text("Every recipe takes any features. --language-model names another language model.")

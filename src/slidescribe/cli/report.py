@@ -80,10 +80,12 @@ def command(
 
 
 def print_drafts(drafts: Iterable["Draft"]) -> None:
+    from slidescribe.models.judging import percent
+
     for draft in drafts:
         heading = [draft.id, draft.status.replace("_", " ")]
         if draft.confidence is not None and draft.status in _STYLES:
-            heading.append(f"p = {draft.confidence:.2f}")
+            heading.append(f"confidence {percent(draft.confidence)}")
         if draft.trained_on:
             heading.append("the model was trained on this case")
         print_text("  ·  ".join(heading), _STYLES.get(draft.status, "bold red"))

@@ -49,6 +49,12 @@ def is_feature_input(path: PathLike) -> bool:
     return False
 
 
+def is_missing_folder(path: Path) -> bool:
+    """A missing slide or feature file is none: it fails alone. A folder's name may have a dot, as in 0.5mpp."""
+    root, _ = _split_encoder(path)
+    return root.suffix.lower() not in {*SLIDE_SUFFIXES, *FEATURE_SUFFIXES} and not root.exists()
+
+
 def find_feature_files(paths: Paths) -> list[Source]:
     """Search folders recursively. A file that is missing or damaged stays in the list, to fail alone."""
     found: dict[str, Source] = {}

@@ -107,7 +107,7 @@ def make_card(
         diagnoses={organ: dict(diagnoses[organ].most_common()) for organ in sorted(diagnoses)},
         overall=_results("All", held_out),
         by_organ=[_results(organ, group) for organ, group in by_organ.items() if group],
-        by_site=[_results(site, group) for site, group in by_site.items() if group and sites],
+        by_site=[_results(site, group) for site, group in by_site.items() if group and site_names],
         quantities=list(_quantities(calibration, data)),
         caveat=_caveat(calibration, sorted(diagnoses)),
     )
@@ -141,6 +141,13 @@ def _quantities(calibration: Calibration, data: TrainingSet) -> Iterator[str]:
 def _caveat(calibration: Calibration, organs: Sequence[str]) -> str | None:
     if calibration.cases < FEWEST_CASES:
         return f"This model had under {FEWEST_CASES} held-out cases to calibrate on, so no draft is confident."
+    unverified = _unverified(calibration, organs)
+    if calibration.threshold is None:
+        return f"Too few held-out drafts were right, so no draft is confident. {unverified or ''}".strip()
+    return unverified
+
+
+def _unverified(calibration: Calibration, organs: Sequence[str]) -> str | None:
     if not calibration.verified_organs:
         return "This model was calibrated on held-out patients: its confidence is unverified at other hospitals."
     if unverified := [organ for organ in organs if organ not in calibration.verified_organs]:

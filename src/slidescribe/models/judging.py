@@ -1,5 +1,6 @@
 """The one place where an opinion becomes a draft: quantities, confidence, status and the text as shown."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,6 +20,11 @@ _MOST_LISTED = 4
 _DIGITS = 4
 
 _render = lru_cache(CACHED_REPORTS)(render)
+
+
+def percent(chance: float) -> str:
+    """As the review page shows it: rounded down, so never up to a threshold that it missed, and never certain."""
+    return ">99%" if chance > 0.99 else "<1%" if chance < 0.01 else f"{math.floor(100 * chance + 1e-9)}%"
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,7 @@ class Judge:
         if confidence < threshold:
             if self.calibration.trust.in_fields(opinion) >= threshold:
                 return Status.UNCERTAIN, "The diagnosis is very likely, but a measured quantity is only approximate."
-            return Status.UNCERTAIN, f"The chance that the best guess is wholly right is {confidence:.0%}."
+            return Status.UNCERTAIN, f"The chance that the best guess is wholly right is {percent(confidence)}."
         if hidden_cancer:
             return Status.UNCERTAIN, "A graver diagnosis is plausible."
         return Status.CONFIDENT, None

@@ -30,7 +30,7 @@ from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.workflows.contender import Contender, Drafting, Material, Training
 from slidescribe.workflows.embed import EmbedSettings
-from slidescribe.workflows.gathering import Inputs, features_beside, find_inputs, gather
+from slidescribe.workflows.gathering import Inputs, features_beside, find_inputs, gather, refuse_inside_model
 from slidescribe.workflows.inputs import Tables
 from slidescribe.workflows.map_slides import Machine
 from slidescribe.workflows.score import make_scorer
@@ -85,6 +85,7 @@ def compare(
     """
     folder, chosen = Path(output), _choose(recipes, language_models or {})
     refuse_to_replace_others_files(folder)
+    refuse_inside_model(folder, features)
     terms, found = load_vocabulary(vocabulary), find_inputs(inputs, also)
     tables = Tables(cases, exclude, Columns(id_column, report_column))
     training, phases = _split(found, Path(reports), as_paths(test), weights, tables, seed)
@@ -170,9 +171,10 @@ def _shares(weights: Sequence[float], phases: int) -> list[float]:
 
 def _reported(found: Inputs, path: Path, tables: Tables) -> Sequence[Case]:
     """Inputs that another table has the reports for are no cause for a warning here."""
-    if path.is_file() and (cases := tables.join(found.sources, read_reports(path, tables.columns)).reported):
-        own = {source.path for case in cases for source in case.sources}
-        slides, files = ([s for s in sources if s.path in own] for sources in (found.slides, found.feature_files))
+    if path.is_file():
+        cohort = tables.join(found.sources, read_reports(path, tables.columns), near=path, quiet=True)
+        others = {source.id for case in cohort.cases if cohort.reported and not case.report for source in case.sources}
+        slides, files = ([s for s in sources if s.id not in others] for sources in (found.slides, found.feature_files))
         found = replace(found, slides=slides, feature_files=files)
     return reported_cohort(found, path, tables).reported
 

@@ -1,5 +1,6 @@
 """From slides or feature files to each case's bags: the common start of training and drafting."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from slidescribe.cases.ids import match_key
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.features.file import FeatureFile
-from slidescribe.features.finding import find_feature_files, is_feature_input, open_features
+from slidescribe.features.finding import find_feature_files, is_feature_input, is_missing_folder, open_features
 from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.progress import stage
 from slidescribe.reports.rendering import render_withheld
@@ -17,6 +18,8 @@ from slidescribe.runs.draft import Draft, Status
 from slidescribe.slides.finding import find_slides
 from slidescribe.workflows.embed import EmbedSettings, embed_sources
 from slidescribe.workflows.map_slides import Failure, Machine
+
+log = logging.getLogger(__name__)
 
 Opened = FeatureFile | Failure
 
@@ -44,7 +47,7 @@ def find_inputs(paths: Paths, also: Mapping[str, PathLike] | None = None) -> Inp
     given, also = as_paths(paths), also or {}
     if MAIN in also:
         raise SlidescribeError(f"--also cannot use the name {MAIN}, which is the input's. Choose another.")
-    if missing := [path for path in (*given, *map(Path, also.values())) if not path.suffix and not path.exists()]:
+    if missing := [path for path in (*given, *map(Path, also.values())) if is_missing_folder(path)]:
         raise SlidescribeError(f"The folder {missing[0]} does not exist. Check the path.")
     with stage("Finding the inputs"):
         features = [path for path in given if is_feature_input(path)]
@@ -60,10 +63,27 @@ def features_beside(output: PathLike) -> Path:
     return folder.with_name(f"{folder.name}-features")
 
 
+def refuse_inside_model(*outputs: PathLike | None, unsaved: Path | None = None) -> None:
+    """A model's folder is shared, and replaced as a whole, so nothing that names cases is written into one."""
+    from slidescribe.models.memory import Memory
+    from slidescribe.models.model import is_model
+
+    for output in filter(None, outputs):
+        place = Path(output).resolve()
+        for folder in (place, *place.parents):
+            # Other programs write a model.json too.
+            if (unsaved and folder == unsaved.resolve()) or (is_model(folder) and (folder / Memory.FILES[0]).exists()):
+                raise SlidescribeError(
+                    f"{output} would put the names of cases into the model folder {folder}. Choose one outside it."
+                )
+
+
 def gather(cases: Sequence[Case], inputs: Inputs, folder: PathLike, settings: EmbedSettings, on: Machine) -> Gathered:
     """Embed the cases' slides into `folder`, unless that is done, and open all their feature files."""
     slide_paths = {slide.path for slide in inputs.slides}
     slides = [source for case in cases for source in case.sources if source.path in slide_paths]
+    if settings.encoder and not slides:
+        log.warning("The inputs are features already, so --encoder is not used. Give the slides to embed them anew.")
     embedded = dict(zip(slides, embed_sources(slides, folder, settings, on), strict=True)) if slides else {}
 
     gathered = Gathered([], [])

@@ -19,7 +19,14 @@ from slidescribe.reports.rendering import render_uncertain
 from slidescribe.runs.draft import Draft, Evidence, Status
 from slidescribe.runs.run import ModelRef, RunSetup, refuse_to_lose_drafts, write_run
 from slidescribe.workflows.embed import EmbedSettings
-from slidescribe.workflows.gathering import Gathered, features_beside, find_inputs, gather, remark_on
+from slidescribe.workflows.gathering import (
+    Gathered,
+    features_beside,
+    find_inputs,
+    gather,
+    refuse_inside_model,
+    remark_on,
+)
 from slidescribe.workflows.inputs import Tables
 from slidescribe.workflows.map_slides import Machine
 
@@ -50,6 +57,7 @@ def report(
 
     `organ` and `procedure` hold for the cases whose row in the table gives none.
     """
+    refuse_inside_model(output, features)
     found = find_inputs(inputs, also)
     joined = Tables(cases, exclude, Columns(id=id_column)).join(found.sources).cases
     by_id = {c.id: replace(c, organ=c.organ or organ, procedure=c.procedure or procedure) for c in joined}

@@ -10,6 +10,7 @@ from slidescribe.cases.join import Cohort
 from slidescribe.cases.sheet import Columns, read_reports
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, as_paths
+from slidescribe.reports.parsing import UNCERTAIN
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.scoring.case_table import write_case_table
 from slidescribe.scoring.clinical import ClinicalScorer
@@ -43,6 +44,8 @@ def score(
     tables, paths = Tables(cases, exclude, Columns(id_column, report_column)), as_paths(predictions)
     if not paths:
         raise SlidescribeError("There is nothing to score. Give a file of predictions, or a run.")
+    if Path(reference).is_dir():
+        raise SlidescribeError(f"{reference} is a folder. Give the file of true reports first, then the runs to score.")
     if per_case:
         _check_output(Path(per_case), [Path(path) for path in (reference, *paths, cases, exclude) if path])
     cohort = read_references(Path(reference), tables)
@@ -116,6 +119,8 @@ def _pair_and_tell(cohort: Cohort, system: Predictions) -> tuple[list[Pair], lis
         log.warning("%s has no prediction for %s. Each counts as the empty text.", system.path, name_some(missing))
     if extra:
         log.warning("%s has predictions with no reference, which are not scored: %s.", system.path, name_some(extra))
+    if any(isinstance(pair.prediction, str) and UNCERTAIN in pair.prediction for pair in pairs):
+        log.warning("%s holds drafts, whose doubts count as errors. Give their run to score best guesses.", system.path)
     if seen := [pair.id for pair in pairs if pair.draft and pair.draft.trained_on]:
         log.warning("The model of %s trained on %s, so its scores are too high.", system.path, name_some(seen))
     return pairs, extra

@@ -22,11 +22,12 @@ from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.runs.draft import Draft
 from slidescribe.runs.labels import refuse_drafts_as_labels
+from slidescribe.runs.run import is_run
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import Scores
 from slidescribe.workflows.embed import EmbedSettings
-from slidescribe.workflows.gathering import Inputs, features_beside, find_inputs, gather
+from slidescribe.workflows.gathering import Inputs, features_beside, find_inputs, gather, refuse_inside_model
 from slidescribe.workflows.inputs import Tables
 from slidescribe.workflows.map_slides import Machine
 
@@ -72,9 +73,11 @@ def train(
     scheduler: str | None = None,
 ) -> Training:
     """Train a model and save it in `output`. A training that was stopped continues when it is called again."""
+    recipe = recipe.casefold()
     recipe_named(recipe).language_model_for(language_model)
     folder, terms, found = Path(output), load_vocabulary(vocabulary), find_inputs(inputs, also)
     cohort = reported_cohort(found, reports, Tables(cases, exclude, Columns(id_column, report_column)))
+    refuse_inside_model(features, unsaved=folder)
     training_device = find_devices(check_device_name(device))[0]
 
     with _checkpoints_beside(folder) as checkpoints:
@@ -99,6 +102,8 @@ def train(
 def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables) -> Cohort:
     """Join inputs and their true reports, and say what has no partner."""
     path = Path(reports)
+    if path.is_dir() and not is_run(path):
+        raise SlidescribeError(f"{path} is a folder. Give the slides or features first, then the file of reports.")
     refuse_drafts_as_labels(path, tables.columns)
     cohort = tables.join(inputs.sources, read_reports(path, tables.columns), near=path)
     if not cohort.reported:
