@@ -3,6 +3,7 @@
 Each command is a function of the same name here. They load on first use, so importing the package costs nothing.
 """
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -45,3 +46,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'slidescribe' has no attribute {name!r}")
     return getattr(import_module(f"slidescribe.workflows.{name}"), name)
+
+
+def __dir__() -> Sequence[str]:
+    return __all__

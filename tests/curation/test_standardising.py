@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from slidescribe.curation.questions import with_own_numbers
 from slidescribe.curation.standardising import Standard, standardise
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rendering import render
@@ -109,6 +110,13 @@ def test_like_phrases_are_one_question_and_keep_their_own_numbers():
     assert written(second, answers=answers).endswith("tumor volume: 5%")
     assert written(first.replace("40", "12,5"), answers=answers).endswith("tumor volume: 12.5%")
     assert question("Colon, biopsy; Wien 3").code != question("Colon, biopsy; Wien 4").code
+
+
+@pytest.mark.parametrize("amount", ["<5", "10-20", "> 90"])
+def test_an_answer_keeps_a_bound_or_a_range(amount):
+    asked = question(f"Prostate, biopsy; Acinar adenocarcinoma, Befall {amount}%")
+    assert asked.text == "Befall #%"
+    assert with_own_numbers("tumor volume: #%", f"Befall {amount}%") == f"tumor volume: {amount}%"
 
 
 def test_each_kind_of_answer():

@@ -6,8 +6,10 @@ import pytest
 from slidescribe.models.calibration import Calibration, Trial
 from slidescribe.models.card import _caveat
 from slidescribe.models.judging import Judge, percent
+from slidescribe.models.measuring import Method, Reading
 from slidescribe.models.memory import Recollection
 from slidescribe.models.opinion import Opinion, take_vote
+from slidescribe.models.outline import outline_of
 from slidescribe.models.recipe import Candidate, Prediction, Query
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.vocabulary import load_vocabulary
@@ -125,3 +127,13 @@ def test_a_candidate_that_breaks_a_rule_is_dropped():
     impossible = "Lung, biopsy;\n  1. Adenocarcinoma\n  2. No tumor present"
     assert vote(Believer((impossible, 0.9), (ADENO, 0.1))) == pytest.approx({ADENO: 0.1})
     assert vote(Believer((impossible, 1))) == {}
+
+
+def test_an_interval_stays_within_the_grading_rules():
+    text = "Prostate, biopsy; Acinar adenocarcinoma, Gleason's score 7 (4+3), grade group 3 (Gleason pattern 4: 70%)"
+    report = parse(text, VOCABULARY).report
+    [name] = (name for name, value in report.findings[0].attributes if value == 70)
+    readings = {name: Reading(dict.fromkeys(Method, 0.7), doubt=0.1)}
+    unproven = Opinion({outline_of(report, {name}): 1.0}, Recollection(0.5, (), False), readings)
+    [share] = judge([]).draft("a", unproven).measurements
+    assert (share.low, share.value, share.high) == (50, 70, 99)

@@ -46,6 +46,10 @@ def test_a_scale_can_mix_numbers_and_words(load):
     assert [finding.get("nucleolar_grade") for finding in grades] == [1, "2b"]
 
 
+def test_no_break_spaces_are_spaces(load):
+    assert load(KIDNEY.replace(" ", "\N{NO-BREAK SPACE}")).to_json() == load(KIDNEY).to_json()
+
+
 def test_no_phrase_means_two_rows(vocabulary):
     assert list(vocabulary.lexicon.clashes()) == []
 

@@ -2,6 +2,7 @@ import json
 import logging
 import shutil
 
+import h5py
 import pytest
 from filelock import FileLock
 
@@ -26,6 +27,14 @@ def test_the_command_names_what_it_skips_and_shows_held_out_results(cli, feature
     assert "Held-out patients" in result.stdout
     assert "Trained on 86 cases" in result.stdout
     assert not list(tmp_path.glob(".*"))
+
+
+def test_non_finite_features_are_a_failure(feature_cohort, tmp_path):
+    features = shutil.copytree(feature_cohort / "train", tmp_path / "features")
+    with h5py.File(features / "s1.h5", "r+") as file:
+        file["features"][0, 0] = float("nan")
+    training = slidescribe.train(features, feature_cohort / "train.json", tmp_path / "model", recipe="constant")
+    assert training.failed == [id for id, why in training.left_out if "non-finite" in why] != []
 
 
 def test_a_finished_model_is_not_replaced_unasked(feature_cohort, feature_model):

@@ -52,6 +52,8 @@ def read_grid(path: Path, expected: Sequence[str] = ()) -> Grid:
         raise SlidescribeError(f"{path} is over {MAX_TABLE_BYTES >> 20} MB, the limit for a table. Split it.")
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         return _workbook_grid(path, expected)
+    if path.suffix.lower() == ".jsonl":
+        raise SlidescribeError(f"{path} is JSON Lines. For a run, give its folder. Otherwise give a JSON list.")
     if path.suffix.lower() == ".json":
         return _json_grid(path, expected)
     return _delimited_grid(path, expected)

@@ -32,7 +32,6 @@ def command(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Train a model on slides or features and their reports, and show how it does on held-out patients."""
-    from slidescribe.runs.draft import Status
     from slidescribe.workflows.train import train
 
     training = train(
@@ -66,5 +65,5 @@ def command(
     if training.card.caveat:
         print_text(training.card.caveat, "yellow")
     print_text(f"Trained on {training.card.cases:,} cases. The model is in {output}, and its card is README.md there.")
-    if any(draft.status is Status.FAILED for draft in training.withheld):
+    if training.failed:
         raise Exit(1)

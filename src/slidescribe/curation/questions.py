@@ -20,8 +20,11 @@ HOW_TO_ANSWER: dict[Kind, str] = {
 }
 
 _SLOT = "#"
+_NUMBER = r"\d+(?:[.,]\d+)?"
+_AMOUNT = rf"(?:[<>≤≥]=? ?|{_NUMBER}[-~\N{{EN DASH}}])?{_NUMBER}"
+"""A bound or a range goes with its number, or an answer would turn "<5%" into "5%"."""
 # Sizes, shares, dates and record numbers differ from report to report. A grade or a type makes another phrase.
-_MEASURE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|\d+(?:[.,]\d+)?(?= ?(?:[cm]m\b|%|x ?\d))|\d{4,}")
+_MEASURE = re.compile(rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|{_AMOUNT}(?= ?(?:[cm]m\b|%|x ?\d))|\d{{4,}}")
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from functools import cached_property
 
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN
-from slidescribe.models.examples import mean_tile
 from slidescribe.models.measuring import Method, take_reading
 from slidescribe.models.memory import Memory
 from slidescribe.models.opinion import Opinion, Vote, ranked, take_vote
@@ -34,7 +33,7 @@ class Panel:
         self, bags: Mapping[str, Bag], organ: str | None = None, procedure: str | None = None
     ) -> tuple[Opinion, Vote]:
         bag = bags[MAIN]
-        recollection = self.memory.recall(mean_tile(bag), len(bag.features))
+        recollection = self.memory.recall(bag)
         query = Query(bags, similar=recollection.similar)
         vote = take_vote(self.members, query, self.vocabulary)
         if vote.outlines:

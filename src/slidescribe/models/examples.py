@@ -45,6 +45,8 @@ class TrainingSet:
     kinds: dict[str, FeatureKind]
     left_out: list[tuple[str, str]]
     """Each case's id, and why."""
+    unreadable: list[str]
+    """Those of them whose features are at fault, not their reports."""
 
 
 def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> TrainingSet:
@@ -55,14 +57,17 @@ def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> TrainingSet:
         logger.warning("Left out wording that too few patients share: %s", name_some(learned.left_out))
     vocabulary, kinds = learned.vocabulary, dict(_commonest_kinds(cases))
 
-    examples, left_out = [], []
+    examples, left_out, unreadable = [], [], []
     for bags in track(cases, "Reading the training cases", len(cases)):
+        label = None
         try:
             label = _label(bags.case.report or "", vocabulary)
             means = {name: mean_tile(bag) for name, bag in read_bags(bags, kinds).items()}
             examples.append(Example(bags, label, means))
         except SlidescribeError as error:
             left_out.append((bags.case.id, str(error)))
+            if label:
+                unreadable.append(bags.case.id)
 
     headless = {example for example in examples if example.report.organ is None}
     if len(headless) < len(examples) / 2:
@@ -71,7 +76,7 @@ def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> TrainingSet:
     if not examples:
         first = f" {left_out[0][0]}, for one: {left_out[0][1]}" if left_out else " Give slides with their reports."
         raise SlidescribeError(f"No case is fit to train on.{first}")
-    return TrainingSet(examples, vocabulary, kinds, sorted(left_out))
+    return TrainingSet(examples, vocabulary, kinds, sorted(left_out), unreadable)
 
 
 def read_bags(bags: CaseBags, kinds: Mapping[str, FeatureKind]) -> dict[str, Bag]:

@@ -150,7 +150,7 @@ class Judge:
         for outlined, finding in zip(opinion.best.findings, best.findings, strict=True):
             for name, value in finding.attributes:
                 if outlined.get(name) == MEASURED and isinstance(value, int | float):
-                    least, most = self.vocabulary.attribute(name).range
+                    least, most = allowed_range(finding, name, self.vocabulary)
                     margin = self.calibration.scales[name].margin_of(opinion.readings[name])
                     low, high = max(least, value - margin), min(most, value + margin)
                     yield Measurement(finding=finding.term, attribute=name, value=value, low=low, high=high)

@@ -14,9 +14,12 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 from safetensors.numpy import load_file, save
 
+from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN
-from slidescribe.models.examples import Example
+from slidescribe.models.examples import Example, mean_tile
 from slidescribe.models.parts.pooling import safe_spread
+from slidescribe.models.scope import Scope
+from slidescribe.models.tile_store import TileStore
 from slidescribe.reports.report import Report
 
 _NEIGHBOURS = 5
@@ -28,15 +31,14 @@ _LABELS = TypeAdapter(list[Report])
 @dataclass(frozen=True)
 class Recollection:
     novelty: float
-    """The distance to the nearest training cases, where two unrelated cases are about 1 apart."""
     similar: tuple[tuple[Report, float], ...]
-    """Their labels and similarities, nearest first."""
+    """The nearest training cases' labels and similarities, nearest first. Unrelated cases have about 0."""
     trained_on: bool
 
 
 @dataclass(frozen=True)
 class Memory:
-    FILES: ClassVar = (_LABELS_FILE, _ARRAYS_FILE)
+    FILES: ClassVar = (_LABELS_FILE, _ARRAYS_FILE, Scope.FILE)
 
     labels: list[Report]
     """Distinct."""
@@ -45,9 +47,10 @@ class Memory:
     points: NDArray[np.float32]
     centre: NDArray[np.float32]
     spread: NDArray[np.float32]
+    scope: Scope
 
     @classmethod
-    def of(cls, examples: Sequence[Example]) -> Self:
+    def of(cls, examples: Sequence[Example], tiles: TileStore) -> Self:
         # In an order of their own, so that a case cannot be named from its place among sorted ids.
         examples = sorted(examples, key=lambda example: example.mean_tile[MAIN][:4].tolist())
         numbers = {label: n for n, label in enumerate(dict.fromkeys(example.report for example in examples))}
@@ -55,29 +58,31 @@ class Memory:
         centre, spread = means.mean(axis=0), safe_spread(means) * (2 * means.shape[1]) ** 0.5
         label_numbers = np.array([numbers[example.report] for example in examples], np.int32)
         tile_counts = np.array([example.bags.tiles for example in examples], np.int32)
-        return cls(list(numbers), label_numbers, tile_counts, (means - centre) / spread, centre, spread)
+        points = (means - centre) / spread
+        return cls(list(numbers), label_numbers, tile_counts, points, centre, spread, Scope.of(examples, tiles))
 
-    def recall(self, mean_tile: NDArray[np.float32], tiles: int) -> Recollection:
-        point = (mean_tile - self.centre) / self.spread
+    def recall(self, bag: Bag) -> Recollection:
+        point = (mean_tile(bag) - self.centre) / self.spread
         distances = np.sqrt(np.maximum(self._squares - 2 * (self.points @ point) + point @ point, 0))
         count = min(_NEIGHBOURS, len(distances))
         nearest = np.argpartition(distances, count - 1)[:count]
         nearest = nearest[distances[nearest].argsort()]
         return Recollection(
-            novelty=float(distances[nearest].mean()),
+            novelty=self.scope.novelty(bag.features),
             similar=tuple((self.labels[self.label_numbers[n]], max(0.0, 1 - float(distances[n]))) for n in nearest),
-            trained_on=bool(((distances < _SAME_CASE_DISTANCE) & (self.tile_counts == tiles)).any()),
+            trained_on=bool(((distances < _SAME_CASE_DISTANCE) & (self.tile_counts == len(bag.features))).any()),
         )
 
     def save(self, folder: Path) -> None:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays.pop("scope").save(folder)
         (folder / _LABELS_FILE).write_bytes(_LABELS.dump_json(arrays.pop("labels"), exclude_defaults=True))
         (folder / _ARRAYS_FILE).write_bytes(save(arrays))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         labels = _LABELS.validate_json((folder / _LABELS_FILE).read_bytes())
-        return cls(labels, **load_file(folder / _ARRAYS_FILE))
+        return cls(labels, scope=Scope.load(folder), **load_file(folder / _ARRAYS_FILE))
 
     @cached_property
     def _squares(self) -> NDArray[np.float32]:

@@ -36,6 +36,7 @@ class Trained:
     """Each by the member that never saw its patient. A sample of a large cohort, and empty for a handful."""
     left_out: list[tuple[str, str]]
     """Each case's id, and why."""
+    unreadable: list[str]
 
 
 def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: TrainSettings) -> Trained:
@@ -47,10 +48,11 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
     folds = split.folds[: row.members] or [[]]
 
     members, trials, tried = [], [], [_some_of(fold) for fold in folds]
-    lessons = zip(_lessons(data, folds, settings), tried, strict=True)
+    tiles = TileStore()
+    lessons = zip(_lessons(data, folds, tiles, settings), tried, strict=True)
     for lesson, fold in track(lessons, "Training, a fold at a time", len(folds)):
         members.append(_fit_or_resume(row.load(), lesson))
-        panel = Panel(members[-1:], Memory.of(lesson.examples), data.vocabulary)
+        panel = Panel(members[-1:], Memory.of(lesson.examples, tiles), data.vocabulary)
         trials.append(
             [
                 Trial(panel.consult(read_bags(e.bags, data.kinds))[0], e.report, e.bags.case.site in split.whole_sites)
@@ -61,8 +63,10 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
     calibration = Calibration.fit([trial for fold in trials for trial in fold], data.vocabulary)
     held_out = list(_held_out_drafts(tried, trials, data.vocabulary))
     card = make_card(data, held_out, calibration, settings)
-    model = Model(members, data.vocabulary, data.kinds, Memory.of(data.examples), calibration, card)
-    return Trained(model, sorted((draft for _, draft in held_out), key=lambda draft: draft.id), data.left_out)
+    model = Model(members, data.vocabulary, data.kinds, Memory.of(data.examples, tiles), calibration, card)
+    return Trained(
+        model, sorted((draft for _, draft in held_out), key=lambda draft: draft.id), data.left_out, data.unreadable
+    )
 
 
 def _some_of(fold: Sequence[Example]) -> list[Example]:
@@ -72,8 +76,9 @@ def _some_of(fold: Sequence[Example]) -> list[Example]:
     return [fold[number * len(fold) // count] for number in range(count)]
 
 
-def _lessons(data: TrainingSet, folds: Sequence[Sequence[Example]], settings: TrainSettings) -> Iterator[Lesson]:
-    tiles = TileStore()
+def _lessons(
+    data: TrainingSet, folds: Sequence[Sequence[Example]], tiles: TileStore, settings: TrainSettings
+) -> Iterator[Lesson]:
     checkpoints = settings.checkpoints and settings.checkpoints / _fingerprint(data, settings)
     for number, fold in enumerate(map(set, folds)):
         yield Lesson(

@@ -35,7 +35,8 @@ def built_in_tables() -> Tables:
 
 def read_tables(path: PathLike) -> Tables:
     try:
-        return tomllib.loads(read_text(Path(path)))
+        # Text that is pasted from a web page or a word processor brings these.
+        return tomllib.loads(read_text(Path(path)).replace("\N{NO-BREAK SPACE}", " "))
     except OSError as error:
         raise SlidescribeError(f"Cannot read the vocabulary {path}: {error.strerror}. Check the path.") from error
     except ValueError as error:

@@ -83,7 +83,7 @@ def curate(
     refuse_drafts_as_labels(Path(reports), columns)
     entries, table = read_reports(reports, columns), read_case_table(cases, columns) if cases else []
     sources = [source for source in find_slides(slides) if not folders.holds(source.path)]
-    excluded = read_ids(exclude) if exclude else set()
+    excluded = read_ids(exclude, columns) if exclude else set()
 
     with _ledger_of(folders) as ledger:
         ledger.test_share = ledger.test_share if test_share is None else test_share

@@ -20,7 +20,7 @@ from slidescribe.files import PathLike, Paths
 from slidescribe.models.recipes import recipe_named
 from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
-from slidescribe.runs.draft import Draft
+from slidescribe.runs.draft import Draft, Status
 from slidescribe.runs.labels import refuse_drafts_as_labels
 from slidescribe.runs.run import is_run
 from slidescribe.scoring.pairs import Pair
@@ -47,6 +47,8 @@ class Training:
     """The cases whose slides failed or are inadequate."""
     left_out: Sequence[tuple[str, str]]
     """The ids of other cases that were unfit to learn from, and why."""
+    failed: Sequence[str]
+    """The ids, among both, of the cases whose files could not be read."""
 
 
 def train(
@@ -96,7 +98,8 @@ def train(
         trained.model.save(folder)
 
     held_out = _score_held_out(trained.held_out, cohort.reported, trained.model.vocabulary)
-    return Training(folder, trained.model.card, held_out, gathered.withheld, trained.left_out)
+    failed = [*(draft.id for draft in gathered.withheld if draft.status is Status.FAILED), *trained.unreadable]
+    return Training(folder, trained.model.card, held_out, gathered.withheld, trained.left_out, failed)
 
 
 def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables) -> Cohort:

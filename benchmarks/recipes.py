@@ -1,0 +1,57 @@
+"""Every recipe on tcga7, with small language models in place of the teams'. Run it again to continue."""
+
+import sys
+
+from common import DATA, SCRATCH, machine
+
+import slidescribe
+from slidescribe.models.recipes import FLOORS
+from slidescribe.scoring.intervals import Sample, estimate_weighted_sum
+
+STAND_INS = {
+    "adct": "google/flan-t5-small",
+    "medinsight": "distilbert/distilgpt2",
+    "pathomozhi": "distilbert/distilgpt2",
+    "rag": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "mpath": "google/flan-t5-small",
+    "vqa": "distilbert/distilgpt2",
+}
+PHASES = ("phase1", "phase2")
+MOST_TRAINING_S = 15 * 60
+
+
+def lead_in_exact(scores, floor):
+    leads = [
+        ours.metrics["exact"] - its.metrics["exact"] for ours, its in zip(scores.per_case, floor.per_case, strict=True)
+    ]
+    return estimate_weighted_sum([Sample(leads, [case.pair.patient for case in scores.per_case], 1)])
+
+
+data = DATA / "tcga7"
+comparison = slidescribe.compare(
+    data / "features",
+    data / "train.json",
+    SCRATCH / "recipes",
+    recipes="all",
+    test=[data / f"{phase}.json" for phase in PHASES],
+    weights=[0.2, 0.8],
+    language_models=STAND_INS,
+    cases=data / "cases.csv",
+)
+entrants = {standing.name: standing.entrant for standing in comparison.board.standings}
+missed = list(comparison.failed_recipes.items())
+print(f"{machine()}\n\n| Recipe | Exact, phase 1 | Exact, phase 2 | Clinical, phase 1 | Clinical, phase 2 |", end="")
+print(" Training, s | A draft, ms | Language model |\n" + "|---" * 8 + "|")
+for name, entrant in entrants.items():
+    scores = [
+        f"{entrant.results[phase].means[metric].value:.3f}" for metric in ("exact", "clinical") for phase in PHASES
+    ]
+    training_s, drafting_ms = entrant.columns["Training (s)"], entrant.columns["Drafting (ms a case)"]
+    print(
+        f"| `{name}` | {' | '.join(scores)} | {training_s} | {drafting_ms} | {STAND_INS.get(name, '').split('/')[-1]} |"
+    )
+    if name not in FLOORS and lead_in_exact(entrant.results["phase1"], entrants["constant"].results["phase1"]).low <= 0:
+        missed.append((name, "does not clearly beat the constant floor"))
+    if not isinstance(training_s, int) or training_s > MOST_TRAINING_S:
+        missed.append((name, f"trained for {training_s} s"))
+sys.exit("\n".join(f"{name}: {why}" for name, why in missed) or 0)

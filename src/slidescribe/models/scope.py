@@ -1,0 +1,67 @@
+"""How unlike the training set a case's tissue is.
+
+Tiles are judged one by one, since the mean of many varied tiles looks ordinary and that of a few looks strange.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load_file, save
+
+from slidescribe.models.examples import Example
+from slidescribe.models.parts.pooling import safe_spread
+from slidescribe.models.tile_store import TileStore
+
+_CASES_SAMPLED, _TILES_SAMPLED = 2048, 8
+_MOST_AXES = 256
+_RIDGE = 0.1
+_MOST_TILES_JUDGED = 512
+_FAMILIAR_SHARE = 0.25
+"""A case is as novel as its most familiar quarter, so that folds and blood do not put it out of scope."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A Gaussian of the training tiles: their main axes, and one variance for all other directions."""
+
+    FILE: ClassVar = "scope.safetensors"
+
+    centre: NDArray[np.float32]
+    spread: NDArray[np.float32]
+    axes: NDArray[np.float32]
+    variances: NDArray[np.float32]
+    """Off the axes, then along each."""
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], store: TileStore) -> Self:
+        from scipy.linalg import eigh
+
+        rng = np.random.default_rng(0)
+        some = [examples[index] for index in rng.permutation(len(examples))[:_CASES_SAMPLED]]
+        tiles = np.concatenate(store.sample(some, _TILES_SAMPLED, rng))
+        centre, spread = tiles.mean(axis=0), safe_spread(tiles)
+        tiles = (tiles - centre) / spread
+        covariance, width = tiles.T @ tiles / len(tiles), len(centre)
+        others = max(0, width - _MOST_AXES)
+        along, axes = eigh(covariance, subset_by_index=(others, width - 1))
+        off = (covariance.trace() - along.sum()) / max(1, others)
+        return cls(centre, spread, np.ascontiguousarray(axes), (np.r_[off, along] + _RIDGE).astype(np.float32))
+
+    def novelty(self, features: NDArray[np.float32]) -> float:
+        """A Mahalanobis distance, which is at most about 1 for a training case."""
+        tiles = (features[:: 1 + len(features) // _MOST_TILES_JUDGED] - self.centre) / self.spread
+        along = np.square(tiles @ self.axes)
+        off = (np.square(tiles).sum(axis=1) - along.sum(axis=1)).clip(min=0)
+        squares = np.column_stack([off, along]) @ (1 / self.variances)
+        return float(np.sqrt(np.quantile(squares, _FAMILIAR_SHARE) / len(self.centre)))
+
+    def save(self, folder: Path) -> None:
+        (folder / self.FILE).write_bytes(save(asdict(self)))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(**load_file(folder / cls.FILE))
