@@ -32,7 +32,7 @@ from slidescribe.reports.vocabulary import Kind, Vocabulary
 _BATCH_SIZE = 64
 _STEPS_PER_ROOT_CASE = 14
 _LEARNING_RATE = 3e-3
-_WEIGHT_DECAY = 0.1
+_WEIGHT_DECAY = 0.5
 _RARE_CASES = 10
 _NEAREST_ODDS = 2.0
 """The weight, against the network's 1, of a rare training case that is far nearer than any with another report."""
