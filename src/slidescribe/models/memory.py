@@ -17,7 +17,7 @@ from safetensors.numpy import load_file, save
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN
 from slidescribe.models.examples import Example, mean_tile
-from slidescribe.models.parts.pooling import safe_spread
+from slidescribe.models.parts.pooling import product, safe_spread
 from slidescribe.models.scope import Scope
 from slidescribe.models.tile_store import TileStore
 from slidescribe.reports.report import Report
@@ -63,7 +63,7 @@ class Memory:
 
     def recall(self, bag: Bag) -> Recollection:
         point = (mean_tile(bag) - self.centre) / self.spread
-        distances = np.sqrt(np.maximum(self._squares - 2 * (self.points @ point) + point @ point, 0))
+        distances = np.sqrt(np.maximum(self._squares - 2 * product(self.points, point) + point @ point, 0))
         count = min(_NEIGHBOURS, len(distances))
         nearest = np.argpartition(distances, count - 1)[:count]
         nearest = nearest[distances[nearest].argsort()]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
 from slidescribe.models.examples import Example
-from slidescribe.models.parts.pooling import safe_spread
+from slidescribe.models.parts.pooling import product, safe_spread
 from slidescribe.models.tile_store import TileStore
 
 _CASES_SAMPLED, _TILES_SAMPLED = 2048, 8
@@ -54,9 +54,9 @@ class Scope:
     def novelty(self, features: NDArray[np.float32]) -> float:
         """A Mahalanobis distance, which is at most about 1 for a training case."""
         tiles = (features[:: 1 + len(features) // _MOST_TILES_JUDGED] - self.centre) / self.spread
-        along = np.square(tiles @ self.axes)
+        along = np.square(product(tiles, self.axes))
         off = (np.square(tiles).sum(axis=1) - along.sum(axis=1)).clip(min=0)
-        squares = np.column_stack([off, along]) @ (1 / self.variances)
+        squares = (np.column_stack([off, along]) / self.variances).sum(axis=1)
         return float(np.sqrt(np.quantile(squares, _FAMILIAR_SHARE) / len(self.centre)))
 
     def save(self, folder: Path) -> None:

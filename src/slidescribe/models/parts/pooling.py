@@ -46,6 +46,11 @@ def safe_spread(rows: np.ndarray) -> np.ndarray:
     return floored.astype(np.float32)
 
 
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right` on PyTorch's threads. Taking turns with NumPy's, each pool spins on the cores of the other."""
+    return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
+
+
 class AttentionPool(nn.Module):
     """Attention-based pooling with several heads, each of which weighs the tiles in its own way."""
 
