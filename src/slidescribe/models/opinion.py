@@ -47,8 +47,9 @@ class Vote:
     outlines: Mapping[Report, float]
     """Empty where no member gave anything that reads as a report."""
 
+    @torch.inference_mode()
     def shares(self, attribute: str) -> TileShares:
-        given = [prediction.shares[attribute] for prediction in self.predictions if attribute in prediction.shares]
+        given = [shares[attribute] for prediction in self.predictions if attribute in (shares := prediction.shares())]
         return TileShares(np.mean([s.values for s in given], axis=0), np.mean([s.weights for s in given], axis=0))
 
     @torch.inference_mode()

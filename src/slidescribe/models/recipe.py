@@ -4,7 +4,7 @@ Folds, grading rules, calibration, scope, similar cases and the draft itself are
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -78,8 +78,8 @@ class Prediction:
     """Several where possible: they become an uncertain draft's alternatives."""
     support: Callable[[str | None, str], TileScores] | None = None
     """How much each tile speaks for an organ's term. Called only for the findings that are reported."""
-    shares: Mapping[str, TileShares] = field(default_factory=dict)
-    """By attribute."""
+    shares: Callable[[], Mapping[str, TileShares]] = dict
+    """By attribute. Called only where a report states a quantity."""
 
 
 class Recipe(Protocol):
