@@ -92,7 +92,7 @@ JOBS = {
     "curate": ("slides", lambda i: ([i.phantoms.train, i.phantoms.train_reports], {"output": ""})),
     "train": ("cases", lambda i: ([i.features, i.reports], {"output": ""})),
     "report": ("cases", lambda i: ([i.features], {"model": i.model, "output": ""})),
-    "compare": ("cases", lambda i: ([i.features, i.reports], {"recipes": "rag", "output": ""})),
+    "compare": ("cases", lambda i: ([i.features, i.reports], {"recipes": "icgi", "output": ""})),
     "lint": ("reports", lambda i: ([i.reports], {})),
     "score": ("reports", lambda i: ([i.reports, i.predictions], {})),
     "export": ("reports", lambda i: ([i.reports], {"to": "fhir", "output": ""})),

@@ -69,6 +69,12 @@ def test_tiles_more_doubtful_than_any_held_out_widen_the_interval():
     assert scale.chance_exact(doubtful) < 0.2
 
 
+def test_a_value_that_no_report_uses_is_not_expected_to_be_exact():
+    scale = Scale.fit(VOLUME, [(reading(percent / 100), percent) for percent in range(10, 100, 10)] * 11)
+    assert scale.written(scale.estimate(reading(0.99)), VOLUME.range) == 99
+    assert scale.chance_exact(reading(0.99)) < 0.05
+
+
 def test_on_cores_of_uneven_width_the_model_learns_that_reports_state_length(tmp_path):
     thin, thick = 224, 3 * 224
 

@@ -79,7 +79,9 @@ class Scale(BaseModel, frozen=True):
         return self.margin + math.ceil(_MARGIN_PER_DOUBT * excess * self._span)
 
     def chance_exact(self, reading: Reading) -> float:
-        return self.exact_rate * self.usual_doubt / max(reading.doubt, self.usual_doubt)
+        usual = self.written(self.estimate(reading), (self.stated[0], self.stated[-1])) in self.usual_values
+        rate = self.exact_rate if usual else min(self.exact_rate, 1 - _USUAL_SHARE)
+        return rate * self.usual_doubt / max(reading.doubt, self.usual_doubt)
 
     @property
     def _span(self) -> float:
