@@ -21,7 +21,7 @@ from distributed import Client, LocalCluster
 from slidescribe.slides.phantoms import draw_biopsy, write_slide
 
 SLIDES = 10_000
-SLIDES_FOR_WORKERS = 20
+SLIDES_FOR_WORKERS = 200
 BAG_FILES, BAG_SHAPE = 100, (5_000, 1_536)
 REPORTS = ["Lung, biopsy;\n  Small cell carcinoma", "Lung, biopsy;\n  No tumor present"]
 
