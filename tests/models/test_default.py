@@ -55,6 +55,13 @@ def test_tumor_volume_is_measured_on_the_tiles(lab, drafted, tumor_tiles):
     assert f"grade group 1, tumor volume: {5 * tumor_tiles}%" in draft.best_guess
 
 
+@pytest.mark.parametrize("tumor_tiles", [4, 16])
+def test_the_heat_map_is_on_the_tumor_whether_that_is_the_exception_or_the_rule(lab, drafted, tumor_tiles):
+    _, evidence = drafted(lab.case(PROSTATE, lab.gleason, tumor_tiles=tumor_tiles))
+    support = evidence.support["acinar adenocarcinoma"]
+    assert support[:tumor_tiles].min() > support[tumor_tiles:].max()
+
+
 def test_a_fading_cancer_is_named_until_it_is_implausible(lab, drafted, trained):
     cases = (lab.case(LUNG, "Small cell carcinoma", strength=strength) for strength in np.linspace(0, 1, 30))
     drafts = [drafted(case)[0] for case in cases]

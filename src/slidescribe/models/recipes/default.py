@@ -17,7 +17,7 @@ from slidescribe.models.examples import Example
 from slidescribe.models.outline import CACHED_REPORTS, marked, outline_of
 from slidescribe.models.parts.choices import Choices
 from slidescribe.models.parts.decoding import Decoder
-from slidescribe.models.parts.evidence import EvidenceNetwork, Sight
+from slidescribe.models.parts.evidence import EvidenceNetwork
 from slidescribe.models.parts.form import Topic
 from slidescribe.models.parts.gauge import Gauge
 from slidescribe.models.parts.loop import Schedule, optimise
@@ -84,15 +84,12 @@ class Default(nn.Module):
         return model
 
     def predict(self, query: Query) -> Prediction:
-        sights = {
-            source: network.see(torch.from_numpy(query.bags[source].features).to(self.device)[None])
-            for source, network in self.by_source.items()
-        }
-        by_source = torch.cat([network(sights[source]) for source, network in self.by_source.items()])
+        tiles = {source: torch.from_numpy(query.bags[source].features).to(self.device) for source in self.by_source}
+        by_source = torch.cat([network(tiles[source][None]) for source, network in self.by_source.items()])
         evidence = by_source.sum(dim=0).cpu().numpy()
         candidates = self.decoder.search(evidence, {Topic.ORGAN: query.organ, Topic.PROCEDURE: query.procedure})
-        shares = cache(partial(self.gauge.read, sights[MAIN].tiles[0])) if self.gauge else dict
-        return Prediction(self._with_nearest(candidates, query), partial(self._support, sights[MAIN]), shares)
+        shares = cache(partial(self.gauge.read, tiles[MAIN])) if self.gauge else dict
+        return Prediction(self._with_nearest(candidates, query), partial(self._support, tiles[MAIN]), shares)
 
     def _with_nearest(self, candidates: list[Candidate], query: Query) -> list[Candidate]:
         """Give the nearest training case a vote if its report is rare. On common ones it votes for its hospital."""
@@ -113,17 +110,20 @@ class Default(nn.Module):
             counts[source] = usual_tile_count(lesson.examples, source)
 
         def loss(batch: Sequence[Example], rng: np.random.Generator) -> Tensor:
-            by_source = []
-            for source, network in self.by_source.items():
-                tiles = torch.from_numpy(lesson.tiles.sample(batch, counts[source], rng, source)).to(self.device)
-                by_source.append(network(network.see(tiles, restainers[source].shifts(len(batch)).to(self.device))))
+            by_source = [
+                network(
+                    torch.from_numpy(lesson.tiles.sample(batch, counts[source], rng, source)).to(self.device),
+                    restainers[source].shifts(len(batch)).to(self.device),
+                )
+                for source, network in self.by_source.items()
+            ]
             evidence = torch.stack(by_source).sum(dim=0)
             return self.decoder.loss(evidence, [outlines[e] for e in batch], [weights[e] for e in batch])
 
         steps = math.ceil(_STEPS_PER_ROOT_CASE * len(lesson.examples) ** 0.5)
         optimise(self.networks, loss, lesson, Schedule("fields", steps, _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY))
 
-    def _support(self, sight: Sight, organ: str | None, term: str) -> TileScores:
+    def _support(self, tiles: Tensor, organ: str | None, term: str) -> TileScores:
         weights = torch.from_numpy(self.decoder.choices.contrast(organ, term)).to(self.device)
-        support = self.by_source[MAIN].contributions(sight, weights).clamp(min=0)
+        support = self.by_source[MAIN].tile_by_tile(tiles, weights).clamp(min=0)
         return (support / support.max().clamp(min=torch.finfo().tiny)).cpu().numpy()
