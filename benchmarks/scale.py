@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -37,7 +38,11 @@ def embedding_s(slides, cores, folder):
             stack.callback(stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL)).terminate)
         stack.enter_context(Client(address)).wait_for_workers(len(cores))
         timed(SLIDESCRIBE, "embed", *slides[: len(cores)], "-o", folder / "warm", "--scheduler", address)
-        return timed(SLIDESCRIBE, "embed", *slides, "-o", folder / "timed", "--scheduler", address).seconds
+        # Not `timed`: its memory sampling takes a twentieth of a core, and with two workers none is spare.
+        started = time.perf_counter()
+        command = [SLIDESCRIBE, "embed", *slides, "-o", folder / "timed", "--scheduler", address]
+        subprocess.run(command, check=True, capture_output=True)
+        return time.perf_counter() - started
 
 
 def workers(folder):
