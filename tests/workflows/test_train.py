@@ -29,10 +29,13 @@ def test_the_command_names_what_it_skips_and_shows_held_out_results(cli, feature
     assert not list(tmp_path.glob(".*"))
 
 
-def test_non_finite_features_are_a_failure(feature_cohort, tmp_path):
+@pytest.mark.parametrize("spoilt", ["features", "coords"])
+def test_non_finite_numbers_are_a_failure(feature_cohort, tmp_path, spoilt):
     features = shutil.copytree(feature_cohort / "train", tmp_path / "features")
     with h5py.File(features / "s1.h5", "r+") as file:
-        file["features"][0, 0] = float("nan")
+        file.pop("coords", None)
+        file["coords"] = [[224.0 * number, 0.0] for number in range(len(file["features"]))]
+        file[spoilt][0, 0] = float("nan")
     training = slidescribe.train(features, feature_cohort / "train.json", tmp_path / "model", recipe="constant")
     assert training.failed == [id for id, why in training.left_out if "non-finite" in why] != []
 

@@ -108,6 +108,8 @@ class FeatureFile:
                 f"{self.path.name} has features of {self.tiles} tiles but coordinates of shape {coords.shape}. "
                 "Make it again."
             )
+        if not np.isfinite(coords).all():
+            raise CaseError(f"{self.path.name} has non-finite coordinates (NaN or infinity). Make it again.")
         return coords.astype(np.float64)
 
 

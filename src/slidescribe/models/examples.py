@@ -1,6 +1,7 @@
 """From cases with report text to examples fit to learn from, and the list of those that are not."""
 
 import logging
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -36,6 +37,8 @@ class Example:
     """Its label: the fields that were understood, and no other text."""
     mean_tile: Mapping[str, NDArray[np.float32]]
     """By feature source."""
+    layout_checksum: int
+    """Of its tiles' coordinates."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,10 @@ def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> TrainingSet:
         label = None
         try:
             label = _label(bags.case.report or "", vocabulary)
-            means = {name: mean_tile(bag) for name, bag in read_bags(bags, kinds).items()}
-            examples.append(Example(bags, label, means))
+            read = read_bags(bags, kinds)
+            coords = read[MAIN].coords
+            checksum = 0 if coords is None else zlib.crc32(coords.tobytes())
+            examples.append(Example(bags, label, {name: mean_tile(bag) for name, bag in read.items()}, checksum))
         except SlidescribeError as error:
             left_out.append((bags.case.id, str(error)))
             if label:

@@ -122,7 +122,9 @@ def _fingerprint(data: TrainingSet, settings: TrainSettings) -> str:
     digest.update(data.vocabulary.to_json().encode())
     for example in data.examples:
         case = example.bags.case
-        digest.update(repr((case.patient, case.site, example.report, example.bags.tiles)).encode())
+        digest.update(
+            repr((case.patient, case.site, example.report, example.bags.tiles, example.layout_checksum)).encode()
+        )
         for source, mean in example.mean_tile.items():
             digest.update(source.encode() + mean.tobytes())
     return digest.hexdigest()[:24]
