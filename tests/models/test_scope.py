@@ -13,11 +13,11 @@ def test_tiles_are_judged_one_by_one_and_a_few_odd_ones_do_not_count(lab):
     looks = rng.normal(size=(LOOKS, WIDTH))
 
     def usual(tiles):
-        return rng.normal(size=(tiles, LOOKS)) @ looks + 0.3 * rng.normal(size=(tiles, WIDTH))
+        return (rng.normal(size=(tiles, LOOKS)) @ looks + 0.3 * rng.normal(size=(tiles, WIDTH))).astype("f4")
 
     cases = [lab.stored(usual(16), f"scope-{n}", report="Lung, biopsy; No tumor present") for n in range(60)]
     scope = Scope.of(prepare(cases, load_vocabulary()).examples, TileStore())
-    foreign = 3 * rng.normal(size=(8, WIDTH))
+    foreign = 3 * rng.standard_normal((8, WIDTH), "f4")
 
     assert scope.novelty(usual(1)) < 1
     assert scope.novelty(np.vstack([usual(16), foreign])) < 1
