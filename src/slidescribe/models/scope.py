@@ -40,9 +40,7 @@ class Scope:
     def of(cls, examples: Sequence[Example], store: TileStore) -> Self:
         from scipy.linalg import eigh
 
-        rng = np.random.default_rng(0)
-        some = [examples[index] for index in rng.permutation(len(examples))[:_CASES_SAMPLED]]
-        tiles = np.concatenate(store.sample(some, _TILES_SAMPLED, rng))
+        tiles = store.cross_section(examples, _CASES_SAMPLED, _TILES_SAMPLED, seed=0)
         centre, spread = tiles.mean(axis=0), safe_spread(tiles)
         tiles = (tiles - centre) / spread
         covariance, width = tiles.T @ tiles / len(tiles), len(centre)

@@ -28,6 +28,14 @@ class TileStore:
         """Draw (examples, count, width), in stored order. Small bags repeat their tiles, so no mask is needed."""
         return self._read(examples, _draw_rows(examples, count, rng, source), source)
 
+    def cross_section(
+        self, examples: Sequence[Example], cases: int, count: int, seed: int, source: str = MAIN
+    ) -> NDArray[np.float32]:
+        """(tiles, width) for statistics: `count` tiles from each of up to `cases` examples."""
+        rng = np.random.default_rng(seed)
+        some = [examples[index] for index in rng.permutation(len(examples))[:cases]]
+        return np.concatenate(self.sample(some, count, rng, source))
+
     def sample_with_lengths(
         self, examples: Sequence[Example], count: int, rng: np.random.Generator
     ) -> tuple[NDArray[np.float32], NDArray[np.float16]]:

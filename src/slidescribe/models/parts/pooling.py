@@ -24,9 +24,9 @@ class Standardiser(nn.Module):
         self.register_buffer("spread", torch.ones(width))
 
     def fit(self, lesson: Lesson, source: str = MAIN) -> None:
-        rng = np.random.default_rng(lesson.seed)
-        some = [lesson.examples[index] for index in rng.permutation(len(lesson.examples))[:_CASES_FOR_STATISTICS]]
-        tiles = np.concatenate(lesson.tiles.sample(some, _TILES_FOR_STATISTICS, rng, source))
+        tiles = lesson.tiles.cross_section(
+            lesson.examples, _CASES_FOR_STATISTICS, _TILES_FOR_STATISTICS, lesson.seed, source
+        )
         self.mean.copy_(torch.from_numpy(tiles.mean(axis=0)))
         self.spread.copy_(torch.from_numpy(safe_spread(tiles)))
 
