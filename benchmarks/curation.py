@@ -21,9 +21,9 @@ import tifffile
 from common import DATA, SCRATCH, SLIDESCRIBE, Results, generated, timed
 
 from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key
-from slidescribe.curation.copies import LEAST_CORRELATION, alike
 from slidescribe.curation.folders import Folders
-from slidescribe.curation.records import read_export
+from slidescribe.curation.slides.copies import LEAST_CORRELATION, alike
+from slidescribe.curation.slides.records import read_export
 from slidescribe.slides.slide import open_slide
 
 REPEATS = 3

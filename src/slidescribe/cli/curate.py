@@ -50,7 +50,7 @@ def command(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Make a de-identified cohort, split by patient. Run it again to take corrections or to add cases."""
-    from slidescribe.curation.selection import Cause
+    from slidescribe.curation.cohort.selection import Cause
     from slidescribe.workflows.curate import curate
 
     result = curate(

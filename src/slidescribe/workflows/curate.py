@@ -13,17 +13,17 @@ from filelock import FileLock, Timeout
 from slidescribe.cases.case import Source
 from slidescribe.cases.ids import match_key, name_some, patient_of
 from slidescribe.cases.sheet import Columns, read_case_table, read_ids, read_reports
-from slidescribe.curation import sheets
+from slidescribe.curation.cohort import sheets
+from slidescribe.curation.cohort.intake import find_specimens, take_in
+from slidescribe.curation.cohort.ledger import Ledger, Specimen, read_ledger
+from slidescribe.curation.cohort.placing import Member, hold_out, place
+from slidescribe.curation.cohort.publishing import publish
+from slidescribe.curation.cohort.selection import Cause, Exclusion, Findings, Selection, select
+from slidescribe.curation.cohort.work import look_over_work
 from slidescribe.curation.folders import Folders
-from slidescribe.curation.intake import find_specimens, take_in
-from slidescribe.curation.ledger import Ledger, Specimen, read_ledger
-from slidescribe.curation.placing import Member, hold_out, place
-from slidescribe.curation.publishing import publish
-from slidescribe.curation.questions import Question
-from slidescribe.curation.records import Job
-from slidescribe.curation.selection import Cause, Exclusion, Findings, Selection, select
-from slidescribe.curation.standardising import Standard, standardise
-from slidescribe.curation.work import look_over_work
+from slidescribe.curation.reports.questions import Question
+from slidescribe.curation.reports.standardising import Standard, standardise
+from slidescribe.curation.slides.records import Job
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, remove_partial_files, write_text
 from slidescribe.progress import track
@@ -135,7 +135,7 @@ class _ExportSlide:
     folders: Folders
 
     def __call__(self, job: Source) -> None:
-        from slidescribe.curation.exporting import export_slide
+        from slidescribe.curation.slides.exporting import export_slide
 
         assert isinstance(job, Job)
         key = match_key(job.id)

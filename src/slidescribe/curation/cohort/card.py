@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
+from slidescribe.curation.cohort.placing import Member
+from slidescribe.curation.cohort.selection import Cause
 from slidescribe.curation.folders import CASES, CHECKSUMS, SPLITS, Split
-from slidescribe.curation.placing import Member
-from slidescribe.curation.selection import Cause
 from slidescribe.reports.words import capitalised
 
 FORMAT_VERSION = 1

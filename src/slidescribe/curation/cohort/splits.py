@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from slidescribe.cases.ids import match_key, patient_of
+from slidescribe.curation.cohort.ledger import Specimen, label_key
 from slidescribe.curation.folders import Split
-from slidescribe.curation.ledger import Specimen, label_key
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slidescribe.curation.ledger import Specimen
-from slidescribe.curation.splits import Patient, choose_splits, group_by_patient
+from slidescribe.curation.cohort.ledger import Specimen
+from slidescribe.curation.cohort.splits import Patient, choose_splits, group_by_patient
 
 
 def patients(stratum, count, start=0, placed=None):

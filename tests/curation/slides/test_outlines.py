@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from slidescribe.curation.outlines import find_outline_files, read_outlines
+from slidescribe.curation.slides.outlines import find_outline_files, read_outlines
 from slidescribe.errors import CaseError, SlidescribeError
 
 RING = ((0, 0), (9, 0), (9, 9), (0, 0))

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from slidescribe.cases.case import Source
-from slidescribe.curation.outlines import Outline
+from slidescribe.curation.slides.outlines import Outline
 from slidescribe.features.record import Fingerprint
 
 SKETCH_PX = 32

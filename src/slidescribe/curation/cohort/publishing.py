@@ -11,12 +11,12 @@ from pathlib import Path
 
 from slidescribe.cases.ids import name_some
 from slidescribe.cases.spreadsheet import write_csv
-from slidescribe.curation.card import data_card
+from slidescribe.curation.cohort.card import data_card
+from slidescribe.curation.cohort.ledger import Placement
+from slidescribe.curation.cohort.placing import Member
+from slidescribe.curation.cohort.selection import Cause
 from slidescribe.curation.folders import CARD, CASES, CHECKSUMS, SPLITS, Folders
-from slidescribe.curation.ledger import Placement
-from slidescribe.curation.placing import Member
-from slidescribe.curation.records import sha256_of
-from slidescribe.curation.selection import Cause
+from slidescribe.curation.slides.records import sha256_of
 from slidescribe.files import remove_partial_files, write_text, writing_file
 
 log = logging.getLogger(__name__)

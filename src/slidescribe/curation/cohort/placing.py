@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from slidescribe.cases.ids import match_key, name_some
+from slidescribe.curation.cohort.ledger import Ledger, Placement, Specimen, label_key
+from slidescribe.curation.cohort.names import Pseudonyms
+from slidescribe.curation.cohort.selection import Cause, Exclusion, Findings, Selection
+from slidescribe.curation.cohort.splits import Patient, choose_splits, group_by_patient, patient_key
 from slidescribe.curation.folders import SPLITS, Split
-from slidescribe.curation.ledger import Ledger, Placement, Specimen, label_key
-from slidescribe.curation.names import Pseudonyms
-from slidescribe.curation.records import Export
-from slidescribe.curation.selection import Cause, Exclusion, Findings, Selection
-from slidescribe.curation.splits import Patient, choose_splits, group_by_patient, patient_key
-from slidescribe.curation.standardising import organ_group
+from slidescribe.curation.reports.standardising import organ_group
+from slidescribe.curation.slides.records import Export
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.rendering import render
 from slidescribe.reports.vocabulary import Vocabulary

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from slidescribe.curation.asides import is_aside, without_labelled_asides
-from slidescribe.curation.questions import (
+from slidescribe.curation.reports.asides import is_aside, without_labelled_asides
+from slidescribe.curation.reports.questions import (
     DROP,
     EXCLUDE,
     KEEP,

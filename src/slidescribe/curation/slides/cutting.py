@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.curation.jpeg_streams import Coding, bare
-from slidescribe.curation.outlines import Outline
+from slidescribe.curation.slides.jpeg_streams import Coding, bare
+from slidescribe.curation.slides.outlines import Outline
 from slidescribe.errors import CaseError
 from slidescribe.slides.level import WHITE, Box, Level, Pixels, blank, shrunk
 from slidescribe.slides.slide import Slide

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from slidescribe.curation.copies import find_copies
-from slidescribe.curation.ledger import Ledger, Specimen
-from slidescribe.curation.records import Export
-from slidescribe.curation.standardising import Standard
+from slidescribe.curation.cohort.ledger import Ledger, Specimen
+from slidescribe.curation.reports.standardising import Standard
+from slidescribe.curation.slides.copies import find_copies
+from slidescribe.curation.slides.records import Export
 
 
 class Cause(StrEnum):

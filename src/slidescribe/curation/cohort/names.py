@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from slidescribe.cases.ids import match_key
-from slidescribe.curation.ledger import Ledger, Numbered, Specimen, label_key
+from slidescribe.curation.cohort.ledger import Ledger, Numbered, Specimen, label_key
 
 _DIGITS = 5
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from slidescribe.curation.records import Export
+from slidescribe.curation.slides.records import Export
 
 LEAST_CORRELATION = 0.6
 _ROWS_AT_ONCE = 1024

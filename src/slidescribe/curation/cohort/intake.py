@@ -11,8 +11,8 @@ from slidescribe.cases.case import Source
 from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key, name_some
 from slidescribe.cases.join import join_cases
 from slidescribe.cases.sheet import Entry
-from slidescribe.curation.ledger import Ledger, Specimen
-from slidescribe.curation.outlines import find_outline_files, read_outlines
+from slidescribe.curation.cohort.ledger import Ledger, Specimen
+from slidescribe.curation.slides.outlines import find_outline_files, read_outlines
 from slidescribe.errors import CaseError
 
 log = logging.getLogger(__name__)

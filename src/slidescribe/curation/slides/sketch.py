@@ -9,7 +9,7 @@ import math
 import cv2
 import numpy as np
 
-from slidescribe.curation.records import SKETCH_PX
+from slidescribe.curation.slides.records import SKETCH_PX
 from slidescribe.slides.level import resized
 from slidescribe.slides.slide import Slide
 from slidescribe.slides.survey import Survey

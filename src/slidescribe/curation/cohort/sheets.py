@@ -8,13 +8,13 @@ from pathlib import Path
 from slidescribe.cases.ids import fold, match_key, name_some
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.cases.tables import WORKBOOK_SUFFIXES, read_table
+from slidescribe.curation.cohort.intake import piece_spellings
+from slidescribe.curation.cohort.ledger import Answer, Ledger, Overrule, Specimen
+from slidescribe.curation.cohort.names import case_name
+from slidescribe.curation.cohort.placing import Member
+from slidescribe.curation.cohort.selection import Cause, Exclusion
 from slidescribe.curation.folders import Folders
-from slidescribe.curation.intake import piece_spellings
-from slidescribe.curation.ledger import Answer, Ledger, Overrule, Specimen
-from slidescribe.curation.names import case_name
-from slidescribe.curation.placing import Member
-from slidescribe.curation.questions import HOW_TO_ANSWER, Question, as_word
-from slidescribe.curation.selection import Cause, Exclusion
+from slidescribe.curation.reports.questions import HOW_TO_ANSWER, Question, as_word
 from slidescribe.errors import SlidescribeError
 
 log = logging.getLogger(__name__)

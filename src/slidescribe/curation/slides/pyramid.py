@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from slidescribe.curation.cutting import STEP, Cutter, reduce
-from slidescribe.curation.jpeg_streams import Coding
+from slidescribe.curation.slides.cutting import STEP, Cutter, reduce
+from slidescribe.curation.slides.jpeg_streams import Coding
 from slidescribe.progress import track
 from slidescribe.slides.level import Pixels, shrunk
 from slidescribe.slides.threads import map_ahead

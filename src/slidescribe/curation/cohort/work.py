@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from slidescribe.cases.ids import name_some
+from slidescribe.curation.cohort.ledger import Ledger, Specimen
 from slidescribe.curation.folders import Folders
-from slidescribe.curation.ledger import Ledger, Specimen
-from slidescribe.curation.records import Export, Job, read_export
+from slidescribe.curation.slides.records import Export, Job, read_export
 from slidescribe.errors import SlidescribeError
 from slidescribe.progress import track
 

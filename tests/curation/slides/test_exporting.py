@@ -8,10 +8,10 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms
 
-from slidescribe.curation.copies import find_copies
-from slidescribe.curation.exporting import export_slide
-from slidescribe.curation.icc import without_text
-from slidescribe.curation.records import Job
+from slidescribe.curation.slides.copies import find_copies
+from slidescribe.curation.slides.exporting import export_slide
+from slidescribe.curation.slides.icc import without_text
+from slidescribe.curation.slides.records import Job
 from slidescribe.errors import CaseError
 from slidescribe.slides.level import resized
 from slidescribe.slides.phantoms import draw_biopsy, write_slide

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from slidescribe.cases.ids import fold, match_key
 from slidescribe.curation.folders import Split
-from slidescribe.curation.outlines import Outline
-from slidescribe.curation.records import Job
+from slidescribe.curation.slides.outlines import Outline
+from slidescribe.curation.slides.records import Job
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import write_text
 

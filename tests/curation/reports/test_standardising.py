@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from slidescribe.curation.questions import with_own_numbers
-from slidescribe.curation.standardising import Standard, standardise
+from slidescribe.curation.reports.questions import with_own_numbers
+from slidescribe.curation.reports.standardising import Standard, standardise
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rendering import render
 from slidescribe.reports.vocabulary import load_vocabulary
