@@ -62,6 +62,20 @@ def writing_folder(target: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+@contextmanager
+def alone(lock_file: Path, busy_message: str) -> Iterator[None]:
+    """Hold a lock for the block, or refuse at once. The system frees it if the process is killed."""
+    from filelock import FileLock, Timeout
+
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(lock_file).acquire(blocking=False)
+    except Timeout:
+        raise SlidescribeError(busy_message) from None
+    with lock:
+        yield
+
+
 def remove_partial_files(folder: Path) -> None:
     """Clear up after a killed writer. The caller holds the lock that all writers of this folder take."""
     for path in folder.glob(f"{_PARTIAL}*"):

@@ -106,7 +106,7 @@ def test_someones_reports_are_not_overwritten(feature_cohort, feature_model, tmp
         slidescribe.report(feature_cohort / "test", feature_model, tmp_path)
 
 
-def test_nothing_that_names_cases_is_written_into_a_model(feature_cohort, feature_model, tmp_path):
+def test_nothing_that_names_cases_is_written_into_a_model(feature_cohort, feature_model, phantoms, tmp_path):
     features, reports, model = feature_cohort / "train", feature_cohort / "train.json", tmp_path / "model"
     shutil.copytree(feature_model, model)
     before = set(tmp_path.rglob("*"))
@@ -114,6 +114,8 @@ def test_nothing_that_names_cases_is_written_into_a_model(feature_cohort, featur
         lambda: slidescribe.report(features, model, model),
         lambda: slidescribe.report(features, model, model / "run"),
         lambda: slidescribe.compare(features, reports, model),
+        lambda: slidescribe.embed(phantoms.test, model / "features"),
+        lambda: slidescribe.inspect(phantoms.test, model / "qc"),
         lambda: slidescribe.train(features, reports, tmp_path / "new", features=tmp_path / "new" / "features"),
     ):
         with pytest.raises(SlidescribeError, match="into the model folder"):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from safetensors.numpy import load_file, save
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN
 from slidescribe.models.examples import Example, mean_tile
+from slidescribe.models.folder import LABELS, MEMORY
 from slidescribe.models.parts.pooling import product, safe_spread
 from slidescribe.models.scope import Scope
 from slidescribe.models.tile_store import TileStore
@@ -24,8 +25,7 @@ from slidescribe.reports.report import Report
 
 _NEIGHBOURS = 5
 _SAME_CASE_DISTANCE = 0.03
-_LABELS_FILE, _ARRAYS_FILE = "labels.json", "memory.safetensors"
-_LABELS = TypeAdapter(list[Report])
+_REPORTS = TypeAdapter(list[Report])
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,6 @@ class Recollection:
 
 @dataclass(frozen=True)
 class Memory:
-    FILES: ClassVar = (_LABELS_FILE, _ARRAYS_FILE, Scope.FILE)
-
     labels: list[Report]
     """Distinct."""
     label_numbers: NDArray[np.int32]
@@ -76,13 +74,13 @@ class Memory:
     def save(self, folder: Path) -> None:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
         arrays.pop("scope").save(folder)
-        (folder / _LABELS_FILE).write_bytes(_LABELS.dump_json(arrays.pop("labels"), exclude_defaults=True))
-        (folder / _ARRAYS_FILE).write_bytes(save(arrays))
+        (folder / LABELS).write_bytes(_REPORTS.dump_json(arrays.pop("labels"), exclude_defaults=True))
+        (folder / MEMORY).write_bytes(save(arrays))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        labels = _LABELS.validate_json((folder / _LABELS_FILE).read_bytes())
-        return cls(labels, scope=Scope.load(folder), **load_file(folder / _ARRAYS_FILE))
+        labels = _REPORTS.validate_json((folder / LABELS).read_bytes())
+        return cls(labels, scope=Scope.load(folder), **load_file(folder / MEMORY))
 
     @cached_property
     def _squares(self) -> NDArray[np.float32]:

@@ -14,14 +14,13 @@ from slidescribe.files import PathLike, writing_folder
 from slidescribe.models.calibration import Calibration
 from slidescribe.models.card import Card
 from slidescribe.models.examples import FeatureKind
+from slidescribe.models.folder import CARD, FACTS, MANIFEST, VOCABULARY, is_model, member_folder, refuse_other_files
 from slidescribe.models.memory import Memory
 from slidescribe.models.recipe import Recipe
 from slidescribe.models.recipes import RECIPES
 from slidescribe.reports.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
-MANIFEST, CARD = "model.json", "README.md"
-_FACTS, _VOCABULARY = "facts.json", "vocabulary.json"
 
 
 class _Versioned(BaseModel):
@@ -73,32 +72,16 @@ class Model:
         )
         with writing_folder(folder) as partial:
             for number, member in enumerate(self.members):
-                _member_folder(partial, number).mkdir()
-                member.save(_member_folder(partial, number))
+                member_folder(partial, number).mkdir()
+                member.save(member_folder(partial, number))
             self.memory.save(partial)
-            (partial / _VOCABULARY).write_bytes(self.vocabulary.to_json().encode())
-            (partial / _FACTS).write_bytes(facts.model_dump_json().encode())
+            (partial / VOCABULARY).write_bytes(self.vocabulary.to_json().encode())
+            (partial / FACTS).write_bytes(facts.model_dump_json().encode())
             files = sorted(path for path in partial.rglob("*") if path.is_file())
             digests = {path.relative_to(partial).as_posix(): _sha256(path) for path in files}
             manifest = _Manifest(format_version=FORMAT_VERSION, sha256=digests)
             (partial / MANIFEST).write_bytes(manifest.model_dump_json(indent=1).encode())
             (partial / CARD).write_bytes(self.card.markdown().encode())
-
-
-def is_model(folder: PathLike) -> bool:
-    return Path(folder, MANIFEST).is_file()
-
-
-def refuse_other_files(folder: Path) -> None:
-    """Saving replaces the whole folder, so it may hold nothing but a model."""
-    if not folder.exists():
-        return
-    if not folder.is_dir():
-        raise SlidescribeError(f"{folder} is a file. Give a new folder for the model.")
-    ours = {MANIFEST, CARD, _FACTS, _VOCABULARY, *Memory.FILES} if is_model(folder) else set()
-    for path in sorted(folder.iterdir()):
-        if not (path.name in ours or (ours and path.match("member-*")) or path.name == ".DS_Store"):
-            raise SlidescribeError(f"{folder} holds {path.name}, which is no part of a model. Choose another folder.")
 
 
 def load_model(folder: PathLike, device: str = "cpu") -> Model:
@@ -107,12 +90,12 @@ def load_model(folder: PathLike, device: str = "cpu") -> Model:
         raise SlidescribeError(f"{folder} is not a model: it has no {MANIFEST}. Make one with `slidescribe train`.")
     try:
         manifest = _verified_manifest(folder)
-        facts = _Facts.model_validate_json((folder / _FACTS).read_bytes())
+        facts = _Facts.model_validate_json((folder / FACTS).read_bytes())
         if facts.card.recipe not in RECIPES:
             raise SlidescribeError(f"The model {folder} needs the recipe {facts.card.recipe}. Upgrade Slidescribe.")
-        vocabulary = Vocabulary.from_json((folder / _VOCABULARY).read_bytes().decode())
+        vocabulary = Vocabulary.from_json((folder / VOCABULARY).read_bytes().decode())
         recipe = RECIPES[facts.card.recipe].load()
-        members = [recipe.load(_member_folder(folder, number), vocabulary, device) for number in range(facts.members)]
+        members = [recipe.load(member_folder(folder, number), vocabulary, device) for number in range(facts.members)]
         memory = Memory.load(folder)
     except ValidationError as error:
         raise _damaged(folder, f"{error.title.strip('_').lower()}: {error.errors()[0]['msg']}") from error
@@ -140,10 +123,6 @@ def _verified_manifest(folder: Path) -> _Manifest:
 
 def _damaged(folder: Path, cause: str) -> SlidescribeError:
     return SlidescribeError(f"The model {folder} is damaged ({cause}). Copy or train it again.")
-
-
-def _member_folder(folder: Path, number: int) -> Path:
-    return folder / f"member-{number + 1}"
 
 
 def _sha256(path: Path) -> str:

@@ -6,13 +6,14 @@ Tiles are judged one by one, since the mean of many varied tiles looks ordinary 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
 from slidescribe.models.examples import Example
+from slidescribe.models.folder import SCOPE
 from slidescribe.models.parts.pooling import product, safe_spread
 from slidescribe.models.tile_store import TileStore
 
@@ -27,8 +28,6 @@ _FAMILIAR_SHARE = 0.25
 @dataclass(frozen=True)
 class Scope:
     """A Gaussian of the training tiles: their main axes, and one variance for all other directions."""
-
-    FILE: ClassVar = "scope.safetensors"
 
     centre: NDArray[np.float32]
     spread: NDArray[np.float32]
@@ -58,8 +57,8 @@ class Scope:
         return float(np.sqrt(np.quantile(squares, _FAMILIAR_SHARE) / len(self.centre)))
 
     def save(self, folder: Path) -> None:
-        (folder / self.FILE).write_bytes(save(asdict(self)))
+        (folder / SCOPE).write_bytes(save(asdict(self)))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(**load_file(folder / cls.FILE))
+        return cls(**load_file(folder / SCOPE))

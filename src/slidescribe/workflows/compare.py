@@ -3,19 +3,17 @@
 import logging
 import math
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from slidescribe.cases.case import Case
-from slidescribe.cases.ids import name_some
+from slidescribe.cases.ids import fold, name_some
 from slidescribe.cases.sheet import Columns, read_reports
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.devices import check_device_name, find_devices
-from slidescribe.files import PathLike, Paths, as_paths, read_text
+from slidescribe.files import PathLike, Paths, alone, as_paths, read_text
+from slidescribe.models.folder import refuse_inside_model
 from slidescribe.models.recipes import FLOORS, NO_LANGUAGE_MODEL, RECIPES, recipe_named
 from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
 from slidescribe.progress import track
@@ -30,7 +28,7 @@ from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.workflows.contender import Contender, Drafting, Material, Training
 from slidescribe.workflows.embed import EmbedSettings
-from slidescribe.workflows.gathering import Inputs, features_beside, find_inputs, gather, refuse_inside_model
+from slidescribe.workflows.gathering import Inputs, features_beside, find_inputs, gather
 from slidescribe.workflows.inputs import Tables
 from slidescribe.workflows.map_slides import Machine
 from slidescribe.workflows.score import make_scorer
@@ -93,7 +91,7 @@ def compare(
     learned = learn_vocabulary(terms, [(case.patient, case.report or "") for case in training]).vocabulary
     scorer = make_scorer(learned, OfficialModels(device=device) if official is True else official or None)
 
-    with _alone_in(folder):
+    with alone(folder / ".lock", f"Another comparison is writing {folder}. Wait, or choose another folder."):
         every_case = [*training, *(case for phase in phases for case in phase.cases)]
         embedding, machine = (
             EmbedSettings(encoder, mpp, overwrite, precision=precision),
@@ -131,12 +129,10 @@ def compare(
 
 def _choose(recipes: str | Sequence[str] | None, language_models: Mapping[str, str]) -> dict[str, str]:
     """The language model of each recipe that is to be compared."""
-    given = {recipe_named(name.strip().casefold()).name: model for name, model in language_models.items()}
+    given = {recipe_named(name).name: model for name, model in language_models.items()}
     typed = recipes.replace(",", " ").split() if isinstance(recipes, str) else recipes
-    names = [name.casefold() for name in typed or ()]
-    if not names:
-        names = [row.name for row in RECIPES.values() if not row.language_model or row.name in given]
-    rows = [recipe_named(name) for name in (DEFAULT_RECIPE, *FLOORS, *(RECIPES if names == [ALL] else names))]
+    names = typed or [row.name for row in RECIPES.values() if not row.language_model or row.name in given]
+    rows = [recipe_named(name) for name in (DEFAULT_RECIPE, *FLOORS, *(RECIPES if ALL in map(fold, names) else names))]
     chosen = {row.name: row.language_model_for(given.get(row.name)) or NO_LANGUAGE_MODEL for row in rows}
     if unused := sorted(given.keys() - chosen.keys()):
         raise SlidescribeError(f"--language-model names {unused[0]}, which is not compared. Add it to --recipes.")
@@ -183,17 +179,6 @@ def _held_out(cases: Sequence[Case], seed: int) -> list[Case]:
     patients = sorted({case.patient for case in cases})
     drawn = set(random.Random(seed).sample(patients, math.ceil(len(patients) / _HELD_OUT_ONE_IN)))
     return [case for case in cases if case.patient in drawn]
-
-
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise SlidescribeError(f"Another comparison is writing {folder}. Wait, or choose another folder.") from None
-    with lock:
-        yield
 
 
 def _run(

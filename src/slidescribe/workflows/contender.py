@@ -17,6 +17,7 @@ from pydantic import BaseModel, ValidationError
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.case_bags import CaseBags
 from slidescribe.files import write_text
+from slidescribe.models.folder import is_model, refuse_other_files
 from slidescribe.models.recipes import recipe_named
 from slidescribe.models.settings import TrainSettings
 from slidescribe.progress import track
@@ -101,8 +102,6 @@ class Contender:
         return self.folder / "model"
 
     def refuse_to_replace(self, overwrite: bool) -> None:
-        from slidescribe.models.model import is_model, refuse_other_files
-
         refuse_other_files(self.model_folder)
         if is_model(self.model_folder) and not overwrite and not self._unfinished.exists() and not self._trained():
             raise SlidescribeError(

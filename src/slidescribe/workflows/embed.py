@@ -29,6 +29,7 @@ from slidescribe.features.finding import open_features
 from slidescribe.features.formats.native import write_features
 from slidescribe.features.store import Conflict, Store, Wanted
 from slidescribe.files import PathLike, Paths, remove_partial_files
+from slidescribe.models.folder import refuse_inside_model
 from slidescribe.progress import stage
 from slidescribe.slides.finding import find_slides
 from slidescribe.slides.scale import check_fallback_mpp
@@ -75,6 +76,7 @@ def embed(
     scheduler: str | None = None,
 ) -> list[FeatureFile | Failure]:
     """Write `<stem>.h5` into `output` for each slide that has no finished one there. A bad slide fails alone."""
+    refuse_inside_model(output)
     cohort = Tables(cases, exclude, Columns(id=id_column)).join(find_slides(slides))
     sources = [source for case in cohort.cases for source in case.sources]
     settings = EmbedSettings(encoder, mpp, overwrite, precision=precision)

@@ -63,21 +63,6 @@ def features_beside(output: PathLike) -> Path:
     return folder.with_name(f"{folder.name}-features")
 
 
-def refuse_inside_model(*outputs: PathLike | None, unsaved: Path | None = None) -> None:
-    """A model's folder is shared, and replaced as a whole, so nothing that names cases is written into one."""
-    from slidescribe.models.memory import Memory
-    from slidescribe.models.model import is_model
-
-    for output in filter(None, outputs):
-        place = Path(output).resolve()
-        for folder in (place, *place.parents):
-            # Other programs write a model.json too.
-            if (unsaved and folder == unsaved.resolve()) or (is_model(folder) and (folder / Memory.FILES[0]).exists()):
-                raise SlidescribeError(
-                    f"{output} would put the names of cases into the model folder {folder}. Choose one outside it."
-                )
-
-
 def gather(cases: Sequence[Case], inputs: Inputs, folder: PathLike, settings: EmbedSettings, on: Machine) -> Gathered:
     """Embed the cases' slides into `folder`, unless that is done, and open all their feature files."""
     slide_paths = {slide.path for slide in inputs.slides}

@@ -13,6 +13,7 @@ from slidescribe.cases.case import Source
 from slidescribe.cases.sheet import Columns
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.files import PathLike, Paths
+from slidescribe.models.folder import refuse_inside_model
 from slidescribe.slides.finding import find_slides
 from slidescribe.slides.scale import ScaleSource, check_fallback_mpp
 from slidescribe.workflows.inputs import Tables
@@ -59,6 +60,7 @@ def inspect(
     The folder `output` gets an overlay and a table of tile quality for each slide, and contact sheets of them all.
     """
     check_fallback_mpp(mpp)
+    refuse_inside_model(output)
     machine = Machine(workers=workers, scheduler=scheduler)
     cohort = Tables(cases, exclude, Columns(id=id_column)).join(find_slides(slides))
     sources = [Source(one.id, one.path.absolute(), one.mpp) for case in cohort.cases for one in case.sources]

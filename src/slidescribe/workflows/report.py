@@ -13,6 +13,7 @@ from slidescribe.features.compatibility import require_compatible
 from slidescribe.features.encoders.devices import check_device_name, find_devices
 from slidescribe.files import PathLike, Paths
 from slidescribe.models.drafting import draft_cases
+from slidescribe.models.folder import refuse_inside_model
 from slidescribe.models.model import Model, load_model
 from slidescribe.progress import track
 from slidescribe.reports.rendering import render_uncertain
@@ -24,7 +25,6 @@ from slidescribe.workflows.gathering import (
     features_beside,
     find_inputs,
     gather,
-    refuse_inside_model,
     remark_on,
 )
 from slidescribe.workflows.inputs import Tables

@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock, Timeout
-
 from slidescribe.cases.case import Case
 from slidescribe.cases.ids import name_some
 from slidescribe.cases.join import Cohort
 from slidescribe.cases.sheet import Columns, read_reports
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.devices import check_device_name, find_devices
-from slidescribe.files import PathLike, Paths
+from slidescribe.files import PathLike, Paths, alone
+from slidescribe.models.folder import is_model, refuse_inside_model, refuse_other_files
 from slidescribe.models.recipes import recipe_named
 from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
@@ -27,7 +26,7 @@ from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import Scores
 from slidescribe.workflows.embed import EmbedSettings
-from slidescribe.workflows.gathering import Inputs, features_beside, find_inputs, gather, refuse_inside_model
+from slidescribe.workflows.gathering import Inputs, features_beside, find_inputs, gather
 from slidescribe.workflows.inputs import Tables
 from slidescribe.workflows.map_slides import Machine
 
@@ -75,8 +74,8 @@ def train(
     scheduler: str | None = None,
 ) -> Training:
     """Train a model and save it in `output`. A training that was stopped continues when it is called again."""
-    recipe = recipe.casefold()
-    recipe_named(recipe).language_model_for(language_model)
+    row = recipe_named(recipe)
+    row.language_model_for(language_model)
     folder, terms, found = Path(output), load_vocabulary(vocabulary), find_inputs(inputs, also)
     cohort = reported_cohort(found, reports, Tables(cases, exclude, Columns(id_column, report_column)))
     refuse_inside_model(features, unsaved=folder)
@@ -93,7 +92,7 @@ def train(
 
         from slidescribe.models.training import train_model
 
-        settings = TrainSettings(recipe, seed, training_device, checkpoints, language_model)
+        settings = TrainSettings(row.name, seed, training_device, checkpoints, language_model)
         trained = train_model(gathered.usable, terms, settings)
         trained.model.save(folder)
 
@@ -126,8 +125,6 @@ def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables) -> Cohort
 
 
 def _refuse_to_replace(folder: Path, overwrite: bool) -> None:
-    from slidescribe.models.model import is_model, refuse_other_files
-
     if is_model(folder) and not overwrite:
         raise SlidescribeError(f"{folder} already holds a model. Choose another folder, or add --overwrite.")
     refuse_other_files(folder)
@@ -137,18 +134,17 @@ def _refuse_to_replace(folder: Path, overwrite: bool) -> None:
 def _checkpoints_beside(model: Path) -> Iterator[Path]:
     """A folder that one training has to itself, and that stays while it holds unfinished work."""
     folder = model.resolve().with_name(f".{model.resolve().name}-unfinished")
-    folder.mkdir(parents=True, exist_ok=True)
+    spent = False
     try:
-        lock = FileLock(folder / "lock").acquire(blocking=False)
-    except Timeout:
-        raise SlidescribeError(f"Another training is writing {model}. Wait for it, or choose another folder.") from None
-    finished = False
-    try:
-        with lock:
-            yield folder
-            finished = True
+        with alone(folder / "lock", f"Another training is writing {model}. Wait for it, or choose another folder."):
+            try:
+                yield folder
+                spent = True
+            finally:
+                spent = spent or not any(folder.glob("*/"))
     finally:
-        if finished or not any(folder.glob("*/")):
+        # Windows cannot remove a lock that is held.
+        if spent:
             shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from slidescribe.cases.ids import fold
 from slidescribe.errors import SlidescribeError
 from slidescribe.models.settings import DEFAULT_RECIPE
 
@@ -148,6 +149,6 @@ RECIPES = {row.name: row for row in _ROWS}
 
 
 def recipe_named(name: str) -> RecipeRow:
-    if name not in RECIPES:
-        raise SlidescribeError(f"There is no recipe {name}. Choose one of {', '.join(RECIPES)}.")
-    return RECIPES[name]
+    if row := RECIPES.get(fold(name)):
+        return row
+    raise SlidescribeError(f"There is no recipe {name}. Choose one of {', '.join(RECIPES)}.")
