@@ -119,6 +119,19 @@ def test_a_run_is_never_written_over(cli, run):
         slidescribe.export(run, "json", run / "reviews.sqlite")
 
 
+@pytest.mark.parametrize("name", ["reviews.sqlite", "Reviews.SQLite", "drafts.jsonl"])
+def test_nor_is_it_written_over_from_another_source(reviewed, name):
+    with pytest.raises(slidescribe.SlidescribeError, match="another name"):
+        slidescribe.export(reviewed / "reports.json", "json", reviewed / name)
+
+
+@pytest.mark.parametrize("to", ["json", "geojson"])
+def test_nothing_is_written_into_a_model(run, tmp_path, to):
+    model = shutil.copytree(Path(__file__).parents[1] / "stored" / "0.1" / "model", tmp_path / "model")
+    with pytest.raises(slidescribe.SlidescribeError, match="model folder"):
+        slidescribe.export(run, to, model / "out")
+
+
 def test_an_unknown_format_lists_the_known_ones(run, tmp_path):
     with pytest.raises(slidescribe.SlidescribeError, match="submission, json, csv, fhir"):
         slidescribe.export(run, "pdf", tmp_path / "out")
@@ -182,12 +195,40 @@ def test_a_persons_report_is_not_marked_as_a_draft(reviewed, exported, tmp_path)
     assert stamps_on(exported({"a": CANCER}, "html")) == []
 
 
-def test_warnings_and_having_been_trained_on_go_with_a_draft(run, exported):
-    opened = read_run(run)
-    marks = {"trained_on": True, "warnings": ("Half is damaged.", "Scant.")}
-    write_run(run, opened, [(d.model_copy(update=marks) if d.id == "sure" else d, None) for d in opened.drafts])
-    assert [row["warnings"] for row in exported(run, "csv")] == ["Half is damaged. Scant.", "", "", ""]
-    assert exported(run, "html").count("The model was trained on this case.") == 1
+def mark(run, id):
+    opened, marks = read_run(run), {"trained_on": True, "warnings": ("Half is damaged.", "Scant.")}
+    drafts = [(d.model_copy(update=marks) if d.id == id else d, opened.evidence(d.id)) for d in opened.drafts]
+    write_run(run, opened, drafts)
+
+
+@pytest.mark.parametrize("name", ["run", "all.json", "all.csv"])
+def test_warnings_and_having_been_trained_on_go_with_a_draft(run, exported, tmp_path, caplog, name):
+    mark(run, "sure")
+    for to in ("json", "csv"):
+        slidescribe.export(run, to, tmp_path / f"all.{to}")
+    source = tmp_path / name
+    assert [row["warnings"] for row in exported(source, "csv")] == ["Half is damaged. Scant.", "", "", ""]
+    assert exported(source, "json")[0]["trained_on"] is True
+    conclusions = str([entry.resource.conclusion for entry in Bundle.model_validate(exported(source, "fhir")).entry])
+    for text in (exported(source, "html"), conclusions):
+        assert [text.count(caution) for caution in ("The model was trained on this case.", "Scant.")] == [1, 1]
+    exported(source, "submission")
+    assert "trained on 1 of these cases" in caplog.text
+
+
+def test_a_reviewed_report_keeps_the_slides_warnings_alone(reviewed, exported, tmp_path):
+    mark(reviewed, "unsure")
+    slidescribe.export(reviewed, "json", tmp_path / "signed.json", reviewed=True)
+    for bundle in (exported(reviewed, "fhir", reviewed=True), exported(tmp_path / "signed.json", "fhir")):
+        assert bundle["entry"][0]["resource"]["conclusion"].startswith(f"{CANCER}\n\nWarning: Half is damaged.")
+
+
+def test_fhir_tells_of_a_contradiction_and_has_no_empty_list(exported, tmp_path):
+    [entry] = exported({"a": "Prostate, biopsy; Adenocarcinoma, Gleason 4+4, grade group 2"}, "fhir")["entry"]
+    assert "the grade group is 4" in entry["resource"]["conclusion"]
+    (empty := tmp_path / "empty.csv").write_text("id,report\n")
+    assert exported(empty, "fhir") == {"resourceType": "Bundle", "type": "collection"}
+    assert exported(empty, "json") == []
 
 
 def test_reviewed_needs_a_run_with_reviews(run, exported):
@@ -233,6 +274,17 @@ def test_geojson_is_a_file_a_slide_in_the_form_that_qupath_reads(tmp_path):
             "classification": {"name": "Counted in tumor volume", "color": [0, 170, 110]},
         },
     }
+
+
+def test_geojson_carries_the_cautions_and_says_when_the_draft_was_overruled(tmp_path):
+    def first_tile():
+        slidescribe.export(run, "geojson", tmp_path / "out")
+        return json.loads((tmp_path / "out" / "a.svs.evidence.geojson").read_text())["features"][0]["properties"]
+
+    mark(run := run_with_evidence(tmp_path / "run", ["a.svs", "b.svs"]), "case")
+    assert first_tile()["metadata"] == {"Warning": "The model was trained on this case. Half is damaged. Scant."}
+    Reviews(run).add(Ruling(Verdict.REJECTED, None, "Dr Ito"), read_run(run).drafts[0], "0", None)
+    assert "Support for adenoma (overruled draft)" in first_tile()["measurements"]
 
 
 def test_geojson_keeps_a_long_name_and_has_no_file_for_a_slide_without_tiles(tmp_path):

@@ -54,13 +54,27 @@ def test_a_stopped_run_is_not_mistaken_for_a_finished_one(tmp_path, setup, draft
 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
-    [("run.json", '{"format_version": 99}', "newer"), ("run.json", "{", "damaged"), ("drafts.jsonl", "{}", "damaged")],
+    [
+        ("run.json", '{"format_version": 99}', "newer"),
+        ("run.json", "{", "damaged"),
+        ("drafts.jsonl", "{}", "damaged"),
+        ("drafts.jsonl", "", "damaged"),
+    ],
 )
 def test_a_newer_or_damaged_run_is_refused(tmp_path, setup, draft, name, content, cause):
     write_run(tmp_path, setup, [(draft, None)])
     (tmp_path / name).write_text(content)
     with pytest.raises(SlidescribeError, match=cause):
         read_run(tmp_path)
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 3, 100])
+def test_damaged_evidence_is_named(tmp_path, setup, draft, kept_bytes):
+    run = write_run(tmp_path, setup, [(draft, Evidence(np.zeros(2, "i4"), None, {}, {}))])
+    [path] = tmp_path.glob("evidence/*")
+    path.write_bytes(path.read_bytes()[:kept_bytes])
+    with pytest.raises(SlidescribeError, match="damaged"):
+        run.evidence(ID)
 
 
 def test_another_models_drafts_are_kept(tmp_path, setup, draft):

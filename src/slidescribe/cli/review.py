@@ -32,5 +32,5 @@ def command(
         if browser and sys.stdout.isatty():
             server.open_in_browser()
         server.wait()
-    export = f"slidescribe export {shlex.quote(str(run))} --reviewed --to json -o reviewed.json"
+    export = f"slidescribe export {shlex.quote(run.as_posix())} --reviewed --to json -o reviewed.json"
     note(f"\nEvery decision is saved. For the reviewed reports, run: {export}")

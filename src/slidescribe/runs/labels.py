@@ -1,38 +1,48 @@
-"""A model that learns from drafts learns its own mistakes, so drafts are kept out of its labels."""
+"""Telling drafts from people's reports in a file. A model that learns from drafts learns its own mistakes."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from slidescribe.cases.ids import fold, name_some
-from slidescribe.cases.sheet import Columns
+from slidescribe.cases.sheet import Columns, read_reports
 from slidescribe.cases.tables import read_table
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.parsing import UNCERTAIN, WITHHELD
-from slidescribe.runs.records import REVIEW_COLUMN, UNREVIEWED
+from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.runs.records import REVIEW_COLUMN, UNREVIEWED, Record, records_of
 from slidescribe.runs.reviews import Verdict
-from slidescribe.runs.run import DRAFTS, REPORTS, is_run
+from slidescribe.runs.run import is_part_of_a_run, is_run
 
 _CURE = "Check them with `slidescribe review`, and train on what `slidescribe export --reviewed` writes."
 
 
 def refuse_drafts_as_labels(path: Path, columns: Columns) -> None:
     """Refuse a run, its own files, and any copy or export in which an unreviewed draft can be told."""
-    if is_run(path) or _is_of_a_run(path):
+    if is_run(path) or is_part_of_a_run(path):
         raise SlidescribeError(f"{path} holds a model's drafts, which are no labels. {_CURE}")
     rows = read_table(path, (columns.id, columns.report))
     if drafts := [row[fold(columns.id)] for row in rows if _is_draft(row, fold(columns.report))]:
         raise SlidescribeError(f"{path} holds a model's drafts, which are no labels: {name_some(drafts)}. {_CURE}")
 
 
-def unreviewed_ids(path: Path, columns: Columns) -> set[str]:
-    """In a reports file that can be told to hold drafts, the cases that no reviewer decided."""
+def read_marked_reports(path: Path, vocabulary: Vocabulary, columns: Columns) -> list[Record]:
+    """A draft stays marked as one, and keeps its cautions, however often it is exported."""
     rows = read_table(path, (columns.id, columns.report))
-    if not _is_of_a_run(path) and not any(_is_draft(row, fold(columns.report)) for row in rows):
-        return set()
-    return {row[fold(columns.id)].strip() for row in rows if fold(row.get(REVIEW_COLUMN, "")) not in tuple(Verdict)}
+    records = records_of(read_reports(path, columns), vocabulary)
+    has_drafts = is_part_of_a_run(path) or any(_is_draft(row, fold(columns.report)) for row in rows)
+    if not has_drafts and not any(fold(row.get(REVIEW_COLUMN, "")) in tuple(Verdict) for row in rows):
+        return records
+    by_id = {row[fold(columns.id)].strip(): row for row in rows}
+    return [_marked(record, by_id[record.id], has_drafts) for record in records]
 
 
-def _is_of_a_run(path: Path) -> bool:
-    return is_run(path.parent) and path.name in (REPORTS, DRAFTS)
+def _marked(record: Record, row: dict[str, str], among_drafts: bool) -> Record:
+    return replace(
+        record,
+        is_copied_draft=among_drafts and fold(row.get(REVIEW_COLUMN, "")) not in tuple(Verdict),
+        trained_on=fold(row.get("trained_on", "")) == "true",
+        warnings=tuple(filter(None, [row.get("warnings", "").strip()])),
+    )
 
 
 def _is_draft(row: dict[str, str], report_column: str) -> bool:

@@ -1,13 +1,14 @@
 """The reports of a file, or the drafts of a run, each with its parsed fields."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slidescribe.cases.ids import name_some
-from slidescribe.cases.sheet import Columns, read_reports
+from slidescribe.cases.sheet import Columns, Entry, read_reports
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 from slidescribe.reports.fields import Json, fields_as_json
@@ -38,7 +39,21 @@ class Record:
     draft: "Draft | None" = None
     decision: "Decision | None" = None
     is_copied_draft: bool = False
-    """Read from a file of drafts, which has their text alone."""
+    """Read from a file of drafts, and not from their run."""
+    trained_on: bool = False
+    warnings: tuple[str, ...] = ()
+    """What was wrong with the slides."""
+
+    @property
+    def is_unreviewed_draft(self) -> bool:
+        return self.is_copied_draft or (self.draft is not None and self.decision is None)
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader must be told beside the text, in the formats that have no field for each."""
+        flattered = ["The model was trained on this case."] if self.trained_on and self.is_unreviewed_draft else []
+        clashes = (problem.message for problem in self.problems if problem.kind is ProblemKind.CONTRADICTION)
+        return [*flattered, *self.warnings, *clashes]
 
     @property
     def is_signed(self) -> bool:
@@ -59,10 +74,13 @@ _rendered = lru_cache(maxsize=4096)(render)
 
 def read_records(source: Path, vocabulary_file: PathLike | None, columns: Columns) -> list[Record]:
     if not source.is_dir():
-        vocabulary = load_vocabulary(vocabulary_file)
-        return [_record(entry.id, entry.report or "", vocabulary) for entry in read_reports(source, columns)]
+        return records_of(read_reports(source, columns), load_vocabulary(vocabulary_file))
     run = open_run(source, vocabulary_file)
     return [record_of(draft, None, run.vocabulary) for draft in run.drafts]
+
+
+def records_of(entries: Iterable[Entry], vocabulary: Vocabulary) -> list[Record]:
+    return [_record(entry.id, entry.report or "", vocabulary) for entry in entries]
 
 
 def open_run(folder: Path, vocabulary_file: PathLike | None) -> "Run":
@@ -98,4 +116,7 @@ def _record(
         parsed = parse(text, vocabulary)
     except SlidescribeError as refusal:
         parsed = Parsed(Report(None, None, ()), (Problem(ProblemKind.TOO_LONG, str(refusal)),), None)
-    return Record(id, text, parsed.report, parsed.problems, vocabulary, draft, decision)
+    trained_on, warnings = (draft.trained_on, draft.warnings) if draft else (False, ())
+    return Record(
+        id, text, parsed.report, parsed.problems, vocabulary, draft, decision, trained_on=trained_on, warnings=warnings
+    )

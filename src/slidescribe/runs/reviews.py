@@ -10,9 +10,9 @@ from pathlib import Path
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.runs.draft import Draft
+from slidescribe.runs.run import REVIEWS
 
 FORMAT_VERSION = 1
-REVIEWS = "reviews.sqlite"
 
 _LOCK_WAIT_S = 30
 _SCHEMA = (
@@ -86,6 +86,8 @@ class Reviews:
     def add(self, ruling: Ruling, draft: Draft, model_fingerprint: str, after: int | None) -> None:
         """`after` is the number of the last decision on this case that the reviewer saw."""
         with self._connected() as database:
+            # By default a power cut can undo the last commit, and macOS leaves it in the drive's cache.
+            database.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
             database.execute("BEGIN IMMEDIATE")
             for statement in () if self._has_table(database) else _SCHEMA:
                 database.execute(statement)
@@ -116,13 +118,13 @@ class Reviews:
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
-        # SQLite's own defaults sync each commit to the disk and, unlike its WAL mode, work on a network drive.
+        # SQLite's default journal, unlike its WAL mode, works on a network drive.
         try:
             with closing(sqlite3.connect(self.path, timeout=_LOCK_WAIT_S, isolation_level=None)) as database:
                 database.row_factory = sqlite3.Row
                 yield database
         except sqlite3.OperationalError as error:
-            cure = "Check that its folder can be written to, and that the disk has room."
+            cure = "Close it in other programs, and check that its folder can be written to and has room."
             raise SlidescribeError(f"{self.path} cannot be used ({error}). {cure}") from error
         except sqlite3.DatabaseError as error:
             raise SlidescribeError(f"{self.path} is damaged ({error}). Restore it from a copy.") from error

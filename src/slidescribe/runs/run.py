@@ -3,8 +3,10 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 from filelock import FileLock
@@ -18,7 +20,7 @@ from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft, Evidence
 
 FORMAT_VERSION = 1
-MANIFEST, DRAFTS, REPORTS = "run.json", "drafts.jsonl", "reports.json"
+MANIFEST, DRAFTS, REPORTS, REVIEWS = "run.json", "drafts.jsonl", "reports.json", "reviews.sqlite"
 
 
 class ModelRef(BaseModel, frozen=True):
@@ -60,7 +62,10 @@ class Run(RunSetup):
 
     def evidence(self, case_id: str) -> Evidence | None:
         path = _evidence_path(self.folder, case_id)
-        return _read_evidence(path) if path.exists() else None
+        try:
+            return _read_evidence(path) if path.exists() else None
+        except (BadZipFile, EOFError, ValueError, KeyError):
+            raise SlidescribeError(f"The evidence for {case_id} is damaged. Run `slidescribe report` again.") from None
 
     def slide_paths(self, elsewhere: Iterable[Source] = ()) -> dict[str, Path]:
         """Where the run's own slides are, by id. A namesake among `elsewhere` comes before the recorded place."""
@@ -73,6 +78,12 @@ def is_run(path: PathLike) -> bool:
     return Path(path, MANIFEST).is_file()
 
 
+def is_part_of_a_run(path: Path) -> bool:
+    """Also before the file exists, and in any letter case, which Windows and macOS do not tell apart."""
+    path = path.resolve()
+    return path.name.lower() in (MANIFEST, DRAFTS, REPORTS, REVIEWS) and is_run(path.parent)
+
+
 def read_run(folder: PathLike) -> Run:
     folder = Path(folder)
     manifest = _read_manifest(folder)
@@ -80,12 +91,9 @@ def read_run(folder: PathLike) -> Run:
         raise SlidescribeError(
             f"The run {folder} is being written, or was stopped part way. Wait, or run `slidescribe report` again."
         )
-    try:
-        drafts = tuple(map(Draft.model_validate_json, (folder / DRAFTS).read_bytes().splitlines()))
-    except ValidationError:
-        raise SlidescribeError(f"{folder / DRAFTS} is damaged. Run `slidescribe report` on it again.") from None
-    vocabulary = Vocabulary.from_json(json.dumps(manifest.vocabulary))
     cases = {case.id: case for case in manifest.cases}
+    drafts = _read_drafts(folder / DRAFTS, cases)
+    vocabulary = Vocabulary.from_json(json.dumps(manifest.vocabulary))
     return Run(manifest.model, vocabulary, cases, manifest.slides, folder, drafts, fallback_mpp=manifest.fallback_mpp)
 
 
@@ -130,6 +138,15 @@ def _write_drafts(folder: Path, drafts: Sequence[Draft]) -> None:
     write_text(folder / REPORTS, json.dumps([{"id": draft.id, "report": draft.report} for draft in drafts], indent=1))
 
 
+def _read_drafts(path: Path, case_ids: Iterable[str]) -> tuple[Draft, ...]:
+    with suppress(ValidationError, FileNotFoundError):
+        drafts = tuple(map(Draft.model_validate_json, path.read_bytes().splitlines()))
+        # A copy that was cut short between two lines would lose cases without a word.
+        if [draft.id for draft in drafts] == list(case_ids):
+            return drafts
+    raise SlidescribeError(f"{path} is damaged. Run `slidescribe report` on it again.")
+
+
 def _write_manifest(folder: Path, setup: RunSetup, finished: bool) -> None:
     manifest = _Manifest(
         format_version=FORMAT_VERSION,
@@ -171,7 +188,7 @@ def _write_evidence(path: Path, evidence: Evidence) -> None:
 
 
 def _read_evidence(path: Path) -> Evidence:
-    with np.load(path) as arrays:
+    with path.open("rb") as file, np.load(file) as arrays:
 
         def named(prefix: str) -> dict[str, np.ndarray]:
             return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}

@@ -3,20 +3,20 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from slidescribe.cases.ids import name_some
 from slidescribe.cases.sheet import USUAL_COLUMNS, Columns
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.files import PathLike
+from slidescribe.models.folder import refuse_inside_model
 from slidescribe.progress import track
+from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.exports.formats import FORMATS
-from slidescribe.runs.records import Record, open_run, read_records, record_of, reviewed_records
-
-if TYPE_CHECKING:
-    from slidescribe.runs.run import Run
+from slidescribe.runs.exports.geojson import file_names, write_geojson
+from slidescribe.runs.labels import read_marked_reports
+from slidescribe.runs.records import Record, open_run, record_of, reviewed_records
+from slidescribe.runs.run import Run, is_part_of_a_run
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +43,7 @@ def export(
     source, output, to = Path(source), Path(output), to.lower()
     if to not in (*FORMATS, GEOJSON):
         raise SlidescribeError(f"There is no format {to!r}. Choose one of {', '.join([*FORMATS, GEOJSON])}.")
+    refuse_inside_model(output)
     if source.is_dir():
         run = open_run(source, vocabulary)
         records = _cases_of(run, to, reviewed)
@@ -52,25 +53,19 @@ def export(
         needs = "--reviewed" if reviewed else "--to geojson"
         raise SlidescribeError(f"{needs} needs a run, and {source} is not one. Give the folder that `report -o` wrote.")
     else:
-        records = _reports_of(source, vocabulary, Columns(id_column, report_column))
+        records = read_marked_reports(source, load_vocabulary(vocabulary), Columns(id_column, report_column))
 
     if output.is_dir():
         raise SlidescribeError(f"{output} is a folder. Give the name of a file to -o.")
-    if any(_is_same_file(output, path) for path in _inputs(source, vocabulary)):
+    if is_part_of_a_run(output):
+        raise SlidescribeError(f"{output} is one of a run's own files. Give another name to -o.")
+    if output.exists() and any(map(output.samefile, filter(None, [source, vocabulary]))):
         raise SlidescribeError(f"Writing {output} would replace what it is made from. Give another name to -o.")
     FORMATS[to](records, output)
     return records
 
 
-def _reports_of(file: Path, vocabulary: PathLike | None, columns: Columns) -> list[Record]:
-    """A draft stays marked as one, however often it is exported."""
-    from slidescribe.runs.labels import unreviewed_ids
-
-    records, drafts = read_records(file, vocabulary, columns), unreviewed_ids(file, columns)
-    return [replace(record, is_copied_draft=record.id in drafts) for record in records]
-
-
-def _cases_of(run: "Run", to: str, reviewed: bool) -> list[Record]:
+def _cases_of(run: Run, to: str, reviewed: bool) -> list[Record]:
     records = reviewed_records(run)
     signed = [record for record in records if record.is_signed]
     if reviewed and not signed:
@@ -83,8 +78,7 @@ def _cases_of(run: "Run", to: str, reviewed: bool) -> list[Record]:
     return records
 
 
-def _export_evidence(run: "Run", records: Sequence[Record], folder: Path, slides: PathLike | None) -> list[Record]:
-    from slidescribe.runs.exports.geojson import file_names, write_geojson
+def _export_evidence(run: Run, records: Sequence[Record], folder: Path, slides: PathLike | None) -> list[Record]:
     from slidescribe.slides.finding import find_slides
 
     if folder.is_file() or folder.suffix.lower() in (".geojson", ".json"):
@@ -117,17 +111,3 @@ def _origin(slide_id: str, path: Path | None) -> tuple[int, int]:
     if slide_id.lower().endswith(_CROPPED_BY_QUPATH):
         raise SlidescribeError(f"QuPath crops {slide_id}, and only the slide says by how much. Add --slides DIR.")
     return 0, 0
-
-
-def _is_same_file(output: Path, path: Path) -> bool:
-    """A run has no file of decisions until its first, and that name must stay free."""
-    return output.samefile(path) if output.exists() and path.exists() else output.resolve() == path.resolve()
-
-
-def _inputs(source: Path, vocabulary: PathLike | None) -> list[Path]:
-    if not source.is_dir():
-        return [source, Path(vocabulary or source)]
-    from slidescribe.runs.reviews import REVIEWS
-    from slidescribe.runs.run import DRAFTS, MANIFEST, REPORTS
-
-    return [source / name for name in (DRAFTS, MANIFEST, REPORTS, REVIEWS)]

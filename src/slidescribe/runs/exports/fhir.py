@@ -2,11 +2,12 @@
 
 import re
 import uuid
-from collections.abc import Sequence
 
 from slidescribe.reports.fields import Json, topography
 from slidescribe.reports.vocabulary import Stance
 from slidescribe.runs.records import Record
+
+BUNDLE = {"resourceType": "Bundle", "type": "collection"}
 
 _ICD_O_3 = "http://terminology.hl7.org/CodeSystem/icd-o-3"
 _PATHOLOGY_STUDY = {"coding": [{"system": "http://loinc.org", "code": "11526-1", "display": "Pathology study"}]}
@@ -15,31 +16,28 @@ _NOT_IN_A_FHIR_STRING = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 _MAX_STRING_CHARACTERS = 1024 * 1024
 
 
-def bundle(records: Sequence[Record]) -> Json:
-    entries = [{"fullUrl": _identity(record).urn, "resource": _diagnostic_report(record)} for record in records]
-    return _present(resourceType="Bundle", type="collection", entry=entries)
+def entry(record: Record) -> Json:
+    # The same report of the same case always gets the same id, by which an importer can tell that it has it.
+    identity = uuid.uuid5(uuid.NAMESPACE_OID, ascii((record.id, record.written)))
+    return {"fullUrl": identity.urn, "resource": _diagnostic_report(record, str(identity))}
 
 
-def _identity(record: Record) -> uuid.UUID:
-    """The same report of the same case always gets the same id, so that a second import adds nothing."""
-    return uuid.uuid5(uuid.NAMESPACE_OID, ascii((record.id, record.written)))
-
-
-def _diagnostic_report(record: Record) -> Json:
+def _diagnostic_report(record: Record, id: str) -> Json:
     specimen = _specimen(record)
     is_by_machine = (record.draft or record.is_copied_draft) and not record.is_signed
     return _present(
         resourceType="DiagnosticReport",
-        id=str(_identity(record)),
+        id=id,
         contained=[specimen] if specimen else None,
-        identifier=[{"value": _string(record.id)}],
+        identifier=[{"value": _string(record.id) or id}],
         status=_status(record),
         code=_PATHOLOGY_STUDY,
         issued=record.decision and record.decision.decided_at,
         performer=[{"display": _MACHINE}] if is_by_machine else None,
         resultsInterpreter=[{"display": _string(record.decision.reviewer)}] if record.decision else None,
         specimen=[{"reference": "#specimen"}] if specimen else None,
-        conclusion=_string(record.written),
+        # In R4 a report has no notes, and the conclusion is the one text that every viewer shows.
+        conclusion=_string("\n\nWarning: ".join([record.written, *record.cautions])),
         conclusionCode=_diagnoses(record),
     )
 

@@ -2,21 +2,21 @@
 
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from slidescribe.cases.ids import name_some
 from slidescribe.cases.spreadsheet import write_csv
-from slidescribe.files import write_text
+from slidescribe.files import write_text, writing_file
 from slidescribe.reports.fields import Json
 from slidescribe.reports.report import Value
-from slidescribe.runs.exports.fhir import bundle
+from slidescribe.runs.exports.fhir import BUNDLE, entry
 from slidescribe.runs.exports.printable import printable_page
 from slidescribe.runs.records import REVIEW_COLUMN, UNREVIEWED, Record
 
 logger = logging.getLogger(__name__)
 
-_DRAFT_FACTS = ("status", "confidence", "reason", "trained_on")
+_DRAFT_FACTS = ("status", "confidence", "reason")
 _DECISION_FACTS = ("reviewer", "decided_at", "comment")
 _LISTED = "; "
 
@@ -29,11 +29,13 @@ def write_submission(records: Sequence[Record], output: Path) -> None:
         logger.warning(
             "Some of these reports are hedged or withheld drafts. For best guesses, export the run's folder."
         )
-    _write_json(output, [{"id": id, "report": text} for id, text in texts.items()])
+    if seen := [record.id for record in records if record.trained_on and not record.is_signed]:
+        logger.warning("The model was trained on %d of these cases, which flatters it: %s.", len(seen), name_some(seen))
+    _write_json_list(output, ({"id": id, "report": text} for id, text in texts.items()))
 
 
 def write_json(records: Sequence[Record], output: Path) -> None:
-    _write_json(output, [_heading(record) | record.fields_as_json() for record in records])
+    _write_json_list(output, (_heading(record) | record.fields_as_json() for record in records))
 
 
 def write_table(records: Sequence[Record], output: Path) -> None:
@@ -43,7 +45,10 @@ def write_table(records: Sequence[Record], output: Path) -> None:
 
 
 def write_fhir(records: Sequence[Record], output: Path) -> None:
-    _write_json(output, bundle(records))
+    if records:
+        _write_json_list(output, map(entry, records), within=json.dumps(BUNDLE | {"entry": []}))
+    else:  # FHIR allows no empty list.
+        write_text(output, json.dumps(BUNDLE))
 
 
 def write_html(records: Sequence[Record], output: Path) -> None:
@@ -59,20 +64,27 @@ FORMATS: dict[str, Callable[[Sequence[Record], Path], None]] = {
 }
 
 
-def _write_json(output: Path, value: object) -> None:
-    write_text(output, json.dumps(value, indent=1) + "\n")
+def _write_json_list(output: Path, items: Iterable[Json], within: str = "[]") -> None:
+    """An item a line, each written as it is made. `within` is the whole document, with that list still empty."""
+    before, after = within.split("[]")
+    with writing_file(output) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        file.write(f"{before}[")
+        file.writelines(f"{',' if index else ''}\n{json.dumps(item)}" for index, item in enumerate(items))
+        file.write(f"\n]{after}\n")
 
 
 def _heading(record: Record) -> Json:
     heading: Json = {"id": record.id, "report": record.written}
     if decision := record.decision:
         heading |= {REVIEW_COLUMN: decision.verdict} | {name: getattr(decision, name) for name in _DECISION_FACTS}
-    elif record.draft:
-        heading |= {REVIEW_COLUMN: UNREVIEWED} | {name: getattr(record.draft, name) for name in _DRAFT_FACTS}
-    elif record.is_copied_draft:
-        heading |= {REVIEW_COLUMN: UNREVIEWED}
-    if record.draft:
-        heading |= {"warnings": " ".join(record.draft.warnings)}
+    elif record.is_unreviewed_draft:
+        heading[REVIEW_COLUMN] = UNREVIEWED
+        if record.draft:
+            heading |= {name: getattr(record.draft, name) for name in _DRAFT_FACTS}
+        if record.draft or record.trained_on:
+            heading["trained_on"] = record.trained_on
+    if record.draft or record.warnings:
+        heading["warnings"] = " ".join(record.warnings)
     return heading
 
 

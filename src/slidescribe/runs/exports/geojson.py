@@ -47,12 +47,16 @@ def _tiles(record: Record, evidence: Evidence, slide_index: int, origin_px: tupl
     assert record.draft is not None and evidence.boxes_px is not None
     rows = np.flatnonzero(evidence.slide_index == slide_index)
     draft = "uncertain draft" if record.draft.status is Status.UNCERTAIN else "draft"
+    if record.decision and record.written != record.draft.best_guess:
+        draft = "overruled draft"
+    # QuPath reads nothing of a collection but its objects.
+    said_of_each = {"metadata": {"Warning": " ".join(record.cautions)}} if record.cautions else {}
     support = {f"Support for {term} ({draft})": scores[rows].tolist() for term, scores in evidence.support.items()}
     counted = {_counted_in(name, record.vocabulary): tiles[rows].tolist() for name, tiles in evidence.counted.items()}
     for row, (left, top, side) in enumerate((evidence.boxes_px[rows] - [*origin_px, 0]).tolist()):
         corners = [[left, top], [left + side, top], [left + side, top + side], [left, top + side], [left, top]]
         measurements = {name: round(float(values[row]), _DIGITS) for name, values in (support | counted).items()}
-        properties: Json = {"objectType": "tile", "measurements": measurements}
+        properties: Json = {"objectType": "tile", "measurements": measurements, **said_of_each}
         if names := [name for name, tiles in counted.items() if tiles[row]]:
             # QuPath refuses a class that has a name and no colour.
             properties["classification"] = {"name": names[-1], "color": _COUNTED_COLOUR}
