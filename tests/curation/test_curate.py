@@ -3,6 +3,7 @@ import hashlib
 import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -29,7 +30,7 @@ def test_from_slides_to_a_leaderboard(phantoms, tiny_encoder, lab, caplog):
         text = f"Patient: Zephyrine, MRN 7710445\n{one['report'].replace(', ', ', left, ', 1)}"
         lab.rows[one["id"]] = {"report": text, "patient": f"Quill {number // 2}", "site": f"Infirmary {number // 28}"}
     lab.slides = phantoms.train
-    result = lab.curate(test_share=0.2, held_out_sites=["infirmary 1"])
+    result = lab.curate(test_share=0.2, hold_out=["infirmary 1"])
 
     assert list(causes(result).values()) == ["no report"] * 11
     assert not re.search(rb"Zephyrine|7710445|Quill|Infirmary|PHANTOM|left,", lab.shared_bytes())
@@ -141,7 +142,7 @@ def test_later_batches_move_nothing_and_leak_nothing(lab):
     lab.add("abroad.tiff", patient="B", site="South")
     lab.add("referred.tiff", patient=earlier_rows[trained]["patient"], site="South")
     shutil.copy(lab.folder / "archive" / tested, lab.add("again.tiff", patient="C", site="North"))
-    result = lab.curate(held_out_sites=["South"])
+    result = lab.curate(hold_out=["South"])
     after = places(result)
     assert before.items() <= after.items()
     assert written == {path: path.stat().st_mtime_ns for path in written}
@@ -149,7 +150,7 @@ def test_later_batches_move_nothing_and_leak_nothing(lab):
     assert after["abroad.tiff"][1] == "phase2"
     assert causes(result) == {"referred.tiff": "would leak between splits", "again.tiff": "copy"}
     with pytest.raises(SlidescribeError, match="already has slides in other splits"):
-        lab.curate(held_out_sites=["North"])
+        lab.curate(hold_out=["North"])
 
     lab.rows[tested] = earlier_rows[trained]
     assert causes(lab.curate())[tested] == "would leak between splits"
@@ -237,10 +238,14 @@ def test_a_cluster_makes_the_same_copies(lab):
 
 def test_what_would_leak_or_lose_files_is_refused(lab):
     lab.add("a.tiff", site="North")
+    model = shutil.copytree(Path(__file__).parents[1] / "stored" / "0.1" / "model", lab.folder / "model")
     for options, cause in (
         ({"private": lab.cohort / "key"}, "one in the other"),
-        ({"held_out_sites": ["Nord"]}, "The sites are North"),
-        ({"held_out_sites": ["North"]}, "nothing to train on"),
+        ({"private": lab.folder / "Cohort" / "key"}, "one in the other"),
+        ({"private": model / "key"}, "model folder"),
+        ({"crops": lab.folder / "none"}, "not a folder"),
+        ({"hold_out": ["Nord"]}, "The sites are North"),
+        ({"hold_out": ["North"]}, "nothing to train on"),
         ({"test_share": 10}, "such as 0.1"),
     ):
         with pytest.raises(SlidescribeError, match=cause):

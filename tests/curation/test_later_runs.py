@@ -6,6 +6,7 @@ import os
 import numpy as np
 
 from slidescribe.cases.spreadsheet import write_csv
+from slidescribe.workflows import curate as workflow
 
 ADENOMA = "Colon, biopsy;\n  Tubular adenoma"
 
@@ -27,7 +28,7 @@ def test_a_case_named_like_its_patient_stays_with_that_patient(lab):
 def test_a_site_outlasts_its_row_and_its_leading_zero(lab):
     lab.add("TCGA-AA-0001-01.tiff", site="North")
     lab.add("TCGA-BB-0002-01.tiff", site="07")
-    before = lab.curate(held_out_sites=["07"]).members
+    before = lab.curate(hold_out=["07"]).members
     lab.rows = {}
     lab.add("new.tiff", site="7")
     after = dict(lab.curate().members)
@@ -89,3 +90,20 @@ def test_an_overrule_counts_in_a_copy_that_is_older_than_the_sheet(lab):
     os.utime(lab.private / "exclusions.txt", (1e9, 1e9))
     lab.fill_in("exclusions.csv", lab.sheet("exclusions.csv"))
     assert set(lab.curate().members) == {"blank.tiff"}
+
+
+def test_sheets_that_are_saved_during_a_run_are_not_written_over(lab, monkeypatch, caplog):
+    lab.add("a.tiff", report="Colon, biopsy; Schleimhautpolyp")
+    lab.add("b.tiff")
+    [asked] = lab.curate().questions
+
+    def publish_while_people_work(*arguments, publish=workflow.publish):
+        lab.fill_in("questions.csv", [{"question": asked.code, "answer": "tubular adenoma"}])
+        lab.fill_in("exclusions.csv", [{"id": "b.tiff", "overrule": "exclude"}])
+        publish(*arguments)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(workflow, "publish", publish_while_people_work)
+        lab.curate()
+    assert {id: member.report for id, member in lab.curate().members.items()} == {"a.tiff": ADENOMA}
+    assert caplog.text.count("was saved during this run") == 2

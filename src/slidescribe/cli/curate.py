@@ -61,7 +61,7 @@ def command(
         crops=crops,
         answers=answers,
         test_share=test_share,
-        held_out_sites=hold_out or (),
+        hold_out=hold_out or (),
         seed=seed,
         cases=cases,
         exclude=exclude,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self, get_args
 
+from slidescribe.cases.ids import fold
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 
@@ -24,7 +25,7 @@ class Folders:
     def of(cls, cohort: PathLike, private: PathLike | None = None) -> Self:
         shared = Path(cohort).resolve()
         folders = cls(shared, Path(private).resolve() if private else shared.with_name(f"{shared.name}-private"))
-        if folders.private.is_relative_to(shared) or shared.is_relative_to(folders.private):
+        if lies_in(folders.private, shared) or lies_in(shared, folders.private):
             raise SlidescribeError(f"{private} and {cohort} lie one in the other. Give --private a folder apart.")
         return folders
 
@@ -59,7 +60,7 @@ class Folders:
         return self.cohort / "train.json" if split == "train" else self.private / "references" / f"{split}.json"
 
     def holds(self, path: Path) -> bool:
-        return any(map(path.resolve().is_relative_to, (self.cohort, self.private)))
+        return lies_in(path, self.cohort) or lies_in(path, self.private)
 
     def claim(self) -> None:
         """Make the private folder, unless either folder holds files that are not this cohort's."""
@@ -73,6 +74,14 @@ class Folders:
                 if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
                     raise SlidescribeError(f"{folder} already holds other files. Choose a new or empty folder.")
         self.private.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def lies_in(path: PathLike, folder: Path) -> bool:
+    """On macOS two spellings of a name are one folder. Where neither exists yet, they are taken for one."""
+    ancestor = Path(*Path(path).resolve().parts[: len(folder.parts)])
+    if fold(str(ancestor)) != fold(str(folder)):
+        return False
+    return ancestor.samefile(folder) if ancestor.exists() and folder.exists() else ancestor.exists() == folder.exists()
 
 
 def _file_name(key: str) -> str:

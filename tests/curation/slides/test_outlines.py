@@ -24,6 +24,7 @@ def read(tmp_path, content):
         POLYGON,
         feature(),
         [feature(), feature(objectType="detection"), feature({"type": "Point", "coordinates": [1, 1]})],
+        [feature(object_type="annotation"), feature(object_type="detection")],
         {"type": "FeatureCollection", "features": [feature({"type": "MultiPolygon", "coordinates": [[RING]]})]},
     ],
 )

@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from slidescribe.cases.join import join_cases
 from slidescribe.cases.sheet import Entry
 from slidescribe.curation.cohort.ledger import Ledger, Specimen
 from slidescribe.curation.slides.outlines import find_outline_files, read_outlines
-from slidescribe.errors import CaseError
+from slidescribe.errors import CaseError, SlidescribeError
 
 log = logging.getLogger(__name__)
 
@@ -21,20 +21,14 @@ _BEFORE_A_PIECE = ("/", "\\", "_", "-", " ", "#", ":", " / ", " - ")
 _OF_A_WHOLE_SLIDE = ("patient", "site", "mpp")
 
 
-@dataclass(frozen=True)
-class Intake:
-    specimens: dict[str, Specimen]
-    unmatched_reports: tuple[str, ...]
-
-
 def find_specimens(
-    slides: Sequence[Source], ledger: Ledger, crops: Path | None, fallback_mpp: float | None, recrop: bool
+    slides: Sequence[Source], ledger: Ledger, fallback_mpp: float | None, recrop: bool
 ) -> list[Specimen]:
     """Each slide's pieces, with no facts yet. A slide keeps its outlines when their file goes, unless `recrop`."""
     before = _by_slide(ledger.specimens.values())
     given = {match_key(slide.id): slide for slide in slides}
     known = {key: Source(pieces[0].slide, Path(pieces[0].path)) for key, pieces in before.items()} | given
-    files = find_outline_files(crops) if crops else {}
+    files = find_outline_files(Path(ledger.crops)) if ledger.crops and Path(ledger.crops).exists() else {}
     if strays := [path.name for key, path in files.items() if key not in known]:
         log.warning("These outlines are named after no slide, and crop nothing: %s.", name_some(strays))
 
@@ -62,10 +56,12 @@ def find_specimens(
     return specimens
 
 
-def take_in(
-    found: Sequence[Specimen], earlier: Mapping[str, Specimen], reports: Sequence[Entry], table: Sequence[Entry]
-) -> Intake:
-    """Join the specimens to the tables. A fact that these do not give stays as it was."""
+def take_in(found: Sequence[Specimen], ledger: Ledger, reports: Sequence[Entry], table: Sequence[Entry]) -> list[str]:
+    """Join the specimens to the tables, as the ledger's new ones, and return the ids of the reports that have none.
+
+    A fact that the tables do not give stays as it was.
+    """
+    earlier = ledger.specimens
     reports, table = (_by_piece(entries, found) for entries in (reports, table))
     table = [*table, *_facts_of_whole_slides([*table, *reports], found)]
     table += _earlier_cases([*table, *reports], earlier)
@@ -93,10 +89,16 @@ def take_in(
     texts = {specimen.case_key: specimen.report for specimen in earlier.values() if specimen.report}
     for case in cohort.reported:
         texts |= {specimens[match_key(source.id)].case_key: case.report or "" for source in case.sources}
-    reported = {key: s.model_copy(update={"report": texts.get(s.case_key)}) for key, s in specimens.items()}
+    ledger.specimens = {key: s.model_copy(update={"report": texts.get(s.case_key)}) for key, s in specimens.items()}
     accounted_for = {key for one in specimens.values() for key in (one.case_key, match_key(one.slide))}
     accounted_for |= {match_key(entry.id) for entry in reports if not (entry.report or "").strip()}
-    return Intake(reported, tuple(id for id in cohort.unmatched_reports if match_key(id) not in accounted_for))
+    unmatched = [id for id in cohort.unmatched_reports if match_key(id) not in accounted_for]
+    if not any(specimen.report for specimen in ledger.specimens.values()):
+        raise SlidescribeError(
+            f"No slide has a report. Make the ids agree: the slides are {name_some(s.id for s in found) or 'none'}, "
+            f"and the reports are for {name_some(unmatched) or 'nothing else'}."
+        )
+    return unmatched
 
 
 def piece_spellings(specimens: Iterable[Specimen]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from slidescribe.curation.folders import Split
 from slidescribe.curation.slides.outlines import Outline
 from slidescribe.curation.slides.records import Job
 from slidescribe.errors import SlidescribeError
-from slidescribe.files import write_text
+from slidescribe.files import PathLike, write_text
 
 FORMAT_VERSION = 1
 
@@ -91,6 +91,12 @@ class Ledger(BaseModel):
     overrules: dict[str, Overrule] = {}
     sheets: dict[str, str] = {}
     """Each sheet's size and time when it was last read or written."""
+
+    def remember(self, test_share: float | None, vocabulary: PathLike | None, crops: PathLike | None) -> None:
+        """A setting that a run leaves out stays as it was."""
+        self.test_share = self.test_share if test_share is None else test_share
+        self.vocabulary = str(Path(vocabulary).absolute()) if vocabulary else self.vocabulary
+        self.crops = str(Path(crops).absolute()) if crops else self.crops
 
     def save(self, path: Path) -> None:
         write_text(path, json.dumps(self.model_dump()))

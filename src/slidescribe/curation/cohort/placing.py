@@ -1,13 +1,14 @@
 """Giving the chosen specimens their splits and their names."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from slidescribe.cases.ids import match_key, name_some
+from slidescribe.cases.ids import match_key, name_some, patient_of
 from slidescribe.curation.cohort.ledger import Ledger, Placement, Specimen, label_key
 from slidescribe.curation.cohort.names import Pseudonyms
-from slidescribe.curation.cohort.selection import Cause, Exclusion, Findings, Selection
+from slidescribe.curation.cohort.selection import Assessment, Cause, Exclusion, Selection
 from slidescribe.curation.cohort.splits import Patient, choose_splits, group_by_patient, patient_key
 from slidescribe.curation.folders import SPLITS, Split
 from slidescribe.curation.reports.standardising import organ_group
@@ -15,6 +16,8 @@ from slidescribe.curation.slides.records import Export
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.rendering import render
 from slidescribe.reports.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Member:
     export: Export
 
 
-def hold_out(sites: Iterable[str], ledger: Ledger) -> None:
+def hold_out_sites(sites: Iterable[str], ledger: Ledger) -> None:
     """Note further institutions that are for the second phase alone."""
     known = {label_key(specimen.site): specimen.site for specimen in ledger.specimens.values() if specimen.site}
     for site in (site for site in sites if label_key(site) not in ledger.held_out_sites):
@@ -49,11 +52,11 @@ def hold_out(sites: Iterable[str], ledger: Ledger) -> None:
 
 
 def place(
-    ledger: Ledger, findings: Findings, selection: Selection, vocabulary: Vocabulary, seed: int
+    ledger: Ledger, assessment: Assessment, selection: Selection, vocabulary: Vocabulary, seed: int
 ) -> dict[str, Member]:
     """The members by key. New names go into `ledger`, and specimens that no split can take into `selection`."""
     groups = {keys[0]: keys for keys in group_by_patient(ledger.specimens, selection.originals.items())}
-    reports = {key: standard.report for key, standard in findings.standards.items() if standard.report}
+    reports = {key: standard.report for key, standard in assessment.standards.items() if standard.report}
     # A slide that is cropped anew may already have been handed out as it was.
     recropped = {placed.slide: placed.split for key, placed in ledger.placements.items() if key not in ledger.specimens}
     patients = []
@@ -67,6 +70,7 @@ def place(
             patients.append(Patient(first, strata.most_common(1)[0][0], len({s.case_key for s in chosen}), split))
 
     included = [specimen for key, specimen in ledger.specimens.items() if key not in selection.excluded]
+    _tell_of_unknown_patients(included)
     pseudonyms = Pseudonyms(ledger, (specimen.site for specimen in included))
     slides_in_case = Counter(specimen.case_key for specimen in ledger.specimens.values())
     members = {}
@@ -87,9 +91,19 @@ def place(
                 organ=organ_group(report.organ, vocabulary),
                 diagnosis=report.findings[0].term,
                 report=render(report, vocabulary),
-                export=findings.exports[key],
+                export=assessment.exports[key],
             )
     return dict(sorted(members.items(), key=lambda member: member[1].name))
+
+
+def _tell_of_unknown_patients(included: Sequence[Specimen]) -> None:
+    if unknown := [specimen.id for specimen in included if not (specimen.patient or patient_of(specimen.slide))]:
+        log.warning(
+            "Slides with no patient are each split as a patient of their own (%s): %s. "
+            "If any share a patient, add a patient column.",
+            f"{len(unknown):,}",
+            name_some(unknown),
+        )
 
 
 def _is_held_out(specimen: Specimen, ledger: Ledger) -> bool:

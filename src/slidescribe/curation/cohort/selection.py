@@ -1,13 +1,18 @@
 """Which specimens are fit for the cohort, and the reason for each that is not."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cache, partial
 
 from slidescribe.curation.cohort.ledger import Ledger, Specimen
-from slidescribe.curation.reports.standardising import Standard
+from slidescribe.curation.reports.questions import Question
+from slidescribe.curation.reports.standardising import Standard, standardise
 from slidescribe.curation.slides.copies import find_copies
 from slidescribe.curation.slides.records import Export
+from slidescribe.progress import track
+from slidescribe.reports.vocabulary import Vocabulary
 
 
 class Cause(StrEnum):
@@ -34,7 +39,7 @@ class Exclusion:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Assessment:
     """What was learned of the specimens, by key."""
 
     exports: Mapping[str, Export]
@@ -49,17 +54,24 @@ class Selection:
     """For each copy, kept or not, the specimen that it repeats."""
 
 
-def select(ledger: Ledger, findings: Findings) -> Selection:
-    selection = Selection(originals=_originals(ledger, findings))
+def standardise_reports(ledger: Ledger, vocabulary: Vocabulary) -> dict[str, Standard]:
+    answers = {code: reply.answer for code, reply in ledger.answers.items() if reply.answer}
+    once = cache(partial(standardise, answers=answers, vocabulary=vocabulary))
+    specimens = track(ledger.specimens.items(), "Standardising reports", len(ledger.specimens))
+    return {key: once(one.report, one.organ, one.procedure) for key, one in specimens if one.report}
+
+
+def select(ledger: Ledger, assessment: Assessment) -> Selection:
+    selection = Selection(originals=_originals(ledger, assessment))
     for key, specimen in ledger.specimens.items():
-        if fault := _fault(specimen, ledger, findings, selection.originals.get(key)):
+        if fault := _fault(specimen, ledger, assessment, selection.originals.get(key)):
             selection.excluded[key] = Exclusion(specimen.id, *fault)
     for copy, original in selection.originals.items():
         # One of the two reports is on the wrong slide, and only a person can tell which.
         is_new = original not in ledger.placements and original not in ledger.overrules
-        if is_new and original not in selection.excluded and _disagree(findings, copy, original):
+        if is_new and original not in selection.excluded and _disagree(assessment, copy, original):
             selection.excluded[original] = Exclusion(
-                ledger.specimens[original].id, *_repeats(original, copy, ledger, findings)
+                ledger.specimens[original].id, *_repeats(original, copy, ledger, assessment)
             )
     # A report may rest on the very slide that is missing.
     lost = (key for key, why in selection.excluded.items() if why.cause in (Cause.FAILED, Cause.INADEQUATE))
@@ -71,19 +83,31 @@ def select(ledger: Ledger, findings: Findings) -> Selection:
     return selection
 
 
-def _fault(specimen: Specimen, ledger: Ledger, findings: Findings, original: str | None) -> tuple[Cause, str] | None:
+def open_questions(ledger: Ledger, assessment: Assessment, selection: Selection) -> dict[Question, list[Specimen]]:
+    """With the slides that each holds back, most first. Nobody is asked about an unfit slide."""
+    asked: dict[str, Question] = {}
+    waiting = defaultdict(list)
+    for key in (key for key, exclusion in selection.excluded.items() if exclusion.cause is Cause.WAITING):
+        for question in assessment.standards[key].questions:
+            waiting[asked.setdefault(question.code, question)].append(ledger.specimens[key])
+    return dict(sorted(waiting.items(), key=lambda entry: -len(entry[1])))
+
+
+def _fault(
+    specimen: Specimen, ledger: Ledger, assessment: Assessment, original: str | None
+) -> tuple[Cause, str] | None:
     key, overrule = specimen.key, ledger.overrules.get(specimen.key)
     if overrule == "exclude":
         return Cause.WITHDRAWN, "It was excluded on request."
-    if failure := specimen.bad_outline or findings.failures.get(key):
+    if failure := specimen.bad_outline or assessment.failures.get(key):
         return Cause.FAILED, failure
     if not specimen.report:
         return Cause.UNREPORTED, f"The table has no report for {specimen.case or specimen.id}."
-    standard = findings.standards[key]
-    if (fault := findings.exports[key].fault) and overrule != "keep":
+    standard = assessment.standards[key]
+    if (fault := assessment.exports[key].fault) and overrule != "keep":
         return Cause.INADEQUATE, fault
     if original and overrule != "keep":
-        return _repeats(key, original, ledger, findings)
+        return _repeats(key, original, ledger, assessment)
     if standard.questions:
         return Cause.WAITING, f"See {', '.join(question.code for question in standard.questions)} in the questions."
     if not standard.report:
@@ -91,22 +115,22 @@ def _fault(specimen: Specimen, ledger: Ledger, findings: Findings, original: str
     return None
 
 
-def _repeats(key: str, other: str, ledger: Ledger, findings: Findings) -> tuple[Cause, str]:
-    advice = " Their diagnoses differ: keep the one whose report is right." if _disagree(findings, key, other) else ""
+def _repeats(key: str, other: str, ledger: Ledger, assessment: Assessment) -> tuple[Cause, str]:
+    advice = " Their diagnoses differ: keep the one whose report is right." if _disagree(assessment, key, other) else ""
     return Cause.COPY, f"It is the same scan as {ledger.specimens[other].id}.{advice}"
 
 
-def _disagree(findings: Findings, *keys: str) -> bool:
-    return len({report.findings for key in keys if (report := findings.standards[key].report)}) > 1
+def _disagree(assessment: Assessment, *keys: str) -> bool:
+    return len({report.findings for key in keys if (report := assessment.standards[key].report)}) > 1
 
 
-def _originals(ledger: Ledger, findings: Findings) -> dict[str, str]:
+def _originals(ledger: Ledger, assessment: Assessment) -> dict[str, str]:
     def precedence(key: str) -> tuple[int | str, ...]:
         # A withdrawn slide comes early, so that it cannot come back under another name.
-        overrule, export = ledger.overrules.get(key), findings.exports[key]
-        standing = key not in ledger.placements, overrule == "keep", not overrule, not findings.standards[key].report
+        overrule, export = ledger.overrules.get(key), assessment.exports[key]
+        standing = key not in ledger.placements, overrule == "keep", not overrule, not assessment.standards[key].report
         return *standing, len(export.warnings), -export.size_bytes, key
 
-    usable = (key for key, export in findings.exports.items() if not export.fault or key in ledger.overrules)
+    usable = (key for key, export in assessment.exports.items() if not export.fault or key in ledger.overrules)
     keys = sorted(usable, key=precedence)
-    return {keys[copy]: keys[first] for copy, first in find_copies([findings.exports[key] for key in keys]).items()}
+    return {keys[copy]: keys[first] for copy, first in find_copies([assessment.exports[key] for key in keys]).items()}

@@ -87,7 +87,7 @@ def specimens_by_name(ledger: Ledger) -> dict[str, list[str]]:
 
 
 def write_questions(path: Path, waiting: Mapping[Question, Sequence[Specimen]], ledger: Ledger) -> None:
-    """The open questions, those that hold back most slides first, and then the answered ones."""
+    """The open questions, and then the answered ones."""
     answers = ledger.answers
 
     def rows() -> Iterator[Sequence[object]]:
@@ -101,8 +101,7 @@ def write_questions(path: Path, waiting: Mapping[Question, Sequence[Specimen]], 
                 yield code, "answered", answers[code].text, answers[code].answer, answers[code].comment, *[None] * 5
 
     headers = ["question", "kind", "text", "answer", "comment", "why", "how to answer", "slides", "ids", "example"]
-    write_csv(path, headers, rows())
-    _note(path, ledger)
+    _write_sheet(path, headers, rows(), ledger)
 
 
 def write_exclusions(path: Path, exclusions: Sequence[Exclusion], ledger: Ledger, folders: Folders) -> None:
@@ -115,8 +114,7 @@ def write_exclusions(path: Path, exclusions: Sequence[Exclusion], ledger: Ledger
     kept = {key for key, overrule in ledger.overrules.items() if overrule == "keep" and key in ledger.specimens}
     kept -= {match_key(exclusion.id) for exclusion in exclusions}
     overruled = ((ledger.specimens[key].id, None, "It is in the cohort.", "keep", None) for key in sorted(kept))
-    write_csv(path, ["id", "cause", "reason", "overrule", "image"], [*map(row, exclusions), *overruled])
-    _note(path, ledger)
+    _write_sheet(path, ["id", "cause", "reason", "overrule", "image"], [*map(row, exclusions), *overruled], ledger)
 
 
 def write_key(path: Path, members: Mapping[str, Member], specimens: Mapping[str, Specimen]) -> None:
@@ -143,22 +141,41 @@ def write_key(path: Path, members: Mapping[str, Member], specimens: Mapping[str,
     write_csv(path, list(rows[0]) if rows else ["name"], (list(cells.values()) for cells in rows))
 
 
+def _write_sheet(path: Path, headers: Sequence[str], rows: Iterable[Sequence[object]], ledger: Ledger) -> None:
+    if path.exists() and _is_news(path, ledger):
+        log.warning("%s was saved during this run, and is left as it is. Run this again to take it in.", path)
+    else:
+        write_csv(path, headers, rows)
+        _note(path, ledger)
+
+
 def _saved_as(sheet: Path) -> list[Path]:
     """The sheet, and what a spreadsheet has saved it as, oldest first."""
     saved = (path for path in sheet.parent.glob(f"{sheet.stem}.*") if path.suffix.lower() in _SHEET_SUFFIXES)
     return sorted(saved, key=lambda path: path.stat().st_mtime_ns)
 
 
-def _changed(paths: Iterable[Path], ledger: Ledger) -> list[Path]:
+def _changed(paths: Iterable[Path], ledger: Ledger) -> Iterator[Path]:
     """A sheet that nobody has saved since has nothing new to say, and would undo what another has corrected."""
-    return [path for path in paths if not path.is_file() or _note(path, ledger)]
+    for path in paths:
+        if not path.is_file():
+            yield path  # Reading it says what is wrong.
+        elif _is_news(path, ledger):
+            _note(path, ledger)
+            yield path
 
 
-def _note(sheet: Path, ledger: Ledger) -> bool:
-    """Whether it has changed since it was last noted."""
-    name, status = str(sheet.resolve()), sheet.stat()
-    earlier, ledger.sheets[name] = ledger.sheets.get(name), f"{status.st_size} {status.st_mtime_ns}"
-    return earlier != ledger.sheets[name]
+def _is_news(sheet: Path, ledger: Ledger) -> bool:
+    return ledger.sheets.get(str(sheet.resolve())) != _stamp(sheet)
+
+
+def _note(sheet: Path, ledger: Ledger) -> None:
+    ledger.sheets[str(sheet.resolve())] = _stamp(sheet)
+
+
+def _stamp(sheet: Path) -> str:
+    status = sheet.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def _typed(row: Mapping[str, str], column: str) -> str:

@@ -25,10 +25,6 @@ _EXPORT_AGAIN = "In QuPath, select the annotations and choose File > Export obje
 
 def find_outline_files(folder: Path) -> dict[str, Path]:
     """By the match key of the slide that each is named after."""
-    if not folder.is_dir():
-        raise SlidescribeError(
-            f"{folder} is not a folder. Give --crops one with a SLIDE.geojson for each slide to crop."
-        )
     files: dict[str, Path] = {}
     for path in sorted(folder.rglob("[!.]*")):
         if path.suffix.lower() in (".zip", ".gz") and path.with_suffix("").suffix.lower() in _SUFFIXES:
@@ -71,10 +67,12 @@ def _polygons(node: Any, name: str) -> Iterator[tuple[str, Polygon]]:
                 yield from _polygons(part, name)
         case {"type": "Feature", "geometry": geometry}:
             properties = node.get("properties") or {}
-            if geometry and properties.get("objectType", "annotation") in ("annotation", "tmaCore"):
+            # Older versions of QuPath spell these with an underscore.
+            kind = properties.get("objectType") or properties.get("object_type") or "annotation"
+            if geometry and kind in ("annotation", "tmaCore", "tma_core"):
                 yield from _polygons(geometry, str(properties.get("name") or "").strip())
-        case {"type": "Polygon" | "MultiPolygon" as kind, "coordinates": coordinates}:
-            for rings in [coordinates] if kind == "Polygon" else coordinates:
+        case {"type": "Polygon" | "MultiPolygon" as shape, "coordinates": coordinates}:
+            for rings in [coordinates] if shape == "Polygon" else coordinates:
                 yield name, _POLYGON.validate_python([[point[:2] for point in ring] for ring in rings])
         case {"type": "Point" | "MultiPoint" | "LineString" | "MultiLineString"}:
             pass
