@@ -169,6 +169,18 @@ def test_a_second_tab_is_told_of_the_first_and_keeps_its_edits(server, visit, ru
     assert Reviews(run).latest()["core.tiff"].report.endswith("tumor volume: 75%")
 
 
+def test_the_worklist_follows_a_repeated_report_and_the_open_draft_is_not_swapped(server, visit, run, write_drafts):
+    page = visit(server.url)
+    page.get_by_label("Organ", exact=True).select_option("Prostate")
+    write_drafts(core="Prostate, biopsy; Chronic inflammation")
+    expect(page.locator(".row")).to_contain_text(["chronic inflammation"], ignore_case=True)
+    expect(page.locator(".row")).to_have_count(1)
+    expect(page.locator(".finding")).to_contain_text("adenocarcinoma")
+    page.keyboard.press("a")
+    expect(page.locator(".finding")).to_contain_text("inflammation")
+    assert Reviews(run).latest() == {}
+
+
 def hold(page, route):
     """Keep requests back, as a slow link would. Gives a function that lets them go."""
     held = []

@@ -52,9 +52,13 @@ def review_app(desk: Desk) -> FastAPI:
     @app.get("/api/worklist")
     def worklist() -> _Json:
         now = desk.current()
-        about = {"run": now.run.folder.resolve().name, "model": now.run.model.name}
+        about = {"run": now.run.folder.resolve().name, "model": now.run.model.name, "stamp": now.stamp}
         cases = now.worklist.rows(desk.reviews.latest())
         return _Json({**about, "cases": cases, "suggestions": editor.suggestions(now.run.vocabulary)})
+
+    @app.get("/api/stamp")
+    def stamp() -> _Json:
+        return _Json(desk.current().stamp)
 
     @app.get("/api/case")
     def case(id: str) -> _Json:

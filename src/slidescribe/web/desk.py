@@ -22,13 +22,15 @@ class NotFoundError(SlidescribeError):
 @dataclass(frozen=True)
 class OpenRun:
     run: Run
+    stamp: str
+    """Changes each time that the run is written."""
     drafts: Mapping[str, Draft]
     worklist: Worklist
     shelf: Shelf
 
     def draft(self, case_id: str) -> Draft:
         if case_id not in self.drafts:
-            raise NotFoundError(f"The run has no case {case_id}. Load the page again.")
+            raise NotFoundError(f"The run no longer has a case {case_id}. Choose another.")
         return self.drafts[case_id]
 
     def read_ahead(self, case_id: str) -> None:
@@ -41,7 +43,7 @@ class Desk:
         self.reviews = Reviews(folder)
         self._folder, self._slides_elsewhere, self._mpp = folder, slides_elsewhere, mpp
         self._lock = threading.Lock()
-        self._written, self._open = self._stamp(), self._read()
+        self._open = self._read()
         # The first slide is read while the browser starts.
         waiting = (row["id"] for row in self._open.worklist.rows(self.reviews.latest()) if not row["verdict"])
         if first := next(waiting, None):
@@ -49,18 +51,19 @@ class Desk:
 
     def current(self) -> OpenRun:
         with self._lock:
-            if (stamp := self._stamp()) != self._written:
-                self._written, self._open = stamp, self._read()
+            if self._stamp() != self._open.stamp:
+                self._open = self._read()
             return self._open
 
-    def _stamp(self) -> tuple[int, int] | None:
+    def _stamp(self) -> str:
         status = (self._folder / MANIFEST).stat() if is_run(self._folder) else None
-        return status and (status.st_mtime_ns, status.st_ino)
+        return f"{status.st_mtime_ns} {status.st_ino}" if status else ""
 
     def _read(self) -> OpenRun:
-        run = read_run(self._folder)
+        # In this order, so that a run that is written meanwhile is read again.
+        stamp, run = self._stamp(), read_run(self._folder)
         shelf = Shelf(run, run.slide_paths(self._slides_elsewhere), self._mpp)
-        return OpenRun(run, {draft.id: draft for draft in run.drafts}, Worklist(run), shelf)
+        return OpenRun(run, stamp, {draft.id: draft for draft in run.drafts}, Worklist(run), shelf)
 
 
 def edition_of(draft: Draft) -> str:

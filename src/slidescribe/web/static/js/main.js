@@ -5,6 +5,8 @@ import { listenToKeys } from "./keys.js";
 import { askName, showName, toast } from "./messages.js";
 import { Review } from "./review.js";
 
+const LOOK_EVERY_MS = 2000;
+
 // Every action is a promise, so this is where any refusal or failure is shown.
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();
@@ -17,13 +19,35 @@ async function start() {
   showName();
   byId("reviewer").onclick = askName;
 
-  const { run, model, cases, suggestions } = await get("worklist");
-  document.title = `${run} · Slidescribe review`;
-  byId("run").textContent = `${run}, drafted by ${model}`;
-  const review = new Review(cases);
-  offerSuggestions(byId("suggestions"), suggestions);
+  const worklist = await get("worklist");
+  describe(worklist);
+  const review = new Review(worklist.cases);
   listenToKeys(review);
   addEventListener("beforeunload", (event) => review.editor?.isChanged && event.preventDefault());
+  followRun(review, worklist.stamp);
+}
+
+function describe({ run, model, suggestions }) {
+  document.title = `${run} · Slidescribe review`;
+  byId("run").textContent = `${run}, drafted by ${model}`;
+  offerSuggestions(byId("suggestions"), suggestions);
+}
+
+/** `report` may write the run again while the page is open. */
+async function followRun(review, stamp) {
+  // A run that is half written, or a server that is gone, is told of when the reviewer next does something.
+  const quietly = (path) => get(path).catch(() => null);
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, LOOK_EVERY_MS));
+    if (((await quietly("stamp")) ?? stamp) === stamp) continue;
+    const saved = review.savedCount;
+    const worklist = await quietly("worklist");
+    // A list that crossed with a decision may lack it.
+    if (!worklist || saved !== review.savedCount) continue;
+    stamp = worklist.stamp;
+    describe(worklist);
+    review.relist(worklist.cases);
+  }
 }
 
 start();

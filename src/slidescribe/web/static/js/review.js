@@ -13,6 +13,7 @@ export const SAVE_KEYS = navigator.platform.startsWith("Mac") ? "⌘ ↵" : "Ctr
 export class Review {
   stage = new Stage(() => this.#draw());
   editor = null;
+  savedCount = 0;
   #worklist;
   /** Null while a case loads, so that no key decides on a case that is not on the screen. */
   #view = null;
@@ -45,6 +46,12 @@ export class Review {
     byId("sheet").scrollTop = 0;
     const tissue = await viewingTissue;
     if (opening === this.#opening) this.stage.open(tissue, this.#worklist.nextToReview());
+  }
+
+  /** The open case stays as it is: a draft that changed under the eye could be accepted unread. */
+  relist(cases) {
+    this.#worklist.replace(cases);
+    toast("The run was drafted again, and the worklist is the new one.");
   }
 
   step(step) {
@@ -140,6 +147,7 @@ export class Review {
 
   #decided(view) {
     const { id, row } = view;
+    this.savedCount += 1;
     this.#lastDecided = row.verdict ? view : null;
     this.#worklist.update(id, row);
     const isShown = id === this.#view?.id;

@@ -26,14 +26,7 @@ export class Worklist {
   #onpick;
 
   constructor(cases, onpick) {
-    this.#cases = new Map(cases.map((row, rank) => [row.id, Object.assign(row, { rank })]));
     this.#onpick = onpick;
-    const organs = [...new Set(cases.map((row) => row.organ).filter(Boolean))].sort();
-    show(
-      byId("organ"),
-      h("option", { value: "" }, "Any organ"),
-      organs.map((organ) => h("option", { value: organ }, organ)),
-    );
     for (const id of ["search", "state", "organ"]) byId(id).oninput = () => this.#refilter();
     byId("search").onkeydown = ({ key, target }) => {
       if (key === "Enter" && this.#listed.length) onpick(this.#listed[0].id);
@@ -42,6 +35,21 @@ export class Worklist {
     for (const id of ["state", "organ"]) byId(id).onchange = ({ target }) => target.blur();
     byId("scroller").onscroll = () => this.#draw();
     new ResizeObserver(() => this.#draw()).observe(byId("scroller"));
+    this.replace(cases);
+  }
+
+  /** The filters and the current case stay. */
+  replace(cases) {
+    this.#cases = new Map(cases.map((row, rank) => [row.id, Object.assign(row, { rank })]));
+    this.#current = this.#cases.get(this.#current?.id);
+    const chosen = byId("organ").value;
+    const organs = [...new Set([chosen, ...cases.map((row) => row.organ)].filter(Boolean))].sort();
+    show(
+      byId("organ"),
+      h("option", { value: "" }, "Any organ"),
+      organs.map((organ) => h("option", { value: organ }, organ)),
+    );
+    byId("organ").value = chosen;
     this.#filter();
   }
 
@@ -76,7 +84,7 @@ export class Worklist {
 
   update(id, changes) {
     const row = this.#cases.get(id);
-    if (Object.entries(changes).every(([name, value]) => row[name] === value)) return;
+    if (!row || Object.entries(changes).every(([name, value]) => row[name] === value)) return;
     Object.assign(row, changes, { searchable: undefined });
     this.#filter();
   }
