@@ -209,6 +209,25 @@ def test_a_rejection_is_of_the_case_that_its_question_names(server, visit, run):
     assert {id: decision.verdict for id, decision in Reviews(run).latest().items()} == {"core.tiff": "accepted"}
 
 
+def test_no_correction_starts_on_a_case_that_is_about_to_go(server, visit):
+    page, asked = visit(server.url), []
+    page.on("request", lambda request: asked.append(request.url))
+    release = hold(page, "decisions")
+    page.keyboard.press("a")
+    page.keyboard.press("c")
+    release()
+    expect_case(page, "pair")
+    assert not [url for url in asked if "/form/" in url]
+
+
+def test_the_scale_bar_hides_no_button_in_a_small_window(server, visit):
+    page = visit(server.url)
+    page.set_viewport_size({"width": 960, "height": 640})
+    expect(page.locator("#scale b")).to_be_visible()
+    scale, powers = (page.locator(id).bounding_box() for id in ("#scale", "#powers"))
+    assert scale["y"] + scale["height"] <= powers["y"]
+
+
 def test_grades_typed_ahead_of_the_server_go_to_their_own_fields(server, visit):
     page = visit(server.url)
     correct(page)
@@ -280,3 +299,10 @@ def test_a_run_from_features_shows_its_tiles_without_the_picture(write_drafts, s
     page.keyboard.press("r")
     page.keyboard.press("Enter")
     expect(page.locator(".row small").nth(1)).to_have_text("Rejected")
+
+
+def test_a_tile_that_fails_does_not_pass_for_glass(server, visit):
+    page = visit(server.url)
+    page.route("**/api/tile?*", lambda request: request.abort())
+    page.keyboard.press("n")
+    expect(page.locator("#no-picture")).to_contain_text("could not be loaded")

@@ -83,7 +83,8 @@ export class Review {
 
   async correct(text) {
     const view = this.#view;
-    if (!view || this.editor) return;
+    // A decision that is on its way will move the page on, and would take the edits with it.
+    if (!view || this.editor || this.#isDeciding) return;
     const start = text ?? view.signed ?? view.best_guess?.text ?? { organ: view.organ, procedure: view.procedure };
     const editor = await Editor.open(start, () => this.#draw());
     if (view !== this.#view) return;

@@ -50,10 +50,8 @@ export function caseHeading(view) {
 /** `onuse` is given the text of an alternative. */
 export function draftSheet(view, stage, onuse) {
   if (!view.best_guess) {
-    return [
-      h("p.soft", {}, "The model gives no diagnosis. Write a report from the slide, or reject the case."),
-      history(view),
-    ];
+    const advice = view.row.verdict ? "" : " Write a report from the slide, or reject the case.";
+    return [h("p.soft", {}, `The model gives no diagnosis.${advice}`), history(view)];
   }
   const form = view.best_guess;
   const alternative = ({ report, probability }, index) =>

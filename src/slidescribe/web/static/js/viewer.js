@@ -10,6 +10,8 @@ const TILES_ACROSS_A_CLOSE_UP = 2.2;
 const PAN_SHARE = 0.3;
 // More would only queue, in front of the tiles of wherever the reviewer goes next.
 const TILES_AT_ONCE = 3;
+// OpenSeadragon gives up for good after 30 s, which one low-power tile of a slide with no pyramid may need.
+const TILE_PATIENCE_MS = 600_000;
 
 export class Viewer {
   #slide = null;
@@ -37,12 +39,13 @@ export class Viewer {
     // Enough to keep the server busy between two frames. OpenSeadragon empties its queue at each.
     maxTilesPerFrame: 24,
     imageLoaderLimit: TILES_AT_ONCE,
+    timeout: TILE_PATIENCE_MS,
     maxImageCacheCount: 800,
   });
 
   /** `onmove` is called whenever the picture has moved, and `onsettle` when all of the view has come. */
   constructor({ onmove, onsettle }) {
-    this.#osd.navigator.imageLoader.jobLimit = 1;
+    Object.assign(this.#osd.navigator.imageLoader, { jobLimit: 1, timeout: TILE_PATIENCE_MS });
     const moved = () => {
       // Each tile that arrives makes a frame too, in which nothing has moved.
       const now = JSON.stringify([this.placement, this.#osd.viewport.getContainerSize()]);
@@ -64,7 +67,8 @@ export class Viewer {
       });
     });
     // A hole must not pass for empty glass.
-    this.#osd.addHandler("tile-load-failed", () => {
+    this.#osd.addHandler("tile-load-failed", ({ tiledImage }) => {
+      if (tiledImage !== this.#osd.world.getItemAt(0)) return;
       show(byId("no-picture"), "Part of the slide could not be loaded. Open the case again.");
     });
   }
