@@ -3,6 +3,7 @@
 import h5py
 import numpy as np
 import pytest
+import torch
 
 from slidescribe.models.drafting import draft_cases
 from slidescribe.reports.parsing import parse
@@ -48,11 +49,25 @@ def test_a_diagnosis_seen_once_is_offered_with_its_training_case(lab, drafted):
 
 @pytest.mark.parametrize("tumor_tiles", [4, 10, 16])
 def test_tumor_volume_is_measured_on_the_tiles(lab, drafted, tumor_tiles):
-    draft, evidence = drafted(lab.case(PROSTATE, lab.gleason, tumor_tiles=tumor_tiles))
-    [volume] = draft.measurements
-    assert volume.low <= volume.value == 5 * tumor_tiles <= volume.high
-    assert np.flatnonzero(evidence.counted["tumor_volume"]).tolist() == list(range(tumor_tiles))
-    assert f"grade group 1, tumor volume: {5 * tumor_tiles}%" in draft.best_guess
+    miscounted = 0
+    for _ in range(10):
+        draft, evidence = drafted(lab.case(PROSTATE, lab.gleason, tumor_tiles=tumor_tiles))
+        [volume] = draft.measurements
+        assert volume.low <= volume.value == 5 * tumor_tiles <= volume.high
+        assert f"grade group 1, tumor volume: {5 * tumor_tiles}%" in draft.best_guess
+        miscounted += np.sum(evidence.counted["tumor_volume"] != (np.arange(20) < tumor_tiles))
+    assert miscounted <= 2  # Of 200. The noise makes about one tile in a thousand look like the other kind.
+
+
+@pytest.mark.parametrize("number_format", [torch.float32, torch.bfloat16])
+def test_training_and_drafting_read_a_case_alike(lab, trained, number_format):
+    member = trained.model.members[0]
+    tiles = torch.from_numpy(lab.case(PROSTATE, lab.gleason).bag().features)[None]
+    mean = tiles.mean(dim=1)
+    departures = (tiles - mean).to(number_format)
+    [network], gauge = member.networks, member.gauge
+    torch.testing.assert_close(network(departures, network.standardise(mean)), network(tiles), atol=0.05, rtol=0)
+    torch.testing.assert_close(gauge(departures, gauge.standardise(mean))[0], gauge(tiles)[0], atol=0.02, rtol=0)
 
 
 @pytest.mark.parametrize("tumor_tiles", [4, 16])

@@ -13,22 +13,22 @@ from tokenizers import ByteLevelBPETokenizer
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.bag import Bag
+from slidescribe.models.cohort.examples import prepare, read_bags
+from slidescribe.models.cohort.tile_store import TileStore
 from slidescribe.models.drafting import draft_cases
-from slidescribe.models.examples import prepare, read_bags
 from slidescribe.models.model import load_model
-from slidescribe.models.parts.bridge import Bridge
+from slidescribe.models.parts.fields.tree import ReportTree
 from slidescribe.models.parts.method import Entry
-from slidescribe.models.parts.pretrained import Pretrained
-from slidescribe.models.parts.script import NgramScript, Script
-from slidescribe.models.parts.search import END, beam_search
-from slidescribe.models.parts.spelling import Words
+from slidescribe.models.parts.text.bridge import Bridge
+from slidescribe.models.parts.text.pretrained import Pretrained
+from slidescribe.models.parts.text.script import NgramScript, Script
+from slidescribe.models.parts.text.search import END, beam_search
+from slidescribe.models.parts.text.spelling import Words
 from slidescribe.models.parts.transformer import TextDecoder
-from slidescribe.models.parts.tree import ReportTree
 from slidescribe.models.recipe import Lesson, Query
 from slidescribe.models.recipes import RECIPES, medinsight
 from slidescribe.models.recipes.pathomozhi import _Flamingo
 from slidescribe.models.settings import TrainSettings
-from slidescribe.models.tile_store import TileStore
 from slidescribe.models.training import train_model
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rules import derive

@@ -6,11 +6,11 @@ import pytest
 from slidescribe import progress
 from slidescribe.errors import SlidescribeError
 from slidescribe.models import training
+from slidescribe.models.cohort.examples import prepare
+from slidescribe.models.cohort.tile_store import TileStore
 from slidescribe.models.drafting import draft_cases
-from slidescribe.models.examples import prepare
 from slidescribe.models.parts import loop
 from slidescribe.models.settings import TrainSettings
-from slidescribe.models.tile_store import TileStore
 from slidescribe.models.training import train_model
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Status
@@ -106,6 +106,14 @@ def test_tiles_streamed_from_disk_are_those_from_the_cache_and_span_the_bag(lab,
     case = lab.stored(numbered, f"numbered-{count}", report="Lung, biopsy;\n  No tumor present")
     examples = prepare([case], VOCABULARY).examples
     streamed, cached = (TileStore(room).sample(examples, count, np.random.default_rng(0)) for room in (0, 2**20))
-    np.testing.assert_array_equal(streamed, cached)
-    assert streamed.shape == (1, count, 4)
-    assert count < 8 or set(streamed[0, :, 0] // 125) == {0, 1, 2, 3}
+    np.testing.assert_array_equal(streamed.tiles, cached.tiles)
+    assert streamed.tiles.shape == (1, count, 4)
+    np.testing.assert_allclose(streamed.tiles[..., 0], streamed.rows, atol=0.5)
+    assert count < 8 or set(streamed.rows[0] // 125) == {0, 1, 2, 3}
+
+
+def test_small_differences_between_tiles_survive_a_large_mean(lab):
+    tiles = 3000 + np.random.default_rng(0).normal(size=(50, 4))
+    examples = prepare([lab.stored(tiles, "offset", report="Lung, biopsy;\n  No tumor present")], VOCABULARY).examples
+    sample = TileStore().sample(examples, 20, np.random.default_rng(0))
+    np.testing.assert_allclose(sample.tiles[0], tiles[sample.rows[0]], atol=0.02)

@@ -80,7 +80,7 @@ def command(
 
 
 def print_drafts(drafts: Iterable["Draft"]) -> None:
-    from slidescribe.models.judging import percent
+    from slidescribe.models.doubt.judging import percent
 
     for draft in drafts:
         heading = [draft.id, draft.status.replace("_", " ")]

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from pydantic import BaseModel
 
 from slidescribe.features.case_bags import MAIN
-from slidescribe.models.calibration import FEWEST_CASES, Calibration
-from slidescribe.models.examples import Example, TrainingSet
-from slidescribe.models.scales import INTERVAL_COVERAGE
+from slidescribe.models.cohort.examples import Example, TrainingSet
+from slidescribe.models.doubt.calibration import FEWEST_CASES, Calibration
+from slidescribe.models.quantities.scales import INTERVAL_COVERAGE
 from slidescribe.models.settings import TrainSettings
 from slidescribe.reports.report import Report
 from slidescribe.runs.draft import Draft, Status

@@ -8,22 +8,24 @@ import numpy as np
 from slidescribe.errors import CaseError
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN, CaseBags
-from slidescribe.models.consulting import Panel
-from slidescribe.models.examples import read_bags
-from slidescribe.models.judging import Judge
-from slidescribe.models.measuring import counted_tiles
+from slidescribe.models.cohort.examples import read_bags
+from slidescribe.models.doubt.consulting import Panel
+from slidescribe.models.doubt.judging import Judge
+from slidescribe.models.doubt.opinion import Vote
 from slidescribe.models.model import Model
-from slidescribe.models.opinion import Vote
+from slidescribe.models.quantities.measuring import counted_tiles
 from slidescribe.reports.rendering import render_withheld
 from slidescribe.runs.draft import Draft, Evidence, Status
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
-def draft_cases(model: Model, cases: Sequence[CaseBags]) -> Iterator[tuple[Draft, Evidence | None]]:
+def draft_cases(
+    model: Model, cases: Sequence[CaseBags], *, with_evidence: bool = True
+) -> Iterator[tuple[Draft, Evidence | None]]:
     """A draft for each case, in order, given its organ and procedure if it has them. An unreadable case fails alone."""
     if caveat := model.card.caveat:
-        logger.warning("%s", caveat)
+        log.warning("%s", caveat)
     methods = {scale.method for scale in model.calibration.scales.values()}
     panel = Panel(model.members, model.memory, model.vocabulary, methods)
     judge = Judge(model.calibration, model.vocabulary)
@@ -37,7 +39,8 @@ def draft_cases(model: Model, cases: Sequence[CaseBags]) -> Iterator[tuple[Draft
             continue
         opinion, vote = panel.consult(bags, case.organ, case.procedure)
         draft = judge.draft(case.id, opinion)
-        yield draft, None if draft.status is Status.OUT_OF_SCOPE else _evidence(draft, vote, bags[MAIN])
+        shown = with_evidence and draft.status is not Status.OUT_OF_SCOPE
+        yield draft, _evidence(draft, vote, bags[MAIN]) if shown else None
 
 
 def _evidence(draft: Draft, vote: Vote, bag: Bag) -> Evidence:

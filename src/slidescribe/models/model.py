@@ -9,13 +9,12 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 
 from slidescribe.errors import SlidescribeError
-from slidescribe.features.bag import Provenance
 from slidescribe.files import PathLike, writing_folder
-from slidescribe.models.calibration import Calibration
 from slidescribe.models.card import Card
-from slidescribe.models.examples import FeatureKind
+from slidescribe.models.cohort.examples import FeatureKind
+from slidescribe.models.doubt.calibration import Calibration
+from slidescribe.models.doubt.memory import Memory
 from slidescribe.models.folder import CARD, FACTS, MANIFEST, VOCABULARY, is_model, member_folder, refuse_other_files
-from slidescribe.models.memory import Memory
 from slidescribe.models.recipe import Recipe
 from slidescribe.models.recipes import RECIPES
 from slidescribe.reports.vocabulary import Vocabulary
@@ -50,18 +49,6 @@ class Model:
     card: Card
     fingerprint: str = ""
     """Of the files that it was loaded from."""
-
-    @property
-    def recipe_name(self) -> str:
-        return self.card.recipe
-
-    @property
-    def provenance(self) -> dict[str, Provenance]:
-        return {name: kind.provenance for name, kind in self.kinds.items()}
-
-    @property
-    def width(self) -> dict[str, int]:
-        return {name: kind.width for name, kind in self.kinds.items()}
 
     def save(self, folder: PathLike) -> None:
         """Write the model, in place of an earlier one. A folder that holds anything else is refused."""

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidescribe.features.bag import Bag
-from slidescribe.models.examples import Example
-from slidescribe.models.tile_store import TileStore
+from slidescribe.models.cohort.examples import Example
+from slidescribe.models.cohort.tile_store import TileStore
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Vocabulary
 

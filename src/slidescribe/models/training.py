@@ -8,18 +8,18 @@ import torch
 
 from slidescribe.features.case_bags import CaseBags
 from slidescribe.files import writing_folder
-from slidescribe.models.calibration import Calibration, Trial
 from slidescribe.models.card import HeldOut, make_card
-from slidescribe.models.consulting import Panel
-from slidescribe.models.examples import Example, TrainingSet, prepare, read_bags
-from slidescribe.models.folds import FOLDS, split_into_folds
-from slidescribe.models.judging import Judge
-from slidescribe.models.memory import Memory
+from slidescribe.models.cohort.examples import Example, TrainingSet, prepare, read_bags
+from slidescribe.models.cohort.folds import FOLDS, split_into_folds
+from slidescribe.models.cohort.tile_store import TileStore
+from slidescribe.models.doubt.calibration import Calibration, Trial
+from slidescribe.models.doubt.consulting import Panel
+from slidescribe.models.doubt.judging import Judge
+from slidescribe.models.doubt.memory import Memory
 from slidescribe.models.model import FORMAT_VERSION, Model
 from slidescribe.models.recipe import Lesson, Recipe
 from slidescribe.models.recipes import recipe_named
 from slidescribe.models.settings import TrainSettings
-from slidescribe.models.tile_store import TileStore
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft

@@ -165,7 +165,8 @@ def _drafted(model: "Model", phase: Material, fingerprint: str) -> Drafting:
     # Only best guesses are scored, so a warning about each model's confidence would be noise.
     model = replace(model, card=model.card.model_copy(update={"caveat": None}))
     start = Duration.since()
-    drafts = [d for d, _ in track(draft_cases(model, phase.cases), f"Drafting {phase.name}", len(phase.cases))]
+    drafted = draft_cases(model, phase.cases, with_evidence=False)
+    drafts = [draft for draft, _ in track(drafted, f"Drafting {phase.name}", len(phase.cases))]
     return Drafting(
         fingerprint=fingerprint,
         took=Duration.since(start),

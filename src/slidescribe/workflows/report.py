@@ -63,16 +63,16 @@ def report(
     by_id = {c.id: replace(c, organ=c.organ or organ, procedure=c.procedure or procedure) for c in joined}
     loaded = load_model(model, find_devices(check_device_name(device))[0])
     _check_request(loaded, organ, procedure, found.further)
-    reference = ModelRef(name=Path(model).resolve().name, recipe=loaded.recipe_name, fingerprint=loaded.fingerprint)
+    reference = ModelRef(name=Path(model).resolve().name, recipe=loaded.card.recipe, fingerprint=loaded.fingerprint)
     if output and not overwrite:
         refuse_to_lose_drafts(Path(output), reference, by_id)
 
     with tempfile.TemporaryDirectory(prefix="slidescribe-") as scratch:
         folder = features or (features_beside(output) if output else scratch)
-        embedding = EmbedSettings(encoder, mpp, overwrite, loaded.provenance[MAIN], precision)
+        embedding = EmbedSettings(encoder, mpp, overwrite, loaded.kinds[MAIN].provenance, precision)
         gathered = gather([*by_id.values()], found, folder, embedding, Machine(device, workers, scheduler))
         _check_features(loaded, gathered.usable)
-        drafted = _drafted(loaded, gathered)
+        drafted = _drafted(loaded, gathered, with_evidence=bool(output))
         if output:
             slides = {slide.id: slide.path for slide in found.slides}
             setup = RunSetup(reference, loaded.vocabulary, by_id, slides, fallback_mpp=mpp)
@@ -108,9 +108,9 @@ def _check_features(model: Model, cases: Sequence[CaseBags]) -> None:
             log.warning("These features or the model's name no encoder, so only their width was checked.")
 
 
-def _drafted(model: Model, gathered: Gathered) -> Iterator[tuple[Draft, Evidence | None]]:
+def _drafted(model: Model, gathered: Gathered, with_evidence: bool) -> Iterator[tuple[Draft, Evidence | None]]:
     yield from ((draft, None) for draft in gathered.withheld)
-    drafted = track(draft_cases(model, gathered.usable), "Drafting", len(gathered.usable))
+    drafted = track(draft_cases(model, gathered.usable, with_evidence=with_evidence), "Drafting", len(gathered.usable))
     for bags, (draft, evidence) in zip(gathered.usable, drafted, strict=True):
         yield _with_slide_quality(draft, bags, model), evidence
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from slidescribe.errors import SlidescribeError
-from slidescribe.models.examples import Example
+from slidescribe.models.cohort.examples import Example
 from slidescribe.models.parts.weights import learned_state, save_tensors
 from slidescribe.models.recipe import Lesson
 from slidescribe.progress import stage

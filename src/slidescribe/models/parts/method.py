@@ -16,13 +16,13 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from slidescribe.models.examples import Example
+from slidescribe.models.cohort.examples import Example
+from slidescribe.models.cohort.tile_store import usual_tile_count
 from slidescribe.models.parts.loop import Schedule, optimise
-from slidescribe.models.parts.pooling import Standardiser
-from slidescribe.models.parts.pretrained import Pretrained
+from slidescribe.models.parts.standardising import Standardiser
+from slidescribe.models.parts.text.pretrained import Pretrained
 from slidescribe.models.parts.weights import load_weights, save_weights
 from slidescribe.models.recipe import Lesson, Prediction, Query
-from slidescribe.models.tile_store import usual_tile_count
 from slidescribe.reports.rendering import render
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Vocabulary
@@ -162,7 +162,7 @@ class Method(nn.Module, ABC):
 
     def _drawn(self, lesson: Lesson, batch: Sequence[Example], rng: np.random.Generator, most: int | None) -> Tiles:
         counts = {source: min(count, most or count) for source, count in self.setup.shape.tile_counts.items()}
-        return self._standardised(lambda source: lesson.tiles.sample(batch, counts[source], rng, source))
+        return self._standardised(lambda source: lesson.tiles.sample(batch, counts[source], rng, source).tiles.numpy())
 
     def _standardised(self, tiles: Callable[[str], np.ndarray]) -> Tiles:
         return [

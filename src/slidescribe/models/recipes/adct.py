@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from slidescribe.models.parts.adapters import Abmil, Adapters
-from slidescribe.models.parts.bridge import Bridge
 from slidescribe.models.parts.heads import Classes, organ_of, whole
 from slidescribe.models.parts.loop import optimise
 from slidescribe.models.parts.method import Course, Entry, Method, Setup, Tiles
-from slidescribe.models.parts.pretrained import Pretrained
-from slidescribe.models.parts.script import PairScript
-from slidescribe.models.parts.spelling import Subwords
+from slidescribe.models.parts.text.bridge import Bridge
+from slidescribe.models.parts.text.pretrained import Pretrained
+from slidescribe.models.parts.text.script import PairScript
+from slidescribe.models.parts.text.spelling import Subwords
 from slidescribe.models.recipe import Candidate, Lesson, Prediction, Query
 from slidescribe.progress import track
 from slidescribe.reports.rendering import render

@@ -13,18 +13,18 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from slidescribe.features.case_bags import MAIN
-from slidescribe.models.examples import Example
+from slidescribe.models.cohort.examples import Example
+from slidescribe.models.cohort.tile_store import usual_tile_count
 from slidescribe.models.outline import CACHED_REPORTS, marked, outline_of
-from slidescribe.models.parts.choices import Choices
-from slidescribe.models.parts.decoding import Decoder
-from slidescribe.models.parts.evidence import EvidenceNetwork
-from slidescribe.models.parts.form import Topic
-from slidescribe.models.parts.gauge import Gauge
+from slidescribe.models.parts.fields.choices import Choices
+from slidescribe.models.parts.fields.decoding import Decoder
+from slidescribe.models.parts.fields.evidence import EvidenceNetwork
+from slidescribe.models.parts.fields.form import Topic
+from slidescribe.models.parts.fields.gauge import Gauge
+from slidescribe.models.parts.fields.restaining import Restainer, site_weights
 from slidescribe.models.parts.loop import Schedule, optimise
-from slidescribe.models.parts.restaining import Restainer, site_weights
 from slidescribe.models.parts.weights import load_weights, save_weights
 from slidescribe.models.recipe import Candidate, Lesson, Prediction, Query, TileScores
-from slidescribe.models.tile_store import usual_tile_count
 from slidescribe.reports.report import Report
 from slidescribe.reports.rules import stated
 from slidescribe.reports.vocabulary import Kind, Vocabulary
@@ -103,22 +103,21 @@ class Default(nn.Module):
         return [Candidate(vote.report, vote.probability / (1 + odds)) for vote in votes]
 
     def _fit_fields(self, lesson: Lesson, outlines: Mapping[Example, Report]) -> None:
+        target_of = cache(self.decoder.target)
+        targets = {example: target_of(outline) for example, outline in outlines.items()}
         restainers, counts, weights = {}, {}, site_weights(lesson.examples)
         for source, network in self.by_source.items():
             network.standardise.fit(lesson, source)
-            restainers[source] = Restainer(lesson.examples, source, network.standardise.spread)
+            restainers[source] = Restainer(lesson.examples, source, network.standardise)
             counts[source] = usual_tile_count(lesson.examples, source)
 
         def loss(batch: Sequence[Example], rng: np.random.Generator) -> Tensor:
             by_source = [
-                network(
-                    torch.from_numpy(lesson.tiles.sample(batch, counts[source], rng, source)).to(self.device),
-                    restainers[source].shifts(len(batch)).to(self.device),
-                )
+                network(*restainers[source].restained(lesson.tiles.sample(batch, counts[source], rng, source)))
                 for source, network in self.by_source.items()
             ]
             evidence = torch.stack(by_source).sum(dim=0)
-            return self.decoder.loss(evidence, [outlines[e] for e in batch], [weights[e] for e in batch])
+            return self.decoder.loss(evidence, [targets[e] for e in batch], [weights[e] for e in batch])
 
         steps = math.ceil(_STEPS_PER_ROOT_CASE * len(lesson.examples) ** 0.5)
         optimise(self.networks, loss, lesson, Schedule("fields", steps, _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY))

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 
 from slidescribe.models.parts.adapters import Abmil, Adapters
 from slidescribe.models.parts.method import Course, Setup, Tiles
-from slidescribe.models.parts.script import Script
-from slidescribe.models.parts.spelling import Words
+from slidescribe.models.parts.text.script import Script
+from slidescribe.models.parts.text.spelling import Words
+from slidescribe.models.parts.text.writer import Writer
 from slidescribe.models.parts.transformer import Attention, Block, TextDecoder
-from slidescribe.models.parts.writer import Writer
 
 _DECODER_LAYERS = 3
 _MEMORY_SLOTS = 64

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from slidescribe.models.parts.adapters import Abmil, Adapters
 from slidescribe.models.parts.method import Course, Entry, Setup, Tiles
-from slidescribe.models.parts.script import NgramScript
-from slidescribe.models.parts.spelling import Words, words_of
+from slidescribe.models.parts.text.script import NgramScript
+from slidescribe.models.parts.text.spelling import Words, words_of
+from slidescribe.models.parts.text.writer import Writer
 from slidescribe.models.parts.transformer import TextDecoder
-from slidescribe.models.parts.writer import Writer
 from slidescribe.models.recipe import Prediction, Query
 from slidescribe.reports.rendering import render
 from slidescribe.reports.vocabulary import Vocabulary

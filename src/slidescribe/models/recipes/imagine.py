@@ -10,10 +10,10 @@ from torch.nn import functional
 from slidescribe.models.parts.adapters import Abmil, Adapters
 from slidescribe.models.parts.heads import Classes, diagnosis_of, organ_of
 from slidescribe.models.parts.method import Course, Setup, Tiles
-from slidescribe.models.parts.script import Script
-from slidescribe.models.parts.spelling import Words
+from slidescribe.models.parts.text.script import Script
+from slidescribe.models.parts.text.spelling import Words
+from slidescribe.models.parts.text.writer import Writer
 from slidescribe.models.parts.transformer import MOST_TILES, PositionAwareEncoder, TextDecoder, feed_forward
-from slidescribe.models.parts.writer import Writer
 from slidescribe.models.recipe import Candidate, Lesson, Prediction, Query
 from slidescribe.reports.report import Report
 

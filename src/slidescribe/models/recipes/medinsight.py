@@ -7,11 +7,11 @@ from torch import Tensor, nn
 
 from slidescribe.models.parts.adapters import Adapters
 from slidescribe.models.parts.method import Course, Setup, Tiles
-from slidescribe.models.parts.pretrained import required
-from slidescribe.models.parts.script import Script
-from slidescribe.models.parts.spelling import Subwords
+from slidescribe.models.parts.text.pretrained import required
+from slidescribe.models.parts.text.script import Script
+from slidescribe.models.parts.text.spelling import Subwords
+from slidescribe.models.parts.text.writer import Writer
 from slidescribe.models.parts.transformer import TextDecoder
-from slidescribe.models.parts.writer import Writer
 from slidescribe.models.recipe import Candidate, Prediction, Query
 from slidescribe.reports.report import Report
 from slidescribe.scoring.official_models import Embedder

@@ -4,10 +4,10 @@ from torch import Tensor, nn
 
 from slidescribe.models.parts.adapters import Adapters
 from slidescribe.models.parts.method import Course, Setup, Tiles
-from slidescribe.models.parts.script import Script
-from slidescribe.models.parts.spelling import Words
+from slidescribe.models.parts.text.script import Script
+from slidescribe.models.parts.text.spelling import Words
+from slidescribe.models.parts.text.writer import Writer
 from slidescribe.models.parts.transformer import PositionAwareEncoder, TextDecoder
-from slidescribe.models.parts.writer import Writer
 
 _LAYERS = 3
 

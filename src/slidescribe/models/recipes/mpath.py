@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from slidescribe.models.parts.adapters import mlp
-from slidescribe.models.parts.bridge import Bridge, VisualPrefix
 from slidescribe.models.parts.heads import AuxiliaryHeads, diagnosis_of, organ_of, procedure_of
 from slidescribe.models.parts.method import Course, Setup, Tiles, slide_embedding
-from slidescribe.models.parts.pretrained import required
-from slidescribe.models.parts.script import PairScript
-from slidescribe.models.parts.spelling import Subwords
-from slidescribe.models.parts.writer import Writer
+from slidescribe.models.parts.text.bridge import Bridge, VisualPrefix
+from slidescribe.models.parts.text.pretrained import required
+from slidescribe.models.parts.text.script import PairScript
+from slidescribe.models.parts.text.spelling import Subwords
+from slidescribe.models.parts.text.writer import Writer
 from slidescribe.models.recipe import Lesson
 from slidescribe.reports.report import Report
 

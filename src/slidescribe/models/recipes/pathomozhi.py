@@ -11,14 +11,14 @@ from torch.nn import functional
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.models.parts.adapters import Adapters
-from slidescribe.models.parts.bridge import Bridge
 from slidescribe.models.parts.method import Course, Setup, Tiles
-from slidescribe.models.parts.pretrained import required
-from slidescribe.models.parts.script import PairScript
-from slidescribe.models.parts.search import END, Tokens
-from slidescribe.models.parts.spelling import Subwords
+from slidescribe.models.parts.text.bridge import Bridge
+from slidescribe.models.parts.text.pretrained import required
+from slidescribe.models.parts.text.script import PairScript
+from slidescribe.models.parts.text.search import END, Tokens
+from slidescribe.models.parts.text.spelling import Subwords
+from slidescribe.models.parts.text.writer import Writer
 from slidescribe.models.parts.transformer import Attention, feed_forward
-from slidescribe.models.parts.writer import Writer
 
 _SEEING_SHARE = 1 / 3
 _CACHED_TEXTS = 1024

@@ -15,7 +15,7 @@ from slidescribe.models.parts.adapters import mlp
 from slidescribe.models.parts.heads import Aspect, Classes, diagnosis_of, organ_of, procedure_of, whole
 from slidescribe.models.parts.method import Course, Method, Setup, Tiles, slide_embedding
 from slidescribe.models.parts.neighbours import Neighbours
-from slidescribe.models.parts.pretrained import Pretrained
+from slidescribe.models.parts.text.pretrained import Pretrained
 from slidescribe.models.recipe import Candidate, Lesson, Prediction, Query
 from slidescribe.reports.report import Report
 

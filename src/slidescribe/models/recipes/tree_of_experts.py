@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from slidescribe.models.parts.adapters import mlp
+from slidescribe.models.parts.fields.tree import Node, ReportTree
 from slidescribe.models.parts.method import Course, Method, Setup, Tiles, slide_embedding
-from slidescribe.models.parts.search import Tokens, beam_search
-from slidescribe.models.parts.tree import Node, ReportTree
+from slidescribe.models.parts.text.search import Tokens, beam_search
 from slidescribe.models.recipe import Candidate, Lesson, Prediction, Query
 from slidescribe.reports.report import Report
 

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from slidescribe.models.parts.adapters import Abmil, Adapters
-from slidescribe.models.parts.bridge import Bridge, VisualPrefix
-from slidescribe.models.parts.form import Answer
+from slidescribe.models.parts.fields.form import Answer
+from slidescribe.models.parts.fields.tree import Node, ReportTree
 from slidescribe.models.parts.heads import AuxiliaryHeads, diagnosis_of, organ_of, whole
 from slidescribe.models.parts.method import Course, Entry, Method, Setup, Tiles
-from slidescribe.models.parts.pretrained import required
-from slidescribe.models.parts.script import PairScript, Script
-from slidescribe.models.parts.search import END, Tokens
-from slidescribe.models.parts.spelling import Subwords
-from slidescribe.models.parts.tree import Node, ReportTree
+from slidescribe.models.parts.text.bridge import Bridge, VisualPrefix
+from slidescribe.models.parts.text.pretrained import required
+from slidescribe.models.parts.text.script import PairScript, Script
+from slidescribe.models.parts.text.search import END, Tokens
+from slidescribe.models.parts.text.spelling import Subwords
 from slidescribe.models.recipe import Lesson, Prediction, Query
 from slidescribe.reports.report import Report
 

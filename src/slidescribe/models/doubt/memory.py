@@ -16,11 +16,11 @@ from safetensors.numpy import load_file, save
 
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN
-from slidescribe.models.examples import Example, mean_tile
+from slidescribe.models.cohort.examples import Example, mean_tile
+from slidescribe.models.cohort.tile_store import TileStore
+from slidescribe.models.doubt.scope import Scope, product
 from slidescribe.models.folder import LABELS, MEMORY
-from slidescribe.models.parts.pooling import product, safe_spread
-from slidescribe.models.scope import Scope
-from slidescribe.models.tile_store import TileStore
+from slidescribe.models.parts.standardising import safe_spread
 from slidescribe.reports.report import Report
 
 _NEIGHBOURS = 5

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from slidescribe.models.measuring import Method, Reading
+from slidescribe.models.quantities.measuring import Measure, Reading
 from slidescribe.reports.rows import Attribute
 
 INTERVAL_COVERAGE = 0.9
@@ -25,7 +25,7 @@ Floats = NDArray[np.float64]
 
 
 class Scale(BaseModel, frozen=True):
-    method: Method
+    method: Measure
     measured: list[float]
     stated: list[float]
     """The map's knots."""
@@ -44,7 +44,7 @@ class Scale(BaseModel, frozen=True):
         low, high = row.range
         values = [value for _, value in readings]
         unproven = cls(
-            method=Method.MEAN_SCORE,
+            method=Measure.MEAN_SCORE,
             measured=[0, 1],
             stated=[low, high],
             usual_values=_usual(values),
@@ -55,9 +55,9 @@ class Scale(BaseModel, frozen=True):
         if len(readings) < _FEWEST_READINGS:
             return unproven
         stated = np.array(values, float)
-        measured = {method: np.array([reading.by_method[method] for reading, _ in readings]) for method in Method}
-        estimates = {method: _cross_fitted(measured[method], stated, row) for method in Method}
-        method = min(Method, key=lambda method: np.abs(estimates[method] - stated).mean())
+        measured = {method: np.array([reading.by_method[method] for reading, _ in readings]) for method in Measure}
+        estimates = {method: _cross_fitted(measured[method], stated, row) for method in Measure}
+        method = min(Measure, key=lambda method: np.abs(estimates[method] - stated).mean())
         errors = np.abs([unproven.written(estimate, row.range) for estimate in estimates[method]] - stated)
         rank = min(len(errors), int(np.ceil(INTERVAL_COVERAGE * (len(errors) + 1))))
         knots = _monotone_knots(measured[method], stated, row)

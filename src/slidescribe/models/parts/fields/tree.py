@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from slidescribe.models.parts.form import Answer, Form, Question, Topic
+from slidescribe.models.parts.fields.form import Answer, Form, Question, Topic, Unanswered
 from slidescribe.models.parts.method import Entry
 from slidescribe.reports.report import Report
 from slidescribe.reports.rules import stated
@@ -16,11 +16,6 @@ class Node(NamedTuple):
     number: int
     question: Question
     options: tuple[Answer, ...]
-
-
-class _Unanswered(Exception):  # noqa: N818
-    def __init__(self, node: Node) -> None:
-        self.node = node
 
 
 class ReportTree:
@@ -52,13 +47,13 @@ class ReportTree:
             if (node := self._nodes.get(_place(question))) is None:
                 return self._settled.get(_place(question))
             if (option := choose(node)) is None:
-                raise _Unanswered(node)
+                raise Unanswered(question)
             return node.options[option]
 
         try:
             return self._form.fill(ask)
-        except _Unanswered as stop:
-            return stop.node
+        except Unanswered as stop:
+            return self._nodes[_place(stop.question)]
 
 
 def _place(question: Question) -> Hashable:

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from slidescribe.errors import SlidescribeError
-from slidescribe.models.measuring import Reading
-from slidescribe.models.memory import Recollection
+from slidescribe.models.doubt.memory import Recollection
 from slidescribe.models.outline import CACHED_REPORTS, MEASURED, outline_severity, without_marks
+from slidescribe.models.quantities.measuring import Reading
 from slidescribe.models.recipe import Prediction, Query, Recipe, TileScores, TileShares
 from slidescribe.reports.learning import label_of
 from slidescribe.reports.report import Report

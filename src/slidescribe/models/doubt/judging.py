@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from slidescribe.models.calibration import Calibration
-from slidescribe.models.opinion import Opinion
+from slidescribe.models.doubt.calibration import Calibration
+from slidescribe.models.doubt.opinion import Opinion
 from slidescribe.models.outline import CACHED_REPORTS, MEASURED, filled, marked, outline_severity, without_marks
 from slidescribe.reports.rendering import render, render_uncertain, render_withheld
 from slidescribe.reports.report import Finding, Report, Value

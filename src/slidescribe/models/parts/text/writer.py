@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from slidescribe.models.parts.method import Course, Method, Tiles
-from slidescribe.models.parts.script import Script, Write
+from slidescribe.models.parts.text.script import Script, Write
 from slidescribe.models.parts.transformer import MOST_TILES
 from slidescribe.models.recipe import Lesson, Prediction, Query
 

@@ -7,10 +7,10 @@ from functools import cached_property
 
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN
-from slidescribe.models.measuring import Method, take_reading
-from slidescribe.models.memory import Memory
-from slidescribe.models.opinion import Opinion, Vote, ranked, take_vote
+from slidescribe.models.doubt.memory import Memory
+from slidescribe.models.doubt.opinion import Opinion, Vote, ranked, take_vote
 from slidescribe.models.outline import marked
+from slidescribe.models.quantities.measuring import Measure, take_reading
 from slidescribe.models.recipe import Query, Recipe
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Vocabulary
@@ -26,7 +26,7 @@ class Panel:
     members: Sequence[Recipe]
     memory: Memory
     vocabulary: Vocabulary
-    methods: Collection[Method] = tuple(Method)
+    methods: Collection[Measure] = tuple(Measure)
     """The ways in which quantities are measured."""
 
     def consult(

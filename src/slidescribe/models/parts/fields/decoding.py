@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from slidescribe.models.parts.choices import Choice, Choices
-from slidescribe.models.parts.form import Answer, Question, Topic
+from slidescribe.models.parts.fields.choices import Choice, Choices
+from slidescribe.models.parts.fields.form import Answer, Question, Topic, Unanswered
 from slidescribe.models.recipe import Candidate
 from slidescribe.reports.report import Report
 
@@ -24,7 +24,7 @@ Path = tuple[Answer, ...]
 
 
 @dataclass(frozen=True)
-class _Target:
+class Target:
     """A report's questions that have more than one option, packed into flat arrays."""
 
     answers: NDArray[np.intp]
@@ -37,24 +37,17 @@ class _Target:
     clues: NDArray[np.intp]
 
 
-class _Unanswered(Exception):  # noqa: N818
-    def __init__(self, question: Question) -> None:
-        self.question = question
-
-
 class Decoder:
     """Evidence is one number a clue. A report's probability is the product of those of its answers."""
 
     def __init__(self, choices: Choices) -> None:
         self.choices = choices
-        self._targets: dict[Report, _Target] = {}
         self._next: dict[Path, tuple[Topic, Choice] | Report] = {}
 
-    def loss(self, evidence: Tensor, outlines: Sequence[Report], weights: Sequence[float]) -> Tensor:
+    def loss(self, evidence: Tensor, targets: Sequence[Target], weights: Sequence[float]) -> Tensor:
         """The weighted mean negative log probability of training outlines, given (cases, clues) of evidence."""
-        targets = [self._target(outline) for outline in outlines]
         first_rows = np.cumsum([0, *(len(target.answers) for target in targets)])
-        columns = 1 + max(target.option_cells[1].max() for target in targets)
+        columns = 1 + np.concatenate([target.option_cells[1] for target in targets]).max()
 
         def flat(cells: list[NDArray[np.intp]]) -> NDArray[np.intp]:
             rows, places = np.concatenate(cells, axis=1)
@@ -72,7 +65,7 @@ class Decoder:
         scores = tensor(prior).index_add(0, tensor(cells), evidence.flatten().index_select(0, tensor(clues)))
         answers = tensor(np.concatenate([target.answers for target in targets]))
         by_question = functional.cross_entropy(scores.view(-1, columns), answers, reduction="none")
-        return by_question @ tensor(np.repeat(np.array(weights, np.float32), np.diff(first_rows))) / len(outlines)
+        return by_question @ tensor(np.repeat(np.array(weights, np.float32), np.diff(first_rows))) / len(targets)
 
     def search(self, evidence: NDArray[np.float32], given: Mapping[Topic, str | None]) -> list[Candidate]:
         """The likeliest outlines, in order. No answer is final until a whole report has beaten all other beginnings."""
@@ -109,27 +102,25 @@ class Decoder:
                 options = self.choices.choice(question).options
                 for answer in answers if len(options) > 1 else options:
                     return answer
-                raise _Unanswered(question)
+                raise Unanswered(question)
 
             try:
                 self._next[path] = self.choices.form.fill(ask)
-            except _Unanswered as stop:
+            except Unanswered as stop:
                 self._next[path] = stop.question.topic, self.choices.choice(stop.question)
         return self._next[path]
 
-    def _target(self, outline: Report) -> _Target:
-        if outline not in self._targets:
-            first, *rest = self.choices.form.answers(outline)
-            steps = [first, *(step for step in rest if len(self.choices.choice(step[0]).options) > 1)]
-            choices = [self.choices.choice(question) for question, _ in steps]
-            self._targets[outline] = _Target(
-                answers=np.array([c.options.index(answer) for c, (_, answer) in zip(choices, steps, strict=True)]),
-                option_cells=_cells([np.arange(len(choice.options)) for choice in choices]),
-                log_prior=np.concatenate([self.choices.log_prior_without(*step) for step in steps]),
-                clue_cells=_cells([choice.owners for choice in choices]),
-                clues=np.concatenate([choice.clues for choice in choices]),
-            )
-        return self._targets[outline]
+    def target(self, outline: Report) -> Target:
+        first, *rest = self.choices.form.answers(outline)
+        steps = [first, *(step for step in rest if len(self.choices.choice(step[0]).options) > 1)]
+        choices = [self.choices.choice(question) for question, _ in steps]
+        return Target(
+            answers=np.array([c.options.index(answer) for c, (_, answer) in zip(choices, steps, strict=True)]),
+            option_cells=_cells([np.arange(len(choice.options)) for choice in choices]),
+            log_prior=np.concatenate([self.choices.log_prior_without(*step) for step in steps]),
+            clue_cells=_cells([choice.owners for choice in choices]),
+            clues=np.concatenate([choice.clues for choice in choices]),
+        )
 
 
 def _cells(places_by_row: Sequence[NDArray[np.intp]]) -> NDArray[np.intp]:

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
-from slidescribe.models.examples import Example
+from slidescribe.models.cohort.examples import Example
+from slidescribe.models.cohort.tile_store import TileStore
 from slidescribe.models.folder import SCOPE
-from slidescribe.models.parts.pooling import product, safe_spread
-from slidescribe.models.tile_store import TileStore
+from slidescribe.models.parts.standardising import safe_spread
 
 _CASES_SAMPLED, _TILES_SAMPLED = 2048, 8
 _MOST_AXES = 256
@@ -62,3 +63,8 @@ class Scope:
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls(**load_file(folder / SCOPE))
+
+
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right` on PyTorch's threads. Taking turns with NumPy's, each pool spins on the cores of the other."""
+    return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()

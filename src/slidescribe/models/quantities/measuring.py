@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidescribe.features.bag import Bag
-from slidescribe.models.layout import distances_to_neighbours, is_placed, slices_along_pieces
+from slidescribe.models.quantities.layout import distances_to_neighbours, is_placed, slices_along_pieces
 from slidescribe.models.recipe import TileShares
 
 _COUNTED_ABOVE = 0.5
@@ -18,7 +18,7 @@ _NEIGHBOURS_LOG_ODDS = 8.0
 _SETTLING_ROUNDS = 4
 
 
-class Method(StrEnum):
+class Measure(StrEnum):
     """Calibration keeps whichever agrees best with held-out reports."""
 
     MEAN_SCORE = "mean tile score"
@@ -30,12 +30,12 @@ class Method(StrEnum):
 class Reading:
     """One quantity of one case. All are shares from 0 to 1."""
 
-    by_method: Mapping[Method, float]
+    by_method: Mapping[Measure, float]
     doubt: float
     """How much of the tissue is expected to be miscounted, by the tiles' own scores."""
 
 
-def take_reading(shares: TileShares, bag: Bag, methods: Collection[Method] = tuple(Method)) -> Reading:
+def take_reading(shares: TileShares, bag: Bag, methods: Collection[Measure] = tuple(Measure)) -> Reading:
     doubt = _weighted_mean(np.minimum(shares.values, 1 - shares.values), shares, bag)
     shares = _settled(shares, bag)
     return Reading({method: _measure(shares, bag, method) for method in methods}, doubt)
@@ -59,13 +59,13 @@ def _settled(shares: TileShares, bag: Bag) -> TileShares:
     return replace(shares, values=values.astype(np.float32))
 
 
-def _measure(shares: TileShares, bag: Bag, method: Method) -> float:
+def _measure(shares: TileShares, bag: Bag, method: Measure) -> float:
     """Without coordinates, or for a share of only some tiles, length falls back on area."""
     counted = shares.values > _COUNTED_ABOVE
-    if method is Method.LENGTH and _is_laid_out(shares, bag):
+    if method is Measure.LENGTH and _is_laid_out(shares, bag):
         slices = slices_along_pieces(bag)
         return len(np.unique(slices[counted])) / len(np.unique(slices))
-    return _weighted_mean(shares.values if method is Method.MEAN_SCORE else counted, shares, bag)
+    return _weighted_mean(shares.values if method is Measure.MEAN_SCORE else counted, shares, bag)
 
 
 def _weighted_mean(values: NDArray[Any], shares: TileShares, bag: Bag) -> float:

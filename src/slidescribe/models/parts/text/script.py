@@ -12,8 +12,8 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from slidescribe.models.parts.method import Entry
-from slidescribe.models.parts.search import BEAM_WIDTH, END, Tokens, beam_search
-from slidescribe.models.parts.spelling import Piece, Spelling
+from slidescribe.models.parts.text.search import BEAM_WIDTH, END, Tokens, beam_search
+from slidescribe.models.parts.text.spelling import Piece, Spelling
 from slidescribe.models.recipe import Candidate
 from slidescribe.reports.report import Report
 

@@ -21,7 +21,7 @@ from slidescribe.reports.report import Report
 from slidescribe.reports.rules import derive
 from slidescribe.reports.vocabulary import Vocabulary
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ class Example:
     report: Report
     """Its label: the fields that were understood, and no other text."""
     mean_tile: Mapping[str, NDArray[np.float32]]
-    """By feature source."""
+    tile_counts: Mapping[str, int]
+    """Both by feature source."""
     layout_checksum: int
     """Of its tiles' coordinates."""
 
@@ -57,7 +58,7 @@ def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> TrainingSet:
     cases = sorted(cases, key=lambda bags: bags.case.id)
     learned = learn_vocabulary(base, [(bags.case.patient, bags.case.report or "") for bags in cases])
     if learned.left_out:
-        logger.warning("Left out wording that too few patients share: %s", name_some(learned.left_out))
+        log.warning("Left out wording that too few patients share: %s", name_some(learned.left_out))
     vocabulary, kinds = learned.vocabulary, dict(_commonest_kinds(cases))
 
     examples, left_out, unreadable = [], [], []
@@ -65,10 +66,7 @@ def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> TrainingSet:
         label = None
         try:
             label = _label(bags.case.report or "", vocabulary)
-            read = read_bags(bags, kinds)
-            coords = read[MAIN].coords
-            checksum = 0 if coords is None else zlib.crc32(coords.tobytes())
-            examples.append(Example(bags, label, {name: mean_tile(bag) for name, bag in read.items()}, checksum))
+            examples.append(_example(bags, label, read_bags(bags, kinds)))
         except SlidescribeError as error:
             left_out.append((bags.case.id, str(error)))
             if label:
@@ -95,6 +93,17 @@ def read_bags(bags: CaseBags, kinds: Mapping[str, FeatureKind]) -> dict[str, Bag
 def mean_tile(bag: Bag) -> NDArray[np.float32]:
     mean: NDArray[np.float32] = bag.features.mean(axis=0)
     return mean
+
+
+def _example(bags: CaseBags, label: Report, read: Mapping[str, Bag]) -> Example:
+    coords = read[MAIN].coords
+    return Example(
+        bags,
+        label,
+        mean_tile={name: mean_tile(bag) for name, bag in read.items()},
+        tile_counts={name: len(bag.features) for name, bag in read.items()},
+        layout_checksum=0 if coords is None else zlib.crc32(coords.tobytes()),
+    )
 
 
 def _commonest_kinds(cases: Sequence[CaseBags]) -> Iterator[tuple[str, FeatureKind]]:

@@ -5,9 +5,9 @@ import pytest
 
 import slidescribe
 from slidescribe.features.bag import Bag
-from slidescribe.models.measuring import Method, Reading, counted_tiles, take_reading
+from slidescribe.models.quantities.measuring import Measure, Reading, counted_tiles, take_reading
+from slidescribe.models.quantities.scales import Scale
 from slidescribe.models.recipe import TileShares
-from slidescribe.models.scales import Scale
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.slides.phantoms import draw_core, write_slide
 
@@ -22,20 +22,20 @@ def laid_out(places, scores, slides=0):
 
 
 def reading(share, doubt=0.01):
-    return Reading(dict.fromkeys(Method, share), doubt)
+    return Reading(dict.fromkeys(Measure, share), doubt)
 
 
 def test_length_follows_a_bent_core_whatever_its_width():
     thin, thick = [(x, 1) for x in range(20)], [(x, y) for x in (20, 21, 22) for y in range(1, 21)]
     measured = take_reading(*laid_out(thin + thick, [1] * 20 + [0] * 60)).by_method
-    assert measured[Method.AREA] == pytest.approx(0.25)
-    assert measured[Method.LENGTH] == pytest.approx(0.5, abs=0.03)
+    assert measured[Measure.AREA] == pytest.approx(0.25)
+    assert measured[Measure.LENGTH] == pytest.approx(0.5, abs=0.03)
 
 
 def test_the_lengths_of_slides_add_up_though_their_coordinates_coincide():
     places = [(x, 0) for x in range(10)] + [(x, 0) for x in range(30)]
     shares, bag = laid_out(places, [1] * 10 + [0] * 30, np.repeat([0, 1], [10, 30]))
-    assert take_reading(shares, bag).by_method[Method.LENGTH] == 0.25
+    assert take_reading(shares, bag).by_method[Measure.LENGTH] == 0.25
 
 
 def test_doubtful_tiles_follow_their_neighbours_but_a_sure_small_focus_stays():

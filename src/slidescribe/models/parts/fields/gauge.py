@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from slidescribe.features.case_bags import MAIN
-from slidescribe.models.examples import Example
+from slidescribe.models.cohort.examples import Example
+from slidescribe.models.cohort.tile_store import usual_tile_count
+from slidescribe.models.parts.fields.restaining import Restainer
 from slidescribe.models.parts.loop import Schedule, optimise
-from slidescribe.models.parts.pooling import Standardiser
-from slidescribe.models.parts.restaining import Restainer
+from slidescribe.models.parts.standardising import Standardiser
 from slidescribe.models.recipe import Lesson, TileShares
-from slidescribe.models.tile_store import usual_tile_count
 from slidescribe.reports.report import Report
 from slidescribe.reports.rows import Attribute
 from slidescribe.reports.rules import allowed_range, severity_of
@@ -41,10 +41,10 @@ class Gauge(nn.Module):
         self.score = nn.Linear(_HIDDEN, len(quantities))
         self._tumor = next((n for n, row in enumerate(quantities) if row.share_of == "specimen"), None)
 
-    def forward(self, tiles: Tensor, shifts: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def forward(self, tiles: Tensor, origins: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Values and weights, each (cases, tiles, quantities). A share of the tumour weighs tiles as tumour."""
-        bias = self.embed.bias if shifts is None else self.embed(shifts)[:, None]
-        values = self.score(self.standardise.project(tiles, self.embed.weight, bias).relu_()).sigmoid()
+        bias = self.embed(self.standardise.zero if origins is None else origins)[:, None]
+        values = self.score(self.standardise.project(tiles, self.embed.weight, bias).relu_().float()).sigmoid()
         weights = torch.ones_like(values)
         for number, row in enumerate(self.quantities):
             if row.share_of == "tumor" and self._tumor is not None:
@@ -55,12 +55,12 @@ class Gauge(nn.Module):
         shares = _known_shares([example.report for example in lesson.examples], self.quantities, lesson.vocabulary)
         lesson = replace(lesson, examples=[e for e in lesson.examples if not np.isnan(shares[e.report]).all()])
         self.standardise.fit(lesson)
-        count, restainer = usual_tile_count(lesson.examples), Restainer(lesson.examples, MAIN, self.standardise.spread)
+        count, restainer = usual_tile_count(lesson.examples), Restainer(lesson.examples, MAIN, self.standardise)
 
         def loss(batch: Sequence[Example], rng: np.random.Generator) -> Tensor:
-            drawn = lesson.tiles.sample_with_lengths(batch, count, rng)
-            tiles, lengths = (torch.from_numpy(array).to(lesson.device) for array in drawn)
-            values, weights = self(tiles, restainer.shifts(len(batch)).to(lesson.device))
+            sample = lesson.tiles.sample(batch, count, rng)
+            values, weights = self(*restainer.restained(sample))
+            lengths = lesson.tiles.lengths(batch, sample).to(lesson.device)
             stated = torch.tensor([shares[example.report] for example in batch], device=lesson.device)
             known = ~stated.isnan()
             # Reports state a share of the area or of the length. Held to the wrong one, tiles would learn core widths.

@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from slidescribe.models.examples import Example
+from slidescribe.models.cohort.examples import Example
+from slidescribe.models.cohort.tile_store import Sample
+from slidescribe.models.parts.standardising import Standardiser
 
 _SITE_SHIFT = 4.5
 """In units of the shift between training sites. That understates it: each site's diagnoses absorb part of its look."""
@@ -16,12 +18,13 @@ _SHRINKAGE_CASES = 3
 
 
 class Restainer:
-    """Draws shifts of a case's standardised tiles.
+    """Moves a case's tiles, as another stain or scanner would.
 
-    They lie mostly along the directions in which hospitals differ on cases with the same report.
+    The shifts lie mostly along the directions in which hospitals differ on cases with the same report.
     """
 
-    def __init__(self, examples: Sequence[Example], source: str, spread: Tensor) -> None:
+    def __init__(self, examples: Sequence[Example], source: str, standardise: Standardiser) -> None:
+        self._standardise = standardise
         means = np.stack([example.mean_tile[source] for example in examples])
         for alike in _groups([example.report for example in examples]):
             means[alike] -= means[alike].mean(axis=0)
@@ -29,12 +32,20 @@ class Restainer:
         looks = torch.from_numpy(np.stack([means[site].sum(axis=0) / (len(site) + _SHRINKAGE_CASES) for site in sites]))
         # A large site's look is better known, but the next hospital is no likelier to share it.
         weights = torch.tensor([len(site) ** 0.5 for site in sites])
-        self._looks = looks / spread.cpu() * (weights / weights.sum()).sqrt()[:, None]
+        self._looks = looks / standardise.spread.cpu() * (weights / weights.sum()).sqrt()[:, None]
 
-    def shifts(self, cases: int) -> Tensor:
-        """(cases, width)."""
-        sites, width = self._looks.shape
-        return _SITE_SHIFT * torch.randn(cases, sites) @ self._looks + _NOISE * torch.randn(cases, width)
+    def restained(self, sample: Sample) -> tuple[Tensor, Tensor]:
+        """The departures, and their shifted and standardised origins, on the network's device."""
+        cases, (sites, width), device = len(sample.means), self._looks.shape, self._standardise.mean.device
+        shifts = _SITE_SHIFT * torch.randn(cases, sites) @ self._looks + _NOISE * torch.randn(cases, width)
+        origins = self._standardise(sample.means.to(device)) + shifts.to(device)
+        return sample.departures.to(device).to(_fastest_format(device)), origins
+
+
+def _fastest_format(device: torch.device) -> torch.dtype:
+    """bfloat16 is four times as fast on a CPU with units for it, and far slower on any other."""
+    has_units = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)
+    return torch.bfloat16 if device.type == "cpu" and has_units() else torch.float32
 
 
 def site_weights(examples: Sequence[Example]) -> dict[Example, float]:

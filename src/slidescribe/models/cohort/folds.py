@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slidescribe.models.examples import Example
+from slidescribe.models.cohort.examples import Example
 
 FOLDS = 5
 _FEWEST_PATIENTS = 2 * FOLDS

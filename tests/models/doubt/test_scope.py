@@ -1,8 +1,8 @@
 import numpy as np
 
-from slidescribe.models.examples import prepare
-from slidescribe.models.scope import Scope
-from slidescribe.models.tile_store import TileStore
+from slidescribe.models.cohort.examples import prepare
+from slidescribe.models.cohort.tile_store import TileStore
+from slidescribe.models.doubt.scope import Scope
 from slidescribe.reports.vocabulary import load_vocabulary
 
 WIDTH, LOOKS = 300, 12

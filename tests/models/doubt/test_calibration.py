@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from slidescribe.models.calibration import Calibration, Trial
 from slidescribe.models.card import _caveat
-from slidescribe.models.judging import Judge, percent
-from slidescribe.models.measuring import Method, Reading
-from slidescribe.models.memory import Recollection
-from slidescribe.models.opinion import Opinion, take_vote
+from slidescribe.models.doubt.calibration import Calibration, Trial
+from slidescribe.models.doubt.judging import Judge, percent
+from slidescribe.models.doubt.memory import Recollection
+from slidescribe.models.doubt.opinion import Opinion, take_vote
 from slidescribe.models.outline import outline_of
+from slidescribe.models.quantities.measuring import Measure, Reading
 from slidescribe.models.recipe import Candidate, Prediction, Query
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.vocabulary import load_vocabulary
@@ -133,7 +133,7 @@ def test_an_interval_stays_within_the_grading_rules():
     text = "Prostate, biopsy; Acinar adenocarcinoma, Gleason's score 7 (4+3), grade group 3 (Gleason pattern 4: 70%)"
     report = parse(text, VOCABULARY).report
     [name] = (name for name, value in report.findings[0].attributes if value == 70)
-    readings = {name: Reading(dict.fromkeys(Method, 0.7), doubt=0.1)}
+    readings = {name: Reading(dict.fromkeys(Measure, 0.7), doubt=0.1)}
     unproven = Opinion({outline_of(report, {name}): 1.0}, Recollection(0.5, (), False), readings)
     [share] = judge([]).draft("a", unproven).measurements
     assert (share.low, share.value, share.high) == (50, 70, 99)

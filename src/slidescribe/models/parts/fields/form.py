@@ -41,6 +41,13 @@ class Question(NamedTuple):
 Ask = Callable[[Question], Any]
 
 
+class Unanswered(Exception):  # noqa: N818
+    """Raised by an `Ask` to stop the filling at a question."""
+
+    def __init__(self, question: Question) -> None:
+        self.question = question
+
+
 class Form:
     def __init__(self, outlines: Iterable[Report], vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from slidescribe.models.measuring import Reading
-from slidescribe.models.opinion import Opinion
+from slidescribe.models.doubt.opinion import Opinion
 from slidescribe.models.outline import marked, outline_of
-from slidescribe.models.scales import Scale
+from slidescribe.models.quantities.measuring import Reading
+from slidescribe.models.quantities.scales import Scale
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Kind, Vocabulary
 

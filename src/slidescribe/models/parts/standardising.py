@@ -1,4 +1,4 @@
-"""From tile features to one vector a case. Tensors are (cases, tiles, width)."""
+"""Puts tile features on one scale. Tensors are (cases, tiles, width)."""
 
 import numpy as np
 import torch
@@ -34,9 +34,13 @@ class Standardiser(nn.Module):
         return (tiles - self.mean) / self.spread
 
     def project(self, tiles: Tensor, weight: Tensor, bias: Tensor | float = 0.0) -> Tensor:
-        """`self(tiles) @ weight.T + bias`, with no copy of the tiles, which would cost as much as the product."""
-        weight = weight / self.spread
-        return (tiles @ weight.T).add_(bias - weight @ self.mean)
+        """`(tiles / spread) @ weight.T + bias` in the tiles' number format. A copy of them would double the cost."""
+        return (tiles @ (weight / self.spread).T.to(tiles.dtype)).add_(torch.as_tensor(bias).to(tiles))
+
+    @property
+    def zero(self) -> Tensor:
+        """(1, width): the origin of tiles as they are stored."""
+        return (-self.mean / self.spread)[None]
 
 
 def safe_spread(rows: np.ndarray) -> np.ndarray:
@@ -44,25 +48,3 @@ def safe_spread(rows: np.ndarray) -> np.ndarray:
     spread = rows.std(axis=0, dtype=np.float64)
     floored: np.ndarray = np.maximum(spread, _SMALLEST_RELATIVE_SPREAD * spread.mean() or 1.0)
     return floored.astype(np.float32)
-
-
-def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`left @ right` on PyTorch's threads. Taking turns with NumPy's, each pool spins on the cores of the other."""
-    return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
-
-
-class AttentionPool(nn.Module):
-    """Attention-based pooling with several heads, each of which weighs the tiles in its own way."""
-
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.score = nn.Linear(width, heads)
-
-    def attention(self, tiles: Tensor) -> Tensor:
-        """(cases, heads, tiles), adding up to 1 over the tiles."""
-        scores: Tensor = self.score(tiles)
-        return scores.transpose(1, 2).softmax(dim=2)
-
-    def forward(self, tiles: Tensor) -> Tensor:
-        """(cases, heads, width)."""
-        return self.attention(tiles) @ tiles

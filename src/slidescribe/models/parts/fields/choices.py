@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.models.parts.form import Answer, Form, Question, Topic, finding_question
+from slidescribe.models.parts.fields.form import Answer, Form, Question, Topic, finding_question
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Kind, Vocabulary
 

@@ -2,16 +2,16 @@ from collections import defaultdict
 
 from slidescribe.cases.case import Case
 from slidescribe.features.case_bags import CaseBags
-from slidescribe.models.examples import Example
-from slidescribe.models.folds import split_into_folds
-from slidescribe.models.parts.restaining import site_weights
+from slidescribe.models.cohort.examples import Example
+from slidescribe.models.cohort.folds import split_into_folds
+from slidescribe.models.parts.fields.restaining import site_weights
 from slidescribe.reports.report import Finding, Report
 
 
 def examples(site, organ, patients, slides=1):
     report = Report(organ, "biopsy", (Finding("adenocarcinoma"),))
     cases = (Case(f"{site}{organ}{n}", (), f"{site}{organ}{n // slides}", site) for n in range(patients * slides))
-    return [Example(CaseBags(case, {}), report, {}, 0) for case in cases]
+    return [Example(CaseBags(case, {}), report, {}, {}, 0) for case in cases]
 
 
 def folds_by(attribute, split):

@@ -1,0 +1,1 @@
+"""The training cases: their labels, their folds, and their tiles."""

@@ -1,0 +1,1 @@
+"""From the members' candidates to a draft: their vote, its scope and calibration, and the verdict."""

@@ -1,0 +1,1 @@
+"""Parts for recipes that predict a report's fields."""

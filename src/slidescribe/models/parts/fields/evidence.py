@@ -1,0 +1,62 @@
+"""The default model's network: from one source's tiles to evidence for each clue."""
+
+from torch import Tensor, nn
+
+from slidescribe.models.parts.standardising import Standardiser
+
+_HIDDEN, _HEADS = 128, 8
+_DROPOUT = 0.2
+
+
+class _AttentionPool(nn.Module):
+    """Each head weighs the tiles in its own way, and pools its own slice of the hidden layer."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.score = nn.Linear(_HIDDEN, _HEADS, bias=False)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        scores = hidden @ self.score.weight.T.to(hidden.dtype)
+        by_head = (scores.transpose(1, 2).softmax(dim=2) @ hidden).view(len(hidden), _HEADS, _HEADS, -1)
+        return by_head.diagonal(dim1=1, dim2=2).transpose(1, 2).flatten(1).float()
+
+
+class EvidenceNetwork(nn.Module):
+    """Reads a case in two parts: its mean tile, and how each tile departs from that.
+
+    A hospital's stain and scanner move all of a slide's tiles alike, so the departures carry over to new hospitals,
+    and only the mean needs disturbing in training.
+    """
+
+    def __init__(self, width: int, clues: int) -> None:
+        super().__init__()
+        self.standardise = Standardiser(width)
+        self.embed = nn.Linear(width, _HIDDEN)
+        self.context = nn.Linear(width, _HIDDEN, bias=False)
+        self.pool = _AttentionPool()
+        self.dropout = nn.Dropout(_DROPOUT)
+        self.from_pooled = nn.Linear(_HIDDEN, clues)
+        self.from_mean = nn.Linear(width, clues, bias=False)
+        # Without evidence, the prior decides.
+        for parameter in (self.context.weight, *self.from_pooled.parameters(), self.from_mean.weight):
+            nn.init.zeros_(parameter)
+
+    def forward(self, tiles: Tensor, origins: Tensor | None = None) -> Tensor:
+        """(cases, tiles, width) to (cases, clues). With standardised `origins`, the tiles are departures from those."""
+        centre = tiles.mean(dim=1).float() / self.standardise.spread
+        mean = centre + (self.standardise.zero if origins is None else origins)
+        offset = self.embed(-centre) + self.context(mean)
+        hidden = self.standardise.project(tiles, self.embed.weight, offset[:, None]).relu_()
+        evidence: Tensor = self.from_pooled(self.dropout(self.pool(hidden))) + self.from_mean(mean)
+        return evidence
+
+    def tile_by_tile(self, tiles: Tensor, clue_weights: Tensor) -> Tensor:
+        """`evidence @ clue_weights` for each of (tiles, width), were it a case of its own.
+
+        A tile's part in its real case would mislead: in a core full of tumor, the one benign tile departs most.
+        """
+        tiles = self.standardise(tiles)
+        hidden = self.context(tiles).add_(self.embed.bias).relu_()
+        direct = tiles @ (clue_weights @ self.from_mean.weight) + clue_weights @ self.from_pooled.bias
+        support: Tensor = hidden @ (clue_weights @ self.from_pooled.weight) + direct
+        return support

@@ -1,0 +1,1 @@
+"""Parts for recipes that write a report token by token."""

@@ -1,0 +1,1 @@
+"""From tile scores to the quantity that a report states."""
