@@ -1,11 +1,15 @@
 """Damage costs only the area that it touches, and is never taken for empty glass."""
 
+import os
+import struct
+
 import numpy as np
 import pytest
 import tifffile
 
 from slidescribe.errors import CaseError
 from slidescribe.slides import limits
+from slidescribe.slides.level import Box
 from slidescribe.slides.phantoms import write_slide
 from slidescribe.slides.slide import open_slide
 from slidescribe.slides.survey import TileSpec
@@ -115,6 +119,48 @@ def test_strips_that_claim_a_vast_width_are_refused_on_opening(compression, widt
     with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
         tiff.pages[0].tags["ImageWidth"].overwrite(width)
     with pytest.raises(CaseError, match=cause):
+        open_slide(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize(
+    ("compression", "marker", "claim"),
+    [
+        ("jpeg", b"\xff\xc0", bytes.fromhex("000b08") + struct.pack(">HH", 4000, 4000)),
+        ("jpeg2000", b"\xff\x4f\xff\x51", bytes.fromhex("00290000") + struct.pack(">II", 4000, 4000)),
+    ],
+)
+def test_a_tile_that_claims_a_vast_size_is_not_decoded(compression, marker, claim, biopsy, tmp_path, monkeypatch):
+    tifffile.imwrite(path := tmp_path / "a.tif", biopsy[:256, :512, 1], tile=(256, 256), compression=compression)
+    stored = bytearray(path.read_bytes())
+    at = stored.rindex(marker) + len(marker)
+    stored[at : at + len(claim)] = claim
+    path.write_bytes(stored)
+    decoded, decode = set(), tifffile.TiffPage.decode.func
+
+    def spy(page):
+        return lambda data, index, **options: decoded.add(index) or decode(page)(data, index, **options)
+
+    monkeypatch.setattr(tifffile.TiffPage, "decode", property(spy))
+    with open_slide(path) as slide:
+        assert slide.read(Box(0, 0, 512, 256), (512, 256)).unreadable == [Box(256, 0, 512, 256)]
+    assert decoded == {0}
+
+
+def test_a_damaged_byte_count_does_not_have_the_whole_file_read(biopsy, tmp_path):
+    path = write_slide(tmp_path / "a.tif", biopsy)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        counts = tiff.pages[0].tags["TileByteCounts"]
+        counts.overwrite((20_000_000, *counts.value[1:]), dtype="I")
+    os.truncate(path, 30_000_000)
+    with open_slide(path) as slide:
+        assert len(slide.levels[0].stored_run(0, 1)[0]) < 5_000_000
+
+
+@pytest.mark.parametrize("tag", ["ImageWidth", "TileLength"])
+def test_a_size_that_is_no_whole_number_is_damage(tag, biopsy, tmp_path):
+    with tifffile.TiffFile(write_slide(tmp_path / "a.tif", biopsy), mode="r+") as tiff:
+        tiff.pages[0].tags[tag].overwrite(256.5, dtype="f")
+    with pytest.raises(CaseError, match="damaged"):
         open_slide(tmp_path / "a.tif")
 
 

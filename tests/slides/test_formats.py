@@ -4,6 +4,7 @@ import itertools
 import random
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -18,6 +19,8 @@ from slidescribe.slides.tiles import read_tiles
 
 SCALE = {"resolution": (20_000, 20_000), "resolutionunit": "CENTIMETER", "metadata": None}
 JPEG = {"tile": (256, 256), "compression": "jpeg", "compressionargs": {"level": 95}}
+JPEG_2000 = {"tile": (256, 256), "compression": "jpeg2000", "compressionargs": {"level": 45}}
+SUBSAMPLED = (530, "H", 2, (2, 2))
 APERIO = {"description": "Aperio Image Library v12\n1280x1024 (240x240)|AppMag = 20|MPP = 0.5000", "metadata": None}
 OME = {"PhysicalSizeX": 500, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": 0.5}
 
@@ -45,6 +48,31 @@ def tagged_rgb(subsampling):
             tiff.pages[0].tags["PhotometricInterpretation"].overwrite(2)
 
     return write
+
+
+def jpeg_tiles(pixels, side):
+    """Those at the right and bottom edges stop where the image does."""
+    for top, left in itertools.product(range(0, len(pixels), side), range(0, pixels.shape[1], side)):
+        yield imagecodecs.jpeg8_encode(pixels[top : top + side, left : left + side].copy(), level=95)
+
+
+def cropped_edge_tiles(path, pixels):
+    coded = jpeg_tiles(pixels, 384)
+    tifffile.imwrite(path, coded, shape=pixels.shape, dtype="u1", tile=(384, 384), compression="jpeg", **SCALE)
+
+
+def ycbcr(pixels):
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)[..., [0, 2, 1]]
+
+
+def ycbcr_jpeg_planes(path, pixels):
+    coded = (tile for plane in planes(ycbcr(pixels)) for tile in jpeg_tiles(plane, 64))
+    layout = {"shape": planes(pixels).shape, "dtype": "u1", "tile": (64, 64), "planarconfig": "separate"}
+    tifffile.imwrite(path, coded, photometric="ycbcr", subsampling=(1, 1), compression="jpeg", **layout, **SCALE)
+
+
+def with_fourth(value):
+    return lambda pixels: np.dstack([pixels, np.full(pixels.shape[:2], value, np.uint8)])
 
 
 def ome_pyramid(path, pixels):
@@ -78,6 +106,12 @@ WRITERS = {
         planes, photometric="rgb", planarconfig="separate", tile=(64, 64), compression="zstd", **SCALE
     ),
     "sixteen bits, big-endian": plain(lambda pixels: pixels.astype(np.uint16) * 257, byteorder=">", **SCALE),
+    "floats": plain(lambda pixels: pixels / np.float32(255), photometric="rgb", **SCALE),
+    "a fourth sample that is no alpha": plain(with_fourth(0), extrasamples=["unspecified"], **SCALE),
+    "cropped edge tiles": cropped_edge_tiles,
+    "ycbcr jpeg planes": ycbcr_jpeg_planes,
+    "jpeg 2000": plain(**JPEG_2000, **SCALE),
+    "rgb with a stray subsampling tag": plain(compression="zlib", extratags=[SUBSAMPLED], **SCALE),
     "bigtiff": plain(**JPEG, **SCALE, bigtiff=True),
     "inches": plain(**JPEG, resolution=(50_800, 50_800), resolutionunit="INCH"),
     "imagej": plain(imagej=True, resolution=(2, 2), metadata={"unit": "um"}),
@@ -87,6 +121,9 @@ WRITERS = {
     "pyramid": pyramid,
     "aperio jpeg": plain(**JPEG | {"tile": (240, 240)}, **APERIO),
     "aperio lzw": plain(tile=(240, 240), compression="lzw", **APERIO),
+    "aperio lzw with a stray subsampling tag": plain(
+        tile=(240, 240), compression="lzw", extratags=[SUBSAMPLED], **APERIO
+    ),
 }
 
 
@@ -109,6 +146,49 @@ def test_each_form_reads_as_what_was_written(form, biopsy, clean, survey_file, t
     assert survey.tissue_mm2 == pytest.approx(clean.tissue_mm2, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    ("stored", "options", "seen"),
+    [
+        ((200, 100, 0, 102), {"extrasamples": ["unassalpha"]}, (233, 193, 153)),
+        ((80, 40, 0, 102), {"extrasamples": ["assocalpha"]}, (233, 193, 153)),
+        (55, {"photometric": "miniswhite"}, (200, 200, 200)),
+    ],
+)
+def test_samples_mean_what_the_tags_say(stored, options, seen, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.tile(np.uint8(stored), (16, 16, 1)).squeeze(), **options)
+    with open_slide(tmp_path / "a.tif") as slide:
+        assert (slide.read_region(0, 0, 16, 16, (16, 16)) == seen).all()
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_jpeg_2000_in_ycbcr_is_converted_once(step, biopsy, tmp_path):
+    grey = biopsy[400:656, 400:656, [1, 1, 1]]
+    coded = bytearray(imagecodecs.jpeg2k_encode(ycbcr(grey), codecformat="j2k", mct=False))
+    # Neutral chroma is coded as nothing, so the header alone says how finely it is sampled.
+    coded[46] = coded[49] = step
+    layout = {"shape": grey.shape, "dtype": "u1", "tile": (256, 256), "extratags": [SUBSAMPLED]}
+    tifffile.imwrite(tmp_path / "a.tif", iter([bytes(coded)]), compression="aperio_jp2000_ycbc", **layout)
+    with open_slide(tmp_path / "a.tif") as slide:
+        assert difference(slide.read_region(0, 0, 256, 256, (256, 256)), grey) < 1
+
+
+def test_subsampled_ycbcr_without_jpeg_is_not_called_damaged(biopsy, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", biopsy, compression="zlib", extratags=[SUBSAMPLED])
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        tiff.pages[0].tags["PhotometricInterpretation"].overwrite(6)
+    with pytest.raises(CaseError, match="subsampled YCbCr"):
+        open_slide(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("compression", ["jpeg", "zlib"])
+@pytest.mark.parametrize("factor", [2, 4, 8, 16])
+def test_the_padding_of_edge_tiles_leaves_no_dark_line(compression, factor, tmp_path):
+    glass = np.full((301, 299, 3), 240, np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", glass, tile=(256, 256), compression=compression)
+    with open_slide(tmp_path / "a.tif") as slide:
+        assert slide.read_region(0, 0, 304, 304, (304 // factor,) * 2).min() > 225
+
+
 def test_the_ripples_in_a_pyramid_of_poor_jpegs_are_not_tissue(biopsy, survey_file, tmp_path):
     scraps = np.tile(biopsy[0, 0], (2048, 2048, 1))
     for top, left in itertools.product((300, 900, 1500), repeat=2):
@@ -122,18 +202,18 @@ def test_the_ripples_in_a_pyramid_of_poor_jpegs_are_not_tissue(biopsy, survey_fi
 
 
 def tag_bytes(path):
-    """Where the header, the tags, their values and the start of each page's first chunk lie."""
+    """Where the header, the tags, their values and the headers of each page's first chunk lie."""
     with tifffile.TiffFile(path) as tiff:
         places = [*range(4, 16)]
         for page in tiff.pages:
-            places += range(page.dataoffsets[0], page.dataoffsets[0] + 40)
+            places += range(page.dataoffsets[0], page.dataoffsets[0] + min(200, page.databytecounts[0]))
             for tag in page.tags:
                 places += range(tag.offset, tag.offset + tiff.tiff.tagsize)
                 places += range(tag.valueoffset, tag.valueoffset + min(tag.valuebytecount, 24))
     return places
 
 
-@pytest.mark.parametrize("form", [form for form in WRITERS if form != "aperio lzw"])  # That one is OpenSlide's.
+@pytest.mark.parametrize("form", [form for form in WRITERS if "aperio lzw" not in form])  # Those are OpenSlide's.
 def test_a_scrambled_file_gives_a_result_or_a_plain_error(form, biopsy, survey_file, tmp_path):
     WRITERS[form](path := tmp_path / "a.tif", biopsy[256:576, 256:576])
     whole, places, rng = path.read_bytes(), tag_bytes(path), random.Random(0)

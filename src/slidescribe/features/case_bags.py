@@ -13,8 +13,6 @@ from slidescribe.features.bag import Bag, Provenance
 from slidescribe.features.compatibility import require_compatible
 from slidescribe.features.file import NO_TILES, FeatureFile
 
-__all__ = ["MAIN", "CaseBags", "require_compatible"]
-
 MAIN = "main"
 """The name of the features that a command's input gives. `--also` names the others."""
 

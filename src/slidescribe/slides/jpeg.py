@@ -2,7 +2,7 @@
 
 import itertools
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,10 +12,12 @@ from slidescribe.slides.level import Pixels, shrunk
 
 BLOCK_PX = 8
 
-_START, _END = b"\xff\xd8", b"\xff\xd9"
+_START, _END, _FILL = b"\xff\xd8", b"\xff\xd9", b"\xff\xff"
 _BASELINE_FRAME, _RESTART_INTERVAL, _SCAN = b"\xff\xc0", b"\xff\xdd", b"\xff\xda"
+_FRAMES = [bytes([0xFF, code]) for code in range(0xC0, 0xD0) if code not in (0xC4, 0xC8, 0xCC)]
 _RESTARTS = [bytes([0xFF, 0xD0 + number]) for number in range(8)]
 _MARKER_BYTES, _RESTART_SEGMENT_BYTES = 2, 6
+_FRAME_SIZE_AT = 5  # After its marker, length and precision.
 # An Adobe segment, less its last byte, which tells a decoder whether the data is RGB (0) or YCbCr (1).
 _ADOBE = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"
 _NEUTRAL_CHROMA = 128
@@ -54,33 +56,58 @@ class JpegTiles:
     def _decode(self, stored: bytes, count: int, reduction: int) -> Pixels:
         if not stored.startswith(_START):
             raise ValueError("not a JPEG stream")
-        width, height = shrunk(self.size_px, reduction)
-        room = np.empty(count * width * height * 3, np.uint8)
-        pixels: Pixels = simplejpeg.decode_jpeg(self.standalone(stored), min_width=width, min_height=1, buffer=room)
+        stream = self.standalone(stored)
+        # A tile at the right or bottom edge may stop where the image does.
+        width, height = frame_size_px(stream)
+        if width > self.size_px[0] or height > count * self.size_px[1]:
+            raise ValueError("larger than the TIFF says")
+        width, height = shrunk((width, height), reduction)
+        room = np.empty(width * height * 3, np.uint8)
+        pixels: Pixels = simplejpeg.decode_jpeg(stream, min_width=width, min_height=height, buffer=room)
         return pixels
+
+
+def frame_size_px(stream: bytes) -> tuple[int, int]:
+    """The width and height that a JPEG stream claims. Raises ValueError if it claims none."""
+    for marker, start, _ in _segments(stream):
+        if marker in _FRAMES:
+            at = start + _FRAME_SIZE_AT
+            return int.from_bytes(stream[at + 2 : at + 4]), int.from_bytes(stream[at : at + 2])
+    raise ValueError("no frame header")
+
+
+def _segments(stream: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """The marker, start and end of each header, up to the coded data."""
+    start, marker = _MARKER_BYTES, b""
+    while marker != _SCAN and start < len(stream):
+        marker = stream[start : start + _MARKER_BYTES]
+        if marker == _FILL:
+            start += 1
+            continue
+        end = start + _MARKER_BYTES + int.from_bytes(stream[start + 2 : start + 4])
+        yield marker, start, end
+        start = end
 
 
 def _stacked_head(tile: bytes, size_px: tuple[int, int], count: int) -> bytes:
     """A tile's headers, up to its coded data, rewritten for `count` such tiles one below the other."""
-    segments, at = {}, _MARKER_BYTES
-    while _SCAN not in segments and at < len(tile):
-        segments[tile[at : at + _MARKER_BYTES]] = at
-        at += _MARKER_BYTES + int.from_bytes(tile[at + 2 : at + 4])
-    if at >= len(tile) or _BASELINE_FRAME not in segments or _RESTART_INTERVAL in segments:
+    headers = list(_segments(tile))
+    starts = {marker: start for marker, start, _ in headers}
+    if _SCAN not in starts or _BASELINE_FRAME not in starts or _RESTART_INTERVAL in starts:
         raise ValueError("not a plain baseline JPEG")
     try:
-        # After the frame's marker, length and precision; and the first component has the most samples in a unit.
-        size_at = segments[_BASELINE_FRAME] + 5
+        size_at = starts[_BASELINE_FRAME] + _FRAME_SIZE_AT
+        # The first component has the most samples in a unit.
         height, width, _, _, sampling = struct.unpack_from(">HHBBB", tile, size_at)
         across, down = BLOCK_PX * (sampling >> 4), BLOCK_PX * (sampling & 15)
         if (width, height) != size_px or width % across or height % down:
             raise ValueError("not a whole number of coding units")
-        head = bytearray(tile[:at])
+        head = bytearray(tile[: headers[-1][2]])
         struct.pack_into(">H", head, size_at, height * count)
         restart = _RESTART_INTERVAL + struct.pack(">HH", 4, width // across * (height // down))
     except (struct.error, ZeroDivisionError) as error:
         raise ValueError("too large to stack, or damaged") from error
-    return bytes(head[: segments[_SCAN]] + restart + head[segments[_SCAN] :])
+    return bytes(head[: starts[_SCAN]] + restart + head[starts[_SCAN] :])
 
 
 def recognise_jpeg(

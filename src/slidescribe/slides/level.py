@@ -1,4 +1,4 @@
-"""What a reader gives a Slide: the stored images, and what the file says about their scale."""
+"""What a reader gives a Slide: stored images, from which boxes of pixels are read."""
 
 from typing import NamedTuple, Protocol
 
@@ -46,10 +46,10 @@ class Box(NamedTuple):
         return slice(self[1] - outer[1], self[3] - outer[1]), slice(self[0] - outer[0], self[2] - outer[0])
 
     def cells(self, width: int, height: int) -> list["Box"]:
-        """The cells that this box touches in a grid that starts at the origin, row by row."""
+        """The parts of this box in each cell of a grid that starts at the origin, row by row."""
         lefts = range(self.left // width * width, self.right, width)
         tops = range(self.top // height * height, self.bottom, height)
-        return [Box(left, top, left + width, top + height) for top in tops for left in lefts]
+        return [Box(left, top, left + width, top + height).clipped_to(self) for top in tops for left in lefts]
 
 
 class Region(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 import openslide
 
 from slidescribe.errors import CaseError
+from slidescribe.slides import limits
 from slidescribe.slides.level import CUT_SHORT, Box, Pixels, Region, blank, on_white
 from slidescribe.slides.scale import StatedScale, number_in
 
@@ -31,11 +32,15 @@ class OpenSlideReader:
         self.levels = [OpenSlideLevel(self, handle, index) for index in range(handle.level_count)]
         fields = (handle.properties.get(f"openslide.{name}") for name in ("mpp-x", "mpp-y", "objective-power"))
         self.stated_scale = StatedScale(*map(number_in, fields))
-        bounds = [handle.properties.get(f"openslide.bounds-{name}") for name in ("x", "y", "width", "height")]
-        self.origin_px = (int(bounds[0]), int(bounds[1])) if bounds[0] and bounds[1] and all(bounds) else (0, 0)
-        if handle.properties["openslide.vendor"] == "dicom" and self._lacks_last_frames():
+        left, top = (int(handle.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+        self.origin_px = (left, top)
+        try:
+            limits.require_possible_size(handle.dimensions)
+            if handle.properties["openslide.vendor"] == "dicom" and self._lacks_last_frames():
+                raise CaseError(CUT_SHORT)
+        except CaseError:
             self.close()
-            raise CaseError(CUT_SHORT)
+            raise
 
     def close(self) -> None:
         while self._idle:
@@ -98,8 +103,7 @@ class OpenSlideLevel:
         if (pixels := self._reader.read(self._index, box)) is not None:
             return Region(pixels, [])
         pixels, unreadable = blank(box.width, box.height), []
-        for cell in box.cells(*self.chunk_px):
-            part = cell.clipped_to(box)
+        for part in box.cells(*self.chunk_px):
             if (chunk := self._reader.read(self._index, part)) is None:
                 unreadable.append(part)
             else:

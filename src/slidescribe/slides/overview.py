@@ -31,7 +31,7 @@ def read_overview(slide: Slide, slide_mpp: float, threads: int | None = None) ->
     while math.prod(slide.size_px) / downsample**2 > _MOST_PIXELS:
         downsample *= 2
     whole = Box(0, 0, *shrunk(slide.size_px, downsample))
-    blocks = [cell.clipped_to(whole) for cell in whole.cells(*_block_px(slide, downsample))]
+    blocks = whole.cells(*_block_px(slide, downsample))
 
     def read(block: Box) -> Region:
         return slide.read(block.scaled(downsample), (block.width, block.height))

@@ -12,7 +12,8 @@ ScaleSource = Literal["table", "tag", "objective", "option", "reg"]
 # The placeholders that writers leave all lie beyond: 300 dpi is 85 µm/px, 96 dpi 265 and 72 dpi 353.
 _FINEST_MPP, _COARSEST_MPP = 0.05, 80.0
 _PLAUSIBLE = f"between {_FINEST_MPP:g} and {_COARSEST_MPP:g} µm/px (a 20x scan is about 0.5)"
-_MPP_AT_1X = 10.0
+MPP_AT_1X = 10.0
+"""Magnification is nominal: 0.5 µm/px is called 20x."""
 _REG_PREFIX, _REG_MPP = "PIT_", 0.5
 _SAME_WITHIN = 1.1
 # Scanners' "20x" runs from about 0.35 to 0.6 µm/px.
@@ -65,7 +66,7 @@ def resolve_scale(stated: StatedScale, source: Source, fallback_mpp: float | Non
     in_order: dict[ScaleSource, float | None] = {
         "table": source.mpp,
         "tag": tagged,
-        "objective": stated.objective_power and _MPP_AT_1X / stated.objective_power,
+        "objective": stated.objective_power and MPP_AT_1X / stated.objective_power,
         "option": fallback_mpp,
         "reg": _REG_MPP if source.id.startswith(_REG_PREFIX) else None,
     }

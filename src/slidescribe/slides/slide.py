@@ -9,7 +9,6 @@ import openslide
 
 from slidescribe.errors import CaseError
 from slidescribe.files import PathLike
-from slidescribe.slides import limits
 from slidescribe.slides.level import Box, Level, Pixels, Region, blank, resized
 from slidescribe.slides.openslide_reader import OpenSlideReader
 from slidescribe.slides.scale import StatedScale
@@ -80,8 +79,7 @@ class Slide:
         side_by_side = height == 1 or (width > 1 and box.width / level.chunk_px[0] > box.height / level.chunk_px[1])
         half = (math.ceil(width / 2), height) if side_by_side else (width, math.ceil(height / 2))
         pixels, lost = blank(width, height), []
-        for cell in whole.cells(*half):
-            out = cell.clipped_to(whole)
+        for out in whole.cells(*half):
             left, right = (box.left + x * box.width // width for x in (out.left, out.right))
             top, bottom = (box.top + y * box.height // height for y in (out.top, out.bottom))
             part = self._read(Box(left, top, right, bottom), (out.width, out.height), level)
@@ -94,15 +92,9 @@ def open_slide(path: PathLike) -> Slide:
     """Open a slide of any format, or raise a CaseError that says why not."""
     path = Path(path)
     try:
-        slide = Slide(_reader_for(path))
+        return Slide(_reader_for(path))
     except OSError as error:
         raise CaseError(f"{path} cannot be read: {error.strerror or error}.") from error
-    try:
-        limits.require_possible_size(slide.size_px)
-    except CaseError:
-        slide.close()
-        raise
-    return slide
 
 
 def _reader_for(path: Path) -> TiffReader | OpenSlideReader:

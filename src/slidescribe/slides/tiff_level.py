@@ -1,23 +1,21 @@
 """One image of a TIFF, read chunk by chunk. A chunk is a stored tile or strip."""
 
 import math
+import operator
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from typing import Any
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
-from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFrame, TiffPage
+from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFrame, TiffPage
 
 from slidescribe.errors import CaseError
 from slidescribe.slides import limits
 from slidescribe.slides.jpeg import BLOCK_PX, JpegTiles, recognise_jpeg
-from slidescribe.slides.level import CUT_SHORT, WHITE, Box, Pixels, Region, blank, on_white, resized, shrunk
+from slidescribe.slides.level import CUT_SHORT, Box, Pixels, Region, blank, resized, shrunk
+from slidescribe.slides.tiff_samples import SAVE_AS_TILES, SampleDecoder
 
-_SAVE_AS_TILES = "Save it as a tiled RGB TIFF."
 _CACHE_PIXELS = 24_000_000
 _CACHED_ROWS_OF_STRIPS = 600
 _RAW_STRIP_ROWS = 16
@@ -25,7 +23,8 @@ _SAMPLE_CHUNKS = 8
 _PROBED_CHUNKS = 16
 _SWEEP_CHUNKS = 16
 _LOCKS = 61
-_READABLE_COLOURS = {PHOTOMETRIC[name] for name in ("MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "YCBCR")}
+# No codec's output comes near this. A damaged count would otherwise have most of the file read for one tile.
+_MOST_BYTES_A_SAMPLE, _MOST_HEADER_BYTES = 16, 2**20
 
 
 class TiffLevel:
@@ -35,14 +34,17 @@ class TiffLevel:
         self._page = page = planes[0].keyframe or full
         self._read_bytes = read_bytes
         self._is_full = page is full
-        self.size_px = width, height = page.imagewidth, page.imagelength
+        # A damaged tag can hold any type.
+        width, height = map(operator.index, (page.imagewidth, page.imagelength))
+        self.size_px = width, height
         if not width * height:
             raise CaseError("The file is damaged: its image has no size. Copy it again.")
         self.downsample = _downsample(full, page)
-        self.chunk_px = (page.tilewidth, page.tilelength) if page.is_tiled else (width, min(page.rowsperstrip, height))
+        chunk = (page.tilewidth, page.tilelength) if page.is_tiled else (width, min(page.rowsperstrip, height))
+        self.chunk_px = operator.index(chunk[0]), operator.index(chunk[1])
         limits.require_possible_size(self.size_px)
         limits.require_at_most(limits.CHUNKS, len(page.dataoffsets), "stored tiles", "Save it with larger tiles.")
-        _require_decodable(page)
+        self._decoder = SampleDecoder(page)
 
         separate = page.samplesperpixel if page.planarconfig == PLANARCONFIG.SEPARATE else 1
         # Both have a row for each colour plane and a column for each chunk.
@@ -56,7 +58,8 @@ class TiffLevel:
 
         chunk_width, chunk_height = self.chunk_px
         chunk_pixels = chunk_width * chunk_height
-        limits.require_at_most(limits.CHUNK_PIXELS, chunk_pixels, "pixels in one stored tile or strip", _SAVE_AS_TILES)
+        limits.require_at_most(limits.CHUNK_PIXELS, chunk_pixels, "pixels in one stored tile or strip", SAVE_AS_TILES)
+        self._counts = self._counts.clip(max=chunk_pixels * page.shaped[-1] * _MOST_BYTES_A_SAMPLE + _MOST_HEADER_BYTES)
         self._across = math.ceil(width / chunk_width)
         if self._offsets.shape[1] < self._across * math.ceil(height / chunk_height):
             raise CaseError("The file is damaged: it lists too few tiles for its size. Copy it again.")
@@ -74,8 +77,8 @@ class TiffLevel:
 
     def read(self, box: Box, reduction: int) -> Region:
         pixels = blank(box.width, box.height)
-        whole = Box(0, 0, *shrunk(self.size_px, reduction))
-        inside = box.clipped_to(whole)
+        # A shrunk pixel that straddles the image's edge is left white: it takes in a tile's padding, often black.
+        inside = box.clipped_to(Box(0, 0, self.size_px[0] // reduction, self.size_px[1] // reduction))
         if not inside.area:
             return Region(pixels, [])
         unreadable = []
@@ -164,8 +167,7 @@ class TiffLevel:
             if self.jpeg:
                 pixels = self.jpeg.decode(stored[0], reduction)
             else:
-                planes = [self._decode_samples(index, plane) for plane in stored]
-                pixels = _to_rgb(np.dstack(planes) if planes[1:] else planes[0], self._page)
+                pixels = self._raw(stored) if self._is_raw else self._decoder.decode(index, stored)
                 pixels = resized(pixels, shrunk((pixels.shape[1], pixels.shape[0]), reduction))
         except (ValueError, RuntimeError, IndexError):  # The codecs' own errors are RuntimeErrors.
             return None
@@ -177,11 +179,9 @@ class TiffLevel:
         row, column = divmod(index, self._across)
         return chunk.shape[1] in (width, right - column * width) and len(chunk) >= min(height, bottom - row * height)
 
-    def _decode_samples(self, index: int, stored: bytes) -> NDArray[Any]:
-        if self._is_raw:
-            return np.frombuffer(stored, np.uint8).reshape(-1, self.size_px[0], self._page.shaped[-1])
-        samples = self._page.decode(stored, index, jpegtables=self._page.jpegtables)[0]
-        return np.asarray(np.asarray(samples)[0])
+    def _raw(self, planes: list[bytes]) -> Pixels:
+        shape = (-1, self.size_px[0], self._page.shaped[-1])
+        return self._decoder.to_rgb(np.dstack([np.frombuffer(plane, np.uint8).reshape(shape) for plane in planes]))
 
 
 def _downsample(full: TiffPage, level: TiffPage) -> float:
@@ -189,29 +189,3 @@ def _downsample(full: TiffPage, level: TiffPage) -> float:
     sides = (full.imagewidth, level.imagewidth), (full.imagelength, level.imagelength)
     ratio = max(sides)[0] / max(sides)[1]
     return round(ratio) if all(abs(large / round(ratio) - small) <= 1 for large, small in sides) else ratio
-
-
-def _require_decodable(page: TiffPage) -> None:
-    if page.photometric not in _READABLE_COLOURS:
-        colours = getattr(page.photometric, "name", page.photometric)
-        raise CaseError(f"The image's colour space ({colours}) cannot be read. {_SAVE_AS_TILES}")
-    if page.compression != COMPRESSION.JPEG and page.compression not in TIFF.DECOMPRESSORS:
-        raise CaseError(f"The image's compression (TIFF code {page.compression:d}) cannot be read. {_SAVE_AS_TILES}")
-
-
-def _to_rgb(samples: NDArray[Any], page: TiffPage) -> Pixels:
-    if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
-        return np.asarray(page.colormap.T[samples[..., 0]] >> 8, np.uint8)
-    if samples.dtype.kind == "u" and page.bitspersample > 8:
-        samples = samples >> (page.bitspersample - 8)
-    elif samples.dtype.kind == "f":
-        samples = np.nan_to_num(samples * WHITE).clip(0, WHITE)
-    pixels = np.ascontiguousarray(samples, np.uint8)
-    if pixels.shape[2] < 3:
-        return pixels[..., :1].repeat(3, axis=2)
-    is_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and page.compression not in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
-    if is_ycbcr or page.compression == COMPRESSION.APERIO_JP2000_YCBC:
-        return np.asarray(cv2.cvtColor(pixels[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB), np.uint8)
-    if pixels.shape[2] == 4 and page.photometric == PHOTOMETRIC.RGB:
-        return on_white(pixels)
-    return np.ascontiguousarray(pixels[..., :3])

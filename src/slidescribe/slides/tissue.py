@@ -60,7 +60,7 @@ class TissueMap:
 def find_tissue(overview: Pixels, mpp: float, threads: int | None = None, *, has_ringing: bool = False) -> TissueMap:
     glass = glass_colour(overview)
     whole = Box(0, 0, overview.shape[1], overview.shape[0])
-    blocks = [cell.clipped_to(whole) for cell in whole.cells(_BLOCK_PX, _BLOCK_PX)]
+    blocks = whole.cells(_BLOCK_PX, _BLOCK_PX)
 
     def classify(block: Box) -> NDArray[np.uint8]:
         left, top, right, bottom = block

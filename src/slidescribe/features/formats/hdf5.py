@@ -17,6 +17,7 @@ from slidescribe.features.bag import Provenance
 from slidescribe.features.file import Arrays, FeatureFile, tiles_and_width
 from slidescribe.features.formats import native
 from slidescribe.features.record import Record
+from slidescribe.slides.scale import MPP_AT_1X
 
 _FEATURE_NAMES = (b"features", b"feats", b"patch_embeddings")
 _ATLAS_PATCH_COLUMNS = 5
@@ -150,7 +151,7 @@ def _trident_geometry(encoder: str | None, on_coords: Attributes) -> tuple[Prove
         side = tile_px * np.ravel(on_coords["downsample"])[0] * on_coords.get("custom_downsample", 1)
     provenance = Provenance(
         encoder=encoder,
-        mpp=native.MPP_AT_1X / float(magnification) if magnification else None,
+        mpp=MPP_AT_1X / float(magnification) if magnification else None,
         tile_px=int(tile_px) if tile_px else None,
     )
     return provenance, float(side) if side else None

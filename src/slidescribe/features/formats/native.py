@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from slidescribe.features.record import Record
 from slidescribe.files import writing_file
+from slidescribe.slides.scale import MPP_AT_1X
 
 RECORD = "slidescribe"
 TISSUE_SHARE = "tissue_share"
-MPP_AT_1X = 10.0
-"""Magnification is nominal: 0.5 micrometres a pixel is called 20x."""
 
 
 def write_features(
