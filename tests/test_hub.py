@@ -7,8 +7,10 @@ from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from huggingface_hub import constants
 
 from slidescribe.errors import SlidescribeError
+from slidescribe.files import write_text
 from slidescribe.hub import ModelFolder, fetch_model
 
 COMMIT = "c" * 40
@@ -89,6 +91,23 @@ def test_a_gated_or_absent_model_is_one_line_with_the_cure(fetched):
     *_, gated, absent = fetched[0]
     assert "hf auth login" in gated
     assert absent.startswith("Could not download lab/absent")
+
+
+@pytest.mark.parametrize("has_weights", [True, False])
+def test_a_cache_that_another_program_filled_serves_offline(has_weights, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    model = tmp_path / "models--lab--open"
+    snapshot = model / "snapshots" / COMMIT
+    write_text(model / "refs" / "main", COMMIT)
+    write_text(snapshot / "config.json", "{}")
+    if has_weights:
+        write_text(snapshot / "model.safetensors", "")
+        assert fetch_model("lab/open") == ModelFolder(snapshot, COMMIT)
+    else:
+        write_text(model / f"slidescribe-{COMMIT}", "")  # Left from before the cache was cleared.
+        with pytest.raises(SlidescribeError, match="Could not download"):
+            fetch_model("lab/open")
 
 
 def test_a_folder_is_used_as_it_is(tmp_path):

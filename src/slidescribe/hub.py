@@ -6,9 +6,9 @@ id to each request, and could ask the hub to convert the weights and open a pull
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from fnmatch import fnmatch
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from slidescribe.errors import SlidescribeError
@@ -16,7 +16,7 @@ from slidescribe.progress import stage
 
 # Never *.py: a model's own code is neither fetched nor run.
 _SETTINGS_AND_TOKENIZER = ("*.json", "*.txt", "*.model", "*.jinja")
-_WEIGHTS_BY_PREFERENCE = ("model*.safetensors", "*.safetensors", "pytorch_model*.bin")
+_WEIGHTS_BY_PREFERENCE = ("model*.safetensors", "*.safetensors", "pytorch_model*.bin", "*.pth", "*.bin")
 
 
 @dataclass(frozen=True)
@@ -40,20 +40,32 @@ def fetch_model(name: str, revision: str | None = None) -> ModelFolder:
     turn_telemetry_off()
     if (folder := Path(name).expanduser()).is_dir():
         return ModelFolder(folder, None)
-    folder = _downloaded(name, revision) or _download(name, revision)
+    cached = _cached(name, revision)
+    try:
+        folder = cached if cached and _receipt(cached).exists() else _download(name, revision)
+    except SlidescribeError:
+        if cached is None:
+            raise
+        folder = cached  # Another program put it there, as for a cluster that has no connection.
     return ModelFolder(folder, revision=folder.name)
 
 
-def _weights_pattern(files: Sequence[str]) -> str | None:
-    return next((pattern for pattern in _WEIGHTS_BY_PREFERENCE if any(fnmatch(f, pattern) for f in files)), None)
+def weight_files(names: Iterable[str]) -> list[str]:
+    """Of a model's files, one set of weights: many models hold theirs in several formats."""
+    names = sorted(names)
+    return next(filter(None, (_matching(names, pattern) for pattern in _WEIGHTS_BY_PREFERENCE)), [])
+
+
+def _matching(names: Iterable[str], *patterns: str) -> list[str]:
+    return [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
 
 
 def _receipt(folder: Path) -> Path:
-    """Marks a finished download: the hub's cache cannot tell it from one that was interrupted between two files."""
+    """Marks a finished download: the hub's cache cannot tell it from one that holds only some of the files."""
     return folder.parents[1] / f"slidescribe-{folder.name}"
 
 
-def _downloaded(name: str, revision: str | None) -> Path | None:
+def _cached(name: str, revision: str | None) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     try:
@@ -63,7 +75,7 @@ def _downloaded(name: str, revision: str | None) -> Path | None:
     if not isinstance(config, str):
         return None
     folder = Path(config).parent
-    return folder if _receipt(folder).exists() else None
+    return folder if weight_files(file.name for file in folder.iterdir()) else None
 
 
 def _download(name: str, revision: str | None) -> Path:
@@ -74,12 +86,12 @@ def _download(name: str, revision: str | None) -> Path:
         with stage(f"Downloading {name}"):
             config = Path(hub.hf_hub_download(name, "config.json", revision=revision))
             files = [file for file in hub.list_repo_files(name, revision=config.parent.name) if "/" not in file]
-            weights = _weights_pattern(files)
-            if weights is None:
+            if not (weights := weight_files(files)):
                 raise SlidescribeError(f"{name} has no PyTorch weights. Choose another model.")
-            for file in files:
-                if any(fnmatch(file, pattern) for pattern in (weights, *_SETTINGS_AND_TOKENIZER)):
-                    hub.hf_hub_download(name, file, revision=config.parent.name)
+            # The weights come last, so that a download that is cut off does not pass for a model.
+            for file in (*_matching(files, *_SETTINGS_AND_TOKENIZER), *weights):
+                hub.hf_hub_download(name, file, revision=config.parent.name)
+            _receipt(config.parent).touch()
     except HFValidationError:
         raise SlidescribeError(f"{name} is neither a folder nor a hub id such as owner/model.") from None
     except GatedRepoError:
@@ -94,5 +106,4 @@ def _download(name: str, revision: str | None) -> Path:
             f"Could not download {name} ({cause}). Check the name and the connection, "
             f"or run `hf download {name} --local-dir DIR` elsewhere and give that folder."
         ) from error
-    _receipt(config.parent).touch()
     return config.parent

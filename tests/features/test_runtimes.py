@@ -119,6 +119,19 @@ def test_a_failed_device_stops_the_batch_and_blames_no_slide(message, cure, chec
     assert caught.type is SlidescribeError
 
 
+def test_a_fault_that_shows_only_as_features_come_back_blames_no_slide(checkpoint, tiles, monkeypatch):
+    class Lost:
+        device, is_cuda = "cuda:0", True
+
+        def to(self, *_, **__):
+            raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    runtime = torch_runtime(checkpoint)
+    monkeypatch.setattr(runtime, "_forward", lambda _: Lost())
+    with pytest.raises(SlidescribeError, match="Run this again"):
+        runtime.encode([tiles])
+
+
 @pytest.mark.parametrize("compiler_works", [True, False])
 def test_one_block_is_compiled_for_one_shape(compiler_works, checkpoint, tiles, exact, monkeypatch):
     graphs = []
@@ -167,6 +180,13 @@ def test_any_timm_model_is_fed_as_its_own_files_say(tiles, tmp_path):
     expected = model.forward_head(model.forward_features(normalised(small)), pre_logits=True)
     np.testing.assert_allclose(load_runtime(checkpoint, "cpu", None, 1).encode([small]), expected, atol=1e-4)
     assert checkpoint.provenance.tile_px == 96
+
+
+@pytest.mark.parametrize("stray", ["optimizer.safetensors", "._model.safetensors"])
+def test_a_copy_is_known_by_the_weights_that_are_loaded(stray, checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint.folder(), tmp_path / "copy")
+    (folder / stray).write_bytes(b"other")
+    assert find_checkpoint(str(folder)).weights == checkpoint.weights
 
 
 def brings_code(folder):

@@ -10,12 +10,10 @@ from typing import Any
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.bag import Provenance
 from slidescribe.features.encoders.rows import ENCODERS, IMAGENET, Encoder, Normalisation, Pooling, row_named
-from slidescribe.hub import fetch_model
+from slidescribe.hub import fetch_model, weight_files
 
 LOCAL = "local"
 """The revision of an encoder that came from a folder."""
-
-_WEIGHT_FILES = ("*.safetensors", "*.bin", "*.pth")
 
 
 @dataclass(frozen=True)
@@ -109,11 +107,11 @@ def _transformers_size(inputs: dict[str, Any]) -> int:
 
 
 def _digest(folder: Path) -> str:
-    files = next(filter(None, (sorted(folder.glob(pattern)) for pattern in _WEIGHT_FILES)), None)
-    if files is None:
-        raise SlidescribeError(f"{folder} holds no weights ({', '.join(_WEIGHT_FILES)}). Download the whole model.")
+    names = weight_files(file.name for file in folder.iterdir() if not file.name.startswith("."))
+    if not names:
+        raise SlidescribeError(f"{folder} holds no weights (.safetensors, .bin or .pth). Download the whole model.")
     digests = []
-    for file in files:
-        with file.open("rb") as stream:
+    for name in names:
+        with (folder / name).open("rb") as stream:
             digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
     return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()

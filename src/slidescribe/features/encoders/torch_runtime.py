@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -48,11 +48,13 @@ class TorchRuntime:
         features = [np.empty((0, self.width), np.float32)]
         in_flight: deque[_Download] = deque()
         for pixels in batches:
-            for part in self._in_parts_that_fit(torch.from_numpy(pixels)):
-                in_flight.append(_Download(part))
-                if len(in_flight) > _BATCHES_IN_FLIGHT:
-                    features.append(in_flight.popleft().wait())
-        return np.concatenate([*features, *(download.wait() for download in in_flight)])
+            with _blaming(self._device):
+                for part in self._in_parts_that_fit(torch.from_numpy(pixels)):
+                    in_flight.append(_Download(part))
+                    if len(in_flight) > _BATCHES_IN_FLIGHT:
+                        features.append(in_flight.popleft().wait())
+        with _blaming(self._device):
+            return np.concatenate([*features, *(download.wait() for download in in_flight)])
 
     def _in_parts_that_fit(self, tiles: Tensor) -> Iterator[Tensor]:
         while len(tiles):
@@ -79,7 +81,7 @@ class TorchRuntime:
             self._compiler_works = False
             log.info("The encoder runs uncompiled, which is slower: %s", in_brief(error))
         else:
-            raise _device_failure(self._device, error) from error
+            raise error
 
     @torch.inference_mode()
     def _forward(self, tiles: Tensor) -> Tensor:
@@ -96,22 +98,24 @@ class _Download:
     """Features on their way from the device. From CUDA they come into pinned memory, which is soon given back."""
 
     def __init__(self, features: Tensor) -> None:
-        self._device = features.device
         self._features = features.to("cpu", non_blocking=features.is_cuda)
-        self._arrived = torch.cuda.current_stream(self._device).record_event() if features.is_cuda else None
+        self._arrived = torch.cuda.current_stream(features.device).record_event() if features.is_cuda else None
 
     def wait(self) -> NDArray[np.float32]:
-        try:
-            if self._arrived is not None:
-                self._arrived.synchronize()
-        except RuntimeError as error:
-            raise _device_failure(self._device, error) from error
+        if self._arrived is not None:
+            self._arrived.synchronize()
         return np.array(self._features.numpy())
 
 
-def _device_failure(device: torch.device, error: RuntimeError) -> SlidescribeError:
-    """It stops the batch: after one such error CUDA refuses all further work, and every slide would be blamed."""
-    return SlidescribeError(f"The encoder failed on {device} ({in_brief(error)}). Run this again to continue.")
+@contextmanager
+def _blaming(device: torch.device) -> Iterator[None]:
+    """CUDA tells of a fault at any later call, and then refuses all work. So it stops the batch, and fails no slide."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise SlidescribeError(
+            f"The encoder failed on {device} ({in_brief(error)}). Run this again to continue."
+        ) from error
 
 
 def _with_matrices_in(dtype: torch.dtype, model: nn.Module) -> nn.Module:
