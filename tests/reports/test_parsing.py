@@ -233,3 +233,9 @@ def test_endless_repeats_are_kept_as_written(fields):
 def test_a_report_over_the_limit_is_refused(vocabulary):
     with pytest.raises(SlidescribeError, match="20,000"):
         parse("x" * (MAX_CHARACTERS + 1), vocabulary)
+
+
+@pytest.mark.parametrize("indent", ["", " ", "  ", "\t"])
+def test_a_list_may_start_the_text_at_any_indent(fields, indent):
+    assert fields(f"{indent}1. Chronic gastritis\n{indent}2. Lipoma") == fields("Chronic gastritis\nLipoma")
+    assert not fields(f"{indent}2) Breast, biopsy; fibroadenoma").unrecognised

@@ -21,7 +21,7 @@ def with_answers_read(text: str, pieces: Sequence[Piece], vocabulary: Vocabulary
             yield replace(piece, meanings=()) if _LEFT_BLANK.match(text, piece.end) else piece
             if dash := _TRAILING_DASH.match(text, piece.end):
                 yield from _minus_sign(dash, piece, following, vocabulary)
-        elif previous and following and _may_answer(previous, piece):
+        elif previous and following and len(piece.meanings) > 1 and _may_answer(previous, piece):
             yield _as_an_answer(previous, piece, following, vocabulary)
         else:
             yield piece
@@ -33,14 +33,14 @@ def is_feature(piece: Piece, vocabulary: Vocabulary) -> bool:
 
 def _minus_sign(dash: re.Match[str], term: Piece, following: Piece | None, vocabulary: Vocabulary) -> Iterator[Piece]:
     """A dash that leads nowhere denies a feature. After a diagnosis it is too little to go on."""
-    closed, minus = dash["closed"] is not None, [Word(MINUS, *dash.span(1))]
-    gap = Gap("", term.gap.depth, stops=False)
+    closed = dash["closed"] is not None
+    minus = Piece([Word(MINUS, *dash.span(1))], (), Gap("", term.gap.depth, stops=False), *dash.span(1))
     if not is_feature(term, vocabulary):
-        yield from [Piece(minus, (), gap)] if closed else ()
+        yield from [minus] if closed else ()
     elif closed or following is None or is_feature(following, vocabulary):
-        yield Piece(minus, vocabulary.lexicon.look_up(MINUS, minus), gap)
+        yield replace(minus, meanings=vocabulary.lexicon.look_up(minus.words))
     elif (dash[0].endswith("\n") or following.meaning("term")) and not following.meaning("after", "affirming"):
-        yield Piece(minus, (), gap)
+        yield minus
 
 
 def _may_answer(previous: Piece, piece: Piece) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from slidescribe.reports.pieces import Piece
 from slidescribe.reports.rows import Clue
@@ -9,30 +10,49 @@ from slidescribe.reports.scanning import scan
 from slidescribe.reports.vocabulary import Severity, Stance, Vocabulary
 
 
-@lru_cache(maxsize=4096)
+class _Gist(NamedTuple):
+    clue: Clue | None
+    terms: list[str]
+    only_a_site: bool
+
+
 def clue_in(text: str, vocabulary: Vocabulary) -> Clue | None:
     """Find the clue that says most about `text`. A negated or doubted word is no clue."""
-    asserted = _asserted(scan(text, vocabulary), vocabulary)
-    spaced = _spaced(asserted)
-    return next((clue for clue in vocabulary.rows.clue for ending in clue.endings if f"{ending} " in spaced), None)
-
-
-@lru_cache(maxsize=4096)
-def severity_in(text: str, vocabulary: Vocabulary) -> Severity:
-    if clue := clue_in(text, vocabulary):
-        return clue.severity
-    if names_only_a_site(text, vocabulary):
-        return Severity.NON_NEOPLASTIC
-    if term := vocabulary.lexicon.name_of("term", text):
-        return vocabulary.term(term).severity
-    asserted = _asserted(scan(text, vocabulary), vocabulary)
-    terms = (meaning.name for piece in asserted if (meaning := piece.meaning("term")))
-    return max([Severity.UNKNOWN, *(vocabulary.term(name).severity for name in terms)])
+    return _gist(text, vocabulary).clue
 
 
 def names_only_a_site(text: str, vocabulary: Vocabulary) -> bool:
     """As "left upper lobe" does."""
-    return all(piece.meaning("site", "organ", "procedure") for piece in scan(text, vocabulary))
+    return _gist(text, vocabulary).only_a_site
+
+
+@lru_cache(maxsize=4096)
+def severity_in(text: str, vocabulary: Vocabulary) -> Severity:
+    clue, terms, only_a_site = _gist(text, vocabulary)
+    if clue:
+        return clue.severity
+    if only_a_site:
+        return Severity.NON_NEOPLASTIC
+    if term := vocabulary.lexicon.name_of("term", text):
+        return vocabulary.term(term).severity
+    return max([Severity.UNKNOWN, *(vocabulary.term(name).severity for name in terms)])
+
+
+@lru_cache(maxsize=4096)
+def _gist(text: str, vocabulary: Vocabulary) -> _Gist:
+    pieces = scan(text, vocabulary)
+    asserted = _asserted(pieces, vocabulary)
+    spaced = _spaced(asserted)
+    return _Gist(
+        clue=next((clue for ending, clue in _clues_by_ending(vocabulary) if ending in spaced), None),
+        terms=[meaning.name for piece in asserted if (meaning := piece.meaning("term"))],
+        only_a_site=all(piece.meaning("site", "organ", "procedure") for piece in pieces),
+    )
+
+
+@lru_cache(maxsize=16)
+def _clues_by_ending(vocabulary: Vocabulary) -> list[tuple[str, Clue]]:
+    return [(f"{ending} ", clue) for clue in vocabulary.rows.clue for ending in clue.endings]
 
 
 def unsettles(pieces: Sequence[Piece], vocabulary: Vocabulary) -> bool:
@@ -42,10 +62,15 @@ def unsettles(pieces: Sequence[Piece], vocabulary: Vocabulary) -> bool:
         return True
     if any(piece.meaning("term", "values") for piece in pieces):
         return False
-    cues = tuple(f" {cue} " for cue in vocabulary.rows.words["unsettling"])
+    cues = _spaced_cues(vocabulary)
     if first.meaning("before"):  # "No evidence of emboli" is about the emboli.
         return len(first.words) == 1 and spaced.startswith(cues)
     return spaced.startswith(cues) or spaced.endswith(cues)
+
+
+@lru_cache(maxsize=16)
+def _spaced_cues(vocabulary: Vocabulary) -> tuple[str, ...]:
+    return tuple(f" {cue} " for cue in vocabulary.rows.words["unsettling"])
 
 
 def only_unsettles(pieces: Sequence[Piece], vocabulary: Vocabulary) -> bool:
@@ -73,4 +98,4 @@ def _asserted(pieces: Sequence[Piece], vocabulary: Vocabulary) -> list[Piece]:
 
 
 def _spaced(pieces: Iterable[Piece]) -> str:
-    return f" {' '.join(word.key for piece in pieces for word in piece.words)} "
+    return f" {' '.join([word.key for piece in pieces for word in piece.words])} "

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from slidescribe.reports.parsing import UNCERTAIN
-from slidescribe.reports.report import Finding, Report, Value
+from slidescribe.reports.report import Finding, Report, Values
 from slidescribe.reports.rules import completed, severity_of
 from slidescribe.reports.vocabulary import FAVOR, Kind, Severity, Stance, Vocabulary
 from slidescribe.reports.wording import bare_phrase, word_finding, word_values
@@ -59,7 +59,7 @@ def _favoring(finding: Finding, vocabulary: Vocabulary) -> Finding:
     return replace(finding, term=vocabulary.qualified(FAVOR, finding.favored or finding.term), favored=None)
 
 
-def _grades(finding: Finding, vocabulary: Vocabulary) -> tuple[tuple[str, Value], ...]:
+def _grades(finding: Finding, vocabulary: Vocabulary) -> Values:
     pairs = completed(finding, vocabulary).attributes
     return tuple(pair for pair in pairs if vocabulary.attribute(pair[0]).kind is not Kind.QUANTITY)
 

@@ -43,12 +43,10 @@ def _preamble_length(reading: Reading, sentences: Sequence[Sentence], vocabulary
     """Count the sentences above the header, such as a patient's name. They are kept, and never learned."""
     for count, sentence in enumerate(sentences):
         pieces = sentence.pieces
-        if any(piece.meaning("organ") for piece in pieces) or pieces[-1].meaning("procedure"):
-            is_header = len(sentence.clauses) > 1 or any(piece.meaning("organ") for piece in pieces)
-            return count if is_header and not any(piece.meaning("term") for piece in pieces) else 0
-        if any(piece.meaning("term") for piece in pieces) or clue_in(
-            reading.text[pieces[0].start : pieces[-1].end], vocabulary
-        ):
+        has_organ, has_term = any(p.meaning("organ") for p in pieces), any(p.meaning("term") for p in pieces)
+        if has_organ or pieces[-1].meaning("procedure"):
+            return count if (has_organ or len(sentence.clauses) > 1) and not has_term else 0
+        if has_term or clue_in(reading.text[pieces[0].start : pieces[-1].end], vocabulary):
             break
     return 0
 
@@ -57,11 +55,10 @@ def _header_length(
     reading: Reading, clauses: Sequence[Clause], rest: Sequence[Sentence], vocabulary: Vocabulary
 ) -> int:
     pieces = [piece for clause in clauses for piece in clause.pieces]
-    diagnostic = any(piece.meaning("term", "before", "after") for piece in pieces)
-    closed = bool(rest) and _HEADER_END.match(reading.text, pieces[-1].end) is not None
     if all(piece.meaning("organ", "procedure", "site", "filler") for piece in pieces):
         return len(clauses)
-    if diagnostic:
+    closed = bool(rest) and _HEADER_END.match(reading.text, pieces[-1].end) is not None
+    if any(piece.meaning("term", "before", "after") for piece in pieces):
         # "Colon polyp, biopsy;" names what was taken, not what was found.
         whole = closed and pieces[-1].meaning("procedure") is not None
         if whole and any(piece.meaning("term") for piece in rest[0].pieces):
@@ -81,16 +78,19 @@ def _header_length(
 
 def _read_clause(reading: Reading, clause: Clause) -> bool:
     """Take the organ and the procedure, unless a word beside them could change which it is: "gall bladder"."""
-    named = [(meaning, piece) for piece in clause.pieces if (meaning := piece.meaning("organ", "procedure"))]
-    parts = {meaning.role for meaning, _ in named}
-    if len(parts) < len(named) or parts & reading.specimen.keys() or not all(piece.meanings for piece in clause.pieces):
-        return False
-    for meaning, piece in named:
-        reading.specimen[meaning.role] = meaning.name, Span(piece.start, piece.end)
+    named: dict[str, tuple[str, Span]] = {}
+    for piece in clause.pieces:
+        if meaning := piece.meaning("organ", "procedure"):
+            if meaning.role in named or meaning.role in reading.specimen:
+                return False
+            named[meaning.role] = meaning.name, Span(piece.start, piece.end)
+        elif not piece.meanings:
+            return False
+    reading.specimen |= named
     for is_field, run in groupby(clause.pieces, lambda piece: bool(piece.meaning("organ", "procedure", "filler"))):
         pieces = list(run)
         if is_field:
-            reading.mends += (word for piece in pieces for word in piece.words if word.mended)
+            reading.note_mends(pieces)
         else:
             reading.unread.append(Unread(Span(pieces[0].start, pieces[-1].end)))
     return True

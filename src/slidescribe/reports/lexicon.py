@@ -1,13 +1,14 @@
 """Every phrase of a vocabulary, ready to be looked up."""
 
 import re
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations, product
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import accumulate, combinations, product
 from typing import Literal, NamedTuple
 
-from slidescribe.reports.report import Value
+from slidescribe.reports.report import Values
 from slidescribe.reports.rows import Attribute, Kind, Rows, WordClass
 from slidescribe.reports.words import NUMBER, Word, phrase_key, split_words
 
@@ -28,16 +29,17 @@ class Number(NamedTuple):
     fixed: int | float | None
 
 
-class Meaning(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Meaning:
     role: Role
     name: str = ""
-    values: tuple[tuple[str, Value], ...] = ()
+    values: Values = ()
     numbers: tuple[Number, ...] = ()
 
 
 class _Fragment(NamedTuple):
     key: str
-    values: tuple[tuple[str, Value], ...] = ()
+    values: Values = ()
     numbers: tuple[Number, ...] = ()
 
 
@@ -65,12 +67,10 @@ class Lexicon:
             self._add("after", qualifier.name, qualifier.after, by_name=False)
         for word_class in _GRAMMAR_WORDS:
             self._add(word_class, "", rows.words.get(word_class, ()), by_name=False)
-        self._keys = sorted(self._meanings)
-
-    def goes_on(self, key: str) -> bool:
-        """Whether a longer phrase starts so."""
-        index = bisect_right(self._keys, key)
-        return index < len(self._keys) and self._keys[index].startswith(key)
+        self.beginnings = {beginning for key in self._meanings for beginning in accumulate(key[:-1])}
+        """The keys that a longer phrase starts with."""
+        self.keys = {*self._meanings, *(f"{key}s" for key in self._meanings)}
+        """No other key has a meaning."""
 
     def clashes(self) -> Iterator[tuple[str, str]]:
         """Yield the pairs of rows that one phrase could mean."""
@@ -80,20 +80,20 @@ class Lexicon:
                 if alike and first.name != second.name:
                     yield first.name, second.name
 
-    def look_up(self, key: str, words: Sequence[Word]) -> list[Meaning]:
-        """List what a phrase can mean, with its numbers filled in. `key` is the `phrase_key` of `words`."""
+    def look_up(self, words: Sequence[Word], key: str = "") -> Sequence[Meaning]:
+        """List what a phrase can mean, with its numbers filled in. `key` is its `phrase_key`, if that is at hand."""
+        key = key or phrase_key(words)
         meanings = self._meanings.get(key)
         if meanings is None:
             singular = self._meanings.get(key[:-1], ()) if key.endswith("s") and words[-1].key != "s" else ()
             meanings = [meaning for meaning in singular if meaning.role in ("term", "procedure")]
         if NUMBER not in key or not meanings:
             return meanings
-        numbers = [word.number for word in words if word.number is not None]
-        return [filled for meaning in meanings if (filled := _with_numbers(meaning, numbers))]
+        return _with_numbers(tuple(meanings), tuple([word.number for word in words if word.number is not None]))
 
     def name_of(self, role: Role, text: str) -> str | None:
-        words = split_words(text, self._spellings)
-        return next((m.name for m in self.look_up(phrase_key(words), words) if m.role == role), None)
+        meanings = self.look_up(split_words(text, self._spellings))
+        return next((meaning.name for meaning in meanings if meaning.role == role), None)
 
     def _add(self, role: Role, name: str, patterns: Iterable[str], by_name: bool = True) -> None:
         spelled = [(self._fragment(name),)] if by_name else []
@@ -144,9 +144,12 @@ class Lexicon:
         return self._fragments[text]
 
 
-def _with_numbers(meaning: Meaning, numbers: Sequence[int | float]) -> Meaning | None:
-    pairs = list(zip(meaning.numbers, numbers, strict=True))
-    if any(slot.fixed not in (None, number) for slot, number in pairs):
-        return None
-    read = tuple((slot.attribute, number) for slot, number in pairs if slot.attribute)
-    return meaning._replace(values=meaning.values + read)
+@lru_cache(maxsize=8192)
+def _with_numbers(meanings: tuple[Meaning, ...], numbers: tuple[int | float, ...]) -> Sequence[Meaning]:
+    filled = []
+    for meaning in meanings:
+        pairs = list(zip(meaning.numbers, numbers, strict=True))
+        if all(slot.fixed in (None, number) for slot, number in pairs):
+            read = tuple((slot.attribute, number) for slot, number in pairs if slot.attribute)
+            filled.append(replace(meaning, values=meaning.values + read))
+    return filled

@@ -1,7 +1,7 @@
 """The third step of parsing: what a sentence mentions, and how far each negation or hedge reaches."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from slidescribe.reports.lexicon import Meaning
@@ -50,10 +50,12 @@ class Mentions:
         for index, clause in enumerate(self.clauses):
             if not self._add_clause(index, clause):
                 self.unclear.add(index)
-        self.unclear.update(mention.clause for index, mention in enumerate(self.all) if self._is_astray(index))
-        terms = [
-            mention for mention in self.all if mention.term or mention.qualifiers or mention.link not in _LOOSE_LINKS
-        ]
+        terms = []
+        for index, mention in enumerate(self.all):
+            if self._is_astray(index):
+                self.unclear.add(mention.clause)
+            if mention.term or mention.qualifiers or mention.link not in _LOOSE_LINKS:
+                terms.append(mention)
         for index, mention in enumerate(terms):
             if mention.reaches < 0:
                 self._reach_back(terms[: index + 1])
@@ -90,11 +92,12 @@ class Mentions:
 
     def _is_astray(self, index: int) -> bool:
         """Whether a mention may be about something else than it would be taken for."""
-        mention, last, following = self.all[index], self.all[index - 1 : index], self.all[index + 1 : index + 2]
+        mention = self.all[index]
         if mention.term:
             # "LVI:" with no answer, or with the next question for one.
             unanswered = mention.piece.asks and not (mention.affirmed or mention.qualifiers)
             return unanswered and self._term(mention).role == "feature" and not mention.piece.meaning("values")
+        last, following = self.all[index - 1 : index], self.all[index + 1 : index + 2]
         meaning = mention.piece.meaning("values")
         if meaning and mention.link == "none" and any(self._term(other).role == "feature" for other in last):
             return "\n" not in mention.piece.gap.text and not last[0].piece.meaning("values")  # "fibrosis grade 2"
@@ -130,7 +133,7 @@ class Mentions:
     def _absorb_restatement(self, last: Mention, mention: Mention) -> None:
         assert last.term and mention.term
         narrower = mention.term if self.vocabulary.is_a(mention.term.name, last.term.name, self.organ) else last.term
-        last.term = narrower._replace(values=last.term.values + mention.term.values)
+        last.term = replace(narrower, values=last.term.values + mention.term.values)
         last.described_by += mention.described_by
         last.end = mention.end
 

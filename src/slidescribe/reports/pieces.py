@@ -7,7 +7,7 @@ from slidescribe.reports.lexicon import Meaning, Role
 from slidescribe.reports.words import Word
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Gap:
     """The punctuation and spacing before a word."""
 
@@ -25,16 +25,10 @@ class Piece:
     words: Sequence[Word]
     meanings: Sequence[Meaning]
     gap: Gap
+    start: int
+    end: int
     asks: bool = False
     """A colon follows."""
-
-    @property
-    def start(self) -> int:
-        return self.words[0].start
-
-    @property
-    def end(self) -> int:
-        return self.words[-1].end
 
     def meaning(self, *roles: Role) -> Meaning | None:
         for meaning in self.meanings:

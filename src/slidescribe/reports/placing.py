@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from slidescribe.reports.lexicon import Meaning
 from slidescribe.reports.mentions import Mention
 from slidescribe.reports.pieces import Piece
 from slidescribe.reports.problems import Problem, ProblemKind
 from slidescribe.reports.reading import Reading, Span, Written
-from slidescribe.reports.report import Finding, Value
+from slidescribe.reports.report import Finding, Value, Values
 from slidescribe.reports.scanning import ITEM_NUMBERS
 from slidescribe.reports.vocabulary import FAVOR, NO_EVIDENCE_OF, Attribute, Severity, Stance, Term, Vocabulary
 from slidescribe.reports.words import Word
@@ -30,10 +31,13 @@ class Placer:
     numbered: bool = False
     after_with: bool = False
 
+    def start_sentence(self, numbered: bool) -> None:
+        self.first_of_sentence, self.numbered, self.after_with = len(self.reading.findings), numbered, False
+
     def place(self, mention: Mention) -> None:
         self.after_with = mention.link == "with" or (self.after_with and mention.link in ("and", "comma"))
-        if self._means_values(mention):
-            self._place_values(mention)
+        if (owned := self._owner(mention.piece)) and self._means_values(mention, *owned):
+            self._place_values(mention, *owned)
         elif mention.term:
             self._place_term(mention, mention.term)
         elif specimen := mention.piece.meaning("organ", "procedure"):
@@ -51,12 +55,10 @@ class Placer:
         if denied and term.name in self.vocabulary.terms and not self.first_open:
             yield f'"{term.name}" and a {attribute.label} cannot both hold.'
 
-    def _means_values(self, mention: Mention) -> bool:
+    def _means_values(self, mention: Mention, index: int | None, meaning: Meaning) -> bool:
         """Tell "adenoma with high grade dysplasia", a grade, from "gastritis with high grade dysplasia", a term."""
-        owned = self._owner(mention.piece)
-        if not owned or not mention.term or mention.described_by:
-            return bool(owned and not mention.term)
-        index, meaning = owned
+        if not mention.term or mention.described_by:
+            return not mention.term
         if mention.qualifiers not in ([], [FAVOR]) and not self._negation(mention, meaning):
             return False
         another_diagnosis = mention.link in ("and", "or") and self._term(mention.term.name).role == "diagnosis"
@@ -67,9 +69,11 @@ class Placer:
     def _owner(self, piece: Piece) -> tuple[int | None, Meaning] | None:
         """Find the latest finding that has the attributes of a piece. A note's index is None."""
         meanings = [meaning for meaning in piece.meanings if meaning.role == "values"]
-        if meanings and self.vocabulary.attribute(meanings[0].name).is_note:
+        if not meanings:
+            return None
+        if self.vocabulary.attribute(meanings[0].name).is_note:
             return None, meanings[0]
-        count = len(self.reading.findings) if meanings else 0
+        count = len(self.reading.findings)
         # The grade in "Fibroadenoma, grade 2" is not that of a carcinoma in the sentence before.
         for index in reversed(
             range(self.first_of_sentence if count > self.first_of_sentence else self.first_open, count)
@@ -84,13 +88,10 @@ class Placer:
     def _negation(self, mention: Mention, meaning: Meaning) -> Meaning | None:
         negated = self.vocabulary.attribute(meaning.name).negated
         if negated and mention.qualifiers == [NO_EVIDENCE_OF] and meaning.values == ((meaning.name, "present"),):
-            return meaning._replace(values=((meaning.name, negated),))
+            return replace(meaning, values=((meaning.name, negated),))
         return None
 
-    def _place_values(self, mention: Mention) -> None:
-        owned = self._owner(mention.piece)
-        assert owned
-        index, meaning = owned
+    def _place_values(self, mention: Mention, index: int | None, meaning: Meaning) -> None:
         favored = mention.qualifiers == [FAVOR] and index is not None
         negation = self._negation(mention, meaning)
         if mention.qualifiers and not favored and not negation:
@@ -98,7 +99,7 @@ class Placer:
         meaning = negation or meaning
         if index is None:
             known = {name: value for name, (value, _) in self.reading.notes.items()}
-            for name, value in self._joined(known, meaning.values).items():
+            for name, value in _joined(known, meaning.values, self.vocabulary).items():
                 self.reading.notes.setdefault(name, (value, Span(mention.start, mention.end)))
             return
         self._add_values(index, meaning, mention.piece, mention.end)
@@ -107,21 +108,8 @@ class Placer:
             self._change(index, replace(finding, favored=finding.favored or finding.term), mention.end)
 
     def _add_values(self, index: int, meaning: Meaning, piece: Piece, end: int) -> None:
-        finding = self.reading.findings[index].finding
-        values = self._joined(dict(finding.attributes), meaning.values)
-        self._change(index, replace(finding, attributes=tuple(values.items())), end, _numbers(meaning, piece))
-
-    def _joined(self, values: dict[str, Value], more: Iterable[tuple[str, Value]]) -> dict[str, Value]:
-        for name, value in more:
-            attribute, known = self.vocabulary.attribute(name), values.get(name, value)
-            if not attribute.admits(value):
-                raise MisfitError(f"The {attribute.label} cannot be {value}: {_bounds(attribute)}.")
-            if isinstance(value, tuple) and isinstance(known, tuple):
-                value = tuple({*known, *value})
-            elif known != value:
-                raise MisfitError(f"The {attribute.label} is given as both {known} and {value}.")
-            values[name] = value
-        return values
+        finding = _with_values(self.reading.findings[index].finding, meaning.values, self.vocabulary)
+        self._change(index, finding, end, _numbers(meaning, piece))
 
     def _place_term(self, mention: Mention, meaning: Meaning) -> None:
         term = self._qualified(mention, meaning.name)
@@ -141,7 +129,8 @@ class Placer:
         else:
             self._check_restatement(mention, term, self._term_at(host))
             index = self._add_finding(mention, term)
-        self._add_values(index, meaning, mention.piece, mention.end)
+        if meaning.values:
+            self._add_values(index, meaning, mention.piece, mention.end)
         for piece in mention.described_by:
             owned = self._owner(piece)
             if not owned or owned[0] != index:
@@ -157,9 +146,10 @@ class Placer:
             if stance is not Stance.HEDGED and (term.about or term.stance is Stance.ABSENT):
                 raise MisfitError
             name = self.vocabulary.qualified(qualifier, name)
-        if mention.link == "none" and not mention.qualifiers and not self._may_run_on(self._term(name)):
+        term = self._term(name)
+        if mention.link == "none" and not mention.qualifiers and not self._may_run_on(term):
             raise MisfitError
-        return self._term(name)
+        return term
 
     def _may_run_on(self, term: Term) -> bool:
         """Two terms side by side make a third that we do not know, except as in "chronic gastritis erosion"."""
@@ -172,6 +162,8 @@ class Placer:
         """Find the finding that a term could belong to."""
         on_a_line_of_its_own = term.role != "diagnosis" and not self.numbered
         first = self.first_open if on_a_line_of_its_own else self.first_of_sentence
+        if first == len(self.reading.findings):
+            return None
         later_first = reversed(range(first, len(self.reading.findings)))
         hosts = (index for index in later_first if self._term_at(index).stance is not Stance.ABSENT)
         latest = next(hosts, None)
@@ -220,9 +212,27 @@ class Placer:
         return self.vocabulary.term(name, self.reading.organ)
 
 
-def _numbers(meaning: Meaning, piece: Piece) -> Iterator[tuple[str, Word]]:
-    words = (word for word in piece.words if word.number is not None)
-    return ((slot.attribute, word) for slot, word in zip(meaning.numbers, words, strict=False) if slot.attribute)
+@lru_cache(maxsize=8192)
+def _with_values(finding: Finding, more: Values, vocabulary: Vocabulary) -> Finding:
+    return replace(finding, attributes=tuple(_joined(dict(finding.attributes), more, vocabulary).items()))
+
+
+def _joined(values: dict[str, Value], more: Iterable[tuple[str, Value]], vocabulary: Vocabulary) -> dict[str, Value]:
+    for name, value in more:
+        attribute, known = vocabulary.attribute(name), values.get(name, value)
+        if not attribute.admits(value):
+            raise MisfitError(f"The {attribute.label} cannot be {value}: {_bounds(attribute)}.")
+        if isinstance(value, tuple) and isinstance(known, tuple):
+            value = tuple({*known, *value})
+        elif known != value:
+            raise MisfitError(f"The {attribute.label} is given as both {known} and {value}.")
+        values[name] = value
+    return values
+
+
+def _numbers(meaning: Meaning, piece: Piece) -> list[tuple[str, Word]]:
+    words = [word for word in piece.words if word.number is not None]
+    return [(slot.attribute, word) for slot, word in zip(meaning.numbers, words, strict=False) if slot.attribute]
 
 
 def _bounds(attribute: Attribute) -> str:

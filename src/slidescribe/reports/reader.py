@@ -1,6 +1,5 @@
 """Reading a report clause by clause, and setting aside what is not understood."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -20,7 +19,7 @@ MAX_PHRASES_IN_A_SENTENCE = 200
 """A text generator can repeat itself without end, and each phrase is weighed against the others of its sentence."""
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def read(text: str, vocabulary: Vocabulary) -> Reading:
     """Read a text whose lines end in \\n. The result is shared, so leave it as it is."""
     reading = Reading(text)
@@ -31,7 +30,7 @@ def read(text: str, vocabulary: Vocabulary) -> Reading:
         if len(pieces := sentence.pieces) > MAX_PHRASES_IN_A_SENTENCE:
             reading.unread.append(Unread(Span(pieces[0].start, pieces[-1].end)))
             placer.first_open = len(reading.findings)
-        else:
+        elif pieces:
             _SentenceReader(sentence, placer).read()
     reading.unread.sort(key=lambda unread: unread.span)
     return reading
@@ -40,16 +39,11 @@ def read(text: str, vocabulary: Vocabulary) -> Reading:
 class _SentenceReader:
     def __init__(self, sentence: Sentence, placer: Placer) -> None:
         self._clauses, self._placer, self._reading = sentence.clauses, placer, placer.reading
-        placer.first_of_sentence, placer.numbered, placer.after_with = (
-            len(self._reading.findings),
-            sentence.numbered,
-            False,
-        )
+        placer.start_sentence(sentence.numbered)
         mentions = Mentions(self._clauses, placer.vocabulary, self._reading.organ)
         self._unclear = mentions.unclear
-        self._mentions: dict[int, list[Mention]] = defaultdict(list)
-        # An organ decides which attributes a term has, so it is placed first.
-        for mention in sorted(mentions.all, key=lambda mention: not mention.piece.meaning("organ")):
+        self._mentions: list[list[Mention]] = [[] for _ in self._clauses]
+        for mention in mentions.all:
             self._mentions[mention.clause].append(mention)
         self._places: dict[int, Place | None] = {}
         """The clauses that are not understood, with what each would be if it were."""
@@ -61,26 +55,31 @@ class _SentenceReader:
         for index, clause in enumerate(self._clauses):
             before.append((dict(reading.specimen), list(reading.findings), dict(reading.notes)))
             has_head = len(reading.findings) > self._placer.first_of_sentence
-            names_a_term = any(piece.meaning("term") and not piece.meaning("values") for piece in clause.pieces)
             explains_the_unknown = clause.link == "bracket" and index - 1 in self._places
-            barred = nothing_may_follow or explains_the_unknown or (only_values_may_follow and names_a_term)
-            self._places[index] = _place_of(clause, has_head or (index == 0 and self._continues_a_finding(clause)))
+            barred = nothing_may_follow or explains_the_unknown or (only_values_may_follow and _names_a_term(clause))
             if not barred and index not in self._unclear and self._place(index):
-                del self._places[index]
                 continue
             first = index if nothing_may_follow else self._first_in_doubt(index)
             reading.specimen, reading.findings, reading.notes = before[first]
+            is_headed = has_head or (index == 0 and self._continues_a_finding(clause))
+            self._places.setdefault(index, _place_of(clause, is_headed))
             self._taken_back.update(range(first, index))
             self._places.update(
                 dict.fromkeys(range(first, index), self._places.get(first, "remark" if first else "diagnosis"))
             )
             only_values_may_follow = True
             nothing_may_follow |= first < index or not has_head or not _is_aside(clause)
-        self._set_aside()
+        if self._places:
+            self._set_aside()
+        for index, clause in enumerate(self._clauses):
+            if index not in self._places:
+                reading.note_mends(clause.pieces)
 
     def _place(self, index: int) -> bool:
         try:
-            for mention in self._mentions[index]:
+            mentions = self._mentions[index]
+            # An organ decides which attributes a term has, so it is placed first.
+            for mention in sorted(mentions, key=_is_no_organ) if len(mentions) > 1 else mentions:
                 self._placer.place(mention)
         except MisfitError as misfit:
             if misfit.args:
@@ -134,16 +133,20 @@ class _SentenceReader:
             reading.unread.append(Unread(span, self._places[run.start], reading.quote(phrase)))
         if self._places.get(0) == "diagnosis":
             self._placer.first_open = len(reading.findings)
-        understood = (clause for index, clause in enumerate(self._clauses) if index not in self._places)
-        reading.mends += (
-            word for clause in understood for piece in clause.pieces for word in piece.words if word.mended
-        )
 
 
 def _place_of(clause: Clause, has_head: bool) -> Place:
     if not has_head or clause.link in ("and", "or", "but"):
         return "diagnosis"
     return "feature" if clause.link == "with" or clause.pieces[0].meaning("before") else "remark"
+
+
+def _is_no_organ(mention: Mention) -> bool:
+    return not mention.piece.meaning("organ")
+
+
+def _names_a_term(clause: Clause) -> bool:
+    return any(piece.meaning("term") and not piece.meaning("values") for piece in clause.pieces)
 
 
 def _is_aside(clause: Clause) -> bool:

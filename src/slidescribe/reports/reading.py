@@ -1,9 +1,10 @@
 """What parsing has gathered from a text, with the place of each part, so that its wording can be learned."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from slidescribe.reports.pieces import Piece
 from slidescribe.reports.problems import Problem
 from slidescribe.reports.report import Finding, Value
 from slidescribe.reports.words import Word, one_line
@@ -35,7 +36,7 @@ class Unread(NamedTuple):
     phrase: str = ""
 
 
-@dataclass
+@dataclass(slots=True)
 class Reading:
     text: str
     specimen: dict[str, tuple[str, Span]] = field(default_factory=dict)
@@ -48,22 +49,29 @@ class Reading:
 
     @property
     def organ(self) -> str | None:
-        return _name(self.specimen, "organ")
+        return self.specimen["organ"][0] if "organ" in self.specimen else None
 
     @property
     def procedure(self) -> str | None:
-        return _name(self.specimen, "procedure")
+        return self.specimen["procedure"][0] if "procedure" in self.specimen else None
 
     @property
     def has_several_specimens(self) -> bool:
         """Whether a heading that is not understood ("B. Right apex:") stands between two findings."""
-        starts = [written.span.start for written in self.findings]
-        ends = (unread.span.end for unread in self.unread if starts and starts[0] < unread.span.start < starts[-1])
+        if len(self.findings) < 2:
+            return False
+        first, last = self.findings[0].span.start, self.findings[-1].span.start
+        ends = (unread.span.end for unread in self.unread if first < unread.span.start < last)
         return any(self.text[end:].lstrip(") ").startswith((":", ";")) for end in ends)
+
+    def note_mends(self, understood: Iterable[Piece]) -> None:
+        self.mends += [word for piece in understood for word in piece.words if word.mended]
 
     def closed(self, span: Span) -> Span:
         """Extend a span over the brackets that it leaves open."""
         start, end = span
+        if "(" not in self.text[start:end]:
+            return span
         for _ in range(self.text.count("(", start, end) - self.text.count(")", start, end)):
             bracket = self.text.find(")", end)
             if bracket < 0 or any(map(str.isalnum, self.text[end:bracket])):
@@ -72,8 +80,5 @@ class Reading:
         return Span(start, end)
 
     def quote(self, span: Span) -> str:
-        return one_line(self.text[slice(*self.closed(span))])
-
-
-def _name(specimen: Mapping[str, tuple[str, Span]], part: str) -> str | None:
-    return specimen[part][0] if part in specimen else None
+        start, end = self.closed(span)
+        return one_line(self.text[start:end])

@@ -7,7 +7,7 @@ from functools import lru_cache
 from slidescribe.reports.doubts import hedged
 from slidescribe.reports.habits import fill, finding_subject, habit, is_background, layout_subject, note_subject
 from slidescribe.reports.parsing import AS_WRITTEN, WITHHELD, parse
-from slidescribe.reports.report import Finding, Report, Value
+from slidescribe.reports.report import Finding, Report, Value, Values
 from slidescribe.reports.rules import completed
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.reports.wording import word_finding, word_term, word_values
@@ -16,8 +16,7 @@ from slidescribe.reports.words import capitalised, one_line
 
 def render(report: Report, vocabulary: Vocabulary) -> str:
     """Write a report so that parsing it gives the same fields."""
-    findings = tuple(completed(finding, vocabulary) for finding in report.findings)
-    lines = [_body(Report(report.organ, report.procedure, findings, report.notes), vocabulary)]
+    lines = [_body(report.organ, report.procedure, report.findings, report.notes, vocabulary)]
     lines += (f"{AS_WRITTEN} {wording}" for wording in report.unrecognised)
     return "\n\n".join(filter(None, ["\n".join(filter(None, lines)), report.doubt]))
 
@@ -33,16 +32,17 @@ def render_withheld(status: str, reason: str) -> str:
 
 
 @lru_cache(maxsize=16_384)
-def _body(report: Report, vocabulary: Vocabulary) -> str:
+def _body(
+    organ: str | None, procedure: str | None, stated: tuple[Finding, ...], notes: Values, vocabulary: Vocabulary
+) -> str:
+    report = Report(organ, procedure, tuple(completed(finding, vocabulary) for finding in stated), notes)
     if vocabulary.rows.habits:
         # A habit can fail to say something, such as a grade group that does not follow from the patterns.
         for text in _in_learned_forms(report, vocabulary):
             if parse(text, vocabulary).report == report:
                 return text
-    findings = [word_finding(finding, report.organ, vocabulary) for finding in report.findings]
-    return _laid_out(
-        report, [report.organ, report.procedure], findings, [_word_note(n, vocabulary) for n in report.notes]
-    )
+    findings = [word_finding(finding, organ, vocabulary) for finding in report.findings]
+    return _laid_out(report, [organ, procedure], findings, [_word_note(note, vocabulary) for note in notes])
 
 
 def _in_learned_forms(report: Report, vocabulary: Vocabulary) -> list[str]:

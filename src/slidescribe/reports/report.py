@@ -1,12 +1,15 @@
 """A report as a typed value. Text is only its rendering."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 Value = int | float | str | tuple[str, ...]
+Values = tuple[tuple[str, Value], ...]
+"""(attribute, value) pairs."""
 
 
-def _in_order(pairs: Iterable[tuple[str, Value]]) -> tuple[tuple[str, Value], ...]:
+def _in_order(pairs: Values) -> Values:
+    if not pairs:
+        return ()
     values = {name: tuple(sorted(value)) if isinstance(value, tuple) else value for name, value in pairs}
     return tuple(sorted(values.items()))
 
@@ -19,7 +22,7 @@ class Finding:
     """
 
     term: str
-    attributes: tuple[tuple[str, Value], ...] = ()
+    attributes: Values = ()
     """Grades, shares and types as (name, value), sorted by name."""
     accompanied_by: tuple[str, ...] = ()
     """The terms that follow "with" or "without": erosion, a mucinous component. Sorted."""
@@ -41,7 +44,7 @@ class Report:
     organ: str | None
     procedure: str | None
     findings: tuple[Finding, ...]
-    notes: tuple[tuple[str, Value], ...] = ()
+    notes: Values = ()
     """Attributes of the whole specimen, such as whether it includes muscle proper."""
     unrecognised: tuple[str, ...] = ()
     """Text that was not understood, word for word."""

@@ -1,6 +1,7 @@
 """The rows of a vocabulary file. docs/reports.md describes each field for those who write one."""
 
 from enum import IntEnum, StrEnum
+from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
@@ -18,7 +19,7 @@ class Severity(IntEnum):
     IN_SITU = 4
     MALIGNANT = 5
 
-    @property
+    @cached_property
     def label(self) -> str:
         return self.name.lower().replace("non_", "non-").replace("_", " ")
 

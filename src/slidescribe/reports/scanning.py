@@ -1,9 +1,9 @@
 """The first step of parsing: from words to the longest phrases of the vocabulary."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from itertools import pairwise
 
 from slidescribe.reports.answers import with_answers_read
 from slidescribe.reports.lexicon import Lexicon, Meaning
@@ -26,20 +26,18 @@ _LONGEST_ABBREVIATION = 4
 @lru_cache(maxsize=64)
 def scan(text: str, vocabulary: Vocabulary) -> tuple[Piece, ...]:
     words = split_words(text, vocabulary.rows.spellings)
-    gaps = list(_gaps(text, words, vocabulary.lexicon))
+    gaps = _gaps(text, words, vocabulary.lexicon)
 
-    def pieces_after(mends: Mapping[Word, str]) -> list[Piece]:
-        typed = [word._replace(key=mends[word], mended=True) if word in mends else word for word in words]
-        return list(_pieces(text, typed, gaps, vocabulary.lexicon))
+    def pieces_after(mends: Mapping[int, str]) -> list[Piece]:
+        typed = [replace(word, key=mends[word.start], mended=True) if word.start in mends else word for word in words]
+        return _pieces(text, typed, gaps, vocabulary.lexicon)
 
-    pieces = list(_pieces(text, words, gaps, vocabulary.lexicon))
-    unknown = (piece.words[0] for piece in pieces if not piece.meanings)
-    if mends := {word: meant for word in unknown if (meant := mended(word.key, vocabulary))}:
+    pieces = _pieces(text, words, gaps, vocabulary.lexicon)
+    unknown = {piece.start: piece.words[0].key for piece in pieces if not piece.meanings}
+    if mends := {at: meant for at, key in unknown.items() if (meant := mended(key, vocabulary))}:
         pieces = pieces_after(mends)
         alone = {piece.start for piece in pieces if len(piece.words) == 1}
-        sure = {
-            word: meant for word, meant in mends.items() if word.start not in alone or is_plain_alone(word.key, meant)
-        }
+        sure = {at: meant for at, meant in mends.items() if at not in alone or is_plain_alone(unknown[at], meant)}
         pieces = pieces if sure == mends else pieces_after(sure)
     return tuple(with_answers_read(text, pieces, vocabulary))
 
@@ -54,47 +52,58 @@ def numbers_a_line(text: str, word: Word, gap: Gap) -> bool:
     )
 
 
-def _gaps(text: str, words: Sequence[Word], lexicon: Lexicon) -> Iterator[Gap]:
-    depth = 0
-    for before, word in pairwise([Word("", 0, 0), *words]):
+def _gaps(text: str, words: Sequence[Word], lexicon: Lexicon) -> list[Gap]:
+    gaps, before, depth = [], Word("", 0, 0), 0
+    for word in words:
         between = text[before.end : word.start]
-        if between == " ":
-            yield Gap(between, depth, stops=False)
-            continue
-        full_stop = _FULL_STOP.search(between) is not None and not _abbreviates(text, before, word, lexicon)
-        depth = max(0, depth - between.count(")") - between.count("]")) * (not full_stop)
-        stops = full_stop or (";" in between and not depth)
-        depth += between.count("(") + between.count("[") - between.count("()")
-        gap = Gap(between if before.key else f"\n{between}", depth, stops)
-        yield Gap(gap.text, depth, stops=True) if numbers_a_line(text, word, gap) else gap
+        full_stop = "." in between and _is_a_full_stop(text, before, word, lexicon)
+        gap = _gap(between if before.key else f"\n{between}", depth, full_stop)
+        if word.number in ITEM_NUMBERS and numbers_a_line(text, word, gap):
+            gap = Gap(gap.text, gap.depth, stops=True)
+        gaps.append(gap)
+        before, depth = word, gap.depth
+    return gaps
 
 
-def _abbreviates(text: str, word: Word, following: Word, lexicon: Lexicon) -> bool:
-    """Whether the point after a word ends no sentence: "susp. carcinoma", "no. 2"."""
-    if word.key in _ABBREVIATIONS:
-        return True
-    if text[word.end : following.start] != ". " or len(word.key) > _LONGEST_ABBREVIATION:
+@lru_cache(maxsize=1024)
+def _gap(between: str, depth_before: int, full_stop: bool) -> Gap:
+    depth = 0 if full_stop else max(0, depth_before - between.count(")") - between.count("]"))
+    opened = between.count("(") + between.count("[") - between.count("()")
+    return Gap(between, depth + opened, stops=full_stop or (";" in between and not depth))
+
+
+def _is_a_full_stop(text: str, word: Word, following: Word, lexicon: Lexicon) -> bool:
+    """Whether the point between two words ends a sentence. It does not in "susp. carcinoma" or "no. 2"."""
+    between = text[word.end : following.start]
+    if not _FULL_STOP.search(between) or word.key in _ABBREVIATIONS:
         return False
+    if between != ". " or len(word.key) > _LONGEST_ABBREVIATION:
+        return True
     if word.key == "no":
-        return following.number is not None
-    return (word.key in ("neg", "spp") or word.key not in lexicon.words) and text[following.start].islower()
+        return following.number is None
+    may_be_cut_short = word.key in ("neg", "spp") or word.key not in lexicon.words
+    return not (may_be_cut_short and text[following.start].islower())
 
 
-def _pieces(text: str, words: Sequence[Word], gaps: Sequence[Gap], lexicon: Lexicon) -> Iterator[Piece]:
-    def phrases(first: int) -> Iterator[tuple[int, list[Meaning]]]:
-        """Yield where each phrase that starts here ends, and what it means, shortest first."""
-        key = ""
-        for last in range(first, len(words)):
-            if last > first and (gaps[last].stops or not lexicon.goes_on(key)):
-                return
-            if key == "a" and gaps[last].text.isspace():  # "A typical carcinoid" is no atypical one.
-                return
-            key += words[last].key
-            if found := lexicon.look_up(key, words[first : last + 1]):
-                yield last + 1, found
+def _pieces(text: str, words: Sequence[Word], gaps: Sequence[Gap], lexicon: Lexicon) -> list[Piece]:
+    count, keys, beginnings = len(words), lexicon.keys, lexicon.beginnings
+
+    def phrases(first: int) -> list[tuple[int, Sequence[Meaning]]]:
+        """List where each phrase that starts here ends, and what it means, shortest first."""
+        found, key, after = [], words[first].key, first + 1
+        while True:
+            if key in keys and (meanings := lexicon.look_up(words[first:after], key)):
+                found.append((after, meanings))
                 # "Dysplasia: no" is a whole answer, whatever the next line starts with.
-                if ":" in gaps[first].text and found[-1].role == "after" and _LINE_END.match(text, words[last].end):
-                    return
+                answers = ":" in gaps[first].text and meanings[-1].role == "after"
+                if answers and _LINE_END.match(text, words[after - 1].end):
+                    return found
+            if key not in beginnings or after == count or gaps[after].stops:
+                return found
+            if key == "a" and gaps[after].text.isspace():  # "A typical carcinoid" is no atypical one.
+                return found
+            key += words[after].key
+            after += 1
 
     def ends_early(cut: int, meanings: Sequence[Meaning], after: int) -> bool:
         """Whether the words from `cut` on belong to what follows, although they would make a longer phrase."""
@@ -103,15 +112,19 @@ def _pieces(text: str, words: Sequence[Word], gaps: Sequence[Gap], lexicon: Lexi
             return is_term and "\n" in gaps[cut].text and _LABEL.match(text, words[after - 1].end) is not None
         if any(end > after for end, _ in phrases(cut)):  # "carcinoid, tumor volume: 5%"
             return True
-        runs_on = is_term and after < len(words) and gaps[after].text == " " and words[after].key.isalpha()
+        runs_on = is_term and after < count and gaps[after].text == " " and words[after].key.isalpha()
         return runs_on and all(found[0].role == "term" for _, found in phrases(after))  # "tumor, benign margins"
 
-    first = 0
-    while first < len(words):
-        *shorter, (after, meanings) = list(phrases(first)) or [(first + 1, [])]
+    pieces, first = [], 0
+    while first < count:
+        shorter = phrases(first)
+        after, meanings = shorter.pop() if shorter else (first + 1, ())
         for cut, meanings_to_cut in shorter:
             if gaps[cut].text != " " and ends_early(cut, meanings_to_cut, after):
                 after, meanings = cut, meanings_to_cut
                 break
-        yield Piece(words[first:after], meanings, gaps[first], text.startswith((":", " :"), words[after - 1].end))
+        start, end = words[first].start, words[after - 1].end
+        asks = text.startswith((":", " :"), end)
+        pieces.append(Piece(words[first:after], meanings, gaps[first], start, end, asks))
         first = after
+    return pieces

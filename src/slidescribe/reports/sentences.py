@@ -7,6 +7,7 @@ from typing import Literal, cast
 
 from slidescribe.reports.answers import is_feature
 from slidescribe.reports.clues import only_unsettles
+from slidescribe.reports.lexicon import Meaning
 from slidescribe.reports.pieces import Piece
 from slidescribe.reports.scanning import ITEM_NUMBERS, numbers_a_line
 from slidescribe.reports.vocabulary import FAVOR, Vocabulary
@@ -56,31 +57,36 @@ def split_sentences(text: str, pieces: Sequence[Piece], vocabulary: Vocabulary) 
 def _without_item_numbers(text: str, pieces: Sequence[Piece]) -> Iterator[tuple[Piece, str, Piece | None]]:
     """Yield each piece, the mark of the list item that it starts (".", ")", "-" or none) and the piece after it."""
     mark, count = "", 0
-    for index, piece in enumerate(pieces):
-        word, following = piece.words[0], pieces[index + 1] if index + 1 < len(pieces) else None
-        lettered = "\n" in piece.gap.text and _LETTERED_ITEM.match(text, word.start)
-        after_a_phrase = index == 0 or bool(pieces[index - 1].meanings)
-        inline = (
-            not piece.meanings
-            and word.number in ITEM_NUMBERS
-            and _INLINE_ITEM.match(text, word.end)
-            and piece.gap.depth <= piece.gap.text.count("(")
-            and ((count and word.number == count + 1) or (after_a_phrase and (count or word.number == 1)))
+    for previous, piece, following in zip((None, *pieces), pieces, (*pieces[1:], None), strict=False):
+        word, starts_a_line = piece.words[0], "\n" in piece.gap.text
+        is_a_mark = (starts_a_line and _LETTERED_ITEM.match(text, word.start)) or (
+            word.number in ITEM_NUMBERS
+            and (numbers_a_line(text, word, piece.gap) or _numbers_inline(text, previous, piece, count))
         )
-        if (
-            following
-            and not mark
-            and len(piece.words) == 1
-            and (lettered or inline or numbers_a_line(text, word, piece.gap))
-        ):
+        if is_a_mark and following and not mark and len(piece.words) == 1:
             mark, count = text[word.end], int(word.number or 0)
             continue
-        yield piece, mark or ("-" if _BULLET.search(piece.gap.text) else ""), following
+        yield piece, mark or ("-" if starts_a_line and _BULLET.search(piece.gap.text) else ""), following
         mark = ""
+
+
+def _numbers_inline(text: str, previous: Piece | None, piece: Piece, count: int) -> bool:
+    """Whether a number starts an item in the middle of a line. `count` is the number of the item before."""
+    number, after_a_phrase = piece.words[0].number, previous is None or bool(previous.meanings)
+    return (
+        not piece.meanings
+        and _INLINE_ITEM.match(text, piece.end) is not None
+        and piece.gap.depth <= piece.gap.text.count("(")
+        and ((count > 0 and number == count + 1) or (after_a_phrase and (count > 0 or number == 1)))
+    )
 
 
 def _ends_a_statement(following: Piece | None) -> bool:
     return following is None or following.gap.stops or "\n" in following.gap.text.partition(":")[0]
+
+
+def _favors(meaning: Meaning) -> bool:
+    return meaning.role == "before" and meaning.name == FAVOR
 
 
 class _Splitter:
@@ -134,7 +140,7 @@ class _Splitter:
             return "start"
         if mark and mark == self._list_mark:
             return "and"
-        under_a_colon = _COLON_ENDS_LINE.match(gap.text) is not None
+        under_a_colon = ":" in gap.text and _COLON_ENDS_LINE.match(gap.text) is not None
         if (self._awaits_more(previous) or (under_a_colon and self._heads(previous))) and (mark or not gap.stops):
             unmarked = "\n" if under_a_colon and previous.meaning("before", "after") else ""
             self._list_mark = mark or unmarked or self._list_mark
@@ -151,12 +157,12 @@ class _Splitter:
             return "bracket"
         if _PAUSE.search(gap.text) and ("\n" not in gap.text or "," in gap.text or gap.depth):
             return "comma"
-        if piece.words[0].key == "without" or (piece.meanings and piece.meanings[0][:2] == ("before", FAVOR)):
+        if piece.words[0].key == "without" or (piece.meanings and _favors(piece.meanings[0])):
             return "comma"
         return "start" if "\n" in gap.text and not self._wraps(previous, piece) else "none"
 
     def _awaits_more(self, previous: Piece) -> bool:
-        if previous.meaning("after") and ":" in previous.gap.text:
+        if ":" in previous.gap.text and previous.meaning("after"):
             return False
         if previous.meaning("before"):
             return previous.words[0].key != "?" and (not previous.meaning("after") or previous.words[-1].key == "no")

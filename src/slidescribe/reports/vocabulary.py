@@ -63,9 +63,9 @@ class Vocabulary:
 
     def term(self, name: str, organ: str | None = None) -> Term:
         """Give a term as it is meant in `organ`. A name from outside the vocabulary has an UNKNOWN severity."""
-        if (name, organ) not in self._resolved:
-            self._resolved[name, organ] = self._resolve(name, organ)
-        return self._resolved[name, organ]
+        if (term := self._resolved.get((name, organ))) is None:
+            term = self._resolved[name, organ] = self._resolve(name, organ)
+        return term
 
     def ancestors(self, name: str, organ: str | None = None) -> tuple[str, ...]:
         """List the broader terms, nearest first."""
