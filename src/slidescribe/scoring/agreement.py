@@ -43,22 +43,31 @@ class Agreement:
 
 
 def measure_agreement(comparisons: Sequence[Comparison], patients: Sequence[str]) -> Agreement:
-    observed = {comparison: _observe(comparison) for comparison in dict.fromkeys(comparisons)}
-    keys = dict.fromkeys(key for observations in observed.values() for key in observations)
-    columns = {key: column for column, key in enumerate(keys)}
-    table = np.full((len(comparisons), len(keys)), np.nan)
-    for row, comparison in zip(table, comparisons, strict=True):
-        for key, value in observed[comparison].items():
-            row[columns[key]] = value
-    shares = {column for (group, _), column in columns.items() if group not in ("error", "bias")}
+    rows_of = defaultdict(list)
+    for row, comparison in enumerate(comparisons):
+        rows_of[comparison].append(row)
+    cells: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+    ranks: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    for comparison, rows in rows_of.items():
+        fields = comparison.fields
+        for key, value in _observe(comparison, fields).items():
+            for row in rows:
+                cells[key][row] = value
+        for field in fields:
+            if field.ranks:
+                ranks[field.name] += [field.ranks] * len(rows)
+    table = np.full((len(comparisons), len(cells)), np.nan)
+    for column, by_row in zip(table.T, cells.values(), strict=True):
+        column[list(by_row)] = list(by_row.values())
+    shares = {column for column, (group, _) in enumerate(cells) if group not in ("error", "bias")}
     estimates = estimate_means(table, patients, shares)
     groups: dict[str, dict[str, Estimate]] = defaultdict(dict)
-    for (group, name), estimate in zip(keys, estimates, strict=True):
+    for (group, name), estimate in zip(cells, estimates, strict=True):
         groups[group][name] = estimate
     return Agreement(
         accuracy=_commonest_first(groups["accuracy"]),
         malignancy=dict(sorted(groups["malignancy"].items())),
-        kappa=_kappas(field for comparison in comparisons for field in comparison.fields),
+        kappa={name: Kappa(quadratic_kappa(pairs), len(pairs)) for name, pairs in sorted(ranks.items())},
         error=_commonest_first(groups["error"]),
         bias=_commonest_first(groups["bias"]),
         rates=groups["rates"],
@@ -72,7 +81,7 @@ def quadratic_kappa(ranks: Sequence[tuple[int, int]]) -> float | None:
     return float(1 - np.mean((reference - prediction) ** 2) / by_chance) if by_chance else None
 
 
-def _observe(comparison: Comparison) -> Observations:
+def _observe(comparison: Comparison, fields: Iterable[Field]) -> Observations:
     observations: Observations = {
         ("rates", "contradiction"): comparison.prediction.contradicts_itself,
         ("rates", "over_specification"): comparison.over_specified,
@@ -84,7 +93,7 @@ def _observe(comparison: Comparison) -> Observations:
             right = comparison.prediction.reaches(severity) is expected
             observations["malignancy", ("sensitivity" if expected else "specificity") + suffix] = right
     errors = defaultdict(list)
-    for field in comparison.fields:
+    for field in fields:
         if field.reference is not None:
             observations["accuracy", field.name] = field.right and observations.get(("accuracy", field.name), True)
         if field.error is not None:
@@ -92,14 +101,6 @@ def _observe(comparison: Comparison) -> Observations:
     for name, signed in errors.items():
         observations["error", name], observations["bias", name] = fmean(map(abs, signed)), fmean(signed)
     return observations
-
-
-def _kappas(fields: Iterable[Field]) -> dict[str, Kappa]:
-    ranks = defaultdict(list)
-    for field in fields:
-        if field.ranks:
-            ranks[field.name].append(field.ranks)
-    return {name: Kappa(quadratic_kappa(pairs), len(pairs)) for name, pairs in sorted(ranks.items())}
 
 
 def _commonest_first(estimates: Mapping[str, Estimate]) -> dict[str, Estimate]:

@@ -3,10 +3,10 @@
 It knows no diagnosis by name: hierarchy, severity and the kinds of attributes all come from the vocabulary.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from enum import Enum
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from slidescribe.cases.ids import fold
@@ -19,6 +19,7 @@ from slidescribe.reports.vocabulary import Kind, Severity, Stance, Vocabulary
 from slidescribe.scoring.comparison import Claim, Comparison, Field, Reading
 
 FORMULA_VERSION = 1
+_LIKENESSES_KEPT = 4096
 
 
 class Match(float, Enum):
@@ -36,6 +37,8 @@ class Match(float, Enum):
     UNRELATED = 0.1
     DENIED = 0.0
 
+
+_OVER_SPECIFIC = (Match.NARROWER, Match.COMMITTED)
 
 # What a finding's credit is made of.
 TERM_WEIGHT = 6
@@ -65,14 +68,14 @@ class _Weighed(NamedTuple):
     weight: float
 
 
-class _Matched(NamedTuple):
-    """A claim of each side, by position."""
-
-    reference: int
-    prediction: int
+class _Likeness(NamedTuple):
     match: Match
     credit: float
-    details: list[_Weighed]
+    details: list[Field]
+
+
+_Pairing = dict[tuple[int, int], _Likeness]
+"""By the positions of a claim of each side."""
 
 
 class ClinicalScorer:
@@ -80,6 +83,9 @@ class ClinicalScorer:
         self._vocabulary = vocabulary
         self.read = cache(self._read)
         self.labels = {name: attribute.label for name, attribute in vocabulary.attributes.items()}
+        # Texts that all differ still state the same few findings.
+        self._claims = cache(self._new_claims)
+        self._likeness = lru_cache(_LIKENESSES_KEPT)(self._new_likeness)
         self._weigh = cache(self._weigh_detail)
         derived = [attribute for attribute in vocabulary.attributes.values() if attribute.derived_from]
         self.parts_of_grades = {name for attribute in derived for name in attribute.derived_from}
@@ -88,57 +94,53 @@ class ClinicalScorer:
     def compare(self, reference_text: str, prediction_text: str) -> Comparison:
         reference, prediction = self.read(reference_text), self.read(prediction_text)
         expected, given = reference.report, prediction.report
-        matches = self._match_claims(reference, prediction)
-        notes = self._details(dict(expected.notes), dict(given.notes))
-        procedure = Field("procedure", expected.procedure, given.procedure)
+        pairing = self._pair_claims(reference, prediction)
+        notes = self._details(dict(expected.notes), dict(given.notes)) if expected.notes or given.notes else []
+        same_procedure = not expected.procedure or expected.procedure == given.procedure
         content = _weighted_mean(
-            (_findings_credit(reference, prediction, matches), FINDINGS_WEIGHT),
-            ((procedure.right or not expected.procedure) and reference.site <= prediction.site, PROCEDURE_WEIGHT),
-            *((note.credit, note.weight) for note in notes),
+            (_findings_credit(reference, prediction, pairing), FINDINGS_WEIGHT),
+            (same_procedure and reference.site <= prediction.site, PROCEDURE_WEIGHT),
+            *[(note.credit, note.weight) for note in notes],
         )
-        harm = _harm(reference, prediction)
         exact = expected == given
-        fields = (
-            Field("organ", expected.organ, given.organ),
-            procedure,
-            Field("diagnosis", reference.diagnosis, prediction.diagnosis),
-            *self._finding_fields(reference, prediction, matches),
-            *(note.field for note in notes),
-        )
         return Comparison(
             reference,
             prediction,
-            clinical=1.0 if exact else content * harm * _organ_credit(reference, prediction),
+            clinical=1.0 if exact else content * _harm(reference, prediction) * _organ_credit(reference, prediction),
             exact=exact,
-            fields=tuple(field for field in fields if field.reference is not None or field.prediction is not None),
+            partners={row: (prediction.claims[column], alike.details) for (row, column), alike in pairing.items()},
+            notes=[note.field for note in notes],
             missed_cancer=_misses_cancer(reference, prediction),
             overcalled=_overcalls(reference, prediction),
-            over_specified=any(matched.match in (Match.NARROWER, Match.COMMITTED) for matched in matches),
+            over_specified=any(alike.match in _OVER_SPECIFIC for alike in pairing.values()),
         )
 
     def _read(self, text: str) -> Reading:
         parsed = parse(text, self._vocabulary)
         report = parsed.report
-        claims = [self._claim(finding, report.organ) for finding in report.findings]
-        if not all(claim.denies for claim in claims):
-            claims = [replace(claim, weight=PERTINENT_NEGATIVE_WEIGHT) if claim.denies else claim for claim in claims]
+        claims = self._claims(report.findings, report.organ)
         site = set()
         for words in report.unrecognised:
             if names_only_a_site(words, self._vocabulary):
                 site.add(fold(words))
             else:
                 severity = severity_in(words, self._vocabulary)
-                claims.append(Claim(fold(words), severity, (), None, {}, SEVERITY_WEIGHTS.get(severity, 1)))
-        claims.sort(key=lambda claim: -claim.weight)
+                claims += (Claim(fold(words), severity, (), None, {}, SEVERITY_WEIGHTS.get(severity, 1)),)
         organ = self._vocabulary.organs.get(report.organ or "")
         return Reading(
             report,
             organ_group=(organ and organ.part_of) or report.organ,
-            claims=tuple(claims),
+            claims=tuple(sorted(claims, key=lambda claim: -claim.weight)),
             site=frozenset(site),
             severity=severity_of(report, self._vocabulary) if claims else Severity.UNKNOWN,
             contradicts_itself=any(problem.kind is ProblemKind.CONTRADICTION for problem in parsed.problems),
         )
+
+    def _new_claims(self, findings: tuple[Finding, ...], organ: str | None) -> tuple[Claim, ...]:
+        claims = [self._claim(finding, organ) for finding in findings]
+        if all(claim.denies for claim in claims):
+            return tuple(claims)
+        return tuple(replace(claim, weight=PERTINENT_NEGATIVE_WEIGHT) if claim.denies else claim for claim in claims)
 
     def _claim(self, finding: Finding, organ: str | None) -> Claim:
         term = self._vocabulary.term(finding.term, organ)
@@ -153,29 +155,29 @@ class ClinicalScorer:
             denies=term.rules_out,
         )
 
-    def _match_claims(self, reference: Reading, prediction: Reading) -> list[_Matched]:
+    def _pair_claims(self, reference: Reading, prediction: Reading) -> _Pairing:
         """Pair the claims one to one, the most alike first."""
-        candidates = []
-        for row, expected in enumerate(reference.claims):
-            for column, given in enumerate(prediction.claims):
-                match, details = _match(expected, given), self._details(expected.details, given.details)
-                detail_credit = _weighted_mean((1, TERM_WEIGHT), *((d.credit, d.weight) for d in details))
-                candidates.append(_Matched(row, column, match, match.value * detail_credit, details))
-        matches: list[_Matched] = []
-        for candidate in sorted(candidates, key=lambda c: (-c.match.value, -c.credit)):
-            if all(m.reference != candidate.reference and m.prediction != candidate.prediction for m in matches):
-                matches.append(candidate)
-        return matches
+        candidates = [
+            (row, column, self._likeness(expected, given))
+            for row, expected in enumerate(reference.claims)
+            for column, given in enumerate(prediction.claims)
+        ]
+        candidates.sort(key=lambda candidate: (candidate[2].match, candidate[2].credit), reverse=True)
+        pairing, rows, columns = {}, set(), set()
+        for row, column, alike in candidates:
+            if row not in rows and column not in columns:
+                pairing[row, column] = alike
+                rows.add(row)
+                columns.add(column)
+        return pairing
 
-    def _finding_fields(self, reference: Reading, prediction: Reading, matches: list[_Matched]) -> Iterator[Field]:
-        if len(reference.claims) > 1 or len(prediction.claims) > 1:
-            further = (tuple(sorted(claim.term for claim in side.claims[1:])) for side in (reference, prediction))
-            yield Field("further_findings", next(further) or None, next(further) or None)
-        by_row = {matched.reference: matched for matched in matches}
-        for row, claim in enumerate(reference.claims):
-            matched = by_row.get(row)
-            yield Field("favored", claim.leans_to, prediction.claims[matched.prediction].leans_to if matched else None)
-            yield from (detail.field for detail in (matched.details if matched else self._details(claim.details, {})))
+    def _new_likeness(self, expected: Claim, given: Claim) -> _Likeness:
+        match = _match(expected, given)
+        if not (expected.details or given.details):
+            return _Likeness(match, match, [])
+        details = self._details(expected.details, given.details)
+        detail_credit = _weighted_mean((1, TERM_WEIGHT), *[(detail.credit, detail.weight) for detail in details])
+        return _Likeness(match, match * detail_credit, [detail.field for detail in details])
 
     def _details(self, expected: Mapping[str, Value], given: Mapping[str, Value]) -> list[_Weighed]:
         return [self._weigh(name, expected.get(name), given.get(name)) for name in {**expected, **given}]
@@ -219,13 +221,13 @@ def _match(expected: Claim, given: Claim) -> Match:
 
 
 def _denies(claim: Claim, other: Claim) -> bool:
-    return any(term == other.term or term in other.ancestors for term in claim.denies)
+    return bool(claim.denies) and not {other.term, *other.ancestors}.isdisjoint(claim.denies)
 
 
-def _findings_credit(reference: Reading, prediction: Reading, matches: list[_Matched]) -> float:
+def _findings_credit(reference: Reading, prediction: Reading, pairing: _Pairing) -> float:
     """An F1 in which graver findings weigh more, so that neither leaving out nor listing everything pays."""
-    expected, given = ([claim.weight for claim in side.claims] for side in (reference, prediction))
-    earned = sum(m.credit * (expected[m.reference] + given[m.prediction]) for m in matches)
+    expected, given = [claim.weight for claim in reference.claims], [claim.weight for claim in prediction.claims]
+    earned = sum([alike.credit * (expected[row] + given[column]) for (row, column), alike in pairing.items()])
     return earned / (sum(expected) + sum(given)) if expected or given else 1
 
 

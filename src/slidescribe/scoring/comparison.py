@@ -1,6 +1,6 @@
 """A report laid out for comparing, and the outcome of comparing two."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from slidescribe.reports.report import Report, Value
 from slidescribe.reports.vocabulary import Severity
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, slots=True)
 class Claim:
     """One finding, or one stretch of text that was not understood, which only the same words can match."""
 
@@ -23,7 +23,7 @@ class Claim:
     denies: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Reading:
     report: Report
     organ_group: str | None
@@ -39,6 +39,10 @@ class Reading:
     @property
     def diagnosis(self) -> str | None:
         return self.claims[0].term if self.claims else None
+
+    @property
+    def further_findings(self) -> tuple[str, ...] | None:
+        return tuple(sorted([claim.term for claim in self.claims[1:]])) or None
 
     def reaches(self, severity: Severity) -> bool | None:
         """None where the report does not say."""
@@ -61,16 +65,39 @@ class Field(NamedTuple):
         return self.reference == self.prediction
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Comparison:
     reference: Reading
     prediction: Reading
     clinical: float
     exact: bool
-    fields: tuple[Field, ...]
+    partners: Mapping[int, tuple[Claim, Sequence[Field]]]
+    """By the position of a reference's claim: the predicted one that is paired with it, and their details."""
+    notes: Sequence[Field]
     missed_cancer: bool
     """The reference has an in situ or invasive cancer, and the prediction has neither."""
     overcalled: bool
     """The prediction is premalignant or worse, and graver than the reference."""
     over_specified: bool
     """The prediction asserts a narrower term than the reference dares to."""
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        """All that either side states."""
+        return tuple(field for field in self._fields() if field.reference is not None or field.prediction is not None)
+
+    def _fields(self) -> Iterator[Field]:
+        reference, prediction = self.reference, self.prediction
+        yield Field("organ", reference.report.organ, prediction.report.organ)
+        yield Field("procedure", reference.report.procedure, prediction.report.procedure)
+        yield Field("diagnosis", reference.diagnosis, prediction.diagnosis)
+        yield Field("further_findings", reference.further_findings, prediction.further_findings)
+        for position, claim in enumerate(reference.claims):
+            if position in self.partners:
+                partner, details = self.partners[position]
+                yield Field("favored", claim.leans_to, partner.leans_to)
+                yield from details
+            else:
+                yield Field("favored", claim.leans_to, None)
+                yield from (Field(name, value, None) for name, value in claim.details.items())
+        yield from self.notes

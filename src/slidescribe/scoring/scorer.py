@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from statistics import fmean
 
 import numpy as np
@@ -21,6 +21,9 @@ from slidescribe.scoring.overlap import Wording, bleu, rouge
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scores import OFFICIAL_METRICS, STAND_IN_METRICS, CaseScore, Floor, Scores, Versus
 
+_WORDINGS_KEPT = 2048
+"""Keeping the words of every text costs more than splitting a rare one again."""
+
 
 class Scorer:
     """Use one for all the systems that are to be compared: they share its vocabulary, models and memory."""
@@ -28,8 +31,9 @@ class Scorer:
     def __init__(self, vocabulary: Vocabulary, official: OfficialScorer | None = None) -> None:
         self.clinical = ClinicalScorer(vocabulary)
         self._official = official
-        self._wording = cache(Wording.of)
+        self._wording = lru_cache(_WORDINGS_KEPT)(Wording.of)
         self._score_texts = cache(self._score_new_texts)
+        self._floor = cache(self._new_floor)
         terms = hashlib.sha256(vocabulary.to_json().encode()).hexdigest()[:8]
         models = official.signature if official else "models:none"
         self.signature = f"slidescribe|clinical:{FORMULA_VERSION}|vocabulary:{terms}|{models}|bootstrap:{RESAMPLES}"
@@ -63,9 +67,13 @@ class Scorer:
         return [CaseScore(pair, *self._score_texts(pair.reference, pair.predicted_text)) for pair in pairs]
 
     def floor(self, references: Sequence[str], report: str) -> Floor:
+        return self._floor(tuple(references), report)
+
+    def _new_floor(self, references: tuple[str, ...], report: str) -> Floor:
         if self._official:
             self._official.read([*references, report])
-        cases = [self._score_texts(reference, report)[0] for reference in references]
+        metrics = {reference: self._score_new_texts(reference, report)[0] for reference in set(references)}
+        cases = [metrics[reference] for reference in references]
         return Floor(report, {metric: fmean([case[metric] for case in cases]) for metric in cases[0]})
 
     def _score_new_texts(self, reference: str, prediction: str) -> tuple[dict[str, float], Comparison]:
