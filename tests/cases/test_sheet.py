@@ -4,6 +4,7 @@ import openpyxl
 import pytest
 
 from slidescribe.cases.sheet import Columns, Entry, read_case_table, read_ids, read_reports
+from slidescribe.cases.tables import read_table
 from slidescribe.errors import SlidescribeError
 
 TEXT = "Prostate, biopsy;\n  Gleason\N{RIGHT SINGLE QUOTATION MARK}s score 6 (3+3)"
@@ -77,6 +78,8 @@ def test_other_column_names(tmp_path):
     ("name", "content", "cause"),
     [
         ("t.csv", "slide,text\na,b\n", "no column 'id' or 'report'.*--id-column"),
+        ("t.csv", "id,text\na,b\n", r"no column 'report'.*your own with --report-column\.$"),
+        ("t.json", '["Colon, biopsy; Lipoma"]', "list of objects"),
         ("t.csv", "", "is empty"),
         ("t.csv", "id,report\na.svs,x\nA,y\n", "duplicate ids: A"),
         ("t.csv", "id,report\na,Lung, biopsy\n", "Row 2 .* more cells"),
@@ -112,6 +115,11 @@ def test_lists_of_ids(tmp_path, name, content):
 @pytest.mark.parametrize("content", ["id,slide\n3,1\n4,2\n", "slide;patient\n1;3\n2;4\n", "id,why\n1,3\n2,4\n", "1\n2"])
 def test_a_list_of_ids_goes_by_the_named_column(tmp_path, content):
     assert read_ids(saved(tmp_path, content, "ids.csv"), Columns(id="Slide")) == {"1", "2"}
+
+
+def test_no_option_is_suggested_for_a_column_whose_name_is_fixed(tmp_path):
+    with pytest.raises(SlidescribeError, match=r"no column 'overrule', only 'id'\. Head a column with that name\.$"):
+        read_table(saved(tmp_path, "id\na\n"), ("id", "overrule"))
 
 
 def test_the_organisers_list_of_withdrawn_slides(shared_data):

@@ -1,11 +1,11 @@
 """The three tables that people bring: reports, facts about cases, and lists of ids."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 from pathlib import Path
 
 from slidescribe.cases.ids import fold, match_key, name_some
-from slidescribe.cases.tables import read_grid, read_table
+from slidescribe.cases.tables import ChosenName, read_grid, read_table
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 
@@ -17,6 +17,13 @@ _WAYS_TO_SAY_NOTHING = frozenset({"", "-", "?", "#n/a", "n/a", "na", "nan", "non
 class Columns:
     id: str = "id"
     report: str = "report"
+    chosen_by: InitVar[tuple[str, str]] = ("--id-column", "--report-column")
+
+    def __post_init__(self, chosen_by: tuple[str, str]) -> None:
+        for column, setting in zip(("id", "report"), chosen_by, strict=True):
+            name = ChosenName(getattr(self, column))
+            name.chosen_by = setting
+            object.__setattr__(self, column, name)
 
 
 USUAL_COLUMNS = Columns()
@@ -46,7 +53,7 @@ def read_reports(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry
 
 
 def read_case_table(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry]:
-    id_column = _id_column(Path(path), columns) or USUAL_COLUMNS.id
+    id_column = _id_column(Path(path), columns) or columns.id
     entries = (_entry(row, id_column) for row in read_table(Path(path), [id_column], FACTS))
     return _each_id_once([entry for entry in dict.fromkeys(entries) if entry.id], path)
 

@@ -21,6 +21,12 @@ MAX_ROWS_ABOVE_HEADER = 30
 _DELIMITERS = ",;\t|"
 
 
+class ChosenName(str):
+    """A column's name that the user can choose. Where the column is missing, the message says how."""
+
+    chosen_by: str
+
+
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[dict[str, str]]:
     """The rows that are not empty, by folded column name. The header is the first row with all `required` names."""
     grid = read_grid(path, required)
@@ -71,10 +77,11 @@ def _missing_columns(path: Path, grid: Grid, required: Sequence[str]) -> Slidesc
     if not likely_header:
         return SlidescribeError(f"{path} is empty. It needs the columns {', '.join(required)}.")
     missing = [name for name in required if fold(name) not in map(fold, likely_header)]
-    return SlidescribeError(
-        f"{path} has no column {' or '.join(map(repr, missing))}, only {name_some(repr(c[:40]) for c in likely_header)}"
-        ". Rename the columns, or name them with --id-column and --report-column."
-    )
+    found = name_some(repr(cell[:40]) for cell in likely_header)
+    cure = "Head a column with that name" if len(missing) == 1 else "Head the columns with those names"
+    if settings := [name.chosen_by for name in missing if isinstance(name, ChosenName)]:
+        cure += f", or give your own with {' and '.join(settings)}"
+    return SlidescribeError(f"{path} has no column {' or '.join(map(repr, missing))}, only {found}. {cure}.")
 
 
 def _json_grid(path: Path, expected: Sequence[str]) -> Grid:
@@ -84,7 +91,8 @@ def _json_grid(path: Path, expected: Sequence[str]) -> Grid:
         raise SlidescribeError(f"{path} is not valid JSON. Mend line {error.lineno}: {error.msg}.") from None
     except RecursionError:
         raise SlidescribeError(f"{path} is nested too deeply. It must be a plain list of objects.") from None
-    if isinstance(records, list) and all(isinstance(record, str) for record in records):
+    is_one_column = isinstance(records, list) and all(isinstance(record, str) for record in records)
+    if is_one_column and (len(expected) <= 1 or not records):
         return [list(expected), *([record] for record in records)]
     if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
         raise SlidescribeError(f'{path} must hold a list of objects, such as [{{"id": "a.svs", "report": "..."}}].')

@@ -37,7 +37,8 @@ def leaderboard(config: PathLike, output: PathLike | None = None, *, device: str
     settings = read_config(Path(config))
     if output is not None:
         refuse_to_replace_others_files(Path(output))
-    tables = Tables(settings.cases, settings.exclude, Columns(settings.id_column, settings.report_column))
+    columns = Columns(settings.id_column, settings.report_column, chosen_by=("id_column", "report_column"))
+    tables = Tables(settings.cases, settings.exclude, columns)
     vocabulary = load_vocabulary(settings.vocabulary)
     cohorts = {name: read_references(phase.reference, tables) for name, phase in settings.phases.items()}
     training = [case for path in settings.training for case in read_references(path, tables).reported]
