@@ -120,3 +120,9 @@ def test_what_two_patients_share_is_listed_and_left_out(vocabulary, text):
 )
 def test_a_report_whose_main_point_would_be_lost_is_no_label(vocabulary, text):
     assert label_of(text, vocabulary) is None
+
+
+def test_a_negation_that_starts_the_text_is_learned_with_its_term(learn):
+    learned = learn("Negative for dysplasia")
+    report = parse("Colon, biopsy; no dysplasia", learned).report
+    assert render(report, learned) == "Colon, biopsy;\n  Negative for dysplasia"

@@ -66,21 +66,22 @@ class Mentions:
                 self._hedge_alternatives(first, second)
 
     def _add_clause(self, index: int, clause: Clause) -> bool:
-        link, start = clause.link, None
+        link, start = clause.link, 0
         pending: list[str] = []
         for previous, piece in pairwise([clause.pieces[0], *clause.pieces]):
             if piece is not previous and _changes_a_number(previous, piece):
                 return False
             if piece.meaning("term", "values", "organ", "procedure"):
-                mention = Mention(piece, index, link, start or piece.start, piece.end, piece.meaning("term"), pending)
+                start = start if pending else piece.start
+                mention = Mention(piece, index, link, start, piece.end, piece.meaning("term"), pending)
                 mention.reaches = int(bool(pending))
                 self._add(mention)
-                link, start, pending = "none", None, []
+                link, pending = "none", []
             elif (after := piece.meaning("after")) and not pending and self._qualify_last(after.name, piece, clause):
                 continue
             elif before := piece.meaning("before"):
+                start = start if pending else piece.start
                 pending.append(before.name)
-                start = start or piece.start
             elif piece.meaning("affirming") and link == "none" and not pending:
                 if self.all[-1].qualifiers and piece.words[-1].key == "+":  # "no atrophy + erosion"
                     return False
