@@ -181,12 +181,26 @@ def test_a_faulty_submission_is_rejected_with_its_fault(tmp_path, submission, na
         ("Late = { two", "Late = { three", "Late submits to 'three'"),
         ("title =", "format_version = 2\ntitle =", "newer Slidescribe"),
         ("Late =", "Late comers =", "not valid TOML"),
+        ("title =", 'report_column = "text"\ntitle =', r"no column 'text'.*your own with report_column\.$"),
     ],
 )
 def test_a_wrong_config_stops_everything(tmp_path, old, new, message):
     with pytest.raises(SlidescribeError, match=message):
         slidescribe.leaderboard(save_challenge(tmp_path, CONFIG.replace(old, new)), tmp_path / "board")
     assert not (tmp_path / "board").exists()
+
+
+def test_a_config_pasted_with_no_break_spaces_is_read(tmp_path):
+    config = save_challenge(tmp_path, "")
+    config.write_text(CONFIG.replace(" = ", "\N{NO-BREAK SPACE}= "), encoding="utf-8")
+    assert slidescribe.leaderboard(config).standings[0].name == "Steady"
+
+
+def test_teams_whose_tables_lack_a_column_are_told_of_no_option(tmp_path):
+    (tmp_path / "entry.csv").write_text("id,text\na,b\n")
+    teams = 'teams.A.one = "entry.csv"\nteams.B.two = "entry.csv"'
+    board = slidescribe.leaderboard(save_challenge(tmp_path, f'metric = "clinical"\n{teams}{PHASES}'), tmp_path / "out")
+    assert board.rejected[0].submission.rejection.endswith("only 'id', 'text'. Head a column with that name.")
 
 
 def test_it_replaces_an_earlier_leaderboard_but_nobodys_own_file(tmp_path):

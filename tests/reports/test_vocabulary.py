@@ -111,6 +111,15 @@ def test_a_users_file_adds_rows_and_extends_ours(load, encoding):
         ('[[term]]\nname = "DCIS"', "'ductal carcinoma in situ' share a wording"),
         ('[[attribute]]\nname = "depth"\nkind = "ordinal"\nvalues = [1]', "needs a wording"),
         ("version = 2", "format 2"),
+        ('[[term]]\nname = ""', "term without a name, name: a name needs a letter"),
+        ('[[term]]\nname = "nevus"\nsynonyms = ["[blue|red nevus"]', "close each"),
+        ('[[clue]]\nname = "x"\nendings = ["oma"]\nseverity = "benign"\nparent = "mole"', "'mole', which has no row"),
+        ('[[attribute]]\nname = "tumor_volume"\nrange = [100, 0]', "from low to high"),
+        ('[[attribute]]\nname = "grade_group"\nread = ["[GG {}|group {}]"]', "none inside another"),
+        ('[[attribute]]\nname = "grade_group"\nread = ["GG {grade_group=6}"]', "grade_group the value 6"),
+        ('[[attribute]]\nname = "grade_group"\ntable = { "3+3" = 0 }', r"is 0 for the inputs 3\+3"),
+        ('[[attribute]]\nname = "differentiation"\nsynonyms.poor = ["G3"]', "the value 'poor'"),
+        ('[[rule]]\nname = "r"\nattribute = "grade_group"\nwhen.gleason_primary = "3"', "the value '3'"),
     ],
 )
 def test_a_faulty_file_is_refused_with_its_cause(load, text, message):

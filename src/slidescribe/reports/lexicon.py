@@ -16,7 +16,7 @@ SLOT = re.compile(r"\{(?P<name>\w*)(?:=(?P<only>[^}]+)|:(?P<unspoken>[^}]+))?\}"
 """{grade} is any value of that attribute, {grade=1,2} one of those, and {grade:low} implies it without a word."""
 WITH = " with "
 """An attribute whose wording starts so is listed among the features."""
-_CHOICE = re.compile(r"\[([^\]]*)\]")
+CHOICE = re.compile(r"\[([^\]]*)\]")
 _GRAMMAR_WORDS: tuple[WordClass, ...] = ("with", "and", "or", "but", "filler", "affirming", "site")
 
 Role = Literal["organ", "procedure", "term", "values", "before", "after"] | WordClass
@@ -106,7 +106,7 @@ class Lexicon:
     def _expand(self, pattern: str, owner: str) -> Iterator[tuple[_Fragment, ...]]:
         """Spell out each [choice|of|words] and each {attribute}."""
         options = []
-        for index, part in enumerate(_CHOICE.split(pattern)):
+        for index, part in enumerate(CHOICE.split(pattern)):
             choices = part.split("|") if index % 2 else [part]
             if len(choices) > 1:
                 options.append([self._fragment(choice) for choice in choices])

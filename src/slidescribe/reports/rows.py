@@ -1,5 +1,6 @@
 """The rows of a vocabulary file. docs/reports.md describes each field for those who write one."""
 
+from collections.abc import Mapping
 from enum import IntEnum, StrEnum
 from functools import cached_property
 from typing import Annotated, Literal
@@ -139,6 +140,15 @@ class Attribute(Row, frozen=True):
     @property
     def is_numeric(self) -> bool:
         return all(isinstance(value, int) for value in self.values)
+
+    def derived(self, values: Mapping[str, object]) -> int | None:
+        """Give the value that follows from those of other attributes, if they suffice."""
+        inputs = [value for name in self.derived_from if isinstance(value := values.get(name), int)]
+        if len(inputs) < len(self.derived_from):
+            return None
+        if not self.table:
+            return sum(inputs)
+        return self.table.get("+".join(map(str, inputs)), self.table.get(str(sum(inputs))))
 
     def admits(self, value: object) -> bool:
         if self.kind is Kind.QUANTITY:

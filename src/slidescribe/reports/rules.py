@@ -86,16 +86,7 @@ def _derived_rows(vocabulary: Vocabulary) -> list[Attribute]:
 
 def _derived_values(finding: Finding, vocabulary: Vocabulary) -> dict[str, Value]:
     values = dict(finding.attributes)
-    return {row.name: value for row in _derived_rows(vocabulary) if (value := _derived_value(row, values)) is not None}
-
-
-def _derived_value(attribute: Attribute, values: Mapping[str, Value]) -> int | None:
-    inputs = [value for name in attribute.derived_from if isinstance(value := values.get(name), int)]
-    if len(inputs) < len(attribute.derived_from):
-        return None
-    if not attribute.table:
-        return sum(inputs)
-    return attribute.table.get("+".join(map(str, inputs)), attribute.table.get(str(sum(inputs))))
+    return {row.name: value for row in _derived_rows(vocabulary) if (value := row.derived(values)) is not None}
 
 
 def _wrong_grades(finding: Finding, vocabulary: Vocabulary) -> Iterator[str]:
@@ -106,7 +97,7 @@ def _wrong_grades(finding: Finding, vocabulary: Vocabulary) -> Iterator[str]:
         # Where inputs are missing ("Gleason score 7, grade group 5"), some choice of them must give every grade.
         choices = ([values[name]] if name in values else vocabulary.attribute(name).values for name in inputs)
         guesses = (dict(zip(inputs, choice, strict=True)) for choice in product(*choices))
-        if not any(all(_derived_value(row, guess) == values[row.name] for row in grades) for guess in guesses):
+        if not any(all(row.derived(guess) == values[row.name] for row in grades) for guess in guesses):
             yield from _explanations(grades, values, vocabulary)
 
 
@@ -115,7 +106,7 @@ def _explanations(grades: Sequence[Attribute], values: Mapping[str, Value], voca
         return " and ".join(f"{vocabulary.attribute(name).label} {values[name]}" for name in names if name in values)
 
     inputs = grades[0].derived_from
-    wrong = [(row, right) for row in grades if (right := _derived_value(row, values)) not in (None, values[row.name])]
+    wrong = [(row, right) for row in grades if (right := row.derived(values)) not in (None, values[row.name])]
     for row, right in wrong:
         yield f"With {listed(inputs)}, the {row.label} is {right}, not {values[row.name]}."
     if not wrong:

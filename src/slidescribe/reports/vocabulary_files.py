@@ -1,17 +1,16 @@
-"""Reading, merging and checking vocabulary files."""
+"""Reading and merging vocabulary files."""
 
 import tomllib
-from collections.abc import Iterable, Iterator
-from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from slidescribe.errors import SlidescribeError
-from slidescribe.files import PathLike, read_text
-from slidescribe.reports.lexicon import SLOT
-from slidescribe.reports.rows import Kind, Rows
+from slidescribe.files import PathLike
+from slidescribe.reports.rows import Rows
+from slidescribe.reports.toml_files import Tables, read_toml
+from slidescribe.reports.vocabulary_faults import faults_of
 
 FORMAT_VERSION = 1
 _DATA = Path(__file__).with_name("data")
@@ -20,9 +19,8 @@ _IN_TOML_TERMS = {
     "tuple_type": "this must be a list: put values in [brackets], and start each row with two, as in [[term]]",
     "extra_forbidden": "there is no such field",
     "missing": "this field is needed",
+    "string_pattern_mismatch": "a name needs a letter or a digit, and an attribute's can hold only those and _",
 }
-
-Tables = dict[str, Any]
 
 
 def built_in_tables() -> Tables:
@@ -34,13 +32,7 @@ def built_in_tables() -> Tables:
 
 
 def read_tables(path: PathLike) -> Tables:
-    try:
-        # Text that is pasted from a web page or a word processor brings these.
-        return tomllib.loads(read_text(Path(path)).replace("\N{NO-BREAK SPACE}", " "))
-    except OSError as error:
-        raise SlidescribeError(f"Cannot read the vocabulary {path}: {error.strerror}. Check the path.") from error
-    except ValueError as error:
-        raise SlidescribeError(f"{path} is not valid TOML: {error}. {_CURE}") from error
+    return read_toml(Path(path), _CURE)
 
 
 def merged(base: Tables, extra: Tables, source: str) -> Tables:
@@ -73,8 +65,8 @@ def _with_parents_matched(tables: Tables) -> Tables:
     if isinstance(terms, list) and all(isinstance(row, dict) for row in terms):
         names = {str(row.get("name")).casefold(): row.get("name") for row in terms}
         for row in terms:
-            if str(row.get("parent")).casefold() in names and "parent" in row:
-                row["parent"] = names[row["parent"].casefold()]
+            if isinstance(parent := row.get("parent"), str):
+                row["parent"] = names.get(parent.casefold(), parent)
     return tables
 
 
@@ -86,7 +78,7 @@ def checked_rows(tables: Tables, source: str) -> Rows:
         first = error.errors()[0]
         cause = _IN_TOML_TERMS.get(first["type"], first["msg"].removeprefix("Value error, "))
         raise SlidescribeError(f"{source}: {_place(tables, first['loc'])}: {cause}. {_CURE}") from error
-    if fault := next(_faults(rows), None):
+    if fault := next(faults_of(rows), None):
         raise SlidescribeError(f"{source}: {fault}. {_CURE}")
     return rows
 
@@ -102,48 +94,7 @@ def _refuse_newer(tables: Tables, source: str) -> None:
 def _place(tables: Tables, location: tuple[int | str, ...]) -> str:
     match location:
         case (str(section), int(index), *fields) if isinstance(row := tables[section][index], dict):
-            return ", ".join([f"{section} {row.get('name', '')!r}", *map(str, fields[:1])])
+            which = repr(row["name"]) if row.get("name") else "without a name"
+            return ", ".join([f"{section} {which}", *map(str, fields[:1])])
         case _:
             return ", ".join(map(str, location))
-
-
-def _faults(rows: Rows) -> Iterator[str]:
-    terms = {term.name for term in rows.term}
-    organs = {organ.name for organ in rows.organ}
-    attributes = {attribute.name for attribute in rows.attribute}
-
-    def undefined(owner: str, kind: str, names: Iterable[str | None], known: set[str]) -> Iterator[str]:
-        return (
-            f"{owner!r} refers to the {kind} {name!r}, which has no row" for name in names if name and name not in known
-        )
-
-    def slots(patterns: Iterable[str], owner: str) -> list[str]:
-        return [slot["name"] or owner for pattern in patterns for slot in SLOT.finditer(pattern)]
-
-    parents = {term.name: {term.parent, *(m.parent for m in term.in_organ.values())} - {None} for term in rows.term}
-    for organ in rows.organ:
-        yield from undefined(organ.name, "organ", [organ.part_of], organs)
-    for term in rows.term:
-        wordings = sum((there.write for there in term.in_organ.values()), term.synonyms + term.write)
-        yield from undefined(term.name, "term", (*parents[term.name], term.negates, *term.rules_out), terms)
-        yield from undefined(term.name, "organ", term.in_organ, organs)
-        yield from undefined(term.name, "attribute", slots(wordings, "{}"), attributes)
-    for attribute in rows.attribute:
-        yield from undefined(attribute.name, "term", (*attribute.of, *attribute.asserts.values()), terms)
-        yield from undefined(attribute.name, "organ", attribute.organs, organs)
-        referred = (*attribute.derived_from, *slots(attribute.read + attribute.write, attribute.name))
-        yield from undefined(attribute.name, "attribute", referred, attributes)
-        if not any(slots([wording], attribute.name) == [attribute.name] for wording in attribute.write):
-            yield f"{attribute.name!r} needs a wording of its own under write, such as ', {attribute.label} {{}}'"
-        if bool(attribute.values) == (attribute.kind is Kind.QUANTITY):
-            yield f"{attribute.name!r} needs values, or a range alone if it is a quantity"
-        inputs = [row for row in rows.attribute if row.name in attribute.derived_from]
-        if any(row.derived_from or not row.values or not row.is_numeric for row in inputs):
-            yield f"{attribute.name!r} can be derived only from numbered grades that are not derived themselves"
-    for rule in rows.rule:
-        yield from undefined(rule.name, "term", [rule.term], terms)
-        yield from undefined(rule.name, "attribute", [rule.attribute, *rule.when], attributes)
-    try:
-        TopologicalSorter(parents).prepare()
-    except CycleError as error:
-        yield f"{error.args[1][0]!r} is its own ancestor"

@@ -1,7 +1,6 @@
 """The TOML file that describes a challenge."""
 
 import math
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, Validati
 
 from slidescribe.cases.ids import name_some
 from slidescribe.errors import SlidescribeError
-from slidescribe.files import read_text
+from slidescribe.reports.toml_files import read_toml
 from slidescribe.scoring.official import EMBEDDING_MODEL, ENTITY_MODEL
 
 FORMAT_VERSION = 1
@@ -60,12 +59,7 @@ def read_config(path: Path) -> ChallengeConfig:
     """Paths in the file start from its own folder."""
     if not path.is_file():
         raise SlidescribeError(f"{path} is not a file. Give the challenge's TOML file: see docs/leaderboard.md.")
-    try:
-        settings = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise SlidescribeError(
-            f"{path} is not valid TOML: {error}. Put text, and names with spaces, in 'single quotes'."
-        ) from None
+    settings = read_toml(path, "Put text, and names with spaces, in 'single quotes'.")
     if isinstance(version := settings.get("format_version"), int) and version > FORMAT_VERSION:
         raise SlidescribeError(f"{path} has format version {version}, from a newer Slidescribe. Upgrade to read it.")
     try:

@@ -74,5 +74,5 @@ def _id_and_report(entry: object, where: str) -> tuple[str, str]:
         found = name_some(repr(key[:40]) for key in keys) or "none"
         raise SlidescribeError(f"{where} has the wrong keys ({found}). Each needs exactly 'id' and 'report'.")
     if not all(isinstance(entry[key], str) for key in KEYS):
-        raise SlidescribeError(f"{where} has an id or a report that is not text. Put it in quotes.")
+        raise SlidescribeError(f'{where} has an id or a report that is not text. Put it in quotes, with "" for none.')
     return entry["id"].strip(), entry["report"]
