@@ -16,7 +16,7 @@ from slidescribe.reports.problems import ProblemKind
 from slidescribe.reports.report import Finding, Report, Value
 from slidescribe.reports.rules import severity_of
 from slidescribe.reports.vocabulary import Kind, Severity, Stance, Vocabulary
-from slidescribe.scoring.comparison import Claim, Comparison, Field, Reading
+from slidescribe.scoring.comparison import Claim, Comparison, Field, Side
 
 FORMULA_VERSION = 1
 _LIKENESSES_KEPT = 4096
@@ -115,7 +115,7 @@ class ClinicalScorer:
             over_specified=any(alike.match in _OVER_SPECIFIC for alike in pairing.values()),
         )
 
-    def _read(self, text: str) -> Reading:
+    def _read(self, text: str) -> Side:
         parsed = parse(text, self._vocabulary)
         report = parsed.report
         claims = self._claims(report.findings, report.organ)
@@ -127,7 +127,7 @@ class ClinicalScorer:
                 severity = severity_in(words, self._vocabulary)
                 claims += (Claim(fold(words), severity, (), None, {}, SEVERITY_WEIGHTS.get(severity, 1)),)
         organ = self._vocabulary.organs.get(report.organ or "")
-        return Reading(
+        return Side(
             report,
             organ_group=(organ and organ.part_of) or report.organ,
             claims=tuple(sorted(claims, key=lambda claim: -claim.weight)),
@@ -155,7 +155,7 @@ class ClinicalScorer:
             denies=term.rules_out,
         )
 
-    def _pair_claims(self, reference: Reading, prediction: Reading) -> _Pairing:
+    def _pair_claims(self, reference: Side, prediction: Side) -> _Pairing:
         """Pair the claims one to one, the most alike first."""
         candidates = [
             (row, column, self._likeness(expected, given))
@@ -224,29 +224,29 @@ def _denies(claim: Claim, other: Claim) -> bool:
     return bool(claim.denies) and not {other.term, *other.ancestors}.isdisjoint(claim.denies)
 
 
-def _findings_credit(reference: Reading, prediction: Reading, pairing: _Pairing) -> float:
+def _findings_credit(reference: Side, prediction: Side, pairing: _Pairing) -> float:
     """An F1 in which graver findings weigh more, so that neither leaving out nor listing everything pays."""
     expected, given = [claim.weight for claim in reference.claims], [claim.weight for claim in prediction.claims]
     earned = sum([alike.credit * (expected[row] + given[column]) for (row, column), alike in pairing.items()])
     return earned / (sum(expected) + sum(given)) if expected or given else 1
 
 
-def _organ_credit(reference: Reading, prediction: Reading) -> float:
+def _organ_credit(reference: Side, prediction: Side) -> float:
     if reference.report.organ in (None, prediction.report.organ):
         return 1
     return NEIGHBOURING_ORGAN if reference.organ_group == prediction.organ_group else WRONG_ORGAN
 
 
-def _misses_cancer(reference: Reading, prediction: Reading) -> bool:
+def _misses_cancer(reference: Side, prediction: Side) -> bool:
     return prediction.severity < Severity.IN_SITU <= reference.severity
 
 
-def _overcalls(reference: Reading, prediction: Reading) -> bool:
+def _overcalls(reference: Side, prediction: Side) -> bool:
     is_graver = prediction.severity > max(reference.severity, Severity.UNKNOWN)
     return is_graver and reference.severity is not Severity.UNKNOWN
 
 
-def _harm(reference: Reading, prediction: Reading) -> float:
+def _harm(reference: Side, prediction: Side) -> float:
     if _misses_cancer(reference, prediction) or (reference.claims and not prediction.claims):
         return MISSED_CANCER
     if _overcalls(reference, prediction):

@@ -24,7 +24,9 @@ class Claim:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Reading:
+class Side:
+    """The reference or the prediction."""
+
     report: Report
     organ_group: str | None
     """The organ, or what it is a part of: the colorectum for the rectum."""
@@ -67,8 +69,8 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Comparison:
-    reference: Reading
-    prediction: Reading
+    reference: Side
+    prediction: Side
     clinical: float
     exact: bool
     partners: Mapping[int, tuple[Claim, Sequence[Field]]]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from statistics import fmean
 
-from slidescribe.scoring.comparison import Reading
+from slidescribe.scoring.comparison import Side
 from slidescribe.scoring.scores import CaseScore, Scores
 
 RARE_BELOW_CASES = 10
@@ -72,7 +72,7 @@ class Background:
         return KNOWN_INSTITUTIONS if case.pair.site in self.training_sites else NEW_INSTITUTIONS
 
 
-def count_diagnoses(references: Sequence[Reading]) -> Counter[Diagnosis]:
+def count_diagnoses(references: Sequence[Side]) -> Counter[Diagnosis]:
     """How many cases have each diagnosis, as their main finding or as a further one."""
     return Counter(
         (reading.organ_group, term) for reading in references for term in {claim.term for claim in reading.claims}
