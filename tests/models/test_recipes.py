@@ -33,11 +33,11 @@ from slidescribe.models.training import train_model
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rules import derive
 from slidescribe.reports.vocabulary import load_vocabulary
-from slidescribe.workflows.embed import EmbedSettings
-from slidescribe.workflows.gathering import find_inputs, gather
 from slidescribe.workflows.inputs import Tables
 from slidescribe.workflows.map_slides import Machine
-from slidescribe.workflows.train import reported_cohort
+from slidescribe.workflows.steps.embedding import EmbedSettings
+from slidescribe.workflows.steps.gathering import find_inputs, gather
+from slidescribe.workflows.steps.labelling import reported_cohort
 
 REPORTS = [
     "Lung, biopsy;\n  Small cell carcinoma",

@@ -63,6 +63,9 @@ def main() -> None:
         complain(str(error))
         sys.exit(2)
     except OSError as error:
-        cause = f"{error.filename}: {error.strerror}. Check that path." if error.filename else str(error)
+        # Windows denies access to a file that another program has open.
+        cure = "Check its permissions, and close it in other programs" if isinstance(error, PermissionError) else ""
+        path = error.filename2 or error.filename  # A renaming's first name is our temporary one.
+        cause = f"{path}: {error.strerror}. {cure or 'Check that path'}." if path else str(error)
         complain(DISK_FULL if is_disk_full(error) else cause)
         sys.exit(2)

@@ -14,7 +14,6 @@ from slidescribe.models.doubt.judging import Judge
 from slidescribe.models.doubt.opinion import Vote
 from slidescribe.models.model import Model
 from slidescribe.models.quantities.measuring import counted_tiles
-from slidescribe.reports.rendering import render_withheld
 from slidescribe.runs.draft import Draft, Evidence, Status
 
 log = logging.getLogger(__name__)
@@ -34,8 +33,7 @@ def draft_cases(
         try:
             bags = read_bags(case_bags, model.kinds)
         except CaseError as error:
-            text = render_withheld(Status.FAILED, str(error))
-            yield Draft(id=case.id, status=Status.FAILED, report=text, reason=str(error)), None
+            yield Draft.unread(case.id, Status.FAILED, str(error)), None
             continue
         opinion, vote = panel.consult(bags, case.organ, case.procedure)
         draft = judge.draft(case.id, opinion)

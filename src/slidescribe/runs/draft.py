@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from slidescribe.reports.rendering import render_withheld
 from slidescribe.reports.report import Report
 
 PLAUSIBLE_CANCER = 0.05
@@ -61,6 +63,11 @@ class Draft(BaseModel, frozen=True):
     similar_cases: tuple[SimilarCase, ...] = ()
     trained_on: bool = False
     warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def unread(cls, id: str, status: Status, reason: str) -> Self:
+        """For a case that failed or is inadequate, which no model has seen."""
+        return cls(id=id, status=status, report=render_withheld(status, reason), reason=reason)
 
     @property
     def is_withheld(self) -> bool:

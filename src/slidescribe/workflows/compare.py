@@ -1,17 +1,15 @@
 """Train several recipes on the same patients, and rank them on the same others."""
 
-import logging
 import math
-import random
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from slidescribe.cases.case import Case
-from slidescribe.cases.ids import fold, name_some
-from slidescribe.cases.sheet import Columns, read_reports
+from slidescribe.cases.ids import fold
+from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
-from slidescribe.features.encoders.devices import check_device_name, find_devices
+from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, alone, as_paths, read_text
 from slidescribe.models.folder import refuse_inside_model
 from slidescribe.models.recipes import FLOORS, NO_LANGUAGE_MODEL, RECIPES, recipe_named
@@ -26,18 +24,15 @@ from slidescribe.scoring.challenge.standings import Entrant
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
-from slidescribe.workflows.contender import Contender, Drafting, Material, Training
-from slidescribe.workflows.embed import EmbedSettings
-from slidescribe.workflows.gathering import Inputs, features_beside, find_inputs, gather
 from slidescribe.workflows.inputs import Tables
 from slidescribe.workflows.map_slides import Machine
 from slidescribe.workflows.score import make_scorer
-from slidescribe.workflows.train import reported_cohort
-
-log = logging.getLogger(__name__)
+from slidescribe.workflows.steps.contender import Contender, Drafting, Material, Training
+from slidescribe.workflows.steps.embedding import EmbedSettings
+from slidescribe.workflows.steps.gathering import features_beside, find_inputs, gather
+from slidescribe.workflows.steps.labelling import split_into_phases
 
 ALL = "all"
-_HELD_OUT, _HELD_OUT_ONE_IN = "held-out patients", 5
 
 
 @dataclass(frozen=True)
@@ -86,17 +81,15 @@ def compare(
     refuse_inside_model(folder, features)
     terms, found = load_vocabulary(vocabulary), find_inputs(inputs, also)
     tables = Tables(cases, exclude, Columns(id_column, report_column))
-    training, phases = _split(found, Path(reports), as_paths(test), weights, tables, seed)
-    settings = TrainSettings(seed=seed, device=find_devices(check_device_name(device))[0])
+    training, phases = split_into_phases(found, Path(reports), as_paths(test), weights, tables, seed)
+    settings = TrainSettings(seed=seed, device=find_devices(device)[0])
     learned = learn_vocabulary(terms, [(case.patient, case.report or "") for case in training]).vocabulary
     scorer = make_scorer(learned, OfficialModels(device=device) if official is True else official or None)
 
     with alone(folder / ".lock", f"Another comparison is writing {folder}. Wait, or choose another folder."):
         every_case = [*training, *(case for phase in phases for case in phase.cases)]
-        embedding, machine = (
-            EmbedSettings(encoder, mpp, overwrite, precision=precision),
-            Machine(device, workers, scheduler),
-        )
+        embedding = EmbedSettings(encoder, mpp, overwrite, precision=precision)
+        machine = Machine(device, workers, scheduler)
         distinct = list({case.sources: case for case in every_case}.values())
         gathered = gather(distinct, found, features or features_beside(folder), embedding, machine)
         usable = {bags.case.sources: bags for bags in gathered.usable}
@@ -137,48 +130,6 @@ def _choose(recipes: str | Sequence[str] | None, language_models: Mapping[str, s
     if unused := sorted(given.keys() - chosen.keys()):
         raise SlidescribeError(f"--language-model names {unused[0]}, which is not compared. Add it to --recipes.")
     return chosen
-
-
-def _split(
-    found: Inputs, reports: Path, tests: Sequence[Path], weights: Sequence[float], tables: Tables, seed: int
-) -> tuple[list[Case], list[Phase]]:
-    """The training cases, none of whose patients is in a phase, and the phases."""
-    names = [path.stem for path in tests]
-    if len(set(names)) < len(names):
-        raise SlidescribeError("Two --test files have the same name, which is their phase's. Rename one.")
-    shares = _shares(weights, len(tests) or 1)
-    cases = _reported(found, reports, tables)
-    groups = {path.stem: _reported(found, path, tables) for path in tests} or {_HELD_OUT: _held_out(cases, seed)}
-    tested = {case.patient for group in groups.values() for case in group}
-    training = [case for case in cases if case.patient not in tested]
-    if not training:
-        raise SlidescribeError("Every patient is in the test, so none is left to train on. Give other patients.")
-    if tests and (shared := sorted(tested & {case.patient for case in cases})):
-        log.warning("Patients who are also in a test are left out of training: %s.", name_some(shared))
-    return training, [Phase(name, share, group) for (name, group), share in zip(groups.items(), shares, strict=True)]
-
-
-def _shares(weights: Sequence[float], phases: int) -> list[float]:
-    weights = weights or [1.0] * phases
-    if len(weights) != phases or min(weights) < 0 or not 0 < sum(weights) < math.inf:
-        raise SlidescribeError("Give one --weight for each --test, or none. They cannot be negative, or all 0.")
-    return [weight / sum(weights) for weight in weights]
-
-
-def _reported(found: Inputs, path: Path, tables: Tables) -> Sequence[Case]:
-    """Inputs that another table has the reports for are no cause for a warning here."""
-    if path.is_file():
-        cohort = tables.join(found.sources, read_reports(path, tables.columns), near=path, quiet=True)
-        others = {source.id for case in cohort.cases if cohort.reported and not case.report for source in case.sources}
-        slides, files = ([s for s in sources if s.id not in others] for sources in (found.slides, found.feature_files))
-        found = replace(found, slides=slides, feature_files=files)
-    return reported_cohort(found, path, tables).reported
-
-
-def _held_out(cases: Sequence[Case], seed: int) -> list[Case]:
-    patients = sorted({case.patient for case in cases})
-    drawn = set(random.Random(seed).sample(patients, math.ceil(len(patients) / _HELD_OUT_ONE_IN)))
-    return [case for case in cases if case.patient in drawn]
 
 
 def _run(

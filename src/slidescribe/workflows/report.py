@@ -10,7 +10,7 @@ from slidescribe.cases.sheet import Columns
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.features.compatibility import require_compatible
-from slidescribe.features.encoders.devices import check_device_name, find_devices
+from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths
 from slidescribe.models.drafting import draft_cases
 from slidescribe.models.folder import refuse_inside_model
@@ -19,16 +19,16 @@ from slidescribe.progress import track
 from slidescribe.reports.rendering import render_uncertain
 from slidescribe.runs.draft import Draft, Evidence, Status
 from slidescribe.runs.run import ModelRef, RunSetup, refuse_to_lose_drafts, write_run
-from slidescribe.workflows.embed import EmbedSettings
-from slidescribe.workflows.gathering import (
+from slidescribe.workflows.inputs import Tables
+from slidescribe.workflows.map_slides import Machine
+from slidescribe.workflows.steps.embedding import EmbedSettings
+from slidescribe.workflows.steps.gathering import (
     Gathered,
     features_beside,
     find_inputs,
     gather,
     remark_on,
 )
-from slidescribe.workflows.inputs import Tables
-from slidescribe.workflows.map_slides import Machine
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def report(
     found = find_inputs(inputs, also)
     joined = Tables(cases, exclude, Columns(id=id_column)).join(found.sources).cases
     by_id = {c.id: replace(c, organ=c.organ or organ, procedure=c.procedure or procedure) for c in joined}
-    loaded = load_model(model, find_devices(check_device_name(device))[0])
+    loaded = load_model(model, find_devices(device)[0])
     _check_request(loaded, organ, procedure, found.further)
     reference = ModelRef(name=Path(model).resolve().name, recipe=loaded.card.recipe, fingerprint=loaded.fingerprint)
     if output and not overwrite:

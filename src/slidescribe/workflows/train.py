@@ -1,6 +1,5 @@
 """Train a model on slides or features and their reports."""
 
-import logging
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,31 +8,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slidescribe.cases.case import Case
-from slidescribe.cases.ids import name_some
-from slidescribe.cases.join import Cohort
-from slidescribe.cases.sheet import Columns, read_reports
+from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
-from slidescribe.features.encoders.devices import check_device_name, find_devices
+from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, alone
 from slidescribe.models.folder import is_model, refuse_inside_model, refuse_other_files
 from slidescribe.models.recipes import recipe_named
 from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.runs.draft import Draft, Status
-from slidescribe.runs.labels import refuse_drafts_as_labels
-from slidescribe.runs.run import is_run
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import Scores
-from slidescribe.workflows.embed import EmbedSettings
-from slidescribe.workflows.gathering import Inputs, features_beside, find_inputs, gather
 from slidescribe.workflows.inputs import Tables
 from slidescribe.workflows.map_slides import Machine
+from slidescribe.workflows.steps.embedding import EmbedSettings
+from slidescribe.workflows.steps.gathering import features_beside, find_inputs, gather
+from slidescribe.workflows.steps.labelling import reported_cohort
 
 if TYPE_CHECKING:
     from slidescribe.models.card import Card
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -79,7 +73,7 @@ def train(
     folder, terms, found = Path(output), load_vocabulary(vocabulary), find_inputs(inputs, also)
     cohort = reported_cohort(found, reports, Tables(cases, exclude, Columns(id_column, report_column)))
     refuse_inside_model(features, unsaved=folder)
-    training_device = find_devices(check_device_name(device))[0]
+    training_device = find_devices(device)[0]
 
     with _checkpoints_beside(folder) as checkpoints:
         _refuse_to_replace(folder, overwrite)
@@ -99,29 +93,6 @@ def train(
     held_out = _score_held_out(trained.held_out, cohort.reported, trained.model.vocabulary)
     failed = [*(draft.id for draft in gathered.withheld if draft.status is Status.FAILED), *trained.unreadable]
     return Training(folder, trained.model.card, held_out, gathered.withheld, trained.left_out, failed)
-
-
-def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables) -> Cohort:
-    """Join inputs and their true reports, and say what has no partner."""
-    path = Path(reports)
-    if path.is_dir() and not is_run(path):
-        raise SlidescribeError(f"{path} is a folder. Give the slides or features first, then the file of reports.")
-    refuse_drafts_as_labels(path, tables.columns)
-    cohort = tables.join(inputs.sources, read_reports(path, tables.columns), near=path)
-    if not cohort.reported:
-        raise SlidescribeError(
-            f"No input has a report in {path}. Make the ids agree: the inputs are {name_some(cohort.unreported)}, "
-            f"and the reports are for {name_some(cohort.unmatched_reports) or 'nothing else'}."
-        )
-    for ids, kind in (
-        (cohort.unreported, "Inputs with no report"),
-        (cohort.unmatched_reports, "Reports with no input"),
-    ):
-        if ids:
-            log.warning("%s are skipped (%s): %s.", kind, f"{len(ids):,}", name_some(ids))
-    patients = {case.patient for case in cohort.reported}
-    log.info("%s cases of %s patients, by %s.", f"{len(cohort.reported):,}", f"{len(patients):,}", cohort.patient_rule)
-    return cohort
 
 
 def _refuse_to_replace(folder: Path, overwrite: bool) -> None:

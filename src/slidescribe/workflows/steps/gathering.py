@@ -13,11 +13,10 @@ from slidescribe.features.file import FeatureFile
 from slidescribe.features.finding import find_feature_files, is_feature_input, is_missing_folder, open_features
 from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.progress import stage
-from slidescribe.reports.rendering import render_withheld
 from slidescribe.runs.draft import Draft, Status
 from slidescribe.slides.finding import find_slides
-from slidescribe.workflows.embed import EmbedSettings, embed_sources
 from slidescribe.workflows.map_slides import Failure, Machine
+from slidescribe.workflows.steps.embedding import EmbedSettings, embed_sources
 
 log = logging.getLogger(__name__)
 
@@ -114,4 +113,4 @@ def _withheld(case: Case, opened: Mapping[str, Sequence[Opened]]) -> Draft | Non
     else:
         return None
     reason = " ".join(remark_on(case, fault.id, fault.reason or "") for fault in faults)
-    return Draft(id=case.id, status=status, report=render_withheld(status, reason), reason=reason)
+    return Draft.unread(case.id, status, reason)

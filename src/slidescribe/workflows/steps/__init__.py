@@ -1,0 +1,1 @@
+"""Steps that commands share, or that would crowd one."""

@@ -1,0 +1,190 @@
+"""Embed the slides that a feature folder lacks, with the encoder that fits what it holds."""
+
+import logging
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from slidescribe.cases.case import Source
+from slidescribe.cases.ids import fold
+from slidescribe.errors import SlidescribeError
+from slidescribe.features.bag import Provenance
+from slidescribe.features.compatibility import difference
+from slidescribe.features.encoders.checkpoint import Checkpoint, find_checkpoint
+from slidescribe.features.encoders.choosing import (
+    checkpoint_like,
+    default_encoder,
+    is_named,
+    is_small,
+    require_reproducible,
+)
+from slidescribe.features.encoders.devices import CPU, check_device_name, find_devices, workers_for
+from slidescribe.features.encoders.runtime import Precision, load_runtime, precision_named
+from slidescribe.features.file import FeatureFile
+from slidescribe.features.finding import open_features
+from slidescribe.features.formats.native import write_features
+from slidescribe.features.store import Conflict, Store, Wanted
+from slidescribe.files import PathLike, remove_partial_files
+from slidescribe.progress import stage
+from slidescribe.slides.scale import check_fallback_mpp
+from slidescribe.workflows.map_slides import Failure, Machine, current_worker, map_slides
+from slidescribe.workflows.worker import Worker
+
+if TYPE_CHECKING:
+    from slidescribe.features.embedding import Embedder
+
+log = logging.getLogger(__name__)
+
+_SLIDES_BEFORE_DISK_ESTIMATE = 10
+_NOTABLE_GB = 0.1
+_LONG_JOB_SLIDES = 100
+"""Finished ones count, so that a resumed run computes as the first did."""
+
+
+@dataclass(frozen=True)
+class EmbedSettings:
+    encoder: str | None = None
+    mpp: float | None = None
+    """The scale of slides that state none."""
+    overwrite: bool = False
+    """Replace files that were made otherwise. Those that would come out the same are always kept."""
+    pinned: Provenance | None = None
+    """What a model was trained on."""
+    precision: str | None = None
+
+
+def embed_sources(
+    sources: Sequence[Source], folder: PathLike, settings: EmbedSettings, machine: Machine
+) -> list[FeatureFile | Failure]:
+    """Each source's features, in order. Whatever would stop the run does so before the first slide is read."""
+    check_fallback_mpp(settings.mpp)
+    machine = replace(machine, device=check_device_name(machine.device))
+    precision, store = precision_named(settings.precision), Store(Path(folder).absolute())
+    sources = [replace(source, path=source.path.absolute()) for source in sources]
+    _require_own_files(sources, store)
+
+    usual = record.provenance if (record := store.a_record()) else None
+    provenance, checkpoint = _choose_encoder(settings, usual, machine)
+    wanted = Wanted(provenance, precision, settings.mpp)
+    with stage("Looking for finished work"):
+        found = {source: store.look_up(source, wanted) for source in sources}
+    if not settings.overwrite:
+        _refuse_conflicts(list(found.values()), store, difference(provenance, usual) if usual else None)
+
+    results: dict[Source, FeatureFile | Failure] = {}
+    results.update((source, held) for source, held in found.items() if isinstance(held, FeatureFile))
+    if results:
+        log.info("%s of %s slides are already embedded in %s.", f"{len(results):,}", f"{len(sources):,}", folder)
+    if pending := [source for source in sources if source not in results]:
+        checkpoint = checkpoint or checkpoint_like(provenance, settings.encoder)
+        task = _EmbedSlide(checkpoint, wanted, store, settings.overwrite, long_job=len(sources) >= _LONG_JOB_SLIDES)
+        results.update(_embed_all(pending, task, machine))
+    return [results[source] for source in sources]
+
+
+def _choose_encoder(
+    settings: EmbedSettings, usual: Provenance | None, machine: Machine
+) -> tuple[Provenance, Checkpoint | None]:
+    """A model's pin, or what the folder already holds, says enough: finished work needs no checkpoint."""
+    if settings.pinned:
+        require_reproducible(settings.pinned)
+    known = settings.pinned or usual
+    if known and is_named(settings.encoder, known):
+        return known, None
+    if settings.pinned:
+        return settings.pinned, checkpoint_like(settings.pinned, settings.encoder)
+    # What the GPUs of a cluster hold is not known here.
+    checkpoint = find_checkpoint(
+        settings.encoder or default_encoder(CPU if machine.scheduler else machine.device), usual
+    )
+    return checkpoint.provenance, checkpoint
+
+
+def _require_own_files(sources: Sequence[Source], store: Store) -> None:
+    """Names that differ only in letter case are one file on macOS and Windows."""
+    if store.folder.is_file():
+        raise SlidescribeError(f"{store.folder} is a file. Give a folder for the features.")
+    owners: dict[str, Source] = {}
+    for source in sources:
+        name = store.path_of(source).name
+        if (owner := owners.setdefault(fold(name), source)) != source:
+            raise SlidescribeError(f"{owner.path} and {source.path} would share {name}. Rename one of them.")
+
+
+def _refuse_conflicts(found: Sequence[FeatureFile | Conflict | None], store: Store, mixed: str | None) -> None:
+    if conflicts := [held for held in found if isinstance(held, Conflict)]:
+        raise conflicts[0].error(others=len(conflicts) - 1)
+    if mixed and None in found:
+        raise SlidescribeError(f"{store.folder} holds features made with {mixed}. Choose another folder.")
+
+
+@dataclass(frozen=True)
+class _EmbedSlide:
+    checkpoint: Checkpoint
+    wanted: Wanted
+    store: Store
+    overwrite: bool
+    long_job: bool
+
+    def __call__(self, source: Source) -> None:
+        embedder = _embedder(self.checkpoint, precision_named(self.wanted.precision), current_worker(), self.long_job)
+        # Another run on the same folder may have come first, before the encoding or during it.
+        if self._is_pending(source):
+            made = embedder.embed(source, self.wanted.fallback_mpp)
+            with self.store.lock():
+                if self._is_pending(source):
+                    path = self.store.path_of(source)
+                    write_features(path, made.record, made.features, made.tiles.coords, made.tiles.tissue_share)
+
+    def _is_pending(self, source: Source) -> bool:
+        held = self.store.look_up(source, self.wanted)
+        if isinstance(held, Conflict) and not self.overwrite:
+            raise held.error()
+        return not isinstance(held, FeatureFile)
+
+
+@lru_cache(maxsize=1)
+def _embedder(checkpoint: Checkpoint, precision: Precision | None, worker: Worker, long_job: bool) -> "Embedder":
+    """Once a worker, and only there: the parent would wait for the image libraries too."""
+    from slidescribe.features.embedding import Embedder
+
+    runtime = load_runtime(checkpoint, find_devices(worker.device)[0], precision, worker.threads, long_job=long_job)
+    return Embedder(checkpoint, runtime, worker.threads)
+
+
+def _embed_all(
+    sources: Sequence[Source], task: _EmbedSlide, machine: Machine
+) -> Iterator[tuple[Source, FeatureFile | Failure]]:
+    devices = [] if machine.scheduler else workers_for(find_devices(machine.device), current_worker().threads)
+    if devices == [CPU] and is_small(task.checkpoint.encoder):
+        devices, machine = [], replace(machine, device=CPU)  # Each worker can afford a copy of the encoder.
+    task.store.folder.mkdir(parents=True, exist_ok=True)
+    # A folder that cannot be written to is one error here, not one for each slide later.
+    with task.store.lock():
+        remove_partial_files(task.store.folder)
+    written = []
+    label = f"Embedding with {task.checkpoint.encoder.name}"
+    for source, failure in map_slides(task, sources, machine, label, devices):
+        if failure:
+            yield source, failure
+            continue
+        file = open_features(Source(source.id, task.store.path_of(source)))
+        yield source, replace(file, slide_path=source.path)
+        written.append(source)
+        if len(written) == _SLIDES_BEFORE_DISK_ESTIMATE < len(sources) // 2:
+            _tell_disk_needed(written, sources, task.store)
+
+
+def _tell_disk_needed(written: Sequence[Source], sources: Sequence[Source], store: Store) -> None:
+    def size_gb(paths: Iterator[Path]) -> float:
+        return sum(path.stat().st_size for path in paths if path.is_file()) / 1e9
+
+    share_done = size_gb(source.path for source in written) / size_gb(source.path for source in sources)
+    needed_gb = size_gb(map(store.path_of, written)) * (1 / share_done - 1)
+    free_gb = shutil.disk_usage(store.folder).free / 1e9
+    if needed_gb >= _NOTABLE_GB:
+        level = logging.WARNING if needed_gb > free_gb else logging.INFO
+        log.log(level, "The rest of the features will take about %.1f GB, and %.1f GB are free.", needed_gb, free_gb)

@@ -1,0 +1,89 @@
+"""The cases that have true reports, and which of them a comparison tests on."""
+
+import logging
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from slidescribe.cases.case import Case
+from slidescribe.cases.ids import name_some
+from slidescribe.cases.join import Cohort
+from slidescribe.cases.sheet import read_reports
+from slidescribe.errors import SlidescribeError
+from slidescribe.files import PathLike
+from slidescribe.runs.labels import refuse_drafts_as_labels
+from slidescribe.runs.run import is_run
+from slidescribe.scoring.challenge.board import Phase
+from slidescribe.workflows.inputs import Tables
+from slidescribe.workflows.steps.gathering import Inputs
+
+log = logging.getLogger(__name__)
+
+_HELD_OUT, _HELD_OUT_ONE_IN = "held-out patients", 5
+
+
+def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables) -> Cohort:
+    """Join inputs and their true reports, and say what has no partner."""
+    path = Path(reports)
+    if path.is_dir() and not is_run(path):
+        raise SlidescribeError(f"{path} is a folder. Give the slides or features first, then the file of reports.")
+    refuse_drafts_as_labels(path, tables.columns)
+    cohort = tables.join(inputs.sources, read_reports(path, tables.columns), near=path)
+    if not cohort.reported:
+        raise SlidescribeError(
+            f"No input has a report in {path}. Make the ids agree: the inputs are {name_some(cohort.unreported)}, "
+            f"and the reports are for {name_some(cohort.unmatched_reports) or 'nothing else'}."
+        )
+    for ids, kind in (
+        (cohort.unreported, "Inputs with no report"),
+        (cohort.unmatched_reports, "Reports with no input"),
+    ):
+        if ids:
+            log.warning("%s are skipped (%s): %s.", kind, f"{len(ids):,}", name_some(ids))
+    patients = {case.patient for case in cohort.reported}
+    log.info("%s cases of %s patients, by %s.", f"{len(cohort.reported):,}", f"{len(patients):,}", cohort.patient_rule)
+    return cohort
+
+
+def split_into_phases(
+    found: Inputs, reports: Path, tests: Sequence[Path], weights: Sequence[float], tables: Tables, seed: int
+) -> tuple[list[Case], list[Phase]]:
+    """The training cases, none of whose patients is in a phase, and the phases."""
+    names = [path.stem for path in tests]
+    if len(set(names)) < len(names):
+        raise SlidescribeError("Two --test files have the same name, which is their phase's. Rename one.")
+    shares = _shares(weights, len(tests) or 1)
+    cases = _reported(found, reports, tables)
+    groups = {path.stem: _reported(found, path, tables) for path in tests} or {_HELD_OUT: _held_out(cases, seed)}
+    tested = {case.patient for group in groups.values() for case in group}
+    training = [case for case in cases if case.patient not in tested]
+    if not training:
+        raise SlidescribeError("Every patient is in the test, so none is left to train on. Give other patients.")
+    if tests and (shared := sorted(tested & {case.patient for case in cases})):
+        log.warning("Patients who are also in a test are left out of training: %s.", name_some(shared))
+    return training, [Phase(name, share, group) for (name, group), share in zip(groups.items(), shares, strict=True)]
+
+
+def _shares(weights: Sequence[float], phases: int) -> list[float]:
+    weights = weights or [1.0] * phases
+    if len(weights) != phases or min(weights) < 0 or not 0 < sum(weights) < math.inf:
+        raise SlidescribeError("Give one --weight for each --test, or none. They cannot be negative, or all 0.")
+    return [weight / sum(weights) for weight in weights]
+
+
+def _reported(found: Inputs, path: Path, tables: Tables) -> Sequence[Case]:
+    """Inputs that another table has the reports for are no cause for a warning here."""
+    if path.is_file():
+        cohort = tables.join(found.sources, read_reports(path, tables.columns), near=path, quiet=True)
+        others = {source.id for case in cohort.cases if cohort.reported and not case.report for source in case.sources}
+        slides, files = ([s for s in sources if s.id not in others] for sources in (found.slides, found.feature_files))
+        found = replace(found, slides=slides, feature_files=files)
+    return reported_cohort(found, path, tables).reported
+
+
+def _held_out(cases: Sequence[Case], seed: int) -> list[Case]:
+    patients = sorted({case.patient for case in cases})
+    drawn = set(random.Random(seed).sample(patients, math.ceil(len(patients) / _HELD_OUT_ONE_IN)))
+    return [case for case in cases if case.patient in drawn]
