@@ -164,6 +164,30 @@ def test_a_size_that_is_no_whole_number_is_damage(tag, biopsy, tmp_path):
         open_slide(tmp_path / "a.tif")
 
 
+def test_an_image_without_samples_is_damage_said_in_one_line(biopsy, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", biopsy[..., 1], tile=(256, 256), **SCALE)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        tiff.pages[0].tags["SamplesPerPixel"].overwrite(0)
+    with pytest.raises(CaseError, match=r"^The file is .*damaged.*\Z"):
+        open_slide(tmp_path / "a.tif")
+
+
+def test_a_tile_wider_than_jpeg_allows_is_damage(biopsy, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", biopsy[:64, :64, 1], tile=(64, 64), compression="jpeg")
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        tiff.pages[0].tags["TileWidth"].overwrite(100_000)
+    with pytest.raises(CaseError, match="damaged"):
+        open_slide(tmp_path / "a.tif")
+
+
+def test_a_palette_that_is_not_of_three_colours_is_damage(biopsy, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", biopsy[..., 1], colormap=np.zeros((3, 256), np.uint16))
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        tiff.pages[0].tags["ColorMap"].overwrite((0,) * 512)
+    with pytest.raises(CaseError, match="palette"):
+        open_slide(tmp_path / "a.tif")
+
+
 @pytest.mark.parametrize(("limit", "most"), [("CHUNKS", 19), ("SLIDE_MM2", 0.3), ("TILES", 5)])
 def test_each_other_limit_is_refused(limit, most, biopsy, survey_file, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, limit, most)

@@ -37,7 +37,7 @@ class TiffLevel:
         # A damaged tag can hold any type.
         width, height = map(operator.index, (page.imagewidth, page.imagelength))
         self.size_px = width, height
-        if not width * height:
+        if not width * height * page.samplesperpixel:
             raise CaseError("The file is damaged: its image has no size. Copy it again.")
         self.downsample = _downsample(full, page)
         chunk = (page.tilewidth, page.tilelength) if page.is_tiled else (width, min(page.rowsperstrip, height))

@@ -50,7 +50,7 @@ class TiffReader:
             self.close()
             if isinstance(error, CaseError):
                 raise
-            cause = "" if isinstance(error, struct.error) else f" ({error})"
+            cause = "" if isinstance(error, struct.error) else f" ({' '.join(str(error).split())})"
             raise CaseError(f"The file is cut short or damaged{cause}. Copy it again.") from error
 
     def close(self) -> None:

@@ -18,6 +18,7 @@ SAVE_AS_TILES = "Save it as a tiled RGB TIFF."
 _READABLE_COLOURS = {PHOTOMETRIC[name] for name in ("MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "YCBCR")}
 _JPEG = {COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY}
 _JPEG_2000 = {COMPRESSION[name] for name in ("JPEG2000", "JPEG_2000_LOSSY", "APERIO_JP2000_YCBC", "APERIO_JP2000_RGB")}
+_LONGEST_JPEG_SIDE_PX = 65_499
 _JPEG_2000_START = b"\xff\x4f\xff\x51"
 
 
@@ -31,6 +32,8 @@ class SampleDecoder:
         # Asking about JPEG would load a codec that is seldom needed.
         if page.compression != COMPRESSION.JPEG and page.compression not in TIFF.DECOMPRESSORS:
             raise CaseError(f"The image's compression (TIFF code {page.compression:d}) cannot be read. {SAVE_AS_TILES}")
+        if page.photometric == PHOTOMETRIC.PALETTE and np.asarray(page.colormap).shape[:-1] != (3,):
+            raise CaseError("The file is damaged: its palette cannot be read. Copy it again.")
         codec_gives_rgb = page.compression in _JPEG and page.planarconfig == PLANARCONFIG.CONTIG
         tagged_ycbcr = page.photometric == PHOTOMETRIC.YCBCR
         self._is_ycbcr = (tagged_ycbcr and not codec_gives_rgb) or page.compression == COMPRESSION.APERIO_JP2000_YCBC
@@ -70,6 +73,8 @@ class SampleDecoder:
         # These codecs make room for whatever size a damaged header claims. A last strip may be padded.
         if math.prod(self._claimed_size_px(stored)) > 2 * math.prod(page.chunks):
             raise ValueError("larger than the TIFF says")
+        if page.compression in _JPEG and max(page.chunks) > _LONGEST_JPEG_SIDE_PX:
+            raise ValueError("larger than JPEG allows")  # imagecodecs would stretch the stream to fit.
         return np.asarray(np.asarray(page.decode(stored, index, jpegtables=page.jpegtables)[0])[0])
 
     def _claimed_size_px(self, stored: bytes) -> tuple[int, int]:
