@@ -46,7 +46,8 @@ class Entry:
 def read_reports(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry]:
     """Every entry has a report, though it may be the empty text."""
     rows = read_table(Path(path), (columns.id, columns.report), FACTS)
-    entries = [_entry(row, columns.id, row[fold(columns.report)]) for row in rows]
+    id_key, report_key = fold(columns.id), fold(columns.report)
+    entries = [_entry(row, row[id_key], row[report_key]) for row in rows]
     if nameless := [entry.report for entry in entries if not entry.id and entry.report]:
         raise SlidescribeError(f"In {path}, the report {nameless[0][:40]!r} has no id. Give it one, or remove it.")
     return _each_id_once([entry for entry in entries if entry.id], path)
@@ -54,7 +55,7 @@ def read_reports(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry
 
 def read_case_table(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry]:
     id_column = _id_column(Path(path), columns) or columns.id
-    entries = (_entry(row, id_column) for row in read_table(Path(path), [id_column], FACTS))
+    entries = (_entry(row, row[fold(id_column)]) for row in read_table(Path(path), [id_column], FACTS))
     return _each_id_once([entry for entry in dict.fromkeys(entries) if entry.id], path)
 
 
@@ -75,9 +76,9 @@ def _id_column(path: Path, columns: Columns) -> str | None:
     return None
 
 
-def _entry(row: dict[str, str], id_column: str, report: str | None = None) -> Entry:
-    given = (name for name in FACTS if name in row and fold(row[name]) not in _WAYS_TO_SAY_NOTHING)
-    return Entry(row[fold(id_column)].strip(), report=report, **{name: row[name].strip() for name in given})
+def _entry(row: dict[str, str], id: str, report: str | None = None) -> Entry:
+    facts = {name: row[name].strip() for name in FACTS if name in row and fold(row[name]) not in _WAYS_TO_SAY_NOTHING}
+    return Entry(id.strip(), report=report, **facts)
 
 
 def _each_id_once(entries: list[Entry], path: PathLike) -> list[Entry]:

@@ -12,13 +12,17 @@ from slidescribe.reports.vocabulary import Severity, Stance, Vocabulary
 
 class _Gist(NamedTuple):
     clue: Clue | None
-    terms: list[str]
     only_a_site: bool
+    severity: Severity
 
 
 def clue_in(text: str, vocabulary: Vocabulary) -> Clue | None:
     """Find the clue that says most about `text`. A negated or doubted word is no clue."""
     return _gist(text, vocabulary).clue
+
+
+def severity_in(text: str, vocabulary: Vocabulary) -> Severity:
+    return _gist(text, vocabulary).severity
 
 
 def names_only_a_site(text: str, vocabulary: Vocabulary) -> bool:
@@ -27,27 +31,20 @@ def names_only_a_site(text: str, vocabulary: Vocabulary) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def severity_in(text: str, vocabulary: Vocabulary) -> Severity:
-    clue, terms, only_a_site = _gist(text, vocabulary)
-    if clue:
-        return clue.severity
-    if only_a_site:
-        return Severity.NON_NEOPLASTIC
-    if term := vocabulary.lexicon.name_of("term", text):
-        return vocabulary.term(term).severity
-    return max([Severity.UNKNOWN, *(vocabulary.term(name).severity for name in terms)])
-
-
-@lru_cache(maxsize=4096)
 def _gist(text: str, vocabulary: Vocabulary) -> _Gist:
     pieces = scan(text, vocabulary)
     asserted = _asserted(pieces, vocabulary)
+    only_a_site = all(piece.meaning("site", "organ", "procedure") for piece in pieces)
     spaced = _spaced(asserted)
-    return _Gist(
-        clue=next((clue for ending, clue in _clues_by_ending(vocabulary) if ending in spaced), None),
-        terms=[meaning.name for piece in asserted if (meaning := piece.meaning("term"))],
-        only_a_site=all(piece.meaning("site", "organ", "procedure") for piece in pieces),
-    )
+    for ending, clue in _clues_by_ending(vocabulary):
+        if ending in spaced:
+            return _Gist(clue, only_a_site, clue.severity)
+    if only_a_site:
+        return _Gist(None, only_a_site, Severity.NON_NEOPLASTIC)
+    if term := vocabulary.lexicon.name_of("term", text):
+        return _Gist(None, only_a_site, vocabulary.term(term).severity)
+    severities = [vocabulary.term(meaning.name).severity for piece in asserted if (meaning := piece.meaning("term"))]
+    return _Gist(None, only_a_site, max([Severity.UNKNOWN, *severities]))
 
 
 @lru_cache(maxsize=16)

@@ -1,14 +1,15 @@
 """Where a system is right and wrong: by field, on cancer, on grades and on quantities."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from statistics import fmean
 
 import numpy as np
 
 from slidescribe.reports.vocabulary import Severity
-from slidescribe.scoring.comparison import Comparison, Field
+from slidescribe.scoring.comparison import Comparison
 from slidescribe.scoring.intervals import Estimate, estimate_means
 
 Observations = dict[tuple[str, str], float | bool]
@@ -43,19 +44,14 @@ class Agreement:
 
 
 def measure_agreement(comparisons: Sequence[Comparison], patients: Sequence[str]) -> Agreement:
-    rows_of = defaultdict(list)
-    for row, comparison in enumerate(comparisons):
-        rows_of[comparison].append(row)
+    observe = cache(_observe)
     cells: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
-    ranks: dict[str, list[tuple[int, int]]] = defaultdict(list)
-    for comparison, rows in rows_of.items():
-        fields = comparison.fields
-        for key, value in _observe(comparison, fields).items():
-            for row in rows:
-                cells[key][row] = value
-        for field in fields:
-            if field.ranks:
-                ranks[field.name] += [field.ranks] * len(rows)
+    ranks = defaultdict(list)
+    for row, (observations, grades) in enumerate(map(observe, comparisons)):
+        for key, value in observations.items():
+            cells[key][row] = value
+        for name, pair in grades:
+            ranks[name].append(pair)
     table = np.full((len(comparisons), len(cells)), np.nan)
     for column, by_row in zip(table.T, cells.values(), strict=True):
         column[list(by_row)] = list(by_row.values())
@@ -81,7 +77,8 @@ def quadratic_kappa(ranks: Sequence[tuple[int, int]]) -> float | None:
     return float(1 - np.mean((reference - prediction) ** 2) / by_chance) if by_chance else None
 
 
-def _observe(comparison: Comparison, fields: Iterable[Field]) -> Observations:
+def _observe(comparison: Comparison) -> tuple[Observations, list[tuple[str, tuple[int, int]]]]:
+    """Also give both sides' ranks in each grade."""
     observations: Observations = {
         ("rates", "contradiction"): comparison.prediction.contradicts_itself,
         ("rates", "over_specification"): comparison.over_specified,
@@ -92,15 +89,17 @@ def _observe(comparison: Comparison, fields: Iterable[Field]) -> Observations:
             # Giving no diagnosis is right on neither side.
             right = comparison.prediction.reaches(severity) is expected
             observations["malignancy", ("sensitivity" if expected else "specificity") + suffix] = right
-    errors = defaultdict(list)
-    for field in fields:
+    errors, grades = defaultdict(list), []
+    for field in comparison.fields:
         if field.reference is not None:
             observations["accuracy", field.name] = field.right and observations.get(("accuracy", field.name), True)
         if field.error is not None:
             errors[field.name].append(field.error)
+        if field.ranks:
+            grades.append((field.name, field.ranks))
     for name, signed in errors.items():
         observations["error", name], observations["bias", name] = fmean(map(abs, signed)), fmean(signed)
-    return observations
+    return observations, grades
 
 
 def _commonest_first(estimates: Mapping[str, Estimate]) -> dict[str, Estimate]:

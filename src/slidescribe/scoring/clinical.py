@@ -19,7 +19,7 @@ from slidescribe.reports.vocabulary import Kind, Severity, Stance, Vocabulary
 from slidescribe.scoring.comparison import Claim, Comparison, Field, Side
 
 FORMULA_VERSION = 1
-_LIKENESSES_KEPT = 4096
+_RECENT_KEPT = 4096
 
 
 class Match(float, Enum):
@@ -85,7 +85,7 @@ class ClinicalScorer:
         self.labels = {name: attribute.label for name, attribute in vocabulary.attributes.items()}
         # Texts that all differ still state the same few findings.
         self._claims = cache(self._new_claims)
-        self._likeness = lru_cache(_LIKENESSES_KEPT)(self._new_likeness)
+        self._likeness = lru_cache(_RECENT_KEPT)(self._new_likeness)
         self._weigh = cache(self._weigh_detail)
         derived = [attribute for attribute in vocabulary.attributes.values() if attribute.derived_from]
         self.parts_of_grades = {name for attribute in derived for name in attribute.derived_from}
@@ -124,8 +124,7 @@ class ClinicalScorer:
             if names_only_a_site(words, self._vocabulary):
                 site.add(fold(words))
             else:
-                severity = severity_in(words, self._vocabulary)
-                claims += (Claim(fold(words), severity, (), None, {}, SEVERITY_WEIGHTS.get(severity, 1)),)
+                claims += (_claim_in_words(fold(words), severity_in(words, self._vocabulary)),)
         organ = self._vocabulary.organs.get(report.organ or "")
         return Side(
             report,
@@ -198,6 +197,11 @@ class ClinicalScorer:
             distance = abs(given - expected) / max(attribute.range[1] - attribute.range[0], 1)
             return _Weighed(field._replace(error=given - expected), 1 - distance, weight)
         return _Weighed(field, field.right, weight)
+
+
+@lru_cache(_RECENT_KEPT)
+def _claim_in_words(words: str, severity: Severity) -> Claim:
+    return Claim(words, severity, (), None, {}, SEVERITY_WEIGHTS.get(severity, 1))
 
 
 def _match(expected: Claim, given: Claim) -> Match:
