@@ -238,3 +238,9 @@ def test_a_case_joins_its_adequate_slides(tmp_path):
     bag = bags.bag()
     assert (bag.slide_index.tolist(), bag.tile_side.tolist()) == ([0] * 5 + [2] * 5, [512] * 10)
     assert np.array_equal(bags.read_rows(np.array([1, 5, 9])), bag.features[[1, 5, 9]])
+
+
+def test_links_that_lead_back_end_the_search_for_features(tmp_path):
+    for name in ("a", "b", "c"):
+        (tmp_path / name).symlink_to(tmp_path)
+    assert not is_feature_input(tmp_path)

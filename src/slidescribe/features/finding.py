@@ -37,15 +37,16 @@ def is_feature_input(path: PathLike) -> bool:
     root, _ = _split_encoder(Path(path))
     if not root.is_dir():
         return root.suffix.lower() in FEATURE_SUFFIXES
-    level = [root]
+    level, visited = {root.resolve()}, set()
     while level:
+        visited |= level
         entries = [entry for folder in level for entry in _visible(folder)]
         suffixes = {entry.name[entry.name.rfind(".") :].lower() for entry in entries}
         if not suffixes.isdisjoint(SLIDE_SUFFIXES):
             return False
         if not suffixes.isdisjoint(FEATURE_SUFFIXES):
             return True
-        level = [Path(entry) for entry in entries if entry.is_dir()]
+        level = {Path(entry).resolve() for entry in entries if entry.is_dir()} - visited
     return False
 
 

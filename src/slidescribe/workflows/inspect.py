@@ -114,7 +114,8 @@ class _InspectSlide:
 
 def _write_details(slide: "Slide", survey: "Survey", folder: Path) -> bytes:
     """Measure every tile, write their table and the overlay, and return its thumbnail."""
-    from slidescribe.slides.pictures import draw_overlay, save_picture, thumbnail_of
+    from slidescribe.slides.contact_sheet import thumbnail_of
+    from slidescribe.slides.overlay import draw_overlay, save_picture
     from slidescribe.slides.quality import TileQuality, measure_tiles
 
     tiles = survey.tiles
@@ -130,7 +131,7 @@ def _write_details(slide: "Slide", survey: "Survey", folder: Path) -> bytes:
 
 
 def _write_contact_sheets(results: list[_Found], folder: Path) -> None:
-    from slidescribe.slides.pictures import Card, write_contact_sheets
+    from slidescribe.slides.contact_sheet import Card, write_contact_sheets
 
     def caption(one: Inspection) -> str:
         return one.reason or " ".join([f"{one.tissue_mm2:.2f} mm², {one.tiles:,} tiles.", *one.warnings])

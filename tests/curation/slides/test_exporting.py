@@ -99,6 +99,11 @@ def test_a_wide_slide_gets_every_level_of_its_pyramid(tmp_path, export):
     assert difference(seen(copy, 2), resized(wide, (557, 31))) < 5
 
 
+def test_the_padding_of_edge_tiles_leaves_no_dark_line_in_the_pyramid(tmp_path, export):
+    tifffile.imwrite(source := tmp_path / "a.tiff", np.full((1301, 1297, 3), 240, np.uint8), **JPEG, **scale(0.5))
+    assert seen(export(source)[1], 1).min() > 225
+
+
 def test_ycbcr_tagged_as_rgb_comes_out_in_the_right_colours(tmp_path, export):
     with tifffile.TiffFile(source := write_slide(tmp_path / "a.tiff", TISSUE), mode="r+") as tiff:
         tiff.pages[0].tags["PhotometricInterpretation"].overwrite(2)

@@ -100,8 +100,10 @@ class Cutter:
             )
         except ValueError:
             return None
-        width, height = shrunk((run.width, run.height), STEP)
-        return Run(tiles, reduced[:height, :width], copied=len(tiles))
+        # A shrunk pixel that straddles the image's edge is left white: it takes in a tile's padding, often black.
+        shown, inside = blank(*shrunk((run.width, run.height), STEP)), np.s_[: run.height // STEP, : run.width // STEP]
+        shown[inside] = reduced[inside]
+        return Run(tiles, shown, copied=len(tiles))
 
     def _code_anew(self, run: Box, inside: NDArray[np.bool_] | None) -> Run:
         cells = self._cells(run)

@@ -1,4 +1,4 @@
-"""Pictures of what a survey found: an overlay for each slide, and contact sheets of a batch."""
+"""The overlays of a batch, side by side."""
 
 import io
 import textwrap
@@ -6,22 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
-import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from slidescribe.files import writing_file
-from slidescribe.slides.level import Box, Pixels, resized
-from slidescribe.slides.quality import TileQuality
-from slidescribe.slides.slide import Slide
-from slidescribe.slides.stain import Colour
-from slidescribe.slides.survey import Survey
-from slidescribe.slides.tissue import Kind
-
-_GREEN, _ORANGE, _BLUE, _RED, _BLACK = (0, 140, 70), (235, 130, 0), (0, 130, 230), (215, 30, 30), (20, 20, 20)
-_LEGEND = {"tissue": _BLACK, "tile": _GREEN, "blurred tile": _ORANGE, "ink or mark": _BLUE, "unreadable": _RED}
-_STATUS_COLOURS = {"ok": _BLACK, "inadequate": _ORANGE, "failed": _RED}
-_OVERLAY_PX = 2000
+from slidescribe.slides.overlay import LEGEND, STATUS_COLOURS, save_picture
 
 _COLUMNS, _ROWS = 6, 8
 _THUMBNAIL_PX, _GAP_PX, _FONT_PX, _LINE_PX = 300, 16, 13, 17
@@ -35,36 +22,6 @@ class Card(NamedTuple):
     status: str
     caption: str
     thumbnail: bytes | None
-
-
-def draw_overlay(slide: Slide, survey: Survey, qualities: Sequence[TileQuality]) -> Image.Image:
-    shrink = min(1, _OVERLAY_PX / max(slide.size_px))
-    covered = Box(0, 0, *survey.overview.pixels.shape[1::-1]).scaled(survey.overview.downsample)
-    size = covered.scaled(shrink)[2:]
-    is_small = size[0] > survey.overview.pixels.shape[1]
-    picture = slide.read(covered, size).pixels if is_small else resized(survey.overview.pixels, size).copy()
-
-    for kind, colour in ((Kind.MARK, _BLUE), (Kind.TISSUE, _BLACK)):
-        mask = resized(survey.tissue.mask(kind).view(np.uint8) * np.uint8(255), size) > 127
-        outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        cv2.drawContours(picture, outlines, -1, colour, 2)
-    for box, quality in zip(survey.tiles.boxes(), qualities, strict=True):
-        _outline(
-            picture, box.scaled(shrink), _RED if quality.unreadable_share else _ORANGE if quality.is_blurred else _GREEN
-        )
-    for box in survey.overview.unreadable:
-        shown = box.scaled(shrink)
-        picture[shown.top : shown.bottom, shown.left : shown.right] = _RED
-    return Image.fromarray(picture)
-
-
-def _outline(picture: Pixels, box: Box, colour: Colour) -> None:
-    cv2.rectangle(picture, box[:2], box[2:], colour, thickness=1 + box.width // 40)
-
-
-def save_picture(picture: Image.Image, path: Path) -> None:
-    with writing_file(path) as partial:
-        picture.save(partial, compress_level=1)
 
 
 def thumbnail_of(picture: Image.Image) -> bytes:
@@ -94,7 +51,7 @@ def _draw_sheet(cards: Sequence[Card], font: ImageFont.FreeTypeFont) -> Image.Im
     sheet = Image.new("RGB", (_GAP_PX + columns * width, header + rows * height), "white")
     draw = ImageDraw.Draw(sheet)
     left = _GAP_PX
-    for meaning, colour in _LEGEND.items():
+    for meaning, colour in LEGEND.items():
         draw.text((left, _GAP_PX), f"■ {meaning}", colour, font)
         left += int(font.getlength(f"■ {meaning}")) + _GAP_PX
     for number, card in enumerate(cards):
@@ -105,5 +62,5 @@ def _draw_sheet(cards: Sequence[Card], font: ImageFont.FreeTypeFont) -> Image.Im
             sheet.paste(small, (left + (_THUMBNAIL_PX - small.width) // 2, top + (_THUMBNAIL_PX - small.height) // 2))
         lines = [line for text in (card.id, card.caption) for line in textwrap.wrap(text, _CAPTION_CHARACTERS)]
         for row, line in enumerate(lines[:_CAPTION_LINES]):
-            draw.text((left, top + _THUMBNAIL_PX + 2 + row * _LINE_PX), line, _STATUS_COLOURS[card.status], font)
+            draw.text((left, top + _THUMBNAIL_PX + 2 + row * _LINE_PX), line, STATUS_COLOURS[card.status], font)
     return sheet
