@@ -34,8 +34,8 @@ comparison = slidescribe.compare(
     SCRATCH / "recipes",
     recipes="all",
     test=[data / f"{phase}.json" for phase in PHASES],
-    weights=[0.2, 0.8],
-    language_models=STAND_INS,
+    weight=[0.2, 0.8],
+    language_model=STAND_INS,
     cases=data / "cases.csv",
 )
 entrants = {standing.name: standing.entrant for standing in comparison.board.standings}

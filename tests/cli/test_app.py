@@ -44,6 +44,15 @@ def test_every_command_is_a_function():
     assert all(inspect.isfunction(getattr(slidescribe, name)) for name in COMMANDS)
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_functions_keywords_are_its_commands_options(name):
+    parameters = inspect.signature(getattr(slidescribe, name)).parameters
+    options = {max(p.opts, key=len) for p in COMMANDS[name].params if p.param_type_name == "option"}
+    keywords = {option.removeprefix("--").replace("-", "_") for option in options} - {"json", "browser"}
+    assert keywords <= parameters.keys()
+    assert {key for key, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY} <= keywords
+
+
 def test_every_option_has_help_and_one_short_form():
     short_forms = defaultdict(set)
     for name, command in COMMANDS.items():

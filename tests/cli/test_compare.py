@@ -89,9 +89,9 @@ def test_a_recipe_that_cannot_train_is_named_and_stops_no_other(compared):
 
 def test_finished_work_is_not_done_again_even_after_moving(folder, trained):
     before = ranking(folder / "out")
-    again(folder, weights=[0.2, 0.8])
+    again(folder, weight=[0.2, 0.8])
     assert ranking(folder / "out") == before
-    board = again(folder, "rag", ["phase2"], language_models={"rag": "none"}).board
+    board = again(folder, "rag", ["phase2"], language_model={"rag": "none"}).board
     assert trained == ["rag"]
     assert {standing.name for standing in board.standings} == ALWAYS | {"rag"}
 
@@ -148,10 +148,10 @@ def test_a_damaged_test_case_fails_alone_and_scores_nothing(folder):
     ("options", "cure"),
     [
         ({"recipes": "icgl"}, "Choose one of"),
-        ({"language_models": {"mpath": "gpt2"}}, "Add it to --recipes"),
-        ({"language_models": {"tree-of-experts": "gpt2"}}, "uses no language model"),
-        ({"weights": [1]}, "one --weight for each"),
-        ({"weights": [1, float("nan")]}, "one --weight for each"),
+        ({"language_model": {"mpath": "gpt2"}}, "Add it to --recipes"),
+        ({"language_model": {"tree-of-experts": "gpt2"}}, "uses no language model"),
+        ({"weight": [1]}, "one --weight for each"),
+        ({"weight": [1, float("nan")]}, "one --weight for each"),
         ({"tests": ["phase1", "phase1"]}, "same name"),
         ({"tests": ["train"]}, "none is left to train on"),
     ],

@@ -33,11 +33,11 @@ from slidescribe.models.training import train_model
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rules import derive
 from slidescribe.reports.vocabulary import load_vocabulary
-from slidescribe.workflows.inputs import Tables
-from slidescribe.workflows.map_slides import Machine
+from slidescribe.workflows.parallel.map_slides import Machine
 from slidescribe.workflows.steps.embedding import EmbedSettings
 from slidescribe.workflows.steps.gathering import find_inputs, gather
 from slidescribe.workflows.steps.labelling import reported_cohort
+from slidescribe.workflows.steps.tables import Tables
 
 REPORTS = [
     "Lung, biopsy;\n  Small cell carcinoma",

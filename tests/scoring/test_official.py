@@ -8,7 +8,7 @@ import pytest
 import slidescribe
 from slidescribe.errors import SlidescribeError
 from slidescribe.hub import fetch_model
-from slidescribe.scoring.official import OfficialModels, emb_score, key_score
+from slidescribe.scoring.official import emb_score, key_score
 from slidescribe.scoring.official_models import Embedder, EntityFinder
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -93,7 +93,7 @@ def test_key_is_0_without_entities():
 @pytest.mark.parametrize("model", ["minilm", "llama"])
 def test_batches_give_what_one_text_at_a_time_gives(request, files, ruler, model):
     folder = request.getfixturevalue(model)
-    [scores] = slidescribe.score(*files, official=OfficialModels(str(ruler), str(folder), "cpu"))
+    [scores] = slidescribe.score(*files, entity_model=str(ruler), embedding_model=str(folder), device="cpu")
     for case, key, cosine in zip(scores.per_case, KEYS, cosines_one_text_at_a_time(folder), strict=True):
         emb, overlap = emb_score(cosine), case.metrics["rouge"] + case.metrics["bleu"]
         assert case.metrics["stand_in_key"] == key
@@ -104,12 +104,12 @@ def test_batches_give_what_one_text_at_a_time_gives(request, files, ruler, model
 def test_each_distinct_text_is_embedded_once_for_all_systems(files, ruler, minilm, monkeypatch):
     embedded, directions = [], Embedder.directions
     monkeypatch.setattr(Embedder, "directions", lambda self, texts: embedded.extend(texts) or directions(self, texts))
-    slidescribe.score(files[0], files, official=OfficialModels(str(ruler), MINILM))
+    slidescribe.score(files[0], files, entity_model=str(ruler), embedding_model=MINILM)
     assert sorted(embedded) == sorted({text for pair in PAIRS for text in pair})
 
 
 def test_a_stand_in_is_never_the_reg_score_whatever_its_folder_is_called(files, ruler, llama, caplog):
-    [scores] = slidescribe.score(*files, official=OfficialModels(str(ruler), str(llama)))
+    [scores] = slidescribe.score(*files, entity_model=str(ruler), embedding_model=str(llama))
     result = scores.as_json()
     assert (result["key"], result["emb"], result["ranking_score"], scores.ranking_score) == (None,) * 4
     assert "models:stand-ins|key:en_pipeline-0.0.0@" in result["signature"]
@@ -120,7 +120,7 @@ def test_the_challenges_models_give_the_reg_score(files, ruler, llama, tmp_path,
     meta = shutil.copytree(ruler, tmp_path / "unpacked" / "en_core_sci_lg" / "en_core_sci_lg-0.5.4") / "meta.json"
     meta.write_text(json.dumps(json.loads(meta.read_bytes()) | {"name": "core_sci_lg", "version": "0.5.4"}))
     monkeypatch.setattr("slidescribe.scoring.official_models._EMBEDDING_MODEL_SHAPE", {"hidden_size": 32})
-    [scores] = slidescribe.score(*files, official=OfficialModels(str(tmp_path / "unpacked"), str(llama)))
+    [scores] = slidescribe.score(*files, entity_model=str(tmp_path / "unpacked"), embedding_model=str(llama))
     result = scores.as_json()
     assert "models:official|key:en_core_sci_lg-0.5.4|emb:Llama3-OpenBioLLM-8B@" in result["signature"]
     assert result["key"] == pytest.approx(sum(KEYS) / len(KEYS))
@@ -147,7 +147,7 @@ def test_a_leaderboard_by_stand_ins_says_so_on_both_pages(files, ruler, minilm, 
         "phases.test = { weight = 1, reference = 'reference.json' }\nteams.A.test = 'prediction.json'"
     )
     board = slidescribe.leaderboard(tmp_path / "challenge.toml", tmp_path / "board")
-    [scores] = slidescribe.score(*files, official=OfficialModels(str(ruler), MINILM))
+    [scores] = slidescribe.score(*files, entity_model=str(ruler), embedding_model=MINILM)
     assert board.standings[0].final.value == pytest.approx(scores.means["stand_in_score"].value)
     pages = [page.read_text(encoding="utf-8") for page in (tmp_path / "board").rglob("*.html")]
     assert [("not REG scores" in page, "REG ranking score" in page) for page in pages] == [(True, False)] * 2

@@ -1,11 +1,11 @@
 """The three tables that people bring: reports, facts about cases, and lists of ids."""
 
 from collections import Counter
-from dataclasses import InitVar, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from slidescribe.cases.ids import fold, match_key, name_some
-from slidescribe.cases.tables import ChosenName, read_grid, read_table
+from slidescribe.cases.tables import read_grid, read_table
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 
@@ -17,13 +17,8 @@ _WAYS_TO_SAY_NOTHING = frozenset({"", "-", "?", "#n/a", "n/a", "na", "nan", "non
 class Columns:
     id: str = "id"
     report: str = "report"
-    chosen_by: InitVar[tuple[str, str]] = ("--id-column", "--report-column")
-
-    def __post_init__(self, chosen_by: tuple[str, str]) -> None:
-        for column, setting in zip(("id", "report"), chosen_by, strict=True):
-            name = ChosenName(getattr(self, column))
-            name.chosen_by = setting
-            object.__setattr__(self, column, name)
+    chosen_by: tuple[str, str] = ("--id-column", "--report-column")
+    """The settings that name them, for messages."""
 
 
 USUAL_COLUMNS = Columns()
@@ -45,7 +40,14 @@ class Entry:
 
 def read_reports(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry]:
     """Every entry has a report, though it may be the empty text."""
-    rows = read_table(Path(path), (columns.id, columns.report), FACTS)
+    return reports_in(read_report_rows(path, columns), path, columns)
+
+
+def read_report_rows(path: PathLike, columns: Columns) -> list[dict[str, str]]:
+    return read_table(Path(path), (columns.id, columns.report), FACTS, columns.chosen_by)
+
+
+def reports_in(rows: list[dict[str, str]], path: PathLike, columns: Columns) -> list[Entry]:
     id_key, report_key = fold(columns.id), fold(columns.report)
     entries = [_entry(row, row[id_key], row[report_key]) for row in rows]
     if nameless := [entry.report for entry in entries if not entry.id and entry.report]:
@@ -55,7 +57,9 @@ def read_reports(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry
 
 def read_case_table(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry]:
     id_column = _id_column(Path(path), columns) or columns.id
-    entries = (_entry(row, row[fold(id_column)]) for row in read_table(Path(path), [id_column], FACTS))
+    entries = (
+        _entry(row, row[fold(id_column)]) for row in read_table(Path(path), [id_column], FACTS, columns.chosen_by)
+    )
     return _each_id_once([entry for entry in dict.fromkeys(entries) if entry.id], path)
 
 

@@ -21,18 +21,17 @@ MAX_ROWS_ABOVE_HEADER = 30
 _DELIMITERS = ",;\t|"
 
 
-class ChosenName(str):
-    """A column's name that the user can choose. Where the column is missing, the message says how."""
+def read_table(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), chosen_by: Sequence[str] = ()
+) -> list[dict[str, str]]:
+    """The rows that are not empty, by folded column name. The header is the first row with all `required` names.
 
-    chosen_by: str
-
-
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[dict[str, str]]:
-    """The rows that are not empty, by folded column name. The header is the first row with all `required` names."""
+    `chosen_by` is the setting that renames each of those, where users have one.
+    """
     grid = read_grid(path, required)
     top = _header_row(grid, required)
     if top is None:
-        raise _missing_columns(path, grid, required)
+        raise _missing_columns(path, grid, required, chosen_by)
     header = [fold(name) for name in grid[top]]
     if twice := [name for name in (*required, *optional) if header.count(fold(name)) > 1]:
         raise SlidescribeError(f"{path} has two columns named {twice[0]!r}. Rename or remove one.")
@@ -71,7 +70,7 @@ def _header_row(grid: Grid, names: Sequence[str]) -> int | None:
     return next((number for number, cells in rows if wanted <= {fold(cell) for cell in cells}), None)
 
 
-def _missing_columns(path: Path, grid: Grid, required: Sequence[str]) -> SlidescribeError:
+def _missing_columns(path: Path, grid: Grid, required: Sequence[str], chosen_by: Sequence[str]) -> SlidescribeError:
     filled = ([cell for cell in cells if cell.strip()] for cells in grid[:MAX_ROWS_ABOVE_HEADER])
     likely_header = max(filled, key=len, default=[])
     if not likely_header:
@@ -79,7 +78,7 @@ def _missing_columns(path: Path, grid: Grid, required: Sequence[str]) -> Slidesc
     missing = [name for name in required if fold(name) not in map(fold, likely_header)]
     found = name_some(repr(cell[:40]) for cell in likely_header)
     cure = "Head a column with that name" if len(missing) == 1 else "Head the columns with those names"
-    if settings := [name.chosen_by for name in missing if isinstance(name, ChosenName)]:
+    if settings := [setting for name, setting in zip(required, chosen_by, strict=False) if name in missing]:
         cure += f", or give your own with {' and '.join(settings)}"
     return SlidescribeError(f"{path} has no column {' or '.join(map(repr, missing))}, only {found}. {cure}.")
 

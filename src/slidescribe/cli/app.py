@@ -1,5 +1,6 @@
 """The `slidescribe` command. A command's module imports its workflow only when it runs, so that help is instant."""
 
+import atexit
 import gc
 import io
 import sys
@@ -49,6 +50,7 @@ def _global_options(
 def main() -> None:
     # Large imports and tables make many objects and free few, so frequent collection only costs time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # Nor need they be looked through once more on the way out.
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Windows redirects output in a code page that may lack the letters of an id.
         sys.stdout.reconfigure(errors="backslashreplace")

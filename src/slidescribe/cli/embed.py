@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """Turn slides into tile features, one file a slide. Run it again to continue."""
     from slidescribe.workflows.embed import embed
-    from slidescribe.workflows.map_slides import Failure
+    from slidescribe.workflows.parallel.map_slides import Failure
 
     results = embed(
         slides,

@@ -55,6 +55,19 @@ Also = Annotated[
     list[str] | None, Option(metavar="NAME=DIR", help="A further feature source.", rich_help_panel=_SLIDES)
 ]
 
+_OFFICIAL = "The official score"
+Official = Annotated[
+    bool, Option("--official", help="Use KEY, EMB and the REG ranking score.", rich_help_panel=_OFFICIAL)
+]
+EntityModel = Annotated[
+    str | None,
+    Option(metavar="NAME", help="A spaCy model or its folder, for en_core_sci_lg.", rich_help_panel=_OFFICIAL),
+]
+EmbeddingModel = Annotated[
+    str | None,
+    Option(metavar="NAME", help="A hub id or a folder, for Llama3-OpenBioLLM-8B.", rich_help_panel=_OFFICIAL),
+]
+
 _MACHINE = "Machine"
 Device = Annotated[
     str | None, Option(metavar="NAME", help="cpu, cuda, cuda:1 or mps. By default the best.", rich_help_panel=_MACHINE)

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from slidescribe.scoring.intervals import Estimate
     from slidescribe.scoring.scores import Scores
 
-_OFFICIAL = "The official score"
 _SMALLEST_P_SHOWN = 0.001
 _CLINICAL_LABELS = {
     "sensitivity": "Sensitivity, invasive cancer",
@@ -30,17 +29,9 @@ def command(
     predictions: Annotated[list[Path], Argument(help="Files of reports, or runs. Each is tested against the first.")],
     json: options.Json = False,
     per_case: Annotated[Path | None, Option(metavar="CSV", help="Write every case's scores to this file.")] = None,
-    official: Annotated[
-        bool, Option("--official", help="Add KEY, EMB and the REG ranking score.", rich_help_panel=_OFFICIAL)
-    ] = False,
-    entity_model: Annotated[
-        str | None,
-        Option(metavar="NAME", help="A spaCy model or its folder, for en_core_sci_lg.", rich_help_panel=_OFFICIAL),
-    ] = None,
-    embedding_model: Annotated[
-        str | None,
-        Option(metavar="NAME", help="A hub id or a folder, for Llama3-OpenBioLLM-8B.", rich_help_panel=_OFFICIAL),
-    ] = None,
+    official: options.Official = False,
+    entity_model: options.EntityModel = None,
+    embedding_model: options.EmbeddingModel = None,
     device: options.Device = None,
     cases: options.Cases = None,
     exclude: options.Exclude = None,
@@ -49,14 +40,15 @@ def command(
     report_column: options.ReportColumn = "report",
 ) -> None:
     """Score predictions against references, with intervals: a file by its text, a run by its best guesses."""
-    from slidescribe.scoring.official import EMBEDDING_MODEL, ENTITY_MODEL, OfficialModels
     from slidescribe.workflows.score import score
 
-    models = OfficialModels(entity_model or ENTITY_MODEL, embedding_model or EMBEDDING_MODEL, device)
     results = score(
         reference,
         predictions,
-        official=models if official or entity_model or embedding_model else False,
+        official=official,
+        entity_model=entity_model,
+        embedding_model=embedding_model,
+        device=device,
         per_case=per_case,
         cases=cases,
         exclude=exclude,

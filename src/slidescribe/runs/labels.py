@@ -4,8 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from slidescribe.cases.ids import fold, name_some
-from slidescribe.cases.sheet import Columns, read_reports
-from slidescribe.cases.tables import read_table
+from slidescribe.cases.sheet import Columns, read_report_rows, reports_in
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.parsing import UNCERTAIN, WITHHELD
 from slidescribe.reports.vocabulary import Vocabulary
@@ -20,15 +19,15 @@ def refuse_drafts_as_labels(path: Path, columns: Columns) -> None:
     """Refuse a run, its own files, and any copy or export in which an unreviewed draft can be told."""
     if is_run(path) or is_part_of_a_run(path):
         raise SlidescribeError(f"{path} holds a model's drafts, which are no labels. {_CURE}")
-    rows = read_table(path, (columns.id, columns.report))
+    rows = read_report_rows(path, columns)
     if drafts := [row[fold(columns.id)] for row in rows if _is_draft(row, fold(columns.report))]:
         raise SlidescribeError(f"{path} holds a model's drafts, which are no labels: {name_some(drafts)}. {_CURE}")
 
 
 def read_marked_reports(path: Path, vocabulary: Vocabulary, columns: Columns) -> list[Record]:
     """A draft stays marked as one, and keeps its cautions, however often it is exported."""
-    rows = read_table(path, (columns.id, columns.report))
-    records = records_of(read_reports(path, columns), vocabulary)
+    rows = read_report_rows(path, columns)
+    records = records_of(reports_in(rows, path, columns), vocabulary)
     has_drafts = is_part_of_a_run(path) or any(_is_draft(row, fold(columns.report)) for row in rows)
     if not has_drafts and not any(fold(row.get(REVIEW_COLUMN, "")) in tuple(Verdict) for row in rows):
         return records

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
     from slidescribe.runs.reviews import Decision
     from slidescribe.runs.run import Run
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 REVIEW_COLUMN, UNREVIEWED = "review", "unreviewed draft"
 
@@ -63,13 +62,10 @@ class Record:
     @property
     def text(self) -> str:
         """The report rendered from its fields."""
-        return _rendered(self.report, self.vocabulary)
+        return render(self.report, self.vocabulary)
 
     def fields_as_json(self) -> Json:
         return fields_as_json(self.report, self.vocabulary)
-
-
-_rendered = lru_cache(maxsize=4096)(render)
 
 
 def read_records(source: Path, vocabulary_file: PathLike | None, columns: Columns) -> list[Record]:
@@ -98,7 +94,7 @@ def reviewed_records(run: "Run") -> list[Record]:
 
     latest = Reviews(run.folder).latest()
     if gone := [id for id, decision in latest.items() if decision.report and id not in run.cases]:
-        logger.warning("Reviewed cases that the run no longer holds are left out: %s.", name_some(gone))
+        log.warning("Reviewed cases that the run no longer holds are left out: %s.", name_some(gone))
     return [record_of(draft, latest.get(draft.id), run.vocabulary) for draft in run.drafts]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,15 @@ class OfficialModels:
     entity_model: str = ENTITY_MODEL
     embedding_model: str = EMBEDDING_MODEL
     device: str | None = None
+
+    @classmethod
+    def if_asked(
+        cls, official: bool, entity_model: str | None, embedding_model: str | None, device: str | None
+    ) -> Self | None:
+        """To name either model is to ask for the official score."""
+        if official or entity_model or embedding_model:
+            return cls(entity_model or ENTITY_MODEL, embedding_model or EMBEDDING_MODEL, device)
+        return None
 
 
 def ranking_score(rouge: float, bleu: float, key: float, emb: float) -> float:

@@ -24,13 +24,13 @@ from slidescribe.scoring.challenge.standings import Entrant
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
-from slidescribe.workflows.inputs import Tables
-from slidescribe.workflows.map_slides import Machine
-from slidescribe.workflows.score import make_scorer
+from slidescribe.workflows.parallel.map_slides import Machine
 from slidescribe.workflows.steps.contender import Contender, Drafting, Material, Training
 from slidescribe.workflows.steps.embedding import EmbedSettings
 from slidescribe.workflows.steps.gathering import features_beside, find_inputs, gather
 from slidescribe.workflows.steps.labelling import split_into_phases
+from slidescribe.workflows.steps.scoring import make_scorer
+from slidescribe.workflows.steps.tables import Tables
 
 ALL = "all"
 
@@ -52,9 +52,11 @@ def compare(
     *,
     recipes: str | Sequence[str] | None = None,
     test: Paths = (),
-    weights: Sequence[float] = (),
-    language_models: Mapping[str, str] | None = None,
-    official: bool | OfficialModels = False,
+    weight: Sequence[float] = (),
+    language_model: Mapping[str, str] | None = None,
+    official: bool = False,
+    entity_model: str | None = None,
+    embedding_model: str | None = None,
     seed: int = 0,
     cases: PathLike | None = None,
     exclude: PathLike | None = None,
@@ -74,17 +76,18 @@ def compare(
     """Rank `recipes`, the default and two floors by their best guesses. Work that is in `output` is not done again.
 
     Each of `test` is a phase. With none, a fifth of the patients are held out. Without `recipes`, those are compared
-    that need no language model, or have one in `language_models`.
+    that need no language model, or have one in `language_model`, by recipe.
     """
-    folder, chosen = Path(output), _choose(recipes, language_models or {})
+    folder, chosen = Path(output), _choose(recipes, language_model or {})
     refuse_to_replace_others_files(folder)
     refuse_inside_model(folder, features)
     terms, found = load_vocabulary(vocabulary), find_inputs(inputs, also)
     tables = Tables(cases, exclude, Columns(id_column, report_column))
-    training, phases = split_into_phases(found, Path(reports), as_paths(test), weights, tables, seed)
+    training, phases = split_into_phases(found, Path(reports), as_paths(test), weight, tables, seed)
     settings = TrainSettings(seed=seed, device=find_devices(device)[0])
     learned = learn_vocabulary(terms, [(case.patient, case.report or "") for case in training]).vocabulary
-    scorer = make_scorer(learned, OfficialModels(device=device) if official is True else official or None)
+    models = OfficialModels.if_asked(official, entity_model, embedding_model, device)
+    scorer = make_scorer(learned, models)
 
     with alone(folder / ".lock", f"Another comparison is writing {folder}. Wait, or choose another folder."):
         every_case = [*training, *(case for phase in phases for case in phase.cases)]
@@ -107,7 +110,7 @@ def compare(
             for name, model in chosen.items()
         ]
         finished, failed_recipes = _run(contenders, tests, overwrite)
-        metric = scorer.model_metrics[-1] if official else "clinical"
+        metric = scorer.model_metrics[-1] if models else "clinical"
         entrants = [_entrant(name, *work, phases, scorer) for name, work in finished.items()]
         board = build_leaderboard(
             Challenge("Recipes compared", metric, phases, training, entrant="recipe"), entrants, scorer

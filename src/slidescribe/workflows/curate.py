@@ -7,7 +7,7 @@ from pathlib import Path
 
 from slidescribe.cases.case import Source
 from slidescribe.cases.ids import match_key, name_some
-from slidescribe.cases.sheet import USUAL_COLUMNS, Columns, read_case_table, read_ids, read_reports
+from slidescribe.cases.sheet import Columns, read_case_table, read_ids, read_reports
 from slidescribe.curation.cohort import sheets
 from slidescribe.curation.cohort.intake import find_specimens, take_in
 from slidescribe.curation.cohort.ledger import read_ledger
@@ -32,7 +32,7 @@ from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.labels import refuse_drafts_as_labels
 from slidescribe.slides.finding import find_slides
 from slidescribe.slides.scale import check_fallback_mpp
-from slidescribe.workflows.map_slides import Machine, current_worker, map_slides
+from slidescribe.workflows.parallel.map_slides import Machine, current_worker, map_slides
 
 log = logging.getLogger(__name__)
 
@@ -62,8 +62,8 @@ def curate(
     cases: PathLike | None = None,
     exclude: PathLike | None = None,
     vocabulary: PathLike | None = None,
-    id_column: str = USUAL_COLUMNS.id,
-    report_column: str = USUAL_COLUMNS.report,
+    id_column: str = "id",
+    report_column: str = "report",
     mpp: float | None = None,
     overwrite: bool = False,
     workers: int | None = None,

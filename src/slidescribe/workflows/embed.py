@@ -5,9 +5,9 @@ from slidescribe.features.file import FeatureFile
 from slidescribe.files import PathLike, Paths
 from slidescribe.models.folder import refuse_inside_model
 from slidescribe.slides.finding import find_slides
-from slidescribe.workflows.inputs import Tables
-from slidescribe.workflows.map_slides import Failure, Machine
+from slidescribe.workflows.parallel.map_slides import Failure, Machine
 from slidescribe.workflows.steps.embedding import EmbedSettings, embed_sources
+from slidescribe.workflows.steps.tables import Tables
 
 
 def embed(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from slidescribe.cases.ids import name_some
-from slidescribe.cases.sheet import USUAL_COLUMNS, Columns
+from slidescribe.cases.sheet import Columns
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.files import PathLike
 from slidescribe.models.folder import refuse_inside_model
@@ -32,8 +32,8 @@ def export(
     reviewed: bool = False,
     slides: PathLike | None = None,
     vocabulary: PathLike | None = None,
-    id_column: str = USUAL_COLUMNS.id,
-    report_column: str = USUAL_COLUMNS.report,
+    id_column: str = "id",
+    report_column: str = "report",
 ) -> list[Record]:
     """Write a reports file or a run as a submission, json, csv, fhir or html, and return what was written.
 

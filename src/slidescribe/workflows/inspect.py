@@ -16,9 +16,9 @@ from slidescribe.files import PathLike, Paths
 from slidescribe.models.folder import refuse_inside_model
 from slidescribe.slides.finding import find_slides
 from slidescribe.slides.scale import ScaleSource, check_fallback_mpp
-from slidescribe.workflows.inputs import Tables
-from slidescribe.workflows.map_slides import Failure, Machine, current_worker, map_slides
-from slidescribe.workflows.worker import result_or_failure
+from slidescribe.workflows.parallel.map_slides import Failure, Machine, current_worker, map_slides
+from slidescribe.workflows.parallel.worker import result_or_failure
+from slidescribe.workflows.steps.tables import Tables
 
 if TYPE_CHECKING:
     from slidescribe.slides.slide import Slide

@@ -23,8 +23,8 @@ from slidescribe.scoring.challenge.standings import Entrant
 from slidescribe.scoring.challenge.submissions import Submission, admit
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.scorer import Scorer
-from slidescribe.workflows.inputs import Tables
-from slidescribe.workflows.score import make_scorer, read_references, warn_of_unread_references
+from slidescribe.workflows.steps.scoring import make_scorer, read_references, warn_of_unread_references
+from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
 

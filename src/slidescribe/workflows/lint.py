@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from slidescribe.cases.sheet import USUAL_COLUMNS, Columns
+from slidescribe.cases.sheet import Columns
 from slidescribe.files import PathLike
 from slidescribe.runs.records import Record, read_records
 
@@ -11,8 +11,8 @@ def lint(
     reports: PathLike,
     *,
     vocabulary: PathLike | None = None,
-    id_column: str = USUAL_COLUMNS.id,
-    report_column: str = USUAL_COLUMNS.report,
+    id_column: str = "id",
+    report_column: str = "report",
 ) -> list[Record]:
     """Parse each report of a file, or each draft of a run as it is shown. Look at `.report` and `.problems`."""
     return read_records(Path(reports), vocabulary, Columns(id_column, report_column))

@@ -19,8 +19,7 @@ from slidescribe.progress import track
 from slidescribe.reports.rendering import render_uncertain
 from slidescribe.runs.draft import Draft, Evidence, Status
 from slidescribe.runs.run import ModelRef, RunSetup, refuse_to_lose_drafts, write_run
-from slidescribe.workflows.inputs import Tables
-from slidescribe.workflows.map_slides import Machine
+from slidescribe.workflows.parallel.map_slides import Machine
 from slidescribe.workflows.steps.embedding import EmbedSettings
 from slidescribe.workflows.steps.gathering import (
     Gathered,
@@ -29,6 +28,7 @@ from slidescribe.workflows.steps.gathering import (
     gather,
     remark_on,
 )
+from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
 

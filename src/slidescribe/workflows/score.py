@@ -7,7 +7,7 @@ from pathlib import Path
 
 from slidescribe.cases.ids import name_some
 from slidescribe.cases.join import Cohort
-from slidescribe.cases.sheet import Columns, read_reports
+from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.reports.parsing import UNCERTAIN
@@ -15,11 +15,16 @@ from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.scoring.case_table import write_case_table
 from slidescribe.scoring.clinical import ClinicalScorer
 from slidescribe.scoring.official import OfficialModels
-from slidescribe.scoring.official_models import load_official_scorer
-from slidescribe.scoring.pairs import Pair, Predictions, pair_up, read_predictions, refuse_overlong
-from slidescribe.scoring.scorer import Scorer, tested_against
+from slidescribe.scoring.pairs import Pair, Predictions, pair_up, read_predictions
+from slidescribe.scoring.scorer import tested_against
 from slidescribe.scoring.scores import Scores
-from slidescribe.workflows.inputs import Tables
+from slidescribe.workflows.steps.scoring import (
+    make_scorer,
+    read_references,
+    unread_references,
+    warn_of_unread_references,
+)
+from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +33,10 @@ def score(
     reference: PathLike,
     predictions: Paths,
     *,
-    official: bool | OfficialModels = False,
+    official: bool = False,
+    entity_model: str | None = None,
+    embedding_model: str | None = None,
+    device: str | None = None,
     per_case: PathLike | None = None,
     cases: PathLike | None = None,
     exclude: PathLike | None = None,
@@ -38,7 +46,7 @@ def score(
 ) -> list[Scores]:
     """Score each of `predictions`: a table by its text, a run by its best guesses. Each is tested against the first.
 
-    `official` adds KEY, EMB and the REG ranking score; give `OfficialModels` to name folders or stand-ins.
+    `official` adds KEY, EMB and the REG ranking score, and so does naming either of their models.
     `per_case` is a CSV file to write every case's scores to.
     """
     tables, paths = Tables(cases, exclude, Columns(id_column, report_column)), as_paths(predictions)
@@ -54,7 +62,7 @@ def score(
     paired = [_pair_and_tell(cohort, system) for system in systems]
 
     terms = load_vocabulary(vocabulary) if vocabulary else _fitting_vocabulary(cohort, systems)
-    scorer = make_scorer(terms, OfficialModels() if official is True else official or None)
+    scorer = make_scorer(terms, OfficialModels.if_asked(official, entity_model, embedding_model, device))
     warn_of_unread_references(cohort, scorer)
     first, *others = (
         replace(scorer.score(pairs, str(path)), extra_ids=extra)
@@ -66,43 +74,13 @@ def score(
     return results
 
 
-def read_references(path: Path, tables: Tables) -> Cohort:
-    cohort = tables.join(None, read_reports(path, tables.columns))
-    if not cohort.reported:
-        raise SlidescribeError(f"{path} has no reports. Give the file that holds the references.")
-    refuse_overlong(path, {case.id: case.report for case in cohort.cases if case.report})
-    if blank := cohort.unreported:
-        log.warning("%s has no report for %s. These are not scored.", path, name_some(blank))
-    return cohort
-
-
-def make_scorer(vocabulary: Vocabulary, models: OfficialModels | None) -> Scorer:
-    official = load_official_scorer(models) if models else None
-    if official and official.stand_in:
-        log.warning("These are not the challenge's models, so the result is a stand-in, not the REG score.")
-    return Scorer(vocabulary, official)
-
-
-def warn_of_unread_references(cohort: Cohort, scorer: Scorer) -> None:
-    if unread := _unread(cohort, scorer.clinical):
-        log.warning(
-            "%d of %d references hold text outside the vocabulary, which is compared word for word: %s. "
-            "`slidescribe lint` shows it, and a vocabulary file can add it.",
-            *(len(unread), len(cohort.reported), name_some(unread)),
-        )
-
-
-def _unread(cohort: Cohort, reader: ClinicalScorer) -> list[str]:
-    return [case.id for case in cohort.cases if case.report and reader.read(case.report).report.unrecognised]
-
-
 def _fitting_vocabulary(cohort: Cohort, systems: Sequence[Predictions]) -> Vocabulary:
     """The built-in one, unless a run's reads more of the references. One for all systems, or they would not compare."""
     of_runs = [(system.vocabulary, system.path) for system in systems if system.vocabulary]
     if not of_runs:
         return load_vocabulary()
     options = [(load_vocabulary(), None), *of_runs]
-    vocabulary, run = min(options, key=lambda option: len(_unread(cohort, ClinicalScorer(option[0]))))
+    vocabulary, run = min(options, key=lambda option: len(unread_references(cohort, ClinicalScorer(option[0]))))
     if run:
         log.info("Reports are read with the vocabulary of %s.", run)
     return vocabulary

@@ -20,11 +20,11 @@ from slidescribe.runs.draft import Draft, Status
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import Scores
-from slidescribe.workflows.inputs import Tables
-from slidescribe.workflows.map_slides import Machine
+from slidescribe.workflows.parallel.map_slides import Machine
 from slidescribe.workflows.steps.embedding import EmbedSettings
 from slidescribe.workflows.steps.gathering import features_beside, find_inputs, gather
 from slidescribe.workflows.steps.labelling import reported_cohort
+from slidescribe.workflows.steps.tables import Tables
 
 if TYPE_CHECKING:
     from slidescribe.models.card import Card

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 
 from slidescribe.models.doubt.calibration import Calibration
 from slidescribe.models.doubt.opinion import Opinion
-from slidescribe.models.outline import CACHED_REPORTS, MEASURED, filled, marked, outline_severity, without_marks
+from slidescribe.models.outline import MEASURED, filled, marked, outline_severity, without_marks
 from slidescribe.reports.rendering import render, render_uncertain, render_withheld
 from slidescribe.reports.report import Finding, Report, Value
 from slidescribe.reports.rules import allowed_range
@@ -18,8 +17,6 @@ _WORTH_NAMING = 0.1
 _MOST_NAMED = 2
 _MOST_LISTED = 4
 _DIGITS = 4
-
-_render = lru_cache(CACHED_REPORTS)(render)
 
 
 def percent(chance: float) -> str:
@@ -41,8 +38,8 @@ class Judge:
         draft = Draft(
             id=case_id,
             status=status,
-            report=_render(best, self.vocabulary),
-            best_guess=_render(best, self.vocabulary),
+            report=render(best, self.vocabulary),
+            best_guess=render(best, self.vocabulary),
             confidence=confidence,
             reason=reason,
             fields=best,
@@ -50,7 +47,7 @@ class Judge:
             measurements=tuple(self._measurements(opinion, best)),
             alternatives=self._alternatives(opinion, chances, hidden_cancer),
             similar_cases=tuple(
-                SimilarCase(report=_render(label, self.vocabulary), similarity=round(similarity, _DIGITS))
+                SimilarCase(report=render(label, self.vocabulary), similarity=round(similarity, _DIGITS))
                 for label, similarity in opinion.recollection.similar
             ),
             trained_on=opinion.recollection.trained_on,
@@ -129,7 +126,7 @@ class Judge:
         others = [outline for outline in list(distinct.values())[1:] if round(chances[outline], _DIGITS)]
         alternatives = (
             Alternative(
-                report=_render(self._measured(outline, opinion), self.vocabulary),
+                report=render(self._measured(outline, opinion), self.vocabulary),
                 probability=self._wholly_right(outline, chances, opinion),
             )
             for outline in dict.fromkeys([*others, *filter(None, [cancer])])

@@ -14,7 +14,7 @@ from slidescribe.runs.exports.fhir import BUNDLE, entry
 from slidescribe.runs.exports.printable import printable_page
 from slidescribe.runs.records import REVIEW_COLUMN, UNREVIEWED, Record
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _DRAFT_FACTS = ("status", "confidence", "reason")
 _DECISION_FACTS = ("reviewer", "decided_at", "comment")
@@ -24,13 +24,11 @@ _LISTED = "; "
 def write_submission(records: Sequence[Record], output: Path) -> None:
     texts = {r.id: (r.draft.best_guess or "") if r.draft and not r.is_signed else r.written for r in records}
     if empty := [id for id, text in texts.items() if not text.strip()]:
-        logger.warning("The submission has the empty text for %d with no diagnosis: %s.", len(empty), name_some(empty))
+        log.warning("The submission has the empty text for %d with no diagnosis: %s.", len(empty), name_some(empty))
     if any(record.report.doubt and not record.draft for record in records):
-        logger.warning(
-            "Some of these reports are hedged or withheld drafts. For best guesses, export the run's folder."
-        )
+        log.warning("Some of these reports are hedged or withheld drafts. For best guesses, export the run's folder.")
     if seen := [record.id for record in records if record.trained_on and not record.is_signed]:
-        logger.warning("The model was trained on %d of these cases, which flatters it: %s.", len(seen), name_some(seen))
+        log.warning("The model was trained on %d of these cases, which flatters it: %s.", len(seen), name_some(seen))
     _write_json_list(output, ({"id": id, "report": text} for id, text in texts.items()))
 
 

@@ -30,8 +30,8 @@ from slidescribe.features.store import Conflict, Store, Wanted
 from slidescribe.files import PathLike, remove_partial_files
 from slidescribe.progress import stage
 from slidescribe.slides.scale import check_fallback_mpp
-from slidescribe.workflows.map_slides import Failure, Machine, current_worker, map_slides
-from slidescribe.workflows.worker import Worker
+from slidescribe.workflows.parallel.map_slides import Failure, Machine, current_worker, map_slides
+from slidescribe.workflows.parallel.worker import Worker
 
 if TYPE_CHECKING:
     from slidescribe.features.embedding import Embedder

@@ -15,7 +15,7 @@ from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.progress import stage
 from slidescribe.runs.draft import Draft, Status
 from slidescribe.slides.finding import find_slides
-from slidescribe.workflows.map_slides import Failure, Machine
+from slidescribe.workflows.parallel.map_slides import Failure, Machine
 from slidescribe.workflows.steps.embedding import EmbedSettings, embed_sources
 
 log = logging.getLogger(__name__)

@@ -16,8 +16,8 @@ from slidescribe.files import PathLike
 from slidescribe.runs.labels import refuse_drafts_as_labels
 from slidescribe.runs.run import is_run
 from slidescribe.scoring.challenge.board import Phase
-from slidescribe.workflows.inputs import Tables
 from slidescribe.workflows.steps.gathering import Inputs
+from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from typing import Any
 from slidescribe.cases.case import Source
 from slidescribe.cases.ids import name_some
 from slidescribe.errors import SlidescribeError
-from slidescribe.workflows.worker import Failure, Result, Task, Worker, WorkerProcess, current_worker
+from slidescribe.workflows.parallel.worker import Failure, Result, Task, Worker, WorkerProcess, current_worker
 
 try:
     import distributed

@@ -11,7 +11,15 @@ from typing import Protocol
 from slidescribe import progress
 from slidescribe.cases.case import Source
 from slidescribe.errors import SlidescribeError
-from slidescribe.workflows.worker import MAX_SILENCE_S, Failure, Result, Task, Worker, WorkerProcess, current_worker
+from slidescribe.workflows.parallel.worker import (
+    MAX_SILENCE_S,
+    Failure,
+    Result,
+    Task,
+    Worker,
+    WorkerProcess,
+    current_worker,
+)
 
 __all__ = ["Failure", "Machine", "current_worker", "map_slides"]
 
@@ -77,7 +85,7 @@ def _size_bytes(source: Source) -> int:
 
 def _open_pool(machine: Machine, sizes_bytes: Sequence[int], devices: Sequence[str]) -> Pool:
     if machine.scheduler:
-        from slidescribe.workflows.cluster import ClusterPool
+        from slidescribe.workflows.parallel.cluster import ClusterPool
 
         return ClusterPool(machine.scheduler, machine.device, machine.max_silence_s)
     cores = current_worker().threads

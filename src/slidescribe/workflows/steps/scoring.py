@@ -1,0 +1,48 @@
+"""The references and the scorer: the common start of every command that ranks."""
+
+import logging
+from pathlib import Path
+
+from slidescribe.cases.ids import name_some
+from slidescribe.cases.join import Cohort
+from slidescribe.cases.sheet import read_reports
+from slidescribe.errors import SlidescribeError
+from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.scoring.clinical import ClinicalScorer
+from slidescribe.scoring.official import OfficialModels
+from slidescribe.scoring.official_models import load_official_scorer
+from slidescribe.scoring.pairs import refuse_overlong
+from slidescribe.scoring.scorer import Scorer
+from slidescribe.workflows.steps.tables import Tables
+
+log = logging.getLogger(__name__)
+
+
+def read_references(path: Path, tables: Tables) -> Cohort:
+    cohort = tables.join(None, read_reports(path, tables.columns))
+    if not cohort.reported:
+        raise SlidescribeError(f"{path} has no reports. Give the file that holds the references.")
+    refuse_overlong(path, {case.id: case.report for case in cohort.cases if case.report})
+    if blank := cohort.unreported:
+        log.warning("%s has no report for %s. These are not scored.", path, name_some(blank))
+    return cohort
+
+
+def make_scorer(vocabulary: Vocabulary, models: OfficialModels | None) -> Scorer:
+    official = load_official_scorer(models) if models else None
+    if official and official.stand_in:
+        log.warning("These are not the challenge's models, so the result is a stand-in, not the REG score.")
+    return Scorer(vocabulary, official)
+
+
+def warn_of_unread_references(cohort: Cohort, scorer: Scorer) -> None:
+    if unread := unread_references(cohort, scorer.clinical):
+        log.warning(
+            "%d of %d references hold text outside the vocabulary, which is compared word for word: %s. "
+            "`slidescribe lint` shows it, and a vocabulary file can add it.",
+            *(len(unread), len(cohort.reported), name_some(unread)),
+        )
+
+
+def unread_references(cohort: Cohort, reader: ClinicalScorer) -> list[str]:
+    return [case.id for case in cohort.cases if case.report and reader.read(case.report).report.unrecognised]
