@@ -1,6 +1,6 @@
 """Many workers, many slides, large bags.
 
-usage: scale.py workers|resume|memory...
+usage: scale.py workers|resume|memory|cases...
 """
 
 import json
@@ -24,6 +24,7 @@ from slidescribe.slides.phantoms import draw_biopsy, write_slide
 SLIDES = 10_000
 SLIDES_FOR_WORKERS = 200
 BAG_FILES, BAG_SHAPE = 100, (5_000, 1_536)
+COHORT_SIZES, SMALL_BAG_SHAPE = (10_000, 100_000), (16, 64)
 REPORTS = ["Lung, biopsy;\n  Small cell carcinoma", "Lung, biopsy;\n  No tumor present"]
 
 
@@ -84,7 +85,26 @@ def memory(folder):
     results.add(f"{name}, minutes", training.seconds / 60)
 
 
-PARTS = {part.__name__: part for part in (workers, resume, memory)}
+def cases(folder):
+    """REG's reports, drawn at random, each on a few noisy tiles that lie around a point of its own."""
+    texts = [row["report"] for row in json.loads((generated("simulated") / "train.json").read_bytes())]
+    rng = np.random.default_rng(0)
+    looks = {text: rng.normal(size=SMALL_BAG_SHAPE[1]) for text in texts}
+    (bags := folder / "bags").mkdir()
+    reports = []
+    for count in COHORT_SIZES:
+        for number in range(len(reports), count):
+            text = texts[rng.integers(len(texts))]
+            with h5py.File(bags / f"{number}.h5", "w") as file:
+                file["features"] = rng.normal(looks[text], 2, SMALL_BAG_SHAPE).astype(np.float32)
+            reports.append({"id": str(number), "report": text, "site": str(number % 40)})
+        (folder / "reports.json").write_text(json.dumps(reports))
+        training = timed(SLIDESCRIBE, "train", bags, folder / "reports.json", "-o", folder / f"model-{count}")
+        results.add(f"Training on {count:,} small bags, s", training.seconds)
+        results.add(f"Training on {count:,} small bags, MB", training.peak_mb, at_most=4000)
+
+
+PARTS = {part.__name__: part for part in (workers, resume, memory, cases)}
 if __name__ == "__main__":
     if not sys.argv[1:] or not PARTS.keys() >= set(sys.argv[1:]):
         sys.exit(__doc__)

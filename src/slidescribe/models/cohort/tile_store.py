@@ -45,7 +45,8 @@ class TileStore:
     def sample(self, examples: Sequence[Example], count: int, rng: np.random.Generator, source: str = MAIN) -> Sample:
         """Small bags repeat their tiles, so no mask is needed."""
         drawn, means = _draw_rows(examples, count, rng, source), np.stack([e.mean_tile[source] for e in examples])
-        departures = torch.empty(len(examples), count, means.shape[1], dtype=_KEPT_AS)
+        # NumPy asks for huge pages, which are far quicker to touch for the first time.
+        departures = torch.from_numpy(np.empty((*drawn.shape, means.shape[1]), np.int16)).view(_KEPT_AS)
         for example, rows, into in zip(examples, torch.from_numpy(drawn), departures, strict=True):
             if (whole := self._whole(example, source)) is None:
                 into.copy_(_departures(example.bags.read_rows(rows.numpy(), source), example, source))

@@ -43,7 +43,8 @@ class EvidenceNetwork(nn.Module):
 
     def forward(self, tiles: Tensor, origins: Tensor | None = None) -> Tensor:
         """(cases, tiles, width) to (cases, clues). With standardised `origins`, the tiles are departures from those."""
-        centre = tiles.mean(dim=1).float() / self.standardise.spread
+        # Not `mean`, which would first copy bfloat16 tiles to float32.
+        centre = tiles.sum(dim=1).float() / (tiles.shape[1] * self.standardise.spread)
         mean = centre + (self.standardise.zero if origins is None else origins)
         offset = self.embed(-centre) + self.context(mean)
         hidden = self.standardise.project(tiles, self.embed.weight, offset[:, None]).relu_()
