@@ -93,16 +93,20 @@ def test_a_gated_or_absent_model_is_one_line_with_the_cure(fetched):
     assert absent.startswith("Could not download lab/absent")
 
 
-@pytest.mark.parametrize("has_weights", [True, False])
-def test_a_cache_that_another_program_filled_serves_offline(has_weights, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("weights", "is_whole"),
+    [([], False), (["model"], True), (["model-1-of-2"], False), (["model-1-of-2", "model-2-of-2"], True)],
+)
+def test_a_cache_that_another_program_filled_serves_offline(weights, is_whole, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     model = tmp_path / "models--lab--open"
     snapshot = model / "snapshots" / COMMIT
     write_text(model / "refs" / "main", COMMIT)
     write_text(snapshot / "config.json", "{}")
-    if has_weights:
-        write_text(snapshot / "model.safetensors", "")
+    for name in weights:
+        write_text(snapshot / f"{name}.safetensors", "")
+    if is_whole:
         assert fetch_model("lab/open") == ModelFolder(snapshot, COMMIT)
     else:
         write_text(model / f"slidescribe-{COMMIT}", "")  # Left from before the cache was cleared.

@@ -59,6 +59,8 @@ def writing_folder(target: Path) -> Iterator[Path]:
         partial.replace(target)
         shutil.rmtree(previous, ignore_errors=True)
     finally:
+        if previous.exists() and not target.exists():
+            previous.replace(target)
         shutil.rmtree(partial, ignore_errors=True)
 
 

@@ -5,6 +5,7 @@ id to each request, and could ask the hub to convert the weights and open a pull
 """
 
 import os
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from slidescribe.progress import stage
 # Never *.py: a model's own code is neither fetched nor run.
 _SETTINGS_AND_TOKENIZER = ("*.json", "*.txt", "*.model", "*.jinja")
 _WEIGHTS_BY_PREFERENCE = ("model*.safetensors", "*.safetensors", "pytorch_model*.bin", "*.pth", "*.bin")
+_SHARD = re.compile(r"-of-(?P<count>\d+)\.")
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,9 @@ def _cached(name: str, revision: str | None) -> Path | None:
     if not isinstance(config, str):
         return None
     folder = Path(config).parent
-    return folder if weight_files(file.name for file in folder.iterdir()) else None
+    weights = weight_files(file.name for file in folder.iterdir())
+    shards = weights and _SHARD.search(weights[0])
+    return folder if len(weights) >= (int(shards["count"]) if shards else 1) else None
 
 
 def _download(name: str, revision: str | None) -> Path:

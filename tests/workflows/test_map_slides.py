@@ -34,6 +34,9 @@ def obey(source):
             os.kill(os.getpid(), signal.SIGKILL)
         case "greedy":
             bytearray(2**60)
+        case "growing":
+            os.ballast = b"x" * 400_000_000
+            time.sleep(1.1)  # Loky looks at a worker's memory once a second.
         case "hang":
             time.sleep(600)
         case "slow":
@@ -84,6 +87,20 @@ def test_processes_are_reused(tmp_path, two_workers):
     results = run(sources(tmp_path, *"abcdefgh"), two_workers)
     assert [results[id][0] for id in "abcdefgh"] == list("abcdefgh")
     assert len({pid for _, pid, _ in results.values()} - {os.getpid()}) in (1, 2)
+
+
+def test_a_worker_that_grows_keeps_what_it_has_loaded(tmp_path):
+    results = run(sources(tmp_path, "the largest, first", "growing", "last"), Machine(workers=1))
+    assert len({pid for _, pid, _ in results.values()}) == 1
+
+
+def test_a_job_that_cannot_be_loaded_blames_no_slide(tmp_path):
+    class Unloadable:
+        def __reduce__(self):
+            return __import__, ("a_missing_library",)
+
+    with pytest.raises(SlidescribeError, match=r"cannot load its job \(.*a_missing_library"):
+        list(map_slides(Unloadable(), sources(tmp_path, "a"), Machine(), "Testing"))
 
 
 def test_a_full_disk_stops_the_batch(tmp_path, two_workers):

@@ -1,11 +1,10 @@
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from slidescribe.cli import options
-from slidescribe.cli.output import print_text
+from slidescribe.cli.output import print_text, quoted
 from slidescribe.cli.report import print_drafts
 from slidescribe.cli.score import print_scores
 
@@ -30,4 +29,4 @@ def command(
     print_scores([result.scores])
     print_text("\nThese slides are phantoms: drawings, not tissue. The scores say nothing about patients.", "bold")
     print_text(f"\nWith your own slides and reports:\n{_ON_REAL_DATA}")
-    print_text(f"\nTo check these drafts against their slides:\n  slidescribe review {shlex.quote(str(result.run))}")
+    print_text(f"\nTo check these drafts against their slides:\n  slidescribe review {quoted(result.run)}")

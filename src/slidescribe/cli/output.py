@@ -3,12 +3,14 @@
 import json
 import logging
 import re
+import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slidescribe import progress
@@ -34,6 +36,11 @@ def _console(stderr: bool = False) -> "Console":
 
 def _printable(text: object) -> str:
     return _CONTROL_CHARACTERS.sub("\N{REPLACEMENT CHARACTER}", str(text).replace("\r\n", "\n"))
+
+
+def quoted(path: Path) -> str:
+    """For a command that the user may paste. With forward slashes, Windows's shells need no quotes either."""
+    return shlex.quote(path.as_posix())
 
 
 def print_text(text: str = "", style: str | None = None) -> None:

@@ -1,4 +1,3 @@
-import shlex
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from slidescribe.cli import options
-from slidescribe.cli.output import note, print_table, print_text
+from slidescribe.cli.output import note, print_table, print_text, quoted
 
 if TYPE_CHECKING:
     from slidescribe.runs.draft import Draft
@@ -73,7 +72,7 @@ def command(
         note(f"{tally}.")
     if trained_on := sum(draft.trained_on for draft in drafts):
         note(f"The model was trained on {trained_on:,} of these cases, so they flatter it.", "yellow")
-    run, first = (shlex.quote(str(output)), "run") if output else ("RUN", "add -o RUN, then run")
+    run, first = (quoted(output), "run") if output else ("RUN", "add -o RUN, then run")
     note(f"For a submission of best guesses, {first}: slidescribe export {run} --to submission -o submission.json")
     if counts[Status.FAILED]:
         raise Exit(1)

@@ -1,4 +1,3 @@
-import shlex
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -7,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from slidescribe.cli import options
-from slidescribe.cli.output import note, print_text
+from slidescribe.cli.output import note, print_text, quoted
 
 Slides = Annotated[
     Path | None, Option(metavar="DIR", help="Where the slides are, if they have moved or the run was from features.")
@@ -32,5 +31,5 @@ def command(
         if browser and sys.stdout.isatty():
             server.open_in_browser()
         server.wait()
-    export = f"slidescribe export {shlex.quote(run.as_posix())} --reviewed --to json -o reviewed.json"
+    export = f"slidescribe export {quoted(run)} --reviewed --to json -o reviewed.json"
     note(f"\nEvery decision is saved. For the reviewed reports, run: {export}")

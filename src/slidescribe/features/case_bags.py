@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from slidescribe.cases.case import Case
 from slidescribe.errors import CaseError
-from slidescribe.features.bag import Bag, Provenance
+from slidescribe.features.bag import Bag
 from slidescribe.features.compatibility import require_compatible
 from slidescribe.features.file import NO_TILES, FeatureFile
 
@@ -26,12 +26,6 @@ class CaseBags:
     @property
     def tiles(self) -> int:
         return sum(file.tiles for file in self.files[MAIN] if file.status == "ok")
-
-    def width(self, name: str = MAIN) -> int:
-        return self._adequate(name)[0][1].width
-
-    def provenance(self, name: str = MAIN) -> Provenance:
-        return self._adequate(name)[0][1].provenance
 
     def bag(self, name: str = MAIN) -> Bag:
         """Read the case's slides, one after another; `slide_index` counts along `files[name]`. Raises CaseError."""

@@ -133,7 +133,7 @@ def _quantities(calibration: Calibration, data: TrainingSet) -> Iterator[str]:
     for name, scale in calibration.scales.items():
         if scale.usual_values:
             yield (
-                f"The {data.vocabulary.attribute(name).label} is read from the {scale.method}. Its "
+                f"The {data.vocabulary.attribute(name).label} is read from the {scale.measure}. Its "
                 f"{INTERVAL_COVERAGE:.0%} interval is ±{scale.margin:g}, and it was exact in {scale.exact_rate:.0%}."
             )
 

@@ -25,8 +25,8 @@ def draft_cases(
     """A draft for each case, in order, given its organ and procedure if it has them. An unreadable case fails alone."""
     if caveat := model.card.caveat:
         log.warning("%s", caveat)
-    methods = {scale.method for scale in model.calibration.scales.values()}
-    panel = Panel(model.members, model.memory, model.vocabulary, methods)
+    measures = {scale.measure for scale in model.calibration.scales.values()}
+    panel = Panel(model.members, model.memory, model.vocabulary, measures)
     judge = Judge(model.calibration, model.vocabulary)
     for case_bags in cases:
         case = case_bags.case

@@ -8,6 +8,7 @@ from slidescribe.files import PathLike
 MANIFEST, CARD = "model.json", "README.md"
 FACTS, VOCABULARY = "facts.json", "vocabulary.json"
 LABELS, MEMORY, SCOPE = "labels.json", "memory.safetensors", "scope.safetensors"
+_LEFT_BY_DESKTOPS = (".DS_Store", "._*", "Thumbs.db", "desktop.ini")
 
 
 def member_folder(folder: Path, number: int) -> Path:
@@ -26,7 +27,7 @@ def refuse_other_files(folder: Path) -> None:
         raise SlidescribeError(f"{folder} is a file. Give a new folder for the model.")
     ours = {MANIFEST, CARD, FACTS, VOCABULARY, LABELS, MEMORY, SCOPE} if is_model(folder) else set()
     for path in sorted(folder.iterdir()):
-        if not (path.name in ours or (ours and path.match("member-*")) or path.name == ".DS_Store"):
+        if not (path.name in ours or (ours and path.match("member-*")) or any(map(path.match, _LEFT_BY_DESKTOPS))):
             raise SlidescribeError(f"{folder} holds {path.name}, which is no part of a model. Choose another folder.")
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, write_text
+from slidescribe.models.folder import refuse_inside_model
 from slidescribe.runs.draft import Draft
 from slidescribe.scoring.scores import Scores
 from slidescribe.slides.phantoms import write_phantom_cohort
@@ -31,6 +32,7 @@ class Demo:
 def demo(output: PathLike = "slidescribe-demo", *, device: str | None = None, workers: int | None = None) -> Demo:
     """Draw a phantom cohort in `output`, then embed, train, report and score through the ordinary functions."""
     folder = Path(output)
+    refuse_inside_model(folder)
     if folder.exists() and any(folder.iterdir()) and not (folder / _NOTICE_FILE).exists():
         raise SlidescribeError(f"{folder} holds other files, which the demo could overwrite. Choose a new folder.")
     write_text(folder / _NOTICE_FILE, _NOTICE)

@@ -9,6 +9,7 @@ from slidescribe.cases.ids import name_some
 from slidescribe.cases.join import Cohort
 from slidescribe.cases.sheet import Columns
 from slidescribe.files import PathLike
+from slidescribe.models.folder import refuse_inside_model
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.scoring.challenge.board import Challenge, Leaderboard, Phase, Receipt, build_leaderboard
@@ -34,6 +35,7 @@ def leaderboard(config: PathLike, output: PathLike | None = None, *, device: str
 
     In `output` go the organisers' page and tables, which quote the references, and the folder `public`, which does not.
     """
+    refuse_inside_model(output)
     settings = read_config(Path(config))
     if output is not None:
         refuse_to_replace_others_files(Path(output))

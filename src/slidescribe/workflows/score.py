@@ -10,6 +10,7 @@ from slidescribe.cases.join import Cohort
 from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, as_paths
+from slidescribe.models.folder import refuse_inside_model
 from slidescribe.reports.parsing import UNCERTAIN
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.scoring.case_table import write_case_table
@@ -54,6 +55,7 @@ def score(
         raise SlidescribeError("There is nothing to score. Give a file of predictions, or a run.")
     if Path(reference).is_dir():
         raise SlidescribeError(f"{reference} is a folder. Give the file of true reports first, then the runs to score.")
+    refuse_inside_model(per_case)
     if per_case:
         _check_output(Path(per_case), [Path(path) for path in (reference, *paths, cases, exclude) if path])
     cohort = read_references(Path(reference), tables)

@@ -72,7 +72,7 @@ def train(
     row.language_model_for(language_model)
     folder, terms, found = Path(output), load_vocabulary(vocabulary), find_inputs(inputs, also)
     cohort = reported_cohort(found, reports, Tables(cases, exclude, Columns(id_column, report_column)))
-    refuse_inside_model(features, unsaved=folder)
+    refuse_inside_model(features_beside(folder), features, unsaved=folder)
     training_device = find_devices(device)[0]
 
     with _checkpoints_beside(folder) as checkpoints:

@@ -27,7 +27,7 @@ def reading(share, doubt=0.01):
 
 def test_length_follows_a_bent_core_whatever_its_width():
     thin, thick = [(x, 1) for x in range(20)], [(x, y) for x in (20, 21, 22) for y in range(1, 21)]
-    measured = take_reading(*laid_out(thin + thick, [1] * 20 + [0] * 60)).by_method
+    measured = take_reading(*laid_out(thin + thick, [1] * 20 + [0] * 60)).by_measure
     assert measured[Measure.AREA] == pytest.approx(0.25)
     assert measured[Measure.LENGTH] == pytest.approx(0.5, abs=0.03)
 
@@ -35,7 +35,7 @@ def test_length_follows_a_bent_core_whatever_its_width():
 def test_the_lengths_of_slides_add_up_though_their_coordinates_coincide():
     places = [(x, 0) for x in range(10)] + [(x, 0) for x in range(30)]
     shares, bag = laid_out(places, [1] * 10 + [0] * 30, np.repeat([0, 1], [10, 30]))
-    assert take_reading(shares, bag).by_method[Measure.LENGTH] == 0.25
+    assert take_reading(shares, bag).by_measure[Measure.LENGTH] == 0.25
 
 
 def test_doubtful_tiles_follow_their_neighbours_but_a_sure_small_focus_stays():

@@ -26,7 +26,7 @@ class Panel:
     members: Sequence[Recipe]
     memory: Memory
     vocabulary: Vocabulary
-    methods: Collection[Measure] = tuple(Measure)
+    measures: Collection[Measure] = tuple(Measure)
     """The ways in which quantities are measured."""
 
     def consult(
@@ -49,7 +49,7 @@ class Panel:
             query = replace(query, organ=opinion.best.organ if organ else None, procedure=named)
             opinion = self._given_procedure(opinion, query)
         quantities = sorted({name for outline in opinion.outlines for name in marked(outline)})
-        readings = {name: take_reading(vote.shares(name), bag, self.methods) for name in quantities}
+        readings = {name: take_reading(vote.shares(name), bag, self.measures) for name in quantities}
         return replace(opinion, readings=readings), vote
 
     def _given_organ(self, opinion: Opinion, query: Query) -> Opinion:

@@ -33,9 +33,9 @@ class Standardiser(nn.Module):
     def forward(self, tiles: Tensor) -> Tensor:
         return (tiles - self.mean) / self.spread
 
-    def project(self, tiles: Tensor, weight: Tensor, bias: Tensor | float = 0.0) -> Tensor:
+    def project(self, tiles: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         """`(tiles / spread) @ weight.T + bias` in the tiles' number format. A copy of them would double the cost."""
-        return (tiles @ (weight / self.spread).T.to(tiles.dtype)).add_(torch.as_tensor(bias).to(tiles))
+        return (tiles @ (weight / self.spread).T.to(tiles.dtype)).add_(bias.to(tiles.dtype))
 
     @property
     def zero(self) -> Tensor:

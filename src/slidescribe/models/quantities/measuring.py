@@ -30,15 +30,15 @@ class Measure(StrEnum):
 class Reading:
     """One quantity of one case. All are shares from 0 to 1."""
 
-    by_method: Mapping[Measure, float]
+    by_measure: Mapping[Measure, float]
     doubt: float
     """How much of the tissue is expected to be miscounted, by the tiles' own scores."""
 
 
-def take_reading(shares: TileShares, bag: Bag, methods: Collection[Measure] = tuple(Measure)) -> Reading:
+def take_reading(shares: TileShares, bag: Bag, measures: Collection[Measure] = tuple(Measure)) -> Reading:
     doubt = _weighted_mean(np.minimum(shares.values, 1 - shares.values), shares, bag)
     shares = _settled(shares, bag)
-    return Reading({method: _measure(shares, bag, method) for method in methods}, doubt)
+    return Reading({measure: _measure(shares, bag, measure) for measure in measures}, doubt)
 
 
 def counted_tiles(shares: TileShares, bag: Bag) -> NDArray[np.bool_]:
@@ -59,13 +59,13 @@ def _settled(shares: TileShares, bag: Bag) -> TileShares:
     return replace(shares, values=values.astype(np.float32))
 
 
-def _measure(shares: TileShares, bag: Bag, method: Measure) -> float:
+def _measure(shares: TileShares, bag: Bag, measure: Measure) -> float:
     """Without coordinates, or for a share of only some tiles, length falls back on area."""
     counted = shares.values > _COUNTED_ABOVE
-    if method is Measure.LENGTH and _is_laid_out(shares, bag):
+    if measure is Measure.LENGTH and _is_laid_out(shares, bag):
         slices = slices_along_pieces(bag)
         return len(np.unique(slices[counted])) / len(np.unique(slices))
-    return _weighted_mean(shares.values if method is Measure.MEAN_SCORE else counted, shares, bag)
+    return _weighted_mean(shares.values if measure is Measure.MEAN_SCORE else counted, shares, bag)
 
 
 def _weighted_mean(values: NDArray[Any], shares: TileShares, bag: Bag) -> float:

@@ -25,7 +25,7 @@ Floats = NDArray[np.float64]
 
 
 class Scale(BaseModel, frozen=True):
-    method: Measure
+    measure: Measure
     measured: list[float]
     stated: list[float]
     """The map's knots."""
@@ -44,7 +44,7 @@ class Scale(BaseModel, frozen=True):
         low, high = row.range
         values = [value for _, value in readings]
         unproven = cls(
-            method=Measure.MEAN_SCORE,
+            measure=Measure.MEAN_SCORE,
             measured=[0, 1],
             stated=[low, high],
             usual_values=_usual(values),
@@ -55,14 +55,14 @@ class Scale(BaseModel, frozen=True):
         if len(readings) < _FEWEST_READINGS:
             return unproven
         stated = np.array(values, float)
-        measured = {method: np.array([reading.by_method[method] for reading, _ in readings]) for method in Measure}
-        estimates = {method: _cross_fitted(measured[method], stated, row) for method in Measure}
-        method = min(Measure, key=lambda method: np.abs(estimates[method] - stated).mean())
-        errors = np.abs([unproven.written(estimate, row.range) for estimate in estimates[method]] - stated)
+        measured = {measure: np.array([reading.by_measure[measure] for reading, _ in readings]) for measure in Measure}
+        estimates = {measure: _cross_fitted(measured[measure], stated, row) for measure in Measure}
+        measure = min(Measure, key=lambda measure: np.abs(estimates[measure] - stated).mean())
+        errors = np.abs([unproven.written(estimate, row.range) for estimate in estimates[measure]] - stated)
         rank = min(len(errors), int(np.ceil(INTERVAL_COVERAGE * (len(errors) + 1))))
-        knots = _monotone_knots(measured[method], stated, row)
+        knots = _monotone_knots(measured[measure], stated, row)
         return cls(
-            method=method,
+            measure=measure,
             measured=knots[0].tolist(),
             stated=knots[1].tolist(),
             usual_values=unproven.usual_values,
@@ -72,7 +72,7 @@ class Scale(BaseModel, frozen=True):
         )
 
     def estimate(self, reading: Reading) -> float:
-        return float(np.interp(reading.by_method[self.method], self.measured, self.stated))
+        return float(np.interp(reading.by_measure[self.measure], self.measured, self.stated))
 
     def margin_of(self, reading: Reading) -> float:
         excess = max(0.0, reading.doubt - self.usual_doubt)

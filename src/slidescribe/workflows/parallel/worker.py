@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -17,6 +17,8 @@ from typing import TypeVar
 
 import loky
 import numpy as np
+import psutil
+from loky.process_executor import TerminatedWorkerError
 
 from slidescribe import progress
 from slidescribe.cases.case import Source
@@ -28,7 +30,13 @@ Task = Callable[[Source], Result]
 TRIES = 2
 MAX_SILENCE_S = 1200.0
 _POLL_S = 0.5
+_IDLE_S = 120
+"""A process on a cluster then exits, and frees its GPU."""
 _THREAD_POOL_SIZES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+_ENVIRONMENT = {
+    "PYTHONFAULTHANDLER": "",  # A crash is reported as the slide's failure, so a stack dump would only be noise.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # Loky would take an encoder or a large slide for a leak, and start anew.
+}
 _OUT_OF_MEMORY = "ran out of memory. Give the job more, or use fewer --workers"
 
 
@@ -72,7 +80,8 @@ class WorkerProcess:
         self._lock = threading.Lock()
         self._folder = tempfile.TemporaryDirectory(prefix="slidescribe-", ignore_cleanup_errors=True)
         # Shared with the process: how many signs of life it gave, and the share of its slide that is done.
-        self._pulse = np.memmap(Path(self._folder.name, "pulse"), np.float64, "w+", shape=2)
+        self._pulse_file = Path(self._folder.name, "pulse")
+        self._pulse: np.ndarray = np.memmap(self._pulse_file, np.float64, "w+", shape=2)
 
     @property
     def share_done(self) -> float:
@@ -92,6 +101,7 @@ class WorkerProcess:
     def close(self) -> None:
         self._closed = True
         self._kill()
+        self._pulse = np.zeros(2)  # Windows cannot remove a file that is mapped.
         self._folder.cleanup()
 
     def _try(self, task: Task[Result], source: Source) -> Result | Failure:
@@ -106,8 +116,11 @@ class WorkerProcess:
             outcome: tuple[Result | Failure, list[tuple[int, str]]] = future.result()
         except MemoryError:
             raise _WorkerLostError(_OUT_OF_MEMORY) from None
-        except loky.BrokenProcessPool as error:
+        except TerminatedWorkerError as error:
             raise _WorkerLostError(_cause_of_death(str(error))) from None
+        except loky.BrokenProcessPool as error:
+            cause = str(error.__cause__ or error).strip('"\n').rpartition("\n")[2]
+            raise SlidescribeError(f"A worker process cannot load its job ({cause}). Reinstall Slidescribe.") from error
         result, log = outcome
         for level, message in log:
             logging.getLogger(__name__).log(level, message)
@@ -120,9 +133,9 @@ class WorkerProcess:
             self._executor = self._executor or loky.ProcessPoolExecutor(
                 max_workers=1,
                 initializer=_become_worker,
-                initargs=(self._worker, self._pulse.filename, os.getpid()),
-                # A crash is reported as the slide's failure, so Loky's stack dump would only be noise.
-                env=dict.fromkeys(_THREAD_POOL_SIZES, str(self._worker.threads)) | {"PYTHONFAULTHANDLER": ""},
+                initargs=(self._worker, self._pulse_file, os.getpid()),
+                timeout=_IDLE_S,
+                env=dict.fromkeys(_THREAD_POOL_SIZES, str(self._worker.threads)) | _ENVIRONMENT,
             )
             return self._executor
 
@@ -140,14 +153,13 @@ def _cause_of_death(loky_message: str) -> str:
     return f"crashed with {name}. The file is probably damaged: copy or scan it again"
 
 
-def _become_worker(worker: Worker, pulse_path: str, parent_pid: int) -> None:
+def _become_worker(worker: Worker, pulse_file: Path, parent_pid: int) -> None:
     global _this_worker
     _this_worker = worker
     # Ctrl-C reaches the whole process group, and it is the parent's to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.name == "posix":
-        threading.Thread(target=_exit_with_parent, args=[parent_pid], daemon=True).start()
-    pulse = np.memmap(pulse_path, np.float64, "r+", shape=2)
+    threading.Thread(target=_exit_with_parent, args=[parent_pid], daemon=True).start()
+    pulse = np.memmap(pulse_file, np.float64, "r+", shape=2)
 
     @contextmanager
     def tell_parent(label: str, total: float | None) -> Iterator[progress.Advance]:
@@ -162,8 +174,10 @@ def _become_worker(worker: Worker, pulse_path: str, parent_pid: int) -> None:
 
 
 def _exit_with_parent(parent_pid: int) -> None:
-    while os.getppid() == parent_pid:
-        time.sleep(_POLL_S)
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(parent_pid)
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_POLL_S)
     os._exit(1)
 
 

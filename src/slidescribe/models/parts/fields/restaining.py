@@ -39,7 +39,7 @@ class Restainer:
         cases, (sites, width), device = len(sample.means), self._looks.shape, self._standardise.mean.device
         shifts = _SITE_SHIFT * torch.randn(cases, sites) @ self._looks + _NOISE * torch.randn(cases, width)
         origins = self._standardise(sample.means.to(device)) + shifts.to(device)
-        return sample.departures.to(device).to(_fastest_format(device)), origins
+        return sample.departures.to(_fastest_format(device)).to(device), origins
 
 
 def _fastest_format(device: torch.device) -> torch.dtype:
