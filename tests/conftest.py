@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -35,6 +37,41 @@ def cli():
         assert "Traceback" not in result.stderr, result.stderr
         assert result.returncode == code, result.stderr + result.stdout
         return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def blocks():
+    """The code blocks of a page of the manual, which is named from the project's root."""
+
+    def find(page, language):
+        text = (Path(__file__).parents[1] / page).read_text(encoding="utf-8")
+        return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def commands(blocks):
+    def find(page, language=r"\w*"):
+        lines = (line for block in blocks(page, language) for line in block.replace("\\\n", " ").splitlines())
+        return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("slidescribe ")]
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def follow(cli, blocks, commands):
+    """Run a page's commands and Python, but none that has a word in `skip`, nor `review`, which waits for a person."""
+
+    def run(page, folder, skip=()):
+        assert commands(page, "sh")
+        for arguments in commands(page, "sh"):
+            if {"review", *skip}.isdisjoint(arguments):
+                cli(*arguments, cwd=folder)
+        for code in blocks(page, "python"):
+            subprocess.run([sys.executable, "-c", f"import slidescribe\n{code}"], cwd=folder, check=True)
 
     return run
 

@@ -2,10 +2,7 @@
 
 import json
 import re
-import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -19,27 +16,8 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 SLIDES_TO_TRAIN_ON = 11
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
-
-
-def commands(page, language=r"\w*"):
-    lines = (line for block in blocks(page, language) for line in block.replace("\\\n", " ").splitlines())
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("slidescribe ")]
-
-
-def follow(page, cli, folder):
-    """Run all but `review`, which waits for a pathologist."""
-    assert commands(page, "sh")
-    for arguments in commands(page, "sh"):
-        if arguments[0] != "review":
-            cli(*arguments, cwd=folder)
-    for code in blocks(page, "python"):
-        subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_commands_and_options_exist(page):
+def test_commands_and_options_exist(page, commands):
     for name, *words in (arguments for arguments in commands(page) if not arguments[0].startswith("-")):
         options = {option for parameter in get_command(app).commands[name].params for option in parameter.opts}
         assert {word for word in words if word.startswith("-")} <= options | {"--help"}, name
@@ -70,15 +48,15 @@ def reports(phantoms):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/training.md"])
-def test_training_a_model_of_ones_own(cli, phantoms, reports, tmp_path, page):
+def test_training_a_model_of_ones_own(follow, phantoms, reports, tmp_path, page):
     for prefix, entries, source in zip(("", "new-"), reports, (phantoms.train, phantoms.test), strict=True):
         rows = lay_out(entries, source, tmp_path / f"{prefix}slides")
         write_csv(tmp_path / f"{prefix}reports.csv", ["id", "report"], rows)
-    follow(ROOT / page, cli, tmp_path)
+    follow(page, tmp_path)
     assert len(json.loads((tmp_path / "run" / "reports.json").read_text())) == 2
 
 
-def test_the_reg_walk_through(cli, phantoms, reports, tmp_path):
+def test_the_reg_walk_through(follow, phantoms, reports, tmp_path):
     def as_in_reg(name):
         return name.replace("PHANTOM_", "PIT_01_0").replace(".tiff", "_01.tiff")
 
@@ -89,7 +67,7 @@ def test_the_reg_walk_through(cli, phantoms, reports, tmp_path):
     (reg / "train" / rows[0][0]).write_bytes(b"corrupted")
     (reg / "corrupted_ids.csv").write_text(f"id_list\n{rows[0][0]}\n")
 
-    follow(ROOT / "docs" / "reg.md", cli, tmp_path)
+    follow("docs/reg.md", tmp_path)
     submission = json.loads((reg / "submission.json").read_text())
     assert sorted(entry["id"] for entry in submission) == sorted(id for id, _ in tested)
     assert all(";" in entry["report"] for entry in submission)

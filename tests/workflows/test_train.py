@@ -70,6 +70,16 @@ def test_mistakes_are_found_before_any_slide_is_embedded(phantoms, tmp_path, rep
     assert [path.name for path in tmp_path.iterdir()] == ["reports.json"]
 
 
+def test_further_reports_add_cases_and_correct_others(cli, feature_cohort, tmp_path):
+    first, new = (json.loads((feature_cohort / f"{split}.json").read_text()) for split in ("train", "test"))
+    corrected = {"id": first[0]["id"].upper(), "report": "Breast, biopsy; Fibroadenoma"}
+    (tmp_path / "reviewed.json").write_text(json.dumps([*new, corrected]))
+    inputs = feature_cohort / "train", feature_cohort / "test", feature_cohort / "train.json"
+    cli("train", *inputs, "--add-reports", "reviewed.json", "--recipe", "constant", "-o", "model", cwd=tmp_path)
+    card = json.loads((tmp_path / "model" / "facts.json").read_text())["card"]
+    assert (card["cases"], card["diagnoses"]["Breast"]) == (len(first) + len(new), {"fibroadenoma": 1})
+
+
 def test_drafts_are_no_labels(feature_cohort, feature_model, tmp_path):
     slidescribe.report(feature_cohort / "test", feature_model, tmp_path / "run")
     for drafts in (tmp_path / "run", tmp_path / "run" / "reports.json"):

@@ -11,9 +11,9 @@ from slidescribe.errors import SlidescribeError
 
 def command(
     inputs: Annotated[
-        list[Path], Argument(metavar="INPUT...", help="Folders of slides or of feature files, the tests' among them.")
+        list[Path], Argument(metavar="INPUT", help="Folders of slides or of feature files, the tests' among them.")
     ],
-    reports: Annotated[Path, Argument(help="The reports to train on: JSON, CSV, TSV or xlsx.")],
+    reports: Annotated[Path, Argument(metavar="REPORTS", help="The reports to train on: JSON, CSV, TSV or xlsx.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="For the page, its tables and the models.")],
     recipes: Annotated[
         list[str] | None,

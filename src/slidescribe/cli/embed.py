@@ -11,7 +11,7 @@ _MOST_ROWS_A_STATUS = 50
 
 
 def command(
-    slides: Annotated[list[Path], Argument(help="Slides, or folders of them.")],
+    slides: Annotated[list[Path], Argument(metavar="SLIDES", help="Slides, or folders of them.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FEATURES", help="The folder for the feature files.")],
     encoder: options.Encoder = None,
     mpp: options.Mpp = None,

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def command(
-    slides: Annotated[list[Path], Argument(help="Slides, or folders of them.")],
+    slides: Annotated[list[Path], Argument(metavar="SLIDES", help="Slides, or folders of them.")],
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="DIR", help="Write overlays, each tile's quality and a contact sheet here."),

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _PIPED_WIDTH = 200
-_LOG_INTERVAL_S = 30
+_FIRST_LOG_LINE_S, _LOG_INTERVAL_S = 5, 30
 
 
 @cache
@@ -115,14 +115,14 @@ def _bar(label: str, total: float | None) -> Iterator[progress.Advance]:
 @contextmanager
 def _log_lines(label: str, total: float | None) -> Iterator[progress.Advance]:
     """Progress for a log file: nothing for a short wait, then a line now and then."""
-    started = noted = time.monotonic()
-    done = 0.0
+    started = time.monotonic()
+    done, due = 0.0, started + _FIRST_LOG_LINE_S
 
     def advance(steps: float, /, detail: str = "") -> None:
-        nonlocal done, noted
+        nonlocal done, due
         done += steps
-        if total and done and (now := time.monotonic()) - noted > _LOG_INTERVAL_S:
-            noted, left = now, timedelta(seconds=round((now - started) * max(0, total - done) / done))
+        if total and done and (now := time.monotonic()) > due:
+            due, left = now + _LOG_INTERVAL_S, timedelta(seconds=round((now - started) * max(0, total - done) / done))
             note(f"{label}: {done / total:.0%}, about {left} left. {detail}".strip())
 
     yield advance

@@ -16,7 +16,7 @@ _STYLES = {"confident": "bold green", "uncertain": "bold yellow"}
 
 
 def command(
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Slides or feature files, or folders of them.")],
+    inputs: Annotated[list[Path], Argument(metavar="INPUT", help="Slides or feature files, or folders of them.")],
     model: Annotated[Path, Option("--model", "-m", metavar="MODEL", help="The folder that `train` wrote.")],
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="RUN", help="Keep the drafts in this folder instead of printing.")

@@ -10,9 +10,13 @@ from slidescribe.models.settings import DEFAULT_RECIPE
 
 
 def command(
-    inputs: Annotated[Path, Argument(metavar="INPUT", help="A folder of slides, or of feature files.")],
-    reports: Annotated[Path, Argument(help="Their reports: JSON, CSV, TSV or xlsx.")],
+    inputs: Annotated[list[Path], Argument(metavar="INPUT", help="Folders of slides, or of feature files.")],
+    reports: Annotated[Path, Argument(metavar="REPORTS", help="Their reports: JSON, CSV, TSV or xlsx.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The folder for the model.")],
+    add_reports: Annotated[
+        list[Path] | None,
+        Option(metavar="REPORTS", help="Further reports, such as reviewed cases. Where an id repeats, these win."),
+    ] = None,
     recipe: Annotated[str, Option(metavar="NAME", help="One of `list recipes`.")] = DEFAULT_RECIPE,
     seed: options.Seed = 0,
     language_model: options.LanguageModel = None,
@@ -38,6 +42,7 @@ def command(
         inputs,
         reports,
         output,
+        add_reports=add_reports or (),
         recipe=recipe,
         seed=seed,
         language_model=language_model,

@@ -140,10 +140,10 @@ def _quantities(calibration: Calibration, data: TrainingSet) -> Iterator[str]:
 
 def _caveat(calibration: Calibration, organs: Sequence[str]) -> str | None:
     if calibration.cases < FEWEST_CASES:
-        return f"This model had under {FEWEST_CASES} held-out cases to calibrate on, so no draft is confident."
+        return calibration.why_never_confident
     unverified = _unverified(calibration, organs)
     if calibration.threshold is None:
-        return f"Too few held-out drafts were right, so no draft is confident. {unverified or ''}".strip()
+        return f"{calibration.why_never_confident} {unverified or ''}".strip()
     return unverified
 
 

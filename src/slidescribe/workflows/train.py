@@ -49,6 +49,7 @@ def train(
     reports: PathLike,
     output: PathLike,
     *,
+    add_reports: Paths = (),
     recipe: str = DEFAULT_RECIPE,
     seed: int = 0,
     language_model: str | None = None,
@@ -67,11 +68,14 @@ def train(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Training:
-    """Train a model and save it in `output`. A training that was stopped continues when it is called again."""
+    """Train a model and save it in `output`. A training that was stopped continues when it is called again.
+
+    `add_reports` are further tables, such as an export of reviewed cases. Where an id repeats, the last report wins.
+    """
     row = recipe_named(recipe)
     row.language_model_for(language_model)
     folder, terms, found = Path(output), load_vocabulary(vocabulary), find_inputs(inputs, also)
-    cohort = reported_cohort(found, reports, Tables(cases, exclude, Columns(id_column, report_column)))
+    cohort = reported_cohort(found, reports, Tables(cases, exclude, Columns(id_column, report_column)), add_reports)
     refuse_inside_model(features_beside(folder), features, unsaved=folder)
     training_device = find_devices(device)[0]
 

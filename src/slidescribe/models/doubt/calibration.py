@@ -119,6 +119,13 @@ class Calibration(BaseModel, frozen=True):
         )
         return calibration.model_copy(update={"threshold": calibration._threshold(pool)})
 
+    @property
+    def why_never_confident(self) -> str:
+        """For a calibration with no threshold."""
+        if self.cases < FEWEST_CASES:
+            return f"This model had under {FEWEST_CASES} held-out cases to calibrate on, so no draft is confident."
+        return "Too few of this model's held-out drafts were right, so no draft is confident."
+
     def exact_rate(self, outline: Report, opinion: Opinion) -> float:
         """The probability that its measurements are the very values that a report would state."""
         return math.prod(self.scales[name].chance_exact(opinion.readings[name]) for name in marked(outline))

@@ -71,7 +71,7 @@ class Judge:
         if opinion.objections:
             return Status.UNCERTAIN, " ".join(opinion.objections)
         if threshold is None:
-            return Status.UNCERTAIN, "Too few held-out cases were right for any draft of this model to be confident."
+            return Status.UNCERTAIN, self.calibration.why_never_confident
         if confidence < threshold:
             if self.calibration.trust.in_fields(opinion) >= threshold:
                 return Status.UNCERTAIN, "The diagnosis is very likely, but a measured quantity is only approximate."

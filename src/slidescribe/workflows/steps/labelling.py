@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from slidescribe.cases.case import Case
-from slidescribe.cases.ids import name_some
+from slidescribe.cases.ids import match_key, name_some
 from slidescribe.cases.join import Cohort
-from slidescribe.cases.sheet import read_reports
+from slidescribe.cases.sheet import USUAL_COLUMNS, Columns, Entry, read_reports
 from slidescribe.errors import SlidescribeError
-from slidescribe.files import PathLike
+from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.runs.labels import refuse_drafts_as_labels
 from slidescribe.runs.run import is_run
 from slidescribe.scoring.challenge.board import Phase
@@ -24,13 +24,14 @@ log = logging.getLogger(__name__)
 _HELD_OUT, _HELD_OUT_ONE_IN = "held-out patients", 5
 
 
-def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables) -> Cohort:
+def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables, further: Paths = ()) -> Cohort:
     """Join inputs and their true reports, and say what has no partner."""
     path = Path(reports)
-    if path.is_dir() and not is_run(path):
-        raise SlidescribeError(f"{path} is a folder. Give the slides or features first, then the file of reports.")
-    refuse_drafts_as_labels(path, tables.columns)
-    cohort = tables.join(inputs.sources, read_reports(path, tables.columns), near=path)
+    entries = {match_key(entry.id): entry for entry in _labels(path, tables.columns)}
+    # These come from `export`, so their columns have the usual names.
+    for entry in (entry for table in as_paths(further) for entry in _labels(table, USUAL_COLUMNS) if entry.report):
+        entries[match_key(entry.id)] = replace(entries.get(match_key(entry.id), entry), report=entry.report)
+    cohort = tables.join(inputs.sources, [*entries.values()], near=path)
     if not cohort.reported:
         raise SlidescribeError(
             f"No input has a report in {path}. Make the ids agree: the inputs are {name_some(cohort.unreported)}, "
@@ -45,6 +46,13 @@ def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables) -> Cohort
     patients = {case.patient for case in cohort.reported}
     log.info("%s cases of %s patients, by %s.", f"{len(cohort.reported):,}", f"{len(patients):,}", cohort.patient_rule)
     return cohort
+
+
+def _labels(path: Path, columns: Columns) -> list[Entry]:
+    if path.is_dir() and not is_run(path):
+        raise SlidescribeError(f"{path} is a folder. Give the slides or features first, then the file of reports.")
+    refuse_drafts_as_labels(path, columns)
+    return read_reports(path, columns)
 
 
 def split_into_phases(
