@@ -54,7 +54,7 @@ def test_from_slides_to_a_leaderboard(phantoms, tiny_encoder, lab, caplog):
         slidescribe.train(
             lab.cohort / "train", lab.cohort / "train.json", lab.folder / "model", encoder=str(tiny_encoder)
         )
-    assert "22 cases of 11 patients" in caplog.text
+    assert "Cases: 22. Patients: 11," in caplog.text
     slidescribe.report(lab.cohort / "phase2", lab.folder / "model", lab.folder / "run", encoder=str(tiny_encoder))
     (config := lab.folder / "challenge.toml").write_text(
         'metric = "clinical"\nteams.Us.Two = "run"\n'
@@ -79,6 +79,7 @@ def test_exclusions_have_reasons_and_people_have_the_last_word(lab, cli):
     lab.write_table()
     printed = cli("curate", lab.slides, lab.table, "-o", lab.cohort, "--test-share", 0, "--workers", 1, code=1)
     assert "cut short" in printed.stdout
+    assert "To overrule" in printed.stderr
     exclusions = lab.sheet("exclusions.csv")
     assert {row["id"]: row["cause"] for row in exclusions if row["reason"]} == {
         "twin.tiff": "copy",
@@ -211,6 +212,59 @@ def test_one_scan_with_two_diagnoses_waits_for_a_person(lab):
     lab.fill_in("exclusions.csv", [{"id": "b.tiff", "overrule": "keep"}])
     for _ in range(2):
         assert set(lab.curate().members) == {"b.tiff"}
+
+
+def test_slides_with_one_report_of_several_specimens_are_asked_about_one_by_one(lab):
+    for name in ("a.tiff", "b.tiff"):
+        lab.add(name, report="A. Colon, biopsy: Tubular adenoma\nB. Lung, biopsy: Small cell carcinoma")
+    lab.curate()
+    lab.fill_in(
+        "questions.csv", [row | {"answer": CARCINOMA} for row in lab.sheet("questions.csv") if "b." in row["ids"]]
+    )
+    result = lab.curate()
+    assert {id: member.report for id, member in result.members.items()} == {"b.tiff": CARCINOMA}
+    assert repr(result) == f"Curation({str(lab.cohort)!r}, train=1, exclusions=1, questions=1)"
+
+
+@pytest.mark.parametrize(
+    ("facts", "cause"),
+    [
+        ({"Patient ID": "1", "Hospital": "Bonn"}, "'Patient ID' to 'patient' and 'Hospital' to 'site', or"),
+        ({"MRN": "1", "Patient age": "60", "Biopsy site": "colon"}, "column 'MRN' to 'patient', or"),
+    ],
+)
+def test_a_misnamed_column_stops_the_run(lab, facts, cause):
+    lab.add("a.tiff", **facts)
+    with pytest.raises(SlidescribeError, match=cause):
+        lab.curate()
+    lab.table.rename(cases := lab.folder / "cases.csv")
+    lab.add("a.tiff")
+    with pytest.raises(SlidescribeError, match=cause):
+        lab.curate(cases=cases)
+
+
+@pytest.mark.parametrize("site", ["Koln", "KOELN", "Kö ln", "Klön", ""])
+def test_a_slide_that_may_be_from_a_held_out_site_stops_the_run(lab, site):
+    lab.add("a.tiff", site="Köln")
+    lab.add("b.tiff", site=site)
+    with pytest.raises(SlidescribeError, match=f"also has '{site}'" if site else "no site.*b.tiff"):
+        lab.curate(hold_out="Köln")
+    assert not lab.cohort.exists()
+
+
+def test_an_outline_of_no_slide_stops_the_run(lab):
+    lab.add("S1.tiff")
+    (crops := lab.folder / "crops").mkdir()
+    (crops / "S1 crop.geojson").write_text("[]")
+    with pytest.raises(SlidescribeError, match=r"shared whole: S1 crop\.geojson"):
+        lab.curate(crops=crops)
+    assert not lab.cohort.exists()
+
+
+def test_keep_is_offered_only_where_it_helps(lab, cli):
+    lab.add("a.tiff", report="Colon, biopsy; Schleimhautpolyp")
+    lab.write_table()
+    assert "overrule" not in cli("curate", lab.slides, lab.table, "-o", lab.cohort, "--workers", 1).stderr
 
 
 def test_a_scale_is_asked_for_and_then_holds(lab):

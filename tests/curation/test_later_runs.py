@@ -1,10 +1,13 @@
 """What one run was told must hold in the next, until a person says otherwise."""
 
+import csv
 import json
 import os
 
 import numpy as np
+import pytest
 
+import slidescribe
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.workflows import curate as workflow
 
@@ -70,6 +73,68 @@ def test_a_withdrawal_takes_every_name_and_tells_of_a_wrong_one(lab, caplog):
     lab.fill_in("exclusions.csv", [{"id": "a_A", "overrule": "keep"}])
     assert set(lab.curate().members) == {"a.tiff/A", "d.tiff"}
     assert "takes back the withdrawal of a.tiff/A" in caplog.text
+
+
+def test_a_patient_is_withdrawn_by_either_name_and_for_good(lab, caplog):
+    for name, patient in (("1", "007"), ("2", "007"), ("3", "Ann"), ("4", "1")):
+        lab.add(f"{name}.tiff", patient=patient)
+    (withdrawn := lab.folder / "withdrawn.txt").write_text(f"7\n{lab.curate().members['3.tiff'].patient}")
+    assert set(lab.curate(exclude=withdrawn).members) == {"4.tiff"}
+    assert "exclude nothing" not in caplog.text
+    lab.add("5.tiff", patient="007")
+    assert set(lab.curate().members) == {"4.tiff"}
+    withdrawn.write_text("1")
+    with pytest.raises(slidescribe.SlidescribeError, match="both a patient and another patient's slide"):
+        lab.curate(exclude=withdrawn)
+
+
+@pytest.mark.parametrize("setting", [{"seed": 2}, {"test_share": 0.2}])
+def test_a_setting_that_moves_nobody_says_so(lab, caplog, setting):
+    lab.add("a.tiff")
+    for same in ({"seed": 1}, {"seed": 1, "test_share": 0.1}, {}):
+        lab.curate(**same)
+    assert "started again" not in caplog.text
+    lab.curate(**setting)
+    assert "started again" in caplog.text
+
+
+def test_late_patients_and_changed_references_are_told_of(lab, caplog):
+    lab.add("a.tiff")
+    lab.add("b.tiff")
+    tested, name = next((id, m.name) for id, m in lab.curate(test_share=0.5).members.items() if m.split == "phase1")
+    lab.curate()
+    assert "has changed" not in caplog.text
+    lab.rows[tested]["report"] = ADENOMA
+    lab.curate()
+    assert f"phase1.json has changed: corrected {name}" in caplog.text
+    lab.rows = {id: row | {"patient": "Ann"} for id, row in lab.rows.items()}
+    lab.curate()
+    assert f"removed {name}" in caplog.text
+    assert f"{tested}. A cohort that has not been shared can be started again" in caplog.text
+
+
+@pytest.mark.parametrize("with_table", [False, True])
+def test_scores_go_by_the_patients_and_sites_that_came_later(lab, with_table):
+    for name, patient in zip("abcde", "AAABC", strict=True):
+        lab.add(f"{name}.tiff", patient=patient, case="C" if name in "ab" else name)
+    lab.curate(test_share=0.6)
+    lab.rows = {id: row | {"site": "North"} for id, row in lab.rows.items()}
+    tested = [member for member in lab.curate().members.values() if member.split == "phase1"]
+    reference, cases = lab.private / "references" / "phase1.json", lab.cohort / "cases.csv" if with_table else None
+    [scores] = slidescribe.score(reference, reference, cases=cases)
+    assert {(c.pair.id, c.pair.patient, c.pair.site) for c in scores.per_case} == {
+        (m.case, m.patient, "02") for m in tested
+    }
+
+    write_csv(lab.folder / "ours.csv", ["id", "report"], {(member.case, ADENOMA) for member in tested})
+    (config := lab.folder / "challenge.toml").write_text(
+        ('cases = "cohort/cases.csv"\n' if with_table else "") + 'metric = "clinical"\ntraining = "cohort/train.json"\n'
+        'teams.Us.One = "ours.csv"\n'
+        'phases.One = { weight = 1, reference = "cohort-private/references/phase1.json" }'
+    )
+    slidescribe.leaderboard(config, lab.folder / "board")
+    with (lab.folder / "board" / "by_case.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert {row["site"] for row in csv.DictReader(file)} == {"02"}
 
 
 def test_an_untouched_copy_undoes_no_correction(lab, caplog):

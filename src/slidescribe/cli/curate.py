@@ -30,22 +30,30 @@ def command(
     ] = None,
     test_share: Annotated[
         float | None,
-        Option(metavar="SHARE", help="The share of cases for phase 1. At first 0.1.", rich_help_panel=_SPLITS),
+        Option(metavar="SHARE", help="The share for phase 1, at first 0.1. It moves nobody.", rich_help_panel=_SPLITS),
     ] = None,
     hold_out: Annotated[
         list[str] | None,
         Option(metavar="SITE", help="An institution for phase 2 alone. May be repeated.", rich_help_panel=_SPLITS),
     ] = None,
     seed: Annotated[
-        int, Option(metavar="N", help="Decides the splits. Names are always random.", rich_help_panel=_SPLITS)
-    ] = 0,
+        int | None,
+        Option(metavar="N", help="Decides new patients' splits. Names are always random.", rich_help_panel=_SPLITS),
+    ] = None,
     cases: options.Cases = None,
-    exclude: options.Exclude = None,
+    exclude: Annotated[
+        Path | None, Option(metavar="IDS", help="A file of slides, cases or patients to withdraw.")
+    ] = None,
     vocabulary: options.Vocabulary = None,
     id_column: options.IdColumn = "id",
     report_column: options.ReportColumn = "report",
     mpp: options.Mpp = None,
-    overwrite: options.Overwrite = False,
+    overwrite: Annotated[
+        bool,
+        Option(
+            "--overwrite", help="Take changed files under known names, and forget removed outlines. No split moves."
+        ),
+    ] = False,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
 ) -> None:
@@ -83,14 +91,17 @@ def command(
 
 def _print_summary(result: "Curation") -> None:
     folders, members = result.folders, result.members.values()
-    splits = Counter(member.split for member in members)
     causes = Counter(exclusion.cause for exclusion in result.exclusions)
-    included = sorted(splits.items(), key=lambda entry: (entry[0] != "train", entry[0]))
-    print_table(["Outcome", "Slides"], [*included, *((f"left out: {cause}", n) for cause, n in causes.most_common())])
+    print_table(
+        ["Outcome", "Slides"],
+        [*result.counts.items(), *((f"left out: {cause}", n) for cause, n in causes.most_common())],
+    )
     print_text(f"{len(members):,} slides are in {folders.cohort}. Never share {folders.private}.")
     if warned := sum(bool(member.export.warnings) for member in members):
         note(f"{folders.key} has warnings on {warned:,} of them.")
     if causes:
-        note(f"{folders.exclusions} gives each reason. To overrule one, write keep beside it and run this again.")
+        note(f"{folders.exclusions} gives each reason.")
+    if open_to_keep := [f"'{cause}'" for cause in causes if cause.can_be_overruled]:
+        note(f"To overrule {' or '.join(open_to_keep)} for a slide, write keep beside it and run this again.")
     if result.questions:
         note(f"{folders.questions} has questions for a pathologist ({len(result.questions):,}). Then run this again.")

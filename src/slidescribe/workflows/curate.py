@@ -1,6 +1,7 @@
 """Turn scanner files and a table of reports into a de-identified cohort, split by patient."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +10,11 @@ from slidescribe.cases.case import Source
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.cases.sheet import Columns, read_case_table, read_ids, read_reports
 from slidescribe.curation.cohort import sheets
+from slidescribe.curation.cohort.columns import refuse_misnamed_columns
+from slidescribe.curation.cohort.held_out import hold_out_sites
 from slidescribe.curation.cohort.intake import find_specimens, take_in
 from slidescribe.curation.cohort.ledger import read_ledger
-from slidescribe.curation.cohort.placing import Member, hold_out_sites, place
+from slidescribe.curation.cohort.placing import Member, place
 from slidescribe.curation.cohort.publishing import publish
 from slidescribe.curation.cohort.selection import (
     Assessment,
@@ -22,7 +25,7 @@ from slidescribe.curation.cohort.selection import (
     standardise_reports,
 )
 from slidescribe.curation.cohort.work import look_over_work
-from slidescribe.curation.folders import Folders, lies_in
+from slidescribe.curation.folders import SPLITS, Folders, lies_in
 from slidescribe.curation.reports.questions import Question
 from slidescribe.curation.slides.records import Job
 from slidescribe.errors import SlidescribeError
@@ -47,6 +50,17 @@ class Curation:
     exclusions: Sequence[Exclusion]
     questions: Sequence[Question]
 
+    @property
+    def counts(self) -> dict[str, int]:
+        """The slides in each split that has any."""
+        splits = Counter(member.split for member in self.members.values())
+        return {split: splits[split] for split in SPLITS if splits[split]}
+
+    def __repr__(self) -> str:
+        """Counts alone, since a notebook keeps what it shows."""
+        counts = self.counts | {"exclusions": len(self.exclusions), "questions": len(self.questions)}
+        return f"Curation({str(self.folders.cohort)!r}, {', '.join(f'{name}={n}' for name, n in counts.items())})"
+
 
 def curate(
     slides: Paths,
@@ -58,7 +72,7 @@ def curate(
     answers: PathLike | None = None,
     test_share: float | None = None,
     hold_out: str | Sequence[str] = (),
-    seed: int = 0,
+    seed: int | None = None,
     cases: PathLike | None = None,
     exclude: PathLike | None = None,
     vocabulary: PathLike | None = None,
@@ -88,6 +102,7 @@ def curate(
             raise SlidescribeError(f"{given} lies in {output}, which is for sharing. Move it out.")
     refuse_drafts_as_labels(Path(reports), columns)
     entries, table = read_reports(reports, columns), read_case_table(cases, columns) if cases else []
+    refuse_misnamed_columns([*entries, *table], Path(reports), Path(cases) if cases else None, columns)
     sources = [source for source in find_slides(slides) if not folders.holds(source.path)]
     excluded = read_ids(exclude, columns) if exclude else set()
 
@@ -95,7 +110,7 @@ def curate(
     with alone(folders.private / ".lock", f"Another run is curating {folders.cohort}. Wait for it to end."):
         remove_partial_files(folders.work)
         ledger = read_ledger(folders.ledger)
-        ledger.remember(test_share, vocabulary, crops)
+        ledger.remember(test_share, seed, vocabulary, crops)
         terms = load_vocabulary(ledger.vocabulary)
         unmatched = take_in(find_specimens(sources, ledger, mpp, recrop=overwrite), ledger, entries, table)
         hold_out_sites([hold_out] if isinstance(hold_out, str) else hold_out, ledger)
@@ -115,7 +130,7 @@ def curate(
         failures = {key: reason for key, reason in failures.items() if key not in work.exports}
         assessment = Assessment(work.exports, failures, standardise_reports(ledger, terms))
         selection = select(ledger, assessment)
-        members = place(ledger, assessment, selection, terms, seed)
+        members = place(ledger, assessment, selection, terms)
         ledger.save(folders.ledger)
         exclusions = [*selection.excluded.values()]
         exclusions += (Exclusion(id, Cause.NO_SLIDE, "No slide has this report's id.") for id in unmatched)
@@ -125,8 +140,10 @@ def curate(
         sheets.write_questions(folders.questions, waiting, ledger)
         sheets.write_exclusions(folders.exclusions, exclusions, ledger, folders)
         ledger.save(folders.ledger)
-    if unknown := sorted(excluded - sheets.specimens_by_name(ledger).keys()):
-        log.warning("These ids in %s name no slide yet, and exclude nothing now: %s.", exclude, name_some(unknown))
+    if unknown := sorted(sheets.unknown_names(excluded, ledger)):
+        log.warning(
+            "These ids in %s name no slide or patient yet, and exclude nothing now: %s.", exclude, name_some(unknown)
+        )
     return Curation(folders, {ledger.specimens[key].id: members[key] for key in members}, exclusions, [*waiting])
 
 

@@ -87,6 +87,33 @@ def test_what_is_not_plain_is_asked(text, kind):
     assert question(text).kind == kind
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A. Colon, ascending, biopsy: Tubular adenoma\nB. Colon, sigmoid, biopsy: Adenocarcinoma",
+        "Prostate, left, biopsy: Benign prostatic tissue. Prostate, right, biopsy: Adenocarcinoma, Gleason 3+3=6",
+        "Prostate, biopsy: Left apex: Adenocarcinoma, Gleason 3+3=6. Right base: Adenocarcinoma, Gleason 4+4=8",
+        "1. Colon, biopsy: Tubular adenoma\n2. Colon, biopsy: Adenocarcinoma",
+        "Colon, biopsy:\nA. Tubular adenoma\nB. Adenocarcinoma",
+        "Colon, biopsy: Specimen 1 - Tubular adenoma. Specimen 2 - Adenocarcinoma",
+        "Colon, biopsy: Tubular adenoma\nAt 30 cm: Adenocarcinoma",
+        "Colon, biopsy: Tubular adenoma (ascending). Adenocarcinoma (sigmoid)",
+        "Colon, biopsy: Schleimhautpolyp\nSigma, Biopsie: Adenocarcinoma",
+    ],
+)
+def test_several_specimens_are_never_one_label(text):
+    asked = question(text)
+    assert asked.kind == "specimens"
+    assert written(text, answers={asked.code: ADENOMA}) == ADENOMA
+    for unhelpful in ("drop", "keep", text):
+        assert question(text, answers={asked.code: unhelpful}).code == asked.code
+
+
+def test_an_answer_to_a_phrase_can_bring_a_second_specimen_to_light():
+    text = "Colon, biopsy: Tubular adenoma\nSigma: Karzinom"
+    assert question(text, answers={question(text).code: "Sigmoid: adenocarcinoma"}).kind == "specimens"
+
+
 def test_columns_complete_the_header_and_never_lend_their_own_words():
     assert written("Tubular adenoma", "left colon", "BX") == ADENOMA
     assert written("Biopsy: tubular adenoma", "colon") == ADENOMA
@@ -125,9 +152,10 @@ def test_each_kind_of_answer():
     assert written(text, answers={code: "Drop"}) == ADENOMA
     assert written(text, answers={code: '"drop"'}) == ADENOMA
     assert standard(text, answers={code: "EXCLUDE."}) == Standard()
-    for unhelpful in ("keep", "frobnicated", "No", "yes", "-", "?"):
-        assert "does not settle" in question(text, answers={code: unhelpful}).why
-    assert question(text, answers={code: "by Ann Smith"}).text == "by Ann Smith"
+    for unhelpful in ("keep", "frobnicated", "No", "none", "yes", "-", "?", "delete", "OK", "by Ann Smith"):
+        still = question(text, answers={code: unhelpful})
+        assert (still.code, "does not settle" in still.why, "--vocabulary" in still.why) == (code, True, True)
+    assert question("#N/A", "colon", "biopsy").text == "#N/A"
 
     hedged = "Colon, biopsy; suspicious for adenocarcinoma"
     code = question(hedged).code
@@ -136,6 +164,7 @@ def test_each_kind_of_answer():
     assert "does not settle" in question(hedged, answers={code: hedged}).why
     # A question about the bare diagnosis would be shared with the reports of other organs.
     assert question(hedged, answers={code: "Adenocarcinoma"}).code == code
+    assert question(hedged, answers={code: "ok"}).code == code
 
     wrong = "Prostate, biopsy; Acinar adenocarcinoma, Gleason score 7 (3+4), grade group 5"
     assert question(wrong, answers={question(wrong).code: "keep"}).kind == "contradictory"

@@ -1,6 +1,5 @@
 """This run's slides, outlines and tables, laid over what earlier runs were given. What a run leaves out stays."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,8 +14,6 @@ from slidescribe.curation.cohort.ledger import Ledger, Specimen
 from slidescribe.curation.slides.outlines import find_outline_files, read_outlines
 from slidescribe.errors import CaseError, SlidescribeError
 
-log = logging.getLogger(__name__)
-
 _BEFORE_A_PIECE = ("/", "\\", "_", "-", " ", "#", ":", " / ", " - ")
 _OF_A_WHOLE_SLIDE = ("patient", "site", "mpp")
 
@@ -30,7 +27,10 @@ def find_specimens(
     known = {key: Source(pieces[0].slide, Path(pieces[0].path)) for key, pieces in before.items()} | given
     files = find_outline_files(Path(ledger.crops)) if ledger.crops and Path(ledger.crops).exists() else {}
     if strays := [path.name for key, path in files.items() if key not in known]:
-        log.warning("These outlines are named after no slide, and crop nothing: %s.", name_some(strays))
+        raise SlidescribeError(
+            f"These outlines are named after no slide, so their slides would be shared whole: {name_some(strays)}. "
+            f"Give each its slide's name, or move it out of {ledger.crops}."
+        )
 
     specimens: list[Specimen] = []
     for key, slide in known.items():

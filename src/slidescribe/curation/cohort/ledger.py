@@ -1,6 +1,7 @@
 """The private memory of a cohort: every slide that it was ever given, and all that must not change between runs."""
 
 import json
+import logging
 import re
 from pathlib import Path
 from typing import Literal
@@ -14,7 +15,13 @@ from slidescribe.curation.slides.records import Job
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, write_text
 
+log = logging.getLogger(__name__)
+
 FORMAT_VERSION = 1
+HOW_TO_START_AGAIN = (
+    "A cohort that has not been shared can be started again: run this with all slides, options and withdrawals, "
+    "a new folder for -o, and the old questions.csv for --answers."
+)
 
 Overrule = Literal["keep", "exclude"]
 Numbered = Literal["site", "slide", "case", "patient"]
@@ -82,6 +89,7 @@ class Ledger(BaseModel):
     vocabulary: str | None = None
     crops: str | None = None
     test_share: float = 0.1
+    seed: int = 0
     held_out_sites: list[str] = []
     specimens: dict[str, Specimen] = {}
     placements: dict[str, Placement] = {}
@@ -92,9 +100,17 @@ class Ledger(BaseModel):
     sheets: dict[str, str] = {}
     """Each sheet's size and time when it was last read or written."""
 
-    def remember(self, test_share: float | None, vocabulary: PathLike | None, crops: PathLike | None) -> None:
+    def remember(
+        self, test_share: float | None, seed: int | None, vocabulary: PathLike | None, crops: PathLike | None
+    ) -> None:
         """A setting that a run leaves out stays as it was."""
+        before = self.test_share, self.seed
         self.test_share = self.test_share if test_share is None else test_share
+        self.seed = self.seed if seed is None else seed
+        if self.placements and (self.test_share, self.seed) != before:
+            log.warning(
+                "A new --test-share or --seed moves nobody, and places only new patients. %s", HOW_TO_START_AGAIN
+            )
         self.vocabulary = str(Path(vocabulary).absolute()) if vocabulary else self.vocabulary
         self.crops = str(Path(crops).absolute()) if crops else self.crops
 

@@ -14,6 +14,10 @@ def case_name(number: int) -> str:
     return f"CASE_{number:0{_DIGITS}}"
 
 
+def patient_name(number: int) -> str:
+    return f"P{number:0{_DIGITS}}"
+
+
 class Pseudonyms:
     """Whatever is drawn is noted in the ledger."""
 
@@ -39,7 +43,7 @@ class Pseudonyms:
 
     def patient(self, keys: list[str]) -> str:
         """One person may go by several keys."""
-        return f"P{self._number('patient', keys):0{_DIGITS}}"
+        return patient_name(self._number("patient", keys))
 
     def _number(self, kind: Numbered, keys: list[str]) -> int:
         numbers, taken = self._numbers.setdefault(kind, {}), self._taken.setdefault(kind, set())

@@ -2,18 +2,18 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from slidescribe.cases.ids import match_key, name_some, patient_of
-from slidescribe.curation.cohort.ledger import Ledger, Placement, Specimen, label_key
+from slidescribe.curation.cohort.held_out import is_held_out
+from slidescribe.curation.cohort.ledger import HOW_TO_START_AGAIN, Ledger, Placement, Specimen, label_key
 from slidescribe.curation.cohort.names import Pseudonyms
 from slidescribe.curation.cohort.selection import Assessment, Cause, Exclusion, Selection
 from slidescribe.curation.cohort.splits import Patient, choose_splits, group_by_patient, patient_key
 from slidescribe.curation.folders import SPLITS, Split
 from slidescribe.curation.reports.standardising import organ_group
 from slidescribe.curation.slides.records import Export
-from slidescribe.errors import SlidescribeError
 from slidescribe.reports.rendering import render
 from slidescribe.reports.vocabulary import Vocabulary
 
@@ -33,27 +33,10 @@ class Member:
     organ: str
     diagnosis: str
     report: str
-    export: Export
+    export: Export = field(repr=False)
 
 
-def hold_out_sites(sites: Iterable[str], ledger: Ledger) -> None:
-    """Note further institutions that are for the second phase alone."""
-    known = {label_key(specimen.site): specimen.site for specimen in ledger.specimens.values() if specimen.site}
-    for site in (site for site in sites if label_key(site) not in ledger.held_out_sites):
-        if label_key(site) not in known:
-            others = f"The sites are {name_some(sorted(known.values()))}" if known else "Add a site column"
-            raise SlidescribeError(f"No slide is from {site!r}, which --hold-out names. {others}.")
-        theirs = (key for key, specimen in ledger.specimens.items() if label_key(specimen.site) == label_key(site))
-        if any(ledger.placements[key].split != "phase2" for key in theirs if key in ledger.placements):
-            raise SlidescribeError(f"{site!r} already has slides in other splits. To hold it out, start a new cohort.")
-        ledger.held_out_sites.append(label_key(site))
-    if known and all(_is_held_out(specimen, ledger) for specimen in ledger.specimens.values()):
-        raise SlidescribeError("--hold-out names every site, which leaves nothing to train on. Name fewer.")
-
-
-def place(
-    ledger: Ledger, assessment: Assessment, selection: Selection, vocabulary: Vocabulary, seed: int
-) -> dict[str, Member]:
+def place(ledger: Ledger, assessment: Assessment, selection: Selection, vocabulary: Vocabulary) -> dict[str, Member]:
     """The members by key. New names go into `ledger`, and specimens that no split can take into `selection`."""
     groups = {keys[0]: keys for keys in group_by_patient(ledger.specimens, selection.originals.items())}
     reports = {key: standard.report for key, standard in assessment.standards.items() if standard.report}
@@ -69,12 +52,17 @@ def place(
             strata = Counter((organ_group(reports[s.key].organ, vocabulary), label_key(s.site)) for s in chosen)
             patients.append(Patient(first, strata.most_common(1)[0][0], len({s.case_key for s in chosen}), split))
 
+    if lost := [exclusion.id for exclusion in selection.excluded.values() if exclusion.cause is Cause.WOULD_LEAK]:
+        log.warning(
+            "The splits were made before these slides' patients or sites were known, so they are left out (%s): %s. %s",
+            *(f"{len(lost):,}", name_some(lost), HOW_TO_START_AGAIN),
+        )
     included = [specimen for key, specimen in ledger.specimens.items() if key not in selection.excluded]
     _tell_of_unknown_patients(included)
     pseudonyms = Pseudonyms(ledger, (specimen.site for specimen in included))
     slides_in_case = Counter(specimen.case_key for specimen in ledger.specimens.values())
     members = {}
-    for first, split in choose_splits(patients, ledger.test_share, seed).items():
+    for first, split in choose_splits(patients, ledger.test_share, ledger.seed).items():
         patient = pseudonyms.patient([patient_key(ledger.specimens[key]) for key in groups[first]])
         for key in (key for key in groups[first] if key not in selection.excluded):
             specimen, report = ledger.specimens[key], reports[key]
@@ -100,14 +88,10 @@ def _tell_of_unknown_patients(included: Sequence[Specimen]) -> None:
     if unknown := [specimen.id for specimen in included if not (specimen.patient or patient_of(specimen.slide))]:
         log.warning(
             "Slides with no patient are each split as a patient of their own (%s): %s. "
-            "If any share a patient, add a patient column.",
+            "If any share a patient, add a patient column and start a new cohort, since no split ever moves.",
             f"{len(unknown):,}",
             name_some(unknown),
         )
-
-
-def _is_held_out(specimen: Specimen, ledger: Ledger) -> bool:
-    return label_key(specimen.site) in ledger.held_out_sites
 
 
 def _settled_split(keys: Sequence[str], recropped: Mapping[str, Split], ledger: Ledger) -> Split | None:
@@ -116,12 +100,12 @@ def _settled_split(keys: Sequence[str], recropped: Mapping[str, Split], ledger: 
     placed += (recropped[slide] for key in keys if (slide := match_key(ledger.specimens[key].slide)) in recropped)
     if placed:
         return min(placed, key=SPLITS.index)
-    return "phase2" if any(_is_held_out(ledger.specimens[key], ledger) for key in keys) else None
+    return "phase2" if any(is_held_out(ledger.specimens[key], ledger) for key in keys) else None
 
 
 def _leak(specimen: Specimen, split: Split, ledger: Ledger) -> str | None:
     if (placement := ledger.placements.get(specimen.key)) and placement.split != split:
         return f"It was in {placement.split}, and its patient has turned out to be in {split} too."
-    if _is_held_out(specimen, ledger) and split != "phase2":
+    if is_held_out(specimen, ledger) and split != "phase2":
         return f"Its site is held out, but its patient is already in {split}."
     return None

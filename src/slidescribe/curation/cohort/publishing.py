@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from slidescribe.cases.ids import name_some
+from slidescribe.cases.sheet import read_reports
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.curation.cohort.card import data_card
 from slidescribe.curation.cohort.ledger import Placement
@@ -72,14 +73,29 @@ def _move(source: Path, target: Path) -> None:
 def _write_tables(folders: Folders, members: Sequence[Member]) -> list[Path]:
     """Write the reports and the case table, and return those that are shared."""
     for split in SPLITS:
-        reports = sorted({member.case: member.report for member in members if member.split == split}.items())
-        if reports or split == "train":
-            write_text(
-                folders.reports(split), json.dumps([{"id": id, "report": text} for id, text in reports], indent=1)
-            )
+        cases = sorted({member.case: member for member in members if member.split == split}.items())
+        # A file's name says nothing of its patient, and keeps the site that it was given first.
+        rows = [{"id": id, "report": one.report, "patient": one.patient, "site": one.site} for id, one in cases]
+        if split != "train":
+            _tell_of_changes(folders.reports(split), {id: member.report for id, member in cases})
+        if rows or split == "train":
+            write_text(folders.reports(split), json.dumps(rows, indent=1))
         else:
             folders.reports(split).unlink(missing_ok=True)
     # No organ: in a test phase that is a part of the answer.
-    rows = ((m.name, None if m.case == m.name else m.case, m.patient, m.site, m.split) for m in members)
-    write_csv(folders.cohort / CASES, ["id", "case", "patient", "site", "split"], rows)
+    table = ((m.name, None if m.case == m.name else m.case, m.patient, m.site, m.split) for m in members)
+    write_csv(folders.cohort / CASES, ["id", "case", "patient", "site", "split"], table)
     return [folders.reports("train"), folders.cohort / CASES]
+
+
+def _tell_of_changes(path: Path, references: Mapping[str, str]) -> None:
+    if not path.exists():
+        return
+    before = {entry.id: entry.report for entry in read_reports(path)}
+    changes = {
+        "corrected": [id for id in references if id in before and before[id] != references[id]],
+        "added": [id for id in references if id not in before],
+        "removed": [id for id in before if id not in references],
+    }
+    if told := "; ".join(f"{change} {name_some(ids)}" for change, ids in changes.items() if ids):
+        log.warning("%s has changed: %s. If that phase has been scored, score it again.", path, told)

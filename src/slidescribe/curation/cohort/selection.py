@@ -29,6 +29,10 @@ class Cause(StrEnum):
     INCOMPLETE_CASE = "incomplete case"
     WOULD_LEAK = "would leak between splits"
 
+    @property
+    def can_be_overruled(self) -> bool:
+        return self in (Cause.WITHDRAWN, Cause.INADEQUATE, Cause.COPY, Cause.INCOMPLETE_CASE)
+
 
 @dataclass(frozen=True)
 class Exclusion:
@@ -57,8 +61,15 @@ class Selection:
 def standardise_reports(ledger: Ledger, vocabulary: Vocabulary) -> dict[str, Standard]:
     answers = {code: reply.answer for code, reply in ledger.answers.items() if reply.answer}
     once = cache(partial(standardise, answers=answers, vocabulary=vocabulary))
+
+    def standard_of(one: Specimen) -> Standard:
+        shared = once(one.report, one.organ, one.procedure)
+        if any(question.kind == "specimens" for question in shared.questions):
+            return once(one.report, one.organ, one.procedure, case=one.case_key)
+        return shared
+
     specimens = track(ledger.specimens.items(), "Standardising reports", len(ledger.specimens))
-    return {key: once(one.report, one.organ, one.procedure) for key, one in specimens if one.report}
+    return {key: standard_of(one) for key, one in specimens if one.report}
 
 
 def select(ledger: Ledger, assessment: Assessment) -> Selection:

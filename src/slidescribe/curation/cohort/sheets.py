@@ -5,14 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from slidescribe.cases.ids import fold, match_key, name_some
+from slidescribe.cases.ids import fold, match_key, name_some, patient_of
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.cases.tables import WORKBOOK_SUFFIXES, read_table
 from slidescribe.curation.cohort.intake import piece_spellings
-from slidescribe.curation.cohort.ledger import Answer, Ledger, Overrule, Specimen
-from slidescribe.curation.cohort.names import case_name
+from slidescribe.curation.cohort.ledger import Answer, Ledger, Overrule, Specimen, label_key
+from slidescribe.curation.cohort.names import case_name, patient_name
 from slidescribe.curation.cohort.placing import Member
 from slidescribe.curation.cohort.selection import Cause, Exclusion
+from slidescribe.curation.cohort.splits import group_by_patient, patient_key
 from slidescribe.curation.folders import Folders
 from slidescribe.curation.reports.questions import HOW_TO_ANSWER, Question, as_word
 from slidescribe.errors import SlidescribeError
@@ -45,13 +46,13 @@ def take_answers(ledger: Ledger, folders: Folders, further: Path | None) -> None
 
 
 def take_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) -> None:
-    """An id may name a piece, a slide or a case. `excluded` holds match keys, and may name slides yet to come.
+    """An id may name a piece, a slide or a case. `excluded` holds match keys, also of patients or slides to come.
 
     An emptied cell takes back a "keep". Only "keep" takes back a withdrawal, and that is said aloud.
     """
-    named = specimens_by_name(ledger)
+    named, of_patient = _specimens_by_name(ledger), _specimens_by_patient(ledger)
     for name in [name for name, overrule in ledger.overrules.items() if overrule == "exclude"]:
-        for key in named.get(name, []):
+        for key in named.get(name) or of_patient.get(label_key(name), []):
             ledger.overrules.setdefault(key, "exclude")
     kept_before = {key for key, overrule in ledger.overrules.items() if overrule == "keep"}
     for path in _changed(_saved_as(folders.exclusions), ledger):
@@ -71,10 +72,35 @@ def take_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) ->
                 ledger.overrules[key] = "exclude" if "exclude" in words else "keep"
             elif key in kept_before and ledger.overrules.get(key) == "keep":
                 del ledger.overrules[key]
-    ledger.overrules |= {key: "exclude" for name in excluded for key in named.get(name, [name])}
+    for name in excluded:
+        slides, theirs = named.get(name, []), of_patient.get(label_key(name), [])
+        if slides and theirs and set(slides).isdisjoint(theirs):
+            raise SlidescribeError(
+                f"{name!r}, which --exclude lists, is both a patient and another patient's slide. "
+                f"Give its new name from {folders.key}, or exclude the slides in {folders.exclusions}."
+            )
+        # The name itself is kept for the slides that come later.
+        ledger.overrules |= dict.fromkeys([*slides, *theirs, *([] if slides else [name])], "exclude")
 
 
-def specimens_by_name(ledger: Ledger) -> dict[str, list[str]]:
+def unknown_names(names: Iterable[str], ledger: Ledger) -> list[str]:
+    named, of_patient = _specimens_by_name(ledger), _specimens_by_patient(ledger)
+    return [name for name in names if name not in named and label_key(name) not in of_patient]
+
+
+def _specimens_by_patient(ledger: Ledger) -> dict[str, list[str]]:
+    """The specimens' keys, by the label key of their patient's old or new name."""
+    named: dict[str, list[str]] = {}
+    numbers = ledger.numbers.get("patient", {})
+    for keys in group_by_patient(ledger.specimens, copies=()):
+        for specimen in (ledger.specimens[key] for key in keys):
+            number = numbers.get(patient_key(specimen))
+            names = [specimen.patient or patient_of(specimen.slide), patient_name(number) if number else None]
+            named |= {label_key(name): keys for name in names if name}
+    return named
+
+
+def _specimens_by_name(ledger: Ledger) -> dict[str, list[str]]:
     """The specimens' keys, by the match key of each old or new name of a piece, a slide or a case."""
     named, cases = defaultdict(list), ledger.numbers.get("case", {})
     for key, specimen in ledger.specimens.items():

@@ -11,9 +11,10 @@ from slidescribe.reports.words import one_line, split_words
 
 KEEP, DROP, EXCLUDE = "keep", "drop", "exclude"
 
-Kind = Literal["phrase", "equivocal", "contradictory", "incomplete"]
+Kind = Literal["phrase", "specimens", "equivocal", "contradictory", "incomplete"]
 HOW_TO_ANSWER: dict[Kind, str] = {
     "phrase": f"Write the standard wording (# stands for each report's own number), {DROP} or {EXCLUDE}.",
+    "specimens": f"Write the whole report of this slide's specimen alone, or {EXCLUDE}.",
     "equivocal": f"Write the whole report as it should read, {KEEP} or {EXCLUDE}.",
     "contradictory": f"Write the whole report as it should read, or {EXCLUDE}.",
     "incomplete": f"Write the whole report as it should read, or {EXCLUDE}.",
@@ -43,16 +44,24 @@ def as_word(answer: str) -> str:
 
 def is_no_wording(answer: str) -> bool:
     """Put in a phrase's place, "no" would deny the finding before it, and "yes" or a dash would drop the phrase."""
-    return as_word(answer) in (KEEP, "yes", "no") or not any(mark.isalnum() or mark == _SLOT for mark in answer)
+    return as_word(answer) in (KEEP, "yes", "no", "none") or not any(mark.isalnum() or mark == _SLOT for mark in answer)
 
 
 def about_phrase(phrase: str, why: str, vocabulary: Vocabulary) -> Question:
-    general = _MEASURE.sub(_SLOT, one_line(phrase).replace(_SLOT, "\N{NUMERO SIGN}"))
+    general = one_line(phrase)
+    if _MEASURE.search(general):
+        general = _MEASURE.sub(_SLOT, general.replace(_SLOT, "\N{NUMERO SIGN}"))
     return Question(_code("phrase", general, vocabulary), "phrase", general, why)
 
 
 def about_report(kind: Kind, text: str, why: str, vocabulary: Vocabulary) -> Question:
     return Question(_code("report", text, vocabulary), kind, text, why)
+
+
+def about_specimens(text: str, case: str, vocabulary: Vocabulary) -> Question:
+    """One for each case, since the slides of all these specimens may have been given the same report."""
+    why = "It seems to be about several specimens. Which is on this slide?"
+    return Question(_code(f"specimens of {case}", text, vocabulary), "specimens", text, why)
 
 
 def with_own_numbers(answer: str, phrase: str) -> str:

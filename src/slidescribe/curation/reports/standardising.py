@@ -12,20 +12,24 @@ from slidescribe.curation.reports.questions import (
     Question,
     about_phrase,
     about_report,
+    about_specimens,
     as_word,
     is_no_wording,
     with_own_numbers,
 )
+from slidescribe.curation.reports.specimens import has_several_specimens
 from slidescribe.reports.parsing import MAX_CHARACTERS, parse, reading_of
 from slidescribe.reports.problems import ProblemKind
 from slidescribe.reports.reading import Reading, Span
 from slidescribe.reports.rendering import render
 from slidescribe.reports.report import Report
+from slidescribe.reports.scanning import scan
 from slidescribe.reports.vocabulary import Stance, Vocabulary
 
 _MOST_ROUNDS = 12
 _NOT_UNDERSTOOD = "Not in the vocabulary."
 _NO_HELP = "The answer does not settle it."
+_UNKNOWN_WORDS = "To keep a term that is not in the vocabulary, add it with --vocabulary."
 
 
 @dataclass(frozen=True)
@@ -41,15 +45,24 @@ class _UnsettledError(Exception):
         self.questions = questions
 
 
+def _still_open(question: Question, *reasons: str) -> Question:
+    return replace(question, why=" ".join([question.why, _NO_HELP, *reasons]))
+
+
 def organ_group(organ: str | None, vocabulary: Vocabulary) -> str:
     return (vocabulary.organs[organ].part_of or organ) if organ else ""
 
 
 def standardise(
-    text: str, organ: str | None, procedure: str | None, answers: Mapping[str, str], vocabulary: Vocabulary
+    text: str,
+    organ: str | None,
+    procedure: str | None,
+    answers: Mapping[str, str],
+    vocabulary: Vocabulary,
+    case: str = "",
 ) -> Standard:
     """`organ` and `procedure` are the table's columns, and `answers` go by their questions' codes."""
-    editor = _Editor({"organ": organ, "procedure": procedure}, answers, vocabulary)
+    editor = _Editor({"organ": organ, "procedure": procedure}, answers, vocabulary, case)
     try:
         return Standard(editor.settle("\n".join(text.splitlines())))
     except _UnsettledError as unsettled:
@@ -57,8 +70,10 @@ def standardise(
 
 
 class _Editor:
-    def __init__(self, columns: Mapping[str, str | None], answers: Mapping[str, str], vocabulary: Vocabulary) -> None:
-        self._columns, self._answers, self._vocabulary = columns, answers, vocabulary
+    def __init__(
+        self, columns: Mapping[str, str | None], answers: Mapping[str, str], vocabulary: Vocabulary, case: str
+    ) -> None:
+        self._columns, self._answers, self._vocabulary, self._case = columns, answers, vocabulary, case
         self._answered: set[str] = set()
 
     def settle(self, text: str) -> Report:
@@ -71,11 +86,17 @@ class _Editor:
             if as_word(answer) == KEEP and report and question.kind == "equivocal":
                 break
             if as_word(answer) in (KEEP, DROP):
-                raise _UnsettledError(replace(question, why=f"{question.why} {_NO_HELP}"))
-            report, further = self._examine(answer)
+                raise _UnsettledError(_still_open(question))
+            try:
+                report, further = self._examine(answer)
+            except _UnsettledError as unsettled:
+                if not unsettled.questions:
+                    raise
+                unknown = (f'"{phrase.text}" is not understood.' for phrase in unsettled.questions)
+                raise _UnsettledError(_still_open(question, *unknown, _UNKNOWN_WORDS)) from None
             # As a question of its own, a bare "Adenocarcinoma" would get one answer for the reports of all organs.
-            if further and further.kind == "incomplete":
-                raise _UnsettledError(replace(question, why=f"{question.why} {_NO_HELP} {further.why}"))
+            if further and further.kind in ("incomplete", "specimens"):
+                raise _UnsettledError(_still_open(question, further.why))
             question = further
         assert report
         return report
@@ -91,11 +112,14 @@ class _Editor:
         def ask(kind: Kind, why: str) -> tuple[None, Question]:
             return None, about_report(kind, quoted, why, vocabulary)
 
+        if len(text or written) > MAX_CHARACTERS:
+            return ask("incomplete", f"It is over {MAX_CHARACTERS:,} characters long.")
+        reworded = written if text is None else self._reworded(self._with_header(text))
+        if has_several_specimens(reworded, vocabulary):
+            return None, about_specimens(quoted, self._case, vocabulary)
         if text is None:
             return ask("incomplete", "It is unclear where the clinical history ends and the findings begin.")
-        if len(text) > MAX_CHARACTERS:
-            return ask("incomplete", f"It is over {MAX_CHARACTERS:,} characters long.")
-        parsed = parse(self._reworded(self._with_header(text)), vocabulary)
+        parsed = parse(reworded, vocabulary)
         report = Report(parsed.report.organ, parsed.report.procedure, parsed.report.findings, parsed.report.notes)
         if faults := [problem for problem in parsed.problems if problem.kind is not ProblemKind.TYPO]:
             is_contradictory = any(problem.kind is ProblemKind.CONTRADICTION for problem in faults)
@@ -114,8 +138,8 @@ class _Editor:
         """Remove asides and put in answers. Each can bring to light a clause that was set aside along with it."""
         for round_number in range(_MOST_ROUNDS + 1):
             reading, edits, questions = reading_of(text, self._vocabulary), {}, []
-            # The parser sets aside a value that cannot be, and no answer about a phrase mends that.
-            if not reading.unread or reading.problems:
+            # No answer about a phrase mends a value that cannot be, and none may remove a specimen's heading.
+            if not reading.unread or reading.problems or has_several_specimens(text, self._vocabulary):
                 break
             for span in (reading.closed(unread.span) for unread in reading.unread):
                 phrase = reading.quote(span)
@@ -124,15 +148,23 @@ class _Editor:
                     edits[span] = ""
                 elif (answer := self._answer(question, repeated=round_number == _MOST_ROUNDS)) is None:
                     questions.append(question)
-                elif is_no_wording(answer) or len(text) + len(answer) * len(reading.unread) > MAX_CHARACTERS:
-                    questions.append(replace(question, why=f"{_NO_HELP} To keep a term, add it to the vocabulary."))
+                elif as_word(answer) == DROP:
+                    edits[span] = ""
+                elif self._is_wording(wording := with_own_numbers(answer, phrase), text, len(reading.unread)):
+                    edits[span] = wording
                 else:
-                    edits[span] = "" if as_word(answer) == DROP else with_own_numbers(answer, phrase)
+                    questions.append(_still_open(question, _UNKNOWN_WORDS))
             if not edits:
                 raise _UnsettledError(*questions)
             for span in sorted(edits, reverse=True):
                 text = text[: span.start] + edits[span] + text[span.end :]
         return text
+
+    def _is_wording(self, answer: str, text: str, places: int) -> bool:
+        """An answer in unknown words, such as "ok", would only be asked about in its turn."""
+        if is_no_wording(answer) or len(text) + len(answer) * places > MAX_CHARACTERS:
+            return False
+        return all(piece.meanings or not piece.words[0].key.isalpha() for piece in scan(answer, self._vocabulary))
 
     def _with_header(self, text: str) -> str:
         found = reading_of(text, self._vocabulary).specimen
@@ -154,7 +186,7 @@ class _Editor:
         answer = self._answer(question, repeated=False)
         if name := self._named_in(answer or "", part):
             return name
-        raise _UnsettledError(replace(question, why=f"{question.why} {_NO_HELP}") if answer else question)
+        raise _UnsettledError(_still_open(question, _UNKNOWN_WORDS) if answer else question)
 
     def _named_in(self, cell: str, part: str) -> str | None:
         reading = reading_of(f"{cell[: MAX_CHARACTERS - 1]};", self._vocabulary)
@@ -164,7 +196,7 @@ class _Editor:
 
     def _answer(self, question: Question, repeated: bool) -> str | None:
         if repeated:
-            raise _UnsettledError(replace(question, why=f"{question.why} {_NO_HELP}"))
+            raise _UnsettledError(_still_open(question))
         answer = self._answers.get(question.code)
         if answer and as_word(answer) == EXCLUDE:
             raise _UnsettledError
