@@ -135,3 +135,14 @@ def test_an_unreadable_case_fails_alone(lab, trained):
     drafts = [draft for draft, _ in draft_cases(trained.model, [poisoned, narrow, good])]
     assert [draft.status is Status.FAILED for draft in drafts] == [True, True, False]
     assert "non-finite" in drafts[0].reason
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [(lambda tiles: tiles.mean(axis=0), "one vector"), (np.zeros_like, "size of 0,"), (lambda t: t / 20, "size of")],
+)
+def test_features_of_another_kind_are_out_of_scope(lab, drafted, spoil, cause):
+    tiles = lab.case(LUNG, "Small cell carcinoma").bag().features
+    draft, _ = drafted(lab.stored(spoil(tiles), "spoilt"))
+    assert (draft.status, draft.confidence) == (Status.OUT_OF_SCOPE, 0)
+    assert cause in draft.reason

@@ -117,3 +117,11 @@ def test_small_differences_between_tiles_survive_a_large_mean(lab):
     examples = prepare([lab.stored(tiles, "offset", report="Lung, biopsy;\n  No tumor present")], VOCABULARY).examples
     sample = TileStore().sample(examples, 20, np.random.default_rng(0))
     np.testing.assert_allclose(sample.tiles[0], tiles[sample.rows[0]], atol=0.02)
+
+
+def test_a_case_on_another_scale_is_named_and_left_out(lab):
+    cases = lab.cohort(6)
+    huge = lab.stored(1e4 * cases[0].bag().features, "huge", report=cases[0].case.report)
+    data = prepare([*cases, huge], VOCABULARY)
+    assert (len(data.examples), data.unreadable) == (6, ["huge"])
+    assert "normalisation" in dict(data.left_out)["huge"]

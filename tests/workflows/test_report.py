@@ -149,3 +149,28 @@ def test_a_case_table_that_has_no_effect_is_warned_of(feature_cohort, feature_mo
     (tmp_path / "cases.csv").write_text(table)
     slidescribe.report(feature_cohort / "test", feature_model, cases=tmp_path / "cases.csv")
     assert warning in caplog.text
+
+
+def test_a_run_inside_its_input_is_no_input(feature_cohort, feature_model, tmp_path):
+    features = shutil.copytree(feature_cohort / "test", tmp_path / "features")
+    first, second = (slidescribe.report(features, feature_model, features / "run") for _ in range(2))
+    assert [draft.id for draft in second] == [draft.id for draft in first]
+    for folder, kind in ((features / "run", "a run"), (feature_model, "a model")):
+        with pytest.raises(SlidescribeError, match=f"holds {kind}"):
+            slidescribe.report(folder, feature_model)
+
+
+def test_slides_that_a_folder_of_features_hides_are_named(feature_cohort, feature_model, tmp_path, caplog):
+    features = shutil.copytree(feature_cohort / "test", tmp_path / "features")
+    (features / "scans").mkdir()
+    for name in ("s90.svs", "never-embedded.svs"):
+        (features / "scans" / name).touch()
+    slidescribe.report(features, feature_model)
+    assert "never-embedded.svs" in caplog.text
+    assert "s90" not in caplog.text
+
+
+def test_a_model_one_level_away_is_pointed_to(feature_cohort, feature_model):
+    for near in (feature_model / "model.json", feature_model / "member-1", feature_model.parent):
+        with pytest.raises(SlidescribeError, match=f"Did you mean {feature_model}"):
+            slidescribe.report(feature_cohort / "test", near)

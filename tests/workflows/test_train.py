@@ -99,3 +99,11 @@ def test_an_encoder_for_finished_features_is_said_to_be_unused(feature_cohort, t
     training = slidescribe.train(*inputs, tmp_path / "model", recipe="Constant", encoder="virchow2")
     assert "--encoder is not used" in caplog.text
     assert (training.card.recipe, training.card.features) == ("constant", "12 features a tile from uni_v1")
+
+
+@pytest.mark.parametrize(("id", "cure"), [("D:\\scans\\s1.svs", "without its folder"), ("Ann", "column named case")])
+def test_ids_that_match_no_input_get_their_own_cure(feature_cohort, tmp_path, id, cure):
+    (tmp_path / "r.json").write_text(json.dumps([{"id": id, "report": "Lung, biopsy; Adenocarcinoma"}]))
+    (tmp_path / "cases.csv").write_text("id,patient\ns1.h5,Ann\n")
+    with pytest.raises(SlidescribeError, match=cure):
+        slidescribe.train(feature_cohort / "train", tmp_path / "r.json", tmp_path / "m", cases=tmp_path / "cases.csv")

@@ -11,7 +11,7 @@ SLIDE_SUFFIXES = frozenset(
 )
 NAMED_IN_A_MESSAGE = 5
 
-_CUT_FROM_IDS = SLIDE_SUFFIXES | {".ome"}
+_CUT_FROM_IDS = SLIDE_SUFFIXES | {".ome", ".h5", ".pt"}
 _TCGA_BARCODE = re.compile(r"TCGA-(?P<site>[A-Z0-9]{2})-[A-Z0-9]{4}(?![A-Z0-9])", re.IGNORECASE)
 _REG_NAME = re.compile(r"PIT_(?P<site>\d+)_\d+(?=_\d+)", re.IGNORECASE)
 

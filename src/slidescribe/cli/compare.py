@@ -5,7 +5,7 @@ from typer import Argument, Exit, Option
 
 from slidescribe.cli import options
 from slidescribe.cli.leaderboard import print_ranking
-from slidescribe.cli.output import note, print_table, print_text
+from slidescribe.cli.output import note, print_by_cause, print_text
 from slidescribe.errors import SlidescribeError
 
 
@@ -81,7 +81,7 @@ def command(
         scheduler=scheduler,
     )
     if failed := comparison.failed_cases:
-        print_table(["Case", "Why"], failed.items(), f"Failed: {len(failed):,}")
+        print_by_cause(failed.items(), f"Failed: {len(failed):,}")
         print_text()
     print_ranking(comparison.board)
     for recipe, cause in comparison.failed_recipes.items():

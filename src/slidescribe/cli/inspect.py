@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from slidescribe.cli import options
-from slidescribe.cli.output import note, print_json, print_table
+from slidescribe.cli.output import note, print_by_cause, print_json, print_table
 
 if TYPE_CHECKING:
     from slidescribe.workflows.inspect import Inspection
@@ -39,12 +39,13 @@ def command(
     if json:
         print_json([asdict(inspection) for inspection in found])
     else:
-        print_table(["Slide", "Status", "µm/px", "From", "Tissue mm²", "Tiles", "Remarks"], map(_row, found))
+        print_table(["Slide", "Status", "µm/px", "From", "Tissue mm²", "Tiles"], map(_row, found))
+        if remarks := [(one.id, remark) for one in found for remark in (one.reason, *one.warnings) if remark]:
+            print_by_cause(remarks, "\nRemarks")
         note(", ".join(f"{count:,} {status}" for status, count in counts.most_common()) + ".")
     if counts["failed"]:
         raise Exit(1)
 
 
 def _row(one: "Inspection") -> list[object]:
-    remarks = " ".join(filter(None, [one.reason, *one.warnings]))
-    return [one.id, one.status, one.mpp, one.mpp_source, one.tissue_mm2, one.tiles, remarks]
+    return [one.id, one.status, one.mpp, one.mpp_source, one.tissue_mm2, one.tiles]

@@ -7,6 +7,7 @@ from slidescribe.cli.output import print_table, print_text
 
 def command(kind: Annotated[Literal["encoders", "recipes"], Argument(case_sensitive=False)]) -> None:
     """List the encoders or the recipes, with their licences."""
+    # Two tables each, or a terminal would break the hub ids.
     if kind == "encoders":
         _print_encoders()
     else:
@@ -16,13 +17,13 @@ def command(kind: Annotated[Literal["encoders", "recipes"], Argument(case_sensit
 def _print_encoders() -> None:
     from slidescribe.features.encoders.rows import ENCODERS
 
+    rows = ENCODERS.values()
     print_table(
-        ["Encoder", "Million parameters", "Width", "Licence", "Access", "Hub id"],
-        (
-            [row.name, row.million_parameters, row.width, row.licence, "gated" if row.gated else "open", row.hub_id]
-            for row in ENCODERS.values()
-        ),
+        ["Encoder", "Million parameters", "Width", "Licence", "Access"],
+        ([row.name, row.million_parameters, row.width, row.licence, "gated" if row.gated else "open"] for row in rows),
     )
+    print_text()
+    print_table(["Encoder", "Hub id"], ([row.name, row.hub_id] for row in rows))
     print_text("--encoder also takes any timm or transformers model, by hub id or folder.")
 
 
@@ -31,7 +32,6 @@ def _print_recipes() -> None:
 
     print_table(["Recipe", "Method", "Licence"], ([row.name, row.description, row.licence] for row in RECIPES.values()))
     print_text()
-    # A table of their own: beside the methods, a terminal would break the hub ids.
     print_table(
         ["Recipe", "Team", "Its encoders", "Language model"],
         ([row.name, row.team, row.encoders, row.language_model] for row in RECIPES.values() if row.team),

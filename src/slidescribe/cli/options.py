@@ -94,5 +94,5 @@ def named_folders(also: list[str] | None) -> dict[str, Path]:
         name, _, folder = pair.partition("=")
         if not name or not folder or name in folders:
             raise SlidescribeError(f"--also {pair} is not NAME=DIR with a name of its own, such as prism=features/.")
-        folders[name] = Path(folder).expanduser()
+        folders[name] = Path(folder)
     return folders

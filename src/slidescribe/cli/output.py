@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -64,6 +65,16 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], title:
     for row in body:
         table.add_row(*("-" if c is None else f"{c:.3f}" if isinstance(c, float) else _printable(c) for c in row))
     _console().print(table)
+
+
+def print_by_cause(causes: Iterable[tuple[str, str]], title: str) -> None:
+    """Each cause once, with the ids that have it, and no table to break long ids."""
+    ids_by_cause = defaultdict(list)
+    for id, cause in causes:
+        ids_by_cause[cause].append(id)
+    print_text(title, "bold")
+    for cause, ids in ids_by_cause.items():
+        print_text(f"  {', '.join(ids)}: {cause}")
 
 
 def note(text: str, style: str | None = None) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from slidescribe.cli import options
-from slidescribe.cli.output import note, print_table, print_text, quoted
+from slidescribe.cli.output import note, print_by_cause, print_text, quoted
 
 if TYPE_CHECKING:
     from slidescribe.runs.draft import Draft
@@ -64,8 +64,8 @@ def command(
     counts = Counter(draft.status for draft in drafts)
     tally = ", ".join(f"{counts[status]:,} {status.replace('_', ' ')}" for status in Status if counts[status])
     if output:
-        if unread := [(d.id, d.status, d.reason) for d in drafts if d.status in (Status.FAILED, Status.INADEQUATE)]:
-            print_table(["Case", "Status", "Why"], unread)
+        if unread := [d for d in drafts if d.status in (Status.FAILED, Status.INADEQUATE)]:
+            print_by_cause(((draft.id, f"{draft.status}: {draft.reason}") for draft in unread), "Not read")
         print_text(f"{tally}. The drafts are in {output}.")
     else:
         print_drafts(drafts)

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from slidescribe.cli import options
-from slidescribe.cli.output import print_table, print_text
+from slidescribe.cli.output import print_by_cause, print_text
 from slidescribe.cli.score import print_scores
 from slidescribe.models.settings import DEFAULT_RECIPE
 
@@ -62,11 +62,13 @@ def command(
         scheduler=scheduler,
     )
     if unused := [*((d.id, f"{d.status}: {d.reason}") for d in training.withheld), *training.left_out]:
-        print_table(["Case", "Why"], unused, f"Left out of training: {len(unused):,}")
+        print_by_cause(unused, f"Left out of training: {len(unused):,}")
         print_text()
     if training.held_out:
         print_scores([training.held_out])
         print_text()
+    else:
+        print_text("There are too few patients to hold any out, so the model is untested.", "yellow")
     if training.card.caveat:
         print_text(training.card.caveat, "yellow")
     print_text(f"Trained on {training.card.cases:,} cases. The model is in {output}, and its card is README.md there.")

@@ -51,6 +51,9 @@ class FeatureFile:
     slide_path: Path | None = None
     """Known only where the features were just made from the slide: no path is stored in a file."""
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     @property
     def reason(self) -> str | None:
         return (self.record and self.record.reason) or (None if self.tiles else NO_TILES)

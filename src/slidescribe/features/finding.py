@@ -14,6 +14,7 @@ from slidescribe.features.file import FeatureFile, reading
 from slidescribe.features.formats.arrays import open_array
 from slidescribe.features.formats.hdf5 import open_hdf5
 from slidescribe.files import PathLike, Paths, as_paths
+from slidescribe.runs.run import DRAFTS, MANIFEST
 
 _HDF5_SUFFIXES = (".h5", ".hdf5")
 FEATURE_SUFFIXES = (*_HDF5_SUFFIXES, ".pt", ".npz", ".npy")
@@ -61,7 +62,7 @@ def find_feature_files(paths: Paths) -> list[Source]:
     found: dict[str, Source] = {}
     for given in as_paths(paths):
         root, encoder = _split_encoder(given)
-        files = list(_walk(root, set())) if root.is_dir() else [root]
+        files = list(feature_files_under(root)) if root.is_dir() else [root]
         if not files:
             raise SlidescribeError(
                 f"{root} holds no feature files ({', '.join(FEATURE_SUFFIXES)}). "
@@ -79,6 +80,10 @@ def find_feature_files(paths: Paths) -> list[Source]:
     return list(found.values())
 
 
+def feature_files_under(folder: Path) -> Iterator[Path]:
+    return _walk(folder, set())
+
+
 def open_features(source: Source) -> FeatureFile:
     """Read a file's header. Raises CaseError."""
     file = _header(source.path)
@@ -94,7 +99,9 @@ def _split_encoder(path: Path) -> tuple[Path, str | None]:
 def _visible(folder: Path) -> list[os.DirEntry[str]]:
     # Hidden names are half-written files, and the shadows that macOS leaves on shared disks.
     with os.scandir(folder) as entries:
-        return sorted((entry for entry in entries if not entry.name.startswith(".")), key=lambda entry: entry.name)
+        shown = {entry.name: entry for entry in entries if not entry.name.startswith(".")}
+    # A run's evidence is arrays too.
+    return [] if shown.keys() >= {MANIFEST, DRAFTS} else [shown[name] for name in sorted(shown)]
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:

@@ -74,7 +74,9 @@ class Model:
 def load_model(folder: PathLike, device: str = "cpu") -> Model:
     folder = Path(folder)
     if not is_model(folder):
-        raise SlidescribeError(f"{folder} is not a model: it has no {MANIFEST}. Make one with `slidescribe train`.")
+        near = next(filter(is_model, (folder / "model", folder.parent)), None)
+        cure = f"Did you mean {near}?" if near else "Make one with `slidescribe train`."
+        raise SlidescribeError(f"{folder} is not a model: it has no {MANIFEST}. {cure}")
     try:
         manifest = _verified_manifest(folder)
         facts = _Facts.model_validate_json((folder / FACTS).read_bytes())

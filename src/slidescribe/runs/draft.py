@@ -64,6 +64,9 @@ class Draft(BaseModel, frozen=True):
     trained_on: bool = False
     warnings: tuple[str, ...] = ()
 
+    def __repr_args__(self) -> list[tuple[str, object]]:
+        return [(name, getattr(self, name)) for name in ("id", "status", "confidence", "report")]
+
     @classmethod
     def unread(cls, id: str, status: Status, reason: str) -> Self:
         """For a case that failed or is inadequate, which no model has seen."""

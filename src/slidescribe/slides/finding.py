@@ -19,7 +19,7 @@ def find_slides(paths: Paths) -> list[Source]:
     for path in as_paths(paths):
         if not path.suffix and not path.exists():
             raise SlidescribeError(f"The folder {path} does not exist. Check the path.")
-        found = list(_slides_under(path)) if path.is_dir() else [path]
+        found = list(slides_under(path)) if path.is_dir() else [path]
         if not found:
             raise SlidescribeError(f"There are no slides in {path}. Slides end in {', '.join(sorted(SLIDE_SUFFIXES))}.")
         files += found
@@ -37,7 +37,7 @@ def find_slides(paths: Paths) -> list[Source]:
     return list(slides.values())
 
 
-def _slides_under(top: Path) -> Iterator[Path]:
+def slides_under(top: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise SlidescribeError(f"The folder {error.filename} cannot be searched: {error.strerror}.")
 

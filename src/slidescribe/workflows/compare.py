@@ -25,6 +25,7 @@ from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.workflows.parallel.map_slides import Machine
+from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.contender import Contender, Drafting, Material, Training
 from slidescribe.workflows.steps.embedding import EmbedSettings
 from slidescribe.workflows.steps.gathering import features_beside, find_inputs, gather
@@ -45,6 +46,7 @@ class Comparison:
     """Why, by id. A failed test case scores as the empty text."""
 
 
+@checking_paths
 def compare(
     inputs: Paths,
     reports: PathLike,

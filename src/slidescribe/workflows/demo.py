@@ -12,6 +12,7 @@ from slidescribe.scoring.scores import Scores
 from slidescribe.slides.phantoms import write_phantom_cohort
 from slidescribe.workflows.report import report
 from slidescribe.workflows.score import score
+from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.train import train
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ class Demo:
     scores: Scores
 
 
+@checking_paths
 def demo(output: PathLike = "slidescribe-demo", *, device: str | None = None, workers: int | None = None) -> Demo:
     """Draw a phantom cohort in `output`, then embed, train, report and score through the ordinary functions."""
     folder = Path(output)

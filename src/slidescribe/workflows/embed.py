@@ -6,10 +6,12 @@ from slidescribe.files import PathLike, Paths
 from slidescribe.models.folder import refuse_inside_model
 from slidescribe.slides.finding import find_slides
 from slidescribe.workflows.parallel.map_slides import Failure, Machine
+from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.embedding import EmbedSettings, embed_sources
 from slidescribe.workflows.steps.tables import Tables
 
 
+@checking_paths
 def embed(
     slides: Paths,
     output: PathLike,

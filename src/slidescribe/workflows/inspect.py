@@ -18,6 +18,7 @@ from slidescribe.slides.finding import find_slides
 from slidescribe.slides.scale import ScaleSource, check_fallback_mpp
 from slidescribe.workflows.parallel.map_slides import Failure, Machine, current_worker, map_slides
 from slidescribe.workflows.parallel.worker import result_or_failure
+from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.tables import Tables
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ _Found = tuple[Inspection, bytes | None]
 """With the thumbnail of its overlay, where one was drawn."""
 
 
+@checking_paths
 def inspect(
     slides: Paths,
     output: PathLike | None = None,

@@ -20,6 +20,7 @@ from slidescribe.reports.rendering import render_uncertain
 from slidescribe.runs.draft import Draft, Evidence, Status
 from slidescribe.runs.run import ModelRef, RunSetup, refuse_to_lose_drafts, write_run
 from slidescribe.workflows.parallel.map_slides import Machine
+from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.embedding import EmbedSettings
 from slidescribe.workflows.steps.gathering import (
     Gathered,
@@ -33,6 +34,7 @@ from slidescribe.workflows.steps.tables import Tables
 log = logging.getLogger(__name__)
 
 
+@checking_paths
 def report(
     inputs: Paths,
     model: PathLike,

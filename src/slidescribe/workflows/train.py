@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import Scores
 from slidescribe.workflows.parallel.map_slides import Machine
+from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.embedding import EmbedSettings
 from slidescribe.workflows.steps.gathering import features_beside, find_inputs, gather
 from slidescribe.workflows.steps.labelling import reported_cohort
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Training:
     model: Path
-    card: "Card"
+    card: "Card" = field(repr=False)
     held_out: Scores | None
     """On patients that the drafting member never saw. None for a handful of patients."""
     withheld: Sequence[Draft]
@@ -41,9 +42,13 @@ class Training:
     left_out: Sequence[tuple[str, str]]
     """The ids of other cases that were unfit to learn from, and why."""
     failed: Sequence[str]
-    """The ids, among both, of the cases whose files could not be read."""
+    """The ids, among both, of the cases whose features are at fault."""
+
+    def __fspath__(self) -> str:
+        return str(self.model)
 
 
+@checking_paths
 def train(
     inputs: Paths,
     reports: PathLike,

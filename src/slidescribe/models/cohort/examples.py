@@ -23,6 +23,9 @@ from slidescribe.reports.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
+_MOST_SIZE_RATIO = 8
+_TILES_SIZED = 64
+
 
 @dataclass(frozen=True)
 class FeatureKind:
@@ -38,6 +41,8 @@ class Example:
     mean_tile: Mapping[str, NDArray[np.float32]]
     tile_counts: Mapping[str, int]
     """Both by feature source."""
+    magnitude: float
+    """Of its main features."""
     layout_checksum: int
     """Of its tiles' coordinates."""
 
@@ -58,7 +63,10 @@ def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> TrainingSet:
     cases = sorted(cases, key=lambda bags: bags.case.id)
     learned = learn_vocabulary(base, [(bags.case.patient, bags.case.report or "") for bags in cases])
     if learned.left_out:
-        log.warning("Left out wording that too few patients share: %s", name_some(learned.left_out))
+        log.warning(
+            "Left out wording that is not known, and is no phrase that three patients share: %s",
+            name_some(learned.left_out),
+        )
     vocabulary, kinds = learned.vocabulary, dict(_commonest_kinds(cases))
 
     examples, left_out, unreadable = [], [], []
@@ -72,10 +80,14 @@ def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> TrainingSet:
             if label:
                 unreadable.append(bags.case.id)
 
+    usual = float(np.median([example.magnitude for example in examples] or 1))
+    misfits = {example: why for example in examples if (why := odd_magnitude(example.magnitude, usual))}
+    unreadable += [example.bags.case.id for example in misfits]
     headless = {example for example in examples if example.report.organ is None}
     if len(headless) < len(examples) / 2:
-        left_out += [(example.bags.case.id, "Its report names no organ, as the others do.") for example in headless]
-        examples = [example for example in examples if example not in headless]
+        misfits = dict.fromkeys(headless, "Its report names no organ, as the others do.") | misfits
+    left_out += [(example.bags.case.id, why) for example, why in misfits.items()]
+    examples = [example for example in examples if example not in misfits]
     if not examples:
         first = f" {left_out[0][0]}, for one: {left_out[0][1]}" if left_out else " Give slides with their reports."
         raise SlidescribeError(f"No case is fit to train on.{first}")
@@ -95,6 +107,20 @@ def mean_tile(bag: Bag) -> NDArray[np.float32]:
     return mean
 
 
+def magnitude_of(features: NDArray[np.float32]) -> float:
+    return float(np.sqrt(np.square(features[:: 1 + len(features) // _TILES_SIZED], dtype=np.float64).mean()))
+
+
+def odd_magnitude(magnitude: float, usual: float) -> str | None:
+    """No tissue explains such a difference, and one such case would drown all others in training."""
+    if usual / _MOST_SIZE_RATIO <= magnitude <= usual * _MOST_SIZE_RATIO:
+        return None
+    return (
+        f"Its features have a typical size of {magnitude:.2g}, and the training cases' of {usual:.2g}. "
+        "Make them again, with the same encoder and normalisation."
+    )
+
+
 def _example(bags: CaseBags, label: Report, read: Mapping[str, Bag]) -> Example:
     coords = read[MAIN].coords
     return Example(
@@ -102,6 +128,7 @@ def _example(bags: CaseBags, label: Report, read: Mapping[str, Bag]) -> Example:
         label,
         mean_tile={name: mean_tile(bag) for name, bag in read.items()},
         tile_counts={name: len(bag.features) for name, bag in read.items()},
+        magnitude=magnitude_of(read[MAIN].features),
         layout_checksum=0 if coords is None else zlib.crc32(coords.tobytes()),
     )
 
@@ -120,5 +147,7 @@ def _label(text: str, vocabulary: Vocabulary) -> Report:
             raise CaseError(f"Its report contradicts itself: {problem.message}")
     label = label_of(text, vocabulary)
     if label is None:
-        raise CaseError("Its report gives no plain diagnosis that is known, or that three patients share.")
+        raise CaseError(
+            "Its report gives no plain diagnosis that is known, or that three patients share. See `lint` and `curate`."
+        )
     return derive(label, vocabulary)

@@ -50,7 +50,7 @@ class Panel:
             opinion = self._given_procedure(opinion, query)
         quantities = sorted({name for outline in opinion.outlines for name in marked(outline)})
         readings = {name: take_reading(vote.shares(name), bag, self.measures) for name in quantities}
-        return replace(opinion, readings=readings), vote
+        return replace(opinion, readings=readings, beyond_scope=self.memory.misfit(bag) or opinion.beyond_scope), vote
 
     def _given_organ(self, opinion: Opinion, query: Query) -> Opinion:
         if query.organ not in self._procedures:

@@ -16,7 +16,7 @@ from safetensors.numpy import load_file, save
 
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN
-from slidescribe.models.cohort.examples import Example, mean_tile
+from slidescribe.models.cohort.examples import Example, magnitude_of, mean_tile, odd_magnitude
 from slidescribe.models.cohort.tile_store import TileStore
 from slidescribe.models.doubt.scope import Scope, product
 from slidescribe.models.folder import LABELS, MEMORY
@@ -25,6 +25,7 @@ from slidescribe.reports.report import Report
 
 _NEIGHBOURS = 5
 _SAME_CASE_DISTANCE = 0.03
+_FEWEST_OF_A_KIND = 0.01
 _REPORTS = TypeAdapter(list[Report])
 
 
@@ -71,6 +72,14 @@ class Memory:
             trained_on=bool(((distances < _SAME_CASE_DISTANCE) & (self.tile_counts == len(bag.features))).any()),
         )
 
+    def misfit(self, bag: Bag) -> str | None:
+        """Why these features are of another kind than those of training. Novelty misses it: a mean looks ordinary."""
+        is_one_row = len(bag.features) == 1
+        if (self._one_row_share if is_one_row else 1 - self._one_row_share) < _FEWEST_OF_A_KIND:
+            given, known = ("one vector", "tiles") if is_one_row else ("tiles", "one vector")
+            return f"Its features are {given}, and the model was trained on {known} for each case."
+        return odd_magnitude(magnitude_of(bag.features), self.scope.magnitude)
+
     def save(self, folder: Path) -> None:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
         arrays.pop("scope").save(folder)
@@ -86,3 +95,7 @@ class Memory:
     def _squares(self) -> NDArray[np.float32]:
         squares: NDArray[np.float32] = np.einsum("ij,ij->i", self.points, self.points)
         return squares
+
+    @cached_property
+    def _one_row_share(self) -> float:
+        return float(np.mean(self.tile_counts == 1))

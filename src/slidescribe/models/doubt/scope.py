@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
-from slidescribe.models.cohort.examples import Example
+from slidescribe.models.cohort.examples import Example, magnitude_of
 from slidescribe.models.cohort.tile_store import TileStore
 from slidescribe.models.folder import SCOPE
 from slidescribe.models.parts.standardising import safe_spread
@@ -48,6 +48,10 @@ class Scope:
         along, axes = eigh(covariance, subset_by_index=(others, width - 1))
         off = (covariance.trace() - along.sum()) / max(1, others)
         return cls(centre, spread, np.ascontiguousarray(axes), (np.r_[off, along] + _RIDGE).astype(np.float32))
+
+    @property
+    def magnitude(self) -> float:
+        return magnitude_of(np.hypot(self.centre, self.spread)[None])
 
     def novelty(self, features: NDArray[np.float32]) -> float:
         """A Mahalanobis distance, which is at most about 1 for a training case."""

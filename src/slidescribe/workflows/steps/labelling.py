@@ -5,13 +5,14 @@ import math
 import random
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from slidescribe.cases.case import Case
-from slidescribe.cases.ids import match_key, name_some
+from slidescribe.cases.ids import fold, match_key, name_some
 from slidescribe.cases.join import Cohort
 from slidescribe.cases.sheet import USUAL_COLUMNS, Columns, Entry, read_reports
-from slidescribe.errors import SlidescribeError
+from slidescribe.errors import CaseError, SlidescribeError
+from slidescribe.features.finding import open_features
 from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.runs.labels import refuse_drafts_as_labels
 from slidescribe.runs.run import is_run
@@ -34,8 +35,8 @@ def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables, further: 
     cohort = tables.join(inputs.sources, [*entries.values()], near=path)
     if not cohort.reported:
         raise SlidescribeError(
-            f"No input has a report in {path}. Make the ids agree: the inputs are {name_some(cohort.unreported)}, "
-            f"and the reports are for {name_some(cohort.unmatched_reports) or 'nothing else'}."
+            f"No input has a report in {path}: the inputs are {name_some(cohort.unreported)}, and the reports are "
+            f"for {name_some(cohort.unmatched_reports) or 'nothing else'}. {_how_to_match(cohort, inputs)}"
         )
     for ids, kind in (
         (cohort.unreported, "Inputs with no report"),
@@ -44,8 +45,21 @@ def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables, further: 
         if ids:
             log.warning("%s are skipped (%s): %s.", kind, f"{len(ids):,}", name_some(ids))
     patients = {case.patient for case in cohort.reported}
-    log.info("%s cases of %s patients, by %s.", f"{len(cohort.reported):,}", f"{len(patients):,}", cohort.patient_rule)
+    log.info("Cases: %s. Patients: %s, by %s.", f"{len(cohort.reported):,}", f"{len(patients):,}", cohort.patient_rule)
     return cohort
+
+
+def _how_to_match(cohort: Cohort, inputs: Inputs) -> str:
+    try:
+        for source in inputs.feature_files[:1]:
+            open_features(source)
+    except CaseError as error:
+        return str(error)
+    if any(PureWindowsPath(id).name != id for id in cohort.unmatched_reports):
+        return "Give each id as a file's name, without its folder."
+    if {fold(case.patient) for case in cohort.cases} & set(map(fold, cohort.unmatched_reports)):
+        return "For one report a patient, give --cases a column named case that holds the patient."
+    return "Make the ids agree, or add the folder of those cases to the inputs."
 
 
 def _labels(path: Path, columns: Columns) -> list[Entry]:
