@@ -70,9 +70,19 @@ def _header_row(grid: Grid, names: Sequence[str]) -> int | None:
     return next((number for number, cells in rows if wanted <= {fold(cell) for cell in cells}), None)
 
 
-def _missing_columns(path: Path, grid: Grid, required: Sequence[str], chosen_by: Sequence[str]) -> SlidescribeError:
+def _likely_header(grid: Grid, names: Sequence[str]) -> list[str]:
     filled = ([cell for cell in cells if cell.strip()] for cells in grid[:MAX_ROWS_ABOVE_HEADER])
-    likely_header = max(filled, key=len, default=[])
+    return max(filled, key=lambda cells: _likeness_to_a_header(cells, names), default=[])
+
+
+def _likeness_to_a_header(cells: Sequence[str], names: Sequence[str]) -> tuple[int, int, int]:
+    """A title has one cell. A patient's row may be the widest, but it has digits, if only in the id."""
+    named = len(set(map(fold, names)) & set(map(fold, cells)))
+    return named, min(len(cells), 2), 0 if any(map(str.isdigit, "".join(cells))) else len(cells)
+
+
+def _missing_columns(path: Path, grid: Grid, required: Sequence[str], chosen_by: Sequence[str]) -> SlidescribeError:
+    likely_header = _likely_header(grid, required)
     if not likely_header:
         return SlidescribeError(f"{path} is empty. It needs the columns {', '.join(required)}.")
     missing = [name for name in required if fold(name) not in map(fold, likely_header)]
@@ -109,10 +119,12 @@ def _delimited_grid(path: Path, expected: Sequence[str]) -> Grid:
     # The csv module's own limit would refuse a whole table for one long cell.
     csv.field_size_limit(MAX_TABLE_BYTES)
 
-    def fit(delimiter: str) -> tuple[bool, int]:
+    def fit(delimiter: str) -> tuple[int, ...]:
         top = list(islice(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), MAX_ROWS_ABOVE_HEADER + 1))
         header = _header_row(top, expected)
-        return header is not None, len(top[header or 0]) if top else 0
+        if header is None:
+            return False, *_likeness_to_a_header(_likely_header(top, expected), expected)
+        return True, len(top[header])
 
     # Strict, because an unclosed quote would swallow all the rows below it.
     reader = csv.reader(
