@@ -34,6 +34,8 @@ def test_a_correction_that_changes_nothing_is_an_acceptance(client):
         ("core.tiff", "corrected", {"report": "Prostate, biopsy;"}, "no diagnosis"),
         ("core.tiff", "corrected", {"report": f"{BENIGN}\nNote) Uncertain draft"}, "is no draft"),
         ("core.tiff", "corrected", {"report": CLASHING}, "grade group is 4"),
+        ("core.tiff", "corrected", {"report": "Prostate, biopsy; Zebra body"}, "No diagnosis was understood"),
+        ("core.tiff", "corrected", {"report": "Colon; 1. Adenoma\n2. Adenocarcnoma, G2"}, 'be "adenocarcinoma"?'),
         ("core.tiff", "corrected", {"report": "word " * 5000}, "over the limit"),
         ("core.tiff", "accepted", {"reviewer": " "}, "reviewer"),
     ],
@@ -44,8 +46,12 @@ def test_what_cannot_stand_is_refused_and_not_saved(client, id, verdict, more, c
 
 
 def test_the_reviewer_has_the_last_word_on_a_contradiction(client):
-    saved = decide(client, look(client), "corrected", report=CLASHING, despite_contradictions=True)
+    saved = decide(client, look(client), "corrected", report=CLASHING, despite_objections=True)
     assert saved.json()["signed"] == CLASHING
+
+
+def test_other_unknown_text_beside_a_diagnosis_needs_no_confirming(client):
+    assert decide(client, look(client), "corrected", report=f"{BENIGN}. Seen with Dr Rao.").is_success
 
 
 def test_a_decision_on_a_draft_that_has_been_replaced_is_refused(client, write_drafts):

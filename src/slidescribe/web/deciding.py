@@ -6,11 +6,11 @@ from pydantic import BaseModel, StringConstraints
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.parsing import parse
-from slidescribe.reports.problems import ProblemKind
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft
 from slidescribe.runs.reviews import ConflictError, Ruling, Verdict
 from slidescribe.web.desk import edition_of
+from slidescribe.web.objections import objections
 
 
 class DecisionRequest(BaseModel):
@@ -23,7 +23,7 @@ class DecisionRequest(BaseModel):
     reviewer: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
     report: str = ""
     comment: Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)] = ""
-    despite_contradictions: bool = False
+    despite_objections: bool = False
 
 
 def ruling_on(draft: Draft, request: DecisionRequest, vocabulary: Vocabulary) -> Ruling:
@@ -41,16 +41,15 @@ def ruling_on(draft: Draft, request: DecisionRequest, vocabulary: Vocabulary) ->
         if not draft.is_withheld and text == draft.best_guess:
             verdict = Verdict.ACCEPTED
     if text is not None:
-        _check_report(text, request.despite_contradictions, vocabulary)
+        _check_report(text, request.despite_objections, vocabulary)
     return Ruling(verdict, text, request.reviewer, request.comment)
 
 
-def _check_report(text: str, despite_contradictions: bool, vocabulary: Vocabulary) -> None:
+def _check_report(text: str, despite_objections: bool, vocabulary: Vocabulary) -> None:
     parsed = parse(text, vocabulary)
     if parsed.report.doubt:
         raise SlidescribeError(f'A reviewed report is no draft. Take out "{parsed.report.doubt[:40]}…" and save again.')
     if not parsed.report.findings and not parsed.report.unrecognised:
         raise SlidescribeError("The report has no diagnosis. Give one, or reject the case.")
-    clashes = [problem.message for problem in parsed.problems if problem.kind is ProblemKind.CONTRADICTION]
-    if clashes and not despite_contradictions:
-        raise SlidescribeError(f"{clashes[0]} Correct that, or save the report despite it.")
+    if not despite_objections and (found := objections(parsed, vocabulary)):
+        raise SlidescribeError(f"{found[0].message} Correct that, or save the report despite it.")

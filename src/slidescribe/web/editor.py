@@ -15,6 +15,7 @@ from slidescribe.reports.rules import allowed_range, derive, severity_of, stated
 from slidescribe.reports.vocabulary import Attribute, Kind, Vocabulary
 from slidescribe.reports.wording import word_term, word_value
 from slidescribe.reports.words import capitalised, one_line
+from slidescribe.web.objections import misspelt_diagnoses, objections
 
 _FEW_ATTRIBUTES = 2
 
@@ -104,12 +105,12 @@ def _attributes_of(finding: Finding, organ: str | None, vocabulary: Vocabulary) 
 
 
 def _form(report: Report, text: str, vocabulary: Vocabulary) -> Json:
-    notes = dict(report.notes)
+    notes, parsed = dict(report.notes), parse(text, vocabulary)
+    problems = (*parsed.problems, *misspelt_diagnoses(parsed, vocabulary))
     return {
         "text": text,
-        "problems": [
-            {"kind": problem.kind, "message": problem.message} for problem in parse(text, vocabulary).problems
-        ],
+        "problems": [{"kind": problem.kind, "message": problem.message} for problem in problems],
+        "has_objections": bool(objections(parsed, vocabulary)),
         "severity": severity_of(report, vocabulary).label,
         "organ": report.organ,
         "procedure": report.procedure,

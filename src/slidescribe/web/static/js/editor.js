@@ -34,6 +34,10 @@ export class Editor {
     return this.#form.problems.some(({ kind }) => kind === "contradiction");
   }
 
+  get hasObjections() {
+    return this.#form.has_objections;
+  }
+
   /** The text with every change in it, even one whose answer has not come yet. */
   async settledText() {
     if (this.#failure) this.#resend();

@@ -100,8 +100,8 @@ export class Review {
     if (alternative) await this.correct(alternative.report);
   }
 
-  /** A contradiction is saved only from the button that says so, never from the keyboard's shortcut. */
-  async save(despiteContradictions = false) {
+  /** A report that the server objects to is saved only from the button that says so, never by the shortcut. */
+  async save(despiteObjections = false) {
     const { editor } = this;
     if (!editor) return;
     document.activeElement.blur();
@@ -111,7 +111,7 @@ export class Review {
       verdict: "corrected",
       report,
       comment: editor.comment,
-      despite_contradictions: despiteContradictions,
+      despite_objections: despiteObjections,
     });
   }
 
@@ -187,8 +187,9 @@ export class Review {
   #actions(view) {
     const primary = { class: "primary" };
     if (this.editor) {
-      const save = this.editor.contradicts
-        ? h("button.danger", { onclick: () => this.save(true) }, "Save despite the contradiction")
+      const despite = this.editor.contradicts ? "Save despite the contradiction" : "Save as written";
+      const save = this.editor.hasObjections
+        ? h("button.danger", { onclick: () => this.save(true) }, despite)
         : keyed("Save", SAVE_KEYS, () => this.save(), primary);
       return [save, keyed("Cancel", "Esc", () => this.cancel())];
     }
