@@ -50,7 +50,7 @@ def exported(tmp_path):
         if isinstance(source, dict):
             (tmp_path / "in.json").write_text(json.dumps([{"id": id, "report": text} for id, text in source.items()]))
             source = tmp_path / "in.json"
-        slidescribe.export(source, to, tmp_path / "out", **options)
+        slidescribe.export(source, tmp_path / "out", to=to, overwrite=True, **options)
         with (tmp_path / "out").open(encoding="utf-8-sig", newline="") as file:
             return list(csv.DictReader(file)) if to == "csv" else file.read() if to == "html" else json.load(file)
 
@@ -116,25 +116,25 @@ def test_a_run_is_never_written_over(cli, run):
     assert "another name" in cli("export", run, "--to", "submission", "-o", run / "reports.json", code=2).stderr
     assert (run / "reports.json").read_text() == before
     with pytest.raises(slidescribe.SlidescribeError, match="another name"):
-        slidescribe.export(run, "json", run / "reviews.sqlite")
+        slidescribe.export(run, run / "reviews.sqlite", to="json")
 
 
 @pytest.mark.parametrize("name", ["reviews.sqlite", "Reviews.SQLite", "drafts.jsonl"])
 def test_nor_is_it_written_over_from_another_source(reviewed, name):
     with pytest.raises(slidescribe.SlidescribeError, match="another name"):
-        slidescribe.export(reviewed / "reports.json", "json", reviewed / name)
+        slidescribe.export(reviewed / "reports.json", reviewed / name, to="json")
 
 
 @pytest.mark.parametrize("to", ["json", "geojson"])
 def test_nothing_is_written_into_a_model(run, tmp_path, to):
     model = shutil.copytree(Path(__file__).parents[1] / "stored" / "0.1" / "model", tmp_path / "model")
     with pytest.raises(slidescribe.SlidescribeError, match="model folder"):
-        slidescribe.export(run, to, model / "out")
+        slidescribe.export(run, model / "out", to=to)
 
 
 def test_an_unknown_format_lists_the_known_ones(run, tmp_path):
     with pytest.raises(slidescribe.SlidescribeError, match="submission, json, csv, fhir"):
-        slidescribe.export(run, "pdf", tmp_path / "out")
+        slidescribe.export(run, tmp_path / "out", to="pdf")
 
 
 @pytest.fixture
@@ -183,14 +183,14 @@ def stamps_on(page):
 @pytest.mark.parametrize("name", ["run/reports.json", "copy.json", "all.csv"])
 def test_drafts_stay_marked_when_they_are_exported_from_a_file(run, exported, tmp_path, name):
     shutil.copy(run / "reports.json", tmp_path / "copy.json")
-    slidescribe.export(run, "csv", tmp_path / "all.csv")
+    slidescribe.export(run, tmp_path / "all.csv", to="csv")
     assert stamps_on(exported(tmp_path / name, "html")) == ["Draft, not reviewed"] * 4
     assert [row["review"] for row in exported(tmp_path / name, "json")] == ["unreviewed draft"] * 4
     assert "machine draft" in exported(tmp_path / name, "fhir")["entry"][0]["resource"]["performer"][0]["display"]
 
 
 def test_a_persons_report_is_not_marked_as_a_draft(reviewed, exported, tmp_path):
-    slidescribe.export(reviewed, "json", tmp_path / "all.json")
+    slidescribe.export(reviewed, tmp_path / "all.json", to="json")
     assert ["review" in row for row in exported(tmp_path / "all.json", "json")] == [False, False, True, True]
     assert stamps_on(exported({"a": CANCER}, "html")) == []
 
@@ -205,7 +205,7 @@ def mark(run, id):
 def test_warnings_and_having_been_trained_on_go_with_a_draft(run, exported, tmp_path, caplog, name):
     mark(run, "sure")
     for to in ("json", "csv"):
-        slidescribe.export(run, to, tmp_path / f"all.{to}")
+        slidescribe.export(run, tmp_path / f"all.{to}", to=to)
     source = tmp_path / name
     assert [row["warnings"] for row in exported(source, "csv")] == ["Half is damaged. Scant.", "", "", ""]
     assert exported(source, "json")[0]["trained_on"] is True
@@ -218,7 +218,7 @@ def test_warnings_and_having_been_trained_on_go_with_a_draft(run, exported, tmp_
 
 def test_a_reviewed_report_keeps_the_slides_warnings_alone(reviewed, exported, tmp_path):
     mark(reviewed, "unsure")
-    slidescribe.export(reviewed, "json", tmp_path / "signed.json", reviewed=True)
+    slidescribe.export(reviewed, tmp_path / "signed.json", to="json", reviewed=True)
     for bundle in (exported(reviewed, "fhir", reviewed=True), exported(tmp_path / "signed.json", "fhir")):
         assert bundle["entry"][0]["resource"]["conclusion"].startswith(f"{CANCER}\n\nWarning: Half is damaged.")
 
@@ -240,7 +240,7 @@ def test_reviewed_needs_a_run_with_reviews(run, exported):
 @pytest.mark.parametrize("to", ["json", "csv"])
 def test_train_takes_no_drafts_for_labels(reviewed, tmp_path, to):
     np.save(tmp_path / "odd.npy", np.ones((2, 4), np.float32))
-    slidescribe.export(reviewed, to, tmp_path / f"all.{to}")
+    slidescribe.export(reviewed, tmp_path / f"all.{to}", to=to)
     copy = shutil.copy(reviewed / "reports.json", tmp_path)
     for drafts in (reviewed, reviewed / "reports.json", reviewed / "drafts.jsonl", tmp_path / f"all.{to}", copy):
         with pytest.raises(slidescribe.SlidescribeError, match="no labels"):
@@ -257,7 +257,7 @@ def run_with_evidence(folder, slide_ids):
 
 
 def test_geojson_is_a_file_a_slide_in_the_form_that_qupath_reads(tmp_path):
-    slidescribe.export(run_with_evidence(tmp_path / "run", ["a.svs", "../b.svs"]), "geojson", tmp_path / "out")
+    slidescribe.export(run_with_evidence(tmp_path / "run", ["a.svs", "../b.svs"]), tmp_path / "out", to="geojson")
     other, first = sorted((tmp_path / "out").iterdir())
     assert (first.name, len(json.loads(other.read_text())["features"])) == ("a.svs.evidence.geojson", 1)
     plain, counted = json.loads(first.read_text())["features"]
@@ -278,7 +278,7 @@ def test_geojson_is_a_file_a_slide_in_the_form_that_qupath_reads(tmp_path):
 
 def test_geojson_carries_the_cautions_and_says_when_the_draft_was_overruled(tmp_path):
     def first_tile():
-        slidescribe.export(run, "geojson", tmp_path / "out")
+        slidescribe.export(run, tmp_path / "out", to="geojson")
         return json.loads((tmp_path / "out" / "a.svs.evidence.geojson").read_text())["features"][0]["properties"]
 
     mark(run := run_with_evidence(tmp_path / "run", ["a.svs", "b.svs"]), "case")
@@ -290,7 +290,7 @@ def test_geojson_carries_the_cautions_and_says_when_the_draft_was_overruled(tmp_
 def test_geojson_keeps_a_long_name_and_has_no_file_for_a_slide_without_tiles(tmp_path):
     barcode = "TCGA-AA-0000-01Z-00-DX1.00000000-1111-2222-3333-444455556666.svs"
     run = run_with_evidence(tmp_path / "run", [barcode, "\N{HANGUL SYLLABLE GA}" * 84, "blank.svs"])
-    slidescribe.export(run, "geojson", tmp_path / "out")
+    slidescribe.export(run, tmp_path / "out", to="geojson")
     whole, _ = sorted((tmp_path / "out").iterdir())
     assert whole.name == f"{barcode}.evidence.geojson"
 
@@ -298,7 +298,7 @@ def test_geojson_keeps_a_long_name_and_has_no_file_for_a_slide_without_tiles(tmp
 def test_geojson_counts_from_the_corner_that_qupath_crops_a_slide_to(tmp_path):
     run, slide = run_with_evidence(tmp_path / "run", ["a.scn", "b.svs"]), tmp_path / "slides" / "a.scn"
     with pytest.raises(slidescribe.SlidescribeError, match="--slides"):
-        slidescribe.export(run, "geojson", tmp_path / "out")
+        slidescribe.export(run, tmp_path / "out", to="geojson")
 
     # A Leica slide whose scanned area starts 400 and 800 pixels into the glass.
     description = """<scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">
@@ -310,7 +310,7 @@ def test_geojson_counts_from_the_corner_that_qupath_crops_a_slide_to(tmp_path):
       </image></collection></scn>"""
     slide.parent.mkdir()
     tifffile.imwrite(slide, np.zeros((512, 512, 3), np.uint8), tile=(256, 256), description=description, metadata=None)
-    slidescribe.export(run, "geojson", tmp_path / "out", slides=slide.parent)
+    slidescribe.export(run, tmp_path / "out", to="geojson", slides=slide.parent)
     tiles = json.loads((tmp_path / "out" / "a.scn.evidence.geojson").read_text())["features"]
     assert tiles[1]["geometry"]["coordinates"][0][0] == [48, 96]
 
@@ -318,4 +318,47 @@ def test_geojson_counts_from_the_corner_that_qupath_crops_a_slide_to(tmp_path):
 def test_geojson_says_when_there_is_no_evidence_or_no_folder(run, tmp_path):
     for output, cause in (("out", "place on a slide"), ("out.geojson", "a folder")):
         with pytest.raises(slidescribe.SlidescribeError, match=cause):
-            slidescribe.export(run, "geojson", tmp_path / output)
+            slidescribe.export(run, tmp_path / output, to="geojson")
+
+
+OWN_FILES = {
+    "csv": "id,report,organ,procedure\na,Adenoma,Colon,biopsy\n",
+    "json": '[\n{"id": "a", "report": "Adenoma"}\n]\n',
+    "submission": '[\n{"id": "a", "report": "Adenoma"}\n]\n',
+    "fhir": '{"resourceType": "Bundle", "type": "collection", "entry": [{"fullUrl": "urn:uuid:1"}]}',
+    "html": '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<p>Adenoma',
+    "geojson": '{"type":"FeatureCollection","features":[{"properties":{"objectType":"annotation"}}]}',
+}
+
+
+@pytest.mark.parametrize("to", OWN_FILES)
+def test_an_earlier_export_is_replaced_but_somebodys_own_file_only_when_asked(tmp_path, to):
+    run, own = run_with_evidence(tmp_path / "run", ["a.svs", "b.svs"]), tmp_path / "a.svs.evidence.geojson"
+    output, own = (tmp_path, own) if to == "geojson" else (tmp_path / "own",) * 2
+    own.write_text(OWN_FILES[to])
+    with pytest.raises(slidescribe.SlidescribeError, match="--overwrite"):
+        slidescribe.export(run, output, to=to)
+    assert (own.read_text(), set(tmp_path.iterdir())) == (OWN_FILES[to], {run, own})
+
+    slidescribe.export(run, output, to=to, overwrite=True)
+    slidescribe.export(run, output, to=to)
+    earlier = own.read_bytes()
+    Reviews(run).add(Ruling(Verdict.CORRECTED, CANCER, "Dr Ito"), read_run(run).drafts[0], "0", None)
+    if to == "submission":
+        with pytest.raises(slidescribe.SlidescribeError, match="--overwrite"):
+            slidescribe.export(run, output, to=to, reviewed=True)
+    slidescribe.export(run, output, to=to, reviewed=True, overwrite=to == "submission")
+    assert own.read_bytes() != earlier
+
+
+@pytest.mark.parametrize(("to", "name"), [("csv", "out.XLSX"), ("json", "out.csv"), ("html", "out.pdf")])
+def test_another_formats_suffix_is_refused(run, tmp_path, to, name):
+    with pytest.raises(slidescribe.SlidescribeError, match=rf"ends in \.{to}"):
+        slidescribe.export(run, tmp_path / name, to=to)
+
+
+def test_what_export_and_lint_return_is_short_in_a_notebook(tmp_path):
+    (source := tmp_path / "in.json").write_text(json.dumps([{"id": n, "report": "Adenoma"} for n in range(100)]))
+    for records in (slidescribe.lint(source), slidescribe.export(source, tmp_path / "out.csv", to="csv")):
+        assert repr(records).startswith("<Records: 100, 100 with problems\n  Record('0', 'Adenoma', problems=['miss")
+        assert len(repr(records)) < 400

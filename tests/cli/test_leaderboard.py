@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 from html.parser import HTMLParser
 
 import pytest
@@ -179,6 +180,8 @@ def test_a_faulty_submission_is_rejected_with_its_fault(tmp_path, submission, na
         ("weight = 0.2", "wieght = 0.2", "phases.one.weight is missing, phases.one.wieght is not a setting"),
         ('"training.json"', '"absent.json"', "absent.json does not exist"),
         ("Late = { two", "Late = { three", "Late submits to 'three'"),
+        ("[teams]", "[teams.St.Mary]\none = 'one.json'\n[teams]", r'needs quotes, as in \[teams\."St\.Mary"\]'),
+        ("[phases.one]", "[phases.v1.5]", r'needs quotes, as in \[phases\."v1\.5"\]'),
         ("title =", "format_version = 2\ntitle =", "newer Slidescribe"),
         ("Late =", "Late comers =", "not valid TOML"),
         ("title =", 'report_column = "text"\ntitle =', r"no column 'text'.*your own with report_column\.$"),
@@ -221,3 +224,27 @@ def test_a_table_and_a_run_can_be_submitted(tmp_path):
     write_run(tmp_path / "run", RunSetup(model, load_vocabulary(), cases, {}), [(draft, None) for draft in drafts])
     config = save_challenge(tmp_path, f'metric = "clinical"\nteams.A = {{ one = "entry.csv", two = "run" }}{PHASES}')
     assert slidescribe.leaderboard(config).standings[0].final.value == 1
+
+
+def test_each_submission_has_a_count_of_the_reports_that_cannot_be_read(board):
+    receipts = table(board / "submissions.csv", team="Eager", phase="two")
+    assert [receipt["outside_vocabulary"] for receipt in receipts] == ["", "0", "4", ""]
+
+
+def test_a_rejected_phase_is_told_from_a_skipped_one(tmp_path):
+    config = save_challenge(tmp_path, f'metric = "clinical"\nteams.A.one = "two.json"{PHASES}')
+    board = slidescribe.leaderboard(config, tmp_path / "board")
+    [row] = table(tmp_path / "board" / "public" / "ranking.csv")
+    assert (row["one"], row["two"]) == ("rejected", "")
+    assert "rejected\N{EN DASH}" in Page(tmp_path / "board" / "public" / "leaderboard.html").text
+    assert repr(board) == "<Leaderboard 'Leaderboard' by clinical, 1 rejected:\n  1. A: 0.0000>"
+
+
+def test_a_long_name_wraps_and_the_intervals_do_not(cli, tmp_path):
+    team = 'teams."The Institute of Pathology of the North" = { "Phase 1" = "one.json", "Phase 2" = "two.json" }'
+    phases = PHASES.replace(".one]", '."Phase 1"]').replace(".two]", '."Phase 2"]')
+    config = save_challenge(tmp_path, f'metric = "clinical"\n{team}{phases}')
+    terminal = os.environ | {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "80"}
+    shown = cli("leaderboard", config, "-o", tmp_path / "board", env=terminal).stdout
+    assert "1.0000 to 1.0000" in shown
+    assert "Institute of Pathology of the North" not in shown

@@ -159,3 +159,22 @@ def test_drafts_as_shown_are_scored_with_a_warning(reference, save, caplog):
     assert "best guesses" not in caplog.text
     slidescribe.score(reference, save("shown.json", REFERENCES | {"a.svs": shown}))
     assert "Give their run to score best guesses" in caplog.text
+
+
+def test_per_case_output_replaces_an_earlier_one_but_another_table_only_when_asked(cli, reference, save, tmp_path):
+    (table := tmp_path / "key.csv").write_text("id,patient\n")
+    with pytest.raises(SlidescribeError, match="--overwrite"):
+        slidescribe.score(reference, reference, per_case=table)
+    assert table.read_text() == "id,patient\n"
+    cli("score", reference, reference, "--per-case", table, "--overwrite")
+    slidescribe.score(reference, save("later.json", REFERENCES), per_case=table)
+    assert "later.json" in table.read_text(encoding="utf-8")
+
+
+def test_predictions_that_cannot_be_read_are_named_and_scored_as_they_are(reference, save, caplog):
+    garbled = {"a.svs": CANCER.replace("\n", "\\n"), "c.svs": f"{BENIGN}</s>"}
+    [scores] = slidescribe.score(reference, save("p.json", REFERENCES | garbled))
+    [warning] = [message for message in caplog.messages if "outside the vocabulary" in message]
+    assert all(text in warning for text in ("2 of 4 predictions of", "p.json", "a.svs, c.svs"))
+    assert scores.rouge < 1
+    assert "p.json', cases=4, missing=0, clinical=0." in repr(scores)

@@ -30,6 +30,6 @@ def test_the_run_opens_with_its_evidence(stored):
 
 
 def test_the_review_stands(stored):
-    slidescribe.export(stored / "run", "submission", stored / "reviewed.json", reviewed=True)
+    slidescribe.export(stored / "run", stored / "reviewed.json", to="submission", reviewed=True)
     reviewed = {entry["id"]: entry["report"] for entry in json.loads((stored / "reviewed.json").read_bytes())}
     assert reviewed == json.loads((stored / "corrected.json").read_bytes())

@@ -78,7 +78,7 @@ def test_from_a_run_through_a_correction_and_a_killed_server_to_a_new_model(
     expect(page.locator(".decision")).to_contain_text("Corrected by Dr Ångström")
     expect(page.locator(".decision")).to_contain_text("Gleason's score 8 (5+3), grade group 4")
 
-    slidescribe.export(run, "json", tmp_path / "reviewed.json", reviewed=True)
+    slidescribe.export(run, tmp_path / "reviewed.json", to="json", reviewed=True)
     assert len(json.loads((tmp_path / "reviewed.json").read_text())) == 1 + len(others)
     slidescribe.train(features, tmp_path / "reviewed.json", tmp_path / "model")
     redrafted = {draft.id: draft for draft in slidescribe.report(features, tmp_path / "model")}[graded.id]
@@ -151,6 +151,18 @@ def test_free_text_is_read_as_one_types_and_a_contradiction_is_not_saved_by_habi
     page.keyboard.press("Control+Enter")
     expect_case(page, "pair")
     assert Reviews(run).latest()["core.tiff"].report.endswith("(4+4), grade group 4")
+
+
+def test_a_misspelt_diagnosis_is_saved_only_by_the_button_that_says_so(server, visit, run):
+    page = visit(server.url)
+    correct(page)
+    page.keyboard.type("adenocarcnoma")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#toast")).to_contain_text('meant to be "adenocarcinoma"?')
+    assert Reviews(run).latest() == {}
+    page.get_by_role("button", name="Save as written").click()
+    expect_case(page, "pair")
+    assert "Adenocarcnoma" in Reviews(run).latest()["core.tiff"].report
 
 
 def test_a_second_tab_is_told_of_the_first_and_keeps_its_edits(server, visit, run):

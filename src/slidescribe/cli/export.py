@@ -15,6 +15,7 @@ def command(
     to: Annotated[str, Option(metavar="FORMAT", help=_FORMATS)],
     output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="The file to write; a folder for geojson.")],
     reviewed: Annotated[bool, Option("--reviewed", help="Keep only the accepted and corrected cases.")] = False,
+    overwrite: options.Overwrite = False,
     slides: Slides = None,
     vocabulary: options.Vocabulary = None,
     id_column: options.IdColumn = "id",
@@ -25,9 +26,10 @@ def command(
 
     records = export(
         source,
-        to,
         output,
+        to=to,
         reviewed=reviewed,
+        overwrite=overwrite,
         slides=slides,
         vocabulary=vocabulary,
         id_column=id_column,

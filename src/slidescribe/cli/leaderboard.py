@@ -5,10 +5,10 @@ from typer import Argument, Exit, Option
 
 from slidescribe.cli import options
 from slidescribe.cli.output import note, print_table
-from slidescribe.cli.score import with_interval
 
 if TYPE_CHECKING:
     from slidescribe.scoring.challenge.board import Leaderboard
+    from slidescribe.scoring.intervals import Estimate
 
 _DIGITS = 4
 
@@ -40,18 +40,23 @@ def print_ranking(board: "Leaderboard") -> None:
     challenge, further = board.challenge, board.further_columns
     rows: list[tuple[object, ...]] = [
         (
-            *(standing.rank, standing.name, *map(_score, standing.phase_scores.values())),
-            with_interval(standing.final, _DIGITS),
+            *(standing.rank, standing.name, *map(_score, board.shown_by_phase(standing))),
+            *(_score(standing.final.value), _interval(standing.final)),
             *(standing.entrant.columns.get(heading) for heading in further),
         )
         for standing in board.standings
     ]
     if floor := board.floor:
         scores = map(_score, (*floor.phase_scores.values(), floor.final))
-        rows.append((None, "One report for all", *scores, *(None for _ in further)))
-    headers = ["Rank", challenge.entrant.capitalize(), *challenge.weights, "Final (95% interval)", *further]
+        rows.append((None, "One report for all", *scores, None, *(None for _ in further)))
+    # The widest column is wrapped first. With the interval in one of its own, that is the names'.
+    headers = ["Rank", challenge.entrant.capitalize(), *challenge.weights, "Final", "95% interval", *further]
     print_table(headers, rows, f"{challenge.title}: {METRIC_LABELS[challenge.metric]}")
 
 
-def _score(value: float | None) -> str | None:
-    return None if value is None else f"{value:.{_DIGITS}f}"
+def _score(value: float | str | None) -> str | None:
+    return value if isinstance(value, str | None) else f"{value:.{_DIGITS}f}"
+
+
+def _interval(final: "Estimate") -> str | None:
+    return None if final.low is None else f"{_score(final.low)} to {_score(final.high)}"

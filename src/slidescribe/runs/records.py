@@ -1,6 +1,7 @@
 """The reports of a file, or the drafts of a run, each with its parsed fields."""
 
 import logging
+import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 REVIEW_COLUMN, UNREVIEWED = "review", "unreviewed draft"
+_SHOWN_RECORDS = 5
+_SHOWN_CHARACTERS = 100
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,10 @@ class Record:
     trained_on: bool = False
     warnings: tuple[str, ...] = ()
     """What was wrong with the slides."""
+
+    def __repr__(self) -> str:
+        kinds = list(dict.fromkeys(problem.kind.value for problem in self.problems))
+        return f"Record({self.id!r}, {textwrap.shorten(self.written, _SHOWN_CHARACTERS)!r}, problems={kinds})"
 
     @property
     def is_unreviewed_draft(self) -> bool:
@@ -66,6 +73,15 @@ class Record:
 
     def fields_as_json(self) -> Json:
         return fields_as_json(self.report, self.vocabulary)
+
+
+class Records(list[Record]):
+    """A list that does not fill a notebook."""
+
+    def __repr__(self) -> str:
+        shown = "".join(f"\n  {record!r}" for record in self[:_SHOWN_RECORDS])
+        rest = "\n  ..." if len(self) > _SHOWN_RECORDS else ""
+        return f"<Records: {len(self):,}, {sum(bool(record.problems) for record in self):,} with problems{shown}{rest}>"
 
 
 def read_records(source: Path, vocabulary_file: PathLike | None, columns: Columns) -> list[Record]:

@@ -1,7 +1,7 @@
 """A system's result: each case's scores, and what they add up to."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from slidescribe.reports.words import capitalised
@@ -35,6 +35,11 @@ class CaseScore:
     comparison: Comparison
 
 
+def unread_predictions(cases: Sequence[CaseScore]) -> list[str]:
+    """The ids of those with text outside the vocabulary."""
+    return [case.pair.id for case in cases if case.comparison.prediction.report.unrecognised]
+
+
 @dataclass(frozen=True)
 class Floor:
     """What one report scores when it is given for every case."""
@@ -58,15 +63,19 @@ class Scores:
     """What produced the numbers. Compare only results whose signatures are equal."""
     means: Mapping[str, Estimate]
     """By metric. Those that need models are here only if models were used, and named as stand-ins if they were."""
-    agreement: Agreement = field(repr=False)
-    floor: Floor = field(repr=False)
-    calibration: Calibration | None = field(repr=False)
+    agreement: Agreement
+    floor: Floor
+    calibration: Calibration | None
     """For drafts only."""
-    per_case: Sequence[CaseScore] = field(repr=False)
-    labels: Mapping[str, str] = field(repr=False)
+    per_case: Sequence[CaseScore]
+    labels: Mapping[str, str]
     """What people call each attribute: "CIN grade" for cin_grade."""
-    extra_ids: Sequence[str] = field(default=(), repr=False)
-    versus: Versus | None = field(default=None, repr=False)
+    extra_ids: Sequence[str] = ()
+    versus: Versus | None = None
+
+    def __repr__(self) -> str:
+        means = ", ".join(f"{metric}={mean.value:.3f}" for metric, mean in self.means.items())
+        return f"Scores({self.name!r}, cases={self.cases}, missing={self.missing}, {means})"
 
     @property
     def cases(self) -> int:

@@ -7,38 +7,45 @@ from pathlib import Path
 
 from slidescribe.cases.ids import name_some
 from slidescribe.cases.sheet import Columns
+from slidescribe.cases.tables import WORKBOOK_SUFFIXES
 from slidescribe.errors import CaseError, SlidescribeError
-from slidescribe.files import PathLike
+from slidescribe.files import PathLike, writing_file
 from slidescribe.models.folder import refuse_inside_model
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.exports.formats import FORMATS
-from slidescribe.runs.exports.geojson import file_names, write_geojson
+from slidescribe.runs.exports.geojson import GEOJSON_MARK, file_names, write_geojson
+from slidescribe.runs.exports.replacing import refuse_to_replace
 from slidescribe.runs.labels import read_marked_reports
-from slidescribe.runs.records import Record, open_run, record_of, reviewed_records
+from slidescribe.runs.records import Record, Records, open_run, record_of, reviewed_records
 from slidescribe.runs.run import Run, is_part_of_a_run
 
 log = logging.getLogger(__name__)
 
 GEOJSON = "geojson"
+_SUFFIXES_OF_FORMATS = WORKBOOK_SUFFIXES.union(
+    (".doc", ".docx", ".geojson", ".jsonl", ".ods", ".pdf", ".tsv", ".xml"), *(one.suffixes for one in FORMATS.values())
+)
 _CROPPED_BY_QUPATH = (".mrxs", ".scn")
 
 
 def export(
     source: PathLike,
-    to: str,
     output: PathLike,
     *,
+    to: str,
     reviewed: bool = False,
+    overwrite: bool = False,
     slides: PathLike | None = None,
     vocabulary: PathLike | None = None,
     id_column: str = "id",
     report_column: str = "report",
-) -> list[Record]:
+) -> Records:
     """Write a reports file or a run as a submission, json, csv, fhir or html, and return what was written.
 
     A run's cases stand as their reviewers left them, and `reviewed` keeps only the accepted and corrected ones.
     geojson writes a run's evidence into the folder `output`, a file a slide; `slides` is where those are now.
+    Without `overwrite`, only an earlier export in the same format is replaced, and never a different submission.
     """
     source, output, to = Path(source), Path(output), to.lower()
     if to not in (*FORMATS, GEOJSON):
@@ -48,21 +55,31 @@ def export(
         run = open_run(source, vocabulary)
         records = _cases_of(run, to, reviewed)
         if to == GEOJSON:
-            return _export_evidence(run, records, output, slides)
+            return _export_evidence(run, records, output, slides, overwrite)
     elif reviewed or to == GEOJSON:
         needs = "--reviewed" if reviewed else "--to geojson"
         raise SlidescribeError(f"{needs} needs a run, and {source} is not one. Give the folder that `report -o` wrote.")
     else:
         records = read_marked_reports(source, load_vocabulary(vocabulary), Columns(id_column, report_column))
 
+    _check_name(output, to, [Path(path) for path in (source, vocabulary) if path])
+    with writing_file(output) as new:
+        FORMATS[to].write(records, new)
+        if not overwrite:
+            refuse_to_replace(output, FORMATS[to].mark, new)
+    return Records(records)
+
+
+def _check_name(output: Path, to: str, inputs: Sequence[Path]) -> None:
     if output.is_dir():
         raise SlidescribeError(f"{output} is a folder. Give the name of a file to -o.")
     if is_part_of_a_run(output):
         raise SlidescribeError(f"{output} is one of a run's own files. Give another name to -o.")
-    if output.exists() and any(map(output.samefile, filter(None, [source, vocabulary]))):
+    if output.exists() and any(map(output.samefile, inputs)):
         raise SlidescribeError(f"Writing {output} would replace what it is made from. Give another name to -o.")
-    FORMATS[to](records, output)
-    return records
+    suffix, fitting = output.suffix.lower(), FORMATS[to].suffixes
+    if suffix in _SUFFIXES_OF_FORMATS and suffix not in fitting:
+        raise SlidescribeError(f"--to {to} writes no {suffix} file. Give -o a name that ends in {fitting[0]}.")
 
 
 def _cases_of(run: Run, to: str, reviewed: bool) -> list[Record]:
@@ -78,14 +95,16 @@ def _cases_of(run: Run, to: str, reviewed: bool) -> list[Record]:
     return records
 
 
-def _export_evidence(run: Run, records: Sequence[Record], folder: Path, slides: PathLike | None) -> list[Record]:
+def _export_evidence(
+    run: Run, records: Sequence[Record], folder: Path, slides: PathLike | None, overwrite: bool
+) -> Records:
     from slidescribe.slides.finding import find_slides
 
     if folder.is_file() or folder.suffix.lower() in (".geojson", ".json"):
         raise SlidescribeError(f"QuPath takes a GeoJSON file for each slide. Give -o a folder, not {folder}.")
     paths = run.slide_paths(find_slides(slides) if slides else ())
     names = file_names([source.id for case in run.cases.values() for source in case.sources])
-    written, unplaced = [], []
+    written, unplaced = Records(), []
     for record in track(records, "Writing evidence", len(records)):
         evidence = run.evidence(record.id)
         if evidence is None or evidence.boxes_px is None:
@@ -93,6 +112,8 @@ def _export_evidence(run: Run, records: Sequence[Record], folder: Path, slides: 
             continue
         for index in sorted(set(evidence.slide_index.tolist())):
             source = run.cases[record.id].sources[index]
+            if not overwrite:
+                refuse_to_replace(folder / names[source.id], GEOJSON_MARK)
             write_geojson(folder / names[source.id], record, evidence, index, _origin(source.id, paths.get(source.id)))
         written.append(record)
     if not written:

@@ -24,6 +24,7 @@ from slidescribe.scoring.challenge.standings import Entrant
 from slidescribe.scoring.challenge.submissions import Submission, admit
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.scorer import Scorer
+from slidescribe.scoring.scores import unread_predictions
 from slidescribe.workflows.steps.scoring import make_scorer, read_references, warn_of_unread_references
 from slidescribe.workflows.steps.tables import Tables
 
@@ -78,11 +79,13 @@ def _keep_the_better(
     for team, phases in track(submissions.items(), "Scoring teams", len(submissions)):
         results = {}
         for phase, tries in phases.items():
-            means = {s: fmean(c.metrics[metric] for c in scorer.score_cases(s.pairs)) for s in tries if not s.rejection}
+            scored = {s: scorer.score_cases(s.pairs) for s in tries if not s.rejection}
+            means = {s: fmean(case.metrics[metric] for case in cases) for s, cases in scored.items()}
+            unread = {s: len(unread_predictions(cases)) for s, cases in scored.items()}
             best = max(means, key=means.__getitem__, default=None)
             if best:
                 results[phase] = scorer.score(best.pairs, team)
-            receipts += [Receipt(team, phase, s, means.get(s), counts=s is best) for s in tries]
+            receipts += [Receipt(team, phase, s, means.get(s), unread.get(s), counts=s is best) for s in tries]
         entrants.append(Entrant(team, results))
     return entrants, receipts
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from slidescribe.cases.sheet import Columns
 from slidescribe.files import PathLike
-from slidescribe.runs.records import Record, read_records
+from slidescribe.runs.records import Records, read_records
 
 
 def lint(
@@ -13,6 +13,6 @@ def lint(
     vocabulary: PathLike | None = None,
     id_column: str = "id",
     report_column: str = "report",
-) -> list[Record]:
+) -> Records:
     """Parse each report of a file, or each draft of a run as it is shown. Look at `.report` and `.problems`."""
-    return read_records(Path(reports), vocabulary, Columns(id_column, report_column))
+    return Records(read_records(Path(reports), vocabulary, Columns(id_column, report_column)))

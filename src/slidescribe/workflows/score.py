@@ -13,7 +13,8 @@ from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.models.folder import refuse_inside_model
 from slidescribe.reports.parsing import UNCERTAIN
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
-from slidescribe.scoring.case_table import write_case_table
+from slidescribe.runs.exports.replacing import refuse_to_replace
+from slidescribe.scoring.case_table import case_table_mark, write_case_table
 from slidescribe.scoring.clinical import ClinicalScorer
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.pairs import Pair, Predictions, pair_up, read_predictions
@@ -23,11 +24,14 @@ from slidescribe.workflows.steps.scoring import (
     make_scorer,
     read_references,
     unread_references,
+    warn_of_unread_predictions,
     warn_of_unread_references,
 )
 from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
+
+_CASE_LABELS = ("system",)
 
 
 def score(
@@ -39,6 +43,7 @@ def score(
     embedding_model: str | None = None,
     device: str | None = None,
     per_case: PathLike | None = None,
+    overwrite: bool = False,
     cases: PathLike | None = None,
     exclude: PathLike | None = None,
     vocabulary: PathLike | None = None,
@@ -48,7 +53,7 @@ def score(
     """Score each of `predictions`: a table by its text, a run by its best guesses. Each is tested against the first.
 
     `official` adds KEY, EMB and the REG ranking score, and so does naming either of their models.
-    `per_case` is a CSV file to write every case's scores to.
+    `per_case` is a CSV file to write every case's scores to. Without `overwrite` it replaces only an earlier one.
     """
     tables, paths = Tables(cases, exclude, Columns(id_column, report_column)), as_paths(predictions)
     if not paths:
@@ -58,6 +63,8 @@ def score(
     refuse_inside_model(per_case)
     if per_case:
         _check_output(Path(per_case), [Path(path) for path in (reference, *paths, cases, exclude) if path])
+        if not overwrite:
+            refuse_to_replace(Path(per_case), case_table_mark(_CASE_LABELS))
     cohort = read_references(Path(reference), tables)
     log.info("Patients, for the intervals: %s.", cohort.patient_rule)
     systems = [read_predictions(path, tables.columns) for path in paths]
@@ -71,8 +78,10 @@ def score(
         for path, (pairs, extra) in zip(paths, paired, strict=True)
     )
     results = [first, *(tested_against(other, first) for other in others)]
+    for scores in results:
+        warn_of_unread_predictions(scores)
     if per_case:
-        write_case_table(Path(per_case), ["system"], (([scores.name], scores) for scores in results))
+        write_case_table(Path(per_case), _CASE_LABELS, (([scores.name], scores) for scores in results))
     return results
 
 

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from slidescribe.cases.ids import name_some
@@ -53,12 +54,20 @@ def write_html(records: Sequence[Record], output: Path) -> None:
     write_text(output, printable_page(records))
 
 
-FORMATS: dict[str, Callable[[Sequence[Record], Path], None]] = {
-    "submission": write_submission,
-    "json": write_json,
-    "csv": write_table,
-    "fhir": write_fhir,
-    "html": write_html,
+@dataclass(frozen=True)
+class Format:
+    write: Callable[[Sequence[Record], Path], None]
+    suffixes: tuple[str, ...]
+    mark: bytes | None
+    """The pattern that tells an earlier export from somebody's own file. A submission looks like true reports."""
+
+
+FORMATS = {
+    "submission": Format(write_submission, (".json",), None),
+    "json": Format(write_json, (".json",), rb'\A\[\n\{"id": .*, "findings": \['),
+    "csv": Format(write_table, (".csv",), rb"\A.*,severity,topography,doubt,diagnoses,favored,accompanied_by,"),
+    "fhir": Format(write_fhir, (".json", ".fhir"), rb'\A.*"entry": \[\n\{"fullUrl": "urn:uuid:.*"DiagnosticReport"'),
+    "html": Format(write_html, (".html", ".htm"), rb'<meta name="generator" content="Slidescribe export">'),
 }
 
 

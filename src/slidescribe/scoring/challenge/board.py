@@ -45,6 +45,8 @@ class Receipt:
     phase: str
     submission: Submission
     score: float | None
+    outside_vocabulary: int | None
+    """How many of its reports hold text that was not understood."""
     counts: bool
 
     @property
@@ -67,10 +69,21 @@ class Leaderboard:
     signature: str
     standings: Sequence[Standing]
     floor: ConstantFloor | None
-    analyses: Mapping[str, PhaseAnalysis] = field(repr=False)
-    receipts: Sequence[Receipt] = field(repr=False)
-    parts_of_grades: Set[str] = field(repr=False)
+    analyses: Mapping[str, PhaseAnalysis]
+    receipts: Sequence[Receipt]
+    parts_of_grades: Set[str]
     """Such as the Gleason patterns. The page leaves them to the tables."""
+
+    def __repr__(self) -> str:
+        ranks = "".join(f"\n  {one.rank}. {one.name}: {one.final.value:.4f}" for one in self.standings)
+        return (
+            f"<Leaderboard {self.challenge.title!r} by {self.challenge.metric}, {len(self.rejected)} rejected:{ranks}>"
+        )
+
+    def shown_by_phase(self, standing: Standing) -> list[float | str | None]:
+        """Each phase's score. It is "rejected" where all that was submitted was, and None for a skipped phase."""
+        refused = {receipt.phase: receipt.outcome for receipt in self.rejected if receipt.team == standing.name}
+        return [refused.get(phase) if score is None else score for phase, score in standing.phase_scores.items()]
 
     @property
     def rejected(self) -> list[Receipt]:

@@ -76,6 +76,9 @@ def _faults(error: ValidationError) -> str:
         setting = ".".join(part for part in fault["loc"] if isinstance(part, str))
         if setting == "metric":
             faults.append('metric must be "official" or "clinical"')
+        elif isinstance(fault["input"], dict) and fault["type"] != "missing" and setting.count(".") > 1:
+            table, name = setting.split(".", 1)
+            faults.append(f'a name with a dot needs quotes, as in [{table}."{name}"]')
         elif fault["type"] == "missing":
             faults.append(f"{setting} is missing")
         elif fault["type"] == "extra_forbidden":

@@ -44,13 +44,13 @@ def write_leaderboard(board: Leaderboard, folder: Path) -> None:
 
 def write_public_view(board: Leaderboard, folder: Path) -> None:
     """The ranking score alone. Its page is given these rows and the rules, so it cannot show anything else."""
-    rows = [PublicRow(s.rank, s.name, s.phase_scores, s.final.value) for s in board.standings]
+    rows = [PublicRow(s.rank, s.name, board.shown_by_phase(s), s.final.value) for s in board.standings]
     challenge = board.challenge
     write_text(folder / PAGE, render_public_page(challenge.title, challenge.metric, challenge.weights, rows))
     write_csv(
         folder / "ranking.csv",
         ["rank", "team", *challenge.weights, "final"],
-        ((row.rank, row.name, *row.phase_scores.values(), row.final) for row in rows),
+        ((row.rank, row.name, *row.by_phase, row.final) for row in rows),
     )
 
 
@@ -103,9 +103,9 @@ def _confusions(board: Leaderboard) -> Rows:
 
 
 def _submissions(board: Leaderboard) -> Rows:
-    yield "team", "phase", "file", "outcome", "score", "reason"
+    yield "team", "phase", "file", "outcome", "score", "outside_vocabulary", "reason"
     for r in board.receipts:
-        yield r.team, r.phase, str(r.submission.path), r.outcome, r.score, r.submission.rejection
+        yield r.team, r.phase, str(r.submission.path), r.outcome, r.score, r.outside_vocabulary, r.submission.rejection
 
 
 def _faulty_ids(board: Leaderboard) -> Rows:

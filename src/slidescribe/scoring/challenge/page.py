@@ -28,7 +28,7 @@ _WORD_OR_GAP = re.compile(r"\w+|\s+|.", re.DOTALL)
 class PublicRow:
     rank: int
     name: str
-    phase_scores: Mapping[str, float | None]
+    by_phase: Sequence[float | str | None]
     final: float
 
 
@@ -68,7 +68,9 @@ def _spoke(index: int, spokes: int, radius: float) -> tuple[float, float]:
     return round(radius * math.sin(angle), 1), round(-radius * math.cos(angle), 1)
 
 
-def _number(value: float | None, digits: int = 3) -> str:
+def _number(value: float | str | None, digits: int = 3) -> str:
+    if isinstance(value, str):
+        return value
     return "\N{EN DASH}" if value is None else f"{value:,.{digits}f}"
 
 

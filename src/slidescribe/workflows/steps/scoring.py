@@ -1,6 +1,7 @@
 """The references and the scorer: the common start of every command that ranks."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from slidescribe.cases.ids import name_some
@@ -13,6 +14,7 @@ from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.official_models import load_official_scorer
 from slidescribe.scoring.pairs import refuse_overlong
 from slidescribe.scoring.scorer import Scorer
+from slidescribe.scoring.scores import Scores, unread_predictions
 from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
@@ -36,11 +38,19 @@ def make_scorer(vocabulary: Vocabulary, models: OfficialModels | None) -> Scorer
 
 
 def warn_of_unread_references(cohort: Cohort, scorer: Scorer) -> None:
-    if unread := unread_references(cohort, scorer.clinical):
+    _warn_of_unread(unread_references(cohort, scorer.clinical), len(cohort.reported), "references")
+
+
+def warn_of_unread_predictions(scores: Scores) -> None:
+    _warn_of_unread(unread_predictions(scores.per_case), scores.cases, f"predictions of {scores.name}")
+
+
+def _warn_of_unread(ids: Sequence[str], total: int, what: str) -> None:
+    if ids:
         log.warning(
-            "%d of %d references hold text outside the vocabulary, which is compared word for word: %s. "
+            "%d of %d %s hold text outside the vocabulary, which is compared word for word: %s. "
             "`slidescribe lint` shows it, and a vocabulary file can add it.",
-            *(len(unread), len(cohort.reported), name_some(unread)),
+            *(len(ids), total, what, name_some(ids)),
         )
 
 
