@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 from playwright.sync_api import expect
 
@@ -199,7 +200,9 @@ def hold(page, route):
     page.route(f"**/api/{route}", lambda request: held.append(request))
 
     def release():
+        deadline = time.monotonic() + 30
         while not held:
+            assert time.monotonic() < deadline, f"the page never asked for {route}"
             page.wait_for_timeout(10)
         page.route(f"**/api/{route}", lambda request: request.continue_())
         for request in held:
