@@ -226,21 +226,12 @@ def test_slides_with_one_report_of_several_specimens_are_asked_about_one_by_one(
     assert repr(result) == f"Curation({str(lab.cohort)!r}, train=1, exclusions=1, questions=1)"
 
 
-@pytest.mark.parametrize(
-    ("facts", "cause"),
-    [
-        ({"Patient ID": "1", "Hospital": "Bonn"}, "'Patient ID' to 'patient' and 'Hospital' to 'site', or"),
-        ({"MRN": "1", "Patient age": "60", "Biopsy site": "colon"}, "column 'MRN' to 'patient', or"),
-    ],
-)
-def test_a_misnamed_column_stops_the_run(lab, facts, cause):
-    lab.add("a.tiff", **facts)
-    with pytest.raises(SlidescribeError, match=cause):
-        lab.curate()
-    lab.table.rename(cases := lab.folder / "cases.csv")
-    lab.add("a.tiff")
-    with pytest.raises(SlidescribeError, match=cause):
-        lab.curate(cases=cases)
+def test_a_hospitals_own_headings_give_patients_and_sites(lab):
+    for name, patient, hospital in (("a", "1", "Bonn"), ("b", "1", "Bonn"), ("c", "2", "Ulm")):
+        lab.add(f"{name}.tiff", **{"Patient ID": patient, "Hospital": hospital})
+    a, b, c = (member for _, member in sorted(lab.curate(hold_out="Ulm").members.items()))
+    assert a.patient == b.patient != c.patient
+    assert c.split == "phase2"
 
 
 @pytest.mark.parametrize("site", ["Koln", "KOELN", "Kö ln", "Klön", ""])

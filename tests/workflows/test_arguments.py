@@ -4,6 +4,11 @@ import slidescribe
 from slidescribe import SlidescribeError
 
 
+def test_every_function_checks_its_paths():
+    functions = set(slidescribe.__all__) - {"SlidescribeError", "list"}
+    assert [name for name in functions if not hasattr(getattr(slidescribe, name), "__wrapped__")] == []
+
+
 def test_a_tilde_is_the_home_folder_and_results_stand_for_their_paths(feature_cohort, tmp_path, monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path))

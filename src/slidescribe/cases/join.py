@@ -51,6 +51,11 @@ def join_cases(
     rows: dict[str, list[Entry]] = defaultdict(list)
     for entry in (*table, *reports):
         rows[match_key(entry.id)].append(entry)
+    if sources is None:
+        # A report may be of a case that the table knows by its slides alone.
+        for entry in table:
+            if entry.case and match_key(entry.id) not in inputs:
+                rows[match_key(entry.case)].append(replace(entry, mpp=None))
     for listed in (rows.keys(), excluded):
         _refuse_lost_zeros(inputs.keys(), listed)
 

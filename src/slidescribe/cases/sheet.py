@@ -1,13 +1,19 @@
 """The three tables that people bring: reports, facts about cases, and lists of ids."""
 
+import logging
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from slidescribe.cases.ids import fold, match_key, name_some
+from slidescribe.cases.stand_ins import StandIn, stand_ins_among
 from slidescribe.cases.tables import read_grid, read_table
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
+
+log = logging.getLogger(__name__)
 
 FACTS = ("case", "patient", "site", "organ", "procedure", "mpp")
 _WAYS_TO_SAY_NOTHING = frozenset({"", "-", "?", "#n/a", "n/a", "na", "nan", "none", "null", "unknown"})
@@ -36,6 +42,8 @@ class Entry:
     procedure: str | None = None
     mpp: str | None = None
     report: str | None = None
+    stand_ins: tuple[tuple[StandIn, str], ...] = ()
+    """What it says under such headings. `with_stand_ins` decides whether that counts."""
 
 
 def read_reports(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry]:
@@ -49,7 +57,7 @@ def read_report_rows(path: PathLike, columns: Columns) -> list[dict[str, str]]:
 
 def reports_in(rows: list[dict[str, str]], path: PathLike, columns: Columns) -> list[Entry]:
     id_key, report_key = fold(columns.id), fold(columns.report)
-    entries = [_entry(row, row[id_key], row[report_key]) for row in rows]
+    entries = [_entry(row, id_key, row[report_key]) for row in rows]
     if nameless := [entry.report for entry in entries if not entry.id and entry.report]:
         raise SlidescribeError(f"In {path}, the report {nameless[0][:40]!r} has no id. Give it one, or remove it.")
     return _each_id_once([entry for entry in entries if entry.id], path)
@@ -57,9 +65,7 @@ def reports_in(rows: list[dict[str, str]], path: PathLike, columns: Columns) -> 
 
 def read_case_table(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry]:
     id_column = _id_column(Path(path), columns) or columns.id
-    entries = (
-        _entry(row, row[fold(id_column)]) for row in read_table(Path(path), [id_column], FACTS, columns.chosen_by)
-    )
+    entries = (_entry(row, fold(id_column)) for row in read_table(Path(path), [id_column], FACTS, columns.chosen_by))
     return _each_id_once([entry for entry in dict.fromkeys(entries) if entry.id], path)
 
 
@@ -72,6 +78,17 @@ def read_ids(path: PathLike, columns: Columns = USUAL_COLUMNS) -> set[str]:
     return set(map(match_key, cells)) - {""}
 
 
+def with_stand_ins(reports: Sequence[Entry], table: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
+    """Where neither table gives any patient, or any site, take it from a column such as MRN or Hospital."""
+    entries = [*table, *reports]
+    for stand_in in dict.fromkeys(stand_in for entry in entries for stand_in, _ in entry.stand_ins):
+        if not any(getattr(entry, stand_in.fact) for entry in entries):
+            log.info("The column %r is taken as the %s.", stand_in.heading, stand_in.fact)
+            changes: Iterator[dict[str, Any]] = ({stand_in.fact: dict(e.stand_ins).get(stand_in)} for e in entries)
+            entries = [replace(entry, **change) for entry, change in zip(entries, changes, strict=True)]
+    return entries[len(table) :], entries[: len(table)]
+
+
 def _id_column(path: Path, columns: Columns) -> str | None:
     """It may go by the reports' name for it, or by the usual one."""
     for name in dict.fromkeys([columns.id, USUAL_COLUMNS.id]):
@@ -80,9 +97,15 @@ def _id_column(path: Path, columns: Columns) -> str | None:
     return None
 
 
-def _entry(row: dict[str, str], id: str, report: str | None = None) -> Entry:
-    facts = {name: row[name].strip() for name in FACTS if name in row and fold(row[name]) not in _WAYS_TO_SAY_NOTHING}
-    return Entry(id.strip(), report=report, **facts)
+def _entry(row: dict[str, str], id_key: str, report: str | None = None) -> Entry:
+    def says(heading: str) -> bool:
+        return heading in row and fold(row[heading]) not in _WAYS_TO_SAY_NOTHING
+
+    stand_ins = tuple(
+        (one, row[one.heading].strip()) for one in stand_ins_among(tuple(row), id_key) if says(one.heading)
+    )
+    facts = {name: row[name].strip() for name in FACTS if says(name)}
+    return Entry(row[id_key].strip(), report=report, stand_ins=stand_ins, **facts)
 
 
 def _each_id_once(entries: list[Entry], path: PathLike) -> list[Entry]:

@@ -5,7 +5,7 @@ from typer import Argument, Exit, Option
 
 from slidescribe.cli import options
 from slidescribe.cli.leaderboard import print_ranking
-from slidescribe.cli.output import note, print_by_cause, print_text
+from slidescribe.cli.output import note, print_by_cause, print_table, print_text
 from slidescribe.errors import SlidescribeError
 
 
@@ -84,6 +84,10 @@ def command(
         print_by_cause(failed.items(), f"Failed: {len(failed):,}")
         print_text()
     print_ranking(comparison.board)
+    headings = comparison.board.further_columns
+    costs = ([one.name, *map(one.entrant.columns.get, headings)] for one in comparison.board.standings)
+    print_text()
+    print_table(["Recipe", *headings], costs)
     for recipe, cause in comparison.failed_recipes.items():
         note(f"{recipe} is not ranked: {cause}", "yellow")
     note(f"The page is {output / PAGE}, and each recipe's model is {output / 'RECIPE' / 'model'}.")

@@ -15,8 +15,12 @@ _MOST_FAILURES_SHOWN = 10
 
 
 def command(
-    slides: Annotated[list[Path], Argument(help="Scanner files, or folders of them. They are never changed.")],
-    reports: Annotated[Path, Argument(help="A table of ids and reports, best with a patient and a site for each.")],
+    slides: Annotated[
+        list[Path], Argument(metavar="SLIDES", help="Scanner files, or folders of them. They are never changed.")
+    ],
+    reports: Annotated[
+        Path, Argument(metavar="REPORTS", help="A table of ids and reports, best with a patient and a site for each.")
+    ],
     output: Annotated[Path, Option("--output", "-o", metavar="COHORT", help="The folder that may be shared.")],
     private: Annotated[
         Path | None,

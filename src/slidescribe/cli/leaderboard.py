@@ -14,7 +14,9 @@ _DIGITS = 4
 
 
 def command(
-    config: Annotated[Path, Argument(help="A TOML file of phases, teams and the metric: see docs/leaderboard.md.")],
+    config: Annotated[
+        Path, Argument(metavar="CONFIG", help="A TOML file of phases, teams and the metric: see docs/leaderboard.md.")
+    ],
     output: Annotated[
         Path, Option("--output", "-o", metavar="DIR", help="For the page and its tables. Publish only DIR/public.")
     ],
@@ -37,20 +39,19 @@ def command(
 def print_ranking(board: "Leaderboard") -> None:
     from slidescribe.scoring.scores import METRIC_LABELS
 
-    challenge, further = board.challenge, board.further_columns
+    challenge = board.challenge
     rows: list[tuple[object, ...]] = [
         (
             *(standing.rank, standing.name, *map(_score, board.shown_by_phase(standing))),
             *(_score(standing.final.value), _interval(standing.final)),
-            *(standing.entrant.columns.get(heading) for heading in further),
         )
         for standing in board.standings
     ]
     if floor := board.floor:
         scores = map(_score, (*floor.phase_scores.values(), floor.final))
-        rows.append((None, "One report for all", *scores, None, *(None for _ in further)))
+        rows.append((None, "One report for all", *scores, None))
     # The widest column is wrapped first. With the interval in one of its own, that is the names'.
-    headers = ["Rank", challenge.entrant.capitalize(), *challenge.weights, "Final", "95% interval", *further]
+    headers = ["Rank", challenge.entrant.capitalize(), *challenge.weights, "Final", "95% interval"]
     print_table(headers, rows, f"{challenge.title}: {METRIC_LABELS[challenge.metric]}")
 
 

@@ -49,10 +49,8 @@ def _print_as_json(records: Sequence["Record"]) -> None:
 
 
 def _print_fields(records: Sequence["Record"]) -> None:
-    rows = []
     for record in records:
         report = record.report
-        diagnoses = "\n".join(finding.term for finding in report.findings)
         details = [f"favor {finding.favored}" for finding in report.findings if finding.favored]
         details += (name for finding in report.findings for name in finding.accompanied_by)
         for name, value in (*(pair for finding in report.findings for pair in finding.attributes), *report.notes):
@@ -60,8 +58,11 @@ def _print_fields(records: Sequence["Record"]) -> None:
             details.append(
                 f"{attribute.label} {'+'.join(value) if isinstance(value, tuple) else value}{attribute.unit}"
             )
-        rows.append([record.id, report.organ, report.procedure, diagnoses or None, ", ".join(details) or None])
-    print_table(["id", "organ", "procedure", "diagnoses", "details"], rows)
+        fields = report.organ, report.procedure, "; ".join(finding.term for finding in report.findings)
+        print_text("  ·  ".join([record.id, *(field or "-" for field in fields)]))
+        if details:
+            print_text(f"  {', '.join(details)}", "dim")
+    print_text()
 
 
 def _print_problems(records: Sequence["Record"]) -> None:

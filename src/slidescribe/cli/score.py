@@ -25,8 +25,10 @@ _CLINICAL_LABELS = {
 
 
 def command(
-    reference: Annotated[Path, Argument(help="The true reports: JSON, CSV, TSV or xlsx.")],
-    predictions: Annotated[list[Path], Argument(help="Files of reports, or runs. Each is tested against the first.")],
+    reference: Annotated[Path, Argument(metavar="REFERENCE", help="The true reports: JSON, CSV, TSV or xlsx.")],
+    predictions: Annotated[
+        list[Path], Argument(metavar="PREDICTIONS", help="Files of reports, or runs. Each is tested against the first.")
+    ],
     json: options.Json = False,
     per_case: Annotated[Path | None, Option(metavar="CSV", help="Write every case's scores to this file.")] = None,
     overwrite: options.Overwrite = False,

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from slidescribe.cases.case import Source
 from slidescribe.cases.ids import match_key, name_some
-from slidescribe.cases.sheet import Columns, read_case_table, read_ids, read_reports
+from slidescribe.cases.sheet import Columns, read_case_table, read_ids, read_reports, with_stand_ins
 from slidescribe.curation.cohort import sheets
-from slidescribe.curation.cohort.columns import refuse_misnamed_columns
 from slidescribe.curation.cohort.held_out import hold_out_sites
 from slidescribe.curation.cohort.intake import find_specimens, take_in
 from slidescribe.curation.cohort.ledger import read_ledger
@@ -36,6 +35,7 @@ from slidescribe.runs.labels import refuse_drafts_as_labels
 from slidescribe.slides.finding import find_slides
 from slidescribe.slides.scale import check_fallback_mpp
 from slidescribe.workflows.parallel.map_slides import Machine, current_worker, map_slides
+from slidescribe.workflows.steps.arguments import checking_paths
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +62,7 @@ class Curation:
         return f"Curation({str(self.folders.cohort)!r}, {', '.join(f'{name}={n}' for name, n in counts.items())})"
 
 
+@checking_paths
 def curate(
     slides: Paths,
     reports: PathLike,
@@ -101,8 +102,7 @@ def curate(
         if lies_in(given, folders.cohort):
             raise SlidescribeError(f"{given} lies in {output}, which is for sharing. Move it out.")
     refuse_drafts_as_labels(Path(reports), columns)
-    entries, table = read_reports(reports, columns), read_case_table(cases, columns) if cases else []
-    refuse_misnamed_columns([*entries, *table], Path(reports), Path(cases) if cases else None, columns)
+    entries, table = with_stand_ins(read_reports(reports, columns), read_case_table(cases, columns) if cases else [])
     sources = [source for source in find_slides(slides) if not folders.holds(source.path)]
     excluded = read_ids(exclude, columns) if exclude else set()
 

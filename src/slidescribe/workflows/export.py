@@ -19,6 +19,7 @@ from slidescribe.runs.exports.replacing import refuse_to_replace
 from slidescribe.runs.labels import read_marked_reports
 from slidescribe.runs.records import Record, Records, open_run, record_of, reviewed_records
 from slidescribe.runs.run import Run, is_part_of_a_run
+from slidescribe.workflows.steps.arguments import checking_paths
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ _SUFFIXES_OF_FORMATS = WORKBOOK_SUFFIXES.union(
 _CROPPED_BY_QUPATH = (".mrxs", ".scn")
 
 
+@checking_paths
 def export(
     source: PathLike,
     output: PathLike,

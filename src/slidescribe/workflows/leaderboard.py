@@ -25,12 +25,14 @@ from slidescribe.scoring.challenge.submissions import Submission, admit
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import unread_predictions
+from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.scoring import make_scorer, read_references, warn_of_unread_references
 from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
 
 
+@checking_paths
 def leaderboard(config: PathLike, output: PathLike | None = None, *, device: str | None = None) -> Leaderboard:
     """Score the submissions that the TOML file `config` lists.
 

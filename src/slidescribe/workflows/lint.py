@@ -5,8 +5,10 @@ from pathlib import Path
 from slidescribe.cases.sheet import Columns
 from slidescribe.files import PathLike
 from slidescribe.runs.records import Records, read_records
+from slidescribe.workflows.steps.arguments import checking_paths
 
 
+@checking_paths
 def lint(
     reports: PathLike,
     *,

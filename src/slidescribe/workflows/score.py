@@ -20,6 +20,7 @@ from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.pairs import Pair, Predictions, pair_up, read_predictions
 from slidescribe.scoring.scorer import tested_against
 from slidescribe.scoring.scores import Scores
+from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.scoring import (
     make_scorer,
     read_references,
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 _CASE_LABELS = ("system",)
 
 
+@checking_paths
 def score(
     reference: PathLike,
     predictions: Paths,

@@ -73,18 +73,18 @@ def _move(source: Path, target: Path) -> None:
 def _write_tables(folders: Folders, members: Sequence[Member]) -> list[Path]:
     """Write the reports and the case table, and return those that are shared."""
     for split in SPLITS:
-        cases = sorted({member.case: member for member in members if member.split == split}.items())
-        # A file's name says nothing of its patient, and keeps the site that it was given first.
-        rows = [{"id": id, "report": one.report, "patient": one.patient, "site": one.site} for id, one in cases]
+        reports = dict(sorted((member.case, member.report) for member in members if member.split == split))
         if split != "train":
-            _tell_of_changes(folders.reports(split), {id: member.report for id, member in cases})
-        if rows or split == "train":
+            _tell_of_changes(folders.reports(split), reports)
+        if reports or split == "train":
+            rows = [{"id": id, "report": text} for id, text in reports.items()]
             write_text(folders.reports(split), json.dumps(rows, indent=1))
         else:
             folders.reports(split).unlink(missing_ok=True)
     # No organ: in a test phase that is a part of the answer.
-    table = ((m.name, None if m.case == m.name else m.case, m.patient, m.site, m.split) for m in members)
-    write_csv(folders.cohort / CASES, ["id", "case", "patient", "site", "split"], table)
+    table = [(m.name, None if m.case == m.name else m.case, m.patient, m.site, m.split) for m in members]
+    for folder in (folders.cohort, folders.private):  # `score` finds the second beside the references.
+        write_csv(folder / CASES, ["id", "case", "patient", "site", "split"], table)
     return [folders.reports("train"), folders.cohort / CASES]
 
 

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def read_references(path: Path, tables: Tables) -> Cohort:
-    cohort = tables.join(None, read_reports(path, tables.columns))
+    cohort = tables.join(None, read_reports(path, tables.columns), near=path)
     if not cohort.reported:
         raise SlidescribeError(f"{path} has no reports. Give the file that holds the references.")
     refuse_overlong(path, {case.id: case.report for case in cohort.cases if case.report})

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from slidescribe.cases.case import Source
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.cases.join import Cohort, join_cases
-from slidescribe.cases.sheet import FACTS, USUAL_COLUMNS, Columns, Entry, read_case_table, read_ids
+from slidescribe.cases.sheet import FACTS, USUAL_COLUMNS, Columns, Entry, read_case_table, read_ids, with_stand_ins
 from slidescribe.curation.folders import case_table_beside
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, as_paths
@@ -28,6 +28,8 @@ class Tables:
         places = dict.fromkeys([*as_paths(near), *(source.path.parent for source in sources or ())])
         paths = [self.cases] if self.cases else dict.fromkeys(filter(None, map(case_table_beside, places)))
         table = [entry for path in paths for entry in read_case_table(path, self.columns)]
+        if reports:
+            reports, table = with_stand_ins(reports, table)
         excluded = read_ids(self.exclude, self.columns) if self.exclude else set()
         cohort = join_cases(sources, reports, table, excluded)
         if cohort.excluded and not cohort.cases:

@@ -1,0 +1,35 @@
+"""Columns that give the patient or the site under another name. Ignoring them would let patients leak into tests."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+_NUMBER = "id|identifier|no|nr|num|number|code"
+# The surest first. They are whole headings, since "patient age" and "biopsy site" are something else.
+_HEADINGS = (
+    ("patient", rf"(patient|pat|pt|subject|participant)s?({_NUMBER}|mrn)?"),
+    ("patient", r"mrn|(medicalrecord|hospital|nhs)(no|number)"),
+    ("patient", r"patientname"),
+    ("patient", r"caseid"),  # CLAM's name for it.
+    ("site", rf"site({_NUMBER}|name)"),
+    (
+        "site",
+        r"(source|referring|submitting|study|medical)?(hospital|institution|institute|centre|center)(id|code|name)?",
+    ),
+)
+
+
+class StandIn(NamedTuple):
+    fact: str
+    heading: str
+
+
+@lru_cache
+def stand_ins_among(headings: tuple[str, ...], id_heading: str) -> list[StandIn]:
+    """At most one for each fact, from folded headings."""
+    found: dict[str, StandIn] = {}
+    for fact, form in _HEADINGS:
+        for heading in headings:
+            if heading not in (fact, id_heading) and re.fullmatch(form, re.sub(r"[\W_]", "", heading)):
+                found.setdefault(fact, StandIn(fact, heading))
+    return [*found.values()]
