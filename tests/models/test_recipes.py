@@ -172,7 +172,12 @@ def test_adct_keeps_a_source_named_after_an_organ_for_that_organ(cohort, lesson)
         return {"lung" if source == "prism" else source: value for source, value in by_source.items()}
 
     examples = [
-        replace(e, bags=replace(e.bags, files=renamed(e.bags.files)), mean_tile=renamed(e.mean_tile))
+        replace(
+            e,
+            bags=replace(e.bags, files=renamed(e.bags.files)),
+            mean_tile=renamed(e.mean_tile),
+            tile_counts=renamed(e.tile_counts),
+        )
         for e in lesson.examples
     ]
     torch.manual_seed(0)

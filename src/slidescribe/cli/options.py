@@ -8,7 +8,7 @@ from typer import Option
 from slidescribe.errors import SlidescribeError
 
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace finished output, or output made with other settings.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is in the way of the output.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
 LanguageModel = Annotated[
     str | None, Option(metavar="NAME", help="A hub id or a folder, in place of a recipe's own language model.")
