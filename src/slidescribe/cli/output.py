@@ -132,8 +132,8 @@ def _log_lines(label: str, total: float | None) -> Iterator[progress.Advance]:
     def advance(steps: float, /, detail: str = "") -> None:
         nonlocal done, due
         done += steps
-        if total and done and (now := time.monotonic()) > due:
-            due, left = now + _LOG_INTERVAL_S, timedelta(seconds=round((now - started) * max(0, total - done) / done))
+        if total and 0 < done < total and (now := time.monotonic()) > due:
+            due, left = now + _LOG_INTERVAL_S, timedelta(seconds=round((now - started) * (total - done) / done))
             note(f"{label}: {done / total:.0%}, about {left} left. {detail}".strip())
 
     yield advance
