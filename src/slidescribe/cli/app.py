@@ -66,8 +66,9 @@ def main() -> None:
         sys.exit(2)
     except OSError as error:
         # Windows denies access to a file that another program has open.
-        cure = "Check its permissions, and close it in other programs" if isinstance(error, PermissionError) else ""
+        is_denied = isinstance(error, PermissionError)
+        cure = "Check its permissions, and close it in other programs" if is_denied else "Check that path"
         path = error.filename2 or error.filename  # A renaming's first name is our temporary one.
-        cause = f"{path}: {error.strerror}. {cure or 'Check that path'}." if path else str(error)
+        cause = f"{path}: {error.strerror}. {cure}." if path else str(error)
         complain(DISK_FULL if is_disk_full(error) else cause)
         sys.exit(2)

@@ -23,10 +23,6 @@ class CaseBags:
     files: Mapping[str, tuple[FeatureFile, ...]]
     """By source name, a file a slide. Inadequate slides may be among them: they add no tiles."""
 
-    @property
-    def tiles(self) -> int:
-        return sum(file.tiles for file in self.files[MAIN] if file.status == "ok")
-
     def bag(self, name: str = MAIN) -> Bag:
         """Read the case's slides, one after another; `slide_index` counts along `files[name]`. Raises CaseError."""
         adequate = dict(self._adequate(name))

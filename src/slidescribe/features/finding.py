@@ -14,7 +14,7 @@ from slidescribe.features.file import FeatureFile, reading
 from slidescribe.features.formats.arrays import open_array
 from slidescribe.features.formats.hdf5 import open_hdf5
 from slidescribe.files import PathLike, Paths, as_paths
-from slidescribe.runs.run import DRAFTS, MANIFEST
+from slidescribe.runs.folder import DRAFTS, MANIFEST
 
 _HDF5_SUFFIXES = (".h5", ".hdf5")
 FEATURE_SUFFIXES = (*_HDF5_SUFFIXES, ".pt", ".npz", ".npy")

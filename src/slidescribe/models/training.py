@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from slidescribe.features.case_bags import CaseBags
+from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.files import writing_folder
 from slidescribe.models.card import HeldOut, make_card
 from slidescribe.models.cohort.examples import Example, TrainingSet, prepare, read_bags
@@ -71,7 +71,7 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
 
 def _some_of(fold: Sequence[Example]) -> list[Example]:
     """Evenly spaced, since a fold is in the order of its sites and patients."""
-    affordable = _TRIED_TILES * len(fold) // max(1, sum(example.bags.tiles for example in fold))
+    affordable = _TRIED_TILES * len(fold) // max(1, sum(example.tile_counts[MAIN] for example in fold))
     count = min(len(fold), _MOST_TRIED, max(_FEWEST_TRIED, affordable))
     return [fold[number * len(fold) // count] for number in range(count)]
 
@@ -123,7 +123,7 @@ def _fingerprint(data: TrainingSet, settings: TrainSettings) -> str:
     for example in data.examples:
         case = example.bags.case
         digest.update(
-            repr((case.patient, case.site, example.report, example.bags.tiles, example.layout_checksum)).encode()
+            repr((case.patient, case.site, example.report, example.tile_counts[MAIN], example.layout_checksum)).encode()
         )
         for source, mean in example.mean_tile.items():
             digest.update(source.encode() + mean.tobytes())

@@ -4,24 +4,25 @@ from dataclasses import replace
 from pathlib import Path
 
 from slidescribe.cases.ids import fold, name_some
-from slidescribe.cases.sheet import Columns, read_report_rows, reports_in
+from slidescribe.cases.sheet import Columns, Entry, read_report_rows, reports_in
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.parsing import UNCERTAIN, WITHHELD
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.runs.folder import is_part_of_a_run, is_run
 from slidescribe.runs.records import REVIEW_COLUMN, UNREVIEWED, Record, records_of
 from slidescribe.runs.reviews import Verdict
-from slidescribe.runs.run import is_part_of_a_run, is_run
 
 _CURE = "Check them with `slidescribe review`, and train on what `slidescribe export --reviewed` writes."
 
 
-def refuse_drafts_as_labels(path: Path, columns: Columns) -> None:
-    """Refuse a run, its own files, and any copy or export in which an unreviewed draft can be told."""
+def read_labels(path: Path, columns: Columns) -> list[Entry]:
+    """True reports. Refuse a run, its own files, and any copy or export in which an unreviewed draft can be told."""
     if is_run(path) or is_part_of_a_run(path):
         raise SlidescribeError(f"{path} holds a model's drafts, which are no labels. {_CURE}")
     rows = read_report_rows(path, columns)
     if drafts := [row[fold(columns.id)] for row in rows if _is_draft(row, fold(columns.report))]:
         raise SlidescribeError(f"{path} holds a model's drafts, which are no labels: {name_some(drafts)}. {_CURE}")
+    return reports_in(rows, path, columns)
 
 
 def read_marked_reports(path: Path, vocabulary: Vocabulary, columns: Columns) -> list[Record]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.runs.draft import Draft
-from slidescribe.runs.run import REVIEWS
+from slidescribe.runs.folder import REVIEWS
 
 FORMAT_VERSION = 1
 

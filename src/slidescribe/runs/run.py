@@ -18,9 +18,9 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, remove_partial_files, write_text, writing_file
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft, Evidence
+from slidescribe.runs.folder import DRAFTS, MANIFEST, REPORTS, is_run
 
 FORMAT_VERSION = 1
-MANIFEST, DRAFTS, REPORTS, REVIEWS = "run.json", "drafts.jsonl", "reports.json", "reviews.sqlite"
 
 
 class ModelRef(BaseModel, frozen=True):
@@ -72,16 +72,6 @@ class Run(RunSetup):
         found = {match_key(slide.id): slide.path for slide in elsewhere}
         ids = (source.id for case in self.cases.values() for source in case.sources) if found else ()
         return {**self.slides, **{id: found[match_key(id)] for id in ids if match_key(id) in found}}
-
-
-def is_run(path: PathLike) -> bool:
-    return Path(path, MANIFEST).is_file()
-
-
-def is_part_of_a_run(path: Path) -> bool:
-    """Also before the file exists, and in any letter case, which Windows and macOS do not tell apart."""
-    path = path.resolve()
-    return path.name.lower() in (MANIFEST, DRAFTS, REPORTS, REVIEWS) and is_run(path.parent)
 
 
 def read_run(folder: PathLike) -> Run:

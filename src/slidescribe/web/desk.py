@@ -9,8 +9,9 @@ from pathlib import Path
 from slidescribe.cases.case import Source
 from slidescribe.errors import SlidescribeError
 from slidescribe.runs.draft import Draft
+from slidescribe.runs.folder import MANIFEST, is_run
 from slidescribe.runs.reviews import Reviews
-from slidescribe.runs.run import MANIFEST, Run, is_run, read_run
+from slidescribe.runs.run import Run, read_run
 from slidescribe.web.shelf import Shelf
 from slidescribe.web.worklist import Worklist
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from slidescribe.cases.case import Source
 from slidescribe.cases.ids import match_key, name_some
-from slidescribe.cases.sheet import Columns, read_case_table, read_ids, read_reports, with_stand_ins
+from slidescribe.cases.sheet import Columns, read_case_table, read_ids, with_stand_ins
 from slidescribe.curation.cohort import sheets
 from slidescribe.curation.cohort.held_out import hold_out_sites
 from slidescribe.curation.cohort.intake import find_specimens, take_in
@@ -31,7 +31,7 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, alone, remove_partial_files, write_text
 from slidescribe.models.folder import refuse_inside_model
 from slidescribe.reports.vocabulary import load_vocabulary
-from slidescribe.runs.labels import refuse_drafts_as_labels
+from slidescribe.runs.labels import read_labels
 from slidescribe.slides.finding import find_slides
 from slidescribe.slides.scale import check_fallback_mpp
 from slidescribe.workflows.parallel.map_slides import Machine, current_worker, map_slides
@@ -101,8 +101,9 @@ def curate(
     for given in filter(None, [reports, cases, exclude, answers, crops]):
         if lies_in(given, folders.cohort):
             raise SlidescribeError(f"{given} lies in {output}, which is for sharing. Move it out.")
-    refuse_drafts_as_labels(Path(reports), columns)
-    entries, table = with_stand_ins(read_reports(reports, columns), read_case_table(cases, columns) if cases else [])
+    entries, table = with_stand_ins(
+        read_labels(Path(reports), columns), read_case_table(cases, columns) if cases else []
+    )
     sources = [source for source in find_slides(slides) if not folders.holds(source.path)]
     excluded = read_ids(exclude, columns) if exclude else set()
 

@@ -16,9 +16,10 @@ from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.exports.formats import FORMATS
 from slidescribe.runs.exports.geojson import GEOJSON_MARK, file_names, write_geojson
 from slidescribe.runs.exports.replacing import refuse_to_replace
+from slidescribe.runs.folder import is_part_of_a_run
 from slidescribe.runs.labels import read_marked_reports
 from slidescribe.runs.records import Record, Records, open_run, record_of, reviewed_records
-from slidescribe.runs.run import Run, is_part_of_a_run
+from slidescribe.runs.run import Run
 from slidescribe.workflows.steps.arguments import checking_paths
 
 log = logging.getLogger(__name__)

@@ -58,8 +58,6 @@ def score(
     `per_case` is a CSV file to write every case's scores to. Without `overwrite` it replaces only an earlier one.
     """
     tables, paths = Tables(cases, exclude, Columns(id_column, report_column)), as_paths(predictions)
-    if not paths:
-        raise SlidescribeError("There is nothing to score. Give a file of predictions, or a run.")
     if Path(reference).is_dir():
         raise SlidescribeError(f"{reference} is a folder. Give the file of true reports first, then the runs to score.")
     refuse_inside_model(per_case)

@@ -31,6 +31,7 @@ class Judge:
 
     def draft(self, case_id: str, opinion: Opinion) -> Draft:
         best = self._measured(opinion.best, opinion)
+        text = render(best, self.vocabulary)
         chances = self._chances(opinion)
         confidence = self._wholly_right(opinion.best, chances, opinion)
         hidden_cancer = self._hidden_cancer(chances)
@@ -38,8 +39,8 @@ class Judge:
         draft = Draft(
             id=case_id,
             status=status,
-            report=render(best, self.vocabulary),
-            best_guess=render(best, self.vocabulary),
+            report=text,
+            best_guess=text,
             confidence=confidence,
             reason=reason,
             fields=best,

@@ -56,7 +56,7 @@ class Memory:
         means = np.stack([example.mean_tile[MAIN] for example in examples])
         centre, spread = means.mean(axis=0), safe_spread(means) * (2 * means.shape[1]) ** 0.5
         label_numbers = np.array([numbers[example.report] for example in examples], np.int32)
-        tile_counts = np.array([example.bags.tiles for example in examples], np.int32)
+        tile_counts = np.array([example.tile_counts[MAIN] for example in examples], np.int32)
         points = (means - centre) / spread
         return cls(list(numbers), label_numbers, tile_counts, points, centre, spread, Scope.of(examples, tiles))
 

@@ -5,6 +5,7 @@ Tiles are judged one by one, since the mean of many varied tiles looks ordinary 
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -49,7 +50,7 @@ class Scope:
         off = (covariance.trace() - along.sum()) / max(1, others)
         return cls(centre, spread, np.ascontiguousarray(axes), (np.r_[off, along] + _RIDGE).astype(np.float32))
 
-    @property
+    @cached_property
     def magnitude(self) -> float:
         return magnitude_of(np.hypot(self.centre, self.spread)[None])
 

@@ -56,8 +56,7 @@ class EvidenceNetwork(nn.Module):
 
         A tile's part in its real case would mislead: in a core full of tumor, the one benign tile departs most.
         """
-        tiles = self.standardise(tiles)
-        hidden = self.context(tiles).add_(self.embed.bias).relu_()
-        direct = tiles @ (clue_weights @ self.from_mean.weight) + clue_weights @ self.from_pooled.bias
-        support: Tensor = hidden @ (clue_weights @ self.from_pooled.weight) + direct
-        return support
+        zero, direct_weight = self.standardise.zero, (clue_weights @ self.from_mean.weight)[None]
+        hidden = self.standardise.project(tiles, self.context.weight, self.context(zero) + self.embed.bias).relu_()
+        direct = self.standardise.project(tiles, direct_weight, zero @ direct_weight.T)[:, 0]
+        return hidden @ (clue_weights @ self.from_pooled.weight) + clue_weights @ self.from_pooled.bias + direct

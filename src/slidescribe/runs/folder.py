@@ -1,0 +1,17 @@
+"""What lies in a run's folder. Importing this does not load the report language."""
+
+from pathlib import Path
+
+from slidescribe.files import PathLike
+
+MANIFEST, DRAFTS, REPORTS, REVIEWS = "run.json", "drafts.jsonl", "reports.json", "reviews.sqlite"
+
+
+def is_run(path: PathLike) -> bool:
+    return Path(path, MANIFEST).is_file()
+
+
+def is_part_of_a_run(path: Path) -> bool:
+    """Also before the file exists, and in any letter case, which Windows and macOS do not tell apart."""
+    path = path.resolve()
+    return path.name.lower() in (MANIFEST, DRAFTS, REPORTS, REVIEWS) and is_run(path.parent)
