@@ -165,8 +165,11 @@ def visit(browser):
     context.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
     context.on("request", lambda request: "//127.0.0.1:" not in request.url and faults.append(request.url))
 
-    def open_tab(link, reviewer="Dr Ito"):
+    def open_tab(link, reviewer="Dr Ito", routes=None):
         page = context.new_page()
+        # Before the page loads: Chromium applies a route to an open page late, and a request can slip past it.
+        for route, handler in (routes or {}).items():
+            page.route(f"**/api/{route}", handler)
         if reviewer:
             page.add_init_script(f"localStorage.setItem('slidescribe-reviewer', {reviewer!r})")
         page.goto(link)

@@ -194,26 +194,28 @@ def test_the_worklist_follows_a_repeated_report_and_the_open_draft_is_not_swappe
     assert Reviews(run).latest() == {}
 
 
-def hold(page, route):
-    """Keep requests back, as a slow link would. Gives a function that lets them go."""
-    held = []
-    page.route(f"**/api/{route}", lambda request: held.append(request))
+def visit_slowly(visit, server, route):
+    """Open the page with one route's requests kept back, as on a slow link. Gives the page, and what lets them go."""
+    held, is_released = [], False
+    page = visit(
+        server.url, routes={route: lambda request: request.continue_() if is_released else held.append(request)}
+    )
 
     def release():
+        nonlocal is_released
         deadline = time.monotonic() + 30
         while not held:
             assert time.monotonic() < deadline, f"the page never asked for {route}"
             page.wait_for_timeout(10)
-        page.route(f"**/api/{route}", lambda request: request.continue_())
+        is_released = True
         for request in held:
             request.continue_()
 
-    return release
+    return page, release
 
 
 def test_a_rejection_is_of_the_case_that_its_question_names(server, visit, run):
-    page = visit(server.url)
-    release = hold(page, "decisions")
+    page, release = visit_slowly(visit, server, "decisions")
     page.keyboard.press("a")
     page.keyboard.press("r")
     release()
@@ -225,9 +227,9 @@ def test_a_rejection_is_of_the_case_that_its_question_names(server, visit, run):
 
 
 def test_no_correction_starts_on_a_case_that_is_about_to_go(server, visit):
-    page, asked = visit(server.url), []
+    page, release = visit_slowly(visit, server, "decisions")
+    asked = []
     page.on("request", lambda request: asked.append(request.url))
-    release = hold(page, "decisions")
     page.keyboard.press("a")
     page.keyboard.press("c")
     release()
@@ -244,9 +246,8 @@ def test_the_scale_bar_hides_no_button_in_a_small_window(server, visit):
 
 
 def test_grades_typed_ahead_of_the_server_go_to_their_own_fields(server, visit):
-    page = visit(server.url)
+    page, release = visit_slowly(visit, server, "form/from-fields")
     correct(page)
-    release = hold(page, "form/from-fields")
     for key in ("Tab", "4", "Tab", "5"):
         page.keyboard.press(key)
     release()
@@ -317,7 +318,5 @@ def test_a_run_from_features_shows_its_tiles_without_the_picture(write_drafts, s
 
 
 def test_a_tile_that_fails_does_not_pass_for_glass(server, visit):
-    page = visit(server.url)
-    page.route("**/api/tile?*", lambda request: request.abort())
-    page.keyboard.press("n")
+    page = visit(server.url, routes={"tile?*": lambda request: request.abort()})
     expect(page.locator("#no-picture")).to_contain_text("could not be loaded")
