@@ -155,6 +155,25 @@ def test_with_and_without_differ(fields):
     assert (features("with"), features("without")) == (("necrosis",), ("no evidence of necrosis",))
 
 
+@pytest.mark.parametrize(
+    ("text", "attribute", "value"),
+    [
+        ("Urothelial carcinoma, G3", "histologic_grade", 3),
+        ("Adenocarcinoma, grade 4", "histologic_grade", 4),
+        ("Adenocarcinoma, WHO grade 2", "histologic_grade", 2),
+        ("Carcinoma, Nottingham grade 2", "nottingham_grade", 2),
+        ("Infiltrating ductal carcinoma, grade II", "nottingham_grade", 2),
+        ("Suspicious for pleomorphic invasive lobular carcinoma, G3", "nottingham_grade", 3),
+        ("Invasive carcinoma, grade 1 (tubules 3, nuclei 3, mitoses 3)", "nottingham_grade", 1),
+        ("Breast, biopsy; Invasive carcinoma, WHO grade 2", "nottingham_grade", 2),
+    ],
+)
+def test_a_grade_is_nottinghams_only_where_something_says_breast(fields, text, attribute, value):
+    [finding] = fields(text).findings
+    grades = {name: finding.get(name) for name in ("histologic_grade", "nottingham_grade") if finding.get(name)}
+    assert grades == {attribute: value}
+
+
 def test_a_grade_is_a_term_where_the_diagnosis_has_no_such_grade(fields):
     adenoma, gastritis = (fields(f"{term} with low grade dysplasia") for term in ("Adenoma", "Chronic gastritis"))
     assert adenoma.findings == (Finding("adenoma", (("dysplasia_grade", "low"),)),)

@@ -55,6 +55,11 @@ PHRASES = [
     "favor",
     "not seen",
     "grade 2",
+    "WHO grade 2",
+    "Nottingham grade 1",
+    "mitoses 3",
+    "carcinoma",
+    "Breast",
     "Gleason 3+4",
     "high grade",
     "Colon",
@@ -95,6 +100,9 @@ def test_parsing_a_rendering_gives_the_same_fields(report):
 
 @settings(max_examples=400)
 @given(st.text() | WORD_SALAD)
+@example("Carcinoma, WHO grade 2")
+@example("Carcinoma, Nottingham grade 2")
+@example("Breast; Carcinoma, WHO grade 2")
 def test_any_text_parses_and_its_fields_survive_rendering(text):
     report = parse(text, VOCABULARY).report
     assert parse(render(report, VOCABULARY), VOCABULARY).report == report

@@ -109,6 +109,8 @@ class Attribute(Row, frozen=True):
     """The terms that have it, and so all narrower ones. None: it describes the whole specimen."""
     organs: Phrases = ()
     """Where it is used. None: anywhere."""
+    typical_of: Phrases = ()
+    """If any, `read` and `write` mean it in a report with no organ only beside these terms or its organ's grades."""
     values: tuple[int | str, ...] = ()
     range: tuple[int, int] = (0, 100)
     unit: str = ""
@@ -122,6 +124,9 @@ class Attribute(Row, frozen=True):
     """Its words could describe anything ("mild"), so they count only next to the term that has it."""
     read: Phrases = ()
     write: Phrases = ()
+    read_anywhere: Phrases = ()
+    write_anywhere: Phrases = ()
+    """Wordings that need no such context. A report with no organ is written with these."""
     written: dict[str, str] = {}
     synonyms: dict[str, Phrases] = {}
     negated: str | None = None

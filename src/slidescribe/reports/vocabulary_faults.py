@@ -44,7 +44,7 @@ def _references(rows: Rows) -> Iterator[tuple[str, str, Iterable[str | None]]]:
         yield term.name, "organ", term.in_organ
         yield term.name, "attribute", _slot_names(_wordings(term), "{}")
     for attribute in rows.attribute:
-        yield attribute.name, "term", (*attribute.of, *attribute.asserts.values())
+        yield attribute.name, "term", (*attribute.of, *attribute.typical_of, *attribute.asserts.values())
         yield attribute.name, "organ", attribute.organs
         yield attribute.name, "attribute", (*attribute.derived_from, *_slot_names(_wordings(attribute), attribute.name))
     for rule in rows.rule:
@@ -95,7 +95,7 @@ def _worded(rows: Rows) -> list[Term | Attribute]:
 
 def _wordings(row: Term | Attribute) -> tuple[str, ...]:
     if isinstance(row, Attribute):
-        return row.read + row.write
+        return row.read + row.write + row.read_anywhere + row.write_anywhere
     return sum((there.write for there in row.in_organ.values()), row.synonyms + row.write)
 
 

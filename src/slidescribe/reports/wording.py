@@ -22,7 +22,7 @@ def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) ->
     text = word_term(finding.term, organ, vocabulary, {} if finding.favored else values)
     if finding.favored and not favors_grades:
         text += f", {FAVOR} {word_term(finding.favored, organ, vocabulary, values)}"
-    phrases = list(word_values(values, vocabulary))
+    phrases = list(word_values(values, vocabulary, has_organ=organ is not None))
     if favors_grades and phrases:
         phrases = [f", {bare_phrase(phrase)}" if phrase.startswith("\n") else phrase for phrase in phrases]
         phrases[0] = f", {FAVOR} {bare_phrase(phrases[0])}"
@@ -48,11 +48,13 @@ def word_term(name: str, organ: str | None, vocabulary: Vocabulary, values: dict
     return _first_filled(term.write, "", values, vocabulary) or name
 
 
-def word_values(values: dict[str, Value], vocabulary: Vocabulary) -> Iterator[str]:
+def word_values(values: dict[str, Value], vocabulary: Vocabulary, has_organ: bool = True) -> Iterator[str]:
     """Write attribute values, each phrase with the punctuation that leads it. This empties `values`."""
     for name, attribute in vocabulary.attributes.items():
-        if name in values and (phrase := _first_filled(attribute.write, name, values, vocabulary)):
-            yield phrase
+        if name in values:
+            wordings = attribute.write if has_organ else attribute.write_anywhere + attribute.write
+            if phrase := _first_filled(wordings, name, values, vocabulary):
+                yield phrase
 
 
 def word_value(attribute: Attribute, value: Value) -> str:
