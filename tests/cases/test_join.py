@@ -41,6 +41,13 @@ def test_a_patient_typed_two_ways_is_one():
     assert {case.patient for case in cohort.cases} == {"p1"}
 
 
+@pytest.mark.parametrize("name", ["TCGA-A1-000{}-0{}Z", "PIT_09_0000{}_0{}"])
+def test_an_empty_patient_cell_parts_no_case_from_its_kin(name):
+    ids = [name.format(1, 1), name.format(1, 2), name.format(2, 1)]
+    blank, stated, other = join_cases(slides(*ids), table=[Entry(ids[1], patient="Ann")]).cases
+    assert blank.patient == stated.patient == "Ann" != other.patient
+
+
 def test_exclusion_by_slide_or_by_case():
     table = [Entry("a", case="K"), Entry("b", case="K")]
     cohort = join_cases(slides("a", "b", "c", "d"), [Entry("gone", report="x")], table, {"k", "c", "gone"})

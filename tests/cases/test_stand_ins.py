@@ -26,3 +26,16 @@ def test_none_counts_beside_a_true_column_or_as_the_id(tmp_path):
     [entry], [row] = with_stand_ins(reports, read_case_table(tmp_path / "c.csv"))
     assert (entry.patient, row.patient) == (None, "7")
     assert [value for _, value in entry.stand_ins] == ["Ann"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "patients"),
+    [
+        ("TCGA-A1-0001-01Z,s1 TCGA-A1-0001-02Z,s2 TCGA-A1-0001-03Z, own,s3", [*["TCGA-A1-0001"] * 3, "s3"]),
+        ("PIT_01_1_01,b PIT_01_1_02,A PIT_01_2_01,B PIT_01_3_01,c PIT_01_4_01,", ["A", "A", "A", "c", None]),
+    ],
+)
+def test_a_column_that_numbers_specimens_parts_no_patient(tmp_path, rows, patients):
+    (tmp_path / "r.csv").write_text("id,case_id,report\n" + "".join(f"{row},text\n" for row in rows.split()))
+    entries, _ = with_stand_ins(read_reports(tmp_path / "r.csv"), [])
+    assert [entry.patient for entry in entries] == patients

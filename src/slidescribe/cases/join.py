@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from slidescribe.cases.case import Case, Source
-from slidescribe.cases.ids import fold, match_key, patient_of, site_of
+from slidescribe.cases.ids import fold, is_barcode, match_key, patient_of, site_of
 from slidescribe.cases.sheet import Entry
 from slidescribe.errors import SlidescribeError
 
@@ -61,12 +61,8 @@ def join_cases(
 
     groups = _group_by_case(inputs, rows)
     kept = {name: [key for key in keys if not {key, match_key(name)} & excluded] for name, keys in groups.items()}
-    cases, patient_rules = [], Counter[str]()
-    for name, keys in kept.items():
-        if keys:
-            case, patient_rule = _make_case(name, {key: inputs[key] for key in keys}, rows)
-            cases.append(case)
-            patient_rules[patient_rule] += 1
+    stated = [_make_case(name, {key: inputs[key] for key in keys}, rows) for name, keys in kept.items() if keys]
+    cases, patient_rules = _with_every_patient(stated)
 
     accounted_for = inputs.keys() | map(match_key, groups) | excluded
     in_a_case = {key for keys in kept.values() for key in keys}
@@ -108,29 +104,42 @@ def _group_by_case(inputs: Mapping[str, Source], rows: Rows) -> dict[str, list[s
     return groups
 
 
-def _make_case(name: str, slides: Mapping[str, Source], rows: Rows) -> tuple[Case, str]:
-    """The case, and where its patient came from."""
+def _make_case(name: str, slides: Mapping[str, Source], rows: Rows) -> Case:
+    """Its patient is empty unless a row states one."""
     entries = [entry for key in dict.fromkeys([match_key(name), *slides]) for entry in rows.get(key, ())]
-    first_id = next(iter(slides.values())).id
-    if patient := _fact("patient", name, entries):
-        patient_rule = "the patient column"
-    elif patient := patient_of(first_id):
-        patient_rule = "TCGA barcodes" if patient.startswith("TCGA") else "the site and slide in PIT names"
-    else:
-        patient, patient_rule = name, "each case alone (there is no patient column)"
-    case = Case(
+    return Case(
         id=name,
         sources=tuple(
             Source(slide.id, slide.path, _mpp(slide.id, rows.get(key, ())) or _mpp(name, rows.get(match_key(name), ())))
             for key, slide in slides.items()
         ),
-        patient=patient,
-        site=_fact("site", name, entries) or site_of(first_id),
+        patient=_fact("patient", name, entries) or "",
+        site=_fact("site", name, entries) or site_of(next(iter(slides.values())).id),
         organ=_fact("organ", name, entries),
         procedure=_fact("procedure", name, entries),
         report=_fact("report", name, entries),
     )
-    return case, patient_rule
+
+
+def _with_every_patient(cases: Sequence[Case]) -> tuple[list[Case], Counter[str]]:
+    """Fill in the patients that no row states, and count where each case's came from."""
+    implied = [patient_of(case.sources[0].id) for case in cases]
+    stated: dict[str | None, dict[str, str]] = defaultdict(dict)
+    for case, name in zip(cases, implied, strict=True):
+        if name and case.patient:
+            stated[name][fold(case.patient)] = case.patient
+    sole = {name: patient for name, patients in stated.items() if len(patients) == 1 for patient in patients.values()}
+    filled, rules = [], Counter[str]()
+    for case, name in zip(cases, implied, strict=True):
+        # An empty cell must not part a case from the others of its barcode or slide.
+        if patient := case.patient or sole.get(name):
+            rules["the patient column"] += 1
+        elif patient := name:
+            rules["TCGA barcodes" if is_barcode(name) else "the site and slide in PIT names"] += 1
+        else:
+            rules["each case alone (there is no patient column)"] += 1
+        filled.append(case if case.patient else replace(case, patient=patient or case.id))
+    return filled, rules
 
 
 def _fact(column: str, id: str, entries: Iterable[Entry]) -> str | None:

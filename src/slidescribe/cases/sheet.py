@@ -2,13 +2,12 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from slidescribe.cases.ids import fold, match_key, name_some
-from slidescribe.cases.stand_ins import StandIn, stand_ins_among
+from slidescribe.cases.stand_ins import StandIn, patients_from, stand_ins_among
 from slidescribe.cases.tables import read_grid, read_table
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
@@ -78,14 +77,21 @@ def read_ids(path: PathLike, columns: Columns = USUAL_COLUMNS) -> set[str]:
     return set(map(match_key, cells)) - {""}
 
 
-def with_stand_ins(reports: Sequence[Entry], table: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
+def with_stand_ins(
+    reports: Sequence[Entry], table: Sequence[Entry], quiet: bool = False
+) -> tuple[list[Entry], list[Entry]]:
     """Where neither table gives any patient, or any site, take it from a column such as MRN or Hospital."""
     entries = [*table, *reports]
     for stand_in in dict.fromkeys(stand_in for entry in entries for stand_in, _ in entry.stand_ins):
         if not any(getattr(entry, stand_in.fact) for entry in entries):
-            log.info("The column %r is taken as the %s.", stand_in.heading, stand_in.fact)
-            changes: Iterator[dict[str, Any]] = ({stand_in.fact: dict(e.stand_ins).get(stand_in)} for e in entries)
-            entries = [replace(entry, **change) for entry, change in zip(entries, changes, strict=True)]
+            if not quiet:
+                log.info("The column %r is taken as the %s.", stand_in.heading, stand_in.fact)
+            cells = [dict(entry.stand_ins).get(stand_in) for entry in entries]
+            if stand_in.fact == "patient":
+                patients = patients_from(cells, [entry.id for entry in entries])
+                entries = [replace(entry, patient=patient) for entry, patient in zip(entries, patients, strict=True)]
+            else:
+                entries = [replace(entry, site=site) for entry, site in zip(entries, cells, strict=True)]
     return entries[len(table) :], entries[: len(table)]
 
 

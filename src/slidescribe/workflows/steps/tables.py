@@ -29,7 +29,7 @@ class Tables:
         paths = [self.cases] if self.cases else dict.fromkeys(filter(None, map(case_table_beside, places)))
         table = [entry for path in paths for entry in read_case_table(path, self.columns)]
         if reports:
-            reports, table = with_stand_ins(reports, table)
+            reports, table = with_stand_ins(reports, table, quiet)
         excluded = read_ids(self.exclude, self.columns) if self.exclude else set()
         cohort = join_cases(sources, reports, table, excluded)
         if cohort.excluded and not cohort.cases:
