@@ -1,10 +1,12 @@
 import errno
 import logging
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cloudpickle
@@ -20,6 +22,8 @@ from slidescribe.workflows.parallel.map_slides import Failure, Machine, current_
 
 # Worker processes cannot import a test module.
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
+
+ON_THIS_MACHINE = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 def obey(source):
@@ -66,7 +70,7 @@ def run(inputs, machine, **options):
 
 @pytest.fixture(scope="module")
 def scheduler():
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    with LocalCluster(n_workers=2, threads_per_worker=1, **ON_THIS_MACHINE) as cluster:
         yield cluster.scheduler_address
 
 
@@ -147,6 +151,25 @@ def test_no_worker_outlives_a_script_with_no_main_guard(tmp_path, stop):
     while (alive := worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE) and time.monotonic() < deadline:
         time.sleep(0.1)
     assert not alive
+
+
+def test_a_dask_worker_that_joins_late_with_another_version_is_named(tmp_path):
+    (tmp_path / "slidescribe-0.0.1.dist-info").mkdir()
+    (tmp_path / "slidescribe-0.0.1.dist-info" / "METADATA").write_text("Name: slidescribe\nVersion: 0.0.1\n")
+    (tmp_path / "slidescribe.py").write_text("raise ImportError")
+    with (
+        ThreadPoolExecutor() as threads,
+        LocalCluster(n_workers=0, **ON_THIS_MACHINE) as cluster,
+    ):
+        mapping = threads.submit(run, sources(tmp_path, "a"), Machine(scheduler=cluster.scheduler_address))
+        while not cluster.scheduler.tasks and not mapping.done():
+            time.sleep(0.05)
+        command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--no-nanny", "--no-dashboard"]
+        with subprocess.Popen([*command, "--host", "127.0.0.1"], cwd=tmp_path) as worker:
+            try:
+                assert re.match(r"Install Slidescribe \S+ on the Dask worker tcp://", str(mapping.exception(60)))
+            finally:
+                worker.kill()
 
 
 def test_a_wrong_scheduler_address_is_one_error():

@@ -3,18 +3,20 @@
 import logging
 import multiprocessing
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
-from importlib.metadata import version
+from functools import partial
+from importlib.metadata import PackageNotFoundError, distributions, version
 from itertools import count
 from typing import Any
 
 from slidescribe.cases.case import Source
-from slidescribe.cases.ids import name_some
 from slidescribe.errors import SlidescribeError
 from slidescribe.workflows.parallel.worker import Failure, Result, Task, Worker, WorkerProcess, current_worker
 
 try:
+    import cloudpickle
     import distributed
 except ImportError:
     raise SlidescribeError('--scheduler needs Dask. In the checkout, run: pip install ".[cluster]"') from None
@@ -35,23 +37,17 @@ class ClusterPool:
         self._device, self._max_silence_s = device, max_silence_s
         self._order = count()
         self._pending: set[distributed.Future[Any]] = set()
-        self._check_workers(address)
-
-    def _check_workers(self, address: str) -> None:
-        """A Dask worker that cannot unpickle a task dies of it, so ask first."""
-        ours = version("slidescribe")
-        theirs = self._client.run(version, "slidescribe", on_error="return")
-        if others := [worker for worker, installed in theirs.items() if installed != ours]:
-            self.close()
-            raise SlidescribeError(f"Install Slidescribe {ours} on the Dask workers {name_some(others)}.")
-        if not theirs:
+        self._version = version("slidescribe")
+        if not self._client.nthreads():
             log.info("The scheduler at %s has no workers yet. Waiting for them.", address)
 
     def submit(self, task: Task[Result], source: Source) -> Future[Result | Failure]:
         # The cluster's processes have working directories of their own.
         absolute = replace(source, path=source.path.absolute())
-        arguments = task, absolute, self._device, self._max_silence_s
-        remote = self._client.submit(_run_in_process, *arguments, pure=False, priority=-next(self._order))
+        job = _only_with_version(
+            self._version, partial(_run_in_process, task, absolute, self._device, self._max_silence_s)
+        )
+        remote = self._client.submit(job, pure=False, priority=-next(self._order))
         local: Future[Result | Failure] = Future()
 
         def bring_home(done: "distributed.Future[Result | Failure]") -> None:
@@ -61,6 +57,10 @@ class ClusterPool:
             except distributed.KilledWorker:
                 local.set_result(
                     Failure(source.id, "Every Dask worker that took it was lost. Give the jobs more memory.")
+                )
+            except PackageNotFoundError as error:
+                local.set_exception(
+                    SlidescribeError(f"Install Slidescribe {self._version} on the Dask worker {error.name}.")
                 )
             except SlidescribeError as error:
                 local.set_exception(error)
@@ -78,6 +78,19 @@ class ClusterPool:
 
     def close(self) -> None:
         self._client.close()
+
+
+def _only_with_version(ours: str, job: Callable[[], Result]) -> Callable[[], Result]:
+    """Workers may join at any time, and one that cannot unpickle a task dies of it. So each task asks first."""
+    pickled = cloudpickle.dumps(job)
+
+    # A nested function travels as code, so this one runs where Slidescribe is not installed.
+    def slidescribe_slide() -> Any:
+        if next((one.version for one in distributions(name="slidescribe")), None) != ours:
+            raise PackageNotFoundError(distributed.get_worker().address)
+        return cloudpickle.loads(pickled)()
+
+    return slidescribe_slide
 
 
 def _run_in_process(task: Task[Result], source: Source, device: str | None, max_silence_s: float) -> Result | Failure:
