@@ -56,6 +56,29 @@ def test_training_a_model_of_ones_own(follow, phantoms, reports, tmp_path, page)
     assert len(json.loads((tmp_path / "run" / "reports.json").read_text())) == 2
 
 
+def test_slides_features_and_recipes(cli, commands, follow, phantoms, reports, tmp_path):
+    train, test = reports
+    lay_out(train, phantoms.train, tmp_path / "scans")
+    lay_out(test[:1], phantoms.test, tmp_path / "new-slides")
+    for name, entries in {"reports": train, "train": train[:-2], "phase1": train[-2:-1], "phase2": train[-1:]}.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(entries))
+    follow("docs/slides.md", tmp_path)
+    follow("docs/features.md", tmp_path)
+    comparing, reporting = commands("docs/recipes.md")
+    cli(*comparing, "--recipes", "icgi", cwd=tmp_path)  # All of them would take minutes.
+    assert test[0]["id"] in cli(*reporting, cwd=tmp_path).stdout
+    assert (tmp_path / "qc" / "contact-sheet.png").is_file()
+
+
+def test_training_again_with_reviewed_reports(cli, commands, phantoms, reports, tmp_path):
+    old = lay_out(reports[0][:4], phantoms.train, tmp_path / "slides")
+    write_csv(tmp_path / "reports.csv", ["id", "report"], old)
+    lay_out(reports[1], phantoms.test, tmp_path / "new-slides")
+    (tmp_path / "reviewed.json").write_text(json.dumps(reports[1]))
+    [arguments] = [words for words in commands("docs/review.md") if words[0] == "train"]
+    assert "Cases: 6." in cli(*arguments, cwd=tmp_path).stderr
+
+
 def test_the_reg_walk_through(follow, phantoms, reports, tmp_path):
     def as_in_reg(name):
         return name.replace("PHANTOM_", "PIT_01_0").replace(".tiff", "_01.tiff")
