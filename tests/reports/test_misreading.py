@@ -79,7 +79,7 @@ def test_what_could_mean_either_is_no_finding(fields, line):
         "Prostate; Adenocarcinoma, not Gleason 4+4",
         "Breast; IDC, grade 1 - 2",
         "Breast; IDC, grade 2a",
-        "Squamous cell carcinoma, grade 2/3",
+        "Colon; Adenocarcinoma, grade 2/3",
         "Breast; IDC, mitoses: 2 (per 10 HPF)",
         "Breast; IDC, mitotic count: 2",
         "Breast; IDC, ER positive (score 8)",

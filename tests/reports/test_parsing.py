@@ -161,6 +161,8 @@ def test_with_and_without_differ(fields):
         ("Urothelial carcinoma, G3", "histologic_grade", 3),
         ("Adenocarcinoma, grade 4", "histologic_grade", 4),
         ("Adenocarcinoma, WHO grade 2", "histologic_grade", 2),
+        ("Squamous cell carcinoma, overall grade 2 of 3", "histologic_grade", 2),
+        ("Carcinoma, grade 2, favor invasive lobular carcinoma", "nottingham_grade", 2),
         ("Carcinoma, Nottingham grade 2", "nottingham_grade", 2),
         ("Infiltrating ductal carcinoma, grade II", "nottingham_grade", 2),
         ("Suspicious for pleomorphic invasive lobular carcinoma, G3", "nottingham_grade", 3),

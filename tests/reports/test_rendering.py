@@ -100,6 +100,8 @@ def test_parsing_a_rendering_gives_the_same_fields(report):
 
 @settings(max_examples=400)
 @given(st.text() | WORD_SALAD)
+@example("1. Squamous cell carcinoma, grade 1\n2. Carcinoma, Nottingham grade 2")
+@example("Carcinoma, grade 2, favor invasive lobular carcinoma")
 @example("Carcinoma, WHO grade 2")
 @example("Carcinoma, Nottingham grade 2")
 @example("Breast; Carcinoma, WHO grade 2")

@@ -189,3 +189,9 @@ def test_it_agrees_with_the_official_score_on_the_whole(compare, official_compon
     clinical = [compare(pair["reference"], pair["prediction"]).clinical for pair in official_components]
     official = [pair["ranking_score"] for pair in official_components]
     assert spearmanr(clinical, official).statistic >= 0.8
+
+
+def test_a_plain_grade_is_compared_with_a_nottingham_grade(compare):
+    reference, predicted = "Invasive carcinoma, grade 2", "Breast, biopsy; Invasive carcinoma, grade {}"
+    same, other = (compare(reference, predicted.format(grade)).clinical for grade in (2, 3))
+    assert same == 1 > other

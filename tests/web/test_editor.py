@@ -40,6 +40,11 @@ def test_a_new_term_keeps_only_the_values_that_it_can_have():
     assert "Gleason's score 6" in form("Adenocarcinoma", **graded)["text"]
 
 
+def test_a_plain_grade_becomes_the_grade_of_the_organ_that_is_added():
+    [finding] = form("carcinoma", "Breast", retyped=True, histologic_grade=2)["findings"]
+    assert {c["name"]: c["value"] for c in finding["attributes"] if c["value"]} == {"nottingham_grade": 2}
+
+
 @pytest.mark.parametrize(
     ("typed", "term"),
     [

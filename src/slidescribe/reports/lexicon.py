@@ -35,8 +35,6 @@ class Meaning:
     name: str = ""
     values: Values = ()
     numbers: tuple[Number, ...] = ()
-    needs_context: bool = False
-    """See `Attribute.typical_of`."""
 
 
 class _Fragment(NamedTuple):
@@ -62,8 +60,9 @@ class Lexicon:
             written = () if term.negates else sum((there.write for there in term.in_organ.values()), term.write)
             self._add("term", term.name, term.synonyms + written, by_name=not term.negates)
         for attribute in rows.attribute:
-            self._add_values(attribute.name, attribute.read, attribute.write, needs_context=bool(attribute.typical_of))
-            self._add_values(attribute.name, attribute.read_anywhere, attribute.write_anywhere, needs_context=False)
+            written = tuple(wording.removeprefix(WITH) for wording in attribute.write)
+            written += (attribute.labelled_wording,) if attribute.refines else ()
+            self._add("values", attribute.name, attribute.read + written, by_name=False)
         for qualifier in rows.qualifier:
             self._add("before", qualifier.name, qualifier.before)
             self._add("after", qualifier.name, qualifier.after, by_name=False)
@@ -97,17 +96,11 @@ class Lexicon:
         meanings = self.look_up(split_words(text, self._spellings))
         return next((meaning.name for meaning in meanings if meaning.role == role), None)
 
-    def _add_values(self, name: str, read: Iterable[str], write: Iterable[str], needs_context: bool) -> None:
-        patterns = (*read, *(wording.removeprefix(WITH) for wording in write))
-        self._add("values", name, patterns, by_name=False, needs_context=needs_context)
-
-    def _add(
-        self, role: Role, name: str, patterns: Iterable[str], by_name: bool = True, needs_context: bool = False
-    ) -> None:
+    def _add(self, role: Role, name: str, patterns: Iterable[str], by_name: bool = True) -> None:
         spelled = [(self._fragment(name),)] if by_name else []
         for fragments in (*spelled, *(f for pattern in patterns for f in self._expand(pattern, name))):
             keys, values, numbers = zip(*fragments, strict=True)
-            meaning = Meaning(role, name, sum(values, ()), sum(numbers, ()), needs_context)
+            meaning = Meaning(role, name, sum(values, ()), sum(numbers, ()))
             if meaning not in (known := self._meanings["".join(keys)]):
                 known.append(meaning)
 

@@ -1,17 +1,17 @@
 """The last step of parsing: each mention finds its place among the findings."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from slidescribe.reports.lexicon import Meaning
 from slidescribe.reports.mentions import Mention
 from slidescribe.reports.pieces import Piece
 from slidescribe.reports.problems import Problem, ProblemKind
 from slidescribe.reports.reading import Reading, Span, Written
+from slidescribe.reports.refining import refinements_of
 from slidescribe.reports.report import Finding, Value, Values
 from slidescribe.reports.scanning import ITEM_NUMBERS
-from slidescribe.reports.sentences import Sentence
 from slidescribe.reports.vocabulary import FAVOR, NO_EVIDENCE_OF, Attribute, Severity, Stance, Term, Vocabulary
 from slidescribe.reports.words import Word
 
@@ -26,7 +26,6 @@ class MisfitError(Exception):
 class Placer:
     reading: Reading
     vocabulary: Vocabulary
-    sentences: Sequence[Sentence]
     first_open: int = 0
     """Findings before this one take no more values: an unknown diagnosis stands between."""
     first_of_sentence: int = 0
@@ -75,32 +74,20 @@ class Placer:
             return None
         if self.vocabulary.attribute(meanings[0].name).is_note:
             return None, meanings[0]
+        if not self.reading.organ:
+            # A grade is the general one until its finding shows otherwise.
+            meanings.sort(key=lambda meaning: self.vocabulary.attribute(meaning.name).refines is not None)
         count = len(self.reading.findings)
         # The grade in "Fibroadenoma, grade 2" is not that of a carcinoma in the sentence before.
         for index in reversed(
             range(self.first_of_sentence if count > self.first_of_sentence else self.first_open, count)
         ):
             finding = self.reading.findings[index].finding
-            term = self._term(finding.favored or finding.term)
+            owned = self._term(finding.favored or finding.term).attributes
             for meaning in meanings:
-                if all(name in term.attributes for name, _ in meaning.values) and self._has_context(meaning, term):
+                if all(name in owned for name, _ in meaning.values):
                     return index, meaning
         return None
-
-    def _has_context(self, meaning: Meaning, term: Term) -> bool:
-        """With no organ, "grade 2" is a Nottingham grade only if the diagnosis or another grade is the breast's."""
-        if self.reading.organ or not meaning.needs_context:
-            return True
-        attribute = self.vocabulary.attribute(meaning.name)
-        is_typical = any(self.vocabulary.is_a(term.about or term.name, other) for other in attribute.typical_of)
-        return is_typical or not self._implied_organs.isdisjoint(attribute.organs)
-
-    @cached_property
-    def _implied_organs(self) -> set[str]:
-        """Those of the values that can be read in only one way, such as "mitotic score 2"."""
-        sole = (piece.meanings[0] for one in self.sentences for piece in one.pieces if len(piece.meanings) == 1)
-        names = (meaning.name for meaning in sole if meaning.role == "values" and not meaning.needs_context)
-        return {organ for name in names for organ in self.vocabulary.attribute(name).organs}
 
     def _negation(self, mention: Mention, meaning: Meaning) -> Meaning | None:
         negated = self.vocabulary.attribute(meaning.name).negated
@@ -220,7 +207,12 @@ class Placer:
     def _change(self, index: int, finding: Finding, end: int, numbers: Iterable[tuple[str, Word]] = ()) -> None:
         old = self.reading.findings[index]
         span = Span(old.span.start, max(end, old.span.end))
-        self.reading.findings[index] = Written(finding, span, old.term_span, (*old.numbers, *numbers))
+        numbers = (*old.numbers, *numbers)
+        if names := refinements_of(finding, self.reading.organ, self.vocabulary):
+            renamed = tuple((names.get(name, name), value) for name, value in finding.attributes)
+            finding = _with_values(replace(finding, attributes=()), renamed, self.vocabulary)
+            numbers = tuple((names.get(name, name), word) for name, word in numbers)
+        self.reading.findings[index] = Written(finding, span, old.term_span, numbers)
 
     def _term_at(self, index: int) -> Term:
         return self._term(self.reading.findings[index].finding.term)

@@ -25,7 +25,7 @@ def read(text: str, vocabulary: Vocabulary) -> Reading:
     reading = Reading(text)
     sentences = split_sentences(text, scan(text, vocabulary), vocabulary)
     read_header(reading, sentences, vocabulary)
-    placer = Placer(reading, vocabulary, sentences)
+    placer = Placer(reading, vocabulary)
     for sentence in sentences:
         if len(pieces := sentence.pieces) > MAX_PHRASES_IN_A_SENTENCE:
             reading.unread.append(Unread(Span(pieces[0].start, pieces[-1].end)))

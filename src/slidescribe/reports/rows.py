@@ -109,8 +109,10 @@ class Attribute(Row, frozen=True):
     """The terms that have it, and so all narrower ones. None: it describes the whole specimen."""
     organs: Phrases = ()
     """Where it is used. None: anywhere."""
+    refines: str | None = None
+    """The general attribute, worded alike, whose place it takes in its organs."""
     typical_of: Phrases = ()
-    """If any, `read` and `write` mean it in a report with no organ only beside these terms or its organ's grades."""
+    """The terms beside which it takes that place even in a report with no organ."""
     values: tuple[int | str, ...] = ()
     range: tuple[int, int] = (0, 100)
     unit: str = ""
@@ -124,9 +126,6 @@ class Attribute(Row, frozen=True):
     """Its words could describe anything ("mild"), so they count only next to the term that has it."""
     read: Phrases = ()
     write: Phrases = ()
-    read_anywhere: Phrases = ()
-    write_anywhere: Phrases = ()
-    """Wordings that need no such context. A report with no organ is written with these."""
     written: dict[str, str] = {}
     synonyms: dict[str, Phrases] = {}
     negated: str | None = None
@@ -137,6 +136,10 @@ class Attribute(Row, frozen=True):
     @property
     def label(self) -> str:
         return self.title or self.name.replace("_", " ")
+
+    @property
+    def labelled_wording(self) -> str:
+        return f", {self.label} {{}}"
 
     @property
     def is_note(self) -> bool:

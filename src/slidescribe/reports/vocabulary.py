@@ -29,6 +29,7 @@ class Vocabulary:
         self.terms = {term.name: term for term in rows.term}
         self.attributes = {attribute.name: attribute for attribute in rows.attribute}
         self.qualifiers = {qualifier.name: qualifier for qualifier in rows.qualifier}
+        self.refinements = [attribute for attribute in rows.attribute if attribute.refines]
         self._negations = {term.negates: term.name for term in rows.term if term.negates}
         self._resolved: dict[tuple[str, str | None], Term] = {}
 

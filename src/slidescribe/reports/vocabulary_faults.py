@@ -46,6 +46,7 @@ def _references(rows: Rows) -> Iterator[tuple[str, str, Iterable[str | None]]]:
     for attribute in rows.attribute:
         yield attribute.name, "term", (*attribute.of, *attribute.typical_of, *attribute.asserts.values())
         yield attribute.name, "organ", attribute.organs
+        yield attribute.name, "attribute", [attribute.refines]
         yield attribute.name, "attribute", (*attribute.derived_from, *_slot_names(_wordings(attribute), attribute.name))
     for rule in rows.rule:
         yield rule.name, "term", [rule.term]
@@ -57,7 +58,7 @@ def _references(rows: Rows) -> Iterator[tuple[str, str, Iterable[str | None]]]:
 def _attribute_faults(attribute: Attribute, inputs: list[Attribute]) -> Iterator[str]:
     name = attribute.name
     if not any(_slot_names([wording], name) == [name] for wording in attribute.write):
-        yield f"{name!r} needs a wording of its own under write, such as ', {attribute.label} {{}}'"
+        yield f"{name!r} needs a wording of its own under write, such as {attribute.labelled_wording!r}"
     if bool(attribute.values) == (attribute.kind is Kind.QUANTITY):
         yield f"{name!r} needs values, or a range alone if it is a quantity"
     if attribute.range[0] > attribute.range[1]:
@@ -95,7 +96,7 @@ def _worded(rows: Rows) -> list[Term | Attribute]:
 
 def _wordings(row: Term | Attribute) -> tuple[str, ...]:
     if isinstance(row, Attribute):
-        return row.read + row.write + row.read_anywhere + row.write_anywhere
+        return row.read + row.write
     return sum((there.write for there in row.in_organ.values()), row.synonyms + row.write)
 
 

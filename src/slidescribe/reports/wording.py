@@ -1,10 +1,11 @@
 """The words for one finding, put together from the vocabulary's rows."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import partial
 
 from slidescribe.reports.lexicon import SLOT, WITH
+from slidescribe.reports.refining import goes_without_saying
 from slidescribe.reports.report import Finding, Value
 from slidescribe.reports.rules import follows
 from slidescribe.reports.vocabulary import FAVOR, NO_EVIDENCE_OF, Attribute, Vocabulary
@@ -22,7 +23,8 @@ def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) ->
     text = word_term(finding.term, organ, vocabulary, {} if finding.favored else values)
     if finding.favored and not favors_grades:
         text += f", {FAVOR} {word_term(finding.favored, organ, vocabulary, values)}"
-    phrases = list(word_values(values, vocabulary, has_organ=organ is not None))
+    unclear = [row.name for row in vocabulary.refinements if not goes_without_saying(row, finding, organ, vocabulary)]
+    phrases = list(word_values(values, vocabulary, labelled=unclear))
     if favors_grades and phrases:
         phrases = [f", {bare_phrase(phrase)}" if phrase.startswith("\n") else phrase for phrase in phrases]
         phrases[0] = f", {FAVOR} {bare_phrase(phrases[0])}"
@@ -48,11 +50,11 @@ def word_term(name: str, organ: str | None, vocabulary: Vocabulary, values: dict
     return _first_filled(term.write, "", values, vocabulary) or name
 
 
-def word_values(values: dict[str, Value], vocabulary: Vocabulary, has_organ: bool = True) -> Iterator[str]:
+def word_values(values: dict[str, Value], vocabulary: Vocabulary, labelled: Container[str] = ()) -> Iterator[str]:
     """Write attribute values, each phrase with the punctuation that leads it. This empties `values`."""
     for name, attribute in vocabulary.attributes.items():
         if name in values:
-            wordings = attribute.write if has_organ else attribute.write_anywhere + attribute.write
+            wordings = [attribute.labelled_wording] if name in labelled else attribute.write
             if phrase := _first_filled(wordings, name, values, vocabulary):
                 yield phrase
 

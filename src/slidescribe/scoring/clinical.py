@@ -15,7 +15,7 @@ from slidescribe.reports.parsing import parse
 from slidescribe.reports.problems import ProblemKind
 from slidescribe.reports.report import Finding, Report, Value
 from slidescribe.reports.rules import severity_of
-from slidescribe.reports.vocabulary import Kind, Severity, Stance, Vocabulary
+from slidescribe.reports.vocabulary import Attribute, Kind, Severity, Stance, Vocabulary
 from slidescribe.scoring.comparison import Claim, Comparison, Field, Side
 
 FORMULA_VERSION = 1
@@ -179,6 +179,9 @@ class ClinicalScorer:
         return _Likeness(match, match * detail_credit, [detail.field for detail in details])
 
     def _details(self, expected: Mapping[str, Value], given: Mapping[str, Value]) -> list[_Weighed]:
+        for special in self._vocabulary.refinements:
+            if special.name in expected or special.name in given:
+                expected, given = _read_as(special, expected), _read_as(special, given)
         return [self._weigh(name, expected.get(name), given.get(name)) for name in {**expected, **given}]
 
     def _weigh_detail(self, name: str, expected: Value | None, given: Value | None) -> _Weighed:
@@ -197,6 +200,16 @@ class ClinicalScorer:
             distance = abs(given - expected) / max(attribute.range[1] - attribute.range[0], 1)
             return _Weighed(field._replace(error=given - expected), 1 - distance, weight)
         return _Weighed(field, field.right, weight)
+
+
+def _read_as(special: Attribute, details: Mapping[str, Value]) -> Mapping[str, Value]:
+    """A plain "grade 2" agrees with a Nottingham grade 2."""
+    if special.name in details:
+        return details
+    return {
+        special.name if name == special.refines and special.admits(value) else name: value
+        for name, value in details.items()
+    }
 
 
 @lru_cache(_RECENT_KEPT)

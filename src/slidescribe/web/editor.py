@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.fields import Json
 from slidescribe.reports.parsing import MAX_CHARACTERS, parse
+from slidescribe.reports.refining import refinements_of
 from slidescribe.reports.rendering import render
 from slidescribe.reports.report import Finding, Report, Value
 from slidescribe.reports.rules import allowed_range, derive, severity_of, stated_values
@@ -86,7 +87,11 @@ def _finding(typed: FindingFields, organ: str | None, vocabulary: Vocabulary) ->
     if not typed.retyped:
         return finding
     possible = _attributes_of(finding, organ, vocabulary)
-    return replace(finding, attributes=tuple(pair for pair in finding.attributes if pair[0] in possible))
+    values = dict(finding.attributes)
+    for general, special in refinements_of(finding, organ, vocabulary).items():
+        if special in possible and vocabulary.attribute(special).admits(values[general]):
+            values.setdefault(special, values.pop(general))
+    return replace(finding, attributes=tuple(pair for pair in values.items() if pair[0] in possible))
 
 
 def _checked(values: Mapping[str, Value], vocabulary: Vocabulary) -> Iterator[tuple[str, Value]]:
