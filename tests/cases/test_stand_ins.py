@@ -28,14 +28,8 @@ def test_none_counts_beside_a_true_column_or_as_the_id(tmp_path):
     assert [value for _, value in entry.stand_ins] == ["Ann"]
 
 
-@pytest.mark.parametrize(
-    ("rows", "patients"),
-    [
-        ("TCGA-A1-0001-01Z,s1 TCGA-A1-0001-02Z,s2 TCGA-A1-0001-03Z, own,s3", [*["TCGA-A1-0001"] * 3, "s3"]),
-        ("PIT_01_1_01,b PIT_01_1_02,A PIT_01_2_01,B PIT_01_3_01,c PIT_01_4_01,", ["A", "A", "A", "c", None]),
-    ],
-)
-def test_a_column_that_numbers_specimens_parts_no_patient(tmp_path, rows, patients):
-    (tmp_path / "r.csv").write_text("id,case_id,report\n" + "".join(f"{row},text\n" for row in rows.split()))
+@pytest.mark.parametrize(("heading", "patients"), [("Case ID", [None, None, "3"]), ("MRN", ["1", "2", "3"])])
+def test_a_name_that_gives_the_patient_goes_before_a_case_id_alone(tmp_path, heading, patients):
+    (tmp_path / "r.csv").write_text(f"id,{heading},report\nTCGA-A1-0001-01Z,1,x\nPIT_01_1_01,2,x\nown,3,x\n")
     entries, _ = with_stand_ins(read_reports(tmp_path / "r.csv"), [])
     assert [entry.patient for entry in entries] == patients

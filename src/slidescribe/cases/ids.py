@@ -36,10 +36,6 @@ def patient_of(id: str) -> str | None:
     return match[0].upper() if match else None
 
 
-def is_barcode(patient: str) -> bool:
-    return _TCGA_BARCODE.fullmatch(patient) is not None
-
-
 def site_of(id: str) -> str | None:
     match = _TCGA_BARCODE.match(id) or _REG_NAME.match(id)
     return match["site"].upper() if match else None

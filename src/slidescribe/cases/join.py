@@ -1,13 +1,14 @@
 """The one place where inputs, reports and the case table meet."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from slidescribe.cases.case import Case, Source
-from slidescribe.cases.ids import fold, is_barcode, match_key, patient_of, site_of
+from slidescribe.cases.ids import fold, match_key, site_of
+from slidescribe.cases.patients import with_every_patient
 from slidescribe.cases.sheet import Entry
 from slidescribe.errors import SlidescribeError
 
@@ -62,16 +63,27 @@ def join_cases(
     groups = _group_by_case(inputs, rows)
     kept = {name: [key for key in keys if not {key, match_key(name)} & excluded] for name, keys in groups.items()}
     stated = [_make_case(name, {key: inputs[key] for key in keys}, rows) for name, keys in kept.items() if keys]
-    cases, patient_rules = _with_every_patient(stated)
+    cases, patient_rule = with_every_patient(stated)
 
     accounted_for = inputs.keys() | map(match_key, groups) | excluded
     in_a_case = {key for keys in kept.values() for key in keys}
     return Cohort(
-        cases=_one_spelling(cases),
+        cases=cases,
         unmatched_reports=tuple(entry.id for entry in reports if match_key(entry.id) not in accounted_for),
         excluded=tuple(source.id for key, source in inputs.items() if key not in in_a_case),
-        patient_rule=", else ".join(rule for rule, _ in patient_rules.most_common()),
+        patient_rule=patient_rule,
     )
+
+
+def with_added_reports(reports: Sequence[Entry], added: Sequence[Entry], table: Sequence[Entry]) -> list[Entry]:
+    """An added report takes the place of its slide's, or of those of its case's slides. Their other facts stay."""
+    texts = {match_key(entry.id): entry.report for entry in added}
+    case_keys = {match_key(entry.id): match_key(entry.case) for entry in (*table, *reports) if entry.case}
+    entries = {match_key(entry.id): entry for entry in (*added, *reports)}
+    return [
+        replace(entry, report=texts.get(key) or texts.get(case_keys.get(key, key)) or entry.report)
+        for key, entry in entries.items()
+    ]
 
 
 def _by_key(sources: Iterable[Source]) -> dict[str, Source]:
@@ -121,27 +133,6 @@ def _make_case(name: str, slides: Mapping[str, Source], rows: Rows) -> Case:
     )
 
 
-def _with_every_patient(cases: Sequence[Case]) -> tuple[list[Case], Counter[str]]:
-    """Fill in the patients that no row states, and count where each case's came from."""
-    implied = [patient_of(case.sources[0].id) for case in cases]
-    stated: dict[str | None, dict[str, str]] = defaultdict(dict)
-    for case, name in zip(cases, implied, strict=True):
-        if name and case.patient:
-            stated[name][fold(case.patient)] = case.patient
-    sole = {name: patient for name, patients in stated.items() if len(patients) == 1 for patient in patients.values()}
-    filled, rules = [], Counter[str]()
-    for case, name in zip(cases, implied, strict=True):
-        # An empty cell must not part a case from the others of its barcode or slide.
-        if patient := case.patient or sole.get(name):
-            rules["the patient column"] += 1
-        elif patient := name:
-            rules["TCGA barcodes" if is_barcode(name) else "the site and slide in PIT names"] += 1
-        else:
-            rules["each case alone (there is no patient column)"] += 1
-        filled.append(case if case.patient else replace(case, patient=patient or case.id))
-    return filled, rules
-
-
 def _fact(column: str, id: str, entries: Iterable[Entry]) -> str | None:
     """What the rows say in one column, where they agree."""
     stated: list[str] = [text for entry in entries if (text := getattr(entry, column)) and text.strip()]
@@ -160,15 +151,3 @@ def _mpp(id: str, entries: Iterable[Entry]) -> float | None:
     if not match or not (mpp := float(match["number"].replace(",", "."))):
         raise SlidescribeError(f"The mpp of {id} is {text!r}. Write micrometres a pixel, such as 0.25, or nothing.")
     return mpp
-
-
-def _one_spelling(cases: Sequence[Case]) -> tuple[Case, ...]:
-    """A patient typed as "p1" and as "P1" must not land in two splits."""
-    patients = {fold(case.patient): case.patient for case in reversed(cases)}
-    sites = {fold(case.site): case.site for case in reversed(cases) if case.site}
-
-    def respelled(case: Case) -> Case:
-        patient, site = patients[fold(case.patient)], case.site and sites[fold(case.site)]
-        return case if (patient, site) == (case.patient, case.site) else replace(case, patient=patient, site=site)
-
-    return tuple(map(respelled, cases))

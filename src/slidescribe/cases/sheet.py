@@ -2,12 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from slidescribe.cases.ids import fold, match_key, name_some
-from slidescribe.cases.stand_ins import StandIn, patients_from, stand_ins_among
+from slidescribe.cases.stand_ins import StandIn, stand_ins_among
 from slidescribe.cases.tables import read_grid, read_table
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
@@ -86,12 +87,8 @@ def with_stand_ins(
         if not any(getattr(entry, stand_in.fact) for entry in entries):
             if not quiet:
                 log.info("The column %r is taken as the %s.", stand_in.heading, stand_in.fact)
-            cells = [dict(entry.stand_ins).get(stand_in) for entry in entries]
-            if stand_in.fact == "patient":
-                patients = patients_from(cells, [entry.id for entry in entries])
-                entries = [replace(entry, patient=patient) for entry, patient in zip(entries, patients, strict=True)]
-            else:
-                entries = [replace(entry, site=site) for entry, site in zip(entries, cells, strict=True)]
+            changes: Iterator[dict[str, Any]] = ({stand_in.fact: dict(e.stand_ins).get(stand_in)} for e in entries)
+            entries = [replace(entry, **change) for entry, change in zip(entries, changes, strict=True)]
     return entries[len(table) :], entries[: len(table)]
 
 
@@ -107,11 +104,11 @@ def _entry(row: dict[str, str], id_key: str, report: str | None = None) -> Entry
     def says(heading: str) -> bool:
         return heading in row and fold(row[heading]) not in _WAYS_TO_SAY_NOTHING
 
-    stand_ins = tuple(
-        (one, row[one.heading].strip()) for one in stand_ins_among(tuple(row), id_key) if says(one.heading)
-    )
+    id = row[id_key].strip()
+    speaking = (one for one in stand_ins_among(tuple(row), id_key) if says(one.heading) and one.speaks_for(id))
+    stand_ins = tuple((one, row[one.heading].strip()) for one in speaking)
     facts = {name: row[name].strip() for name in FACTS if says(name)}
-    return Entry(row[id_key].strip(), report=report, stand_ins=stand_ins, **facts)
+    return Entry(id, report=report, stand_ins=stand_ins, **facts)
 
 
 def _each_id_once(entries: list[Entry], path: PathLike) -> list[Entry]:

@@ -1,20 +1,20 @@
 """Columns that give the patient or the site under another name. Ignoring them would let patients leak into tests."""
 
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from slidescribe.cases.ids import fold, is_barcode, patient_of
-from slidescribe.cases.linking import linked_groups
+from slidescribe.cases.ids import patient_of
 
 _NUMBER = "id|identifier|no|nr|num|number|code"
+_CASE_ID = "caseid"
+"""CLAM's name for a patient, and others' for a specimen."""
 # The surest first. They are whole headings, since "patient age" and "biopsy site" are something else.
 _HEADINGS = (
     ("patient", rf"(patient|pat|pt|subject|participant)s?({_NUMBER}|mrn)?"),
     ("patient", r"mrn|(medicalrecord|hospital|nhs)(no|number)"),
     ("patient", r"patientname"),
-    ("patient", r"caseid"),  # CLAM's name for it.
+    ("patient", _CASE_ID),
     ("site", rf"site({_NUMBER}|name)"),
     (
         "site",
@@ -27,6 +27,10 @@ class StandIn(NamedTuple):
     fact: str
     heading: str
 
+    def speaks_for(self, id: str) -> bool:
+        """A column that may number specimens must not part slides whose names give one patient."""
+        return _letters(self.heading) != _CASE_ID or patient_of(id) is None
+
 
 @lru_cache
 def stand_ins_among(headings: tuple[str, ...], id_heading: str) -> list[StandIn]:
@@ -34,19 +38,10 @@ def stand_ins_among(headings: tuple[str, ...], id_heading: str) -> list[StandIn]
     found: dict[str, StandIn] = {}
     for fact, form in _HEADINGS:
         for heading in headings:
-            if heading not in (fact, id_heading) and re.fullmatch(form, re.sub(r"[\W_]", "", heading)):
+            if heading not in (fact, id_heading) and re.fullmatch(form, _letters(heading)):
                 found.setdefault(fact, StandIn(fact, heading))
     return [*found.values()]
 
 
-def patients_from(cells: Sequence[str | None], ids: Sequence[str]) -> list[str | None]:
-    """Each row's patient. The column may number specimens, so it never parts those whose ids name one patient."""
-    spellings = {fold(cell): cell for cell in cells if cell}
-    rows = [(cell and fold(cell), patient_of(id)) for cell, id in zip(cells, ids, strict=True)]
-    names: dict[str, str] = {}
-    for group in linked_groups((cell, implied) for cell, implied in rows if cell and implied):
-        # A barcode is the same in every table, so a test's patient is known among the training ones.
-        barcodes = [name for name in group if is_barcode(name)]
-        name = min(barcodes).upper() if barcodes else spellings[min(spellings.keys() & group)]
-        names |= dict.fromkeys(group, name)
-    return [names.get(cell or implied or "") or (cell and spellings[cell]) for cell, implied in rows]
+def _letters(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading)

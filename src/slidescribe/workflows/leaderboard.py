@@ -7,6 +7,7 @@ from statistics import fmean
 
 from slidescribe.cases.ids import name_some
 from slidescribe.cases.join import Cohort
+from slidescribe.cases.patients import with_patients_in_common
 from slidescribe.cases.sheet import Columns
 from slidescribe.files import PathLike
 from slidescribe.models.folder import refuse_inside_model
@@ -93,7 +94,8 @@ def _keep_the_better(
 
 
 def _warn_of_leaks(challenge: Challenge) -> None:
-    trained_on = {case.patient for case in challenge.training}
-    for phase in challenge.phases:
-        if shared := sorted(trained_on & {case.patient for case in phase.cases}):
+    training, *tests = with_patients_in_common([challenge.training, *(phase.cases for phase in challenge.phases)])
+    trained_on = {case.patient for case in training}
+    for phase, cases in zip(challenge.phases, tests, strict=True):
+        if shared := sorted(trained_on & {case.patient for case in cases}):
             log.warning("%s shares patients with the training reports: %s.", phase.name, name_some(shared))

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from slidescribe.cases.ids import match_key, patient_of
-from slidescribe.cases.linking import linked_groups
 from slidescribe.curation.cohort.ledger import Specimen, label_key
 from slidescribe.curation.folders import Split
 
@@ -32,6 +31,13 @@ def _implied_patient(specimen: Specimen) -> str:
 
 def group_by_patient(specimens: Mapping[str, Specimen], copies: Iterable[tuple[str, str]]) -> list[list[str]]:
     """The keys of each person's specimens. Two patients who share a scan are taken for one."""
+    leaders = {key: key for key in specimens}
+
+    def leader(key: str) -> str:
+        while leaders[key] != key:
+            leaders[key] = key = leaders[leaders[key]]
+        return key
+
     stated = defaultdict(set)
     for specimen in (specimen for specimen in specimens.values() if specimen.patient):
         stated[_implied_patient(specimen)].add(patient_key(specimen))
@@ -43,7 +49,12 @@ def group_by_patient(specimens: Mapping[str, Specimen], copies: Iterable[tuple[s
         if not specimen.patient and len(others := stated[_implied_patient(specimen)]) == 1:
             traits += (("patient", other) for other in others)
         links += ((key, firsts.setdefault(trait, key)) for trait in traits)
-    return sorted(map(sorted, linked_groups(links)))
+    for one, other in links:
+        leaders[leader(one)] = leader(other)
+    groups = defaultdict(list)
+    for key in sorted(specimens):
+        groups[leader(key)].append(key)
+    return list(groups.values())
 
 
 def choose_splits(patients: Sequence[Patient], test_share: float, seed: int) -> dict[str, Split]:

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from slidescribe.cases.case import Case
-from slidescribe.cases.ids import fold, match_key, name_some
+from slidescribe.cases.ids import fold, name_some
 from slidescribe.cases.join import Cohort
+from slidescribe.cases.patients import with_patients_in_common
 from slidescribe.cases.sheet import USUAL_COLUMNS, Columns, Entry, read_reports
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.finding import open_features
@@ -28,11 +29,9 @@ _HELD_OUT, _HELD_OUT_ONE_IN = "held-out patients", 5
 def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables, further: Paths = ()) -> Cohort:
     """Join inputs and their true reports, and say what has no partner."""
     path = Path(reports)
-    entries = {match_key(entry.id): entry for entry in _labels(path, tables.columns)}
     # These come from `export`, so their columns have the usual names.
-    for entry in (entry for table in as_paths(further) for entry in _labels(table, USUAL_COLUMNS) if entry.report):
-        entries[match_key(entry.id)] = replace(entries.get(match_key(entry.id), entry), report=entry.report)
-    cohort = tables.join(inputs.sources, [*entries.values()], near=path)
+    added = [entry for table in as_paths(further) for entry in _labels(table, USUAL_COLUMNS) if entry.report]
+    cohort = tables.join(inputs.sources, _labels(path, tables.columns), near=path, added=added)
     if not cohort.reported:
         raise SlidescribeError(
             f"No input has a report in {path}: the inputs are {name_some(cohort.unreported)}, and the reports are "
@@ -76,8 +75,8 @@ def split_into_phases(
     if len(set(names)) < len(names):
         raise SlidescribeError("Two --test files have the same name, which is their phase's. Rename one.")
     shares = _shares(weights, len(tests) or 1)
-    cases = _reported(found, reports, tables)
-    groups = {path.stem: _reported(found, path, tables) for path in tests} or {_HELD_OUT: _held_out(cases, seed)}
+    cases, *of_tests = with_patients_in_common([_reported(found, path, tables) for path in (reports, *tests)])
+    groups = dict(zip(names, of_tests, strict=True)) or {_HELD_OUT: _held_out(cases, seed)}
     tested = {case.patient for group in groups.values() for case in group}
     training = [case for case in cases if case.patient not in tested]
     if not training:

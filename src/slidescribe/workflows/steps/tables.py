@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from slidescribe.cases.case import Source
 from slidescribe.cases.ids import match_key, name_some
-from slidescribe.cases.join import Cohort, join_cases
+from slidescribe.cases.join import Cohort, join_cases, with_added_reports
 from slidescribe.cases.sheet import FACTS, USUAL_COLUMNS, Columns, Entry, read_case_table, read_ids, with_stand_ins
 from slidescribe.curation.folders import case_table_beside
 from slidescribe.errors import SlidescribeError
@@ -22,7 +22,12 @@ class Tables:
     columns: Columns = USUAL_COLUMNS
 
     def join(
-        self, sources: Sequence[Source] | None, reports: Sequence[Entry] = (), near: Paths = (), quiet: bool = False
+        self,
+        sources: Sequence[Source] | None,
+        reports: Sequence[Entry] = (),
+        near: Paths = (),
+        quiet: bool = False,
+        added: Sequence[Entry] = (),
     ) -> Cohort:
         """Without a case table, a curated cohort's own is taken, if the sources or the paths `near` lie in one."""
         places = dict.fromkeys([*as_paths(near), *(source.path.parent for source in sources or ())])
@@ -30,6 +35,9 @@ class Tables:
         table = [entry for path in paths for entry in read_case_table(path, self.columns)]
         if reports:
             reports, table = with_stand_ins(reports, table, quiet)
+        if added:
+            added, table = with_stand_ins(added, table, quiet)
+            reports = with_added_reports(reports, added, table)
         excluded = read_ids(self.exclude, self.columns) if self.exclude else set()
         cohort = join_cases(sources, reports, table, excluded)
         if cohort.excluded and not cohort.cases:

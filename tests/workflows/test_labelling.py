@@ -1,0 +1,52 @@
+from pathlib import Path
+
+import pytest
+
+from slidescribe.cases.case import Source
+from slidescribe.workflows.steps.gathering import Inputs
+from slidescribe.workflows.steps.labelling import reported_cohort, split_into_phases
+from slidescribe.workflows.steps.tables import Tables
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(name, *rows):
+        (tmp_path / f"{name}.csv").write_text("\n".join(rows))
+        return tmp_path / f"{name}.csv"
+
+    return write
+
+
+def slides(*ids):
+    return Inputs([Source(id, Path(id)) for id in ids], [], {})
+
+
+@pytest.mark.parametrize(
+    ("heading", "trained", "tested"),
+    [
+        ("case_id", "PIT_01_1_01,s1", "PIT_01_1_02,s2"),
+        ("case_id", "TCGA-A1-0001-01Z,s1", "TCGA-A1-0001-02Z,s2"),
+        ("patient", "TCGA-A1-0001-01Z,Ann", "TCGA-A1-0001-02Z,"),
+        ("patient", "a,p1", "b,P1"),
+        ("MRN", "TCGA-A1-0001-01Z,100", "local,100"),
+    ],
+)
+def test_a_patient_is_known_across_the_tables_of_a_comparison(table, heading, trained, tested):
+    train = table("train", f"id,{heading},report", f"{trained},Polyp", "other,7,Polyp")
+    test = table("test", f"id,{heading},report", f"{tested},Polyp")
+    found = slides("other", *(row.partition(",")[0] for row in (trained, tested)))
+    training, _ = split_into_phases(found, train, [test], (), Tables(), seed=0)
+    assert [case.id for case in training] == ["other"]
+
+
+def test_added_reports_leave_the_first_tables_patients(table):
+    first = table("first", "id,MRN,report", "a,1,Polyp", "b,1,Polyp")
+    added = table("added", "id,patient,report", "b,,Adenoma", "c,1,Adenoma")
+    cases = reported_cohort(slides(*"abc"), first, Tables(), added).cases
+    assert [(case.patient, case.report) for case in cases] == [("1", "Polyp"), ("1", "Adenoma"), ("1", "Adenoma")]
+
+
+def test_a_correction_of_a_case_wins_over_its_slides_reports(table):
+    first, added = table("first", "id,case,report", "a,K,Polyp", "b,K,Polyp"), table("added", "id,report", "K,Adenoma")
+    [case] = reported_cohort(slides(*"ab"), first, Tables(), added).cases
+    assert (case.id, case.report) == ("K", "Adenoma")
