@@ -95,6 +95,8 @@ def test_what_is_not_plain_is_asked(text, kind):
         "Prostate, biopsy: Left apex: Adenocarcinoma, Gleason 3+3=6. Right base: Adenocarcinoma, Gleason 4+4=8",
         "1. Colon, biopsy: Tubular adenoma\n2. Colon, biopsy: Adenocarcinoma",
         "Colon, biopsy:\nA. Tubular adenoma\nB. Adenocarcinoma",
+        "Colon, biopsy;\na) Tubular adenoma\nb) Adenocarcinoma",
+        "Colon, biopsy: B. Tubular adenoma. C. Adenocarcinoma",
         "Colon, biopsy: Specimen 1 - Tubular adenoma. Specimen 2 - Adenocarcinoma",
         "Colon, biopsy: Tubular adenoma\nAt 30 cm: Adenocarcinoma",
         "Colon, biopsy: Tubular adenoma (ascending). Adenocarcinoma (sigmoid)",

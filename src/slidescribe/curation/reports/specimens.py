@@ -11,6 +11,7 @@ from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.reports.words import DASHES
 
 _LETTERED = re.compile(r"\bA[.):]\s.{4,}?[\s(]B[.):]\s", re.DOTALL)
+_LETTER_OF_AN_ITEM = re.compile(r"(?:^|[;:.\n])[ \t]*\(?([A-Za-z])[.):]\s")
 _AFTER_A_LABEL = re.compile(rf":|\s[{DASHES}]\s")
 _LONGEST_MARK = 2
 
@@ -21,7 +22,7 @@ def has_several_specimens(text: str, vocabulary: Vocabulary) -> bool:
     """Whether parts are lettered, findings have places of their own, or a further heading follows a finding."""
     statements = _statements(scan(text, vocabulary))
     placed = sum(_has(one, "term") and _has(one, "site") and not _has(one, "procedure") for one in statements)
-    if _LETTERED.search(text) or placed > 1:
+    if _is_lettered(text) or placed > 1:
         return True
     has_a_finding = under_a_heading = False
     for statement, following in pairwise(statements):
@@ -35,6 +36,11 @@ def has_several_specimens(text: str, vocabulary: Vocabulary) -> bool:
             has_a_finding |= under_a_heading or _has(statement, "term")
         under_a_heading = is_a_heading
     return False
+
+
+def _is_lettered(text: str) -> bool:
+    letters = [ord(letter.lower()) for letter in _LETTER_OF_AN_ITEM.findall(text)]
+    return bool(_LETTERED.search(text)) or any(later == letter + 1 for letter, later in pairwise(letters))
 
 
 def _statements(pieces: Sequence[Piece]) -> list[list[Piece]]:
