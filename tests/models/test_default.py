@@ -1,13 +1,19 @@
 """What the default model writes, on drawn features whose right answer is known."""
 
+from dataclasses import replace
+
 import h5py
 import numpy as np
 import pytest
 import torch
 
+from slidescribe.features.case_bags import MAIN
 from slidescribe.models.drafting import draft_cases
+from slidescribe.models.settings import TrainSettings
+from slidescribe.models.training import train_model
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rules import contradictions
+from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Status
 
 LUNG, BREAST, PROSTATE = "Lung, biopsy", "Breast, core-needle biopsy", "Prostate, biopsy"
@@ -146,3 +152,15 @@ def test_features_of_another_kind_are_out_of_scope(lab, drafted, spoil, cause):
     draft, _ = drafted(lab.stored(spoil(tiles), "spoilt"))
     assert (draft.status, draft.confidence) == (Status.OUT_OF_SCOPE, 0)
     assert cause in draft.reason
+
+
+def test_a_case_of_two_slides_is_of_the_kind_that_its_slides_are(lab, trained):
+    def averaged(bags):
+        return lab.stored(bags.bag().features.mean(axis=0), f"mean-{bags.case.id}", report=bags.case.report)
+
+    means = [averaged(bags) for bags in lab.cohort(20)]
+    of_means = train_model(means, load_vocabulary(), TrainSettings(recipe="nearest-neighbour")).model
+    pooled = replace(means[0], files={MAIN: means[0].files[MAIN] + means[10].files[MAIN]})
+    [(by_its_kind, _)], [(by_tiles, _)] = (draft_cases(model, [pooled]) for model in (of_means, trained.model))
+    assert "Its features are" not in (by_its_kind.reason or "")
+    assert "one vector" in by_tiles.reason

@@ -35,3 +35,7 @@ class Bag:
     tissue_share: NDArray[np.float32] | None = None
     """(N,): the share of each tile that is tissue."""
     provenance: Provenance = Provenance()
+
+    @property
+    def has_one_row_a_slide(self) -> bool:
+        return bool(np.diff(self.slide_index).all())

@@ -11,7 +11,7 @@ from slidescribe.reports.report import Finding, Report
 def examples(site, organ, patients, slides=1):
     report = Report(organ, "biopsy", (Finding("adenocarcinoma"),))
     cases = (Case(f"{site}{organ}{n}", (), f"{site}{organ}{n // slides}", site) for n in range(patients * slides))
-    return [Example(CaseBags(case, {}), report, {}, {}, 1.0, 0) for case in cases]
+    return [Example(CaseBags(case, {}), report, {}, {}, 1.0, False, 0) for case in cases]
 
 
 def folds_by(attribute, split):

@@ -42,7 +42,8 @@ class Example:
     tile_counts: Mapping[str, int]
     """Both by feature source."""
     magnitude: float
-    """Of its main features."""
+    has_one_row_a_slide: bool
+    """Both of its main features."""
     layout_checksum: int
     """Of its tiles' coordinates."""
 
@@ -129,6 +130,7 @@ def _example(bags: CaseBags, label: Report, read: Mapping[str, Bag]) -> Example:
         mean_tile={name: mean_tile(bag) for name, bag in read.items()},
         tile_counts={name: len(bag.features) for name, bag in read.items()},
         magnitude=magnitude_of(read[MAIN].features),
+        has_one_row_a_slide=read[MAIN].has_one_row_a_slide,
         layout_checksum=0 if coords is None else zlib.crc32(coords.tobytes()),
     )
 

@@ -43,6 +43,7 @@ class Memory:
     """Distinct."""
     label_numbers: NDArray[np.int32]
     tile_counts: NDArray[np.int32]
+    one_row_a_slide: NDArray[np.bool_]
     points: NDArray[np.float32]
     centre: NDArray[np.float32]
     spread: NDArray[np.float32]
@@ -57,8 +58,11 @@ class Memory:
         centre, spread = means.mean(axis=0), safe_spread(means) * (2 * means.shape[1]) ** 0.5
         label_numbers = np.array([numbers[example.report] for example in examples], np.int32)
         tile_counts = np.array([example.tile_counts[MAIN] for example in examples], np.int32)
+        one_row = np.array([example.has_one_row_a_slide for example in examples])
         points = (means - centre) / spread
-        return cls(list(numbers), label_numbers, tile_counts, points, centre, spread, Scope.of(examples, tiles))
+        return cls(
+            list(numbers), label_numbers, tile_counts, one_row, points, centre, spread, Scope.of(examples, tiles)
+        )
 
     def recall(self, bag: Bag) -> Recollection:
         point = (mean_tile(bag) - self.centre) / self.spread
@@ -74,10 +78,10 @@ class Memory:
 
     def misfit(self, bag: Bag) -> str | None:
         """Why these features are of another kind than those of training. Novelty misses it: a mean looks ordinary."""
-        is_one_row = len(bag.features) == 1
+        is_one_row = bag.has_one_row_a_slide
         if (self._one_row_share if is_one_row else 1 - self._one_row_share) < _FEWEST_OF_A_KIND:
             given, known = ("one vector", "tiles") if is_one_row else ("tiles", "one vector")
-            return f"Its features are {given}, and the model was trained on {known} for each case."
+            return f"Its features are {given}, and the model was trained on {known} for each slide."
         return odd_magnitude(magnitude_of(bag.features), self.scope.magnitude)
 
     def save(self, folder: Path) -> None:
@@ -98,4 +102,4 @@ class Memory:
 
     @cached_property
     def _one_row_share(self) -> float:
-        return float(np.mean(self.tile_counts == 1))
+        return float(self.one_row_a_slide.mean())
