@@ -1,6 +1,6 @@
 import cv2
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from slidescribe.slides.grid import Tiler
@@ -11,6 +11,8 @@ rectangles = st.tuples(st.integers(0, 110), st.integers(0, 70), st.integers(3, 5
 
 @settings(max_examples=150)
 @given(st.lists(rectangles, min_size=1, max_size=6), st.sampled_from([112, 224, 230, 448]))
+@example([(0, 0, 3, 29)], 224)
+@example([(0, 0, 3, 3), (0, 28, 3, 3)], 448)
 def test_every_fragment_is_tiled_and_no_tissue_twice(fragments, side_px):
     tissue = np.zeros((80, 120), bool)
     for left, top, width, height in fragments:

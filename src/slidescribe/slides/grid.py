@@ -63,32 +63,39 @@ class Tiler:
         tiles = Tiles(coords, self.side_px, np.concatenate([group.tissue_share for group in groups]))
         return tiles.take(np.lexsort(coords.T))
 
-    def _cover(self, box: Box, tissue: Mask) -> Tiles:
-        lefts, column_of = self._axis(box.left, box.right, self.slide_px[0])
-        tops, row_of = self._axis(box.top, box.bottom, self.slide_px[1])
+    def _cover(self, box: Box, tissue: Mask, overhang: float = _OVERHANG) -> Tiles:
+        lefts, column_of, beside_grid = self._axis(box.left, box.right, self.slide_px[0], overhang)
+        tops, row_of, above_or_below = self._axis(box.top, box.bottom, self.slide_px[1], overhang)
         amounts = _sum_by_tile(tissue, row_of, column_of)
         share = np.zeros((len(tops), len(lefts)), np.float32)
         share[_span(row_of), _span(column_of)] = amounts * (self.downsample / self.side_px) ** 2
         kept = (share >= self.min_tissue_share) & (share > 0)
         for (rows, columns), fragment in _parts(tissue):
-            tiles = _span(row_of[rows]), _span(column_of[columns])
-            _top_up(kept[tiles], _sum_by_tile(fragment, row_of[rows], column_of[columns]))
+            wanted = _LEAST_COVERAGE * np.count_nonzero(fragment)
+            fragment[above_or_below[rows]] = fragment[:, beside_grid[columns]] = False
+            amounts = _sum_by_tile(fragment, row_of[rows], column_of[columns])
+            if overhang and amounts.sum() < wanted:
+                return self._cover(box, tissue, overhang=0)
+            _top_up(kept[_span(row_of[rows]), _span(column_of[columns])], amounts, wanted)
         row, column = np.nonzero(kept)
         return Tiles(np.column_stack([lefts[column], tops[row]]), self.side_px, share[kept].clip(max=1))
 
-    def _axis(self, start: int, end: int, slide_px: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Along one axis: where the tiles start in level-0 pixels, and the tile of each mask pixel."""
-        count = max(1, math.ceil((end - start) * self.downsample / self.side_px - _OVERHANG))
+    def _axis(
+        self, start: int, end: int, slide_px: int, overhang: float
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64], Mask]:
+        """Along one axis: the tiles' starts at level 0, each mask pixel's nearest tile, and whether it sticks out."""
+        count = max(1, math.ceil((end - start) * self.downsample / self.side_px - overhang))
         length = count * self.side_px
         first = max(0, min(((start + end) * self.downsample - length) // 2, slide_px - length))
         centres = np.arange(start, end, dtype=np.int64) * self.downsample + self.downsample // 2
-        tile_of = ((centres - first) // self.side_px).clip(0, count - 1)
-        return first + np.arange(count, dtype=np.int64) * self.side_px, tile_of
+        place = (centres - first) // self.side_px
+        tile_of = place.clip(0, count - 1)
+        return first + np.arange(count, dtype=np.int64) * self.side_px, tile_of, tile_of != place
 
 
-def _top_up(kept: Mask, amounts: NDArray[np.int32]) -> None:
-    """Keep more of a fragment's tiles, the fullest first, until enough of it is covered."""
-    wanting = _LEAST_COVERAGE * amounts.sum() - amounts[kept].sum()
+def _top_up(kept: Mask, amounts: NDArray[np.int32], wanted: float) -> None:
+    """Keep more of a fragment's tiles, the fullest first, until they hold the amount that is wanted."""
+    wanting = min(wanted, int(amounts.sum())) - amounts[kept].sum()
     if wanting > 0:
         spare = np.where(kept, 0, amounts).ravel()
         fullest = np.argsort(-spare, kind="stable")
