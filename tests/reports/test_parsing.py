@@ -176,6 +176,18 @@ def test_a_grade_is_nottinghams_only_where_something_says_breast(fields, text, a
     assert grades == {attribute: value}
 
 
+@pytest.mark.parametrize(
+    ("details", "types", "necrosis"),
+    [
+        ("\n - Type: Solid and comedo\n - Necrosis: Present (Focal)", ("comedo", "solid"), "focal"),
+        ("\nType: solid, comedo\nNecrosis: absent", ("comedo", "solid"), "absent"),
+        (", solid, comedo\nnecrosis", ("solid",), "comedo"),
+    ],
+)
+def test_a_value_does_not_run_into_the_next_lines_label(fields, details, types, necrosis):
+    assert fields(f"DCIS{details}").findings[0].attributes == (("dcis_type", types), ("necrosis", necrosis))
+
+
 def test_a_grade_is_a_term_where_the_diagnosis_has_no_such_grade(fields):
     adenoma, gastritis = (fields(f"{term} with low grade dysplasia") for term in ("Adenoma", "Chronic gastritis"))
     assert adenoma.findings == (Finding("adenoma", (("dysplasia_grade", "low"),)),)

@@ -94,6 +94,7 @@ WORD_SALAD = st.lists(st.tuples(st.sampled_from(PHRASES), st.sampled_from(JOINTS
 
 @settings(max_examples=300)
 @given(reports())
+@example(Report(None, None, (Finding("suspicious for squamous intraepithelial lesion", (("cin_grade", 1),)),)))
 def test_parsing_a_rendering_gives_the_same_fields(report):
     assert parse(render(report, VOCABULARY), VOCABULARY).report == report
 

@@ -171,6 +171,8 @@ class Mentions:
             stands_alone = mention.qualifiers or (answered and mention.link == "comma")
             if last.affirmed or stands_alone or mention.link not in links:
                 break
+            if stance is Stance.HEDGED and self._grades(mention, last):
+                continue
             listed.append(mention)
         length = max((count for count, mention in enumerate(listed, 1) if mention.link in _LIST_LINKS), default=0)
         if stance is Stance.PRESENT:
@@ -183,6 +185,11 @@ class Mentions:
         for mention in listed[length:]:
             if stance is Stance.ABSENT or self._term(mention).role == "diagnosis":
                 self.unclear.add((origin if self._term(mention).severity > Severity.BENIGN else mention).clause)
+
+    def _grades(self, mention: Mention, last: Mention) -> bool:
+        """In "suspicious for SIL, CIN 1" the second is a value of the first, though it could be a diagnosis."""
+        is_a_value = mention.link == "comma" and mention.piece.meaning("values") is not None
+        return is_a_value and self.vocabulary.is_a(self._term(mention).name, self._term(last).name, self.organ)
 
     def _reach_back(self, mentions: Sequence[Mention]) -> None:
         """As in "dysplasia and carcinoma are not identified"."""

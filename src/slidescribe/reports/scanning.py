@@ -108,8 +108,10 @@ def _pieces(text: str, words: Sequence[Word], gaps: Sequence[Gap], lexicon: Lexi
     def ends_early(cut: int, meanings: Sequence[Meaning], after: int) -> bool:
         """Whether the words from `cut` on belong to what follows, although they would make a longer phrase."""
         is_term = meanings[0].role == "term"
-        if "," not in gaps[cut].text:  # "Urothelial carcinoma", and under it "Invasive: no"
-            return is_term and "\n" in gaps[cut].text and _LABEL.match(text, words[after - 1].end) is not None
+        if "," not in gaps[cut].text:
+            # "Urothelial carcinoma" with "Invasive: no" under it, or "Type: solid and comedo" with "Necrosis: absent"
+            label = "\n" in gaps[cut].text and _LABEL.match(text, words[after - 1].end)
+            return bool(label and (is_term or label[0].strip() == ":"))
         if any(end > after for end, _ in phrases(cut)):  # "carcinoid, tumor volume: 5%"
             return True
         runs_on = is_term and after < count and gaps[after].text == " " and words[after].key.isalpha()
