@@ -12,6 +12,7 @@ from hypothesis import settings
 import slidescribe
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile("exploring", deadline=None, database=None)
 settings.load_profile("seeded")
 
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.

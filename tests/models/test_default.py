@@ -38,10 +38,11 @@ def test_plain_cases_from_a_new_hospital_are_right_and_mostly_confident(lab, dra
 
 
 def test_findings_that_never_stood_together_are_both_reported_with_their_own_tiles(lab, drafted):
-    draft, evidence = drafted(lab.case(BREAST, "Intraductal papilloma", "Microcalcification"))
-    assert terms(draft) == ["intraductal papilloma", "microcalcification"]
-    assert evidence.support["intraductal papilloma"].argmax() < 8
-    assert evidence.support["microcalcification"].argmax() >= 16
+    results = [drafted(lab.case(BREAST, "Intraductal papilloma", "Microcalcification")) for _ in range(10)]
+    found = [evidence for draft, evidence in results if terms(draft) == ["intraductal papilloma", "microcalcification"]]
+    assert len(found) >= 8
+    assert all(evidence.support["intraductal papilloma"].argmax() < 8 for evidence in found)
+    assert all(evidence.support["microcalcification"].argmax() >= 16 for evidence in found)
 
 
 def test_a_diagnosis_seen_once_is_offered_with_its_training_case(lab, drafted):

@@ -102,7 +102,7 @@ def small_disk(tmp_path):
 def test_a_full_disk_stops_cleanly(cli, embed, undisturbed, small_disk):
     (small_disk / "ballast").write_bytes(bytes(2**21 - 100_000))
     assert "disk is full" in cli(*embed, "-o", small_disk / "features", code=2).stderr
-    assert 0 < len(contents(small_disk / "features")) < len(undisturbed)
+    assert 0 < len(list(small_disk.glob("features/PHANTOM*.h5"))) < len(undisturbed)
     (small_disk / "ballast").unlink()
     cli(*embed, "-o", small_disk / "features")
     assert contents(small_disk / "features") == undisturbed
@@ -121,11 +121,12 @@ def test_a_cluster_with_broken_files_gives_the_single_process_result(
     assert contents(tmp_path / "features") == undisturbed
 
 
-def test_a_killed_training_resumes_to_the_same_model(cli, feature_cohort, feature_model, tmp_path):
-    train = ["train", feature_cohort / "train", feature_cohort / "train.json", "-o", tmp_path / "model"]
-    with start(*train) as process:
+def test_a_killed_training_resumes_to_the_same_model(cli, feature_cohort, tmp_path):
+    train = ["train", feature_cohort / "train", feature_cohort / "train.json", "-o"]
+    with start(*train, tmp_path / "model") as process:
         wait_until(lambda: any(tmp_path.glob(".model-unfinished/*/member-2")), process)
         process.kill()
     assert not (tmp_path / "model").exists()
-    cli(*train)
-    assert (tmp_path / "model" / "model.json").read_text() == (feature_model / "model.json").read_text()
+    cli(*train, tmp_path / "model")
+    cli(*train, tmp_path / "undisturbed")  # By the command too, since the count of threads changes the last bits.
+    assert (tmp_path / "model" / "model.json").read_text() == (tmp_path / "undisturbed" / "model.json").read_text()
