@@ -26,10 +26,3 @@ def test_none_counts_beside_a_true_column_or_as_the_id(tmp_path):
     [entry], [row] = with_stand_ins(reports, read_case_table(tmp_path / "c.csv"))
     assert (entry.patient, row.patient) == (None, "7")
     assert [value for _, value in entry.stand_ins] == ["Ann"]
-
-
-@pytest.mark.parametrize(("heading", "patients"), [("Case ID", [None, None, "3"]), ("MRN", ["1", "2", "3"])])
-def test_a_name_that_gives_the_patient_goes_before_a_case_id_alone(tmp_path, heading, patients):
-    (tmp_path / "r.csv").write_text(f"id,{heading},report\nTCGA-A1-0001-01Z,1,x\nPIT_01_1_01,2,x\nown,3,x\n")
-    entries, _ = with_stand_ins(read_reports(tmp_path / "r.csv"), [])
-    assert [entry.patient for entry in entries] == patients

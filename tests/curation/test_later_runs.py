@@ -88,6 +88,13 @@ def test_a_patient_is_withdrawn_by_either_name_and_for_good(lab, caplog):
         lab.curate(exclude=withdrawn)
 
 
+def test_a_case_id_withdraws_its_slides_and_the_others_of_their_barcodes(lab):
+    for name, case_id in (("TCGA-A1-0001-01Z", "P1"), ("TCGA-A1-0001-02Z", "P2"), ("local", "P1"), ("other", "P3")):
+        lab.add(f"{name}.tiff", case_id=case_id)
+    (withdrawn := lab.folder / "withdrawn.txt").write_text("P1")
+    assert set(lab.curate(exclude=withdrawn).members) == {"other.tiff"}
+
+
 @pytest.mark.parametrize("setting", [{"seed": 2}, {"test_share": 0.2}])
 def test_a_setting_that_moves_nobody_says_so(lab, caplog, setting):
     lab.add("a.tiff")

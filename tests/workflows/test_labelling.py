@@ -27,6 +27,8 @@ def slides(*ids):
         ("case_id", "PIT_01_1_01,s1", "PIT_01_1_02,s2"),
         ("case_id", "TCGA-A1-0001-01Z,s1", "TCGA-A1-0001-02Z,s2"),
         ("patient", "TCGA-A1-0001-01Z,Ann", "TCGA-A1-0001-02Z,"),
+        ("case_id", "PIT_01_1_01,P1", "PIT_01_2_01,P1"),
+        ("case_id", "TCGA-A1-0001-01Z,P1", "local,P1"),
         ("patient", "a,p1", "b,P1"),
         ("MRN", "TCGA-A1-0001-01Z,100", "local,100"),
     ],
@@ -50,3 +52,18 @@ def test_a_correction_of_a_case_wins_over_its_slides_reports(table):
     first, added = table("first", "id,case,report", "a,K,Polyp", "b,K,Polyp"), table("added", "id,report", "K,Adenoma")
     [case] = reported_cohort(slides(*"ab"), first, Tables(), added).cases
     assert (case.id, case.report) == ("K", "Adenoma")
+
+
+@pytest.mark.parametrize(
+    ("first", "facts", "added", "patients"),
+    [
+        ("id,patient,report a,P1,X", "id,MRN a,100", ["id,case_id,report b,P1,X"], ["P1", "b"]),
+        ("id,report a,X", "id,MRN a,1", ["id,MRN,report b,1,X"], ["1", "1"]),
+        ("id,patient,report a,1,X", "id,organ a,Lung", ["id,patient,report b,1,X", "id,report b,Y"], ["1", "1"]),
+    ],
+)
+def test_added_tables_give_patients_as_the_first_does(table, first, facts, added, patients):
+    further = [table(f"added{number}", *rows.split()) for number, rows in enumerate(added)]
+    tables = Tables(cases=table("facts", *facts.split()))
+    cases = reported_cohort(slides(*"ab"), table("first", *first.split()), tables, further).cases
+    assert [case.patient for case in cases] == patients

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from slidescribe.cases.case import Case, Source
 from slidescribe.cases.ids import fold, match_key, site_of
-from slidescribe.cases.patients import with_every_patient
+from slidescribe.cases.patients import patient_rule, with_patients
 from slidescribe.cases.sheet import Entry
 from slidescribe.errors import SlidescribeError
 
@@ -62,24 +62,23 @@ def join_cases(
 
     groups = _group_by_case(inputs, rows)
     kept = {name: [key for key in keys if not {key, match_key(name)} & excluded] for name, keys in groups.items()}
-    stated = [_make_case(name, {key: inputs[key] for key in keys}, rows) for name, keys in kept.items() if keys]
-    cases, patient_rule = with_every_patient(stated)
+    cases = [_make_case(name, {key: inputs[key] for key in keys}, rows) for name, keys in kept.items() if keys]
 
     accounted_for = inputs.keys() | map(match_key, groups) | excluded
     in_a_case = {key for keys in kept.values() for key in keys}
     return Cohort(
-        cases=cases,
+        cases=with_patients(cases),
         unmatched_reports=tuple(entry.id for entry in reports if match_key(entry.id) not in accounted_for),
         excluded=tuple(source.id for key, source in inputs.items() if key not in in_a_case),
-        patient_rule=patient_rule,
+        patient_rule=patient_rule(cases),
     )
 
 
 def with_added_reports(reports: Sequence[Entry], added: Sequence[Entry], table: Sequence[Entry]) -> list[Entry]:
     """An added report takes the place of its slide's, or of those of its case's slides. Their other facts stay."""
     texts = {match_key(entry.id): entry.report for entry in added}
-    case_keys = {match_key(entry.id): match_key(entry.case) for entry in (*table, *reports) if entry.case}
-    entries = {match_key(entry.id): entry for entry in (*added, *reports)}
+    case_keys = {match_key(entry.id): match_key(entry.case) for entry in (*table, *added, *reports) if entry.case}
+    entries = {match_key(entry.id): entry for entry in (*reversed(added), *reports)}
     return [
         replace(entry, report=texts.get(key) or texts.get(case_keys.get(key, key)) or entry.report)
         for key, entry in entries.items()
@@ -117,7 +116,7 @@ def _group_by_case(inputs: Mapping[str, Source], rows: Rows) -> dict[str, list[s
 
 
 def _make_case(name: str, slides: Mapping[str, Source], rows: Rows) -> Case:
-    """Its patient is empty unless a row states one."""
+    """It stands alone, until `with_patients` has seen the others."""
     entries = [entry for key in dict.fromkeys([match_key(name), *slides]) for entry in rows.get(key, ())]
     return Case(
         id=name,
@@ -125,7 +124,9 @@ def _make_case(name: str, slides: Mapping[str, Source], rows: Rows) -> Case:
             Source(slide.id, slide.path, _mpp(slide.id, rows.get(key, ())) or _mpp(name, rows.get(match_key(name), ())))
             for key, slide in slides.items()
         ),
-        patient=_fact("patient", name, entries) or "",
+        patient=name,
+        stated_patient=_fact("patient", name, entries),
+        patient_is_a_case_id=any(entry.patient_is_a_case_id for entry in entries),
         site=_fact("site", name, entries) or site_of(next(iter(slides.values())).id),
         organ=_fact("organ", name, entries),
         procedure=_fact("procedure", name, entries),

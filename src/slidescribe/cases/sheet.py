@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,7 @@ class Entry:
     procedure: str | None = None
     mpp: str | None = None
     report: str | None = None
+    patient_is_a_case_id: bool = False
     stand_ins: tuple[tuple[StandIn, str], ...] = ()
     """What it says under such headings. `with_stand_ins` decides whether that counts."""
 
@@ -87,9 +88,15 @@ def with_stand_ins(
         if not any(getattr(entry, stand_in.fact) for entry in entries):
             if not quiet:
                 log.info("The column %r is taken as the %s.", stand_in.heading, stand_in.fact)
-            changes: Iterator[dict[str, Any]] = ({stand_in.fact: dict(e.stand_ins).get(stand_in)} for e in entries)
-            entries = [replace(entry, **change) for entry, change in zip(entries, changes, strict=True)]
+            entries = [_taking(stand_in, entry) for entry in entries]
     return entries[len(table) :], entries[: len(table)]
+
+
+def _taking(stand_in: StandIn, entry: Entry) -> Entry:
+    cell = dict(entry.stand_ins).get(stand_in)
+    if stand_in.fact == "site":
+        return replace(entry, site=cell)
+    return replace(entry, patient=cell, patient_is_a_case_id=stand_in.is_a_case_id and cell is not None)
 
 
 def _id_column(path: Path, columns: Columns) -> str | None:
@@ -104,11 +111,11 @@ def _entry(row: dict[str, str], id_key: str, report: str | None = None) -> Entry
     def says(heading: str) -> bool:
         return heading in row and fold(row[heading]) not in _WAYS_TO_SAY_NOTHING
 
-    id = row[id_key].strip()
-    speaking = (one for one in stand_ins_among(tuple(row), id_key) if says(one.heading) and one.speaks_for(id))
-    stand_ins = tuple((one, row[one.heading].strip()) for one in speaking)
-    facts = {name: row[name].strip() for name in FACTS if says(name)}
-    return Entry(id, report=report, stand_ins=stand_ins, **facts)
+    stand_ins = tuple(
+        (one, row[one.heading].strip()) for one in stand_ins_among(tuple(row), id_key) if says(one.heading)
+    )
+    facts: dict[str, Any] = {name: row[name].strip() for name in FACTS if says(name)}
+    return Entry(row[id_key].strip(), report=report, stand_ins=stand_ins, **facts)
 
 
 def _each_id_once(entries: list[Entry], path: PathLike) -> list[Entry]:

@@ -4,8 +4,6 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from slidescribe.cases.ids import patient_of
-
 _NUMBER = "id|identifier|no|nr|num|number|code"
 _CASE_ID = "caseid"
 """CLAM's name for a patient, and others' for a specimen."""
@@ -26,10 +24,7 @@ _HEADINGS = (
 class StandIn(NamedTuple):
     fact: str
     heading: str
-
-    def speaks_for(self, id: str) -> bool:
-        """A column that may number specimens must not part slides whose names give one patient."""
-        return _letters(self.heading) != _CASE_ID or patient_of(id) is None
+    is_a_case_id: bool
 
 
 @lru_cache
@@ -38,10 +33,6 @@ def stand_ins_among(headings: tuple[str, ...], id_heading: str) -> list[StandIn]
     found: dict[str, StandIn] = {}
     for fact, form in _HEADINGS:
         for heading in headings:
-            if heading not in (fact, id_heading) and re.fullmatch(form, _letters(heading)):
-                found.setdefault(fact, StandIn(fact, heading))
+            if heading not in (fact, id_heading) and re.fullmatch(form, re.sub(r"[\W_]", "", heading)):
+                found.setdefault(fact, StandIn(fact, heading, form == _CASE_ID))
     return [*found.values()]
-
-
-def _letters(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading)

@@ -61,3 +61,9 @@ def test_patients_are_joined_by_column_barcode_slide_and_shared_scans():
     ]
     groups = groups_of(facts, [("c", "b")])
     assert groups == [["a", "b", "c"], ["d/left", "d/right"], ["e"], ["tcga-aa-0001-01", "tcga-aa-0001-02"]]
+
+
+def test_a_case_id_joins_slides_and_parts_no_barcode():
+    cells = {"TCGA-A1-0001-01Z": "1", "TCGA-A1-0001-02Z": "2", "local": "2", "1": "3"}
+    groups = groups_of({"id": id, "patient": cell, "patient_is_a_case_id": True} for id, cell in cells.items())
+    assert groups == [["1"], ["TCGA-A1-0001-01Z", "TCGA-A1-0001-02Z", "local"]]

@@ -15,7 +15,7 @@ from slidescribe.curation.slides.outlines import find_outline_files, read_outlin
 from slidescribe.errors import CaseError, SlidescribeError
 
 _BEFORE_A_PIECE = ("/", "\\", "_", "-", " ", "#", ":", " / ", " - ")
-_OF_A_WHOLE_SLIDE = ("patient", "site", "mpp")
+_OF_A_WHOLE_SLIDE = ("patient", "patient_is_a_case_id", "site", "mpp")
 
 
 def find_specimens(
@@ -68,17 +68,18 @@ def take_in(found: Sequence[Specimen], ledger: Ledger, reports: Sequence[Entry],
     cohort = join_cases([Source(specimen.id, Path(specimen.path)) for specimen in found], reports, table)
     by_key = {specimen.key: specimen for specimen in found}
     before = _by_slide(earlier.values())
-    with_patient, with_site = (_stating(name, [*table, *reports]) for name in ("patient", "site"))
+    with_site = _stating("site", [*table, *reports])
     specimens: dict[str, Specimen] = {}
     for case in cohort.cases:
         names = {match_key(case.id), *(match_key(source.id) for source in case.sources)}
         for source in case.sources:
             specimen = by_key[match_key(source.id)]
             old = earlier.get(specimen.key) or _cropped_anew(specimen, before[match_key(specimen.slide)])
-            # The join also reads patients and sites from file names, which must not undo what a table once said.
+            # The join also reads sites from file names, which must not undo what a table once said.
             facts = {
                 "case": None if match_key(case.id) == specimen.key else case.id,
-                "patient": case.patient if names & with_patient else old.patient,
+                "patient": case.stated_patient or old.patient,
+                "patient_is_a_case_id": (case if case.stated_patient else old).patient_is_a_case_id,
                 "site": case.site if names & with_site else old.site or case.site,
                 "mpp": source.mpp or old.mpp,
                 "organ": case.organ or old.organ,

@@ -49,6 +49,7 @@ class Specimen(BaseModel, frozen=True):
     fallback_mpp: float | None = None
     case: str | None = None
     patient: str | None = None
+    patient_is_a_case_id: bool = False
     site: str | None = None
     organ: str | None = None
     procedure: str | None = None

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from slidescribe.cases.ids import match_key, patient_of
+from slidescribe.cases.linking import Clue, leaders, patient_keys
 from slidescribe.curation.cohort.ledger import Specimen, label_key
 from slidescribe.curation.folders import Split
 
@@ -31,29 +32,17 @@ def _implied_patient(specimen: Specimen) -> str:
 
 def group_by_patient(specimens: Mapping[str, Specimen], copies: Iterable[tuple[str, str]]) -> list[list[str]]:
     """The keys of each person's specimens. Two patients who share a scan are taken for one."""
-    leaders = {key: key for key in specimens}
-
-    def leader(key: str) -> str:
-        while leaders[key] != key:
-            leaders[key] = key = leaders[leaders[key]]
-        return key
-
-    stated = defaultdict(set)
-    for specimen in (specimen for specimen in specimens.values() if specimen.patient):
-        stated[_implied_patient(specimen)].add(patient_key(specimen))
+    clues = [
+        Clue(label_key(one.patient), _implied_patient(one), one.patient_is_a_case_id and bool(patient_of(one.slide)))
+        for one in specimens.values()
+    ]
     firsts: dict[tuple[str, str], str] = {}
     links = list(copies)
-    for key, specimen in specimens.items():
-        traits = [("patient", patient_key(specimen)), ("case", specimen.case_key)]
-        # An empty cell must not part a specimen from the others of its barcode or slide.
-        if not specimen.patient and len(others := stated[_implied_patient(specimen)]) == 1:
-            traits += (("patient", other) for other in others)
-        links += ((key, firsts.setdefault(trait, key)) for trait in traits)
-    for one, other in links:
-        leaders[leader(one)] = leader(other)
-    groups = defaultdict(list)
+    for (key, specimen), patient in zip(specimens.items(), patient_keys(clues), strict=True):
+        links += ((key, firsts.setdefault(trait, key)) for trait in (("patient", patient), ("case", specimen.case_key)))
+    leader_of, groups = leaders(links), defaultdict(list)
     for key in sorted(specimens):
-        groups[leader(key)].append(key)
+        groups[leader_of[key]].append(key)
     return list(groups.values())
 
 

@@ -33,10 +33,12 @@ class Tables:
         places = dict.fromkeys([*as_paths(near), *(source.path.parent for source in sources or ())])
         paths = [self.cases] if self.cases else dict.fromkeys(filter(None, map(case_table_beside, places)))
         table = [entry for path in paths for entry in read_case_table(path, self.columns)]
+        if added:
+            # Their own headings stand in as the first table allows, and change nothing in it.
+            added = with_stand_ins([*reports, *added], table, quiet=True)[0][len(reports) :]
         if reports:
             reports, table = with_stand_ins(reports, table, quiet)
         if added:
-            added, table = with_stand_ins(added, table, quiet)
             reports = with_added_reports(reports, added, table)
         excluded = read_ids(self.exclude, self.columns) if self.exclude else set()
         cohort = join_cases(sources, reports, table, excluded)
