@@ -183,3 +183,16 @@ def test_a_word_in_its_own_right_is_no_typo(fields, problems, text):
 )
 def test_a_slip_is_still_mended(fields, typed, meant):
     assert fields(f"Lung; {typed}") == fields(f"Lung; {meant}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Stomach, biopsy; Cannot exclude dysplasia, high grade dysplasia, and carcinoma",
+        "Cervix, biopsy; Suspicious for dysplasia, CIN 3",
+        "Cervix, biopsy; Suspicious for HSIL, CIN 2, CIN 3",
+        "Cervix, biopsy; Suspicious for SIL, CIN 1",
+    ],
+)
+def test_a_grade_after_a_hedge_is_no_plain_diagnosis(fields, text):
+    assert all(finding.term.startswith(("cannot exclude", "suspicious for")) for finding in fields(text).findings)

@@ -139,10 +139,13 @@ class Mentions:
         last.end = mention.end
 
     def _describes(self, values: Mention, mention: Mention) -> bool:
-        owned = self._term(mention).attributes
-        fits = any(all(name in owned for name, _ in m.values) for m in values.piece.meanings if m.role == "values")
         follows_its_own_term = len(self.all) > 1 and self.all[-2].clause == values.clause and self.all[-2].term
-        return fits and not follows_its_own_term
+        return self._holds(mention, values.piece) and not follows_its_own_term
+
+    def _holds(self, mention: Mention, piece: Piece) -> bool:
+        """Whether the piece can be read as values of the mention's term."""
+        owned = self._term(mention).attributes
+        return any(all(name in owned for name, _ in m.values) for m in piece.meanings if m.role == "values")
 
     def _qualify_last(self, qualifier: str, piece: Piece, clause: Clause) -> bool:
         if piece.meaning("before") and piece is not clause.pieces[-1] and piece.gap.text:
@@ -171,8 +174,6 @@ class Mentions:
             stands_alone = mention.qualifiers or (answered and mention.link == "comma")
             if last.affirmed or stands_alone or mention.link not in links:
                 break
-            if stance is Stance.HEDGED and self._grades(mention, last):
-                continue
             listed.append(mention)
         length = max((count for count, mention in enumerate(listed, 1) if mention.link in _LIST_LINKS), default=0)
         if stance is Stance.PRESENT:
@@ -183,13 +184,10 @@ class Mentions:
             mention.qualifiers = list(origin.qualifiers)
         # "No dysplasia, carcinoma" can be read either way, and the carcinoma must not be cut off from the "no".
         for mention in listed[length:]:
+            if stance is Stance.HEDGED and mention is listed[0] and self._holds(origin, mention.piece):
+                continue  # "Suspicious for SIL, CIN 1" gives the lesion's grade.
             if stance is Stance.ABSENT or self._term(mention).role == "diagnosis":
                 self.unclear.add((origin if self._term(mention).severity > Severity.BENIGN else mention).clause)
-
-    def _grades(self, mention: Mention, last: Mention) -> bool:
-        """In "suspicious for SIL, CIN 1" the second is a value of the first, though it could be a diagnosis."""
-        is_a_value = mention.link == "comma" and mention.piece.meaning("values") is not None
-        return is_a_value and self.vocabulary.is_a(self._term(mention).name, self._term(last).name, self.organ)
 
     def _reach_back(self, mentions: Sequence[Mention]) -> None:
         """As in "dysplasia and carcinoma are not identified"."""

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from slidescribe.curation.reports.questions import with_own_numbers
+from slidescribe.curation.reports.specimens import has_several_specimens
 from slidescribe.curation.reports.standardising import Standard, standardise
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rendering import render
@@ -109,6 +110,10 @@ def test_several_specimens_are_never_one_label(text):
     assert written(text, answers={asked.code: ADENOMA}) == ADENOMA
     for unhelpful in ("drop", "keep", text):
         assert question(text, answers={asked.code: unhelpful}).code == asked.code
+
+
+def test_lettered_details_are_of_one_specimen():
+    assert not has_several_specimens("Breast, biopsy; DCIS\n a) Type: solid\n b) Necrosis: absent", load_vocabulary())
 
 
 def test_an_answer_to_a_phrase_can_bring_a_second_specimen_to_light():

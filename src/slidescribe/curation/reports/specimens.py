@@ -22,7 +22,7 @@ def has_several_specimens(text: str, vocabulary: Vocabulary) -> bool:
     """Whether parts are lettered, findings have places of their own, or a further heading follows a finding."""
     statements = _statements(scan(text, vocabulary))
     placed = sum(_has(one, "term") and _has(one, "site") and not _has(one, "procedure") for one in statements)
-    if _is_lettered(text) or placed > 1:
+    if _is_lettered(text, vocabulary) or placed > 1:
         return True
     has_a_finding = under_a_heading = False
     for statement, following in pairwise(statements):
@@ -38,8 +38,16 @@ def has_several_specimens(text: str, vocabulary: Vocabulary) -> bool:
     return False
 
 
-def _is_lettered(text: str) -> bool:
-    letters = [ord(letter.lower()) for letter in _LETTER_OF_AN_ITEM.findall(text)]
+def _is_lettered(text: str, vocabulary: Vocabulary) -> bool:
+    """Two letters in a row, each before a diagnosis: "a) Type: solid" is a detail of one."""
+
+    def names_a_diagnosis(item: str) -> bool:
+        terms = filter(None, (piece.meaning("term") for piece in scan(item, vocabulary)))
+        return any(vocabulary.term(term.name).role == "diagnosis" for term in terms)
+
+    parts = _LETTER_OF_AN_ITEM.split(text)
+    items = zip(parts[1::2], parts[2::2], strict=True)
+    letters = [ord(letter.lower()) for letter, item in items if names_a_diagnosis(item)]
     return bool(_LETTERED.search(text)) or any(later == letter + 1 for letter, later in pairwise(letters))
 
 
