@@ -39,8 +39,8 @@ def direction(phrase):
 class Laboratory:
     gleason = GLEASON
 
-    def __init__(self, folder):
-        self.folder, self._numbers = folder, count()
+    def __init__(self, folder, first_number):
+        self.folder, self._numbers = folder, count(first_number)
 
     def case(self, header, *findings, tumor_tiles=8, site=None, remark="", name="case", strength=1.0, **given):
         """The first finding is in the first `tumor_tiles` tiles, and a second in the last four."""
@@ -75,13 +75,20 @@ class Laboratory:
 
 
 @pytest.fixture(scope="session")
-def lab(tmp_path_factory):
-    return Laboratory(tmp_path_factory.mktemp("drawn"))
+def new_lab(tmp_path_factory):
+    return lambda first_number=0: Laboratory(tmp_path_factory.mktemp("drawn"), first_number)
+
+
+@pytest.fixture
+def lab(new_lab):
+    """A test's cases are new to the trained model, and the same whichever tests ran before."""
+    return new_lab(first_number=1000)
 
 
 @pytest.fixture(scope="session")
-def trained(lab):
+def trained(new_lab):
     """On five hospitals, with a rare diagnosis, a contradictory report, and names in file names and in a report."""
+    lab = new_lab()
     odd = [
         lab.case(LUNG, "Carcinoid tumor"),
         lab.case(LUNG, "Small cell carcinoma", remark="\nSigned by Dr Zwicknagl, record 8675309"),

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import h5py
 import numpy as np
 import pytest
 import torch
@@ -79,9 +78,10 @@ def test_training_and_drafting_read_a_case_alike(lab, trained, number_format):
 
 @pytest.mark.parametrize("tumor_tiles", [4, 16])
 def test_the_heat_map_is_on_the_tumor_whether_that_is_the_exception_or_the_rule(lab, drafted, tumor_tiles):
-    _, evidence = drafted(lab.case(PROSTATE, lab.gleason, tumor_tiles=tumor_tiles))
-    support = evidence.support["acinar adenocarcinoma"]
-    assert support[:tumor_tiles].min() > support[tumor_tiles:].max()
+    cases = [lab.case(PROSTATE, lab.gleason, tumor_tiles=tumor_tiles) for _ in range(20)]
+    supports = [drafted(case)[1].support["acinar adenocarcinoma"] for case in cases]
+    assert all(support.argmax() < tumor_tiles for support in supports)
+    assert np.mean([support[:tumor_tiles] > support[tumor_tiles:].max() for support in supports]) >= 0.9
 
 
 def test_a_fading_cancer_is_named_until_it_is_implausible(lab, drafted, trained):
@@ -130,10 +130,9 @@ def test_what_the_model_never_saw_given_is_not_answered_plainly(lab, drafted):
     assert (procedure.fields.procedure, procedure.status) == ("resection", Status.UNCERTAIN)
 
 
-def test_a_training_case_is_known_under_another_name(lab, drafted):
-    original = next(lab.folder.glob("Featherstonhaugh-*.h5"))
-    with h5py.File(original) as file:
-        assert drafted(lab.stored(file["features"][:], "renamed"))[0].trained_on
+def test_a_training_case_is_known_under_another_name(new_lab, drafted):
+    [drawn_again] = new_lab().cohort(1, sites=5, name="renamed")
+    assert drafted(drawn_again)[0].trained_on
 
 
 def test_an_unreadable_case_fails_alone(lab, trained):

@@ -19,8 +19,8 @@ VOCABULARY = load_vocabulary()
 
 
 @pytest.fixture(scope="module")
-def few(lab):
-    return lab.cohort(10)
+def few(new_lab):
+    return new_lab().cohort(10)
 
 
 @pytest.fixture(scope="module")
