@@ -131,8 +131,8 @@ def test_what_the_model_never_saw_given_is_not_answered_plainly(lab, drafted):
 
 
 def test_a_training_case_is_known_under_another_name(new_lab, drafted):
-    [drawn_again] = new_lab().cohort(1, sites=5, name="renamed")
-    assert drafted(drawn_again)[0].trained_on
+    first_drawn_again = new_lab().case(LUNG, "Carcinoid tumor", name="renamed")
+    assert drafted(first_drawn_again)[0].trained_on
 
 
 def test_an_unreadable_case_fails_alone(lab, trained):

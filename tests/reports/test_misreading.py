@@ -191,6 +191,7 @@ def test_a_slip_is_still_mended(fields, typed, meant):
         "Stomach, biopsy; Cannot exclude dysplasia, high grade dysplasia, and carcinoma",
         "Cervix, biopsy; Suspicious for dysplasia, CIN 3",
         "Cervix, biopsy; Suspicious for HSIL, CIN 2, CIN 3",
+        "Cervix, biopsy; Suspicious for CIN 1, CIN 3",
         "Cervix, biopsy; Suspicious for SIL, CIN 1",
     ],
 )

@@ -184,10 +184,17 @@ class Mentions:
             mention.qualifiers = list(origin.qualifiers)
         # "No dysplasia, carcinoma" can be read either way, and the carcinoma must not be cut off from the "no".
         for mention in listed[length:]:
-            if stance is Stance.HEDGED and mention is listed[0] and self._holds(origin, mention.piece):
-                continue  # "Suspicious for SIL, CIN 1" gives the lesion's grade.
+            if stance is Stance.HEDGED and self._is_the_grade_of(origin, mention):
+                continue
             if stance is Stance.ABSENT or self._term(mention).role == "diagnosis":
                 self.unclear.add((origin if self._term(mention).severity > Severity.BENIGN else mention).clause)
+
+    def _is_the_grade_of(self, origin: Mention, mention: Mention) -> bool:
+        """As in "suspicious for SIL, CIN 1", but not in "suspicious for CIN 1, CIN 3"."""
+        is_graded = origin.described_by or (origin.term and origin.term.values)
+        is_next = mention.clause == origin.clause + 1 and len(self.clauses[mention.clause].pieces) == 1
+        is_restated = mention.end > mention.piece.end
+        return is_next and not (is_graded or is_restated) and self._holds(origin, mention.piece)
 
     def _reach_back(self, mentions: Sequence[Mention]) -> None:
         """As in "dysplasia and carcinoma are not identified"."""

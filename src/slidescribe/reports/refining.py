@@ -1,6 +1,6 @@
 """When a plain "grade 2" is a grade of one organ's own system, such as the breast's Nottingham grade."""
 
-from slidescribe.reports.report import Finding, Value
+from slidescribe.reports.report import Finding
 from slidescribe.reports.vocabulary import Attribute, Vocabulary
 
 
@@ -17,7 +17,7 @@ def goes_without_saying(attribute: Attribute, finding: Finding, organ: str | Non
 
 def refinements_of(finding: Finding, organ: str | None, vocabulary: Vocabulary) -> dict[str, str]:
     """Each general attribute of a finding that stands for a special one, with the name of that."""
-    stated: dict[str, Value] = dict(finding.attributes)
+    stated = dict(finding.attributes)
     return {
         special.refines: special.name
         for special in vocabulary.refinements
