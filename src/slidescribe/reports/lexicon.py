@@ -9,7 +9,7 @@ from itertools import accumulate, combinations, product
 from typing import Literal, NamedTuple
 
 from slidescribe.reports.report import Values
-from slidescribe.reports.rows import Attribute, Kind, Rows, WordClass
+from slidescribe.reports.rows import Attribute, Kind, Rows, Term, WordClass
 from slidescribe.reports.words import NUMBER, Word, phrase_key, split_words
 
 SLOT = re.compile(r"\{(?P<name>\w*)(?:=(?P<only>[^}]+)|:(?P<unspoken>[^}]+))?\}")
@@ -35,6 +35,9 @@ class Meaning:
     name: str = ""
     values: Values = ()
     numbers: tuple[Number, ...] = ()
+
+    def gives_values_of(self, term: Term) -> bool:
+        return self.role == "values" and all(name in term.attributes for name, _ in self.values)
 
 
 class _Fragment(NamedTuple):

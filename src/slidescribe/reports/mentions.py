@@ -144,8 +144,8 @@ class Mentions:
 
     def _holds(self, mention: Mention, piece: Piece) -> bool:
         """Whether the piece can be read as values of the mention's term."""
-        owned = self._term(mention).attributes
-        return any(all(name in owned for name, _ in m.values) for m in piece.meanings if m.role == "values")
+        term = self._term(mention)
+        return any(meaning.gives_values_of(term) for meaning in piece.meanings)
 
     def _qualify_last(self, qualifier: str, piece: Piece, clause: Clause) -> bool:
         if piece.meaning("before") and piece is not clause.pieces[-1] and piece.gap.text:

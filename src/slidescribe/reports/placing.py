@@ -83,9 +83,9 @@ class Placer:
             range(self.first_of_sentence if count > self.first_of_sentence else self.first_open, count)
         ):
             finding = self.reading.findings[index].finding
-            owned = self._term(finding.favored or finding.term).attributes
+            term = self._term(finding.favored or finding.term)
             for meaning in meanings:
-                if all(name in owned for name, _ in meaning.values):
+                if meaning.gives_values_of(term):
                     return index, meaning
         return None
 

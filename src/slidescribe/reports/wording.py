@@ -23,7 +23,8 @@ def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) ->
     text = word_term(finding.term, organ, vocabulary, {} if finding.favored else values)
     if finding.favored and not favors_grades:
         text += f", {FAVOR} {word_term(finding.favored, organ, vocabulary, values)}"
-    unclear = [row.name for row in vocabulary.refinements if not goes_without_saying(row, finding, organ, vocabulary)]
+    special = (row for row in vocabulary.refinements if row.name in values)
+    unclear = [row.name for row in special if not goes_without_saying(row, finding, organ, vocabulary)]
     phrases = list(word_values(values, vocabulary, labelled=unclear))
     if favors_grades and phrases:
         phrases = [f", {bare_phrase(phrase)}" if phrase.startswith("\n") else phrase for phrase in phrases]
