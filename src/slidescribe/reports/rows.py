@@ -60,11 +60,19 @@ class Organ(Row, frozen=True):
     code: str | None = None
     """ICD-O-3 topography."""
     part_of: str | None = None
+    contains: Phrases = ()
+    """The organs that this name leaves open, as "uterus" does the cervix and the endometrium."""
+    subsites: Phrases = ()
+    """Places in it. One that no other organ has, such as "sigmoid", names the organ too."""
 
 
 class Procedure(Row, frozen=True):
     name: Name
     synonyms: Phrases = ()
+    organ: str | None = None
+    """The organ that goes without saying: the kidney, for a nephrectomy."""
+    resection: bool = False
+    """It yields many blocks, of which a slide shows only one."""
 
 
 class OrganMeaning(Row, frozen=True):
@@ -93,6 +101,10 @@ class Term(Row, frozen=True):
     negates: str | None = None
     rules_out: Phrases = ()
     in_organ: dict[str, OrganMeaning] = {}
+    organs: Phrases = ()
+    """Where it arises, the commonest first. None: where its parent does, or anywhere."""
+    generic: bool = False
+    """It names a family, so an unknown word before it may make another diagnosis: "sebaceous carcinoma"."""
 
     # Vocabulary.term fills in the rest.
     attributes: Phrases = ()

@@ -38,10 +38,12 @@ def faults_of(rows: Rows) -> Iterator[str]:
 def _references(rows: Rows) -> Iterator[tuple[str, str, Iterable[str | None]]]:
     """Yield a row's name, a kind of row, and the names of that kind that it uses."""
     for organ in rows.organ:
-        yield organ.name, "organ", [organ.part_of]
+        yield organ.name, "organ", [organ.part_of, *organ.contains]
+    for procedure in rows.procedure:
+        yield procedure.name, "organ", [procedure.organ]
     for term in rows.term:
         yield term.name, "term", (*_parents(term), term.negates, *term.rules_out)
-        yield term.name, "organ", term.in_organ
+        yield term.name, "organ", (*term.in_organ, *term.organs)
         yield term.name, "attribute", _slot_names(_wordings(term), "{}")
     for attribute in rows.attribute:
         yield attribute.name, "term", (*attribute.of, *attribute.typical_of, *attribute.asserts.values())

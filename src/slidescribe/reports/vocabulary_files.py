@@ -28,6 +28,8 @@ def built_in_tables() -> Tables:
     for path in sorted(_DATA.glob("*.toml")):
         for section, content in tomllib.loads(path.read_text(encoding="utf-8")).items():
             tables[section] = tables.get(section, []) + content if isinstance(content, list) else content
+    for path in sorted(_DATA.glob("general/*.toml")):
+        tables = merged(tables, tomllib.loads(path.read_text(encoding="utf-8")), path.name)
     return tables
 
 
