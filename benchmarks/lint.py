@@ -6,7 +6,7 @@ from pathlib import Path
 
 from common import DATA, SLIDESCRIBE, Results, timed
 
-from slidescribe.reports.learning import learn_vocabulary
+from slidescribe.reports.learning import with_habits
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rendering import render
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
@@ -47,10 +47,8 @@ def main() -> None:
     )
     results.add("reports whose rendering parses to the same fields", kept, at_least=len(texts))
     results.add("rendered word for word, by default (%)", percent_word_for_word(texts, vocabulary))
-    learned = learn_vocabulary(vocabulary, [(row["id"], text) for row, text in zip(rows, texts, strict=True)])
-    results.add(
-        "rendered word for word, after learning from them (%)", percent_word_for_word(texts, learned.vocabulary)
-    )
+    learned = with_habits(vocabulary, texts)
+    results.add("rendered word for word, after learning from them (%)", percent_word_for_word(texts, learned))
 
     # Real reports repeat, and each distinct text is parsed once. These do not.
     with tempfile.TemporaryDirectory() as folder:

@@ -1,61 +1,16 @@
 import pytest
 
-from slidescribe.reports.learning import label_of, learn_vocabulary
+from slidescribe.reports.labels import label_of
+from slidescribe.reports.learning import with_habits
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rendering import render
-from slidescribe.reports.rules import severity_of
-from slidescribe.reports.vocabulary import Severity, Vocabulary
+from slidescribe.reports.vocabulary import Vocabulary
 
 
 @pytest.fixture
 def learn(vocabulary):
-    """Learn from texts that `patients` patients each have, and pass the result through its stored form."""
-
-    def learned(*texts, patients=3):
-        pairs = [(f"{index}-{patient}", text) for index, text in enumerate(texts) for patient in range(patients)]
-        return Vocabulary.from_json(learn_vocabulary(vocabulary, pairs).vocabulary.to_json())
-
-    return learned
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "KIDNEY, PARTIAL NEPHRECTOMY:\n- CLEAR CELL RENAL CELL CARCINOMA, ISUP GRADE 2, WITH NECROSIS.",
-        "Skin, shave biopsy: Seborrheic keratosis. No melanocytic lesion.",
-        "Brain, biopsy;\n  Glioma, high grade",
-        "Colon, biopsy;\n  Villoglandular adenoma with low grade dysplasia",
-    ],
-)
-def test_what_three_patients_share_is_understood_and_written_back(learn, text):
-    learned = learn(text)
-    assert parse(text, learned).problems == ()
-    assert render(parse(text, learned).report, learned) == text
-
-
-@pytest.mark.parametrize(
-    ("phrase", "severity", "parent"),
-    [
-        ("Basal cell carcinoma", Severity.MALIGNANT, "carcinoma"),
-        ("Leiomyosarcoma", Severity.MALIGNANT, "malignant neoplasm"),
-        ("Melanoma in situ", Severity.IN_SITU, None),
-        ("Villoglandular adenoma", Severity.PREMALIGNANT, "adenoma"),
-        ("Benign-looking polyp", Severity.UNKNOWN, None),
-        ("Margins free of carcinoma", Severity.UNKNOWN, None),
-        ("Glioma", Severity.UNKNOWN, None),
-    ],
-)
-def test_a_learned_term_never_passes_for_benign(learn, phrase, severity, parent):
-    learned = learn(f"Skin, biopsy; {phrase}")
-    report = parse(f"Skin, biopsy; {phrase}", learned).report
-    assert (severity_of(report, learned), learned.term(report.findings[0].term).parent) == (severity, parent)
-
-
-def test_a_term_learned_from_its_negation_stays_negated(learn):
-    learned = learn("Lymph node, excision; Negative for metastatic melanoma")
-    assert (
-        label_of("Negative for metastatic melanoma", learned).findings[0].term == "no evidence of metastatic melanoma"
-    )
+    """Learn from texts, and pass the result through its stored form."""
+    return lambda *texts: Vocabulary.from_json(with_habits(vocabulary, texts).to_json())
 
 
 def test_wording_layout_and_stated_grades_follow_the_training_reports(learn, fields):
@@ -101,10 +56,9 @@ def test_typos_and_sides_are_not_learned(learn):
         "Colon, biopsy;\n480913) Adenoma with Quillfeather",
     ],
 )
-def test_what_two_patients_share_is_listed_and_left_out(vocabulary, text):
-    learned = learn_vocabulary(vocabulary, [("a", text)] * 5 + [("b", text)])
-    assert "Quillfeather" in " ".join(learned.left_out)
-    stored = learned.vocabulary.to_json() + repr(label_of(text, learned.vocabulary))
+def test_no_word_is_learned_however_many_reports_share_it(learn, text):
+    learned = learn(*[text] * 50)
+    stored = learned.to_json() + repr(label_of(text, learned))
     assert "quillfeather" not in stored.lower()
     assert "480913" not in stored
 
@@ -115,6 +69,9 @@ def test_what_two_patients_share_is_listed_and_left_out(vocabulary, text):
         "Colon, biopsy; Glioma",
         "Colon, biopsy; 1. Glioma 2. Chronic inflammation",
         "Colon, biopsy; 1. Polyp 2. Leiomyosarcoma",
+        "A. Colon: Hyperplastic polyp. B. Stomach: Adenocarcinoma",
+        "Colon, biopsy: Tubular adenoma with focal high-grade dysplasia.",
+        "Breast, core biopsy: Invasive ductal carcinoma.\nAMENDED DIAGNOSIS: Sclerosing adenosis.",
         "Colon, biopsy; Favor polyp\n\nNote) Uncertain draft, for a pathologist to check.",
     ],
 )

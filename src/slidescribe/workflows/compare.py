@@ -15,7 +15,6 @@ from slidescribe.models.folder import refuse_inside_model
 from slidescribe.models.recipes import FLOORS, NO_LANGUAGE_MODEL, RECIPES, recipe_named
 from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
 from slidescribe.progress import track
-from slidescribe.reports.learning import learn_vocabulary
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Status
 from slidescribe.scoring.challenge.board import Challenge, Leaderboard, Phase, build_leaderboard
@@ -87,9 +86,8 @@ def compare(
     tables = Tables(cases, exclude, Columns(id_column, report_column))
     training, phases = split_into_phases(found, Path(reports), as_paths(test), weight, tables, seed)
     settings = TrainSettings(seed=seed, device=find_devices(device)[0])
-    learned = learn_vocabulary(terms, [(case.patient, case.report or "") for case in training]).vocabulary
     models = OfficialModels.if_asked(official, entity_model, embedding_model, device)
-    scorer = make_scorer(learned, models)
+    scorer = make_scorer(terms, models)
 
     with alone(folder / ".lock", f"Another comparison is writing {folder}. Wait, or choose another folder."):
         every_case = [*training, *(case for phase in phases for case in phase.cases)]

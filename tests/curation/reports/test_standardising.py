@@ -3,10 +3,10 @@ import json
 import pytest
 
 from slidescribe.curation.reports.questions import with_own_numbers
-from slidescribe.curation.reports.specimens import has_several_specimens
 from slidescribe.curation.reports.standardising import Standard, standardise
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rendering import render
+from slidescribe.reports.specimens import has_several_specimens
 from slidescribe.reports.vocabulary import load_vocabulary
 
 TERMS = load_vocabulary()

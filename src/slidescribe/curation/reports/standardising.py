@@ -17,13 +17,13 @@ from slidescribe.curation.reports.questions import (
     is_no_wording,
     with_own_numbers,
 )
-from slidescribe.curation.reports.specimens import has_several_specimens
 from slidescribe.reports.parsing import MAX_CHARACTERS, parse, reading_of
 from slidescribe.reports.problems import ProblemKind
 from slidescribe.reports.reading import Reading, Span
 from slidescribe.reports.rendering import render
 from slidescribe.reports.report import Report
 from slidescribe.reports.scanning import scan
+from slidescribe.reports.specimens import has_several_specimens
 from slidescribe.reports.vocabulary import Stance, Vocabulary
 
 _MOST_ROUNDS = 12

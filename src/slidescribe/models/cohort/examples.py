@@ -1,6 +1,5 @@
 """From cases with report text to examples fit to learn from, and the list of those that are not."""
 
-import logging
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,20 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.cases.ids import name_some
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.bag import Bag, Provenance
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.features.compatibility import commonest_kind, require_compatible
 from slidescribe.progress import track
-from slidescribe.reports.learning import label_of, learn_vocabulary
+from slidescribe.reports.labels import label_of
+from slidescribe.reports.learning import with_habits
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.problems import ProblemKind
 from slidescribe.reports.report import Report
 from slidescribe.reports.rules import derive
 from slidescribe.reports.vocabulary import Vocabulary
-
-log = logging.getLogger(__name__)
 
 _MOST_SIZE_RATIO = 8
 _TILES_SIZED = 64
@@ -62,13 +59,8 @@ class TrainingSet:
 def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> TrainingSet:
     """Learn the vocabulary and read every case once, so that nothing surprises a training that has begun."""
     cases = sorted(cases, key=lambda bags: bags.case.id)
-    learned = learn_vocabulary(base, [(bags.case.patient, bags.case.report or "") for bags in cases])
-    if learned.left_out:
-        log.warning(
-            "Left out wording that is not known, and is no phrase that three patients share: %s",
-            name_some(learned.left_out),
-        )
-    vocabulary, kinds = learned.vocabulary, dict(_commonest_kinds(cases))
+    vocabulary = with_habits(base, (bags.case.report or "" for bags in cases))
+    kinds = dict(_commonest_kinds(cases))
 
     examples, left_out, unreadable = [], [], []
     for bags in track(cases, "Reading the training cases", len(cases)):
@@ -149,7 +141,5 @@ def _label(text: str, vocabulary: Vocabulary) -> Report:
             raise CaseError(f"Its report contradicts itself: {problem.message}")
     label = label_of(text, vocabulary)
     if label is None:
-        raise CaseError(
-            "Its report gives no plain diagnosis that is known, or that three patients share. See `lint` and `curate`."
-        )
+        raise CaseError("Its report gives no plain diagnosis of one specimen in known terms. See `lint` and `curate`.")
     return derive(label, vocabulary)

@@ -13,7 +13,7 @@ from slidescribe.models.doubt.memory import Recollection
 from slidescribe.models.outline import CACHED_REPORTS, MEASURED, outline_severity, without_marks
 from slidescribe.models.quantities.measuring import Reading
 from slidescribe.models.recipe import Prediction, Query, Recipe, TileScores, TileShares
-from slidescribe.reports.learning import label_of
+from slidescribe.reports.labels import label_of
 from slidescribe.reports.report import Report
 from slidescribe.reports.rules import contradictions, derive
 from slidescribe.reports.vocabulary import Severity, Vocabulary
