@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from slidescribe.reports.report import Finding, Report
+from slidescribe.reports.report import OTHER, Finding, Report
 from slidescribe.reports.rules import severity_of
 from slidescribe.reports.vocabulary import Vocabulary
 
@@ -16,6 +16,7 @@ def fields_as_json(report: Report, vocabulary: Vocabulary) -> Json:
         "findings": [_finding_as_json(finding, report.organ, vocabulary) for finding in report.findings],
         "notes": dict(report.notes),
         "unrecognised": list(report.unrecognised),
+        "details": [{"kind": kind, "text": text} for kind, text in report.details if kind != OTHER],
         "doubt": report.doubt,
         "severity": severity_of(report, vocabulary).label,
         "topography": topography(report, vocabulary),

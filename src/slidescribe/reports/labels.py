@@ -1,27 +1,169 @@
-"""The only way from text to a training label."""
+"""The only way from text to a label: what a model learns from a report, and what a draft is scored against."""
 
-import re
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import lru_cache
 
-from slidescribe.reports.clues import clue_in
-from slidescribe.reports.parsing import parse, reading_of
-from slidescribe.reports.report import Report
-from slidescribe.reports.scanning import scan
-from slidescribe.reports.specimens import has_several_specimens
-from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.parsing import Parsed, Specimen, parse_or_refusal
+from slidescribe.reports.problems import ProblemKind
+from slidescribe.reports.report import Finding, Report, Values
+from slidescribe.reports.rules import derive
+from slidescribe.reports.vocabulary import Kind, Severity, Stance, Term, Vocabulary
 
-_AMENDMENT = re.compile(r"\b(?:amend|correct|revis)(?:ed|ment|ion)\b", re.IGNORECASE)
+_MOST_QUOTED = 80
 
 
-def label_of(text: str, vocabulary: Vocabulary) -> Report | None:
-    """Give the fields that a model may learn. None unless the text is one plain diagnosis of one specimen."""
-    report = parse(text, vocabulary).report
-    if not report.findings or report.doubt or _AMENDMENT.search(text) or has_several_specimens(text, vocabulary):
-        return None
-    reading = reading_of(text, vocabulary)
-    if any(unread.place == "diagnosis" and unread.span < reading.findings[0].span for unread in reading.unread):
-        return None
-    for wording in report.unrecognised:
-        if clue_in(wording, vocabulary) or any(piece.meaning("term", "values") for piece in scan(wording, vocabulary)):
-            return None
-    return replace(report, unrecognised=())
+class Cause(StrEnum):
+    """Why a report gives no label."""
+
+    TOO_LONG = "too long"
+    NO_DIAGNOSIS = "no diagnosis"
+    UNKNOWN_WORDS = "unknown words"
+    UNCLEAR = "unclear"
+    CONTRADICTION = "contradiction"
+    HEDGED = "hedged"
+    SEVERAL_SPECIMENS = "several specimens"
+    NO_ORGAN = "no organ"
+
+
+@dataclass(frozen=True)
+class Label:
+    """Fields in the vocabulary's terms and no other text, or else why there are none."""
+
+    report: Report | None
+    cause: Cause | None = None
+    reason: str = ""
+    is_the_main_tumor: bool = False
+    """It was chosen among the parts of a cancer resection."""
+
+
+def read_labels(texts: Sequence[str], vocabulary: Vocabulary) -> list[Label]:
+    """Give the labels of a cohort. Where most name their organ, one that names none is held back."""
+    return with_organs_alike([read_label(text, vocabulary) for text in texts])
+
+
+def with_organs_alike(labels: Sequence[Label]) -> list[Label]:
+    organs = [label.report.organ for label in labels if label.report]
+    if organs.count(None) >= len(organs) / 2:
+        return list(labels)
+    headless = _held_back(Cause.NO_ORGAN, "Its report names no organ, as the others do.")
+    return [headless if label.report and not label.report.organ else label for label in labels]
+
+
+def read_label(text: str, vocabulary: Vocabulary) -> Label:
+    """Give the label of a slide that has this report and names no part of it."""
+    return label_of_case(parse_or_refusal(text, vocabulary), vocabulary)
+
+
+def label_of_case(parsed: Parsed, vocabulary: Vocabulary) -> Label:
+    gravest, label = parsed.gravest, label_of_specimen(parsed.gravest, vocabulary)
+    others = [specimen for specimen in parsed.specimens if specimen is not gravest]
+    if not others or not label.report:
+        return label
+    if _is_a_cancer(gravest, vocabulary) and (gravest.is_a_resection or all(one.is_beside_the_point for one in others)):
+        main = _main_tumor(label.report, vocabulary)
+        if second := next((one for one in others if _is_another_cancer(one, main, vocabulary)), None):
+            found = " and ".join(_briefly(one) for one in (gravest, second))
+            return _held_back(Cause.SEVERAL_SPECIMENS, f"Its parts have different cancers: {found}. {_WHICH}")
+        return Label(main, is_the_main_tumor=True)
+    for other in others:
+        same = label_of_specimen(other, vocabulary).report
+        if not same or replace(same, procedure=label.report.procedure) != label.report:
+            found = " and ".join(_briefly(one) for one in (gravest, other))
+            return _held_back(Cause.SEVERAL_SPECIMENS, f"Its parts differ: {found}. {_WHICH}")
+    return label
+
+
+def label_of_specimen(specimen: Specimen, vocabulary: Vocabulary) -> Label:
+    report = specimen.report
+    if objection := next(_objections(specimen, vocabulary), None):
+        return _held_back(*objection)
+    fields = _fields(report.organ, report.procedure, report.findings, report.notes, vocabulary)
+    is_prose = bool(report.details or report.unrecognised)
+    is_reduced = specimen.is_a_resection and is_prose and _is_a_cancer(specimen, vocabulary)
+    return Label(_main_tumor(fields, vocabulary) if is_reduced else fields)
+
+
+_WHICH = "It does not say which is on the slide."
+
+
+def _held_back(cause: Cause, reason: str) -> Label:
+    return Label(None, cause, reason)
+
+
+def _objections(specimen: Specimen, vocabulary: Vocabulary) -> Iterator[tuple[Cause, str]]:
+    report = specimen.report
+    causes = {
+        ProblemKind.TOO_LONG: Cause.TOO_LONG,
+        ProblemKind.CONTRADICTION: Cause.CONTRADICTION,
+        ProblemKind.UNCLEAR: Cause.UNCLEAR,
+    }
+    for problem in specimen.problems:
+        if cause := causes.get(problem.kind):
+            yield cause, ("Its report contradicts itself: " if cause is Cause.CONTRADICTION else "") + problem.message
+    if report.doubt:
+        yield Cause.HEDGED, "It is a draft that is marked as uncertain or withheld."
+    for wording in report.unclear:
+        quoted = wording if len(wording) <= _MOST_QUOTED else f"{wording[:_MOST_QUOTED]}..."
+        how = "may change the diagnosis" if report.findings else "no plain diagnosis is known"
+        yield Cause.UNKNOWN_WORDS, f'"{quoted}" is not understood, and {how}.'
+    terms = [vocabulary.term(name, report.organ) for one in report.findings for name in (one.term, *one.accompanied_by)]
+    if all(term.name == "tumor" for term in terms):
+        yield Cause.NO_DIAGNOSIS, "It gives no plain diagnosis that is known."
+    certain = max((term.severity for term in terms if term.stance is Stance.PRESENT), default=-1)
+    for term in terms:
+        if term.stance is Stance.HEDGED and term.severity > certain and not specimen.is_standard:
+            yield Cause.HEDGED, f"Its diagnosis is hedged: {term.name}."
+
+
+# Texts that all differ still state the same few findings.
+@lru_cache(maxsize=16_384)
+def _fields(
+    organ: str | None, procedure: str | None, findings: tuple[Finding, ...], notes: Values, vocabulary: Vocabulary
+) -> Report:
+    usual = (
+        replace(one, term=(not one.favored and vocabulary.term(one.term, organ).usual) or one.term) for one in findings
+    )
+    return derive(Report(organ, procedure, tuple(usual), notes), vocabulary)
+
+
+def _main(report: Report, vocabulary: Vocabulary) -> tuple[Finding, Term]:
+    pairs = [(finding, vocabulary.term(finding.term, report.organ)) for finding in report.findings]
+    return max(
+        pairs, key=lambda pair: (pair[1].stance is Stance.PRESENT, pair[1].role == "diagnosis", pair[1].severity)
+    )
+
+
+def _is_a_cancer(specimen: Specimen, vocabulary: Vocabulary) -> bool:
+    term = _main(specimen.report, vocabulary)[1] if specimen.report.findings else None
+    return term is not None and term.stance is Stance.PRESENT and term.severity >= Severity.IN_SITU
+
+
+def _main_tumor(report: Report, vocabulary: Vocabulary) -> Report:
+    """Keep what any slide of a resected tumor shows: its type, and its grade in the first system that is given."""
+    finding = _main(report, vocabulary)[0]
+    rows = [row for row in vocabulary.attributes.values() if finding.get(row.name) is not None]
+    grades = [row for row in rows if row.kind is Kind.ORDINAL and not row.extent]
+    kept = {row.name for row in grades[:1]} | {name for row in grades[:1] for name in row.derived_from}
+    values = tuple(pair for pair in finding.attributes if pair[0] in kept)
+    return derive(
+        Report(report.organ, report.procedure, (Finding(finding.term, values, favored=finding.favored),)), vocabulary
+    )
+
+
+def _is_another_cancer(specimen: Specimen, main: Report, vocabulary: Vocabulary) -> bool:
+    """Whether a part has a tumor of its own, and not the main one's spread."""
+    if specimen.is_beside_the_point or not _is_a_cancer(specimen, vocabulary):
+        return False
+    term, first = _main(specimen.report, vocabulary)[1], vocabulary.term(main.findings[0].term, main.organ)
+    if term.severity < first.severity or vocabulary.is_metastasis(term.name):
+        return False
+    lineages = [{one.name, *vocabulary.ancestors(one.name, main.organ)} for one in (term, first)]
+    return term.name not in lineages[1] and all(vocabulary.term(name).generic for name in set.intersection(*lineages))
+
+
+def _briefly(specimen: Specimen) -> str:
+    report = specimen.report
+    found = ", ".join(filter(None, [report.organ, report.findings[0].term if report.findings else "no diagnosis"]))
+    return f"{specimen.part} ({found})" if specimen.part else f"({found})"

@@ -3,23 +3,32 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from itertools import accumulate, combinations, product
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import combinations
 from typing import Literal, NamedTuple
 
 from slidescribe.reports.report import Values
 from slidescribe.reports.rows import Attribute, Kind, Rows, Term, WordClass
-from slidescribe.reports.words import NUMBER, Word, phrase_key, split_words
+from slidescribe.reports.words import NUMBER, phrase_key, split_words
 
 SLOT = re.compile(r"\{(?P<name>\w*)(?:=(?P<only>[^}]+)|:(?P<unspoken>[^}]+))?\}")
 """{grade} is any value of that attribute, {grade=1,2} one of those, and {grade:low} implies it without a word."""
 WITH = " with "
 """An attribute whose wording starts so is listed among the features."""
 CHOICE = re.compile(r"\[([^\]]*)\]")
-_GRAMMAR_WORDS: tuple[WordClass, ...] = ("with", "and", "or", "but", "filler", "affirming", "site")
+UNSETTLING = "unsettling"
+"""The name of the trigger that the unsettling words make."""
+_LINKS = ("with", "and", "or", "but")
+_PLAIN_WORDS: tuple[WordClass, ...] = ("filler", "affirming", "site", "descriptor", "preposition", "verb")
+_COUNTABLE = ("term", "procedure")
+_LONGEST_ABBREVIATION = 6
 
-Role = Literal["organ", "procedure", "term", "values", "before", "after"] | WordClass
+Role = (
+    Literal["organ", "subsite", "procedure", "term", "values", "before", "after", "modifier", "detail", "topic"]
+    | WordClass
+)
+Numbers = tuple[int | float, ...]
 
 
 class Number(NamedTuple):
@@ -29,8 +38,7 @@ class Number(NamedTuple):
     fixed: int | float | None
 
 
-@dataclass(frozen=True, slots=True)
-class Meaning:
+class Meaning(NamedTuple):
     role: Role
     name: str = ""
     values: Values = ()
@@ -40,22 +48,49 @@ class Meaning:
         return self.role == "values" and all(name in term.attributes for name, _ in self.values)
 
 
-class _Fragment(NamedTuple):
-    key: str
-    values: Values = ()
-    numbers: tuple[Number, ...] = ()
+@dataclass(frozen=True, slots=True)
+class Senses:
+    """All that a phrase can mean. Each field but `term` and `values` holds the name of a row."""
+
+    is_known: bool = False
+    term: Meaning | None = None
+    values: tuple[Meaning, ...] = ()
+    organ: str | None = None
+    subsite_of: tuple[str, ...] = ()
+    procedure: str | None = None
+    before: str | None = None
+    after: str | None = None
+    modifier: str | None = None
+    detail: str | None = None
+    topic: str | None = None
+    link: str | None = None
+    classes: frozenset[str] = frozenset()
+    """Those of the plain words: filler, affirming, site, descriptor, preposition, verb."""
+    names_a_place: bool = False
+    bears_on_findings: bool = False
+
+
+UNKNOWN = Senses()
+
+Spelled = tuple[str, Values, tuple[Number, ...], int]
+"""A phrase's key, the values and the numbers in it, and how many words it has."""
 
 
 class Lexicon:
     def __init__(self, rows: Rows) -> None:
-        self._spellings = rows.spellings
+        self._spellings, self._preferred = rows.spellings, frozenset(rows.preferred)
         self._attributes = {attribute.name: attribute for attribute in rows.attribute}
         self._meanings: dict[str, list[Meaning]] = defaultdict(list)
-        self._fragments: dict[str, _Fragment] = {}
+        self._fragments: dict[str, Spelled] = {}
+        self.senses = lru_cache(maxsize=2**15)(self._senses)
+        """Look up a key, with the numbers that stand in it."""
         self.words: set[str] = set()
+        self.most_words: dict[str, int] = {}
+        """Of each short key, since "c is" is no CIS."""
 
         for organ in rows.organ:
             self._add("organ", organ.name, organ.synonyms)
+            self._add("subsite", organ.name, organ.subsites, by_name=False)
         for procedure in rows.procedure:
             self._add("procedure", procedure.name, procedure.synonyms)
         for term in rows.term:
@@ -66,94 +101,148 @@ class Lexicon:
             written = tuple(wording.removeprefix(WITH) for wording in attribute.write)
             written += (attribute.labelled_wording,) if attribute.refines else ()
             self._add("values", attribute.name, attribute.read + written, by_name=False)
+        for modifier in rows.modifier:
+            self._add("modifier", modifier.name, modifier.synonyms)
+        for trigger in rows.trigger:
+            self._add("before", trigger.name, trigger.before, by_name=False)
+            self._add("after", trigger.name, trigger.after, by_name=False)
         for qualifier in rows.qualifier:
             self._add("before", qualifier.name, qualifier.before)
             self._add("after", qualifier.name, qualifier.after, by_name=False)
-        for word_class in _GRAMMAR_WORDS:
-            self._add(word_class, "", rows.words.get(word_class, ()), by_name=False)
-        self.beginnings = {beginning for key in self._meanings for beginning in accumulate(key[:-1])}
-        """The keys that a longer phrase starts with."""
-        self.keys = {*self._meanings, *(f"{key}s" for key in self._meanings)}
+        self._add("after", UNSETTLING, rows.words.get("unsettling", ()), by_name=False)
+        self._add("affirming", "", rows.words.get("affirming", ()), by_name=False)
+        self.mendable = frozenset(self.words)
+        """The words that a typo may be taken for. A slip in any other does no harm."""
+        for detail in rows.detail:
+            self._add("detail", detail.name, detail.phrases, by_name=False)
+            self._add("topic", detail.name, detail.topics, by_name=False)
+        for word_class in (*_LINKS, *_PLAIN_WORDS):
+            self._add(word_class, "", rows.words.get(word_class, ()), by_name=False)  # type: ignore[arg-type, call-overload]
+        self.keys = {*self._meanings, *[f"{key}s" for key, all_ in self._meanings.items() if _is_countable(all_)]}
         """No other key has a meaning."""
 
-    def clashes(self) -> Iterator[tuple[str, str]]:
-        """Yield the pairs of rows that one phrase could mean."""
-        for meanings in self._meanings.values():
-            for first, second in combinations(meanings, 2):
-                alike = first.role == second.role != "values" and first.numbers == second.numbers
-                if alike and first.name != second.name:
-                    yield first.name, second.name
+    @cached_property
+    def beginnings(self) -> set[str]:
+        """The keys that a longer phrase starts with, cut anywhere, since scanning parts words: "differ entiated"."""
+        beginnings: set[str] = set()
+        for key in self._meanings:
+            while (key := key[:-1]) and key not in beginnings:
+                beginnings.add(key)
+        return beginnings
 
-    def look_up(self, words: Sequence[Word], key: str = "") -> Sequence[Meaning]:
-        """List what a phrase can mean, with its numbers filled in. `key` is its `phrase_key`, if that is at hand."""
-        key = key or phrase_key(words)
+    def clashes(self) -> Iterator[tuple[str, str, str]]:
+        """Yield each key that could mean two rows, with their names."""
+        for key, meanings in self._meanings.items():
+            for first, second in combinations(meanings, 2):
+                alike = first.role == second.role in ("organ", "procedure", "term") and first.numbers == second.numbers
+                if alike and first.name != second.name:
+                    yield key, first.name, second.name
+
+    def look_up(self, text: str) -> Senses:
+        words = split_words(text, self._spellings)
+        return self.senses(phrase_key(words), tuple([word.number for word in words if word.number is not None]))
+
+    def key_of_name(self, name: str) -> str:
+        return self._fragment(name)[0]
+
+    def _senses(self, key: str, numbers: Numbers = ()) -> Senses:
         meanings = self._meanings.get(key)
         if meanings is None:
-            singular = self._meanings.get(key[:-1], ()) if key.endswith("s") and words[-1].key != "s" else ()
-            meanings = [meaning for meaning in singular if meaning.role in ("term", "procedure")]
-        if NUMBER not in key or not meanings:
-            return meanings
-        return _with_numbers(tuple(meanings), tuple([word.number for word in words if word.number is not None]))
-
-    def name_of(self, role: Role, text: str) -> str | None:
-        meanings = self.look_up(split_words(text, self._spellings))
-        return next((meaning.name for meaning in meanings if meaning.role == role), None)
+            singular = self._meanings.get(key[:-1], ()) if key.endswith("s") else ()
+            meanings = [meaning for meaning in singular if meaning.role in _COUNTABLE]
+        by_role: dict[str, list[Meaning]] = {}
+        for meaning in sorted(_with_numbers(meanings, numbers), key=lambda one: one.name not in self._preferred):
+            by_role.setdefault(meaning.role, []).append(meaning)
+        if not by_role:
+            return UNKNOWN
+        names = {role: found[0].name for role, found in by_role.items()}
+        return Senses(
+            is_known=True,
+            term=by_role["term"][0] if "term" in by_role else None,
+            values=tuple(by_role.get("values", ())),
+            organ=names.get("organ"),
+            subsite_of=tuple(meaning.name for meaning in by_role.get("subsite", ())),
+            procedure=names.get("procedure"),
+            before=names.get("before"),
+            after=names.get("after"),
+            modifier=names.get("modifier"),
+            detail=names.get("topic") or names.get("detail"),
+            topic=names.get("topic"),
+            link=next((link for link in _LINKS if link in names), None),
+            classes=frozenset(names.keys() & _PLAIN_WORDS),
+            names_a_place=not names.keys().isdisjoint(("organ", "subsite", "site")),
+            bears_on_findings=not names.keys().isdisjoint(("term", "values", "modifier")),
+        )
 
     def _add(self, role: Role, name: str, patterns: Iterable[str], by_name: bool = True) -> None:
-        spelled = [(self._fragment(name),)] if by_name else []
-        for fragments in (*spelled, *(f for pattern in patterns for f in self._expand(pattern, name))):
-            keys, values, numbers = zip(*fragments, strict=True)
-            meaning = Meaning(role, name, sum(values, ()), sum(numbers, ()))
-            if meaning not in (known := self._meanings["".join(keys)]):
+        spelled = [self._fragment(name)] if by_name else []
+        for pattern in patterns:
+            spelled += self._expand(pattern, name)
+        plain = Meaning(role, name)
+        for key, values, numbers, count in spelled:
+            meaning = Meaning(role, name, values, numbers) if values or numbers else plain
+            if key and meaning not in (known := self._meanings[key]):
                 known.append(meaning)
+            if len(key) <= _LONGEST_ABBREVIATION:
+                self.most_words[key] = max(count, self.most_words.get(key, 0))
 
-    def _expand(self, pattern: str, owner: str) -> Iterator[tuple[_Fragment, ...]]:
+    def _expand(self, pattern: str, owner: str) -> list[Spelled]:
         """Spell out each [choice|of|words] and each {attribute}."""
-        options = []
+        if "[" not in pattern and "{" not in pattern:
+            return [self._fragment(pattern)]
+        spelled: list[Spelled] = [("", (), (), 0)]
+        for options in self._options(pattern, owner):
+            spelled = [(a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]) for a in spelled for b in options]
+        return spelled
+
+    def _options(self, pattern: str, owner: str) -> Iterator[list[Spelled]]:
         for index, part in enumerate(CHOICE.split(pattern)):
-            choices = part.split("|") if index % 2 else [part]
-            if len(choices) > 1:
-                options.append([self._fragment(choice) for choice in choices])
+            if index % 2 and "|" in part:
+                yield [self._fragment(choice) for choice in part.split("|")]
                 continue
             position = 0
             for slot in SLOT.finditer(part):
-                options.append([self._fragment(part[position : slot.start()])])
-                options.append(self._fillings(self._attributes[slot["name"] or owner], slot["only"], slot["unspoken"]))
+                yield [self._fragment(part[position : slot.start()])]
+                yield self._fillings(self._attributes.get(slot["name"] or owner), slot["only"], slot["unspoken"])
                 position = slot.end()
-            options.append([self._fragment(part[position:])])
-        return product(*options)
+            if part[position:].strip():
+                yield [self._fragment(part[position:])]
 
-    def _fillings(self, attribute: Attribute, only: str | None, unspoken: str | None) -> list[_Fragment]:
+    def _fillings(self, attribute: Attribute | None, only: str | None, unspoken: str | None) -> list[Spelled]:
+        """Outside an attribute's row, {} is any number."""
+        if attribute is None:
+            return [(NUMBER, (), (Number(None, None),), 1)]
         if unspoken:
-            return [_Fragment("", ((attribute.name, int(unspoken) if unspoken.isdecimal() else unspoken),))]
+            return [("", ((attribute.name, int(unspoken) if unspoken.isdecimal() else unspoken),), (), 0)]
         chosen = only.split(",") if only else []
         if attribute.is_numeric:
             fixed: list[int | None] = [int(value) for value in chosen if value.isdecimal()] or [None]
-            return [_Fragment(NUMBER, numbers=(Number(attribute.name, number),)) for number in fixed]
+            return [(NUMBER, (), (Number(attribute.name, number),), 1) for number in fixed]
         return [
-            self._fragment(wording)._replace(
-                values=((attribute.name, (name,) if attribute.kind is Kind.SET else value),)
-            )
+            (key, ((attribute.name, (name,) if attribute.kind is Kind.SET else value),), numbers, count)
             for value, name in zip(attribute.values, map(str, attribute.values), strict=True)
             if not chosen or name in chosen
-            for wording in (name, attribute.written.get(name, name), *attribute.synonyms.get(name, ()))
+            for key, _, numbers, count in dict.fromkeys(
+                map(self._fragment, (name, attribute.written.get(name, name), *attribute.synonyms.get(name, ())))
+            )
         ]
 
-    def _fragment(self, text: str) -> _Fragment:
+    def _fragment(self, text: str) -> Spelled:
         if text not in self._fragments:
             words = split_words(text, self._spellings)
-            self.words.update(word.key for word in words)
-            numbers = tuple(Number(None, word.number) for word in words if word.number is not None)
-            self._fragments[text] = _Fragment(phrase_key(words), numbers=numbers)
+            self.words.update([word.key for word in words])
+            numbers = tuple([Number(None, word.number) for word in words if word.number is not None])
+            self._fragments[text] = phrase_key(words), (), numbers, len(words)
         return self._fragments[text]
 
 
-@lru_cache(maxsize=8192)
-def _with_numbers(meanings: tuple[Meaning, ...], numbers: tuple[int | float, ...]) -> Sequence[Meaning]:
-    filled = []
+def _is_countable(meanings: Sequence[Meaning]) -> bool:
+    return any(meaning.role in _COUNTABLE for meaning in meanings)
+
+
+def _with_numbers(meanings: Sequence[Meaning], numbers: Numbers) -> Iterator[Meaning]:
     for meaning in meanings:
-        pairs = list(zip(meaning.numbers, numbers, strict=True))
-        if all(slot.fixed in (None, number) for slot, number in pairs):
-            read = tuple((slot.attribute, number) for slot, number in pairs if slot.attribute)
-            filled.append(replace(meaning, values=meaning.values + read))
-    return filled
+        pairs = list(zip(meaning.numbers, numbers, strict=False))
+        if len(meaning.numbers) == len(numbers) and all(slot.fixed in (None, number) for slot, number in pairs):
+            read = tuple([(slot.attribute, number) for slot, number in pairs if slot.attribute])
+            yield meaning._replace(values=meaning.values + read) if read else meaning

@@ -1,86 +1,174 @@
-"""From text to a typed Report, with everything that is wrong with it."""
+"""From text to typed Reports, one a specimen, with everything that is wrong with them."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from slidescribe.errors import SlidescribeError
+from slidescribe.reports.extraction.concepts import Span
+from slidescribe.reports.extraction.leftovers import UNCLEAR, Leftover, closed, quote
+from slidescribe.reports.extraction.pipeline import Extraction, Stages, current_stages, extract
+from slidescribe.reports.extraction.reading import Reading
 from slidescribe.reports.problems import Problem, ProblemKind
-from slidescribe.reports.reader import read
-from slidescribe.reports.reading import Reading
-from slidescribe.reports.report import Finding, Report, Values
+from slidescribe.reports.report import OTHER, Detail, Finding, Report, Values
 from slidescribe.reports.rules import completed, contradictions
 from slidescribe.reports.vocabulary import Stance, Vocabulary
 from slidescribe.reports.words import one_line
 
-MAX_CHARACTERS = 20_000
+MAX_CHARACTERS = 200_000
 
 # These end a report. What follows each is kept, and never read as a finding.
 AS_WRITTEN = "As written)"
+DETAIL = "Detail)"
 UNCERTAIN = "Note) Uncertain draft"
 WITHHELD = "No draft ("
-_MARKERS = re.compile(r"(?=[an])\b(?=as\s+written\)|note\)\s+uncertain\s+draft|no\s+draft\s+\()", re.IGNORECASE)
+_MARKERS = re.compile(
+    r"(?=[adn])\b(?=as\s+written\)|detail\)\s+[\w -]{1,30}:|note\)\s+uncertain\s+draft|no\s+draft\s+\()", re.IGNORECASE
+)
+_HINTS_OF_A_MARKER = ("written)", "detail)", "draft")
+
+
+@dataclass(frozen=True)
+class Specimen:
+    part: str | None
+    """Its letter or number as the report gives it: "A", "2", "A-F"."""
+    report: Report
+    problems: tuple[Problem, ...]
+    is_a_resection: bool = False
+    is_beside_the_point: bool = False
+    """It is a lymph node or a margin, as come with a cancer's resection."""
+    is_standard: bool = False
+    """It is in the form that rendering writes, so a person or a model chose each of its terms."""
+    span: Span = Span(0, 0)  # noqa: RUF009
+    unread: tuple[Span, ...] = ()
+    """Where its unrecognised words stand."""
 
 
 @dataclass(frozen=True)
 class Parsed:
-    report: Report
-    problems: tuple[Problem, ...]
-    doubt: str | None
+    specimens: tuple[Specimen, ...]
+    """At least one."""
+    gravest: Specimen
+    doubt: str | None = None
     """What keeps the report from being a plain one: a draft's remark, or a hedged diagnosis."""
+    text: str = ""
+    """What was read, with plain line ends. Every span counts in it."""
+    asides: tuple[Leftover, ...] = ()
+
+    @property
+    def report(self) -> Report:
+        return self.gravest.report
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        if len(self.specimens) == 1:
+            return self.gravest.problems
+        return tuple(dict.fromkeys([problem for specimen in self.specimens for problem in specimen.problems]))
+
+    @property
+    def set_aside(self) -> list[Detail]:
+        """The sections that gave no finding, such as the history and the signature."""
+        return [Detail(kind, quote(self.text, span)) for kind, span in sorted(self.asides, key=lambda one: one.span)]
 
 
-@lru_cache(maxsize=16_384)
-def parse(text: str, vocabulary: Vocabulary) -> Parsed:
+def parse(text: str, vocabulary: Vocabulary, stages: Stages | None = None) -> Parsed:
     """Read a report. Derived values that it leaves out are filled in; those that it gets wrong are kept."""
-    reading, endings = _read_up_to_endings(text, vocabulary)
-    unrecognised = [reading.quote(unread.span) for unread in reading.unread]
-    remarks = []
-    for ending in map(one_line, endings):
-        if ending.lower().startswith(AS_WRITTEN.lower()):
-            unrecognised.append(ending[len(AS_WRITTEN) :].strip())
-        else:
-            remarks.append(ending)
-    notes = tuple([(name, value) for name, (value, _) in reading.notes.items()])
-    stated = tuple([written.finding for written in reading.findings])
-    findings, conflicts, hedged = _checked(reading.organ, stated, notes, reading.has_several_specimens, vocabulary)
-    doubt = " ".join(remarks) or None
-    report = Report(reading.organ, reading.procedure, findings, notes, tuple(filter(None, unrecognised)), doubt)
-    problems = (*reading.problems, *conflicts, *_lapses(report, reading))
-    return Parsed(report, tuple(dict.fromkeys(problems)), doubt or hedged)
-
-
-def reading_of(text: str, vocabulary: Vocabulary) -> Reading:
-    return _read_up_to_endings(text, vocabulary)[0]
-
-
-def _read_up_to_endings(text: str, vocabulary: Vocabulary) -> tuple[Reading, list[str]]:
     if len(text) > MAX_CHARACTERS:
         raise SlidescribeError(
             f"A report of {len(text):,} characters is over the limit of {MAX_CHARACTERS:,}. Keep only its diagnosis."
         )
-    body, *endings = _MARKERS.split(text)
-    return read("\n".join(body.splitlines()), vocabulary), endings
+    return _parse(text, vocabulary, stages or current_stages.get())
+
+
+def parse_or_refusal(text: str, vocabulary: Vocabulary) -> Parsed:
+    """Read a report of a batch. One that is too long has that for its problem, and stops no other."""
+    try:
+        return parse(text, vocabulary)
+    except SlidescribeError as refusal:
+        nothing = Specimen(None, Report(None, None, ()), (Problem(ProblemKind.TOO_LONG, str(refusal)),))
+        return Parsed((nothing,), nothing)
+
+
+def extraction_of(text: str, vocabulary: Vocabulary) -> Extraction:
+    """Give all that the stages found, which is too much to keep for every report."""
+    return extract(_cut_at_markers(text)[0], vocabulary, current_stages.get())
+
+
+@lru_cache(maxsize=16_384)
+def _parse(text: str, vocabulary: Vocabulary, stages: Stages) -> Parsed:
+    body, *endings = _cut_at_markers(text)
+    found = extract(body, vocabulary, stages)
+    specimens = [
+        _specimen(reading, found.text, endings if reading is found.gravest else (), vocabulary)
+        for reading in found.specimens
+    ]
+    gravest = next(one for one, reading in zip(specimens, found.specimens, strict=True) if reading is found.gravest)
+    terms = (finding.term for finding in gravest.report.findings)
+    hedged = next((term for term in terms if vocabulary.term(term).stance is Stance.HEDGED), None)
+    asides = (*found.set_aside, *[aside for reading in found.specimens for aside in reading.set_aside])
+    return Parsed(tuple(specimens), gravest, gravest.report.doubt or hedged, found.text, asides)
+
+
+def _cut_at_markers(text: str) -> list[str]:
+    lower = text.lower()
+    return _MARKERS.split(text) if any(hint in lower for hint in _HINTS_OF_A_MARKER) else [text]
+
+
+def _specimen(reading: Reading, text: str, endings: Sequence[str], vocabulary: Vocabulary) -> Specimen:
+    stated = _with_endings(reading.report, endings) if endings else reading.report
+    findings, conflicts = _checked(stated.organ, stated.findings, stated.notes, vocabulary)
+    report = stated if findings == stated.findings else replace(stated, findings=findings)
+    if reading.is_a_resection and reading.leftovers:
+        # What one part of an organ lacks, another may have.
+        conflicts = [problem for problem in conflicts if "cannot both hold" not in problem.message]
+    problems = (*reading.problems, *conflicts, *_lapses(report, reading, text))
+    concepts = reading.concepts
+    return Specimen(
+        reading.part.name,
+        report,
+        tuple(dict.fromkeys(problems)),
+        reading.is_a_resection,
+        reading.is_beside_the_point,
+        reading.is_standard,
+        Span(concepts[0].start, concepts[-1].end) if concepts else Span(0, 0),
+        tuple([closed(text, span) for kind, span in reading.leftovers if kind in (UNCLEAR, OTHER)]),
+    )
+
+
+def _with_endings(report: Report, endings: Sequence[str]) -> Report:
+    unrecognised, details, remarks = list(report.unrecognised), list(report.details), []
+    for ending in map(one_line, endings):
+        if ending.lower().startswith(AS_WRITTEN.lower()):
+            unrecognised.append(ending[len(AS_WRITTEN) :].strip())
+        elif ending.lower().startswith(DETAIL.lower()):
+            kind, _, wording = (part.strip() for part in ending[len(DETAIL) :].partition(":"))
+            details.append(Detail(kind.lower(), wording))
+            unrecognised += [wording] if kind.lower() == OTHER else []
+        else:
+            remarks.append(ending)
+    unrecognised = list(filter(None, unrecognised))
+    return replace(report, unrecognised=tuple(unrecognised), details=tuple(details), doubt=" ".join(remarks) or None)
 
 
 # Texts that all differ still state the same few findings.
 @lru_cache(maxsize=16_384)
 def _checked(
-    organ: str | None, stated: tuple[Finding, ...], notes: Values, several_specimens: bool, vocabulary: Vocabulary
-) -> tuple[tuple[Finding, ...], list[Problem], str | None]:
-    """Give the findings with their derived values, their contradictions, and the first hedged term."""
+    organ: str | None, stated: tuple[Finding, ...], notes: Values, vocabulary: Vocabulary
+) -> tuple[tuple[Finding, ...], list[Problem]]:
+    """Give the findings with their derived values, and their contradictions."""
     findings = tuple(completed(finding, vocabulary) for finding in stated)
-    conflicts = contradictions(Report(organ, None, findings, notes), vocabulary, one_specimen=not several_specimens)
-    hedged = (finding.term for finding in findings if vocabulary.term(finding.term).stance is Stance.HEDGED)
-    return findings, conflicts, next(hedged, None)
+    return findings, contradictions(Report(organ, None, findings, notes), vocabulary)
 
 
-def _lapses(report: Report, reading: Reading) -> Iterator[Problem]:
-    for word in reading.mends:
-        yield Problem(ProblemKind.TYPO, f'Read "{reading.text[word.start : word.end]}" as "{word.key}".')
+def _lapses(report: Report, reading: Reading, text: str) -> Iterator[Problem]:
+    for concept in [concept for concept in reading.concepts if concept.mends]:
+        for span, meant in concept.mends:
+            yield Problem(ProblemKind.TYPO, f'Read "{text[span.start : span.end]}" as "{meant}".')
+    unclear = set(report.unclear)
     for wording in report.unrecognised:
-        yield Problem(ProblemKind.UNRECOGNISED, f'Not understood, and kept as written: "{wording}"')
+        how = "it may change the diagnosis" if wording in unclear else "kept as written"
+        yield Problem(ProblemKind.UNRECOGNISED, f'Not understood, and {how}: "{wording}"')
     for part, found in (("organ", report.organ), ("procedure", report.procedure), ("diagnosis", report.findings)):
         if not found and (report.findings or not report.doubt):
             yield Problem(ProblemKind.MISSING, f"No {part} was found.")

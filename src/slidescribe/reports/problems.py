@@ -6,6 +6,7 @@ from enum import StrEnum
 
 class ProblemKind(StrEnum):
     CONTRADICTION = "contradiction"
+    UNCLEAR = "unclear"
     TYPO = "typo"
     UNRECOGNISED = "unrecognised"
     MISSING = "missing"

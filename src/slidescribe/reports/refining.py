@@ -1,4 +1,7 @@
-"""When a plain "grade 2" is a grade of one organ's own system, such as the breast's Nottingham grade."""
+"""What a finding's other words make of it: "grade 2" in the breast is a Nottingham grade."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from slidescribe.reports.report import Finding
 from slidescribe.reports.vocabulary import Attribute, Vocabulary
@@ -24,3 +27,25 @@ def refinements_of(finding: Finding, organ: str | None, vocabulary: Vocabulary) 
         if special.refines in stated
         and (special.name in stated or goes_without_saying(special, finding, organ, vocabulary))
     }
+
+
+def refined(finding: Finding, organ: str | None, vocabulary: Vocabulary) -> Finding:
+    """Rename each general attribute to the special one that it stands for. Where both are given, the special counts."""
+    if not finding.attributes or not (names := refinements_of(finding, organ, vocabulary)):
+        return finding
+    values = dict(finding.attributes)
+    for general, special in names.items():
+        if vocabulary.attribute(special).admits(values[general]):
+            values.setdefault(special, values.pop(general))
+    return replace(finding, attributes=tuple(values.items()))
+
+
+def inferred(findings: Iterable[Finding], vocabulary: Vocabulary) -> Iterator[Finding]:
+    """Name each finding as its features make it: a urothelial carcinoma that reaches the muscle is an invasive one."""
+    for finding in findings:
+        for row in vocabulary.rows.inference:
+            if row.term == finding.term and not finding.favored:
+                has_feature = not set(row.features).isdisjoint(finding.accompanied_by)
+                if has_feature or any(finding.get(name) is not None for name in row.attributes):
+                    finding = replace(finding, term=row.becomes)
+        yield finding

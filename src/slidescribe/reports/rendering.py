@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import lru_cache
 
 from slidescribe.reports.doubts import hedged
+from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES
 from slidescribe.reports.habits import fill, finding_subject, habit, is_background, layout_subject, note_subject
-from slidescribe.reports.parsing import AS_WRITTEN, WITHHELD, parse
+from slidescribe.reports.parsing import AS_WRITTEN, DETAIL, WITHHELD, parse
 from slidescribe.reports.report import Finding, Report, Value, Values
 from slidescribe.reports.rules import completed
 from slidescribe.reports.vocabulary import Vocabulary
@@ -17,7 +18,8 @@ from slidescribe.reports.words import capitalised, one_line
 def render(report: Report, vocabulary: Vocabulary) -> str:
     """Write a report so that parsing it gives the same fields."""
     lines = [_body(report.organ, report.procedure, report.findings, report.notes, vocabulary)]
-    lines += (f"{AS_WRITTEN} {wording}" for wording in report.unrecognised)
+    lines += (f"{AS_WRITTEN} {wording}" for wording in report.unclear)
+    lines += (f"{DETAIL} {kind}: {wording}" for kind, wording in report.details)
     return "\n\n".join(filter(None, ["\n".join(filter(None, lines)), report.doubt]))
 
 
@@ -39,7 +41,7 @@ def _body(
     if vocabulary.rows.habits:
         # A habit can fail to say something, such as a grade group that does not follow from the patterns.
         for text in _in_learned_forms(report, vocabulary):
-            if parse(text, vocabulary).report == report:
+            if parse(text, vocabulary, DEFAULT_STAGES).report == report:
                 return text
     findings = [word_finding(finding, organ, vocabulary) for finding in report.findings]
     return _laid_out(report, [organ, procedure], findings, [_word_note(note, vocabulary) for note in notes])

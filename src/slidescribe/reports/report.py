@@ -1,6 +1,7 @@
 """A report as a typed value. Text is only its rendering."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 Value = int | float | str | tuple[str, ...]
 Values = tuple[tuple[str, Value], ...]
@@ -37,9 +38,20 @@ class Finding:
         return dict(self.attributes).get(attribute)
 
 
+OTHER = "other"
+"""The kind of a detail that was not understood, and leaves the diagnosis as it is."""
+
+
+class Detail(NamedTuple):
+    """Text that is no part of a label, word for word: a side, a size, the margins, a stain's result."""
+
+    kind: str
+    text: str
+
+
 @dataclass(frozen=True, eq=False)
 class Report:
-    """Reports with the same fields are equal, however they were worded."""
+    """Reports with the same fields are equal, however they were worded and whatever details they add."""
 
     organ: str | None
     procedure: str | None
@@ -50,12 +62,21 @@ class Report:
     """Text that was not understood, word for word."""
     doubt: str | None = None
     """The remark that marks an uncertain or withheld draft."""
+    details: tuple[Detail, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "notes", _in_order(self.notes))
 
+    @property
+    def unclear(self) -> tuple[str, ...]:
+        """The unrecognised text that may be a diagnosis, or change one."""
+        if not (self.unrecognised and self.details):
+            return self.unrecognised
+        harmless = {detail.text for detail in self.details if detail.kind == OTHER}
+        return tuple([wording for wording in self.unrecognised if wording not in harmless])
+
     def _identity(self) -> tuple[object, ...]:
-        wording = tuple(map(str.casefold, self.unrecognised))
+        wording = tuple(map(str.casefold, self.unclear))
         return self.organ, self.procedure, self.findings, self.notes, wording, self.doubt
 
     def __eq__(self, other: object) -> bool:

@@ -82,6 +82,7 @@ class OrganMeaning(Row, frozen=True):
     severity: WrittenSeverity | None = None
     code: str | None = None
     write: Phrases = ()
+    usual: str | None = None
 
 
 class Term(Row, frozen=True):
@@ -105,6 +106,10 @@ class Term(Row, frozen=True):
     """Where it arises, the commonest first. None: where its parent does, or anywhere."""
     generic: bool = False
     """It names a family, so an unknown word before it may make another diagnosis: "sebaceous carcinoma"."""
+    unspecific: bool = False
+    """It adds nothing to a tumor that is named beside it: "polyp", "tumor", "normal"."""
+    usual: str | None = None
+    """The narrower term that goes without saying, which labels take in its place."""
 
     # Vocabulary.term fills in the rest.
     attributes: Phrases = ()
@@ -136,6 +141,8 @@ class Attribute(Row, frozen=True):
     """Written only where it does not follow from the other values."""
     beside_term: bool = False
     """Its words could describe anything ("mild"), so they count only next to the term that has it."""
+    extent: bool = False
+    """It says how far a tumor reaches, which one slide of a resection need not show."""
     read: Phrases = ()
     write: Phrases = ()
     written: dict[str, str] = {}
@@ -205,9 +212,75 @@ class Clue(Row, frozen=True):
     parent: str | None = None
 
 
+class Assertion(StrEnum):
+    """What a text says of a concept that it mentions."""
+
+    PRESENT = "present"
+    ABSENT = "absent"
+    POSSIBLE = "possible"
+    HISTORICAL = "historical"
+    MIMIC = "mimic"
+    HYPOTHETICAL = "hypothetical"
+    UNCLEAR = "unclear"
+
+
+class Trigger(Row, frozen=True):
+    """Words that give an assertion to the concepts in their scope. Each qualifier is one too."""
+
+    name: Name
+    assertion: Assertion
+    scope: Literal["phrase", "clause", "list", "sentence"] = "list"
+    before: Phrases = ()
+    after: Phrases = ()
+
+
+class Modifier(Row, frozen=True):
+    """Words that decide how grave a term is, wherever in its sentence they stand: "in situ", "malignant"."""
+
+    name: Name
+    synonyms: Phrases = ()
+    severity: WrittenSeverity
+    both: tuple[str, str] | None = None
+    """The two modifiers that it stands for, each of which makes a finding: "invasive and in situ"."""
+
+
+class DetailKind(Row, frozen=True):
+    """Something that a report says and H&E tiles cannot show."""
+
+    name: Name
+    phrases: Phrases = ()
+    topics: Phrases = ()
+    """Phrases that make their clause a statement about this, and not about the specimen: "margins"."""
+
+
+SectionKind = Literal[
+    "amendment", "diagnosis", "synoptic", "untitled", "microscopy", "addendum", "specimen",
+    "comment", "frozen", "gross", "history", "superseded", "stains", "signature", "identifiers",
+]  # fmt: skip
+
+
+class SectionRow(Row, frozen=True):
+    name: SectionKind
+    headings: Phrases = ()
+    fields: Phrases = ()
+    """Headings of what stands on the rest of their line only."""
+    openings: Phrases = ()
+    """Words that start such a section with no colon: "Received in formalin"."""
+
+
+class Inference(Row, frozen=True):
+    """A finding of `term` is one of `becomes` if it has any of these features or attributes."""
+
+    name: Name
+    term: str
+    becomes: str
+    features: Phrases = ()
+    attributes: Phrases = ()
+
+
 WordClass = Literal[
-    "with", "and", "or", "but", "filler", "affirming", "site",
-    "insisting", "unsettling", "stretching", "dangling", "real", "prefix", "suffix",
+    "with", "and", "or", "but", "filler", "affirming", "site", "descriptor", "preposition", "verb", "vague", "part",
+    "insisting", "terminator", "unsettling", "stretching", "dangling", "abbreviation", "real", "prefix", "suffix",
 ]  # fmt: skip
 
 
@@ -221,8 +294,15 @@ class Rows(Row, frozen=True):
     attribute: tuple[Attribute, ...] = ()
     rule: tuple[Rule, ...] = ()
     qualifier: tuple[Qualifier, ...] = ()
+    trigger: tuple[Trigger, ...] = ()
+    modifier: tuple[Modifier, ...] = ()
+    detail: tuple[DetailKind, ...] = ()
+    section: tuple[SectionRow, ...] = ()
+    inference: tuple[Inference, ...] = ()
     clue: tuple[Clue, ...] = ()
     words: dict[WordClass, Phrases] = {}
     spellings: dict[str, str] = {}
+    preferred: Phrases = ()
+    """The names of a user's own rows, which come first where a wording has several meanings."""
     habits: dict[str, str] = {}
     """Templates learned from training reports. See habits.py."""

@@ -7,6 +7,7 @@ from itertools import product
 
 from slidescribe.reports.clues import severity_in
 from slidescribe.reports.problems import Problem, ProblemKind
+from slidescribe.reports.refining import inferred
 from slidescribe.reports.report import Finding, Report, Value
 from slidescribe.reports.rows import Rule
 from slidescribe.reports.vocabulary import Attribute, Severity, Stance, Vocabulary
@@ -15,7 +16,7 @@ from slidescribe.reports.vocabulary import Attribute, Severity, Stance, Vocabula
 def derive(report: Report, vocabulary: Vocabulary) -> Report:
     """Fill in every value that follows from others, overwriting what stood there."""
     findings = (_with_values(f, dict(f.attributes) | _derived_values(f, vocabulary)) for f in report.findings)
-    return replace(report, findings=tuple(findings))
+    return replace(report, findings=tuple(inferred(findings, vocabulary)))
 
 
 def stated(report: Report, vocabulary: Vocabulary) -> Report:
@@ -56,18 +57,18 @@ def severity_of(report: Report, vocabulary: Vocabulary) -> Severity:
     severities = [
         vocabulary.term(name, report.organ).severity for finding in report.findings for name in _terms(finding)
     ]
-    severities += (severity_in(wording, vocabulary) for wording in report.unrecognised)
+    severities += (severity_in(wording, vocabulary) for wording in report.unclear)
     return max(severities if report.findings and not report.doubt else [Severity.UNKNOWN, *severities])
 
 
-def contradictions(report: Report, vocabulary: Vocabulary, *, one_specimen: bool = True) -> list[Problem]:
+def contradictions(report: Report, vocabulary: Vocabulary) -> list[Problem]:
     """List each broken grading rule, and each two statements that cannot both hold of one specimen."""
     messages = [
         message
         for finding in report.findings
         for message in (*_wrong_grades(finding, vocabulary), *_broken_rules(finding, report, vocabulary))
     ]
-    messages += _denials(report, vocabulary) if one_specimen else ()
+    messages += _denials(report, vocabulary)
     return [Problem(ProblemKind.CONTRADICTION, message) for message in dict.fromkeys(messages)]
 
 

@@ -1,15 +1,24 @@
 """What the words of a report mean: organs, procedures, terms with their hierarchy, attributes and rules."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import cache, cached_property
-from typing import get_args
+from typing import Literal
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
-from slidescribe.reports.lexicon import Lexicon
-from slidescribe.reports.rows import Attribute, Kind, Qualifier, Rows, Severity, Stance, Term, WordClass
-from slidescribe.reports.vocabulary_files import built_in_tables, checked_rows, merged, read_tables
+from slidescribe.reports.lexicon import UNSETTLING, Lexicon
+from slidescribe.reports.rows import Assertion, Attribute, Kind, Qualifier, Rows, Severity, Stance, Term, Trigger
+from slidescribe.reports.vocabulary_files import (
+    built_in_tables,
+    checked_rows,
+    core_tables,
+    read_tables,
+    upgraded,
+    with_users_rows,
+)
+from slidescribe.reports.words import NUMBER
 
 __all__ = ["Attribute", "Kind", "Severity", "Stance", "Term", "Vocabulary", "load_vocabulary"]
 
@@ -29,8 +38,18 @@ class Vocabulary:
         self.terms = {term.name: term for term in rows.term}
         self.attributes = {attribute.name: attribute for attribute in rows.attribute}
         self.qualifiers = {qualifier.name: qualifier for qualifier in rows.qualifier}
+        self.procedures = {procedure.name: procedure for procedure in rows.procedure}
+        self.modifiers = {modifier.name: modifier for modifier in rows.modifier}
+        self.triggers = {trigger.name: trigger for trigger in _triggers(rows)}
+        self.part_words = frozenset(
+            {*rows.words["part"], *(f"{word}s" for word in rows.words["part"]), "\N{NUMERO SIGN}"}
+        )
+        self.abbreviations, self.dangling = frozenset(rows.words["abbreviation"]), frozenset(rows.words["dangling"])
+        self.vague = re.compile(f"(?:{'|'.join(map(re.escape, (*rows.words['vague'], NUMBER)))})+")
+        """Matches the key of a value that does not say what it is of: "grade 2"."""
         self.refinements = [attribute for attribute in rows.attribute if attribute.refines]
         self._negations = {term.negates: term.name for term in rows.term if term.negates}
+        self._ancestors: dict[tuple[str, str | None], tuple[str, ...]] = {}
         self._resolved: dict[tuple[str, str | None], Term] = {}
 
     def to_json(self) -> str:
@@ -42,22 +61,17 @@ class Vocabulary:
             tables = json.loads(text)
         except ValueError as error:
             raise SlidescribeError(f"The stored vocabulary is damaged ({error}). Restore it from a copy.") from error
-        rows = checked_rows(tables, "The stored vocabulary")
-        # Its own rows must keep their meaning, but the parser may have gained a list of words since.
-        if lacking := set(get_args(WordClass)) - rows.words.keys():
-            words = {name: phrases for name, phrases in _built_in().rows.words.items() if name in lacking}
-            rows = rows.model_copy(update={"words": rows.words | words})
-        return cls(rows)
+        return cls(checked_rows(upgraded(tables), "The stored vocabulary"))
 
     @cached_property
     def lexicon(self) -> Lexicon:
         return Lexicon(self.rows)
 
     def organ_named(self, text: str) -> str | None:
-        return self.lexicon.name_of("organ", text)
+        return self.lexicon.look_up(text).organ
 
     def procedure_named(self, text: str) -> str | None:
-        return self.lexicon.name_of("procedure", text)
+        return self.lexicon.look_up(text).procedure
 
     def attribute(self, name: str) -> Attribute:
         return self.attributes[name]
@@ -70,11 +84,24 @@ class Vocabulary:
 
     def ancestors(self, name: str, organ: str | None = None) -> tuple[str, ...]:
         """List the broader terms, nearest first."""
-        parent = self.term(name, organ).parent
-        return (parent, *self.ancestors(parent, organ)) if parent else ()
+        if (ancestors := self._ancestors.get((name, organ))) is None:
+            parent = self.term(name, organ).parent
+            ancestors = self._ancestors[name, organ] = (parent, *self.ancestors(parent, organ)) if parent else ()
+        return ancestors
 
     def is_a(self, name: str, broader: str, organ: str | None = None) -> bool:
         return name == broader or broader in self.ancestors(name, organ)
+
+    def are_related(self, first: str, second: str, organ: str | None = None) -> bool:
+        return self.is_a(first, second, organ) or self.is_a(second, first, organ)
+
+    def is_metastasis(self, name: str) -> bool:
+        return any(one.startswith("metasta") for one in (name, *self.ancestors(name)))
+
+    def organs_of(self, name: str | None) -> tuple[str, ...]:
+        """List where a term arises, the commonest place first. Empty if it can be anywhere."""
+        lineage = (name, *self.ancestors(name)) if name and not self.is_metastasis(name) else ()
+        return next((organs for one in lineage if (organs := self.term(one).organs)), ())
 
     def qualified(self, qualifier: str, name: str) -> str:
         """Name the negation of a term, or a hedge on it."""
@@ -92,8 +119,10 @@ class Vocabulary:
             return self._in_organ(self.terms[name], organ)
         if qualifier := self.qualifier_of(name):
             return self._qualify(qualifier, self.term(name.removeprefix(f"{qualifier.name} "), organ), organ)
-        known = name.lower() if name.lower() in self.terms else self.lexicon.name_of("term", name)
-        return self.term(known, organ) if known else Term.model_construct(name=name)
+        if name.lower() in self.terms:
+            return self.term(name.lower(), organ)
+        known = self.lexicon.look_up(name).term
+        return self.term(known.name, organ) if known else Term.model_construct(name=name)
 
     def _in_organ(self, row: Term, organ: str | None) -> Term:
         if organ in row.in_organ:
@@ -132,6 +161,15 @@ class Vocabulary:
         )
 
 
+def _triggers(rows: Rows) -> Iterator[Trigger]:
+    assertions = {Stance.PRESENT: Assertion.PRESENT, Stance.ABSENT: Assertion.ABSENT, Stance.HEDGED: Assertion.POSSIBLE}
+    for qualifier in rows.qualifier:
+        scope: Literal["phrase", "list"] = "phrase" if qualifier.stance is Stance.PRESENT else "list"
+        yield Trigger(name=qualifier.name, assertion=assertions[qualifier.stance], scope=scope)
+    yield Trigger(name=UNSETTLING, assertion=Assertion.UNCLEAR, scope="clause")
+    yield from rows.trigger
+
+
 def _is_given(field: tuple[str, object]) -> bool:
     return field[1] not in (None, ())
 
@@ -140,12 +178,15 @@ def load_vocabulary(extra: PathLike | None = None) -> Vocabulary:
     """Load the built-in vocabulary, with the rows of a user's TOML file added to it."""
     if extra is None:
         return _built_in()
-    vocabulary = Vocabulary(checked_rows(merged(built_in_tables(), read_tables(extra), str(extra)), str(extra)))
-    if clash := next(vocabulary.lexicon.clashes(), None):
-        raise SlidescribeError(
-            f"{extra}: {clash[1]!r} and {clash[0]!r} share a wording. "
-            f"Remove it, or give your row the name {clash[0]!r} to change that one."
-        )
+    vocabulary = Vocabulary(checked_rows(with_users_rows(read_tables(extra), str(extra)), str(extra)))
+    for key, *names in vocabulary.lexicon.clashes():
+        # A user's wording wins over the general vocabulary's, which grows from release to release.
+        is_all_theirs = set(names) <= set(vocabulary.rows.preferred)
+        if is_all_theirs or key in Lexicon(Rows.model_validate(core_tables())).keys:
+            raise SlidescribeError(
+                f"{extra}: {names[1]!r} and {names[0]!r} share a wording. "
+                f"Remove it, or give your row the name {names[0]!r} to change that one."
+            )
     return vocabulary
 
 

@@ -15,6 +15,7 @@ def faults_of(rows: Rows) -> Iterator[str]:
     """Take only the first: each check relies on those before it."""
     attributes = {attribute.name: attribute for attribute in rows.attribute}
     names = {"term": {t.name for t in rows.term}, "organ": {o.name for o in rows.organ}, "attribute": set(attributes)}
+    names["modifier"] = {modifier.name for modifier in rows.modifier}
     for owner, kind, referred in _references(rows):
         for name in referred:
             if name and name not in names[kind]:
@@ -43,6 +44,7 @@ def _references(rows: Rows) -> Iterator[tuple[str, str, Iterable[str | None]]]:
         yield procedure.name, "organ", [procedure.organ]
     for term in rows.term:
         yield term.name, "term", (*_parents(term), term.negates, *term.rules_out)
+        yield term.name, "term", (term.usual, *(there.usual for there in term.in_organ.values()))
         yield term.name, "organ", (*term.in_organ, *term.organs)
         yield term.name, "attribute", _slot_names(_wordings(term), "{}")
     for attribute in rows.attribute:
@@ -53,6 +55,11 @@ def _references(rows: Rows) -> Iterator[tuple[str, str, Iterable[str | None]]]:
     for rule in rows.rule:
         yield rule.name, "term", [rule.term]
         yield rule.name, "attribute", [rule.attribute, *rule.when]
+    for inference in rows.inference:
+        yield inference.name, "term", [inference.term, inference.becomes]
+        yield inference.name, "attribute", inference.attributes
+    for modifier in rows.modifier:
+        yield modifier.name, "modifier", modifier.both or ()
     for clue in rows.clue:
         yield clue.name, "term", [clue.parent]
 

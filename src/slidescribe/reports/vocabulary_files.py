@@ -1,6 +1,7 @@
 """Reading and merging vocabulary files."""
 
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from slidescribe.reports.rows import Rows
 from slidescribe.reports.toml_files import Tables, read_toml
 from slidescribe.reports.vocabulary_faults import faults_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DATA = Path(__file__).with_name("data")
 _CURE = "docs/reports.md describes the fields."
 _IN_TOML_TERMS = {
@@ -23,27 +24,53 @@ _IN_TOML_TERMS = {
 }
 
 
+def core_tables() -> Tables:
+    """The grammar, and the terms of REG's seven organs."""
+    return _with_files(
+        {"version": FORMAT_VERSION}, [*sorted(_DATA.glob("grammar/*.toml")), *sorted(_DATA.glob("reg/*.toml"))]
+    )
+
+
 def built_in_tables() -> Tables:
-    tables: Tables = {}
-    for path in sorted(_DATA.glob("*.toml")):
-        for section, content in tomllib.loads(path.read_text(encoding="utf-8")).items():
-            tables[section] = tables.get(section, []) + content if isinstance(content, list) else content
-    for path in sorted(_DATA.glob("general/*.toml")):
-        tables = merged(tables, tomllib.loads(path.read_text(encoding="utf-8")), path.name)
+    return _with_files(core_tables(), sorted(_DATA.glob("general/*.toml")))
+
+
+def with_users_rows(extra: Tables, source: str) -> Tables:
+    _refuse_newer(extra, source)
+    tables = _with_parents_matched(_merged(built_in_tables(), extra)) | {"version": FORMAT_VERSION}
+    own = {str(row.get("name")).casefold() for section in extra.values() if _are_rows(section) for row in section}
+    names = (row.get("name") for section in tables.values() if _are_rows(section) for row in section)
+    return tables | {"preferred": [name for name in names if isinstance(name, str) and name.casefold() in own]}
+
+
+def upgraded(stored: Tables) -> Tables:
+    """Give a vocabulary of version 1 today's grammar. Its own rows keep their meaning, and it gains no term."""
+    if not isinstance(stored, dict) or stored.get("version", 1) != 1:
+        return stored
+    grammar = _with_files({}, sorted(_DATA.glob("grammar/*.toml")))
+    return _merged(grammar, stored | {"clue": []}) | {"version": FORMAT_VERSION}
+
+
+def _with_files(tables: Tables, paths: Iterable[Path]) -> Tables:
+    for path in paths:
+        tables = _merged(tables, tomllib.loads(path.read_text(encoding="utf-8")))
     return tables
+
+
+def _are_rows(section: object) -> bool:
+    return isinstance(section, list) and all(isinstance(row, dict) for row in section)
 
 
 def read_tables(path: PathLike) -> Tables:
     return read_toml(Path(path), _CURE)
 
 
-def merged(base: Tables, extra: Tables, source: str) -> Tables:
+def _merged(base: Tables, extra: Tables) -> Tables:
     """Add the rows of `extra`. One that repeats a name changes the fields that it gives, and adds to the synonyms."""
-    _refuse_newer(extra, source)
     tables = dict(base)
     for section, content in extra.items():
         old = base.get(section)
-        if isinstance(old, list) and isinstance(content, list) and all(isinstance(row, dict) for row in content):
+        if isinstance(old, list) and _are_rows(content):
             rows = {row["name"].casefold(): row for row in old}
             for row in content:
                 key = str(row.get("name")).casefold()
@@ -51,20 +78,22 @@ def merged(base: Tables, extra: Tables, source: str) -> Tables:
             tables[section] = list(rows.values())
         else:
             tables[section] = _updated(old, content)
-    return _with_parents_matched(tables)
+    return tables
 
 
 def _updated(old: Any, new: Any, adding: bool = True) -> Any:
     if isinstance(old, dict) and isinstance(new, dict):
         replaced = ("write", "values", "range", "derived_from")
         return old | {field: _updated(old.get(field), value, field not in replaced) for field, value in new.items()}
-    return old + new if adding and isinstance(old, list) and isinstance(new, list) else new
+    if adding and isinstance(old, list) and isinstance(new, list):
+        return old + [item for item in new if item not in old]
+    return new
 
 
 def _with_parents_matched(tables: Tables) -> Tables:
     """Let people write a parent in any letter case."""
     terms = tables["term"]
-    if isinstance(terms, list) and all(isinstance(row, dict) for row in terms):
+    if _are_rows(terms):
         names = {str(row.get("name")).casefold(): row.get("name") for row in terms}
         for row in terms:
             if isinstance(parent := row.get("parent"), str):

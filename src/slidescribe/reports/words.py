@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 NUMBER = "#"
 MINUS = "(-)"
@@ -17,46 +17,57 @@ _PUNCTUATION = (
     rf"\s,;:.()\[\]*_\"\u201c\u201d\u2022\u00b7\uff08\uff09\uff0c\uff1a\uff1b{_APOSTROPHES}{DASHES}{_INVISIBLE}"
 )
 _WORD = re.compile(
-    r"(?!\s)(?:\b[nN]/[aA]\b"
-    rf"|(?P<letters>(?:[^\W\d_]+|[\u0300-\u036f])++)(?:[{_APOSTROPHES}][sS]\b)?"
-    rf"|(?P<number>\d{{1,12}}(?:\.\d{{1,6}})?|(?<=[\s:])\.\d{{1,6}})"
-    rf"|(?P<minus>[(\uff08] ?[{DASHES}] ?[)\uff09]|(?<=: )[{DASHES}](?= *$|\d))|(?P<plus>\( ?\+ ?\))"
+    r"(?!\s)([nN](?<!\w.)/[aA]\b"
+    rf"|(?:[^\W\d_]+|[\u0300-\u036f])++(?:[{_APOSTROPHES}][sS]\b)?"
+    r"|\d{1,12}(?:\.\d{1,6})?|(?<=[\s:])\.\d{1,6}"
+    rf"|[(\uff08] ?[{DASHES}] ?[)\uff09]|(?<=: )[{DASHES}](?= *$|\d)|\( ?\+ ?\)"
     r"|\[ ?\]|\( \)|(?<!_)_{3,9}(?= )"  # The empty box of a checklist.
     rf"|\+/[{DASHES}]|[^{_PUNCTUATION}])",
     re.MULTILINE,
 )
+_KIND_OF_WORD = re.compile(
+    rf"(?P<number>\.?\d)|(?P<minus>[(\uff08]? ?[{DASHES}])|(?P<plus>\( ?\+)|(?P<box>\[ ?\]|\( \)|___)"
+    rf"|(?P<owner>.+)[{_APOSTROPHES}][sS]$"
+)
+_SIGNS = {"number": NUMBER, "minus": MINUS, "plus": "(+)", "box": "[]"}
+
+gaps_and_words = _WORD.split
+"""Cut a text into punctuation, word, punctuation and so on. Numbers and signs (%, +, ?) are words."""
 
 
-@dataclass(slots=True)
-class Word:
+class Word(NamedTuple):
     key: str
     """In lower case and American spelling; NUMBER for any number."""
     start: int
     end: int
     number: int | float | None = None
-    mended: bool = False
 
 
 def split_words(text: str, spellings: Mapping[str, str]) -> list[Word]:
-    """Find the words, numbers and signs (%, +, ?) of a text. Punctuation is what lies between them."""
     words = []
     for match in _WORD.finditer(text):
-        kind = match.lastgroup
-        key, number = _key_and_number(kind, match[kind or 0])
-        start, end = match.span()
-        words.append(Word(spellings.get(key, key), start, end, number))
+        key = key_of(match[0])
+        words.append(Word(spellings.get(key, key), *match.span(), number_of(match[0]) if key == NUMBER else None))
     return words
 
 
 @lru_cache(maxsize=8192)
-def _key_and_number(kind: str | None, written: str) -> tuple[str, int | float | None]:
-    if kind == "number":
-        value = float(written)
-        return NUMBER, int(value) if value.is_integer() else value
-    if kind in ("minus", "plus"):
-        return MINUS if kind == "minus" else "(+)", None
-    key = unicodedata.normalize("NFKC", written).casefold().replace(NUMBER, "\N{NUMERO SIGN}")
-    return (NUMBER, _ROMAN_VALUES[key]) if key in _ROMAN_VALUES else (key, None)
+def key_of(word: str) -> str:
+    if not word.isalpha() and (kind := _KIND_OF_WORD.match(word)):
+        if kind.lastgroup in _SIGNS:
+            return _SIGNS[kind.lastgroup]
+        word = kind["owner"]
+    key = unicodedata.normalize("NFKC", word).casefold().replace(NUMBER, "\N{NUMERO SIGN}")
+    return NUMBER if key in _ROMAN_VALUES else key
+
+
+@lru_cache(maxsize=8192)
+def number_of(word: str) -> int | float:
+    """Give the value of a word whose key is NUMBER."""
+    if not word[-1].isdecimal():
+        return _ROMAN_VALUES[unicodedata.normalize("NFKC", re.split(f"[{_APOSTROPHES}]", word)[0]).casefold()]
+    value = float(word)
+    return int(value) if value.is_integer() else value
 
 
 def phrase_key(words: Iterable[Word]) -> str:

@@ -1,0 +1,368 @@
+"""The assertion stage: whether each mention is present, absent, possible, historical or a mimic.
+
+The triggers and their scopes are rows of the vocabulary. What a trigger may or may not reach is UNCLEAR.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from slidescribe.reports.extraction.concepts import Concept
+from slidescribe.reports.extraction.mentions import Mention
+from slidescribe.reports.extraction.sentences import Clause, Sentence
+from slidescribe.reports.lexicon import UNSETTLING
+from slidescribe.reports.rows import Assertion, Severity, Stance, Trigger
+from slidescribe.reports.vocabulary import NO_EVIDENCE_OF, POSSIBLE, Term, Vocabulary
+from slidescribe.reports.words import DASHES
+
+SET_ASIDE = (Assertion.HISTORICAL, Assertion.MIMIC, Assertion.HYPOTHETICAL)
+_CONJUNCTIONS = ("and", "or")
+_MOST_WORDS_TO_A_MENTION = 10
+_LEFT_BLANK = re.compile(r" ?:\s*(?:\Z|\n[^\n:]*:[ \t]*(?:\Z|\n[^\n:]*:[ \t]*$))", re.MULTILINE)
+_MINUS_SIGN = re.compile(rf" ?[{DASHES}](?:(?P<closed>[ \t]*(?:[,;.)]|\n\s*\Z))|[ \t]*\n|(?<!^ .) )")
+
+
+def assert_mentions(text: str, sentence: Sentence, mentions: list[Mention], vocabulary: Vocabulary) -> list[Mention]:
+    """Set the assertion of each mention of a sentence, and give those back."""
+    return _Asserter(text, sentence, mentions, vocabulary).asserted()
+
+
+class _Asserter:
+    def __init__(self, text: str, sentence: Sentence, mentions: list[Mention], vocabulary: Vocabulary) -> None:
+        self._text, self._clauses, self._mentions, self._vocabulary = text, sentence.clauses, mentions, vocabulary
+        self._in_clause: dict[Clause, list[Mention]] = {}
+        for mention in mentions:
+            self._in_clause.setdefault(mention.clause, []).append(mention)
+
+    def asserted(self) -> list[Mention]:
+        triggers = []
+        for number, clause in enumerate(self._clauses):
+            for index, concept in enumerate(clause.concepts):
+                senses = concept.senses
+                if senses.term:
+                    continue
+                if senses.before or senses.after:
+                    triggers.append((number, index))
+                elif "affirming" in senses.classes:
+                    self._affirm(number, concept)
+                elif senses.topic:
+                    self._put_under_topic(number, index)
+        for number, index in triggers:
+            if self._looks_back(self._clauses[number], index):
+                self._reach_back(number, index)
+            else:
+                self._reach_on(number, index)
+        terms = [mention for mention in self._mentions if mention.term or mention.clue]
+        for mention, following in zip(terms, [*terms[1:], None], strict=False):
+            if not mention.concept.gap_after.is_plain or "-" in mention.concept.gap_after.text:
+                self._read_as_a_question(mention, following)
+            if following and following.link == "or":
+                self._hedge_alternatives(mention, following)
+        return self._mentions
+
+    def _affirm(self, number: int, word: Concept) -> None:
+        earlier = [mention for mention in self._own(self._clauses[number]) if mention.start < word.start]
+        if not earlier and number and word is self._clauses[number].concepts[0] and word.gap.dash:
+            earlier = self._own(self._clauses[number - 1])
+        if earlier and not earlier[-1].is_affirmed:
+            earlier[-1].is_affirmed = True
+            self._take(earlier[-1], word)
+
+    def _put_under_topic(self, number: int, index: int) -> None:
+        """What follows "margins" is said of the margins. So is a denial before it: "no tumor at the margins"."""
+        clause = self._clauses[number]
+        cue, rest = clause.concepts[index], clause.concepts[index + 1 :]
+        for mention in self._own(clause):
+            between = [concept for concept in rest if concept.start < mention.start]
+            is_governed = any(c.gap_after.colon or "preposition" in c.senses.classes for c in (cue, *between))
+            mention.topic = mention.topic or cue.senses.topic
+            mention.is_oblique |= mention.start > cue.start and is_governed
+        heads_the_sentence = not any(mention.term and mention.start < cue.start for mention in self._mentions)
+        for later in self._clauses[number + 1 :]:
+            if later.link == "but" or not (heads_the_sentence or later.link in ("bracket", "or")):
+                break
+            for mention in self._own(later):
+                mention.topic = mention.topic or cue.senses.topic
+                mention.is_oblique |= any(other.is_oblique for other in self._own(clause))
+
+    def _looks_back(self, clause: Clause, index: int) -> bool:
+        concept, following = clause.concepts[index], clause.concepts[index + 1 : index + 2]
+        senses = concept.senses
+        if concept.gap_after.colon and following and not any(m.start < concept.start for m in self._own(clause)):
+            return False  # "Not identified:", above a list.
+        if not senses.before or not senses.after:
+            return not senses.before
+        if concept.key == "?":
+            return not following or not concept.gap.text
+        if following and concept.gap.colon and not following[0].senses.term:
+            return not following[0].senses.is_known or "preposition" in following[0].senses.classes
+        return all("preposition" in other.senses.classes for other in following)
+
+    def _reach_on(self, number: int, index: int) -> None:
+        """As in "negative for metaplasia, dysplasia and carcinoma"."""
+        clause = self._clauses[number]
+        word, rest = clause.concepts[index], clause.concepts[index + 1 :]
+        trigger = self._vocabulary.triggers[word.senses.before or word.senses.after or ""]
+        if not rest:
+            if number + 1 == len(self._clauses) or self._clauses[number + 1].link not in ("bracket", *_CONJUNCTIONS):
+                self._reach_back(number, index, self._vocabulary.triggers[UNSETTLING])
+                return
+        own = [mention for mention in self._own(clause) if mention.concept.start > word.start]
+        if word.senses.after and index and own and self._is_feature(clause.concepts[index - 1]):
+            if self._is_feature(own[0].concept):  # "LVI absent PNI present"
+                self._give(UNSETTLING, *self._own(clause))
+                return
+        reached, is_open = self._reach_in_clause(trigger, word, rest, own)
+        if is_open and trigger.scope != "phrase":
+            self._reach_later_clauses(trigger, word, number, reached)
+
+    def _reach_in_clause(
+        self, trigger: Trigger, word: Concept, rest: Sequence[Concept], own: Sequence[Mention]
+    ) -> tuple[Mention | None, bool]:
+        """Give the last term that was reached, and whether the scope goes on."""
+        by_concept = {id(mention.concept): mention for mention in own}
+        reached, is_governed, distance = None, False, 0
+        for concept in rest:
+            senses = concept.senses
+            if mention := by_concept.get(id(concept)):
+                if is_governed and trigger.assertion not in SET_ASIDE:
+                    mention.is_oblique |= trigger.assertion is Assertion.ABSENT
+                elif distance > _MOST_WORDS_TO_A_MENTION and trigger.scope != "sentence":
+                    self._give(UNSETTLING, mention)
+                else:
+                    self._give(trigger.name, *[other for other in own if other.concept is concept], word=word)
+                    reached, distance = mention if mention.term or mention.clue else reached, 0
+            elif trigger.scope == "sentence":
+                if self._ends_a_scope(concept):
+                    return reached, False
+            elif "affirming" in senses.classes or (concept.gap.colon and concept is not rest[0]):
+                if not reached and concept.gap_after.is_plain and trigger.scope != "phrase":
+                    continue
+                return reached, False
+            elif trigger.scope == "phrase" and (senses.procedure or senses.classes & {"preposition", "verb"}):
+                return reached, False
+            elif senses.before and reached:
+                return reached, False
+            else:
+                is_governed |= reached is not None and "preposition" in senses.classes
+                distance += 1
+        return reached, True
+
+    def _reach_later_clauses(self, trigger: Trigger, word: Concept, number: int, reached: Mention | None) -> None:
+        listed = list(self._list_after(trigger, number))
+        conjoined = max((count for count, clause in enumerate(listed, 1) if clause.link in _CONJUNCTIONS), default=0)
+        last = reached
+        for count, clause in enumerate(listed, 1):
+            for mention in self._own(clause):
+                if trigger.scope == "sentence" or (count <= conjoined and not self._is_astray(word, mention, count)):
+                    self._give(trigger.name, mention)
+                elif clause.link == "bracket" and last and self._are_related(last, mention):
+                    self._give(trigger.name, mention)
+                elif (mention.term or mention.clue) and self._may_be_listed(trigger, last, mention, count <= conjoined):
+                    # "No dysplasia, carcinoma" can be read either way.
+                    self._give(UNSETTLING, mention)
+                last = mention if mention.term else last
+
+    def _list_after(self, trigger: Trigger, number: int) -> Iterator[Clause]:
+        links = {
+            "clause": ("or", "bracket"),
+            "list": (*_CONJUNCTIONS, "comma", "bracket"),
+            "sentence": (*_CONJUNCTIONS, "comma", "bracket", "with"),
+        }[trigger.scope]
+        for last, clause in pairwise(self._clauses[number:]):
+            own, concepts = self._own(clause), clause.concepts
+            if clause.link not in links or (trigger.scope == "sentence" and any(map(self._ends_a_scope, concepts))):
+                return
+            if trigger.scope != "sentence":
+                stands_alone = any(concept.senses.before and not concept.senses.term for concept in concepts[:2])
+                is_answered = any(mention.is_affirmed for mention in own) or any(c.senses.after for c in concepts)
+                is_insisted = any(concept.key in self._vocabulary.rows.words["insisting"] for concept in concepts)
+                is_a_denial = any(mention.term and self._term(mention).stance is Stance.ABSENT for mention in own[:1])
+                if stands_alone or any(mention.is_affirmed for mention in self._own(last)):
+                    return
+                if (is_answered or is_a_denial) and clause.link == "comma":
+                    return
+                if is_insisted and clause.link == "and":
+                    self._give(UNSETTLING, *[mention for mention in own if self._is_grave(mention)])
+                    return
+            yield clause
+
+    def _is_astray(self, word: Concept, mention: Mention, count: int) -> bool:
+        """Whether "and" may start a new finding: "serrated lesion without dysplasia and tubular adenoma"."""
+        if mention.clause.link != "and" or not mention.term or self._term(mention).role != "diagnosis":
+            return False
+        follows_a_finding = any(other.term and other.start < word.start for other in self._mentions)
+        after_a_comma = count == 1 and self._before(mention.clause).concepts[-1].gap_after.comma
+        is_loose = word.key.startswith("without") or word.key == "no" or after_a_comma
+        return follows_a_finding and is_loose and not self._term(mention).generic
+
+    def _may_be_listed(self, trigger: Trigger, last: Mention | None, mention: Mention, is_conjoined: bool) -> bool:
+        if is_conjoined:
+            return True
+        if mention.described_by or mention.link == "none" or mention.is_affirmed:
+            return False
+        if trigger.assertion is Assertion.POSSIBLE:
+            is_a_grade = last and any(one.gives_values_of(self._term(last)) for one in mention.concept.senses.values)
+            is_ungraded = last and last.term and not (last.term.values or last.described_by)
+            return not (is_a_grade and is_ungraded) and self._term(mention).role == "diagnosis"
+        return last is not None or (trigger.assertion is Assertion.ABSENT and trigger.scope == "list")
+
+    def _reach_back(self, number: int, index: int, trigger: Trigger | None = None) -> None:
+        """As in "dysplasia and carcinoma are not identified"."""
+        clause = self._clauses[number]
+        word, following = clause.concepts[index], clause.concepts[index + 1 : index + 2]
+        trigger = trigger or self._vocabulary.triggers[word.senses.after or ""]
+        earlier, name = clause.concepts[:index], trigger.name
+        own = [mention for mention in self._own(clause) if mention.start < word.start]
+        describes_the_next = any(_is_a_noun(concept) for concept in following) and word.end - word.start <= 10
+        if not own and all(_says_nothing(concept) for concept in earlier):
+            if describes_the_next or any(concept.senses.topic for concept in clause.concepts) or not number:
+                return
+            if clause.link in ("with", "and") and trigger.assertion is not Assertion.UNCLEAR:
+                return
+            number -= 1
+            while number and self._clauses[number].link == "bracket" and clause.link != "bracket":
+                number -= 1
+            clause = self._clauses[number]
+            own, earlier = self._own(clause), clause.concepts
+            is_loose = following or word.gap.full_stop or (own and own[-1].is_affirmed)
+            name = UNSETTLING if is_loose and trigger.assertion is Assertion.ABSENT else name
+        if own:
+            target = next((mention for mention in reversed(own) if mention.term or mention.clue), own[-1])
+            between = [c for c in earlier if c.start >= target.end and not _says_nothing(c) and not c.senses.values]
+            is_placed = any("preposition" in concept.senses.classes for concept in between[:1])
+            if between and not is_placed:
+                if any(concept.senses.is_known and not concept.senses.classes for concept in between):
+                    return
+                name = UNSETTLING if len(between) <= 2 and trigger.assertion is Assertion.ABSENT else ""
+            elif between and trigger.assertion is Assertion.UNCLEAR:
+                return
+            elif describes_the_next and not self._term(target).generic:
+                name = "" if following[0].senses.is_known else UNSETTLING
+            if not name:
+                return
+            self._give(name, *[one for one in own if one is target or one.start > target.start], word=word)
+            for later in self._clauses[number + 1 : number + 2]:
+                restated = (one for one in self._own(later) if later.link == "bracket" and one.start < word.start)
+                self._give(name, *restated)
+        self._reach_earlier_clauses(name, number, own[-1] if own else None)
+
+    def _reach_earlier_clauses(self, name: str, number: int, origin: Mention | None) -> None:
+        in_list = False
+        is_a_diagnosis = origin is None or self._term(origin).role == "diagnosis"
+        for clause, before in pairwise(reversed(self._clauses[: number + 1])):
+            in_list |= clause.link in _CONJUNCTIONS
+            terms = [mention for mention in self._own(before) if mention.term]
+            if not terms or terms[-1].assertion is not Assertion.PRESENT or terms[-1].is_affirmed:
+                return
+            mention, by_comma = terms[-1], in_list and clause.link == "comma"
+            term = self._term(mention)
+            is_hedged = self._vocabulary.triggers[name].assertion is Assertion.POSSIBLE
+            if clause.link in _CONJUNCTIONS or (by_comma and term.role != "diagnosis"):
+                # "Gastritis with atrophy and H. pylori negative" may affirm the atrophy.
+                cancer_and_other = term.role == "diagnosis" and self._is_grave(mention) and clause.link == "and"
+                is_ambiguous = before.link == "with" or (cancer_and_other and not (origin and is_a_diagnosis))
+                if not is_ambiguous and not mention.described_by:
+                    self._give(name, mention)
+                    continue
+                is_ambiguous = is_ambiguous and not mention.described_by
+            else:
+                may_be_listed = by_comma and is_a_diagnosis and term.severity > Severity.BENIGN
+                is_ambiguous = may_be_listed or (is_hedged and clause.link == "with")
+            if is_ambiguous:
+                self._give(UNSETTLING, mention)
+            return
+
+    def _read_as_a_question(self, mention: Mention, following: Mention | None) -> None:
+        """In a form a term is a question, and says nothing without its answer: "LVI:", "LVI -", "Lymphoma:"."""
+        if mention.assertion is not Assertion.PRESENT or mention.is_affirmed or not mention.term:
+            return
+        after, is_a_feature = mention.concept.gap_after, self._term(mention).role != "diagnosis"
+        is_last = mention.concept is self._clauses[-1].concepts[-1]
+        if dash := _MINUS_SIGN.match(after.text):
+            is_answered = not is_last and not (following and following.concept.gap is after)
+            if is_a_feature and (dash["closed"] or not is_answered):
+                self._give(NO_EVIDENCE_OF if dash["closed"] or following or is_last else UNSETTLING, mention)
+            elif is_a_feature or (dash["closed"] and not after.line_ends):
+                self._give(UNSETTLING, mention)
+        elif after.colon and not mention.concept.senses.values:
+            answer = [concept for concept in mention.clause.concepts if concept.start > mention.concept.start][:1]
+            is_unknown = any(not concept.senses.is_known and concept.key.isalpha() for concept in answer)
+            if is_a_feature or is_unknown or _LEFT_BLANK.match(self._text, mention.concept.end):
+                self._give(UNSETTLING, mention)
+
+    def _hedge_alternatives(self, first: Mention, second: Mention) -> None:
+        if second.assertion is not Assertion.PRESENT or first.clause is not self._before(second.clause):
+            return
+        if first.assertion is not Assertion.PRESENT:
+            self._give(first.qualifiers[-1] if first.qualifiers else UNSETTLING, second)
+        elif first.term and self._term(first).stance is Stance.ABSENT:
+            self._give(NO_EVIDENCE_OF, second)
+        elif not self._are_related(first, second) and (self._is_a_tumor(first) or self._is_a_tumor(second)):
+            self._give(POSSIBLE, first, second)
+        elif first.term and second.term and first.term.values != second.term.values and first.term.values:
+            self._give(UNSETTLING, first, second)
+
+    def _give(self, name: str, *mentions: Mention, word: Concept | None = None) -> None:
+        trigger = self._vocabulary.triggers[name]
+        qualifier = name if name in self._vocabulary.qualifiers else _QUALIFIERS.get(trigger.assertion)
+        for mention in mentions:
+            old, new = mention.assertion, trigger.assertion
+            comes_after = word is not None and word.start > mention.concept.start
+            if old in SET_ASIDE or (old is Assertion.UNCLEAR and new not in SET_ASIDE):
+                continue
+            if word:
+                self._take(mention, word)
+            if not qualifier or old is Assertion.PRESENT:
+                mention.assertion = new
+                mention.qualifiers += filter(None, [qualifier])
+            elif old is Assertion.POSSIBLE and new is Assertion.ABSENT and not comes_after:
+                mention.qualifiers.append(qualifier)  # "Favor no tumor"
+            elif Assertion.ABSENT is old and new is Assertion.ABSENT or (comes_after and old is not new):  # noqa: RUF021
+                # "Suspected carcinoma is not identified" is a denial. Two denials may be one, or none.
+                is_denied = old is Assertion.POSSIBLE and new is Assertion.ABSENT
+                is_repeated = old is new and (comes_after or not word)
+                if is_denied or not is_repeated:
+                    mention.assertion = new if is_denied else Assertion.UNCLEAR
+                    mention.qualifiers = [qualifier] if is_denied else []
+
+    def _take(self, mention: Mention, word: Concept) -> None:
+        mention.parts.append(word)
+        mention.start, mention.end = min(mention.start, word.start), max(mention.end, word.end)
+
+    def _own(self, clause: Clause) -> list[Mention]:
+        return self._in_clause.get(clause, [])
+
+    def _before(self, clause: Clause) -> Clause:
+        return self._clauses[max(0, self._clauses.index(clause) - 1)]
+
+    def _ends_a_scope(self, concept: Concept) -> bool:
+        return concept.key in self._vocabulary.rows.words["terminator"]
+
+    def _are_related(self, first: Mention, second: Mention) -> bool:
+        return bool(first.term and second.term and self._vocabulary.are_related(first.term.name, second.term.name))
+
+    def _is_feature(self, concept: Concept) -> bool:
+        return concept.senses.term is not None and self._vocabulary.term(concept.senses.term.name).role == "feature"
+
+    def _is_grave(self, mention: Mention) -> bool:
+        return mention.term is not None and self._term(mention).severity > Severity.UNKNOWN
+
+    def _is_a_tumor(self, mention: Mention) -> bool:
+        return not mention.term or self._term(mention).severity > Severity.NON_NEOPLASTIC
+
+    def _term(self, mention: Mention) -> Term:
+        return self._vocabulary.term(mention.term.name if mention.term else "")
+
+
+_QUALIFIERS = {Assertion.ABSENT: NO_EVIDENCE_OF, Assertion.POSSIBLE: POSSIBLE}
+
+
+def _says_nothing(concept: Concept) -> bool:
+    senses = concept.senses
+    return not senses.classes.isdisjoint(("filler", "descriptor", "verb", "affirming")) and not senses.term
+
+
+def _is_a_noun(concept: Concept) -> bool:
+    senses = concept.senses
+    return concept.gap.is_plain and concept.key.isalpha() and "preposition" not in senses.classes and not senses.link

@@ -1,0 +1,113 @@
+"""A text as phrases of the vocabulary and unknown words, with the punctuation between them."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from slidescribe.reports.lexicon import Senses
+from slidescribe.reports.words import DASHES
+
+_FULL_STOP = re.compile(r"\.(?! ?,)")
+_BULLET = re.compile(rf"(?:\n|[.:][ \t])[ \t]*(?:[{DASHES}*\u2022\u00b7])|\u2022")
+_DASH = re.compile(rf"[\u2013\u2014]|\s[{DASHES}]+\s|[{DASHES}]{{2}}")
+_MOST_REMEMBERED = 200_000
+
+Key = TypeVar("Key")
+Item = TypeVar("Item")
+
+
+class Memo(dict[Key, Item]):
+    """A cache whose hits cost no Python call, for work that is done once a word."""
+
+    def __init__(self, make: Callable[[Key], Item]) -> None:
+        self._make = make
+
+    def __missing__(self, key: Key) -> Item:
+        if len(self) > _MOST_REMEMBERED:
+            self.clear()
+        item = self[key] = self._make(key)
+        return item
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """The punctuation and spacing between two words."""
+
+    text: str
+    line_ends: int
+    full_stop: bool
+    semicolon: bool
+    colon: bool
+    comma: bool
+    dash: bool
+    """One that stands free, unlike a hyphen."""
+    bullet: bool
+    opens: int
+    closes: int
+    """Both count brackets."""
+    breaks: bool
+    """A statement may start after it."""
+    is_plain: bool
+    """It parts words only."""
+
+    @classmethod
+    def of(cls, text: str) -> "Gap":
+        def count(marks: str) -> int:
+            return sum(map(text.count, marks))
+
+        line_ends, full_stop = text.count("\n"), _FULL_STOP.search(text) is not None
+        semicolon, colon, comma = count(";\uff1b") > 0, count(":\uff1a") > 0, count(",\uff0c") > 0
+        dash, bullet = _DASH.search(text) is not None, _BULLET.search(text) is not None
+        opens, closes = count("([\uff08"), count(")]\uff09")
+        breaks = bool(line_ends or full_stop or semicolon or colon or bullet)
+        is_plain = not (breaks or comma or dash or opens or closes)
+        return cls(text, line_ends, full_stop, semicolon, colon, comma, dash, bullet, opens, closes, breaks, is_plain)
+
+
+GAPS = Memo(Gap.of)
+
+
+class Mark(NamedTuple):
+    """What starts an item of a list, or a part of a case: "2.", "b)", "A-F:", "Part 3"."""
+
+    name: str
+    style: str
+    """The same for the items of one list."""
+    names_a_part: bool
+    """A word such as "Part" says so."""
+
+    @property
+    def is_number(self) -> bool:
+        return self.name[0].isdecimal()
+
+    @property
+    def successor(self) -> str:
+        last = re.findall(r"\d+|\w", self.name)[-1]
+        return str(int(last) + 1) if last.isdecimal() else chr(ord(last) + 1)
+
+    @property
+    def first(self) -> str:
+        return str(re.findall(r"\d+|\w", self.name)[0])
+
+
+@dataclass(slots=True, eq=False)
+class Concept:
+    """A phrase with all that it can mean, an unknown word, or the mark of an item."""
+
+    key: str
+    """Its words in lower case, run together."""
+    senses: Senses
+    start: int
+    end: int
+    gap: Gap
+    """What stands before it."""
+    gap_after: Gap
+    mends: tuple[tuple[Span, str], ...] = ()
+    """Each misspelt word in it, with the word that was meant."""
+    mark: Mark | None = None

@@ -1,0 +1,17 @@
+"""Line ends, as exports and text recognition leave them."""
+
+import re
+
+_STOP_IN_A_SENTENCE = re.compile(r"(?:[a-z]{3}\. [a-z]|[,;]\. |(?i:\b(?:of|for|with|and|or|the|to|by|is|in))\. )")
+_STOP_AT_A_LINE_END = re.compile(r"\.(?<!\b\w\.)(?<!\b[12]\d\.) ")
+_FEWEST_ODD_STOPS = 2
+
+
+def with_plain_lines(text: str) -> str:
+    """End every line with \\n, also where a full stop was put in its place: "negative for. tumor"."""
+    text = "\n".join(text.splitlines())
+    if "\n" in text or text.islower():
+        return text
+    odd_stops = _STOP_IN_A_SENTENCE.finditer(text)
+    is_run_on = all(next(odd_stops, None) for _ in range(_FEWEST_ODD_STOPS))
+    return _STOP_AT_A_LINE_END.sub(" \n", text) if is_run_on else text

@@ -1,0 +1,394 @@
+"""The attributes stage: mentions become findings, and each grade and feature goes to the finding that it is about."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from slidescribe.reports.extraction.assertion import SET_ASIDE
+from slidescribe.reports.extraction.concepts import Concept, Span
+from slidescribe.reports.extraction.marks import MAX_ITEMS
+from slidescribe.reports.extraction.mentions import Mention
+from slidescribe.reports.extraction.sentences import Sentence
+from slidescribe.reports.lexicon import Meaning
+from slidescribe.reports.report import Finding, Value
+from slidescribe.reports.rows import Assertion, Attribute, Kind
+from slidescribe.reports.vocabulary import FAVOR, NO_EVIDENCE_OF, Severity, Stance, Term, Vocabulary
+from slidescribe.reports.words import DASHES, NUMBER
+
+# "Grade 2a", "CIN 2+", "grade 1 - 2", "5% to 10%" and "CIN 2, 3", but not "grade 2, 3 of 12 cores" or "grade 2 (40%)".
+_ANOTHER_NUMBER = r"(?:\d+|I{1,3}|IV)\b"
+_STRETCHED = re.compile(
+    rf"a\b|\+(?! ?\w)|\s?(?:[{DASHES}/~]|to\b|or\b) ?{_ANOTHER_NUMBER}(?![.)] ?[^\W\d]|[.,]\d| ?[cm]m)"
+    rf"|, ?\d\b(?= ?(?:\)|\.?\s*\Z|\.\s))"
+)
+_PLAIN = frozenset({"filler", "affirming"})
+
+
+class Statement(NamedTuple):
+    sentence: Sentence
+    mentions: Sequence[Mention]
+    only_adds: bool = False
+    """It is from a lesser section, so it can only narrow a finding or give a value that is missing."""
+
+    @property
+    def only_denies(self) -> bool:
+        return (
+            bool(self.mentions)
+            and self.mentions[0].start <= self.sentence.clauses[0].start
+            and all(mention.assertion is Assertion.ABSENT for mention in self.mentions)
+        )
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """A finding while it is being gathered, with the mentions that it rests on."""
+
+    term: str
+    mention: Mention
+    span: Span
+    is_listed: bool
+    """It is a numbered item in known words, so it stands on its own even beside a like one."""
+    is_located: bool
+    """Its sentence may be about another place than the specimen as a whole."""
+    values: dict[str, Value] = field(default_factory=dict)
+    accompanied_by: list[str] = field(default_factory=list)
+    favored: str | None = None
+    worded_values: list[tuple[Meaning, Concept]] = field(default_factory=list)
+
+    def finding(self) -> Finding:
+        return Finding(self.term, tuple(self.values.items()), tuple(self.accompanied_by), self.favored)
+
+
+@dataclass(slots=True)
+class Linked:
+    entries: list[Entry] = field(default_factory=list)
+    notes: dict[str, tuple[Value, Span]] = field(default_factory=dict)
+    unplaced: set[Mention] = field(default_factory=set)
+    contradictions: list[str] = field(default_factory=list)
+
+
+def link_attributes(text: str, statements: Sequence[Statement], organ: str | None, vocabulary: Vocabulary) -> Linked:
+    linker = _Linker(text, organ, vocabulary)
+    for statement in statements:
+        linker.add(statement)
+    return linker.finish()
+
+
+class _Linker:
+    def __init__(self, text: str, organ: str | None, vocabulary: Vocabulary) -> None:
+        self._text, self._organ, self._vocabulary = text, organ, vocabulary
+        self._linked = Linked()
+        self._entries = self._linked.entries
+        self._open: list[Entry] = []
+        """Those that can take more values, the latest to be mentioned last. An unknown diagnosis closes them."""
+        self._in_sentence: list[Entry] = []
+        self._early: list[Mention] = []
+        """Values that came before any diagnosis, as in a table."""
+        self._after_with = False
+
+    def add(self, statement: Statement) -> None:
+        self._statement, self._in_sentence, self._after_with = statement, [], False
+        for index, mention in enumerate(statement.mentions):
+            self._after_with = mention.link == "with" or (self._after_with and mention.link in ("and", "comma"))
+            self._previous = statement.mentions[index - 1] if index else None
+            if not self._place(mention):
+                self._linked.unplaced.add(mention)
+                if mention.clue and mention.assertion is Assertion.PRESENT and mention.link == "start":
+                    self._open = []
+
+    def finish(self) -> Linked:
+        self._in_sentence, self._open = [], self._entries[:1]
+        for mention in self._early:
+            if (owned := self._owner(mention.concept)) and self._add_values(*owned, mention.concept, quietly=True):
+                self._linked.unplaced.discard(mention)
+        return self._linked
+
+    def _place(self, mention: Mention) -> bool:
+        if mention.clue or mention.assertion in SET_ASIDE or mention.assertion is Assertion.UNCLEAR:
+            return False
+        is_about_a_topic = mention.topic and (mention.is_oblique or mention.assertion is not Assertion.PRESENT)
+        if is_about_a_topic or mention.severity is not None:
+            return False
+        if mention.concept.senses.values and (owned := self._owner(mention.concept)):
+            if self._means_values(mention, *owned):
+                return self._place_values(mention, *owned)
+        elif not mention.term:
+            self._note_ungradable(mention)
+        return mention.term is not None and self._place_term(mention, mention.term)
+
+    def _note_ungradable(self, mention: Mention) -> None:
+        """Name the contradiction in "no tumor present, Gleason score 7"."""
+        if mention.assertion is not Assertion.PRESENT or mention.topic:
+            return
+        if not self._entries and not any(other.term or other.clue for other in self._statement.mentions):
+            self._early += [mention] if self._is_a_value(mention) else []
+        elif len(self._entries) == 1 and self._open and not self._is_vague(mention.concept):
+            term = self._term(self._entries[0].term)
+            attribute = self._vocabulary.attribute(mention.concept.senses.values[0].name)
+            denied = any(self._vocabulary.is_a(owner, out) for owner in attribute.of for out in term.rules_out)
+            if denied and term.name in self._vocabulary.terms and not mention.concept.senses.classes:
+                self._contradict(f'"{term.name}" and a {attribute.label} cannot both hold.')
+
+    def _means_values(self, mention: Mention, entry: Entry | None, meaning: Meaning) -> bool:
+        """Tell "adenoma with high grade dysplasia", a grade, from "gastritis with high grade dysplasia", a term."""
+        if not mention.term or mention.described_by or mention.term is not mention.concept.senses.term:
+            return not mention.term
+        if mention.qualifiers not in ([], [FAVOR]) and not self._negation(mention, meaning):
+            return False
+        if entry and any(name in entry.values for name, _ in meaning.values):
+            return not self._vocabulary.term(mention.term.name).attributes and self._statement.sentence.is_an_item <= 0
+        another_diagnosis = mention.link in ("and", "or") and self._term(mention.term.name).role == "diagnosis"
+        return not (another_diagnosis or (mention.link == "start" and self._statement.sentence.is_numbered))
+
+    def _owner(self, concept: Concept) -> tuple[Entry | None, Meaning] | None:
+        """Find the latest finding that has the attributes of a concept. A note has none."""
+        meanings: Sequence[Meaning] = concept.senses.values
+        if self._vocabulary.attribute(meanings[0].name).is_note:
+            return None, meanings[0]
+        if not self._organ:
+            # A grade is the general one until its finding shows otherwise.
+            meanings = sorted(meanings, key=lambda one: self._vocabulary.attribute(one.name).refines is not None)
+        # The grade in "Fibroadenoma, grade 2" is not that of a carcinoma in the sentence before.
+        named = [entry for entry in self._in_sentence if self._can_be_graded(entry)]
+        for entry in reversed(named or sorted(self._open, key=lambda one: not one.mention.is_metastatic)):
+            term = self._term(entry.favored or entry.term)
+            for meaning in meanings:
+                if meaning.gives_values_of(term):
+                    return entry, meaning
+        return None
+
+    def _can_be_graded(self, entry: Entry) -> bool:
+        term = self._term(entry.term)
+        return not term.unspecific or bool(term.attributes)
+
+    def _negation(self, mention: Mention, meaning: Meaning) -> Meaning | None:
+        negated = self._vocabulary.attribute(meaning.name).negated
+        if negated and mention.qualifiers == [NO_EVIDENCE_OF] and meaning.values == ((meaning.name, "present"),):
+            return meaning._replace(values=((meaning.name, negated),))
+        return None
+
+    def _place_values(self, mention: Mention, entry: Entry | None, meaning: Meaning) -> bool:
+        is_favored = mention.qualifiers == [FAVOR] and entry is not None
+        negation = self._negation(mention, meaning)
+        if (mention.qualifiers and not is_favored and not negation) or not self._is_a_value(mention):
+            return False
+        attribute = self._vocabulary.attribute(meaning.name)
+        if (attribute.beside_term or mention.concept.senses.classes) and not self._is_beside(mention, entry):
+            return False
+        if entry is None:
+            known = {name: value for name, (value, _) in self._linked.notes.items()}
+            if (joined := self._joined(known, meaning.values, takes_the_worse=False)) is None:
+                return False
+            for name, value in joined.items():
+                self._linked.notes.setdefault(name, (value, Span(mention.start, mention.end)))
+            return True
+        is_worse = mention.link in ("with", "and") or mention.concept is not mention.clause.concepts[0]
+        if not self._add_values(entry, negation or meaning, mention.concept, is_worse and bool(self._in_sentence)):
+            return False
+        entry.favored = (entry.favored or entry.term) if is_favored else entry.favored
+        self._extend(entry, mention)
+        return True
+
+    def _is_a_value(self, mention: Mention) -> bool:
+        """Whether a number is neither part of a range, nor the grade of something else: "fibrosis grade 2"."""
+        concept, concepts = mention.concept, mention.clause.concepts
+        if mention.topic or self._is_stretched(concept, mention) or mention.link == "or":
+            return False
+        if not self._is_vague(concept) or concept is concepts[0]:
+            return True
+        before = concepts[concepts.index(concept) - 1]
+        if concept.gap.line_ends or before.senses.classes or before.senses.values or before.senses.modifier:
+            return True
+        if before.senses.term:
+            return self._term(before.senses.term.name).role == "diagnosis"
+        return before.senses.is_known or not before.key.isalpha()
+
+    def _is_stretched(self, concept: Concept, mention: Mention) -> bool:
+        if not concept.key.endswith((NUMBER, "%")) or concept.gap_after.text == ". ":
+            return False
+        clauses = self._statement.sentence.clauses
+        later = [other for clause in clauses[clauses.index(mention.clause) :][:2] for other in clause.concepts]
+        following = [other.key for other in later if other.start > concept.start][:1]
+        stretching = self._vocabulary.rows.words["stretching"]
+        return bool(_STRETCHED.match(self._text, concept.end)) or any(key.startswith(stretching) for key in following)
+
+    def _is_vague(self, concept: Concept) -> bool:
+        return self._vocabulary.vague.fullmatch(concept.key) is not None
+
+    def _is_beside(self, mention: Mention, entry: Entry | None) -> bool:
+        """A word that could describe anything ("mild", "solid") counts only if it describes no other."""
+        following = [concept for concept in mention.clause.concepts if concept.start > mention.concept.start][:1]
+        if any(not (one.senses.values or one.senses.classes & {"preposition", "affirming"}) for one in following):
+            return False
+        last = self._previous
+        if last and last.term and not last.concept.senses.values:
+            return entry is not None and self._vocabulary.are_related(last.term.name, entry.term, self._organ)
+        first = mention.clause.concepts[0]
+        return bool(self._in_sentence) or (first is mention.concept and last is not None)
+
+    def _place_term(self, mention: Mention, meaning: Meaning) -> bool:
+        term = self._qualified(mention, meaning.name)
+        values = () if self._is_stretched(mention.concept, mention) else meaning.values
+        if term is None or (values != meaning.values and not meaning.numbers[-1].fixed is None):  # noqa: E714
+            return False
+        is_graded = bool(values or mention.described_by) and term.stance is not Stance.ABSENT
+        host = self._host(term)
+        if host and self._is_favored(mention, meaning.name, host):
+            entry, host.favored = host, meaning.name
+        elif (restated := self._restated(mention, term)) is not None:
+            entry = restated
+        elif self._statement.only_adds or mention.is_oblique:
+            return False
+        elif host and self._accompanies(term, host) and not (is_graded and term.role == "diagnosis"):
+            host.accompanied_by.append(term.name)
+            self._extend(host, mention)
+            return True
+        elif len(self._entries) == MAX_ITEMS:
+            return False
+        else:
+            self._check_restatement(mention, term, host)
+            entry = self._new_entry(mention, term)
+        self._extend(entry, mention)
+        self._open = [*(other for other in self._open if other is not entry), entry]
+        self._in_sentence.append(entry)
+        if is_graded and values:
+            self._add_values(entry, meaning, mention.concept)
+        for concept in mention.described_by if is_graded else ():
+            if (owned := self._owner(concept)) and owned[0] is entry and not self._is_stretched(concept, mention):
+                self._add_values(entry, owned[1], concept)
+        return True
+
+    def _new_entry(self, mention: Mention, term: Term) -> Entry:
+        sentence = self._statement.sentence
+        is_plain = all(_is_plain(concept) for clause in sentence.clauses for concept in clause.concepts)
+        is_listed = sentence.is_numbered and is_plain and not self._in_sentence
+        mention.is_metastatic |= self._vocabulary.is_metastasis(term.name)
+        self._entries.append(Entry(term.name, mention, Span(mention.start, mention.end), is_listed, not is_plain))
+        return self._entries[-1]
+
+    def _restated(self, mention: Mention, term: Term) -> Entry | None:
+        """Find the finding that a mention names again, and narrow that if the mention is narrower."""
+        sentence, vocabulary = self._statement.sentence, self._vocabulary
+        if sentence.is_numbered and not self._in_sentence and all(map(_is_plain, sentence.concepts)):
+            if not self._statement.only_adds:
+                return None
+        for entry in (*reversed(self._in_sentence), *self._entries):
+            known = self._term(entry.term)
+            if entry.term == term.name or (
+                known.stance is Stance.PRESENT and term.about == entry.term and known.generic
+            ):
+                return entry if entry.term == term.name else None
+            if term.about or known.about or Stance.ABSENT in (term.stance, known.stance) or term.role != known.role:
+                continue
+            is_adjacent = entry in self._in_sentence and mention.link in ("none", "comma", "bracket", "or")
+            if vocabulary.is_a(entry.term, term.name, self._organ):
+                return entry
+            may_narrow = is_adjacent or not (vocabulary.is_metastasis(term.name) or self._after_with or entry.is_listed)
+            if may_narrow and not entry.favored and vocabulary.is_a(term.name, entry.term, self._organ):
+                entry.term, entry.mention.is_partly_known = term.name, False
+                entry.values = {name: value for name, value in entry.values.items() if name in term.attributes}
+                return entry
+        return None
+
+    def _qualified(self, mention: Mention, name: str) -> Term | None:
+        for qualifier in reversed(mention.qualifiers):
+            term, stance = self._term(name), self._vocabulary.qualifiers[qualifier].stance
+            if stance is Stance.HEDGED and term.stance is Stance.HEDGED:
+                continue
+            if stance is not Stance.HEDGED and (term.about or term.stance is Stance.ABSENT):
+                return None
+            if stance is Stance.ABSENT and term.unspecific and term.severity is Severity.NON_NEOPLASTIC:
+                return None  # "Not normal"
+            name = self._vocabulary.qualified(qualifier, name)
+        return self._term(name)
+
+    def _host(self, term: Term) -> Entry | None:
+        """Find the finding that a term could belong to."""
+        hosts = [entry for entry in self._in_sentence if self._term(entry.term).stance is not Stance.ABSENT]
+        if hosts or term.role == "diagnosis":
+            return hosts[-1] if hosts else None
+        sentence = self._statement.sentence
+        if sentence.is_numbered and all(map(_is_plain, sentence.concepts)) and not self._statement.mentions[0].parts:
+            return None
+        # "Perineural invasion: present" under several diagnoses is about the gravest.
+        hosts = [entry for entry in reversed(self._open) if self._term(entry.term).stance is not Stance.ABSENT]
+        return max(hosts, key=lambda entry: self._term(entry.term).severity, default=None)
+
+    def _is_favored(self, mention: Mention, name: str, host: Entry) -> bool:
+        is_narrower = mention.qualifiers == [FAVOR] and host.term in self._vocabulary.ancestors(name, self._organ)
+        return is_narrower and not host.favored
+
+    def _accompanies(self, term: Term, host: Entry) -> bool:
+        if term.role != "diagnosis":
+            return True
+        is_plain = term.about is None and term.stance is Stance.PRESENT and not term.unspecific
+        says_nothing = self._term(host.term).unspecific and term.severity > Severity.NON_NEOPLASTIC
+        return self._after_with and is_plain and term.severity < Severity.IN_SITU and not says_nothing
+
+    def _check_restatement(self, mention: Mention, term: Term, host: Entry | None) -> None:
+        known = host and self._term(host.term)
+        if known and mention.link == "bracket" and not mention.qualifiers and term.parent == known.parent is not None:
+            self._contradict(f"The diagnosis is {known.name}, but the brackets say {term.name}.")
+
+    def _add_values(
+        self,
+        entry: Entry | None,
+        meaning: Meaning,
+        concept: Concept,
+        takes_the_worse: bool = False,
+        quietly: bool = False,
+    ) -> bool:
+        if entry is None or (joined := self._joined(entry.values, meaning.values, takes_the_worse, quietly)) is None:
+            return False
+        entry.values = joined
+        entry.worded_values.append((meaning, concept))
+        return True
+
+    def _joined(
+        self, known: dict[str, Value], more: Iterable[tuple[str, Value]], takes_the_worse: bool, quietly: bool = False
+    ) -> dict[str, Value] | None:
+        values = dict(known)
+        for name, value in more:
+            attribute, old = self._vocabulary.attribute(name), values.get(name, value)
+            fault = None
+            if not attribute.admits(value):
+                fault = f"The {attribute.label} cannot be {value}: {_bounds(attribute)}."
+            elif isinstance(value, tuple) and isinstance(old, tuple):
+                value = tuple({*old, *value})
+            elif old != value and (takes_the_worse or attribute.extent) and _is_a_plain_scale(attribute):
+                # A lesion is graded by its worst part: "low grade dysplasia with focal high grade dysplasia".
+                value = max(old, value, key=attribute.values.index)
+            elif old != value:
+                fault = f"The {attribute.label} is given as both {old} and {value}."
+            if fault:
+                if not quietly:
+                    self._contradict(fault)
+                return None
+            values[name] = value
+        return values
+
+    def _contradict(self, message: str) -> None:
+        if not self._statement.only_adds:
+            self._linked.contradictions.append(message)
+
+    def _extend(self, entry: Entry, mention: Mention) -> None:
+        entry.span = Span(min(entry.span.start, mention.start), max(entry.span.end, mention.end))
+
+    def _term(self, name: str) -> Term:
+        return self._vocabulary.term(name, self._organ)
+
+
+def _is_plain(concept: Concept) -> bool:
+    """Whether a concept is of the kind that rendering writes."""
+    senses = concept.senses
+    return bool(senses.bears_on_findings or senses.before or senses.after or senses.classes & _PLAIN)
+
+
+def _is_a_plain_scale(attribute: Attribute) -> bool:
+    return attribute.kind is Kind.ORDINAL and not attribute.is_numeric
+
+
+def _bounds(attribute: Attribute) -> str:
+    low, high = (attribute.values[0], attribute.values[-1]) if attribute.values else attribute.range
+    return f"it runs from {low} to {high}{attribute.unit}"

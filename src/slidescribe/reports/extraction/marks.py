@@ -1,0 +1,39 @@
+"""The letters and numbers that start the items of a list, and the parts of a case."""
+
+import re
+from functools import lru_cache
+
+from slidescribe.reports.extraction.concepts import Mark
+from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.words import DASHES
+
+MAX_ITEMS = 30
+"""A larger number that starts a line is more likely a record number."""
+_NAME = r"(?:[A-Za-z]|[12]?[1-9]|[123]0)(?!\w)"
+_NAMES = rf"(?P<names>{_NAME}(?:\.?(?: ?[{DASHES},&+/] ?|,? (?i:and|to|through) ){_NAME})*)"
+_BETWEEN_NAMES = re.compile(rf"\.? ?(?:(?P<range>[{DASHES}]|\bto\b|\bthrough\b)|[,&+/](?: and\b)?|\band\b) ?", re.I)
+_BRACKET_REACH = 120
+
+
+@lru_cache(maxsize=16)
+def _pattern(vocabulary: Vocabulary) -> re.Pattern[str]:
+    part = "|".join(map(re.escape, vocabulary.rows.words["part"]))
+    return re.compile(
+        rf"(?P<word>(?i:{part})s? {{0,2}}(?:#|(?i:no)\.? )?|# ?)?{_NAMES}"
+        rf"(?(word)(?![.,]\d)|(?P<close> ?(?:\.(?!\d)|[):\]])|[ \t]+[{DASHES}](?=[ \t]+[^\W\d])))(?=\W*\w)"
+    )
+
+
+def mark_at(text: str, start: int, end: int, vocabulary: Vocabulary) -> tuple[Mark, int] | None:
+    """Read the mark that starts here, if one does, and say where its name ends."""
+    match = _pattern(vocabulary).match(text, start, end)
+    if not match:
+        return None
+    name = _BETWEEN_NAMES.sub(lambda joint: "-" if joint["range"] else ",", match["names"])
+    close, before = (match["close"] or "").strip(), text[max(0, start - _BRACKET_REACH) : start]
+    if len({part.isdecimal() for part in re.split("[-,]", name)}) > 1:
+        return None
+    if close == ")" and not before.endswith("(") and before.rfind("(") > before.rfind(")"):
+        return None
+    kind = "1" if name[0].isdecimal() else "A" if name[0].isupper() else "a"
+    return Mark(name, kind + (")" if close == ")" else "."), bool(match["word"])), match.end("names")

@@ -1,0 +1,165 @@
+"""The concepts stage: from words to the longest phrases of the vocabulary."""
+
+import re
+from bisect import bisect_left
+from functools import lru_cache
+from itertools import accumulate
+
+from slidescribe.reports.extraction.concepts import GAPS, Concept, Memo, Span
+from slidescribe.reports.extraction.marks import mark_at
+from slidescribe.reports.extraction.spelling import is_plain_alone, mended
+from slidescribe.reports.lexicon import UNKNOWN, Senses
+from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.words import NUMBER, gaps_and_words, key_of, number_of
+
+_LABEL = re.compile(r"[^\n:]{0,60}:")
+_FIRST_ITEMS = frozenset({"1"})
+
+_Phrase = tuple[int, str, Senses]
+"""The index of the word after it, its key, and what it means."""
+
+
+class _Mend(str):
+    """The key of a word that was misspelt."""
+
+
+def match_concepts(text: str, span: Span, vocabulary: Vocabulary) -> list[Concept]:
+    """Cut a part of a text into concepts, which hold every word of it. Their places count from the start of `text`."""
+    return _Matcher(text, span, vocabulary).concepts()
+
+
+@lru_cache(maxsize=16)
+def _keys(vocabulary: Vocabulary) -> Memo[str, str]:
+    spellings = vocabulary.rows.spellings
+    mends = Memo[str, str](lambda key: _Mend(meant) if (meant := mended(key, vocabulary)) else key)
+    return Memo(lambda word: mends[spellings.get(key := key_of(word), key)])
+
+
+class _Matcher:
+    def __init__(self, text: str, span: Span, vocabulary: Vocabulary) -> None:
+        self._text, self._end, self._vocabulary, self._lexicon = text, span.end, vocabulary, vocabulary.lexicon
+        cut = gaps_and_words(text[span.start : span.end])
+        places = list(accumulate(map(len, cut), initial=span.start))
+        cut[0], cut[-1] = f"\n{cut[0]}", f"{cut[-1]}\n"
+        self._words, self._starts, self._ends = cut[1::2], places[1::2], places[2::2]
+        self._gaps = list(map(GAPS.__getitem__, cut[::2]))
+        self._keys = list(map(_keys(vocabulary).__getitem__, self._words))
+
+    def concepts(self) -> list[Concept]:
+        keys, gaps, starts, ends, words = self._keys, self._gaps, self._starts, self._ends, self._words
+        beginnings, known, senses_of = self._lexicon.beginnings, self._lexicon.keys, self._lexicon.senses
+        part_words, has_mends = self._vocabulary.part_words, _Mend in map(type, keys)
+        concepts: list[Concept] = []
+        expected, first, count = set(_FIRST_ITEMS), 0, len(keys)
+        while first < count:
+            key, gap, after = keys[first], gaps[first], first + 1
+            # Most words start no longer phrase, and this loop is where the time goes.
+            if key == NUMBER or (
+                after < count and key in beginnings and ((two := key + keys[after]) in beginnings or two in known)
+            ):
+                after, key, senses = self._longest(first)
+            else:
+                senses = senses_of(key) if key in known else UNKNOWN
+            concept = Concept(key, senses, starts[first], ends[after - 1], gap, gaps[after])
+            if has_mends and _Mend in map(type, keys[first:after]):
+                self._note_mends(concept, first, after)
+            may_be_marked = (len(keys[first]) == 1 or keys[first] in part_words) and not senses.bears_on_findings
+            if may_be_marked and (gap.breaks or words[first] in expected or key in part_words):
+                after = self._read_mark(concept, first, expected) or after
+            concepts.append(concept)
+            first = after
+        return concepts
+
+    def _longest(self, first: int) -> _Phrase:
+        shorter = self._phrases(first)
+        longest = shorter.pop() if shorter else (first + 1, self._keys[first], UNKNOWN)
+        for phrase in shorter:
+            if not self._gaps[phrase[0]].is_plain and self._ends_early(phrase, longest[0]):
+                return phrase
+        return longest
+
+    def _phrases(self, first: int) -> list[_Phrase]:
+        """List the phrases that start here, shortest first."""
+        keys, lexicon, count = self._keys, self._lexicon, len(self._keys)
+        found: list[_Phrase] = []
+        key, after = keys[first], first + 1
+        while True:
+            if key in lexicon.keys and after - first <= lexicon.most_words.get(key, after):
+                numbers = self._numbers(first, after) if NUMBER in key else ()
+                if (senses := lexicon.senses(key, numbers)).is_known and (after == first + 1 or keys[after - 1] != "s"):
+                    found.append((after, key, senses))
+                    # "Dysplasia: no" is a whole answer, whatever the next line starts with.
+                    if senses.after and self._gaps[after].line_ends and self._gaps[first].colon:
+                        return found
+            if after == count or key not in lexicon.beginnings:
+                return found
+            if self._gaps[after].breaks and self._stops(first, after):
+                return found
+            if key == "a" and self._gaps[after].text.isspace():  # "A typical carcinoid" is no atypical one.
+                return found
+            key += keys[after]
+            after += 1
+
+    def _numbers(self, first: int, after: int) -> tuple[int | float, ...]:
+        return tuple([number_of(self._words[index]) for index in range(first, after) if self._keys[index] == NUMBER])
+
+    def _stops(self, first: int, index: int) -> bool:
+        """Whether the phrase that starts at `first` cannot reach the word at `index`."""
+        gap, last = self._gaps[index], self._keys[index - 1]
+        if gap.bullet or gap.line_ends > 2:
+            return True
+        if gap.full_stop:
+            return not (last in self._vocabulary.abbreviations or last == "h")
+        if gap.semicolon and not any(between.opens for between in self._gaps[first + 1 : index]):
+            return True
+        may_be_marked = gap.line_ends and len(self._keys[index]) == 1
+        mark = may_be_marked and mark_at(self._text, self._starts[index], self._end, self._vocabulary)
+        return bool(mark and not self._gaps[index + 1].line_ends)
+
+    def _ends_early(self, phrase: _Phrase, after: int) -> bool:
+        """Whether the words from the end of `phrase` on belong to what follows, although they would make it longer."""
+        cut, _, senses = phrase
+        gap = self._gaps[cut]
+        if not gap.comma:
+            # "Urothelial carcinoma" with "Invasive: no" under it, or "Type: solid and comedo" with "Necrosis: absent"
+            label = gap.line_ends and _LABEL.match(self._text, self._ends[after - 1], self._end)
+            return bool(label and (senses.term or label[0].strip() == ":"))
+        if any(other[0] > after for other in self._phrases(cut)):  # "carcinoid, tumor volume: 5%"
+            return True
+        if not senses.term or after == len(self._keys) or self._gaps[after].text != " ":
+            return False
+        # "Tumor, benign margins"
+        return self._keys[after].isalpha() and all(other[2].term or other[2].topic for other in self._phrases(after))
+
+    def _note_mends(self, concept: Concept, first: int, after: int) -> None:
+        typed = key_of(self._words[first])
+        if after == first + 1 and not (concept.senses.is_known and is_plain_alone(typed, concept.key)):
+            concept.key, concept.senses = typed, UNKNOWN
+            return
+        mended_ones = (index for index in range(first, after) if type(self._keys[index]) is _Mend)
+        concept.mends = tuple((Span(self._starts[at], self._ends[at]), str(self._keys[at])) for at in mended_ones)
+
+    def _read_mark(self, concept: Concept, first: int, expected: set[str]) -> int | None:
+        """Turn a concept into the mark that starts with it, and give the index of the word after that."""
+        found = mark_at(self._text, concept.start, self._end, self._vocabulary)
+        if not found:
+            return None
+        (mark, end), gap = found, concept.gap
+        in_sequence = mark.first in expected and (gap.breaks or not gap.opens)
+        last = self._keys[first - 1] if first else ""
+        if gap.line_ends:
+            # A line may wrap before the last word of a sentence: "... in block", and under it "B."
+            is_a_mark = not gap.text.endswith(("-", "/")) or gap.bullet
+        elif mark.first == "1" and not gap.breaks:
+            is_a_mark = last == "with" or mark.names_a_part
+        else:
+            opens_a_list = mark.first in "1Aa" or mark.names_a_part or (gap.colon and not mark.is_number)
+            is_a_mark = in_sequence or (gap.breaks and (opens_a_list or gap.full_stop))
+        if not is_a_mark or (last in self._vocabulary.abbreviations and not gap.line_ends):
+            return None
+        expected.discard(mark.first if mark.first != "1" else "")
+        expected.add(mark.successor)
+        after = bisect_left(self._starts, end, first, len(self._keys))
+        concept.key, concept.senses, concept.mark = "", UNKNOWN, mark
+        concept.end, concept.gap_after = end, self._gaps[after]
+        return after

@@ -1,0 +1,248 @@
+"""The diagnoses and values that a sentence mentions, each with the words that complete it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from slidescribe.reports.extraction.concepts import Concept, Memo
+from slidescribe.reports.extraction.sentences import Clause, Link, Sentence
+from slidescribe.reports.lexicon import Meaning
+from slidescribe.reports.rows import Assertion, Clue, Modifier, Severity
+from slidescribe.reports.vocabulary import Term, Vocabulary
+
+_SUBTYPE_WORDS = ("type", "subtype", "variant")
+_SHORTEST_STEM = 2
+
+
+@dataclass(slots=True, eq=False)
+class Mention:
+    """A term, some attribute values, or an unknown word that looks like a diagnosis."""
+
+    concept: Concept
+    clause: Clause
+    link: Link
+    """That of its clause, if it is the first mention there."""
+    start: int
+    end: int
+    term: Meaning | None = None
+    clue: Clue | None = None
+    parts: list[Concept] = field(default_factory=list)
+    """The other concepts that it accounts for: modifiers, triggers and words such as "present"."""
+    described_by: list[Concept] = field(default_factory=list)
+    """Values that stand before the term: "poorly differentiated adenocarcinoma"."""
+    assertion: Assertion = Assertion.PRESENT
+    qualifiers: list[str] = field(default_factory=list)
+    """Those that become part of its term, outermost first: "favor", "no evidence of"."""
+    is_affirmed: bool = False
+    """A word such as "present" or "seen" follows."""
+    topic: str | None = None
+    """The kind of detail that it is said of: "margins", in "margins free of carcinoma"."""
+    is_oblique: bool = False
+    """The sentence takes it for granted, and does not state it: "no dysplasia in the polyp"."""
+    is_metastatic: bool = False
+    is_partly_known: bool = False
+    """An unknown word makes it a kind that the vocabulary lacks: "sebaceous adenoma"."""
+    severity: Severity | None = None
+    """What a modifier says, where no term of the vocabulary fits both it and the term."""
+
+
+def find_mentions(sentence: Sentence, vocabulary: Vocabulary) -> list[Mention]:
+    clues, mentions = _clues(vocabulary), list[Mention]()
+    has_loose_words = False
+    for clause in sentence.clauses:
+        link = clause.link
+        for concept in clause.concepts:
+            senses = concept.senses
+            if senses.term or senses.values:
+                mention = Mention(concept, clause, link, concept.start, concept.end, senses.term)
+            elif senses.modifier and (clue := _clue_of_modifier(senses.modifier, vocabulary)):
+                mention = Mention(concept, clause, link, concept.start, concept.end, clue=clue)
+            elif senses.is_known or not (clue := clues[concept.key]):
+                has_loose_words = has_loose_words or not senses.link
+                continue
+            else:
+                mention = Mention(concept, clause, link, concept.start, concept.end, clue=clue)
+            mentions.append(mention)
+            link = "none"
+    if len(mentions) > 1 or (mentions and has_loose_words):
+        return _Completer(sentence, mentions, vocabulary).completed()
+    return mentions
+
+
+@lru_cache(maxsize=256)
+def _clue_of_modifier(name: str, vocabulary: Vocabulary) -> Clue | None:
+    """A modifier that finds no term describes an unknown one: "malignant spindle cells"."""
+    severity = vocabulary.modifiers[name].severity
+    return Clue(name=name, endings=(), severity=severity) if severity > Severity.BENIGN else None
+
+
+@lru_cache(maxsize=16)
+def _clues(vocabulary: Vocabulary) -> Memo[str, Clue | None]:
+    rows = [(tuple(ending.replace(" ", "") for ending in clue.endings), clue) for clue in vocabulary.rows.clue]
+    real = frozenset(vocabulary.rows.words["real"])
+    every = tuple(ending for endings, _ in rows for ending in endings)
+
+    def first_to_fit(word: str) -> Clue | None:
+        stem = word.removesuffix("s") if not word.endswith(every) else word
+        if not stem.endswith(every) or (word in real and word in vocabulary.lexicon.keys):
+            return None
+        fitting = ((clue, ending) for endings, clue in rows for ending in endings if stem.endswith(ending))
+        return next((c for c, ending in fitting if len(stem) - len(ending) > _SHORTEST_STEM or len(ending) > 4), None)
+
+    return Memo(first_to_fit)
+
+
+class _Completer:
+    """Joins a term with its words that stand apart from it: "invasive high grade urothelial carcinoma"."""
+
+    def __init__(self, sentence: Sentence, mentions: list[Mention], vocabulary: Vocabulary) -> None:
+        self._clauses, self._mentions, self._vocabulary = sentence.clauses, mentions, vocabulary
+        self._by_concept = {id(mention.concept): mention for mention in mentions}
+        self._absorbed: set[int] = set()
+        self._seconds: dict[int, Mention] = {}
+
+    def completed(self) -> list[Mention]:
+        for mention in reversed(self._mentions):
+            if mention.term and id(mention.concept) not in self._absorbed:
+                self._complete_from_before(mention)
+        for mention in self._mentions:
+            if mention.term and id(mention.concept) not in self._absorbed and self._term(mention).role == "diagnosis":
+                self._complete_from_after(mention)
+        kept = (mention for mention in self._mentions if id(mention.concept) not in self._absorbed)
+        return [one for mention in kept for one in (mention, self._seconds.get(id(mention))) if one]
+
+    def _complete_from_before(self, mention: Mention) -> None:
+        concepts, right = mention.clause.concepts, mention.concept
+        is_next_to_it, loose = True, list[Concept]()
+        for concept in reversed(concepts[: _index(concepts, right)]):
+            senses, other = concept.senses, self._by_concept.get(id(concept))
+            if right.gap.colon or senses.before or senses.after or senses.topic or "preposition" in senses.classes:
+                break
+            if "verb" in senses.classes or "filler" in senses.classes or "affirming" in senses.classes:
+                break
+            right = concept
+            if senses.modifier:
+                self._modify(mention, concept)
+            elif self._join(mention, [concept, *loose], before=True) or self._join(mention, [concept], before=True):
+                mention.is_partly_known = False
+            elif self._gives_values(concept, mention):
+                mention.described_by.insert(0, concept)
+                self._absorb(mention, concept, is_a_part=False)
+            elif other and other.term:
+                if not self._term(other).unspecific or self._term(other).severity > Severity.NON_NEOPLASTIC:
+                    break
+                self._absorb(mention, concept)  # "Benign lymphoid aggregate"
+            elif not senses.is_known and concept.key.isalpha() and len(concept.key) > 1:
+                mention.is_partly_known |= is_next_to_it and self._term(mention).generic
+                is_next_to_it, loose = False, [concept, *loose][:3]
+        if mention.start < mention.concept.start and not any(
+            id(concept) in self._by_concept and id(concept) not in self._absorbed and concept.start < mention.start
+            for concept in concepts
+        ):
+            mention.link = mention.clause.link
+
+    def _complete_from_after(self, mention: Mention) -> None:
+        """As in "urothelial carcinoma, high grade, non-invasive" and "carcinoma, clear cell type"."""
+        first = _index(self._clauses, mention.clause)
+        for clause in self._clauses[first : first + 6]:
+            concepts = clause.concepts[_index(clause.concepts, mention.concept) + 1 :] if clause is mention.clause else clause.concepts  # fmt: skip
+            if clause is not mention.clause and clause.link not in ("comma", "bracket", "and"):
+                return
+            words = [concept for concept in concepts if concept.key not in _SUBTYPE_WORDS]
+            is_loose = all(not (word.senses.term or word.senses.before or word.senses.values) for word in words)
+            if words and is_loose and clause.link != "and" and self._join_subtype(mention, words, concepts):
+                continue
+            for index, concept in enumerate(concepts):
+                senses, following = concept.senses, concepts[index + 1 : index + 2]
+                if id(concept) in self._absorbed or senses.before or senses.topic:
+                    return
+                if senses.modifier and not senses.term or (senses.modifier and len(concepts) == 1):  # noqa: RUF021
+                    if all(_may_follow_a_modifier(other) for other in following):
+                        self._modify(
+                            mention, concept, in_addition=clause.link == "and" and clause is not mention.clause
+                        )
+                elif (senses.term and not senses.values) or "preposition" in senses.classes or "verb" in senses.classes:
+                    if senses.term or clause is mention.clause:
+                        break
+                    return
+            if any(concept.senses.term and not concept.senses.values for concept in concepts):
+                return
+
+    def _join_subtype(self, mention: Mention, words: Sequence[Concept], concepts: Sequence[Concept]) -> bool:
+        if any(word.senses.modifier for word in words) or len(words) > 4:
+            return False
+        joined = self._join(mention, concepts, before=False) or self._join(mention, words, before=True)
+        if joined:
+            mention.parts += [concept for concept in concepts if concept.key in _SUBTYPE_WORDS]
+        return joined
+
+    def _join(self, mention: Mention, concepts: Sequence[Concept], before: bool) -> bool:
+        """Take words into a term, if the two make a narrower wording of the vocabulary."""
+        key = "".join([concept.key for concept in concepts])
+        if not (joined := self._joined(mention, key, before)):
+            return False
+        mention.term = joined
+        for concept in concepts:
+            self._absorb(mention, concept)
+        return True
+
+    def _joined(self, mention: Mention, key: str, before: bool) -> Meaning | None:
+        assert mention.term
+        lexicon = self._vocabulary.lexicon
+        for own in (lexicon.key_of_name(mention.term.name), mention.concept.key):
+            if (whole := key + own if before else own + key) in lexicon.keys and (term := lexicon.senses(whole).term):
+                return term._replace(values=mention.term.values + term.values)
+        return None
+
+    def _modify(self, mention: Mention, concept: Concept, in_addition: bool = False) -> None:
+        assert concept.senses.modifier
+        modifier = self._vocabulary.modifiers[concept.senses.modifier]
+        self._absorb(mention, concept)
+        *others, last = (self._vocabulary.modifiers[name] for name in modifier.both or [modifier.name])
+        if others or in_addition:
+            second = Mention(mention.concept, mention.clause, "and", mention.start, mention.end, mention.term)
+            self._apply(last, second)
+            if second.term != mention.term or others:
+                self._seconds[id(mention)] = second
+        for one in others or ([] if in_addition else [last]):
+            self._apply(one, mention)
+
+    def _apply(self, modifier: Modifier, mention: Mention) -> None:
+        key, term = self._vocabulary.lexicon.key_of_name(modifier.name), self._term(mention)
+        mention.is_metastatic |= modifier.name == "metastatic"
+        if joined := self._joined(mention, key, before=True) or self._joined(mention, key, before=False):
+            mention.term = joined
+        elif term.role == "diagnosis" and not _agree(modifier.severity, term.severity):
+            mention.severity = modifier.severity
+
+    def _gives_values(self, concept: Concept, mention: Mention) -> bool:
+        term = self._term(mention)
+        if concept.senses.term and id(concept) in self._by_concept and not concept.senses.classes:
+            return False
+        return any(meaning.gives_values_of(term) for meaning in concept.senses.values)
+
+    def _absorb(self, mention: Mention, concept: Concept, is_a_part: bool = True) -> None:
+        self._absorbed.add(id(concept))
+        mention.start, mention.end = min(mention.start, concept.start), max(mention.end, concept.end)
+        if is_a_part:
+            mention.parts.append(concept)
+
+    def _term(self, mention: Mention) -> Term:
+        return self._vocabulary.term(mention.term.name if mention.term else "")
+
+
+def _index(items: Sequence[object], item: object) -> int:
+    return next(index for index, other in enumerate(items) if other is item)
+
+
+def _may_follow_a_modifier(concept: Concept) -> bool:
+    """Not the noun that it describes, as in "carcinoma, benign margins" or "in situ hybridization"."""
+    return "preposition" in concept.senses.classes or bool(concept.senses.values) or concept.gap.line_ends > 0
+
+
+def _agree(said: Severity, known: Severity) -> bool:
+    if said is Severity.UNKNOWN:  # "Atypical" takes nothing from a cancer, and leaves nothing benign.
+        return known >= Severity.UNKNOWN
+    if said is Severity.BENIGN:
+        return known < Severity.IN_SITU
+    return known is said or (said is Severity.IN_SITU and known is Severity.PREMALIGNANT)

@@ -1,0 +1,251 @@
+"""The stages of extraction, in order: sections, concepts, specimens, assertion, attributes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from slidescribe.reports.extraction.assertion import assert_mentions
+from slidescribe.reports.extraction.concepts import Concept, Span
+from slidescribe.reports.extraction.leftovers import Leftover
+from slidescribe.reports.extraction.lines import with_plain_lines
+from slidescribe.reports.extraction.linking import Statement, link_attributes
+from slidescribe.reports.extraction.matching import match_concepts
+from slidescribe.reports.extraction.mentions import Mention, find_mentions
+from slidescribe.reports.extraction.reading import LinkAttributes, Reading, SpecimenReader, with_objection
+from slidescribe.reports.extraction.sections import READ, Section, find_sections
+from slidescribe.reports.extraction.sentences import Sentence, split_sentences
+from slidescribe.reports.extraction.specimens import Part, Passage, split_specimens
+from slidescribe.reports.extraction.tiers import names_a_cancer
+from slidescribe.reports.rows import SectionKind, Severity, Stance
+from slidescribe.reports.vocabulary import Vocabulary
+
+_LAST_RESORT: tuple[SectionKind, ...] = ("comment", "frozen", "gross")
+_OPENING_CHARACTERS = 400
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The functions that read a report. Each is the default of its field."""
+
+    sections: Callable[[str, Vocabulary], Sequence[Section]] = find_sections
+    concepts: Callable[[str, Span, Vocabulary], Sequence[Concept]] = match_concepts
+    specimens: Callable[[Sequence[Passage], Vocabulary], Sequence[Part]] = split_specimens
+    assertion: Callable[[str, Sentence, list[Mention], Vocabulary], Sequence[Mention]] = assert_mentions
+    attributes: LinkAttributes = link_attributes
+
+
+DEFAULT_STAGES = Stages()
+current_stages = ContextVar("stages", default=DEFAULT_STAGES)
+
+
+@contextmanager
+def using_stages(**stages: Any) -> Iterator[Stages]:
+    """Read every report with these functions in place of ours, in all commands, until the block ends."""
+    token = current_stages.set(replace(current_stages.get(), **stages))
+    try:
+        yield current_stages.get()
+    finally:
+        current_stages.reset(token)
+
+
+class Extraction(NamedTuple):
+    text: str
+    """With plain line ends. Every span counts in it."""
+    specimens: list[Reading]
+    """At least one."""
+    gravest: Reading
+    set_aside: list[Leftover]
+
+
+def extract(text: str, vocabulary: Vocabulary, stages: Stages = DEFAULT_STAGES) -> Extraction:
+    return _Extractor(with_plain_lines(text), vocabulary, stages).extract()
+
+
+def statements_in(text: str, concepts: Sequence[Concept], vocabulary: Vocabulary, stages: Stages) -> list[Statement]:
+    statements = []
+    for sentence in split_sentences(text, concepts, vocabulary):
+        mentions = find_mentions(sentence, vocabulary)
+        statements.append(Statement(sentence, mentions and stages.assertion(text, sentence, mentions, vocabulary)))
+    return statements
+
+
+class _Extractor:
+    def __init__(self, text: str, vocabulary: Vocabulary, stages: Stages) -> None:
+        self._text, self._vocabulary, self._stages = text, vocabulary, stages
+        self._sections = stages.sections(text, vocabulary)
+        self._statements: dict[int, list[Statement]] = {}
+        self._passages = [self._passage(section) for section in self._sections if section.kind in READ]
+
+    def extract(self) -> Extraction:
+        readings = self._read_parts(self._passages)
+        if self._severity(self._gravest(readings)) < Severity.IN_SITU:
+            readings = self._with_other_sections_heard(readings)
+        set_aside = [
+            Leftover(one.kind, Span(one.start, one.body.end)) for one in self._sections if one.kind not in READ
+        ]
+        return Extraction(self._text, readings, self._gravest(readings), [*set_aside, *self._dropped])
+
+    def _passage(self, section: Section, limit: int | None = None) -> Passage:
+        start, end = section.body
+        span = Span(start, min(end, start + limit) if limit else end)
+        return Passage(section.kind, self._stages.concepts(self._text, span, self._vocabulary))
+
+    def _read_parts(self, passages: Sequence[Passage]) -> list[Reading]:
+        parts = self._stages.specimens(passages, self._vocabulary)
+        shared = [passage for part in parts if part.is_shared for passage in part.passages]
+        self._parts = [part for part in parts if not part.is_shared] or [Part()]
+        readings = self._without_preambles([self._read(part) for part in self._parts])
+        return self._with_shared(readings, shared) if shared else readings
+
+    def _read(self, part: Part) -> Reading:
+        statements: dict[SectionKind, list[Statement]] = {}
+        for kind, concepts in part.passages:
+            statements.setdefault(kind, []).extend(self._statements_of(concepts))
+        surroundings = self._surroundings if not part.name or len(self._parts) <= 2 else self._listed(part.name)
+        reader = SpecimenReader(self._text, part, statements, surroundings, self._stages.attributes, self._vocabulary)
+        return reader.read()
+
+    def _statements_of(self, concepts: Sequence[Concept]) -> list[Statement]:
+        return statements_in(self._text, concepts, self._vocabulary, self._stages)
+
+    def _surroundings(self) -> Sequence[Concept]:
+        return self._sites
+
+    @cached_property
+    def _sites(self) -> list[Concept]:
+        """The words that say what was sent: lines such as "Specimen: ...", or else the gross description's first."""
+        named = [concept for kind, concepts in self._passages if kind == "specimen" for concept in concepts]
+        if any(concept.senses.organ or concept.senses.procedure for concept in named):
+            return named
+        gross = [section for section in self._sections if section.kind == "gross"][:2]
+        return named + [concept for one in gross for concept in self._passage(one, _OPENING_CHARACTERS).concepts]
+
+    def _listed(self, name: str) -> Callable[[], Sequence[Concept]]:
+        """One of several parts takes no organ from the others' words."""
+
+        def header_in_the_gross() -> Sequence[Concept]:
+            sent = [concept for kind, concepts in self._passages if kind == "specimen" for concept in concepts]
+            return self._gross_headers.get(name, ()) or ([] if any(concept.mark for concept in sent) else sent)
+
+        return header_in_the_gross
+
+    @cached_property
+    def _gross_headers(self) -> dict[str, Sequence[Concept]]:
+        gross = [self._passage(section) for section in self._sections if section.kind == "gross"]
+        concepts = [concept for passage in gross for concept in passage.concepts]
+        marked = [(concept.mark.name, index) for index, concept in enumerate(concepts) if concept.mark]
+        return {name: concepts[index + 1 : index + 25] for name, index in reversed(marked)}
+
+    def _without_preambles(self, readings: list[Reading]) -> list[Reading]:
+        """Drop what only seems a specimen: a letterhead, or an item of a list whose letters the diagnosis lacks."""
+        diagnosed = [one for one in readings if one.part.has("diagnosis") and one.report.findings]
+        diagnosed = diagnosed or [
+            one for one in readings if one.report.findings and (one.part.headers or one.part.name)
+        ]
+        gravest = max(map(self._severity, diagnosed), default=Severity.NON_NEOPLASTIC)
+        styles = {one.part.name[0].isdecimal() for one in diagnosed if one.part.name}
+        has_heading = any(one.part.has("diagnosis") for one in diagnosed)
+
+        def counts(reading: Reading) -> bool:
+            part, report = reading.part, reading.report
+            if not diagnosed or (part.name and part.name[0].isdecimal() in styles):
+                return True
+            if has_heading and not (part.has("diagnosis") or part.has("amendment")):
+                return not part.has("specimen") and self._severity(reading) > max(gravest, Severity.PREMALIGNANT)
+            is_a_specimen = bool(part.name or report.procedure) and bool(report.unclear)
+            return is_a_specimen or any(self._vocabulary.term(one.term).name != "tumor" for one in report.findings)
+
+        kept = [reading for reading in readings if counts(reading)] or readings
+        self._dropped = [
+            Leftover("untitled", Span(concepts[0].start, concepts[-1].end))
+            for reading in readings
+            if reading not in kept
+            for _, concepts in (*reading.part.headers, *reading.part.passages)
+        ]
+        return kept
+
+    def _with_shared(self, readings: list[Reading], shared: Sequence[Passage]) -> list[Reading]:
+        """Give a table or an amendment that names no part to the gravest, if it can be about no other."""
+        gravest = self._gravest(readings)
+        cancers = [one for one in readings if self._severity(one) >= Severity.IN_SITU and not one.is_beside_the_point]
+        is_plain = len(readings) == 1 or len(cancers) == 1 or gravest.is_a_resection or not gravest.report.findings
+        changes = [passage for passage in shared if passage.kind in ("amendment", "addendum")]
+        again = self._read(replace(gravest.part, passages=[*gravest.part.passages, *(shared if is_plain else changes)]))
+        is_changed = [one.term for one in again.report.findings[:1]] != [
+            one.term for one in gravest.report.findings[:1]
+        ]
+        if changes and is_changed and len(readings) > 1 and not gravest.is_a_resection:
+            why = "An amendment or addendum changes a diagnosis, and does not say of which part."
+            return [with_objection(again if one is gravest else one, why) for one in readings]
+        return [again if one is gravest else one for one in readings]
+
+    def _with_other_sections_heard(self, readings: list[Reading]) -> list[Reading]:
+        """No label comes from a comment or a frozen section. But a comment may speak against one, or be all there is."""
+        others = [section for section in self._sections if section.kind in _LAST_RESORT]
+        if all(self._vocabulary.term(one.term).name == "tumor" for r in readings for one in r.report.findings):
+            for section in sorted(others, key=lambda section: _LAST_RESORT.index(section.kind)):
+                passage = Passage("untitled", self._passage(section).concepts)
+                if names_a_cancer(self._statements_of(passage.concepts), self._vocabulary):
+                    why = f"It has no diagnosis but in its {section.kind} section."
+                    return [with_objection(reading, why) for reading in self._read_parts([passage])]
+        for section in others:
+            if section.kind == "comment" and names_a_cancer(
+                self._statements_of(self._passage(section).concepts), self._vocabulary
+            ):
+                return [
+                    with_objection(one, "Its comment names a cancer that its diagnosis does not.") for one in readings
+                ]
+        for section in self._sections:
+            if section.kind == "history" and self._may_hide_a_diagnosis(section, readings):
+                why = "It is unclear where the clinical history ends and the findings go on."
+                return [with_objection(reading, why) for reading in readings]
+        return readings
+
+    def _may_hide_a_diagnosis(self, history: Section, readings: Sequence[Reading]) -> bool:
+        """Whether a history that follows the diagnosis on one line has a bare cancer on another."""
+        start, end = history.body
+        line, _, rest = self._text[start:end].partition("\n")
+        is_last = all(entry.span.end < start for reading in readings for entry in reading.entries)
+        if not (line.strip() and rest.strip() and is_last):
+            return False
+        concepts = self._stages.concepts(self._text, Span(end - len(rest), end), self._vocabulary)
+        return names_a_cancer(self._statements_of(concepts), self._vocabulary)
+
+    def _gravest(self, readings: Sequence[Reading]) -> Reading:
+        return readings[0] if len(readings) == 1 else max(readings, key=self._gravity)
+
+    def _severity(self, reading: Reading) -> Severity:
+        report = reading.report
+        names = (name for one in report.findings for name in (one.favored or one.term, *one.accompanied_by))
+        terms = (self._vocabulary.term(name, report.organ) for name in names)
+        return max((one.severity for one in terms if one.name != "tumor"), default=Severity.NON_NEOPLASTIC)
+
+    def _gravity(self, reading: Reading) -> tuple[object, ...]:
+        """Among cancers, the main tumor is a primary one, in the resection, about which most is said."""
+        report, severity = reading.report, self._severity(reading)
+        if not report.findings:
+            return (Severity.UNKNOWN if report.unclear else Severity.NON_NEOPLASTIC, False)
+        first = max(reading.entries, key=lambda entry: self._vocabulary.term(entry.term).severity)
+        term = self._vocabulary.term(first.term, report.organ)
+        if severity < Severity.IN_SITU:
+            return (
+                max(severity, Severity.UNKNOWN if report.unclear else severity),
+                True,
+                term.stance is not Stance.ABSENT,
+            )
+        is_primary = not first.mention.is_metastatic and not reading.is_beside_the_point
+        arises_here = not (organs := self._vocabulary.organs_of(term.name)) or report.organ in organs
+        is_exact = not term.generic and term.role == "diagnosis"
+        return (
+            severity,
+            True,
+            term.stance is Stance.PRESENT,
+            is_primary,
+            arises_here,
+            bool(report.organ),
+            is_exact,
+            reading.is_a_resection,
+        )

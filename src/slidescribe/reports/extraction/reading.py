@@ -1,0 +1,344 @@
+"""One specimen's report, from its statements, with all that stands against taking it for a label."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from slidescribe.reports.extraction.concepts import Concept, Span
+from slidescribe.reports.extraction.leftovers import UNCLEAR, Leftover, leftovers_of, leftovers_of_header, quote
+from slidescribe.reports.extraction.linking import Entry, Linked, Statement
+from slidescribe.reports.extraction.mentions import Mention
+from slidescribe.reports.extraction.organs import choose_organ, procedure_in
+from slidescribe.reports.extraction.specimens import Part
+from slidescribe.reports.extraction.tiers import Statements, choose_lead, diagnoses_in
+from slidescribe.reports.problems import Problem, ProblemKind
+from slidescribe.reports.refining import inferred, refined
+from slidescribe.reports.report import OTHER, Detail, Finding, Report
+from slidescribe.reports.rows import Assertion, Severity, Stance
+from slidescribe.reports.vocabulary import Term, Vocabulary
+
+LinkAttributes = Callable[[str, Sequence[Statement], str | None, Vocabulary], Linked]
+
+SEVERAL_SPECIMENS = "It seems to be about several specimens, which have no letters or headers."
+_HEADER_ORDER = ("amendment", "diagnosis", "untitled", "synoptic", "microscopy", "addendum", "specimen")
+
+
+@dataclass(slots=True)
+class Reading:
+    """A specimen's report, with the place of each thing in the text."""
+
+    part: Part
+    report: Report
+    problems: list[Problem]
+    is_a_resection: bool
+    is_beside_the_point: bool
+    """It is a lymph node or a margin, as come with a cancer's resection."""
+    is_standard: bool
+    """It is in the form that rendering writes, with nothing besides."""
+    entries: list[Entry]
+    """One for each finding."""
+    notes: dict[str, Span]
+    header: dict[str, Concept]
+    """The words for its "organ" and its "procedure", if the header has them."""
+    leftovers: list[Leftover]
+    set_aside: list[Leftover]
+    """What its lesser sections say."""
+    concepts: list[Concept]
+
+
+class SpecimenReader:
+    def __init__(
+        self,
+        text: str,
+        part: Part,
+        statements: Statements,
+        surroundings: Callable[[], Sequence[Concept]],
+        link_attributes: LinkAttributes,
+        vocabulary: Vocabulary,
+    ) -> None:
+        """`surroundings` gives what the rest of the report says of where the tissue is from."""
+        self._text, self._part, self._statements, self._vocabulary = text, part, statements, vocabulary
+        self._surroundings, self._link_attributes = surroundings, link_attributes
+        headers = sorted(part.headers, key=lambda header: _HEADER_ORDER.index(header.kind))
+        self._own_header = list(headers[0].concepts) if headers else []
+        self._headers = [header.concepts for header in headers]
+        while part := part.parent:  # type: ignore[assignment]
+            self._headers += [header.concepts for header in part.headers]
+            if len(self._headers) > 8:
+                break
+        self._body = [concept for passage in self._part.passages for concept in passage.concepts]
+
+    def read(self) -> Reading:
+        vocabulary, statements = self._vocabulary, self._statements
+        procedure = next(filter(None, (procedure_in(header, vocabulary) for header in self._headers)), None)
+        self._is_a_resection = self._find_if_a_resection(procedure)
+        lead = choose_lead(statements, bool(self._headers), self._is_a_resection, vocabulary)
+        self._lead = [statement for kind in lead.kinds for statement in statements.get(kind, ())]
+        adding = [one._replace(only_adds=True) for kind in lead.adding for one in statements.get(kind, ())]
+        self._organ = self._find_organ()
+        procedure = procedure or self._procedure_in_prose()
+        linked = self._link_attributes(self._text, [*self._lead, *adding], self._organ, vocabulary)
+        self._entries = self._ordered(self._pruned(linked))
+        findings = tuple(inferred([refined(e.finding(), self._organ, vocabulary) for e in self._entries], vocabulary))
+        self._weigh(findings)
+
+        header = {"procedure": procedure} if procedure else {}
+        header |= {"organ": one for one in self._own_header[::-1] if self._organ and one.senses.organ == self._organ}
+        leftovers = [*leftovers_of_header(self._own_header, list(header.values())), *self._leftovers(linked)]
+        quoted = [(kind, quote(self._text, span)) for kind, span in leftovers if kind]
+        unclear = {text for kind, text in quoted if kind == UNCLEAR}
+        report = Report(
+            self._organ,
+            procedure.senses.procedure if procedure else None,
+            findings,
+            tuple([(name, value) for name, (value, _) in linked.notes.items()]),
+            unrecognised=tuple([text for kind, text in quoted if kind in (UNCLEAR, OTHER)]),
+            details=tuple([Detail(kind, text) for kind, text in quoted if kind != UNCLEAR and text not in unclear]),
+        )
+        conflicts = (
+            [] if self._is_a_resection and self._severity is Severity.MALIGNANT and leftovers else linked.contradictions
+        )
+        problems = [Problem(ProblemKind.CONTRADICTION, message) for message in conflicts]
+        objections = (lead.objection, SEVERAL_SPECIMENS if self._has_several_places() else None)
+        problems += [Problem(ProblemKind.UNCLEAR, message) for message in objections if message]
+        lesser = (passage for passage in self._part.passages if passage.kind not in lead.kinds)
+        return Reading(
+            self._part,
+            report,
+            problems,
+            self._is_a_resection,
+            is_beside_the_point=self._organ == "Lymph node"
+            or any(c.senses.topic == "margins" for c in self._own_header),
+            is_standard=not leftovers and len(statements) < 2 and self._has_standard_header(),
+            entries=self._entries,
+            notes={name: span for name, (_, span) in linked.notes.items()},
+            header=header,
+            leftovers=leftovers,
+            set_aside=[Leftover(kind, Span(concepts[0].start, concepts[-1].end)) for kind, concepts in lesser],
+            concepts=[*self._own_header, *self._body],
+        )
+
+    def _find_if_a_resection(self, procedure: Concept | None) -> bool:
+        if procedure:
+            return self._vocabulary.procedures[procedure.senses.procedure or ""].resection
+        if "synoptic" in self._statements or any(concept.senses.detail == "stage" for concept in self._body):
+            return True
+        named = procedure_in(self._body, self._vocabulary) or procedure_in(self._surroundings(), self._vocabulary)
+        return named is not None and self._find_if_a_resection(named) and not _is_tidy(self._body)
+
+    def _procedure_in_prose(self) -> Concept | None:
+        """Take it from a table's line or an opening sentence: "Right hemicolectomy showing an adenocarcinoma"."""
+        opening = [concept for statement in self._lead[:1] for concept in statement.sentence.clauses[0].concepts]
+        opening = [] if any(concept.senses.before for concept in opening) else opening
+        return procedure_in(opening, self._vocabulary) or procedure_in(self._surroundings(), self._vocabulary)
+
+    def _find_organ(self) -> str | None:
+        stated = diagnoses_in(self._lead, self._vocabulary)
+        present = [(mention, term) for mention, term in stated if mention.assertion is not Assertion.ABSENT]
+        mention, term = max(present, key=lambda pair: _rank(pair[1], pair[0]), default=(None, None))
+        beside = next((one.sentence.concepts for one in self._lead if mention in one.mentions), [])
+        is_metastatic = mention is not None and mention.is_metastatic
+        name = (
+            term.name
+            if term and not is_metastatic and not (_is_tidy(self._body) and not self._surroundings())
+            else None
+        )
+        for header in self._headers:
+            if any(c.senses.organ or c.senses.subsite_of or c.senses.procedure for c in header) and (
+                organ := self._choose(header, beside, name, only_from_the_header=True)
+            ):
+                return organ
+        has_an_unknown_organ = any(not c.senses.is_known and len(c.key) > 3 for c in self._own_header[:1])
+        if (has_an_unknown_organ and not self._is_a_resection) or (term and self._vocabulary.is_metastasis(term.name)):
+            beside = []
+        return self._choose([], beside, name, only_from_the_header=False)
+
+    def _choose(
+        self, header: Sequence[Concept], beside: Sequence[Concept], term: str | None, only_from_the_header: bool
+    ) -> str | None:
+        def elsewhere() -> Sequence[Concept]:
+            is_prose = self._is_a_resection or only_from_the_header or not self._headers
+            return [*(self._body if is_prose else ()), *self._surroundings() * 4]
+
+        return choose_organ(header, beside, elsewhere, term, self._is_a_resection, self._vocabulary)
+
+    def _pruned(self, linked: Linked) -> list[Entry]:
+        """Drop what only refers to another finding ("the tumor"), and denials that are about another place."""
+        entries = linked.entries
+        if len(entries) < 2:
+            return entries
+        stated = [(entry, self._term(entry.term)) for entry in entries]
+        present = [term for _, term in stated if term.stance is not Stance.ABSENT]
+        named = [term for term in present if term.severity > Severity.NON_NEOPLASTIC and not term.unspecific]
+        kept = []
+        for entry, term in stated:
+            is_a_reference = term.unspecific and term.stance is Stance.PRESENT and not entry.is_listed and bool(named)
+            is_elsewhere = entry.is_located or (self._is_a_resection and not _is_tidy(self._body))
+            denies = any(self._vocabulary.is_a(one.name, out, self._organ) for out in term.rules_out for one in present)
+            if is_a_reference:
+                gravest = max((one for one, known in stated if known in named), key=self._rank)
+                gravest.accompanied_by += entry.accompanied_by if term.severity > Severity.NON_NEOPLASTIC else []
+            elif denies and is_elsewhere:
+                linked.unplaced.add(entry.mention)
+            else:
+                kept.append(entry)
+        return kept
+
+    def _ordered(self, entries: list[Entry]) -> list[Entry]:
+        """Put the main diagnosis first. The standard form is taken as it is, since it must parse back."""
+        is_standard = self._has_standard_header() and all(
+            entry.is_listed or entry.term.startswith("arising") for entry in entries
+        )
+        if len(entries) < 2 or is_standard:
+            return entries
+        main = max(entries, key=self._rank)
+        return [main, *(entry for entry in entries if entry is not main)]
+
+    def _has_standard_header(self) -> bool:
+        return not self._own_header or self._own_header[-1].gap_after.semicolon
+
+    def _rank(self, entry: Entry) -> tuple[object, ...]:
+        term = self._term(entry.favored or entry.term)
+        is_found = term.stance is not Stance.ABSENT and not entry.term.startswith("arising")
+        return (
+            is_found,
+            term.stance is Stance.PRESENT or term.severity is Severity.NON_NEOPLASTIC,
+            *_rank(term, entry.mention),
+        )
+
+    def _weigh(self, findings: Sequence[Finding]) -> None:
+        terms = [self._term(name) for one in findings for name in (one.favored or one.term, *one.accompanied_by)]
+        self._found = [term for term in terms if term.stance is not Stance.ABSENT]
+        self._severity = max((term.severity for term in self._found), default=Severity.NON_NEOPLASTIC)
+
+    def _leftovers(self, linked: Linked) -> Iterator[Leftover]:
+        self._unplaced = linked.unplaced
+        is_bland = all(term.unspecific or term.role != "diagnosis" for term in self._found)
+        is_first = True
+        for statement in self._lead:
+            for leftover in leftovers_of(statement, linked.unplaced, self._matters):
+                if (
+                    leftover.kind == OTHER
+                    and self._severity < Severity.IN_SITU
+                    and _may_be_a_name(self._text, leftover)
+                ):
+                    # With no known diagnosis in it, the first sentence or an item of a list may be one.
+                    is_silent = not statement.mentions and (is_first or statement.sentence.is_an_item)
+                    is_denial = any(c.senses.before or c.senses.after for c in statement.sentence.concepts)
+                    if (
+                        (is_silent and not is_denial)
+                        or (is_first and is_bland and not statement.only_denies)
+                        or not self._entries
+                    ):
+                        leftover = leftover._replace(kind=UNCLEAR)
+                yield leftover
+            is_first = is_first and not statement.mentions
+
+    def _matters(self, mention: Mention) -> bool:
+        """Whether a mention that is not understood, or only in part, could change the label."""
+        if mention.assertion is Assertion.ABSENT:
+            return not self._entries
+        if mention.term:
+            term = self._term(mention.term.name)
+            if term.role != "diagnosis":
+                return not self._entries
+            if mention not in self._unplaced:
+                return term.severity >= self._severity and any(entry.term == term.name for entry in self._entries)
+            if mention.severity is None and any(self._vocabulary.is_a(one.name, term.name) for one in self._found):
+                return False
+            severity = term.severity if mention.severity is None else max(mention.severity, Severity.UNKNOWN)
+            if term.unspecific and mention.severity is None:
+                severity = Severity.NON_NEOPLASTIC if self._severity > Severity.NON_NEOPLASTIC else term.severity
+        elif mention.clue:
+            severity = mention.clue.severity
+        else:
+            return self._severity < Severity.MALIGNANT and _grades_a_cancer(mention, self._vocabulary)
+        if (
+            severity > self._severity
+            or not self._found
+            or Severity.UNKNOWN is severity < Severity.MALIGNANT > self._severity
+        ):
+            return not (mention.is_oblique and self._entries and severity <= Severity.UNKNOWN)
+        return severity is self._severity and not (self._is_a_resection or mention.is_oblique)
+
+    def _has_several_places(self) -> bool:
+        """Whether diagnoses stand each with its own place or label, as those of several biopsies would."""
+        if self._is_a_resection or len(self._lead) < 2:
+            return False
+        places: dict[frozenset[str], frozenset[str]] = {}
+        own = {concept.key for header in self._headers for concept in header}
+        for statement in self._lead:
+            stated = [pair for pair in diagnoses_in([statement], self._vocabulary) if pair[1].role == "diagnosis"]
+            stated = [(mention, term) for mention, term in stated if mention.assertion is Assertion.PRESENT]
+            if not stated or (concepts := statement.sentence.concepts)[0].senses.topic:
+                continue
+            colon = next((index for index, concept in enumerate(concepts) if concept.gap_after.colon), len(concepts))
+            label = (
+                concepts[: colon + 1]
+                if colon < len(concepts) - 1 and concepts[colon].start < stated[0][0].start
+                else []
+            )
+            if places and stated[0][1].severity > Severity.NON_NEOPLASTIC and not _is_tidy(label):
+                if not any(
+                    self._vocabulary.are_related(stated[0][1].name, name) for seen in places.values() for name in seen
+                ):
+                    return True
+            named = (c for c in concepts if c.senses.subsite_of or c.senses.detail == "side" or c.senses.organ)
+            where = frozenset(c.senses.organ or c.key for c in named if c.key not in own and not c.senses.classes)
+            places.setdefault(
+                where - {self._organ or ""} if self._headers else where, frozenset(term.name for _, term in stated)
+            )
+        return len({names for where, names in places.items() if where}) > 1
+
+    def _term(self, name: str) -> Term:
+        return self._vocabulary.term(name, self._organ)
+
+
+def _rank(term: Term, mention: Mention) -> tuple[object, ...]:
+    """The gravest comes first, and among cancers the primary one that is named most exactly."""
+    severity = Severity.NON_NEOPLASTIC if term.unspecific and term.severity is Severity.UNKNOWN else term.severity
+    is_a_cancer = severity is Severity.MALIGNANT and term.role == "diagnosis"
+    is_primary = not mention.is_metastatic and not term.name.startswith("metasta")
+    return (
+        severity if term.role == "diagnosis" else min(severity, Severity.UNKNOWN),
+        is_a_cancer and is_primary,
+        is_a_cancer and not term.generic,
+    )
+
+
+def _is_tidy(concepts: Sequence[Concept]) -> bool:
+    return all(
+        concept.mark
+        or senses.bears_on_findings
+        or senses.before
+        or senses.after
+        or senses.link
+        or senses.classes & _TIDY
+        for concept in concepts
+        for senses in [concept.senses]
+    )
+
+
+_TIDY = frozenset({"filler", "affirming"})
+
+
+def _may_be_a_name(text: str, leftover: Leftover) -> bool:
+    return _has_a_long_word(text[slice(*leftover.span)])
+
+
+@lru_cache(maxsize=1024)
+def _has_a_long_word(words: str) -> bool:
+    return any(len(word) > 2 and word.isalpha() for word in words.replace("-", " ").replace(",", " ").split())
+
+
+def _grades_a_cancer(mention: Mention, vocabulary: Vocabulary) -> bool:
+    concept = mention.concept
+    if mention.assertion is not Assertion.PRESENT or mention.topic or concept.senses.classes:
+        return False
+    owners = [name for meaning in concept.senses.values for name in vocabulary.attribute(meaning.name).of]
+    is_of_cancers = bool(owners) and all(vocabulary.term(name).severity is Severity.MALIGNANT for name in owners)
+    return is_of_cancers and not vocabulary.vague.fullmatch(concept.key)
+
+
+def with_objection(reading: Reading, message: str) -> Reading:
+    return replace(reading, problems=[*reading.problems, Problem(ProblemKind.UNCLEAR, message)])

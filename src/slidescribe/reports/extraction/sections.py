@@ -1,0 +1,210 @@
+"""The sections stage: which stretches of a report are its diagnosis, its history, its signature and so on."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import product
+from typing import Literal, NamedTuple
+
+from slidescribe.reports.extraction.concepts import Span
+from slidescribe.reports.extraction.headers import header_at
+from slidescribe.reports.extraction.matching import match_concepts
+from slidescribe.reports.lexicon import CHOICE
+from slidescribe.reports.rows import SectionKind
+from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.words import DASHES
+
+READ: tuple[SectionKind, ...] = ("amendment", "diagnosis", "synoptic", "untitled", "microscopy", "addendum", "specimen")
+"""The kinds that are read for a diagnosis. All others are set aside."""
+
+_NEXT_WORD = re.compile(r"[ \t/&'(-]{0,3}([a-z]+)\)?")
+_NOT_A_LETTER = re.compile(r"[^a-z]")
+_OPENS_A_STATEMENT = re.compile(rf"(?:\A|[\n.;:|*(\d]|\s\s)[\s*_#=({DASHES}]*\Z")
+_CLOSE = re.compile(
+    rf"[ \t*_]*(?:\([^()\n]{{0,40}}\)[ \t*]*|\d\d?[ \t]*)?(?:(?P<colon>[:;#]|[{DASHES}]+\s)|[.)]?[ \t*=_]*(?:\n|\Z))"
+)
+_NAMED_PART = re.compile(r"[ \t]*(?:[A-Z]|1)[.):]\s")
+# A full stop ends nothing after a title or an initial.
+_SENTENCE_END = r"(?<!\b\w)(?<!\b[DM][rs])(?<!\bMrs)(?<!\bProf)\.(?=\s|\Z)"
+_FIELD_END = re.compile(rf"[\n;|]|{_SENTENCE_END}|\Z")
+_ITEM = re.compile(r"\n[ \t]*(\d\d?)[.)] ")
+_STATEMENT_START = re.compile(rf"\n|{_SENTENCE_END}")
+_HEADER_CLOSE = re.compile(rf"[:;]|\s[{DASHES}]\s|,[^\n,]*\n")
+_LONGEST_HEADER = 160
+_LOOK_BACK = 12
+
+_Form = Literal["heading", "field", "opening"]
+
+
+class Section(NamedTuple):
+    kind: SectionKind
+    start: int
+    """Of its heading."""
+    body: Span
+
+
+class _Heading(NamedTuple):
+    kind: SectionKind
+    start: int
+    end: int
+    is_a_field: bool
+
+
+class _Headings(NamedTuple):
+    first_word: re.Pattern[str]
+    kinds: dict[str, tuple[SectionKind, _Form]]
+    beginnings: set[str]
+
+
+def find_sections(text: str, vocabulary: Vocabulary) -> list[Section]:
+    """Cut a text into sections, in order. What stands under no heading is "untitled"."""
+    headings = list(_find_headings(text, vocabulary))
+    ends = [*(heading.start for heading in headings), len(text)]
+    last_diagnosis = max((heading.start for heading in headings if heading.kind == "diagnosis"), default=-1)
+    sections = [Section("untitled", 0, Span(0, ends[0]))]
+    kind: SectionKind = "untitled"
+    resumed: SectionKind = "untitled"
+    for heading, end in zip(headings, ends[1:], strict=True):
+        if heading.is_a_field:
+            cut = _end_of_field(text, heading, end, vocabulary)
+            sections += [
+                Section(heading.kind, heading.start, Span(heading.end, cut)),
+                Section(kind, cut, Span(cut, end)),
+            ]
+            continue
+        amends = heading.kind == "diagnosis" and kind == "addendum" and heading.start > sections[0].body.end
+        amends = amends and any(one.kind in ("diagnosis", "untitled") and _has_words(text, one) for one in sections)
+        kind = "amendment" if amends and _on_one_line(text, sections[-1].start, heading.start) else heading.kind
+        resumed = kind if kind in READ and kind not in ("addendum", "specimen") else resumed
+        sections.append(Section(kind, heading.start, Span(heading.end, end)))
+        may_end = kind in ("comment", "history", "stains", "signature") and (
+            heading.start > last_diagnosis or resumed == "diagnosis"
+        )
+        if (may_end or (kind == "gross" and last_diagnosis < 0 and not _is_read(text, sections))) and (
+            cut := _resumption(text, sections[-1], vocabulary)
+        ):
+            sections[-1:] = [
+                Section(kind, heading.start, Span(heading.end, cut)),
+                Section(resumed, cut, Span(cut, end)),
+            ]
+            kind = resumed
+    return [section for section in sections if section.start < section.body.start or _has_words(text, section)]
+
+
+def _has_words(text: str, section: Section) -> bool:
+    return any(map(str.isalnum, text[section.body.start : section.body.end]))
+
+
+def _is_read(text: str, sections: list[Section]) -> bool:
+    return any(section.kind in ("microscopy", "synoptic") and _has_words(text, section) for section in sections)
+
+
+def _on_one_line(text: str, start: int, end: int) -> bool:
+    """Or in one paragraph. An addendum that is put on top is followed by the first diagnosis, which amends nothing."""
+    return text.count("\n", start, end) <= 3
+
+
+@lru_cache(maxsize=16)
+def _headings(vocabulary: Vocabulary) -> _Headings:
+    kinds: dict[str, tuple[SectionKind, _Form]] = {}
+    first_words, beginnings = set(), set()
+    for row in vocabulary.rows.section:
+        forms: dict[_Form, tuple[str, ...]] = {"heading": row.headings, "field": row.fields, "opening": row.openings}
+        for form, patterns in forms.items():
+            for pattern in patterns:
+                for choice in product(*(part.split("|") for part in CHOICE.split(pattern.lower()))):
+                    words = list(filter(None, _NOT_A_LETTER.split("".join(choice))))
+                    kinds["".join(words)] = row.name, form
+                    first_words.update(words[:1])
+                    beginnings.update("".join(words[:count]) for count in range(1, len(words)))
+    by_letter: dict[str, list[str]] = {}
+    for word in sorted(first_words, key=lambda word: (-len(word), word)):
+        by_letter.setdefault(word[0], []).append(word[1:])
+    choices = "|".join(f"{letter}(?:{'|'.join(rests)})" for letter, rests in by_letter.items())
+    return _Headings(re.compile(rf"[^a-z]({choices})(?![a-z])"), kinds, beginnings)
+
+
+def _find_headings(text: str, vocabulary: Vocabulary) -> Iterator[_Heading]:
+    first_word, kinds, beginnings = _headings(vocabulary)
+    # Letter by letter, since a few change their length in lower case.
+    lower = text.lower() if text.isascii() else text.encode("ascii", "replace").decode().lower()
+    position = 0
+    for match in first_word.finditer(f" {lower}"):
+        key, start, end = match[1], match.start(), match.end() - 1
+        if start < position:
+            continue
+        found = [(key, end)] if key in kinds else []
+        while key in beginnings and (word := _NEXT_WORD.match(lower, end)):
+            key, end = key + word[1], word.end()
+            if key in kinds:
+                found.append((key, end))
+        for key, end in reversed(found):
+            if heading := _heading(text, Span(start, end), *kinds[key], has_one_word=key == match[1]):
+                yield heading
+                position = heading.end
+                break
+
+
+def _heading(text: str, words: Span, kind: SectionKind, form: _Form, has_one_word: bool) -> _Heading | None:
+    """Tell a heading from the same words in a sentence, by what stands around them."""
+    start, end = words
+    close = _CLOSE.match(text, end)
+    if has_one_word and not close and form != "opening":
+        return None
+    opening = _OPENS_A_STATEMENT.search(text, max(0, start - _LOOK_BACK), start) or not text[:start].strip()
+    has_colon, is_capitalised = bool(close and close["colon"]), text[start].isupper()
+    is_bracketed = text.endswith("(", 0, start)
+    if form == "opening":
+        is_a_heading = bool(opening) and (is_capitalised or has_colon or kind in ("signature", "identifiers"))
+    elif has_colon:
+        # Scanning and exports run lines together.
+        is_a_heading = bool(opening) or (is_capitalised and (not has_one_word or kind == "identifiers"))
+        is_a_heading = is_a_heading or (text[start:end].isupper() and not text[max(0, start - 2)].isupper())
+    else:
+        stands_out = (close and is_capitalised) or (not has_one_word and text[start:end].istitle())
+        stands_out = stands_out or (not has_one_word and text[start:end].isupper() and kind != "identifiers")
+        is_a_heading = bool(opening and stands_out) and not is_bracketed and form != "field"
+        is_a_heading = is_a_heading and not text[max(0, start - _LOOK_BACK) : start].lower().rstrip().endswith("see")
+    if not is_a_heading:
+        return None
+    end = close.end("colon") if close and has_colon else end
+    is_a_field = form == "field" or kind == "identifiers" or (is_bracketed and kind not in READ)
+    if kind == "specimen" and form == "heading":
+        rest = text[end : end + _LONGEST_HEADER].partition("\n")[0]
+        is_a_field = bool(rest.strip()) and not _NAMED_PART.match(rest)
+    return _Heading(kind, start, end, is_a_field)
+
+
+def _end_of_field(text: str, heading: _Heading, limit: int, vocabulary: Vocabulary) -> int:
+    stop = _FIELD_END.search(text, heading.end, limit)
+    end = stop.start() if stop else limit
+    if text.endswith("(", 0, heading.start) and (bracket := text.find(")", heading.end, limit)) > 0:
+        return bracket
+    if heading.kind != "identifiers" or end - heading.end > _LONGEST_HEADER:
+        return end
+    # A diagnosis may follow a name on its line. Colin is no misspelt colon.
+    concepts = match_concepts(text, Span(heading.end, end), vocabulary)
+    for index, concept in enumerate(concepts):
+        senses = concept.senses
+        if index and not concept.mends and (senses.term or senses.organ or senses.before):
+            return concept.start
+    return end
+
+
+def _resumption(text: str, section: Section, vocabulary: Vocabulary) -> int | None:
+    """Find where a diagnosis goes on with no heading: at a specimen's header, or at the next item of its list."""
+    start, end = section.body
+    last_item = _ITEM.findall(text, max(0, section.start - _LONGEST_HEADER), section.start)[-1:]
+    for stop in _STATEMENT_START.finditer(text, start, end):
+        item = _ITEM.match(text, stop.start(), end)
+        if item and last_item and int(item[1]) == int(last_item[0]) + 1:
+            return stop.end()
+        limit = min(end, stop.end() + _LONGEST_HEADER)
+        line_end = text.find("\n", stop.end(), limit) + 1 or limit
+        if text[start : stop.start()].strip() and _HEADER_CLOSE.search(text, stop.end(), line_end):
+            concepts = match_concepts(text, Span(stop.end(), limit), vocabulary)
+            mark = concepts[0].mark if concepts else None
+            header = header_at(concepts, int(bool(mark)), vocabulary)
+            if header and (header.is_strong or (mark and not mark.is_number)) and header.end < len(concepts):
+                return stop.end()
+    return None

@@ -1,0 +1,207 @@
+"""From concepts to sentences of clauses, whatever the layout of lines and lists."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, cast
+
+from slidescribe.reports.extraction.concepts import Concept, Mark
+from slidescribe.reports.vocabulary import FAVOR, Vocabulary
+from slidescribe.reports.words import NUMBER
+
+Link = Literal["start", "none", "comma", "bracket", "with", "and", "or", "but"]
+
+_MOST_CLAUSES = 100
+"""A text generator can repeat itself without end, and each trigger is weighed against the rest of its sentence."""
+_SHORTEST_WRAPPED_LINE = 30
+_LONGEST_ABBREVIATION = 4
+
+
+@dataclass(slots=True, eq=False)
+class Clause:
+    link: Link
+    """How it is joined to the clause before."""
+    start: int
+    """Where it starts in the text, with its linking word."""
+    concepts: list[Concept]
+
+    @property
+    def end(self) -> int:
+        return self.concepts[-1].end
+
+
+@dataclass(slots=True, eq=False)
+class Sentence:
+    clauses: list[Clause]
+    is_numbered: bool
+    is_an_item: bool
+    """It has a number, a letter or a bullet."""
+
+    @property
+    def concepts(self) -> list[Concept]:
+        return [concept for clause in self.clauses for concept in clause.concepts]
+
+
+def split_sentences(text: str, concepts: Sequence[Concept], vocabulary: Vocabulary) -> list[Sentence]:
+    return _Splitter(text, concepts, vocabulary).split()
+
+
+class _Splitter:
+    def __init__(self, text: str, concepts: Sequence[Concept], vocabulary: Vocabulary) -> None:
+        self._text, self._concepts, self._vocabulary = text, concepts, vocabulary
+        self._sentences: list[Sentence] = []
+        self._depth = 0
+        self._list_style = ""
+        """That of a list inside the sentence: "with 1) ... 2) ...". A line end, if its items have no mark."""
+
+    def split(self) -> list[Sentence]:
+        previous = linking = mark = None
+        clause: list[Concept] = []
+        for index, concept in enumerate(self._concepts):
+            senses = concept.senses
+            if concept.mark:
+                mark = concept.mark
+                continue
+            if concept.gap.is_plain and previous and not (mark or linking or senses.link or senses.before):
+                clause.append(concept)
+                previous = concept
+                continue
+            link = self._link(previous, index, mark) if previous else "start"
+            if link == "start":
+                self._start_sentence(linking, mark is not None, concept.gap.bullet)
+                linking = None
+            clauses = self._sentences[-1].clauses
+            if linking:
+                clause = [concept]
+                clauses.append(Clause(cast("Link", linking.senses.link), linking.start, clause))
+                linking = None
+            elif clauses and senses.link:
+                linking = concept
+            elif link == "none":
+                clause.append(concept)
+            else:
+                clause = [concept]
+                clauses.append(Clause(link, concept.start, clause))
+            previous, mark = concept, None
+        self._keep(linking)
+        return self._with_afterthoughts_joined()
+
+    def _start_sentence(self, linking: Concept | None, is_numbered: bool, has_bullet: bool) -> None:
+        self._keep(linking)
+        self._sentences.append(Sentence([], is_numbered, is_numbered or has_bullet))
+        self._list_style = ""
+
+    def _keep(self, linking: Concept | None) -> None:
+        """Keep a linking word that links nothing."""
+        if linking:
+            self._sentences[-1].clauses.append(Clause("comma", linking.start, [linking]))
+
+    def _with_afterthoughts_joined(self) -> list[Sentence]:
+        """ "Adenocarcinoma. Not confirmed." is one statement."""
+        sentences = self._sentences[:1]
+        for sentence in self._sentences[1:]:
+            first = sentence.clauses[0]
+            is_one_trigger = len(sentence.clauses) == len(first.concepts) == 1 and first.concepts[0].senses.after
+            if is_one_trigger and not sentence.is_numbered and not first.concepts[0].key.startswith(NUMBER):
+                sentences[-1].clauses.append(Clause("but", first.start, first.concepts))
+            else:
+                sentences.append(sentence)
+        return sentences
+
+    def _link(self, previous: Concept, index: int, mark: Mark | None) -> Link:
+        concept = self._concepts[index]
+        gap, senses = concept.gap, concept.senses
+        if gap.is_plain and not mark:
+            return "comma" if concept.key.startswith("without") or senses.before == FAVOR else "none"
+        if len(self._sentences[-1].clauses) >= _MOST_CLAUSES:
+            return "start"
+        if mark:
+            gap = previous.gap_after
+        stops = gap.full_stop and self._is_a_full_stop(previous, concept)
+        self._depth = 0 if stops or mark or gap.bullet else max(0, self._depth - gap.closes)
+        stops = stops or (gap.semicolon and not self._depth)
+        self._depth += 0 if mark else gap.opens
+        style = mark.style if mark else "-" if gap.bullet else "\n" if gap.line_ends == 1 and not stops else ""
+        if style and style == self._list_style:
+            return "and"
+        heads = gap.colon and bool(gap.line_ends or gap.bullet or mark) and self._heads(previous, concept)
+        if (heads or self._awaits_more(previous, gap.bullet and not gap.colon)) and (mark or not stops):
+            has_a_list = bool(previous.senses.before or previous.senses.after) and gap.colon
+            if mark or has_a_list:
+                self._list_style = style
+            return "comma" if gap.comma else "none"
+        if mark:
+            return "start"
+        if senses.after and self._ends_a_statement(index) and not (stops and gap.text.count(".") == 1):
+            return "comma" if stops or gap.closes or gap.comma or gap.opens else "none"
+        if stops or gap.bullet:
+            return "start"
+        if gap.opens:
+            return "bracket"
+        if gap.comma or (not gap.line_ends and (gap.dash or gap.closes or gap.semicolon)):
+            return "comma"
+        if gap.line_ends and not self._wraps(previous, concept):
+            self._depth = 0
+            return "start"
+        return "comma" if gap.closes or concept.key.startswith("without") or senses.before == FAVOR else "none"
+
+    def _is_a_full_stop(self, previous: Concept, concept: Concept) -> bool:
+        """Whether the point between two words ends a sentence. It does not in "susp. carcinoma" or "no. 2"."""
+        if previous.key in self._vocabulary.abbreviations:
+            return concept.gap.line_ends > 0
+        if previous.key == "no":
+            return not concept.key.startswith(NUMBER)
+        may_be_cut_short = len(previous.key) <= _LONGEST_ABBREVIATION and not previous.senses.is_known
+        return not (may_be_cut_short and concept.gap.text == ". " and self._text[concept.start].islower())
+
+    def _ends_a_statement(self, index: int) -> bool:
+        after = self._concepts[index].gap_after
+        return after.full_stop or after.semicolon or "\n" in after.text.partition(":")[0]
+
+    def _awaits_more(self, previous: Concept, is_a_new_item: bool) -> bool:
+        senses = previous.senses
+        if senses.after and (previous.gap.colon or self._answers(previous)):
+            return False
+        if senses.before:
+            return previous.key != "?" and (not senses.after or previous.key == "no")
+        return senses.link is not None or (previous.key in self._vocabulary.dangling and not is_a_new_item)
+
+    def _answers(self, answer: Concept) -> bool:
+        """Whether the last word of a line answers the question that is the rest of it: "LVI   no"."""
+        *others, last = (concept for clause in self._sentences[-1].clauses[-2:] for concept in clause.concepts)
+        if last is not answer or not others or not answer.gap_after.line_ends:
+            return False
+        question = others[-1]
+        return self._is_feature(question) or (question.senses.term is not None and question.gap.line_ends > 0)
+
+    def _heads(self, label: Concept, concept: Concept) -> bool:
+        """Whether what stands under a label depends on it: "Margins:", "Not seen:", "Perineural invasion:"."""
+        senses = concept.senses
+        if label.senses.topic or (label.senses.after and not label.gap.colon):
+            return True
+        return label.senses.term is not None and bool(senses.after or "affirming" in senses.classes)
+
+    def _is_feature(self, concept: Concept) -> bool:
+        return (term := concept.senses.term) is not None and self._vocabulary.term(term.name).role == "feature"
+
+    def _wraps(self, previous: Concept, concept: Concept) -> bool:
+        """Whether a line end falls in the middle of a statement."""
+        text, senses = self._text, concept.senses
+        if senses.link or "affirming" in senses.classes or "filler" in previous.senses.classes:
+            return not concept.gap.colon or not senses.link
+        if concept.gap.line_ends > 1 or concept.gap.colon:
+            return False
+        if "preposition" in previous.senses.classes or "verb" in senses.classes:
+            return True
+        if text[concept.start].islower() and not (previous.senses.bears_on_findings and senses.bears_on_findings):
+            return True
+        # Capitals give no hint, so a negation may go on: "NO EVIDENCE OF RECURRENT", and under it "CARCINOMA".
+        for other in reversed(self._sentences[-1].clauses[-1].concepts[-_LONGEST_ABBREVIATION:]):
+            if other.senses.term:
+                break
+            if other.senses.before and not other.senses.after:
+                line = text[text.rfind("\n", 0, previous.start) + 1 : previous.end]
+                is_cut = "descriptor" in previous.senses.classes or previous.senses.modifier or previous.senses.values
+                return text[previous.start : concept.end].isupper() and bool(
+                    is_cut or len(line) >= _SHORTEST_WRAPPED_LINE
+                )
+        return bool(previous.senses.modifier) and not previous.senses.term and not previous.gap.comma

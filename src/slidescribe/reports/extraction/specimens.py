@@ -1,0 +1,218 @@
+"""The specimens stage: which stretches of a report are about which part of the case."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from slidescribe.reports.extraction.concepts import Concept, Mark
+from slidescribe.reports.extraction.headers import Header, header_at
+from slidescribe.reports.rows import SectionKind
+from slidescribe.reports.vocabulary import Vocabulary
+
+_LOOK_AHEAD = 12
+_MOST_PARTS_COMPARED = 60
+
+
+class Passage(NamedTuple):
+    """Concepts in a row, from one section."""
+
+    kind: SectionKind
+    concepts: Sequence[Concept]
+
+
+@dataclass(eq=False)
+class Part:
+    name: str | None = None
+    """Its letter or number, or a range or list of them: "A", "2", "A-F", "A,B"."""
+    headers: list[Passage] = field(default_factory=list)
+    """One from each section that names it."""
+    passages: list[Passage] = field(default_factory=list)
+    parent: "Part | None" = None
+    """The header that it stands under: "Prostate, biopsies:" above "Left apex:"."""
+    is_shared: bool = False
+    """It holds text that follows several parts and names none, as a synoptic table does."""
+
+    def has(self, kind: SectionKind) -> bool:
+        return any(passage.kind == kind for passage in self.passages)
+
+
+def split_specimens(passages: Sequence[Passage], vocabulary: Vocabulary) -> list[Part]:
+    """Share out the passages among the parts. A part that several sections speak of comes once."""
+    splitter = _Splitter(passages, vocabulary)
+    for passage in passages:
+        splitter.add(passage)
+    return [part for part in (*splitter.parts, splitter.shared) if part.passages or (part.headers and part.name)] or [
+        part for part in splitter.parts if part.headers
+    ]
+
+
+class _Splitter:
+    def __init__(self, passages: Sequence[Passage], vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self.parts, self.shared = [Part()], Part(is_shared=True)
+        self._current, self._by_name = self.parts[0], dict[str, Part]()
+        self._kind: SectionKind = "untitled"
+        self._last_mark: Mark | None = None
+        """That of the current part, in this section."""
+        self._inner_mark: Mark | None = None
+        """That of the last item of a list inside it."""
+        self._site: Passage | None = None
+        """A line such as "Specimen: colon" that came after the last diagnosis."""
+        self._has_a_resection = any(map(self._names_a_resection, (passage.concepts for passage in passages)))
+
+    def add(self, passage: Passage) -> None:
+        kind, concepts = passage
+        if not concepts:
+            return
+        if kind == "specimen" and not concepts[0].mark:
+            self._site = passage
+            if not self._is_diagnosed(self._current):
+                self._current.headers.append(passage)
+                self._current.passages.append(passage)
+            return
+        if kind != self._kind or (kind == "diagnosis" and self._site):
+            self._start_section(kind)
+        start = 0
+        for index in [index for index, concept in enumerate(concepts) if concept.gap.breaks or concept.mark]:
+            if index < start or (index and concepts[index - 1].mark):
+                continue
+            mark = concepts[index].mark
+            first = index + bool(mark)
+            header = header_at(concepts, first, self._vocabulary) or (None if index else _leading_header(concepts))
+            if (mark or header) and self._opens_a_part(concepts, start, index, header):
+                self._keep(concepts[start:index])
+                start = header.end if header else first
+                self._open(mark, Passage(kind, concepts[first:start]), header)
+            elif mark:
+                self._inner_mark = mark
+        self._keep(concepts[start:])
+
+    def _keep(self, concepts: Sequence[Concept]) -> None:
+        if concepts:
+            self._current.passages.append(Passage(self._kind, concepts))
+
+    def _start_section(self, kind: SectionKind) -> None:
+        """Choose the part that text with no mark or header is about."""
+        current, site = self._current, self._site
+        others = [part for part in self.parts[-_MOST_PARTS_COMPARED:] if part is not current and part.passages]
+        others = [part for part in others if part.name or part.headers]
+        is_listed = self._kind == "specimen" and any(part.name and not part.passages for part in self.parts[:-1])
+        takes_turns = any(part.has(kind) for part in others) and not current.has(kind) and not current.is_shared
+        if kind == "diagnosis" and site and current.has(kind) and self._is_diagnosed(current):
+            self._new(None).headers.append(site)
+        elif kind == "diagnosis" and (is_listed or current.is_shared or (others and self._kind == "microscopy")):
+            self._current = current if takes_turns else self._new(None)
+        elif (others or is_listed) and not takes_turns and kind not in ("diagnosis", "untitled"):
+            self._current = self.shared
+        if kind != "diagnosis" or self._current is not current or self._kind == "specimen":
+            self._last_mark = None
+        self._kind, self._inner_mark, self._site = kind, None, None
+
+    def _opens_a_part(self, concepts: Sequence[Concept], start: int, index: int, header: Header | None) -> bool:
+        mark, is_first = concepts[index].mark, index == start
+        if not mark:
+            assert header
+            if header.is_strong:
+                return not concepts[index].gap.bullet or is_first or concepts[header.end - 1].gap_after.colon
+            if not self._current.headers or (is_first and not self._current.has(self._kind)):
+                is_diagnosed = self._is_diagnosed(self._current) or _names_a_term(concepts[start:index])
+                if not is_diagnosed:
+                    return True
+            closing = concepts[header.end - 1].gap_after
+            heads_a_diagnosis = (closing.colon or closing.dash) and self._starts_with_a_diagnosis(concepts, header.end)
+            return heads_a_diagnosis and not self._has_a_resection and self._kind != "synoptic"
+        if mark.names_a_part or (header and header.is_strong):
+            return True
+        last, inner = self._last_mark, self._inner_mark
+        is_next = last is not None and last.style[0] == mark.style[0] and last.successor == mark.first
+        goes_on_inside = inner is not None and inner.style == mark.style and inner.successor == mark.first
+        if is_next:
+            return bool(header) or not goes_on_inside
+        if last and last.style == mark.style and not mark.is_number and not goes_on_inside and header:
+            return last.first < mark.first  # A part was left out, or its letter was misread.
+        if last or self._names_a_resection([c for one in self._current.headers for c in one.concepts]):
+            return not last and not mark.is_number and mark.name in self._by_name
+        if header or self._kind == "specimen" or mark.name in self._by_name:
+            return not goes_on_inside or not self._has_a_resection
+        if mark.is_number:
+            return not mark.name.isdecimal()
+        return not self._has_a_resection and self._starts_with_a_diagnosis(concepts, index + 1)
+
+    def _open(self, mark: Mark | None, words: Passage, header: Header | None) -> None:
+        current = self._current
+        is_bare = not current.passages or not (current.name or current.headers or self._is_diagnosed(current))
+        is_bare = (is_bare or not self._is_diagnosed(current)) and not current.is_shared
+        if mark and mark.name in self._by_name:
+            part = self._by_name[mark.name]
+        elif not mark and (match := self._same_part(words)):
+            part = match
+        elif not mark and is_bare and not (current.has(self._kind) and current.headers) and not self._heads(current):
+            part = current
+        else:
+            part = self._new(mark.name if mark else None)
+            if not (header and header.is_strong):
+                part.parent = current if is_bare and current.headers and not current.name else current.parent or current
+        if words.concepts:
+            part.headers.append(words)
+        self._current, self._last_mark, self._inner_mark = part, mark or self._last_mark, None
+
+    def _heads(self, part: Part) -> bool:
+        """Whether a part is only a header in this section, under which others will stand."""
+        return not part.name and any(header.kind == self._kind for header in part.headers)
+
+    def _new(self, name: str | None) -> Part:
+        self._current = Part(name)
+        self.parts.append(self._current)
+        if name:
+            self._by_name[name] = self._current
+        return self._current
+
+    def _same_part(self, header: Passage) -> Part | None:
+        """Find the part that another section has under the same words, or else under the same organs."""
+        others = [part for part in self.parts[:_MOST_PARTS_COMPARED] if part.headers and not part.has(self._kind)]
+        others = [part for part in others if all(one.kind != self._kind for one in part.headers)]
+        for likeness in (_keys, _organs):
+            alike = [part for part in others if likeness(header) in map(likeness, part.headers)]
+            if len(alike) == 1 or (alike and likeness is _keys):
+                return alike[0]
+        if self._kind in ("diagnosis", "untitled"):
+            return None
+        return self._current if self._current.is_shared or self._has_a_resection else None
+
+    def _is_diagnosed(self, part: Part) -> bool:
+        return any(passage.kind != "specimen" and _names_a_term(passage.concepts) for passage in part.passages)
+
+    def _names_a_resection(self, concepts: Sequence[Concept]) -> bool:
+        procedures = self._vocabulary.procedures
+        return any([procedures[name].resection for concept in concepts if (name := concept.senses.procedure)])
+
+    def _starts_with_a_diagnosis(self, concepts: Sequence[Concept], first: int) -> bool:
+        for concept in concepts[first : first + _LOOK_AHEAD]:
+            if concept is not concepts[first] and (concept.gap.full_stop or concept.gap.line_ends or concept.mark):
+                break
+            if term := concept.senses.term:
+                return self._vocabulary.term(term.name).role == "diagnosis"
+        return False
+
+
+def _leading_header(concepts: Sequence[Concept]) -> Header | None:
+    """Find a header that nothing closes: "Colon, biopsy, tubular adenoma"."""
+    for index, concept in enumerate(concepts):
+        senses = concept.senses
+        if senses.procedure:
+            return Header(index + 1, index > 0) if concept.gap_after.comma or concept.gap_after.is_plain else None
+        if not senses.names_a_place and "filler" not in senses.classes:
+            break
+    return None
+
+
+def _names_a_term(concepts: Sequence[Concept]) -> bool:
+    return any(concept.senses.term for concept in concepts)
+
+
+def _keys(header: Passage) -> object:
+    return [concept.key for concept in header.concepts]
+
+
+def _organs(header: Passage) -> object:
+    return {concept.senses.organ for concept in header.concepts} - {None} or object()

@@ -1,0 +1,77 @@
+"""Spelling correction: a misspelt word is mended where only one reading is possible."""
+
+import unicodedata
+from collections import defaultdict
+from functools import lru_cache
+
+from slidescribe.reports.vocabulary import Vocabulary
+
+_SHORTEST = 5
+"""Shorter words are abbreviations (LSIL, HSIL) or small words that carry much meaning (no, not, with)."""
+_SHORTEST_FOR_TWO_EDITS = 9
+_SHORTEST_ALONE_FOR_A_WRONG_LETTER = 8
+_SHORTEST_ALONE_FOR_TWO_EDITS = 12
+_LONGEST = 30
+
+
+def mended(word: str, vocabulary: Vocabulary) -> str | None:
+    """Give the vocabulary's word that was meant, or None. `word` is in lower case."""
+    lexicon, classes = vocabulary.lexicon, vocabulary.rows.words
+    if not _SHORTEST <= len(word) <= _LONGEST or word in lexicon.words or word in lexicon.keys or not word.isalpha():
+        return None
+    if not word.isascii() and (bare := _without_accents(word)) in lexicon.mendable:
+        return bare
+    from rapidfuzz import process
+    from rapidfuzz.distance import OSA
+
+    edits = 1 if len(word) < _SHORTEST_FOR_TWO_EDITS else 2
+    near = _candidates(vocabulary, len(word), edits, word[0], word[-1])
+    matches = process.extract(word, near, scorer=OSA.distance, score_cutoff=edits, limit=None)
+    nearest = sorted(match[0] for match in matches if match[1] == matches[0][1])
+    if len({match.removesuffix("s") for match in nearest}) != 1:
+        return None
+    meant = nearest[0]
+    if meant not in lexicon.mendable or len(meant) < _SHORTEST or meant in classes["dangling"]:
+        return None
+    differs_by_prefix = _stems(word, classes["prefix"]) & _stems(meant, classes["prefix"])
+    differs_by_suffix = _suffix(word, classes["suffix"]) not in ("", _suffix(meant, classes["suffix"]))
+    return None if differs_by_prefix or differs_by_suffix else meant
+
+
+def is_plain_alone(word: str, meant: str) -> bool:
+    """Whether a mend needs no neighbouring word to bear it out. "Cancel" and "dysphagia" are words too."""
+    from rapidfuzz.distance import OSA
+
+    if OSA.distance(word, meant) > 1:
+        return len(word) >= _SHORTEST_ALONE_FOR_TWO_EDITS
+    a_wrong_letter = len(word) == len(meant) and sorted(word) != sorted(meant)
+    return len(word) >= _SHORTEST_ALONE_FOR_A_WRONG_LETTER or not a_wrong_letter
+
+
+@lru_cache(maxsize=8192)
+def _candidates(vocabulary: Vocabulary, length: int, edits: int, first: str, last: str) -> list[str]:
+    """List the words of about this length that start or end alike. Slips at both ends are too much to mend."""
+    by_end = _by_length_and_end(vocabulary)
+    lengths = range(length - edits, length + edits + 1)
+    return [word for one in lengths for end in (f"{first}-", f"-{last}") for word in by_end.get((one, end), ())]
+
+
+@lru_cache(maxsize=16)
+def _by_length_and_end(vocabulary: Vocabulary) -> dict[tuple[int, str], list[str]]:
+    by_end = defaultdict(list)
+    for word in sorted({*vocabulary.lexicon.words, *vocabulary.rows.words["real"]}):
+        by_end[len(word), f"{word[0]}-"].append(word)
+        by_end[len(word), f"-{word[-1]}"].append(word)
+    return by_end
+
+
+def _without_accents(word: str) -> str:
+    return "".join(letter for letter in unicodedata.normalize("NFD", word) if not unicodedata.combining(letter))
+
+
+def _stems(word: str, prefixes: tuple[str, ...]) -> set[str]:
+    return {word, *(word.removeprefix(prefix) for prefix in prefixes)}
+
+
+def _suffix(word: str, suffixes: tuple[str, ...]) -> str:
+    return max(filter(word.endswith, suffixes), key=len, default="")

@@ -1,0 +1,101 @@
+"""Which section's word counts for a specimen, where several speak of it. An amendment wins."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from slidescribe.reports.extraction.assertion import SET_ASIDE
+from slidescribe.reports.extraction.linking import Statement
+from slidescribe.reports.extraction.mentions import Mention
+from slidescribe.reports.rows import Assertion, SectionKind, Severity
+from slidescribe.reports.vocabulary import Term, Vocabulary
+
+Statements = Mapping[SectionKind, Sequence[Statement]]
+
+_ADDING: tuple[SectionKind, ...] = ("microscopy", "addendum")
+
+
+class Lead(NamedTuple):
+    kinds: tuple[SectionKind, ...]
+    """Those that give the findings."""
+    adding: tuple[SectionKind, ...] = ()
+    """Those that may narrow a finding, or give a grade that it lacks."""
+    objection: str | None = None
+    """Why the findings cannot be taken for granted."""
+
+
+def choose_lead(statements: Statements, has_a_header: bool, is_a_resection: bool, vocabulary: Vocabulary) -> Lead:
+    if len(statements) == 1 and "specimen" not in statements:
+        return Lead(tuple(statements))
+
+    def stated(*kinds: SectionKind) -> list[tuple[Mention, Term]]:
+        return [pair for kind in kinds for pair in diagnoses_in(statements.get(kind, ()), vocabulary)]
+
+    amended = stated("amendment")
+    if any(_is_plain(mention) and not mention.is_metastatic for mention, _ in amended) or (
+        amended and not is_a_resection
+    ):
+        return Lead(("amendment",))
+    choices: list[tuple[SectionKind, ...]] = [("diagnosis", "synoptic"), ("microscopy",), ("untitled",), ("addendum",)]
+    if has_a_header and any(_is_plain(mention) for mention, _ in stated("untitled")):
+        choices.insert(1, choices.pop(2))
+    kinds = next((kinds for kinds in (*choices, ("specimen",)) if stated(*kinds)), None)
+    if kinds is None:
+        return Lead(next((kinds for kinds in choices if not statements.keys().isdisjoint(kinds)), ("specimen",)))
+    lead, adding = stated(*kinds), tuple(kind for kind in _ADDING if kind not in kinds)
+    if kinds in (("untitled",), ("specimen",)) and ("diagnosis" in statements or kinds == ("specimen",)):
+        return Lead(kinds, adding, "What stands under its diagnosis heading is not understood.")
+
+    gravest = _gravest(lead, hedged_too=True)
+    is_open = _gravest(lead) < gravest or gravest is Severity.UNKNOWN
+    if "addendum" in adding and (added := [pair for pair in stated("addendum") if not pair[0].is_metastatic]):
+        if _gravest(added) > max(gravest, Severity.BENIGN) or (is_open and any(_is_plain(one) for one, _ in added)):
+            return Lead(("addendum",))
+        if not is_a_resection and any(_takes_back(mention, term, lead, vocabulary) for mention, term in added):
+            return Lead(
+                kinds, adding, "Its addendum gives another diagnosis, and does not say that it amends the first."
+            )
+    for kind in ("microscopy", "untitled"):
+        if kind not in kinds and _gravest(stated(kind)) > max(gravest, Severity.PREMALIGNANT):
+            objection = f"Its {kind.replace('untitled', 'opening')} names a cancer that its diagnosis does not."
+            is_silent = kind == "microscopy" or all(term.unspecific for _, term in lead)
+            return Lead((*kinds, kind) if is_silent else kinds, objection=objection)
+    return Lead(kinds, adding)
+
+
+def diagnoses_in(statements: Sequence[Statement], vocabulary: Vocabulary) -> Iterator[tuple[Mention, Term]]:
+    """Yield what is said of the specimen at hand, whether it is found, denied or suspected."""
+    for statement in statements:
+        for mention in statement.mentions:
+            is_elsewhere = mention.topic and mention.assertion is not Assertion.PRESENT
+            if mention.term and mention.assertion not in SET_ASIDE and not is_elsewhere:
+                term = vocabulary.term(mention.term.name)
+                if term.role == "diagnosis" or term.severity < Severity.MALIGNANT:
+                    yield mention, term
+
+
+def names_a_cancer(statements: Sequence[Statement], vocabulary: Vocabulary) -> bool:
+    return _gravest(list(diagnoses_in(statements, vocabulary))) >= Severity.IN_SITU
+
+
+def _is_plain(mention: Mention) -> bool:
+    return mention.assertion is Assertion.PRESENT and not mention.is_oblique
+
+
+def _gravest(stated: Sequence[tuple[Mention, Term]], hedged_too: bool = False) -> Severity:
+    return max(
+        (
+            mention.severity or term.severity
+            for mention, term in stated
+            if (_is_plain(mention) or (hedged_too and mention.assertion is Assertion.POSSIBLE))
+            and not (term.unspecific and term.severity is Severity.UNKNOWN)
+        ),
+        default=Severity.NON_NEOPLASTIC,
+    )
+
+
+def _takes_back(mention: Mention, term: Term, lead: Sequence[tuple[Mention, Term]], vocabulary: Vocabulary) -> bool:
+    grave = [known for one, known in lead if one.assertion is not Assertion.ABSENT and known.severity > Severity.BENIGN]
+    if term.role != "diagnosis" or not grave or term.name == "tumor":
+        return False
+    is_related = any(vocabulary.are_related(term.name, known.name) for known in grave)
+    return is_related if mention.assertion is not Assertion.PRESENT else not is_related and _is_plain(mention)
