@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from slidescribe.cases.ids import fold
-from slidescribe.reports.clues import names_only_a_site, severity_in
+from slidescribe.reports.clues import severity_in
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.problems import ProblemKind
 from slidescribe.reports.report import Finding, Report, Value
@@ -119,18 +119,13 @@ class ClinicalScorer:
         parsed = parse(text, self._vocabulary)
         report = parsed.report
         claims = self._claims(report.findings, report.organ)
-        site = set()
-        for words in report.unrecognised:
-            if names_only_a_site(words, self._vocabulary):
-                site.add(fold(words))
-            else:
-                claims += (_claim_in_words(fold(words), severity_in(words, self._vocabulary)),)
+        claims += tuple(_claim_in_words(fold(words), severity_in(words, self._vocabulary)) for words in report.unclear)
         organ = self._vocabulary.organs.get(report.organ or "")
         return Side(
             report,
             organ_group=(organ and organ.part_of) or report.organ,
             claims=tuple(sorted(claims, key=lambda claim: -claim.weight)),
-            site=frozenset(site),
+            site=frozenset(),
             severity=severity_of(report, self._vocabulary) if claims else Severity.UNKNOWN,
             contradicts_itself=any(problem.kind is ProblemKind.CONTRADICTION for problem in parsed.problems),
         )

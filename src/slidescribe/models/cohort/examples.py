@@ -7,17 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.errors import CaseError, SlidescribeError
+from slidescribe.errors import SlidescribeError
 from slidescribe.features.bag import Bag, Provenance
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.features.compatibility import commonest_kind, require_compatible
 from slidescribe.progress import track
-from slidescribe.reports.labels import label_of
+from slidescribe.reports.labels import read_labels
 from slidescribe.reports.learning import with_habits
-from slidescribe.reports.parsing import parse
-from slidescribe.reports.problems import ProblemKind
 from slidescribe.reports.report import Report
-from slidescribe.reports.rules import derive
 from slidescribe.reports.vocabulary import Vocabulary
 
 _MOST_SIZE_RATIO = 8
@@ -59,26 +56,24 @@ class TrainingSet:
 def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> TrainingSet:
     """Learn the vocabulary and read every case once, so that nothing surprises a training that has begun."""
     cases = sorted(cases, key=lambda bags: bags.case.id)
-    vocabulary = with_habits(base, (bags.case.report or "" for bags in cases))
+    texts = [bags.case.report or "" for bags in cases]
+    labels, vocabulary = read_labels(texts, base), with_habits(base, texts)
     kinds = dict(_commonest_kinds(cases))
 
     examples, left_out, unreadable = [], [], []
-    for bags in track(cases, "Reading the training cases", len(cases)):
-        label = None
+    for bags, label in track(zip(cases, labels, strict=True), "Reading the training cases", len(cases)):
+        if label.report is None:
+            left_out.append((bags.case.id, label.reason))
+            continue
         try:
-            label = _label(bags.case.report or "", vocabulary)
-            examples.append(_example(bags, label, read_bags(bags, kinds)))
+            examples.append(_example(bags, label.report, read_bags(bags, kinds)))
         except SlidescribeError as error:
             left_out.append((bags.case.id, str(error)))
-            if label:
-                unreadable.append(bags.case.id)
+            unreadable.append(bags.case.id)
 
     usual = float(np.median([example.magnitude for example in examples] or 1))
     misfits = {example: why for example in examples if (why := odd_magnitude(example.magnitude, usual))}
     unreadable += [example.bags.case.id for example in misfits]
-    headless = {example for example in examples if example.report.organ is None}
-    if len(headless) < len(examples) / 2:
-        misfits = dict.fromkeys(headless, "Its report names no organ, as the others do.") | misfits
     left_out += [(example.bags.case.id, why) for example, why in misfits.items()]
     examples = [example for example in examples if example not in misfits]
     if not examples:
@@ -133,13 +128,3 @@ def _commonest_kinds(cases: Sequence[CaseBags]) -> Iterator[tuple[str, FeatureKi
         if kind is None:
             raise SlidescribeError(f"No training case has tiles among its {name} features. Check the input.")
         yield name, FeatureKind(*kind)
-
-
-def _label(text: str, vocabulary: Vocabulary) -> Report:
-    for problem in parse(text, vocabulary).problems:
-        if problem.kind is ProblemKind.CONTRADICTION:
-            raise CaseError(f"Its report contradicts itself: {problem.message}")
-    label = label_of(text, vocabulary)
-    if label is None:
-        raise CaseError("Its report gives no plain diagnosis of one specimen in known terms. See `lint` and `curate`.")
-    return derive(label, vocabulary)

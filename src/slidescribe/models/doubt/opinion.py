@@ -8,12 +8,11 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from slidescribe.errors import SlidescribeError
 from slidescribe.models.doubt.memory import Recollection
 from slidescribe.models.outline import CACHED_REPORTS, MEASURED, outline_severity, without_marks
 from slidescribe.models.quantities.measuring import Reading
 from slidescribe.models.recipe import Prediction, Query, Recipe, TileScores, TileShares
-from slidescribe.reports.labels import label_of
+from slidescribe.reports.labels import read_label
 from slidescribe.reports.report import Report
 from slidescribe.reports.rules import contradictions, derive
 from slidescribe.reports.vocabulary import Severity, Vocabulary
@@ -104,10 +103,7 @@ def ranked(scored: Iterable[tuple[Report, float]]) -> dict[Report, float]:
 @lru_cache(CACHED_REPORTS)
 def _lawful(report: Report | str, vocabulary: Vocabulary) -> Report | None:
     """The candidate with its derived values filled in, or None if it says nothing or breaks a rule."""
-    try:
-        fields = label_of(report, vocabulary) if isinstance(report, str) else report
-    except SlidescribeError:
-        return None
+    fields = read_label(report, vocabulary).report if isinstance(report, str) else report
     if fields is None or not fields.findings:
         return None
     derived = derive(without_marks(fields), vocabulary)
