@@ -1,6 +1,6 @@
 import pytest
 
-from slidescribe.reports.labels import label_of
+from slidescribe.reports.labels import read_label
 from slidescribe.reports.learning import with_habits
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rendering import render
@@ -43,7 +43,7 @@ def test_a_habit_is_dropped_where_it_would_change_the_fields(learn, fields):
 def test_typos_and_sides_are_not_learned(learn):
     text = "Breast (left), core biopsy:\nFibroadenmoa."
     learned = learn(text)
-    assert render(label_of(text, learned), learned) == "Breast, core biopsy:\nFibroadenoma."
+    assert render(read_label(text, learned).report, learned) == "Breast, core biopsy:\nFibroadenoma."
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_typos_and_sides_are_not_learned(learn):
 )
 def test_no_word_is_learned_however_many_reports_share_it(learn, text):
     learned = learn(*[text] * 50)
-    stored = learned.to_json() + repr(label_of(text, learned))
+    stored = learned.to_json() + repr(read_label(text, learned).report)
     assert "quillfeather" not in stored.lower()
     assert "480913" not in stored
 
@@ -76,7 +76,7 @@ def test_no_word_is_learned_however_many_reports_share_it(learn, text):
     ],
 )
 def test_a_report_whose_main_point_would_be_lost_is_no_label(vocabulary, text):
-    assert label_of(text, vocabulary) is None
+    assert read_label(text, vocabulary).report is None
 
 
 def test_a_negation_that_starts_the_text_is_learned_with_its_term(learn):

@@ -18,6 +18,7 @@ class Cause(StrEnum):
     """Why a report gives no label."""
 
     TOO_LONG = "too long"
+    EMPTY = "empty"
     NO_DIAGNOSIS = "no diagnosis"
     UNKNOWN_WORDS = "unknown words"
     UNCLEAR = "unclear"
@@ -109,12 +110,25 @@ def _objections(specimen: Specimen, vocabulary: Vocabulary) -> Iterator[tuple[Ca
         how = "may change the diagnosis" if report.findings else "no plain diagnosis is known"
         yield Cause.UNKNOWN_WORDS, f'"{quoted}" is not understood, and {how}.'
     terms = [vocabulary.term(name, report.organ) for one in report.findings for name in (one.term, *one.accompanied_by)]
-    if all(term.name == "tumor" for term in terms):
+    is_named = any(
+        term.role == "diagnosis" and term.name != "tumor" and term.stance is not Stance.ABSENT for term in terms
+    )
+    if not is_named and (not terms or any(term.name == "tumor" or term.severity > Severity.UNKNOWN for term in terms)):
         yield Cause.NO_DIAGNOSIS, "It gives no plain diagnosis that is known."
+    diagnosed = max((term.severity for term in terms if term.role == "diagnosis"), default=Severity.NON_NEOPLASTIC)
+    for term in terms if diagnosed < Severity.MALIGNANT and not specimen.is_standard else ():
+        if term.stance is Stance.PRESENT and term.severity is Severity.MALIGNANT:
+            yield Cause.UNCLEAR, f"It speaks of {term.name}, and names no cancer that is known."
     certain = max((term.severity for term in terms if term.stance is Stance.PRESENT), default=-1)
     for term in terms:
-        if term.stance is Stance.HEDGED and term.severity > certain and not specimen.is_standard:
+        if term.stance is Stance.HEDGED and _is_open(term, certain) and not specimen.is_standard:
             yield Cause.HEDGED, f"Its diagnosis is hedged: {term.name}."
+
+
+def _is_open(hedged: Term, certain: int) -> bool:
+    """Whether a hedged term leaves the diagnosis open. One beside a certain cancer, or a mild one, does not."""
+    is_a_rival = hedged.role == "diagnosis" and hedged.severity >= Severity.BENIGN and certain < Severity.MALIGNANT
+    return hedged.severity > certain or is_a_rival
 
 
 # Texts that all differ still state the same few findings.

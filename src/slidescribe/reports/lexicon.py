@@ -151,7 +151,7 @@ class Lexicon:
             singular = self._meanings.get(key[:-1], ()) if key.endswith("s") else ()
             meanings = [meaning for meaning in singular if meaning.role in _COUNTABLE]
         by_role: dict[str, list[Meaning]] = {}
-        for meaning in sorted(_with_numbers(meanings, numbers), key=lambda one: one.name not in self._preferred):
+        for meaning in sorted(_with_numbers(meanings, numbers), key=self._rank):
             by_role.setdefault(meaning.role, []).append(meaning)
         if not by_role:
             return UNKNOWN
@@ -173,6 +173,10 @@ class Lexicon:
             names_a_place=not names.keys().isdisjoint(("organ", "subsite", "site")),
             bears_on_findings=not names.keys().isdisjoint(("term", "values", "modifier")),
         )
+
+    def _rank(self, meaning: Meaning) -> tuple[bool, bool]:
+        is_possible = all(self._attributes[name].admits(value) for name, value in meaning.values)
+        return meaning.name not in self._preferred, not is_possible
 
     def _add(self, role: Role, name: str, patterns: Iterable[str], by_name: bool = True) -> None:
         spelled = [self._fragment(name)] if by_name else []

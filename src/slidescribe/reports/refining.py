@@ -1,9 +1,9 @@
 """What a finding's other words make of it: "grade 2" in the breast is a Nottingham grade."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from slidescribe.reports.report import Finding
+from slidescribe.reports.report import Finding, Value
 from slidescribe.reports.vocabulary import Attribute, Vocabulary
 
 
@@ -49,3 +49,16 @@ def inferred(findings: Iterable[Finding], vocabulary: Vocabulary) -> Iterator[Fi
                 if has_feature or any(finding.get(name) is not None for name in row.attributes):
                     finding = replace(finding, term=row.becomes)
         yield finding
+
+
+def deduced_inputs(values: Mapping[str, Value], vocabulary: Vocabulary) -> dict[str, int]:
+    """Give the one part of a sum that is missing: with a Gleason score of 7 and a primary 3, the secondary is 4."""
+    deduced = {}
+    for name, total in values.items():
+        row = vocabulary.attribute(name)
+        given = [value for part in row.derived_from if isinstance(value := values.get(part), int)]
+        if isinstance(total, int) and not row.table and given and len(given) == len(row.derived_from) - 1:
+            missing = next(part for part in row.derived_from if part not in values)
+            if vocabulary.attribute(missing).admits(total - sum(given)):
+                deduced[missing] = total - sum(given)
+    return deduced

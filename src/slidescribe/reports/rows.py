@@ -83,6 +83,7 @@ class OrganMeaning(Row, frozen=True):
     code: str | None = None
     write: Phrases = ()
     usual: str | None = None
+    generic: bool | None = None
 
 
 class Term(Row, frozen=True):
@@ -266,6 +267,8 @@ class SectionRow(Row, frozen=True):
     """Headings of what stands on the rest of their line only."""
     openings: Phrases = ()
     """Words that start such a section with no colon: "Received in formalin"."""
+    entries: Phrases = ()
+    """Labels that show such a section to have begun where its heading is missing: "Histologic type:"."""
 
 
 class Inference(Row, frozen=True):

@@ -40,6 +40,7 @@ class Vocabulary:
         self.qualifiers = {qualifier.name: qualifier for qualifier in rows.qualifier}
         self.procedures = {procedure.name: procedure for procedure in rows.procedure}
         self.modifiers = {modifier.name: modifier for modifier in rows.modifier}
+        self.modifier_keys = tuple(name.replace(" ", "").replace("-", "") for name in self.modifiers)
         self.triggers = {trigger.name: trigger for trigger in _triggers(rows)}
         self.part_words = frozenset(
             {*rows.words["part"], *(f"{word}s" for word in rows.words["part"]), "\N{NUMERO SIGN}"}

@@ -18,7 +18,10 @@ _PUNCTUATION = (
 )
 _WORD = re.compile(
     r"(?!\s)([nN](?<!\w.)/[aA]\b"
-    rf"|(?:[^\W\d_]+|[\u0300-\u036f])++(?:[{_APOSTROPHES}][sS]\b)?"
+    r"|[A-Z]{5,}(?=[A-Z][a-z]{3})"  # Scanning joins lines: "CARCINOMAPatient".
+    r"|(?:[^\W\d_]+|[\u0300-\u036f])++"
+    r"(?:(?<=[A-Za-z]{4})[01](?=[A-Za-z][A-Za-z01])[A-Za-z01]*[A-Za-z])?"  # It takes letters for digits: "CARC1N0MA".
+    rf"(?:[{_APOSTROPHES}][sS]\b)?"
     r"|\d{1,12}(?:\.\d{1,6})?|(?<=[\s:])\.\d{1,6}"
     rf"|[(\uff08] ?[{DASHES}] ?[)\uff09]|(?<=: )[{DASHES}](?= *$|\d)|\( ?\+ ?\)"
     r"|\[ ?\]|\( \)|(?<!_)_{3,9}(?= )"  # The empty box of a checklist.
@@ -29,6 +32,7 @@ _KIND_OF_WORD = re.compile(
     rf"(?P<number>\.?\d)|(?P<minus>[(\uff08]? ?[{DASHES}])|(?P<plus>\( ?\+)|(?P<box>\[ ?\]|\( \)|___)"
     rf"|(?P<owner>.+)[{_APOSTROPHES}][sS]$"
 )
+_AS_LETTERS = str.maketrans({"0": "o", "1": "i", NUMBER: "\N{NUMERO SIGN}"})
 _SIGNS = {"number": NUMBER, "minus": MINUS, "plus": "(+)", "box": "[]"}
 
 gaps_and_words = _WORD.split
@@ -57,8 +61,8 @@ def key_of(word: str) -> str:
         if kind.lastgroup in _SIGNS:
             return _SIGNS[kind.lastgroup]
         word = kind["owner"]
-    key = unicodedata.normalize("NFKC", word).casefold().replace(NUMBER, "\N{NUMERO SIGN}")
-    return NUMBER if key in _ROMAN_VALUES else key
+    key = unicodedata.normalize("NFKC", word).casefold()
+    return NUMBER if key in _ROMAN_VALUES else key.translate(_AS_LETTERS)
 
 
 @lru_cache(maxsize=8192)

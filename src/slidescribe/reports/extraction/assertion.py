@@ -13,12 +13,13 @@ from slidescribe.reports.extraction.sentences import Clause, Sentence
 from slidescribe.reports.lexicon import UNSETTLING
 from slidescribe.reports.rows import Assertion, Severity, Stance, Trigger
 from slidescribe.reports.vocabulary import NO_EVIDENCE_OF, POSSIBLE, Term, Vocabulary
-from slidescribe.reports.words import DASHES
+from slidescribe.reports.words import DASHES, NUMBER
 
 SET_ASIDE = (Assertion.HISTORICAL, Assertion.MIMIC, Assertion.HYPOTHETICAL)
 _CONJUNCTIONS = ("and", "or")
 _MOST_WORDS_TO_A_MENTION = 10
 _LEFT_BLANK = re.compile(r" ?:\s*(?:\Z|\n[^\n:]*:[ \t]*(?:\Z|\n[^\n:]*:[ \t]*$))", re.MULTILINE)
+_NEXT_QUESTION = re.compile(rf"[^\n]*\n[^\n]{{1,40}}[:+{DASHES}]")
 _MINUS_SIGN = re.compile(rf" ?[{DASHES}](?:(?P<closed>[ \t]*(?:[,;.)]|\n\s*\Z))|[ \t]*\n|(?<!^ .) )")
 
 
@@ -121,7 +122,7 @@ class _Asserter:
     ) -> tuple[Mention | None, bool]:
         """Give the last term that was reached, and whether the scope goes on."""
         by_concept = {id(mention.concept): mention for mention in own}
-        reached, is_governed, distance = None, False, 0
+        reached, is_governed, has_an_object, distance = None, False, False, 0
         for concept in rest:
             senses = concept.senses
             if mention := by_concept.get(id(concept)):
@@ -144,13 +145,18 @@ class _Asserter:
             elif senses.before and reached:
                 return reached, False
             else:
-                is_governed |= reached is not None and "preposition" in senses.classes
+                # "No regression of the carcinoma" denies only the regression.
+                is_definite = concept.key in ("the", "this") and has_an_object
+                is_governed |= is_definite or (reached is not None and "preposition" in senses.classes)
+                has_an_object |= not senses.is_known
                 distance += 1
         return reached, True
 
     def _reach_later_clauses(self, trigger: Trigger, word: Concept, number: int, reached: Mention | None) -> None:
         listed = list(self._list_after(trigger, number))
         conjoined = max((count for count, clause in enumerate(listed, 1) if clause.link in _CONJUNCTIONS), default=0)
+        if word.gap_after.colon or word.key.startswith(("differential", "thedifferential", "ddx")):
+            conjoined = len(listed)
         last = reached
         for count, clause in enumerate(listed, 1):
             for mention in self._own(clause):
@@ -225,7 +231,7 @@ class _Asserter:
                 number -= 1
             clause = self._clauses[number]
             own, earlier = self._own(clause), clause.concepts
-            is_loose = following or word.gap.full_stop or (own and own[-1].is_affirmed)
+            is_loose = (following and not word.gap.closes) or word.gap.full_stop or (own and own[-1].is_affirmed)
             name = UNSETTLING if is_loose and trigger.assertion is Assertion.ABSENT else name
         if own:
             target = next((mention for mention in reversed(own) if mention.term or mention.clue), own[-1])
@@ -245,9 +251,9 @@ class _Asserter:
             for later in self._clauses[number + 1 : number + 2]:
                 restated = (one for one in self._own(later) if later.link == "bracket" and one.start < word.start)
                 self._give(name, *restated)
-        self._reach_earlier_clauses(name, number, own[-1] if own else None)
+        self._reach_earlier_clauses(name, number, own[-1] if own else None, word.key.startswith(("are", "were")))
 
-    def _reach_earlier_clauses(self, name: str, number: int, origin: Mention | None) -> None:
+    def _reach_earlier_clauses(self, name: str, number: int, origin: Mention | None, is_plural: bool) -> None:
         in_list = False
         is_a_diagnosis = origin is None or self._term(origin).role == "diagnosis"
         for clause, before in pairwise(reversed(self._clauses[: number + 1])):
@@ -261,7 +267,9 @@ class _Asserter:
             if clause.link in _CONJUNCTIONS or (by_comma and term.role != "diagnosis"):
                 # "Gastritis with atrophy and H. pylori negative" may affirm the atrophy.
                 cancer_and_other = term.role == "diagnosis" and self._is_grave(mention) and clause.link == "and"
-                is_ambiguous = before.link == "with" or (cancer_and_other and not (origin and is_a_diagnosis))
+                is_ambiguous = before.link == "with" or (
+                    cancer_and_other and not (origin and (is_a_diagnosis or is_plural))
+                )
                 if not is_ambiguous and not mention.described_by:
                     self._give(name, mention)
                     continue
@@ -282,7 +290,8 @@ class _Asserter:
         if dash := _MINUS_SIGN.match(after.text):
             is_answered = not is_last and not (following and following.concept.gap is after)
             if is_a_feature and (dash["closed"] or not is_answered):
-                self._give(NO_EVIDENCE_OF if dash["closed"] or following or is_last else UNSETTLING, mention)
+                is_a_form = dash["closed"] or following or _NEXT_QUESTION.match(self._text, mention.concept.end)
+                self._give(NO_EVIDENCE_OF if is_a_form else UNSETTLING, mention)
             elif is_a_feature or (dash["closed"] and not after.line_ends):
                 self._give(UNSETTLING, mention)
         elif after.colon and not mention.concept.senses.values:
@@ -313,6 +322,8 @@ class _Asserter:
                 continue
             if word:
                 self._take(mention, word)
+            if old is Assertion.ABSENT and comes_after and word and word.key.startswith(NUMBER):
+                continue  # "No tumor (0/12)"
             if not qualifier or old is Assertion.PRESENT:
                 mention.assertion = new
                 mention.qualifiers += filter(None, [qualifier])

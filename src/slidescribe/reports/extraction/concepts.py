@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from slidescribe.reports.lexicon import Senses
 from slidescribe.reports.words import DASHES
 
-_FULL_STOP = re.compile(r"\.(?! ?,)")
+_FULL_STOP = re.compile(r"(?<!\.)\.(?! ?,|\.\.)")
 _BULLET = re.compile(rf"(?:\n|[.:][ \t])[ \t]*(?:[{DASHES}*\u2022\u00b7])|\u2022")
 _DASH = re.compile(rf"[\u2013\u2014]|\s[{DASHES}]+\s|[{DASHES}]{{2}}")
 _MOST_REMEMBERED = 200_000

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from slidescribe.reports.extraction.concepts import Concept
-from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.vocabulary import Severity, Vocabulary
 
 _MOST_CONCEPTS = 45
 _MOST_AFTER_THE_PROCEDURE = 6
 _MOST_LINE_ENDS = 3
+_QUOTES = '"\u201c\u201d'
+_STATING = frozenset({"affirming", "verb"})
 
 
 class Header(NamedTuple):
@@ -21,62 +23,82 @@ class Header(NamedTuple):
 def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -> Header | None:
     """Find the longest header that starts at a concept."""
     found: Header | None = None
-    last_procedure, line_ends, depth = -1, 0, 0
-    has_place = has_term = has_unknown = is_quoted = False
+    procedure, line_ends, depth = -1, 0, 0
+    has_place = has_unknown = is_quoted = False
+    lesion: Severity | None = None
+    """That of a term in it. "Colon polyp, biopsy" names what was taken, not what was found."""
     for index in range(first, min(first + _MOST_CONCEPTS, len(concepts))):
         concept = concepts[index]
         senses, gap, after = concept.senses, concept.gap, concept.gap_after
-        if index > first and not gap.is_plain:
+        if index > first and gap.text != " ":
             line_ends += gap.line_ends
-            depth += gap.opens - gap.closes
-            ends = gap.bullet or line_ends > _MOST_LINE_ENDS or (gap.full_stop and len(concepts[index - 1].key) > 2)
-            if concept.mark or ends:
+            depth = 0 if gap.line_ends else depth + gap.opens - gap.closes
+            is_quoted = (
+                gap.text.endswith(tuple(_QUOTES))
+                and not is_quoted
+                or (is_quoted and not gap.breaks and not any(map(gap.text.count, _QUOTES)))
+            )  # noqa: RUF021
+            is_cut = gap.bullet or line_ends > _MOST_LINE_ENDS or (gap.full_stop and len(concepts[index - 1].key) > 2)
+            if is_cut or (concept.mark and not gap.opens) or (gap.line_ends and (lesion or 0) > Severity.UNKNOWN):
                 break
-        is_quoted ^= sum(map(gap.text.count, "\"'\u201c\u201d")) % 2 == 1
-        is_aside = index > first and (depth > 0 or is_quoted)
+            if (
+                gap.line_ends
+                and _may_start_a_header(concept, concepts[index - 1])
+                and not (first and concepts[first - 1].mark)
+            ):
+                break
+        is_aside = depth > 0 or is_quoted
         if senses.procedure:
-            last_procedure = index
+            procedure = index
+        elif senses.term and not is_aside:
+            term = vocabulary.term(senses.term.name)
+            if not (has_place or term.generic) or (found and (found.is_strong or gap.breaks or gap.dash)):
+                break
+            lesion = max(lesion or Severity.NON_NEOPLASTIC, term.severity)
         elif senses.names_a_place:
             has_place = True
-        elif senses.term:
-            # "Colon polyp, biopsy" names what was taken, not what was found.
-            was_taken = has_place or vocabulary.term(senses.term.name).generic
-            if not is_aside and (not was_taken or (found and (found.is_strong or gap.breaks or gap.dash))):
-                break
-            has_term = has_term or not is_aside
-        elif senses.before or senses.after or "affirming" in senses.classes or "verb" in senses.classes:
+        elif is_aside:
+            pass
+        elif senses.before or senses.after or not senses.classes.isdisjoint(_STATING):
             is_a_question = has_place and not found and senses.before in ("possible", "history")
-            if not is_aside and not is_a_question and concept.key != "#":
+            if not is_a_question and concept.key != "#":
                 break
-        elif not senses.is_known and not is_aside:
+        elif not senses.is_known:
             has_unknown = has_unknown or concept.key.isalpha()
             if found and found.is_strong and gap.breaks:
                 break
-        elif senses.values and not is_aside and not (senses.classes or senses.detail):
+        elif senses.bears_on_findings and not (senses.classes or senses.detail):
             break
         if not (after.breaks or after.dash):
             continue
-        is_closed = after.colon or after.semicolon or after.dash
-        has_procedure = last_procedure >= 0 and index - last_procedure <= _MOST_AFTER_THE_PROCEDURE
-        if has_procedure and (last_procedure == index or is_closed or (depth > 0 and not has_term)):
-            if has_term and (index + 1 == len(concepts) or not (is_closed or after.line_ends)):
+        is_closed, goes_on = after.colon or after.semicolon or after.dash, index + 1 < len(concepts)
+        opening = concepts[first].senses
+        may_trail = is_closed or (lesion is None and (depth > 0 or opening.names_a_place or opening.detail == "side"))
+        may_trail = may_trail and not (found and found.is_strong and not concepts[found.end].gap.semicolon)
+        if procedure == index or (procedure >= 0 and index - procedure <= _MOST_AFTER_THE_PROCEDURE and may_trail):
+            if lesion is not None and not (goes_on and (is_closed or after.line_ends)):
                 break
-            found = Header(index + 1, has_place or has_term or _implies_an_organ(concepts[last_procedure], vocabulary))
-        elif (has_place or last_procedure >= 0) and not (found and found.is_strong):
-            is_a_lesion = has_term and index + 1 < len(concepts) and after.colon
-            if (is_a_lesion or not has_term) and (is_closed or not has_unknown):
+            implies_an_organ = vocabulary.procedures[concepts[procedure].senses.procedure or ""].organ is not None
+            found = Header(index + 1, has_place or lesion is not None or implies_an_organ)
+        elif (has_place or procedure >= 0) and not (found and found.is_strong):
+            is_plain = lesion is None or (lesion <= Severity.UNKNOWN and goes_on and after.colon)
+            if is_plain and (is_closed or after.closes or not has_unknown):
                 found = Header(index + 1, is_strong=False)
-        if after.colon and not _goes_on_after_a_colon(concepts, index + 1, found):
+        if after.colon and not (goes_on and _goes_on_after_a_colon(concept, concepts[index + 1], found)):
             break
     return found
 
 
-def _implies_an_organ(concept: Concept, vocabulary: Vocabulary) -> bool:
-    return vocabulary.procedures[concept.senses.procedure or ""].organ is not None
+def _may_start_a_header(concept: Concept, last: Concept) -> bool:
+    """Whether a line that follows another could as well be the header's first."""
+    is_wrapped = (
+        concept.gap.comma or last.senses.link or "preposition" in last.senses.classes or last.senses.detail == "side"
+    )
+    return not is_wrapped and bool(concept.senses.names_a_place or concept.senses.detail == "side")
 
 
-def _goes_on_after_a_colon(concepts: Sequence[Concept], index: int, found: Header | None) -> bool:
+def _goes_on_after_a_colon(last: Concept, following: Concept, found: Header | None) -> bool:
     """As in "SP: Colon, biopsy" and "Colon: biopsy"."""
-    if index == len(concepts) or (found and found.is_strong):
+    if found and found.is_strong:
         return False
-    return bool(concepts[index].senses.procedure) or (not found and len(concepts[index - 1].key) <= 2)
+    return bool(following.senses.procedure) or (not found and len(last.key) <= 2)

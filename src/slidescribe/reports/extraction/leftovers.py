@@ -9,6 +9,7 @@ from slidescribe.reports.extraction.concepts import Concept, Span
 from slidescribe.reports.extraction.linking import Statement
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.report import OTHER
+from slidescribe.reports.rows import Assertion
 from slidescribe.reports.words import one_line
 
 UNCLEAR = "unclear"
@@ -29,9 +30,13 @@ def leftovers_of(statement: Statement, unplaced: set[Mention], matters: Callable
             loose[mention.concept] = mention
         else:
             placed.update((mention.concept, *mention.parts, *mention.described_by))
+    clauses = statement.sentence.clauses
+    if any(mention.assertion is Assertion.UNCLEAR and matters(mention) for mention in loose.values()):
+        # Cut from its trigger, it would read as a finding.
+        return [Leftover(UNCLEAR, Span(clauses[0].start, clauses[-1].end))]
     found: list[Leftover] = []
     was_whole = False
-    for clause in statement.sentence.clauses:
+    for clause in clauses:
         if is_whole := placed.isdisjoint(clause.concepts):
             kind, start = _kind_of(clause.concepts, loose, matters), clause.start
             last = found[-1].kind if was_whole else None
@@ -53,7 +58,9 @@ def leftovers_of_header(concepts: Sequence[Concept], taken: Sequence[Concept]) -
         senses = concept.senses
         if concept in taken or _is_filler([concept]):
             return None
-        return senses.detail or (SUBSITE if senses.is_known or not concept.key.isalpha() else OTHER)
+        return senses.detail or (
+            SUBSITE if senses.is_known or (not concept.key.isalpha() and concept.gap.text) else OTHER
+        )
 
     for kind, group in groupby(concepts, kind_of):
         if kind:

@@ -2,9 +2,10 @@
 
 import re
 
-_STOP_IN_A_SENTENCE = re.compile(r"(?:[a-z]{3}\. [a-z]|[,;]\. |(?i:\b(?:of|for|with|and|or|the|to|by|is|in))\. )")
+_STOP_IN_A_SENTENCE = re.compile(r"(?:[a-z]{3}\. [a-z]|[,;:(-]\. |(?i:\b(?:of|for|with|and|or|the|to|by|is|in))\. )")
 _STOP_AT_A_LINE_END = re.compile(r"\.(?<!\b\w\.)(?<!\b[12]\d\.) ")
-_FEWEST_ODD_STOPS = 2
+_LONGEST_SHORT_TEXT = 300
+"""In a short text one odd stop may be a slip."""
 
 
 def with_plain_lines(text: str) -> str:
@@ -13,5 +14,5 @@ def with_plain_lines(text: str) -> str:
     if "\n" in text or text.islower():
         return text
     odd_stops = _STOP_IN_A_SENTENCE.finditer(text)
-    is_run_on = all(next(odd_stops, None) for _ in range(_FEWEST_ODD_STOPS))
+    is_run_on = all(next(odd_stops, None) for _ in range(1 if len(text) > _LONGEST_SHORT_TEXT else 2))
     return _STOP_AT_A_LINE_END.sub(" \n", text) if is_run_on else text

@@ -1,7 +1,7 @@
 """The attributes stage: mentions become findings, and each grade and feature goes to the finding that it is about."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from slidescribe.reports.extraction.marks import MAX_ITEMS
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.extraction.sentences import Sentence
 from slidescribe.reports.lexicon import Meaning
-from slidescribe.reports.report import Finding, Value
+from slidescribe.reports.report import Finding, Value, Values
 from slidescribe.reports.rows import Assertion, Attribute, Kind
 from slidescribe.reports.vocabulary import FAVOR, NO_EVIDENCE_OF, Severity, Stance, Term, Vocabulary
 from slidescribe.reports.words import DASHES, NUMBER
@@ -31,13 +31,8 @@ class Statement(NamedTuple):
     only_adds: bool = False
     """It is from a lesser section, so it can only narrow a finding or give a value that is missing."""
 
-    @property
-    def only_denies(self) -> bool:
-        return (
-            bool(self.mentions)
-            and self.mentions[0].start <= self.sentence.clauses[0].start
-            and all(mention.assertion is Assertion.ABSENT for mention in self.mentions)
-        )
+    amends: bool = False
+    """It is from an amendment that names no diagnosis, so its values and features replace the earlier ones."""
 
 
 @dataclass(slots=True, eq=False)
@@ -48,7 +43,7 @@ class Entry:
     mention: Mention
     span: Span
     is_listed: bool
-    """It is a numbered item in known words, so it stands on its own even beside a like one."""
+    """It is an item of a numbered list in known words, so it stands on its own even beside a like one."""
     is_located: bool
     """Its sentence may be about another place than the specimen as a whole."""
     values: dict[str, Value] = field(default_factory=dict)
@@ -69,15 +64,18 @@ class Linked:
 
 
 def link_attributes(text: str, statements: Sequence[Statement], organ: str | None, vocabulary: Vocabulary) -> Linked:
-    linker = _Linker(text, organ, vocabulary)
+    is_tidy = all(
+        _is_plain(concept) for one in statements for clause in one.sentence.clauses for concept in clause.concepts
+    )
+    linker = _Linker(text, organ, is_tidy, vocabulary)
     for statement in statements:
         linker.add(statement)
     return linker.finish()
 
 
 class _Linker:
-    def __init__(self, text: str, organ: str | None, vocabulary: Vocabulary) -> None:
-        self._text, self._organ, self._vocabulary = text, organ, vocabulary
+    def __init__(self, text: str, organ: str | None, is_tidy: bool, vocabulary: Vocabulary) -> None:
+        self._text, self._organ, self._is_tidy, self._vocabulary = text, organ, is_tidy, vocabulary
         self._linked = Linked()
         self._entries = self._linked.entries
         self._open: list[Entry] = []
@@ -89,20 +87,47 @@ class _Linker:
 
     def add(self, statement: Statement) -> None:
         self._statement, self._in_sentence, self._after_with = statement, [], False
+        waiting = []
         for index, mention in enumerate(statement.mentions):
             self._after_with = mention.link == "with" or (self._after_with and mention.link in ("and", "comma"))
             self._previous = statement.mentions[index - 1] if index else None
-            if not self._place(mention):
+            if not self._in_sentence and self._describes_a_later_term(mention, statement.mentions[index + 1 :]):
+                waiting.append(mention)
+            elif not self._place(mention):
                 self._linked.unplaced.add(mention)
-                if mention.clue and mention.assertion is Assertion.PRESENT and mention.link == "start":
+                if (
+                    mention.clue
+                    and mention.assertion is Assertion.PRESENT
+                    and mention.link == "start"
+                    and not mention.concept.gap.colon
+                ):
                     self._open = []
+        self._in_sentence = self._in_sentence[:1]
+        self._linked.unplaced.update(mention for mention in waiting if not self._place(mention))
+
+    def _describes_a_later_term(self, mention: Mention, later: Sequence[Mention]) -> bool:
+        """As in "grade 3 of 4, hepatocellular carcinoma"."""
+        terms = (self._term(one.term.name) for one in later[:3] if one.term and one.assertion is Assertion.PRESENT)
+        meanings = () if mention.term else mention.concept.senses.values
+        return bool(meanings) and any(meaning.gives_values_of(term) for term in terms for meaning in meanings)
 
     def finish(self) -> Linked:
-        self._in_sentence, self._open = [], self._entries[:1]
+        self._in_sentence, self._open = [], self._entries[::-1]
         for mention in self._early:
             if (owned := self._owner(mention.concept)) and self._add_values(*owned, mention.concept, quietly=True):
                 self._linked.unplaced.discard(mention)
+        diagnoses = [entry for entry in self._entries if self._is_a_found(entry, "diagnosis")]
+        for entry in [entry for entry in self._entries if diagnoses and self._is_a_found(entry, "feature")]:
+            # "Helicobacter-associated gastritis"
+            if not entry.is_listed:
+                host = max(diagnoses, key=lambda one: self._term(one.term).severity)
+                host.accompanied_by += [entry.term, *entry.accompanied_by]
+                host.span = Span(min(host.span.start, entry.span.start), max(host.span.end, entry.span.end))
+                self._entries.remove(entry)
         return self._linked
+
+    def _is_a_found(self, entry: Entry, role: str) -> bool:
+        return (term := self._term(entry.term)).role == role and term.stance is not Stance.ABSENT
 
     def _place(self, mention: Mention) -> bool:
         if mention.clue or mention.assertion in SET_ASIDE or mention.assertion is Assertion.UNCLEAR:
@@ -121,7 +146,8 @@ class _Linker:
         """Name the contradiction in "no tumor present, Gleason score 7"."""
         if mention.assertion is not Assertion.PRESENT or mention.topic:
             return
-        if not self._entries and not any(other.term or other.clue for other in self._statement.mentions):
+        is_alone = not any(other.term or other.clue for other in self._statement.mentions)
+        if is_alone and (not self._entries or (not self._open and not self._is_vague(mention.concept))):
             self._early += [mention] if self._is_a_value(mention) else []
         elif len(self._entries) == 1 and self._open and not self._is_vague(mention.concept):
             term = self._term(self._entries[0].term)
@@ -148,7 +174,7 @@ class _Linker:
             return None, meanings[0]
         if not self._organ:
             # A grade is the general one until its finding shows otherwise.
-            meanings = sorted(meanings, key=lambda one: self._vocabulary.attribute(one.name).refines is not None)
+            meanings = sorted(meanings, key=lambda one: _generality(self._vocabulary.attribute(one.name)))
         # The grade in "Fibroadenoma, grade 2" is not that of a carcinoma in the sentence before.
         named = [entry for entry in self._in_sentence if self._can_be_graded(entry)]
         for entry in reversed(named or sorted(self._open, key=lambda one: not one.mention.is_metastatic)):
@@ -205,13 +231,13 @@ class _Linker:
         return before.senses.is_known or not before.key.isalpha()
 
     def _is_stretched(self, concept: Concept, mention: Mention) -> bool:
-        if not concept.key.endswith((NUMBER, "%")) or concept.gap_after.text == ". ":
+        if not concept.key.endswith((NUMBER, "%")) or "+" in concept.key or concept.gap_after.text == ". ":
             return False
         clauses = self._statement.sentence.clauses
         later = [other for clause in clauses[clauses.index(mention.clause) :][:2] for other in clause.concepts]
         following = [other.key for other in later if other.start > concept.start][:1]
         stretching = self._vocabulary.rows.words["stretching"]
-        return bool(_STRETCHED.match(self._text, concept.end)) or any(key.startswith(stretching) for key in following)
+        return bool(_STRETCHED.match(self._text, concept.end)) or any(key in stretching for key in following)
 
     def _is_vague(self, concept: Concept) -> bool:
         return self._vocabulary.vague.fullmatch(concept.key) is not None
@@ -238,10 +264,18 @@ class _Linker:
             entry, host.favored = host, meaning.name
         elif (restated := self._restated(mention, term)) is not None:
             entry = restated
-        elif self._statement.only_adds or mention.is_oblique:
+        elif self._statement.only_adds or mention.is_oblique or (host and self._follows_an_unknown_word(mention, term)):
             return False
         elif host and self._accompanies(term, host) and not (is_graded and term.role == "diagnosis"):
+            if self._statement.amends:
+                subject = term.about or term.name
+                host.accompanied_by = [
+                    name for name in host.accompanied_by if (self._term(name).about or name) != subject
+                ]
             host.accompanied_by.append(term.name)
+            for name, value in values:
+                if self._vocabulary.attribute(name).is_note:
+                    self._linked.notes.setdefault(name, (value, Span(mention.start, mention.end)))
             self._extend(host, mention)
             return True
         elif len(self._entries) == MAX_ITEMS:
@@ -252,27 +286,40 @@ class _Linker:
         self._extend(entry, mention)
         self._open = [*(other for other in self._open if other is not entry), entry]
         self._in_sentence.append(entry)
-        if is_graded and values:
+        if is_graded and values and term.role == "diagnosis":
             self._add_values(entry, meaning, mention.concept)
         for concept in mention.described_by if is_graded else ():
             if (owned := self._owner(concept)) and owned[0] is entry and not self._is_stretched(concept, mention):
                 self._add_values(entry, owned[1], concept)
         return True
 
+    def _follows_an_unknown_word(self, mention: Mention, term: Term) -> bool:
+        """Between a diagnosis and its feature, such a word may be a misspelt "without"."""
+        concepts = mention.clause.concepts
+        index = concepts.index(mention.concept)
+        is_run_on = term.role == "feature" and mention.link == "none" and not mention.parts and index > 1
+        return is_run_on and not concepts[index - 1].senses.is_known and concepts[index - 2].senses.term is not None
+
     def _new_entry(self, mention: Mention, term: Term) -> Entry:
         sentence = self._statement.sentence
         is_plain = all(_is_plain(concept) for clause in sentence.clauses for concept in clause.concepts)
-        is_listed = sentence.is_numbered and is_plain and not self._in_sentence
+        is_listed = self._is_listed()
         mention.is_metastatic |= self._vocabulary.is_metastasis(term.name)
         self._entries.append(Entry(term.name, mention, Span(mention.start, mention.end), is_listed, not is_plain))
         return self._entries[-1]
 
+    def _is_listed(self) -> bool:
+        return (
+            self._is_tidy
+            and self._statement.sentence.is_numbered
+            and not (self._in_sentence or self._statement.only_adds)
+        )
+
     def _restated(self, mention: Mention, term: Term) -> Entry | None:
         """Find the finding that a mention names again, and narrow that if the mention is narrower."""
-        sentence, vocabulary = self._statement.sentence, self._vocabulary
-        if sentence.is_numbered and not self._in_sentence and all(map(_is_plain, sentence.concepts)):
-            if not self._statement.only_adds:
-                return None
+        vocabulary = self._vocabulary
+        if self._is_listed():
+            return None
         for entry in (*reversed(self._in_sentence), *self._entries):
             known = self._term(entry.term)
             if entry.term == term.name or (
@@ -284,7 +331,9 @@ class _Linker:
             is_adjacent = entry in self._in_sentence and mention.link in ("none", "comma", "bracket", "or")
             if vocabulary.is_a(entry.term, term.name, self._organ):
                 return entry
-            may_narrow = is_adjacent or not (vocabulary.is_metastasis(term.name) or self._after_with or entry.is_listed)
+            may_narrow = is_adjacent or not (
+                vocabulary.is_metastasis(term.name) or (not known.generic and (self._after_with or entry.is_listed))
+            )
             if may_narrow and not entry.favored and vocabulary.is_a(term.name, entry.term, self._organ):
                 entry.term, entry.mention.is_partly_known = term.name, False
                 entry.values = {name: value for name, value in entry.values.items() if name in term.attributes}
@@ -308,8 +357,7 @@ class _Linker:
         hosts = [entry for entry in self._in_sentence if self._term(entry.term).stance is not Stance.ABSENT]
         if hosts or term.role == "diagnosis":
             return hosts[-1] if hosts else None
-        sentence = self._statement.sentence
-        if sentence.is_numbered and all(map(_is_plain, sentence.concepts)) and not self._statement.mentions[0].parts:
+        if self._is_listed():
             return None
         # "Perineural invasion: present" under several diagnoses is about the gravest.
         hosts = [entry for entry in reversed(self._open) if self._term(entry.term).stance is not Stance.ABSENT]
@@ -320,8 +368,8 @@ class _Linker:
         return is_narrower and not host.favored
 
     def _accompanies(self, term: Term, host: Entry) -> bool:
-        if term.role != "diagnosis":
-            return True
+        if term.role != "diagnosis" or self._term(host.term).role != "diagnosis":
+            return term.role != "diagnosis"
         is_plain = term.about is None and term.stance is Stance.PRESENT and not term.unspecific
         says_nothing = self._term(host.term).unspecific and term.severity > Severity.NON_NEOPLASTIC
         return self._after_with and is_plain and term.severity < Severity.IN_SITU and not says_nothing
@@ -346,7 +394,7 @@ class _Linker:
         return True
 
     def _joined(
-        self, known: dict[str, Value], more: Iterable[tuple[str, Value]], takes_the_worse: bool, quietly: bool = False
+        self, known: dict[str, Value], more: Values, takes_the_worse: bool, quietly: bool = False
     ) -> dict[str, Value] | None:
         values = dict(known)
         for name, value in more:
@@ -356,6 +404,12 @@ class _Linker:
                 fault = f"The {attribute.label} cannot be {value}: {_bounds(attribute)}."
             elif isinstance(value, tuple) and isinstance(old, tuple):
                 value = tuple({*old, *value})
+            elif self._statement.amends:
+                values = {
+                    one: known
+                    for one, known in values.items()
+                    if name not in self._vocabulary.attribute(one).derived_from or one in dict(more)
+                }
             elif old != value and (takes_the_worse or attribute.extent) and _is_a_plain_scale(attribute):
                 # A lesion is graded by its worst part: "low grade dysplasia with focal high grade dysplasia".
                 value = max(old, value, key=attribute.values.index)
@@ -392,3 +446,8 @@ def _is_a_plain_scale(attribute: Attribute) -> bool:
 def _bounds(attribute: Attribute) -> str:
     low, high = (attribute.values[0], attribute.values[-1]) if attribute.values else attribute.range
     return f"it runs from {low} to {high}{attribute.unit}"
+
+
+def _generality(attribute: Attribute) -> int:
+    """A diagnosis's own system comes first, then the general one, then an organ's."""
+    return 1 if not attribute.refines else 2 if attribute.organs else 0

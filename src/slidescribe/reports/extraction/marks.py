@@ -10,8 +10,8 @@ from slidescribe.reports.words import DASHES
 MAX_ITEMS = 30
 """A larger number that starts a line is more likely a record number."""
 _NAME = r"(?:[A-Za-z]|[12]?[1-9]|[123]0)(?!\w)"
-_NAMES = rf"(?P<names>{_NAME}(?:\.?(?: ?[{DASHES},&+/] ?|,? (?i:and|to|through) ){_NAME})*)"
-_BETWEEN_NAMES = re.compile(rf"\.? ?(?:(?P<range>[{DASHES}]|\bto\b|\bthrough\b)|[,&+/](?: and\b)?|\band\b) ?", re.I)
+_NAMES = rf"(?P<names>{_NAME}(?:\.?(?: ?[{DASHES},&] ?|,? (?i:and|to|through) ){_NAME})*)"
+_BETWEEN_NAMES = re.compile(rf"\.? ?(?:(?P<range>[{DASHES}]|\bto\b|\bthrough\b)|[,&](?: and\b)?|\band\b) ?", re.I)
 _BRACKET_REACH = 120
 
 
@@ -31,7 +31,8 @@ def mark_at(text: str, start: int, end: int, vocabulary: Vocabulary) -> tuple[Ma
         return None
     name = _BETWEEN_NAMES.sub(lambda joint: "-" if joint["range"] else ",", match["names"])
     close, before = (match["close"] or "").strip(), text[max(0, start - _BRACKET_REACH) : start]
-    if len({part.isdecimal() for part in re.split("[-,]", name)}) > 1:
+    names = [part.zfill(2) for part in re.split("[-,]", name)]
+    if len({part.isdecimal() for part in names}) > 1 or names != sorted(set(names)):
         return None
     if close == ")" and not before.endswith("(") and before.rfind("(") > before.rfind(")"):
         return None

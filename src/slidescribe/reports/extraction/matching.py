@@ -13,6 +13,7 @@ from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.reports.words import NUMBER, gaps_and_words, key_of, number_of
 
 _LABEL = re.compile(r"[^\n:]{0,60}:")
+_SUM = [NUMBER, "+", NUMBER]
 _FIRST_ITEMS = frozenset({"1"})
 
 _Phrase = tuple[int, str, Senses]
@@ -86,7 +87,10 @@ class _Matcher:
         while True:
             if key in lexicon.keys and after - first <= lexicon.most_words.get(key, after):
                 numbers = self._numbers(first, after) if NUMBER in key else ()
-                if (senses := lexicon.senses(key, numbers)).is_known and (after == first + 1 or keys[after - 1] != "s"):
+                senses = lexicon.senses(key, numbers)
+                # Neither the "s" of "colon's" nor the first number of a sum ends a phrase.
+                is_cut = keys[after - 1] == "s" or (senses.values and keys[after - 1 : after + 2] == _SUM)
+                if senses.is_known and (after == first + 1 or not is_cut):
                     found.append((after, key, senses))
                     # "Dysplasia: no" is a whole answer, whatever the next line starts with.
                     if senses.after and self._gaps[after].line_ends and self._gaps[first].colon:

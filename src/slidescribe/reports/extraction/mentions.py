@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from slidescribe.reports.extraction.concepts import Concept, Memo
+from slidescribe.reports.extraction.concepts import Concept, Memo, Span
 from slidescribe.reports.extraction.sentences import Clause, Link, Sentence
+from slidescribe.reports.extraction.spelling import mended_phrase
 from slidescribe.reports.lexicon import Meaning
 from slidescribe.reports.rows import Assertion, Clue, Modifier, Severity
 from slidescribe.reports.vocabulary import Term, Vocabulary
 
 _SUBTYPE_WORDS = ("type", "subtype", "variant")
 _SHORTEST_STEM = 2
+_MOST_GARBLED_WORDS = 4
 
 
 @dataclass(slots=True, eq=False)
@@ -133,13 +135,32 @@ class _Completer:
                     break
                 self._absorb(mention, concept)  # "Benign lymphoid aggregate"
             elif not senses.is_known and concept.key.isalpha() and len(concept.key) > 1:
-                mention.is_partly_known |= is_next_to_it and self._term(mention).generic
+                is_a_modifier = concept.key.endswith(self._vocabulary.modifier_keys)  # "Macroinvasive"
+                mention.is_partly_known |= is_a_modifier or (is_next_to_it and self._term(mention).generic)
                 is_next_to_it, loose = False, [concept, *loose][:3]
+        following = concepts[_index(concepts, mention.concept) + 1 :][:2]
+        if self._term(mention).generic and len(following) == 1 and _is_an_unknown_word(following[0]):
+            mention.is_partly_known = True  # "Adenoma malignum"
+        if mention.is_partly_known:
+            self._mend(mention, concepts[: _index(concepts, mention.concept)])
         if mention.start < mention.concept.start and not any(
             id(concept) in self._by_concept and id(concept) not in self._absorbed and concept.start < mention.start
             for concept in concepts
         ):
             mention.link = mention.clause.link
+
+    def _mend(self, mention: Mention, before: Sequence[Concept]) -> None:
+        """Read a term whose first words are garbled, as in "squam u cell carcinoma"."""
+        assert mention.term
+        words = before[-_MOST_GARBLED_WORDS:]
+        keys = ["".join([word.key for word in words[first:]]) for first in range(len(words))]
+        for first, key in enumerate(keys):
+            if meant := mended_phrase(key, mention.concept.key, mention.term.name, self._vocabulary):
+                mention.term, mention.is_partly_known = meant, False
+                mention.concept.mends += ((Span(words[first].start, mention.concept.end), meant.name),)
+                for word in words[first:]:
+                    self._absorb(mention, word)
+                return
 
     def _complete_from_after(self, mention: Mention) -> None:
         """As in "urothelial carcinoma, high grade, non-invasive" and "carcinoma, clear cell type"."""
@@ -149,7 +170,9 @@ class _Completer:
             if clause is not mention.clause and clause.link not in ("comma", "bracket", "and"):
                 return
             words = [concept for concept in concepts if concept.key not in _SUBTYPE_WORDS]
-            is_loose = all(not (word.senses.term or word.senses.before or word.senses.values) for word in words)
+            is_loose = not any(
+                word.senses.term or word.senses.before or self._gives_values(word, mention) for word in words
+            )
             if words and is_loose and clause.link != "and" and self._join_subtype(mention, words, concepts):
                 continue
             for index, concept in enumerate(concepts):
@@ -246,3 +269,7 @@ def _agree(said: Severity, known: Severity) -> bool:
     if said is Severity.BENIGN:
         return known < Severity.IN_SITU
     return known is said or (said is Severity.IN_SITU and known is Severity.PREMALIGNANT)
+
+
+def _is_an_unknown_word(concept: Concept) -> bool:
+    return not concept.senses.is_known and concept.gap.text == " " and concept.key.isalpha() and len(concept.key) > 3

@@ -1,91 +1,147 @@
 """Which organ a specimen is from, and how it was taken, where the text names several or none."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 from slidescribe.reports.extraction.concepts import Concept
 from slidescribe.reports.vocabulary import Vocabulary
 
+LYMPH_NODE = "Lymph node"
+_HEADS = (LYMPH_NODE, "Skin")
+"""These are the organ where another stands before them: "gastric lymph node"."""
+
 # The votes for an organ.
 _FIRST_IN_THE_HEADER = 3.0
-_OF_THE_PROCEDURE = 2.0
-_BESIDE_THE_DIAGNOSIS = 2.5
-_WHERE_THE_TUMOR_ARISES = 6.0
+_OF_THE_PROCEDURE = 3.0
+_BESIDE_THE_DIAGNOSIS = 3.5
 _NAMED_ELSEWHERE = 0.25
+_TIMES_IN_A_TERM = 3
 _MOST_FROM_ELSEWHERE = 2.0
+# These multiply the votes.
+_WHERE_IT_DOES_NOT_ARISE = 0.05
+_WHERE_IT_ARISES_MOST = 1.2
+_MOST_PLACES_TO_GO_WITHOUT_SAYING = 4
 
 
-def organs_in(concepts: Sequence[Concept], vocabulary: Vocabulary) -> list[str]:
-    """List the organs that some words name, in order: outright, by a place that no other has, or by a procedure."""
-    named: list[str] = []
-    for concept, organ in _named(concepts):
-        # In "gastric lymph node" the organ is the last word.
-        if named and concept.gap.is_plain and concept.senses.organ and _follows_an_organ(concepts, concept):
-            named.pop()
-        named.append(organ)
-    implied = (vocabulary.procedures[name].organ for concept in concepts if (name := concept.senses.procedure))
-    return list(dict.fromkeys([*named, *filter(None, implied)]))
+class Evidence(NamedTuple):
+    header: Sequence[Concept]
+    beside: Sequence[Concept]
+    """The sentence of the main diagnosis."""
+    elsewhere: Callable[[], Sequence[Concept]]
+    term: str | None
+    """The main diagnosis, if it may tell the organ."""
+    is_a_resection: bool
 
 
 def procedure_in(concepts: Iterable[Concept], vocabulary: Vocabulary) -> Concept | None:
-    """Choose the first resection, or else the last of the longest wordings: "core biopsy, biopsy"."""
-    named = [concept for concept in concepts if concept.senses.procedure]
-    resections = (one for one in named if vocabulary.procedures[one.senses.procedure or ""].resection)
-    return next(resections, None) or max(named, key=lambda concept: len(concept.key), default=None)
+    """Choose the procedure that took the most: a resection of an organ, another resection, or the longest wording."""
+
+    def extent(concept: Concept) -> tuple[bool, bool, int]:
+        row = vocabulary.procedures[concept.senses.procedure or ""]
+        return (
+            row.resection,
+            row.resection and row.organ not in (None, LYMPH_NODE),
+            0 if row.resection else len(concept.key),
+        )
+
+    return max([concept for concept in concepts if concept.senses.procedure], key=extent, default=None)
 
 
-def choose_organ(
-    header: Sequence[Concept],
-    beside: Sequence[Concept],
-    elsewhere: Callable[[], Sequence[Concept]],
-    term: str | None,
-    is_a_resection: bool,
-    vocabulary: Vocabulary,
-) -> str | None:
-    """Choose among the organs of a header or, if that has none, among those `beside` the diagnosis and `elsewhere`."""
-    listed = organs_in(header, vocabulary)
-    inner = [name for organ in listed for name in vocabulary.organs[organ].contains]
-    if header and not listed:
-        return None
-    if len(listed) == 1 and not inner:
-        return listed[0]
-    if listed and not is_a_resection and not inner:
-        first, last = (vocabulary.organs[name] for name in (listed[0], listed[1]))
-        # "Colon, rectum, biopsy" narrows the place down. "Skin, breast, biopsy" says where the skin is from.
-        return last.name if first.part_of and first.part_of == last.part_of and first.subsites else first.name
-    votes = Counter({organ: _FIRST_IN_THE_HEADER / rank for rank, organ in enumerate(listed, 1)})
-    for concept in header:
-        if concept.senses.procedure and (organ := vocabulary.procedures[concept.senses.procedure].organ):
-            votes[organ] += _OF_THE_PROCEDURE  # type: ignore[assignment]
-    for organ in organs_in([concept for concept in beside if concept.senses.organ or is_a_resection], vocabulary)[:2]:
-        votes[organ] += _BESIDE_THE_DIAGNOSIS  # type: ignore[assignment]
-    others = elsewhere()
-    counts = Counter(organ for concept, organ in _named(others) if concept.senses.organ or is_a_resection or not beside)
-    counts.update(organs_in([concept for concept in others if concept.senses.procedure], vocabulary) * 4)
-    for organ, count in counts.items():
-        votes[organ] += min(count * _NAMED_ELSEWHERE, _MOST_FROM_ELSEWHERE)  # type: ignore[assignment]
-    for organ in list(votes):
-        for name in vocabulary.organs[organ].contains:
-            votes[name] += votes[organ] if name in votes or name in vocabulary.organs_of(term)[:1] else 0
+def names_an_organ(header: Sequence[Concept], vocabulary: Vocabulary) -> bool:
+    return any(_organs_named(header)) or any(_organs_implied(header, vocabulary))
+
+
+def choose_organ(evidence: Evidence, vocabulary: Vocabulary) -> str | None:
+    """A biopsy is from the organ that its header names first. In a resection, the organ is that of the tumor."""
+    header, _, _, term, is_a_resection = evidence
+    named = list(dict.fromkeys(_organs_named(header)))
+    listed = named or list(dict.fromkeys(_organs_implied(header, vocabulary)))
     arises_in = vocabulary.organs_of(term)
-    for rank, organ in enumerate(arises_in, 1):
-        if votes[organ] or (rank == 1 and not listed and (len(arises_in) == 1 or not votes.total())):
-            votes[organ] += _WHERE_THE_TUMOR_ARISES + 1 / rank  # type: ignore[assignment]
-    candidates = [organ for organ in votes if votes[organ] and (not listed or organ in (*listed, *inner))]
-    if term and not vocabulary.is_metastasis(term) and not listed[:1] == ["Lymph node"]:  # noqa: SIM201
-        candidates = [organ for organ in candidates if organ != "Lymph node"] or candidates
-    return max(candidates, key=votes.__getitem__, default=None)
+    if listed and not vocabulary.organs[listed[0]].contains:
+        first, *others = (vocabulary.organs[name] for name in listed)
+        if not is_a_resection:
+            # "Colon, rectum, biopsy" narrows the place down. "Skin, breast, biopsy" says where the skin is from.
+            is_narrowed = others and first.part_of and first.part_of == others[0].part_of and first.subsites
+            return others[0].name if is_narrowed else first.name
+        if not others and (not arises_in or first.name in arises_in):
+            return first.name
+    if not listed and (shared := next((c.senses.subsite_of for c in header if c.senses.subsite_of), ())):
+        if (organ := next((name for name in arises_in if name in shared), None)) and not is_a_resection:
+            return organ
+    votes = _votes(evidence, listed, vocabulary)
+    if listed and not is_a_resection:
+        inner = vocabulary.organs[listed[0]].contains
+        return max([name for name in inner if votes[name]], key=votes.__getitem__, default=listed[0])
+    if not any(votes[name] for name in arises_in) and 0 < len(arises_in) <= _MOST_PLACES_TO_GO_WITHOUT_SAYING:
+        if not named and (len(arises_in) == 1 or not any(votes.values()) or is_a_resection):
+            return arises_in[0]
+    is_fit = (
+        name for name in votes if name in listed or not term or (name in arises_in if arises_in else name != LYMPH_NODE)
+    )
+    return max([name for name in is_fit if votes[name]], key=votes.__getitem__, default=None)
 
 
-def _named(concepts: Iterable[Concept]) -> Iterator[tuple[Concept, str]]:
-    for concept in concepts:
+def _votes(evidence: Evidence, listed: Sequence[str], vocabulary: Vocabulary) -> dict[str, float]:
+    header, beside, elsewhere, term, is_a_resection = evidence
+    votes: dict[str, float] = defaultdict(
+        float, {name: _FIRST_IN_THE_HEADER / rank for rank, name in enumerate(listed, 1)}
+    )
+    others = elsewhere()
+    for name in dict.fromkeys(
+        _organs_implied(header if any(c.senses.procedure for c in header) else others, vocabulary)
+    ):
+        votes[name] += _OF_THE_PROCEDURE
+    for rank, name in enumerate(dict.fromkeys(_organs_named(beside)), 1):
+        votes[name] += _BESIDE_THE_DIAGNOSIS / rank
+    for name, count in Counter([*_organs_named(others), *_organs_of_terms(others if term else (), vocabulary)]).items():
+        votes[name] += min(count * _NAMED_ELSEWHERE, _MOST_FROM_ELSEWHERE)
+    arises_in = vocabulary.organs_of(term)
+    for name, count in list(votes.items()):
+        for inner in vocabulary.organs[name].contains:
+            votes[inner] += (
+                count
+                if votes[inner] or (inner in arises_in and len(arises_in) <= _MOST_PLACES_TO_GO_WITHOUT_SAYING)
+                else 0
+            )
+    for name in votes:
+        if arises_in and name not in arises_in:
+            votes[name] *= _WHERE_IT_DOES_NOT_ARISE
+        elif 1 < len(arises_in) <= _MOST_PLACES_TO_GO_WITHOUT_SAYING and name == arises_in[0]:
+            votes[name] *= _WHERE_IT_ARISES_MOST
+        elif name == LYMPH_NODE and term and is_a_resection:
+            votes[name] *= _WHERE_IT_DOES_NOT_ARISE
+    return votes
+
+
+def _organs_named(concepts: Sequence[Concept]) -> Iterator[str]:
+    """Yield the organs that some words name, outright or by a place that no other has."""
+    for index, concept in enumerate(concepts):
         senses = concept.senses
         if senses.organ:
-            yield concept, senses.organ
+            is_an_adjective = concept.gap_after.is_plain and any(
+                c.senses.organ in _HEADS for c in concepts[index + 1 : index + 2]
+            )
+            if not is_an_adjective:
+                yield senses.organ
         elif len(senses.subsite_of) == 1 and not senses.classes:
-            yield concept, senses.subsite_of[0]
+            yield senses.subsite_of[0]
 
 
-def _follows_an_organ(concepts: Sequence[Concept], concept: Concept) -> bool:
-    index = next(index for index, other in enumerate(concepts) if other is concept)
-    return index > 0 and concepts[index - 1].senses.organ is not None and concept.senses.organ in ("Lymph node", "Skin")
+def _organs_of_terms(concepts: Sequence[Concept], vocabulary: Vocabulary) -> Iterator[str]:
+    """As in "colonic adenocarcinoma" and "myometrial invasion"."""
+    for concept in concepts:
+        if concept.senses.term:
+            yield from _organ_that_starts(concept.key, vocabulary) * _TIMES_IN_A_TERM
+
+
+@lru_cache(maxsize=4096)
+def _organ_that_starts(key: str, vocabulary: Vocabulary) -> list[str]:
+    beginnings = (vocabulary.lexicon.senses(key[:end]) for end in range(len(key) - 4, 4, -1))
+    named = ([senses.organ] if senses.organ else list(senses.subsite_of) for senses in beginnings)
+    return next((organs for organs in named if len(organs) == 1), [])
+
+
+def _organs_implied(concepts: Sequence[Concept], vocabulary: Vocabulary) -> Iterator[str]:
+    return filter(None, (vocabulary.procedures[name].organ for one in concepts if (name := one.senses.procedure)))

@@ -22,7 +22,7 @@ from slidescribe.reports.extraction.tiers import names_a_cancer
 from slidescribe.reports.rows import SectionKind, Severity, Stance
 from slidescribe.reports.vocabulary import Vocabulary
 
-_LAST_RESORT: tuple[SectionKind, ...] = ("comment", "frozen", "gross")
+_LAST_RESORT: tuple[SectionKind, ...] = ("comment", "frozen", "stains", "gross", "signature", "superseded")
 _OPENING_CHARACTERS = 400
 
 
@@ -76,7 +76,6 @@ class _Extractor:
     def __init__(self, text: str, vocabulary: Vocabulary, stages: Stages) -> None:
         self._text, self._vocabulary, self._stages = text, vocabulary, stages
         self._sections = stages.sections(text, vocabulary)
-        self._statements: dict[int, list[Statement]] = {}
         self._passages = [self._passage(section) for section in self._sections if section.kind in READ]
 
     def extract(self) -> Extraction:
@@ -91,22 +90,60 @@ class _Extractor:
     def _passage(self, section: Section, limit: int | None = None) -> Passage:
         start, end = section.body
         span = Span(start, min(end, start + limit) if limit else end)
-        return Passage(section.kind, self._stages.concepts(self._text, span, self._vocabulary))
+        return Passage(section.kind, self._stages.concepts(self._text, span, self._vocabulary), section.start < start)
 
     def _read_parts(self, passages: Sequence[Passage]) -> list[Reading]:
         parts = self._stages.specimens(passages, self._vocabulary)
         shared = [passage for part in parts if part.is_shared for passage in part.passages]
         self._parts = [part for part in parts if not part.is_shared] or [Part()]
         readings = self._without_preambles([self._read(part) for part in self._parts])
-        return self._with_shared(readings, shared) if shared else readings
+        readings = self._with_shared(readings, shared) if shared else readings
+        return [self._narrowed(one) for one in self._with_common_organ(readings)]
 
-    def _read(self, part: Part) -> Reading:
+    def _with_common_organ(self, readings: list[Reading]) -> list[Reading]:
+        """Parts such as "Left apex" are from the one organ that the others name."""
+        organs = {one.report.organ for one in readings}
+        if len(organs) != 2 or None not in organs:
+            return readings
+        organ = next(filter(None, organs))
+        return [
+            self._read(one.part, organ) if not one.report.organ and _is_a_place(one.part) else one for one in readings
+        ]
+
+    def _narrowed(self, reading: Reading) -> Reading:
+        """Let a comment say which kind a cancer is, or how differentiated, where the diagnosis leaves that open."""
+        finding = reading.report.findings[0] if reading.report.findings and not reading.is_standard else None
+        term = finding and self._vocabulary.term(finding.term, reading.report.organ)
+        if not finding or not term or term.severity < Severity.MALIGNANT or (finding.attributes and not term.generic):
+            return reading
+        if (len(self._parts) > 1 and not reading.is_a_resection) or reading.is_beside_the_point or not self._comments:
+            return reading
+        return self._read(
+            replace(reading.part, passages=[*reading.part.passages, *self._comments]), reading.report.organ
+        )
+
+    @cached_property
+    def _comments(self) -> list[Passage]:
+        """The sentences of the comments that name a diagnosis, and neither deny, doubt nor recall anything."""
+        passages = (self._passage(section) for section in self._sections if section.kind == "comment")
+        sentences = (one.sentence.concepts for passage in passages for one in self._statements_of(passage.concepts))
+        return [
+            Passage("comment", with_links)
+            for concepts in sentences
+            if any(one.senses.term for one in concepts)
+            and not any(one.senses.before or one.senses.after for one in concepts)
+            for with_links in [
+                self._stages.concepts(self._text, Span(concepts[0].start, concepts[-1].end), self._vocabulary)
+            ]
+        ]
+
+    def _read(self, part: Part, organ: str | None = None) -> Reading:
         statements: dict[SectionKind, list[Statement]] = {}
-        for kind, concepts in part.passages:
+        for kind, concepts, _ in part.passages:
             statements.setdefault(kind, []).extend(self._statements_of(concepts))
         surroundings = self._surroundings if not part.name or len(self._parts) <= 2 else self._listed(part.name)
         reader = SpecimenReader(self._text, part, statements, surroundings, self._stages.attributes, self._vocabulary)
-        return reader.read()
+        return reader.read(organ)
 
     def _statements_of(self, concepts: Sequence[Concept]) -> list[Statement]:
         return statements_in(self._text, concepts, self._vocabulary, self._stages)
@@ -117,7 +154,7 @@ class _Extractor:
     @cached_property
     def _sites(self) -> list[Concept]:
         """The words that say what was sent: lines such as "Specimen: ...", or else the gross description's first."""
-        named = [concept for kind, concepts in self._passages if kind == "specimen" for concept in concepts]
+        named = [concept for kind, concepts, _ in self._passages if kind == "specimen" for concept in concepts]
         if any(concept.senses.organ or concept.senses.procedure for concept in named):
             return named
         gross = [section for section in self._sections if section.kind == "gross"][:2]
@@ -127,7 +164,7 @@ class _Extractor:
         """One of several parts takes no organ from the others' words."""
 
         def header_in_the_gross() -> Sequence[Concept]:
-            sent = [concept for kind, concepts in self._passages if kind == "specimen" for concept in concepts]
+            sent = [concept for kind, concepts, _ in self._passages if kind == "specimen" for concept in concepts]
             return self._gross_headers.get(name, ()) or ([] if any(concept.mark for concept in sent) else sent)
 
         return header_in_the_gross
@@ -163,7 +200,7 @@ class _Extractor:
             Leftover("untitled", Span(concepts[0].start, concepts[-1].end))
             for reading in readings
             if reading not in kept
-            for _, concepts in (*reading.part.headers, *reading.part.passages)
+            for _, concepts, _ in (*reading.part.headers, *reading.part.passages)
         ]
         return kept
 
@@ -228,7 +265,7 @@ class _Extractor:
         report, severity = reading.report, self._severity(reading)
         if not report.findings:
             return (Severity.UNKNOWN if report.unclear else Severity.NON_NEOPLASTIC, False)
-        first = max(reading.entries, key=lambda entry: self._vocabulary.term(entry.term).severity)
+        first = max(reading.entries, key=lambda entry: self._vocabulary.term(entry.term, report.organ).severity)
         term = self._vocabulary.term(first.term, report.organ)
         if severity < Severity.IN_SITU:
             return (
@@ -237,15 +274,24 @@ class _Extractor:
                 term.stance is not Stance.ABSENT,
             )
         is_primary = not first.mention.is_metastatic and not reading.is_beside_the_point
-        arises_here = not (organs := self._vocabulary.organs_of(term.name)) or report.organ in organs
-        is_exact = not term.generic and term.role == "diagnosis"
+        organs = self._vocabulary.organs_of(term.name)
+        arises_here = not organs or report.organ in organs
+        is_usual_here = report.organ in organs[: 1 if len(organs) <= 4 else None]
+        is_named = term.role == "diagnosis" and term.severity is severity and term.stance is Stance.PRESENT
         return (
             severity,
-            True,
-            term.stance is Stance.PRESENT,
+            is_named,
             is_primary,
             arises_here,
             bool(report.organ),
-            is_exact,
+            not term.generic,
+            is_usual_here,
+            bool(reading.part.name or reading.header),
             reading.is_a_resection,
+            any(first.values),
         )
+
+
+def _is_a_place(part: Part) -> bool:
+    concepts = [concept for header in part.headers for concept in header.concepts]
+    return all(concept.senses.is_known or len(concept.key) < 3 for concept in concepts)

@@ -3,18 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 
 from slidescribe.reports.extraction.concepts import Concept, Span
 from slidescribe.reports.extraction.leftovers import UNCLEAR, Leftover, leftovers_of, leftovers_of_header, quote
 from slidescribe.reports.extraction.linking import Entry, Linked, Statement
 from slidescribe.reports.extraction.mentions import Mention
-from slidescribe.reports.extraction.organs import choose_organ, procedure_in
+from slidescribe.reports.extraction.organs import LYMPH_NODE, Evidence, choose_organ, names_an_organ, procedure_in
 from slidescribe.reports.extraction.specimens import Part
+from slidescribe.reports.extraction.subtypes import narrow
 from slidescribe.reports.extraction.tiers import Statements, choose_lead, diagnoses_in
 from slidescribe.reports.problems import Problem, ProblemKind
-from slidescribe.reports.refining import inferred, refined
+from slidescribe.reports.refining import deduced_inputs, inferred, refined
 from slidescribe.reports.report import OTHER, Detail, Finding, Report
-from slidescribe.reports.rows import Assertion, Severity, Stance
+from slidescribe.reports.rows import Assertion, Kind, Severity, Stance
 from slidescribe.reports.vocabulary import Term, Vocabulary
 
 LinkAttributes = Callable[[str, Sequence[Statement], str | None, Vocabulary], Linked]
@@ -68,17 +70,25 @@ class SpecimenReader:
                 break
         self._body = [concept for passage in self._part.passages for concept in passage.concepts]
 
-    def read(self) -> Reading:
+    def read(self, organ: str | None = None) -> Reading:
         vocabulary, statements = self._vocabulary, self._statements
         procedure = next(filter(None, (procedure_in(header, vocabulary) for header in self._headers)), None)
         self._is_a_resection = self._find_if_a_resection(procedure)
-        lead = choose_lead(statements, bool(self._headers), self._is_a_resection, vocabulary)
+        has_a_header = any(header.kind == "untitled" for header in self._part.headers)
+        lead = choose_lead(statements, has_a_header, self._is_a_resection, vocabulary)
         self._lead = [statement for kind in lead.kinds for statement in statements.get(kind, ())]
         adding = [one._replace(only_adds=True) for kind in lead.adding for one in statements.get(kind, ())]
-        self._organ = self._find_organ()
+        adding += [
+            one._replace(amends=True) for one in statements.get("amendment", ()) if "amendment" not in lead.kinds
+        ]
+        self._organ = organ or self._find_organ()
         procedure = procedure or self._procedure_in_prose()
         linked = self._link_attributes(self._text, [*self._lead, *adding], self._organ, vocabulary)
         self._entries = self._ordered(self._pruned(linked))
+        if self._entries and not (self._has_standard_header() and _is_tidy(self._body)):
+            narrow(self._entries[0], [*self._lead, *adding], self._organ, vocabulary)
+        for entry in self._entries if not self._has_standard_header() else ():
+            entry.values |= deduced_inputs(entry.values, vocabulary)
         findings = tuple(inferred([refined(e.finding(), self._organ, vocabulary) for e in self._entries], vocabulary))
         self._weigh(findings)
 
@@ -99,22 +109,25 @@ class SpecimenReader:
             [] if self._is_a_resection and self._severity is Severity.MALIGNANT and leftovers else linked.contradictions
         )
         problems = [Problem(ProblemKind.CONTRADICTION, message) for message in conflicts]
-        objections = (lead.objection, SEVERAL_SPECIMENS if self._has_several_places() else None)
+        objections = (lead.objection, SEVERAL_SPECIMENS if self._has_several_places() else None, self._afterthought())
         problems += [Problem(ProblemKind.UNCLEAR, message) for message in objections if message]
-        lesser = (passage for passage in self._part.passages if passage.kind not in lead.kinds)
+        lesser = (
+            passage
+            for passage in self._part.passages
+            if passage.concepts and passage.kind not in (*lead.kinds, "comment")
+        )
         return Reading(
             self._part,
             report,
             problems,
             self._is_a_resection,
-            is_beside_the_point=self._organ == "Lymph node"
-            or any(c.senses.topic == "margins" for c in self._own_header),
-            is_standard=not leftovers and len(statements) < 2 and self._has_standard_header(),
+            is_beside_the_point=self._organ == LYMPH_NODE or any(c.senses.topic == "margins" for c in self._own_header),
+            is_standard=not (leftovers or self._part.name) and len(statements) < 2 and self._has_standard_header(),
             entries=self._entries,
             notes={name: span for name, (_, span) in linked.notes.items()},
             header=header,
             leftovers=leftovers,
-            set_aside=[Leftover(kind, Span(concepts[0].start, concepts[-1].end)) for kind, concepts in lesser],
+            set_aside=[Leftover(kind, Span(concepts[0].start, concepts[-1].end)) for kind, concepts, _ in lesser],
             concepts=[*self._own_header, *self._body],
         )
 
@@ -137,30 +150,22 @@ class SpecimenReader:
         present = [(mention, term) for mention, term in stated if mention.assertion is not Assertion.ABSENT]
         mention, term = max(present, key=lambda pair: _rank(pair[1], pair[0]), default=(None, None))
         beside = next((one.sentence.concepts for one in self._lead if mention in one.mentions), [])
-        is_metastatic = mention is not None and mention.is_metastatic
-        name = (
-            term.name
-            if term and not is_metastatic and not (_is_tidy(self._body) and not self._surroundings())
-            else None
-        )
-        for header in self._headers:
-            if any(c.senses.organ or c.senses.subsite_of or c.senses.procedure for c in header) and (
-                organ := self._choose(header, beside, name, only_from_the_header=True)
-            ):
-                return organ
-        has_an_unknown_organ = any(not c.senses.is_known and len(c.key) > 3 for c in self._own_header[:1])
-        if (has_an_unknown_organ and not self._is_a_resection) or (term and self._vocabulary.is_metastasis(term.name)):
-            beside = []
-        return self._choose([], beside, name, only_from_the_header=False)
+        is_spread = mention is not None and (mention.is_metastatic or self._vocabulary.is_metastasis(mention.term.name))  # type: ignore[union-attr]
+        # The standard form says all that it means to, and must parse back.
+        is_tidy = _is_tidy(self._body) and len(self._statements) < 2 and not self._surroundings()
+        header = next((one for one in self._headers if names_an_organ(one, self._vocabulary)), self._own_header)
+        has_an_unknown_organ = any(not c.senses.is_known and len(c.key) > 3 for c in header[:1])
+        is_foreign = is_spread or (has_an_unknown_organ and not self._is_a_resection)
 
-    def _choose(
-        self, header: Sequence[Concept], beside: Sequence[Concept], term: str | None, only_from_the_header: bool
-    ) -> str | None:
         def elsewhere() -> Sequence[Concept]:
-            is_prose = self._is_a_resection or only_from_the_header or not self._headers
-            return [*(self._body if is_prose else ()), *self._surroundings() * 4]
+            return [*([] if is_foreign else self._body), *self._surroundings() * 2, *chain(*self._headers[1:])]
 
-        return choose_organ(header, beside, elsewhere, term, self._is_a_resection, self._vocabulary)
+        name = term.name if term and not is_spread and not (is_tidy and self._has_standard_header()) else None
+        is_a_cancer = name is not None and self._vocabulary.term(name).severity is Severity.MALIGNANT
+        is_a_resection = is_a_cancer and (self._is_a_resection or not any(one.senses.procedure for one in header))
+        return choose_organ(
+            Evidence(header, [] if is_foreign else beside, elsewhere, name, is_a_resection), self._vocabulary
+        )
 
     def _pruned(self, linked: Linked) -> list[Entry]:
         """Drop what only refers to another finding ("the tumor"), and denials that are about another place."""
@@ -204,6 +209,12 @@ class SpecimenReader:
             is_found,
             term.stance is Stance.PRESENT or term.severity is Severity.NON_NEOPLASTIC,
             *_rank(term, entry.mention),
+            max(
+                [value for _, value in entry.mention.term.values if isinstance(value, int)]
+                if entry.mention.term
+                else [],
+                default=0,
+            ),
         )
 
     def _weigh(self, findings: Sequence[Finding]) -> None:
@@ -213,7 +224,7 @@ class SpecimenReader:
 
     def _leftovers(self, linked: Linked) -> Iterator[Leftover]:
         self._unplaced = linked.unplaced
-        is_bland = all(term.unspecific or term.role != "diagnosis" for term in self._found)
+        is_bland = all(term.role != "diagnosis" for term in self._found)
         is_first = True
         for statement in self._lead:
             for leftover in leftovers_of(statement, linked.unplaced, self._matters):
@@ -225,11 +236,7 @@ class SpecimenReader:
                     # With no known diagnosis in it, the first sentence or an item of a list may be one.
                     is_silent = not statement.mentions and (is_first or statement.sentence.is_an_item)
                     is_denial = any(c.senses.before or c.senses.after for c in statement.sentence.concepts)
-                    if (
-                        (is_silent and not is_denial)
-                        or (is_first and is_bland and not statement.only_denies)
-                        or not self._entries
-                    ):
+                    if (is_silent and not is_denial) or (is_first and is_bland) or not self._entries:
                         leftover = leftover._replace(kind=UNCLEAR)
                 yield leftover
             is_first = is_first and not statement.mentions
@@ -260,6 +267,30 @@ class SpecimenReader:
         ):
             return not (mention.is_oblique and self._entries and severity <= Severity.UNKNOWN)
         return severity is self._severity and not (self._is_a_resection or mention.is_oblique)
+
+    def _afterthought(self) -> str | None:
+        """A pathologist leads with the cancer. One that follows a milder diagnosis, in odd words, may not be meant."""
+        main = self._entries[0].mention if self._entries and self._severity >= Severity.IN_SITU else None
+        sentence = next((one.sentence for one in self._lead if main in one.mentions), None)
+        if (
+            not main
+            or not sentence
+            or self._is_a_resection
+            or sentence.is_an_item
+            and sentence.concepts[0].start >= main.start
+        ):  # noqa: RUF021
+            return None
+        earlier = (one for one in diagnoses_in(self._lead, self._vocabulary) if one[0].end < main.start)
+        if not any(
+            one.assertion is Assertion.PRESENT and term.severity < Severity.IN_SITU and term.name != "tumor"
+            for one, term in earlier
+        ):
+            return None
+        odd = [c for c in main.clause.concepts if c.key.isalpha() and not c.senses.is_known and c not in main.parts]
+        is_taken_back = any(c.senses.after and c.start > main.end for c in sentence.concepts) and len(odd) > 0
+        if len(odd) < 2 and not is_taken_back:
+            return None
+        return f'It is unclear whether this is meant as a finding: "{quote(self._text, Span(main.clause.start, main.clause.end))}".'
 
     def _has_several_places(self) -> bool:
         """Whether diagnoses stand each with its own place or label, as those of several biopsies would."""
@@ -335,7 +366,8 @@ def _grades_a_cancer(mention: Mention, vocabulary: Vocabulary) -> bool:
     concept = mention.concept
     if mention.assertion is not Assertion.PRESENT or mention.topic or concept.senses.classes:
         return False
-    owners = [name for meaning in concept.senses.values for name in vocabulary.attribute(meaning.name).of]
+    rows = [vocabulary.attribute(meaning.name) for meaning in concept.senses.values]
+    owners = [name for row in rows if row.kind is Kind.ORDINAL for name in row.of]
     is_of_cancers = bool(owners) and all(vocabulary.term(name).severity is Severity.MALIGNANT for name in owners)
     return is_of_cancers and not vocabulary.vague.fullmatch(concept.key)
 

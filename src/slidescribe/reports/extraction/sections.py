@@ -1,7 +1,7 @@
 """The sections stage: which stretches of a report are its diagnosis, its history, its signature and so on."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import product
 from typing import Literal, NamedTuple
@@ -27,13 +27,14 @@ _NAMED_PART = re.compile(r"[ \t]*(?:[A-Z]|1)[.):]\s")
 # A full stop ends nothing after a title or an initial.
 _SENTENCE_END = r"(?<!\b\w)(?<!\b[DM][rs])(?<!\bMrs)(?<!\bProf)\.(?=\s|\Z)"
 _FIELD_END = re.compile(rf"[\n;|]|{_SENTENCE_END}|\Z")
+_WRAPPED_FIELD_END = re.compile(rf"\n(?![a-z]{{3}})|[;|]|{_SENTENCE_END}|\Z")
 _ITEM = re.compile(r"\n[ \t]*(\d\d?)[.)] ")
 _STATEMENT_START = re.compile(rf"\n|{_SENTENCE_END}")
 _HEADER_CLOSE = re.compile(rf"[:;]|\s[{DASHES}]\s|,[^\n,]*\n")
 _LONGEST_HEADER = 160
 _LOOK_BACK = 12
 
-_Form = Literal["heading", "field", "opening"]
+_Form = Literal["heading", "field", "opening", "entry", "label"]
 
 
 class Section(NamedTuple):
@@ -58,7 +59,7 @@ class _Headings(NamedTuple):
 
 def find_sections(text: str, vocabulary: Vocabulary) -> list[Section]:
     """Cut a text into sections, in order. What stands under no heading is "untitled"."""
-    headings = list(_find_headings(text, vocabulary))
+    headings = list(_without_idle_entries(_find_headings(text, vocabulary)))
     ends = [*(heading.start for heading in headings), len(text)]
     last_diagnosis = max((heading.start for heading in headings if heading.kind == "diagnosis"), default=-1)
     sections = [Section("untitled", 0, Span(0, ends[0]))]
@@ -72,12 +73,18 @@ def find_sections(text: str, vocabulary: Vocabulary) -> list[Section]:
                 Section(kind, cut, Span(cut, end)),
             ]
             continue
+        if (
+            kind == "addendum"
+            and heading.kind == "diagnosis"
+            and "diagnos" not in text[heading.start : heading.end].lower()
+        ):
+            heading = heading._replace(kind=kind)  # The "interpretation" of a further test.
         amends = heading.kind == "diagnosis" and kind == "addendum" and heading.start > sections[0].body.end
         amends = amends and any(one.kind in ("diagnosis", "untitled") and _has_words(text, one) for one in sections)
         kind = "amendment" if amends and _on_one_line(text, sections[-1].start, heading.start) else heading.kind
         resumed = kind if kind in READ and kind not in ("addendum", "specimen") else resumed
         sections.append(Section(kind, heading.start, Span(heading.end, end)))
-        may_end = kind in ("comment", "history", "stains", "signature") and (
+        may_end = kind in ("comment", "history", "stains", "signature", "superseded") and (
             heading.start > last_diagnosis or resumed == "diagnosis"
         )
         if (may_end or (kind == "gross" and last_diagnosis < 0 and not _is_read(text, sections))) and (
@@ -89,6 +96,20 @@ def find_sections(text: str, vocabulary: Vocabulary) -> list[Section]:
             ]
             kind = resumed
     return [section for section in sections if section.start < section.body.start or _has_words(text, section)]
+
+
+def _without_idle_entries(headings: Iterable[_Heading]) -> Iterator[_Heading]:
+    """A table's line starts a section only where it would otherwise be set aside."""
+    kinds: list[SectionKind] = ["untitled"]
+    for heading in headings:
+        is_in_a_table = kinds[-2:] == ["synoptic", "history"]
+        if (
+            heading.start < heading.end
+            or is_in_a_table
+            or kinds[-1] in ("comment", "gross", "specimen", "signature", "stains")
+        ):
+            kinds += [] if heading.is_a_field else [heading.kind]
+            yield heading
 
 
 def _has_words(text: str, section: Section) -> bool:
@@ -109,12 +130,17 @@ def _headings(vocabulary: Vocabulary) -> _Headings:
     kinds: dict[str, tuple[SectionKind, _Form]] = {}
     first_words, beginnings = set(), set()
     for row in vocabulary.rows.section:
-        forms: dict[_Form, tuple[str, ...]] = {"heading": row.headings, "field": row.fields, "opening": row.openings}
+        forms: dict[_Form, tuple[str, ...]] = {
+            "heading": row.headings,
+            "field": row.fields,
+            "opening": row.openings,
+            "entry": row.entries,
+        }
         for form, patterns in forms.items():
             for pattern in patterns:
                 for choice in product(*(part.split("|") for part in CHOICE.split(pattern.lower()))):
                     words = list(filter(None, _NOT_A_LETTER.split("".join(choice))))
-                    kinds["".join(words)] = row.name, form
+                    kinds["".join(words)] = row.name, "label" if pattern.endswith(":") else form
                     first_words.update(words[:1])
                     beginnings.update("".join(words[:count]) for count in range(1, len(words)))
     by_letter: dict[str, list[str]] = {}
@@ -141,7 +167,7 @@ def _find_headings(text: str, vocabulary: Vocabulary) -> Iterator[_Heading]:
         for key, end in reversed(found):
             if heading := _heading(text, Span(start, end), *kinds[key], has_one_word=key == match[1]):
                 yield heading
-                position = heading.end
+                position = max(end, heading.end)
                 break
 
 
@@ -163,10 +189,18 @@ def _heading(text: str, words: Span, kind: SectionKind, form: _Form, has_one_wor
     else:
         stands_out = (close and is_capitalised) or (not has_one_word and text[start:end].istitle())
         stands_out = stands_out or (not has_one_word and text[start:end].isupper() and kind != "identifiers")
-        is_a_heading = bool(opening and stands_out) and not is_bracketed and form != "field"
+        is_a_heading = bool(opening and stands_out) and not is_bracketed and form == "heading"
         is_a_heading = is_a_heading and not text[max(0, start - _LOOK_BACK) : start].lower().rstrip().endswith("see")
     if not is_a_heading:
         return None
+    if form == "entry":
+        return _Heading(kind, start, start, is_a_field=False) if has_colon else None
+    if (
+        close
+        and kind != "identifiers"
+        and (close["colon"] == "#" or (kind == "specimen" and any(map(str.isdigit, close[0]))))
+    ):
+        return None  # "Specimen #1" and "Specimen 2:" name a part.
     end = close.end("colon") if close and has_colon else end
     is_a_field = form == "field" or kind == "identifiers" or (is_bracketed and kind not in READ)
     if kind == "specimen" and form == "heading":
@@ -176,7 +210,7 @@ def _heading(text: str, words: Span, kind: SectionKind, form: _Form, has_one_wor
 
 
 def _end_of_field(text: str, heading: _Heading, limit: int, vocabulary: Vocabulary) -> int:
-    stop = _FIELD_END.search(text, heading.end, limit)
+    stop = (_FIELD_END if heading.kind == "identifiers" else _WRAPPED_FIELD_END).search(text, heading.end, limit)
     end = stop.start() if stop else limit
     if text.endswith("(", 0, heading.start) and (bracket := text.find(")", heading.end, limit)) > 0:
         return bracket

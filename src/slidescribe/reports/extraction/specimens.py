@@ -10,6 +10,7 @@ from slidescribe.reports.rows import SectionKind
 from slidescribe.reports.vocabulary import Vocabulary
 
 _LOOK_AHEAD = 12
+_MOST_IN_A_FIELD = 40
 _MOST_PARTS_COMPARED = 60
 
 
@@ -18,6 +19,7 @@ class Passage(NamedTuple):
 
     kind: SectionKind
     concepts: Sequence[Concept]
+    has_a_heading: bool = False
 
 
 @dataclass(eq=False)
@@ -59,18 +61,19 @@ class _Splitter:
         self._site: Passage | None = None
         """A line such as "Specimen: colon" that came after the last diagnosis."""
         self._has_a_resection = any(map(self._names_a_resection, (passage.concepts for passage in passages)))
+        self._has_a_resection |= any(c.senses.detail == "stage" for passage in passages for c in passage.concepts)
 
     def add(self, passage: Passage) -> None:
-        kind, concepts = passage
+        kind, concepts, has_a_heading = passage
         if not concepts:
             return
-        if kind == "specimen" and not concepts[0].mark:
+        if kind == "specimen" and not concepts[0].mark and len(concepts) < _MOST_IN_A_FIELD:
             self._site = passage
             if not self._is_diagnosed(self._current):
                 self._current.headers.append(passage)
                 self._current.passages.append(passage)
             return
-        if kind != self._kind or (kind == "diagnosis" and self._site):
+        if kind != self._kind or (kind == "diagnosis" and self._site and has_a_heading):
             self._start_section(kind)
         start = 0
         for index in [index for index, concept in enumerate(concepts) if concept.gap.breaks or concept.mark]:
@@ -79,7 +82,11 @@ class _Splitter:
             mark = concepts[index].mark
             first = index + bool(mark)
             header = header_at(concepts, first, self._vocabulary) or (None if index else _leading_header(concepts))
-            if (mark or header) and self._opens_a_part(concepts, start, index, header):
+            if mark and mark.names_a_part and not header:
+                header = _first_line(concepts, first)
+            elif header and not mark:
+                mark = _trailing_mark(concepts[header.end - 1])
+            if (mark or header) and self._opens_a_part(concepts, start, index, header, mark):
                 self._keep(concepts[start:index])
                 start = header.end if header else first
                 self._open(mark, Passage(kind, concepts[first:start]), header)
@@ -108,17 +115,25 @@ class _Splitter:
             self._last_mark = None
         self._kind, self._inner_mark, self._site = kind, None, None
 
-    def _opens_a_part(self, concepts: Sequence[Concept], start: int, index: int, header: Header | None) -> bool:
-        mark, is_first = concepts[index].mark, index == start
+    def _opens_a_part(
+        self, concepts: Sequence[Concept], start: int, index: int, header: Header | None, mark: Mark | None
+    ) -> bool:
+        is_first = index == start
+        if self._kind == "synoptic" and self._has_a_resection and self._current.is_shared:
+            return False
         if not mark:
             assert header
             if header.is_strong:
                 return not concepts[index].gap.bullet or is_first or concepts[header.end - 1].gap_after.colon
-            if not self._current.headers or (is_first and not self._current.has(self._kind)):
+            closing = concepts[header.end - 1].gap_after
+            if not self._current.headers or (
+                is_first and not self._current.has(self._kind) and (closing.colon or not index)
+            ):
                 is_diagnosed = self._is_diagnosed(self._current) or _names_a_term(concepts[start:index])
                 if not is_diagnosed:
                     return True
-            closing = concepts[header.end - 1].gap_after
+            if any(concept.senses.topic for concept in concepts[index : header.end]):
+                return False
             heads_a_diagnosis = (closing.colon or closing.dash) and self._starts_with_a_diagnosis(concepts, header.end)
             return heads_a_diagnosis and not self._has_a_resection and self._kind != "synoptic"
         if mark.names_a_part or (header and header.is_strong):
@@ -136,14 +151,20 @@ class _Splitter:
             return not goes_on_inside or not self._has_a_resection
         if mark.is_number:
             return not mark.name.isdecimal()
-        return not self._has_a_resection and self._starts_with_a_diagnosis(concepts, index + 1)
+        is_early = mark.first in "ABCDabcd"  # Not the initial of a name.
+        return is_early and not self._has_a_resection and self._starts_with_a_diagnosis(concepts, index + 1)
 
     def _open(self, mark: Mark | None, words: Passage, header: Header | None) -> None:
         current = self._current
         is_bare = not current.passages or not (current.name or current.headers or self._is_diagnosed(current))
         is_bare = (is_bare or not self._is_diagnosed(current)) and not current.is_shared
-        if mark and mark.name in self._by_name:
-            part = self._by_name[mark.name]
+        named = self._by_name.get(mark.name) if mark else None
+        if named and not any(
+            one.kind == words.kind and _organs(one) != _organs(words) and _keys(one) != _keys(words)
+            for one in named.headers
+            if words.concepts
+        ):
+            part = named
         elif not mark and (match := self._same_part(words)):
             part = match
         elif not mark and is_bare and not (current.has(self._kind) and current.headers) and not self._heads(current):
@@ -151,7 +172,9 @@ class _Splitter:
         else:
             part = self._new(mark.name if mark else None)
             if not (header and header.is_strong):
-                part.parent = current if is_bare and current.headers and not current.name else current.parent or current
+                is_a_place = all(concept.senses.is_known or concept.key == "#" for concept in words.concepts)
+                sibling = current if is_a_place and not self._has_a_resection else None
+                part.parent = current if is_bare and current.headers and not current.name else current.parent or sibling
         if words.concepts:
             part.headers.append(words)
         self._current, self._last_mark, self._inner_mark = part, mark or self._last_mark, None
@@ -204,6 +227,22 @@ def _leading_header(concepts: Sequence[Concept]) -> Header | None:
         if not senses.names_a_place and "filler" not in senses.classes:
             break
     return None
+
+
+def _first_line(concepts: Sequence[Concept], first: int) -> Header | None:
+    """What follows "Part 3" on its line is a header, whatever its words, unless it names a finding."""
+    for index, concept in enumerate(concepts[first : first + 30], first):
+        if concept.senses.bears_on_findings or concept.senses.before or concept.mark:
+            break
+        if concept.gap_after.line_ends or concept.gap_after.colon:
+            return Header(index + 1, is_strong=False)
+    return None
+
+
+def _trailing_mark(last: Concept) -> Mark | None:
+    """As in "Left distal ureter (B):"."""
+    is_a_letter = len(last.key) == 1 and last.key.isalpha() and last.gap.opens and last.gap_after.closes
+    return Mark(last.key.upper(), "A)", names_a_part=True) if is_a_letter else None
 
 
 def _names_a_term(concepts: Sequence[Concept]) -> bool:

@@ -1,9 +1,11 @@
 """Spelling correction: a misspelt word is mended where only one reading is possible."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from functools import lru_cache
 
+from slidescribe.reports.lexicon import Meaning
 from slidescribe.reports.vocabulary import Vocabulary
 
 _SHORTEST = 5
@@ -12,6 +14,9 @@ _SHORTEST_FOR_TWO_EDITS = 9
 _SHORTEST_ALONE_FOR_A_WRONG_LETTER = 8
 _SHORTEST_ALONE_FOR_TWO_EDITS = 12
 _LONGEST = 30
+_SCANNED_ALIKE = (("m", "in"), ("m", "rn"), ("rn", "m"), ("n", "ri"), ("ivl", "m"), ("cl", "d"), ("f", "ti"))
+"""What text recognition sees, and what was printed."""
+_LETTERS_AN_EDIT = 5
 
 
 def mended(word: str, vocabulary: Vocabulary) -> str | None:
@@ -21,6 +26,10 @@ def mended(word: str, vocabulary: Vocabulary) -> str | None:
         return None
     if not word.isascii() and (bare := _without_accents(word)) in lexicon.mendable:
         return bare
+    for seen, printed in _SCANNED_ALIKE if len(word) > _SHORTEST else ():
+        for match in re.finditer(seen, word) if seen in word else ():
+            if (meant := word[: match.start()] + printed + word[match.end() :]) in lexicon.mendable:
+                return meant
     from rapidfuzz import process
     from rapidfuzz.distance import OSA
 
@@ -31,11 +40,35 @@ def mended(word: str, vocabulary: Vocabulary) -> str | None:
     if len({match.removesuffix("s") for match in nearest}) != 1:
         return None
     meant = nearest[0]
-    if meant not in lexicon.mendable or len(meant) < _SHORTEST or meant in classes["dangling"]:
+    if meant not in lexicon.mendable or len(meant) < _SHORTEST or (meant in classes["dangling"] and meant != "without"):
         return None
     differs_by_prefix = _stems(word, classes["prefix"]) & _stems(meant, classes["prefix"])
     differs_by_suffix = _suffix(word, classes["suffix"]) not in ("", _suffix(meant, classes["suffix"]))
     return None if differs_by_prefix or differs_by_suffix else meant
+
+
+@lru_cache(maxsize=4096)
+def mended_phrase(garbled: str, ending: str, name: str, vocabulary: Vocabulary) -> Meaning | None:
+    """Give the one term whose key is near to `garbled` and `ending` together, and which is as grave as `name`."""
+    from rapidfuzz import process
+    from rapidfuzz.distance import OSA
+
+    edits = min(len(garbled) // _LETTERS_AN_EDIT, 3)
+    if (
+        not edits
+        or garbled in vocabulary.rows.words["real"]
+        or _stems(garbled, vocabulary.rows.words["prefix"]) != {garbled}
+    ):
+        return None
+    near = process.extract(garbled, _beginnings_of(ending, vocabulary), scorer=OSA.distance, score_cutoff=edits)
+    terms = {vocabulary.lexicon.senses(key + ending).term for key, distance, _ in near if distance == near[0][1]}
+    meant = terms.pop() if len(terms) == 1 else None
+    return meant if meant and meant.name != name and vocabulary.is_a(meant.name, name) else None
+
+
+@lru_cache(maxsize=256)
+def _beginnings_of(ending: str, vocabulary: Vocabulary) -> list[str]:
+    return sorted(key.removesuffix(ending) for key in vocabulary.lexicon.keys if key.endswith(ending))
 
 
 def is_plain_alone(word: str, meant: str) -> bool:

@@ -11,7 +11,7 @@ from slidescribe.reports.vocabulary import Term, Vocabulary
 
 Statements = Mapping[SectionKind, Sequence[Statement]]
 
-_ADDING: tuple[SectionKind, ...] = ("microscopy", "addendum")
+_ADDING: tuple[SectionKind, ...] = ("microscopy", "addendum", "comment")
 
 
 class Lead(NamedTuple):
@@ -30,17 +30,25 @@ def choose_lead(statements: Statements, has_a_header: bool, is_a_resection: bool
     def stated(*kinds: SectionKind) -> list[tuple[Mention, Term]]:
         return [pair for kind in kinds for pair in diagnoses_in(statements.get(kind, ()), vocabulary)]
 
-    amended = stated("amendment")
-    if any(_is_plain(mention) and not mention.is_metastatic for mention, _ in amended) or (
+    amended = [(one, term) for one, term in stated("amendment") if term.role == "diagnosis" and term.name != "tumor"]
+    if any(_is_plain(one) and not term.generic and not one.is_metastatic for one, term in amended) or (
         amended and not is_a_resection
     ):
-        return Lead(("amendment",))
+        return Lead(("amendment",), ("diagnosis", "synoptic") if is_a_resection else ())
     choices: list[tuple[SectionKind, ...]] = [("diagnosis", "synoptic"), ("microscopy",), ("untitled",), ("addendum",)]
     if has_a_header and any(_is_plain(mention) for mention, _ in stated("untitled")):
         choices.insert(1, choices.pop(2))
     kinds = next((kinds for kinds in (*choices, ("specimen",)) if stated(*kinds)), None)
     if kinds is None:
         return Lead(next((kinds for kinds in choices if not statements.keys().isdisjoint(kinds)), ("specimen",)))
+    opening = _gravest(stated("untitled"))
+    if kinds[0] == "diagnosis" and opening is Severity.MALIGNANT and _gravest(stated(*kinds)) <= opening:
+        # In a resection, or above a table, the opening text is a diagnosis whose heading was lost.
+        is_a_diagnosis = is_a_resection or (
+            has_a_header and ("diagnosis" not in statements or _gravest(stated(*kinds)) is opening)
+        )
+        is_first = has_a_header or _gravest(stated(*kinds)) < opening
+        kinds = (("untitled", *kinds) if is_first else (*kinds, "untitled")) if is_a_diagnosis else kinds
     lead, adding = stated(*kinds), tuple(kind for kind in _ADDING if kind not in kinds)
     if kinds in (("untitled",), ("specimen",)) and ("diagnosis" in statements or kinds == ("specimen",)):
         return Lead(kinds, adding, "What stands under its diagnosis heading is not understood.")
