@@ -226,6 +226,21 @@ def test_slides_with_one_report_of_several_specimens_are_asked_about_one_by_one(
     assert repr(result) == f"Curation({str(lab.cohort)!r}, train=1, exclusions=1, questions=1)"
 
 
+def test_long_reports_stop_nothing_and_fit_a_spreadsheets_cells(lab, caplog):
+    gross = "\nGross description: " + "Firm and white. " * 2500
+    lab.add("long.tiff", report=f"A. Colon, colectomy: Adenocarcinoma\nB. Lymph node, biopsy: No tumor present{gross}")
+    lab.add("endless.tiff", report=CARCINOMA + gross * 6)
+    with caplog.at_level("INFO"):
+        result = lab.curate(test_share=0)
+    assert result.members["long.tiff"].report == "Colon, colectomy;\n  Adenocarcinoma"
+    assert "take their main tumor: 1." in caplog.text
+    assert ["over the limit" in exclusion.reason for exclusion in result.exclusions] == [True]
+    assert max(len(cell) for name in ("questions.csv", "key.csv") for cell in lab.sheet(name)[0].values()) <= 32_767
+    lab.fill_in("questions.csv", [lab.sheet("questions.csv")[0] | {"answer": CARCINOMA}])
+    assert lab.curate().members["endless.tiff"].report == CARCINOMA
+    assert "train.json has changed: added" in caplog.text
+
+
 def test_a_hospitals_own_headings_give_patients_and_sites(lab):
     for name, patient, hospital in (("a", "1", "Bonn"), ("b", "1", "Bonn"), ("c", "2", "Ulm")):
         lab.add(f"{name}.tiff", **{"Patient ID": patient, "Hospital": hospital})

@@ -15,14 +15,9 @@ from slidescribe.curation.cohort.intake import find_specimens, take_in
 from slidescribe.curation.cohort.ledger import read_ledger
 from slidescribe.curation.cohort.placing import Member, place
 from slidescribe.curation.cohort.publishing import publish
-from slidescribe.curation.cohort.selection import (
-    Assessment,
-    Cause,
-    Exclusion,
-    open_questions,
-    select,
-    standardise_reports,
-)
+from slidescribe.curation.cohort.selection import Assessment, Cause, Exclusion, open_questions, select
+from slidescribe.curation.cohort.standards import standardise_reports, tell_of_idle_answers
+from slidescribe.curation.cohort.upgrading import upgrade
 from slidescribe.curation.cohort.work import look_over_work
 from slidescribe.curation.folders import SPLITS, Folders, lies_in
 from slidescribe.curation.reports.questions import Question
@@ -111,6 +106,8 @@ def curate(
     with alone(folders.private / ".lock", f"Another run is curating {folders.cohort}. Wait for it to end."):
         remove_partial_files(folders.work)
         ledger = read_ledger(folders.ledger)
+        upgrade(ledger, folders)
+        answers_before = ledger.given_answers
         ledger.remember(test_share, seed, vocabulary, crops)
         terms = load_vocabulary(ledger.vocabulary)
         unmatched = take_in(find_specimens(sources, ledger, mpp, recrop=overwrite), ledger, entries, table)
@@ -130,6 +127,8 @@ def curate(
 
         failures = {key: reason for key, reason in failures.items() if key not in work.exports}
         assessment = Assessment(work.exports, failures, standardise_reports(ledger, terms))
+        fresh = [code for code, answer in ledger.given_answers.items() if answer != answers_before.get(code)]
+        tell_of_idle_answers(fresh, assessment.standards)
         selection = select(ledger, assessment)
         members = place(ledger, assessment, selection, terms)
         ledger.save(folders.ledger)
@@ -145,6 +144,8 @@ def curate(
         log.warning(
             "These ids in %s name no slide or patient yet, and exclude nothing now: %s.", exclude, name_some(unknown)
         )
+    if resections := {member.case for key, member in members.items() if assessment.standards[key].is_the_main_tumor}:
+        log.info("Cancer resections of several parts that take their main tumor: %s.", f"{len(resections):,}")
     return Curation(folders, {ledger.specimens[key].id: members[key] for key in members}, exclusions, [*waiting])
 
 

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from slidescribe.curation.reports.questions import with_own_numbers
+from slidescribe.curation.reports.questions import about_phrase, with_own_numbers
 from slidescribe.curation.reports.standardising import Standard, standardise
-from slidescribe.reports.parsing import parse
+from slidescribe.reports.labels import read_label
+from slidescribe.reports.parsing import MAX_CHARACTERS, parse
 from slidescribe.reports.rendering import render
-from slidescribe.reports.specimens import has_several_specimens
 from slidescribe.reports.vocabulary import load_vocabulary
 
 TERMS = load_vocabulary()
@@ -20,7 +20,9 @@ def standard(text, organ=None, procedure=None, answers=None):
 def written(text, *columns, **options):
     result = standard(text, *columns, **options)
     assert result.report, result.questions
-    return render(result.report, TERMS)
+    assert result.text == render(result.report, TERMS)
+    assert read_label(result.text, TERMS).report == result.report
+    return result.text
 
 
 def question(text, *columns, **options):
@@ -44,6 +46,7 @@ def question(text, *columns, **options):
         "Colon, biopsy\nClinical diagnosis: carcinoma\nFinal diagnosis: tubular adenoma",
         "Colon, biopsy; Tubular adenoma.\nClinical history: carcinoma",
         "Colon, biopsy; Tubular adenoma. History of colon cancer.",
+        "Colon, biopsy; Tubular adenoma, seen with Ann Smith",
     ],
 )
 def test_what_no_slide_shows_is_left_out(text):
@@ -70,10 +73,10 @@ def test_a_finding_after_an_aside_is_kept(text):
 @pytest.mark.parametrize(
     ("text", "kind"),
     [
-        ("Colon, biopsy; Tubular adenoma, seen with Ann Smith", "phrase"),
         ("Colon, biopsy; Tubular adenoma. History of polyps, now frobnoma", "phrase"),
         ("Colon, biopsy; No tumor present. Lesion at base", "phrase"),
         ("Colon, biopsy; Suspicious for adenocarcinoma", "equivocal"),
+        ("Colon, biopsy: cannot exclude adenocarcinoma", "equivocal"),
         ("Colon, biopsy; Adenoma versus adenocarcinoma", "equivocal"),
         ("Lung, biopsy; Non-small cell carcinoma, favor adenocarcinoma", "equivocal"),
         ("Prostate, biopsy; Acinar adenocarcinoma, Gleason score 7 (3+4), grade group 5", "contradictory"),
@@ -81,7 +84,8 @@ def test_a_finding_after_an_aside_is_kept(text):
         ("Tubular adenoma", "incomplete"),
         ("Colon, biopsy; No tumor present\nHistory: bleeding\nAdenocarcinoma", "incomplete"),
         ("Colon, biopsy; Tubular adenoma\nAs written) Ann Smith", "incomplete"),
-        pytest.param("Colon, biopsy; " + "Tubular adenoma. " * 2000, "incomplete", id="too long"),
+        ("\x00\ufffd\ufffd", "incomplete"),
+        pytest.param(ADENOMA + " " * MAX_CHARACTERS, "incomplete", id="too long"),
     ],
 )
 def test_what_is_not_plain_is_asked(text, kind):
@@ -113,7 +117,12 @@ def test_several_specimens_are_never_one_label(text):
 
 
 def test_lettered_details_are_of_one_specimen():
-    assert not has_several_specimens("Breast, biopsy; DCIS\n a) Type: solid\n b) Necrosis: absent", load_vocabulary())
+    assert len(parse("Breast, biopsy; DCIS\n a) Type: solid\n b) Necrosis: absent", TERMS).specimens) == 1
+
+
+def test_a_resection_takes_its_main_tumor():
+    result = standard("A. Colon, colectomy: Adenocarcinoma, 4 cm\nB. Lymph node, biopsy: No tumor present")
+    assert (result.text, result.is_the_main_tumor) == ("Colon, colectomy;\n  Adenocarcinoma", True)
 
 
 def test_an_answer_to_a_phrase_can_bring_a_second_specimen_to_light():
@@ -129,17 +138,19 @@ def test_columns_complete_the_header_and_never_lend_their_own_words():
     assert question(ADENOMA, "Lung").kind == "contradictory"
     asked = question("Tubular adenoma", "Dickdarm", "biopsy")
     assert written("Tubular adenoma", "dickdarm", "biopsy", answers={asked.code: "Colon"}) == ADENOMA
-    assert question("Adenocarcinoma", "Lung").code != question("Adenocarcinoma", "Colon").code
+    assert question(ADENOMA, "Lung").code != question(ADENOMA, "Breast").code
+    assert written("Tubular adenoma", "colon") == "Colon;\n  Tubular adenoma"
+    assert written("Invasive ductal carcinoma, grade 2", "Breast", "biopsy").endswith("special type, grade II")
 
 
 def test_like_phrases_are_one_question_and_keep_their_own_numbers():
     first, second = (
-        "Prostate, biopsy; Acinar adenocarcinoma, Befall 40%",
-        "Prostate, bx: acinar adenocarcinoma (BEFALL: 5 %)",
+        "Prostate, biopsy; Azinuskarzinom Befall 40%",
+        "Prostate, bx: AZINUSKARZINOM BEFALL 5 %.",
     )
     asked = question(first)
-    assert (asked.text, asked.code) == ("Befall #%", question(second).code)
-    answers = {asked.code: "tumor volume: #%"}
+    assert (asked.text, asked.code) == ("Azinuskarzinom Befall #%", question(second).code)
+    answers = {asked.code: "Acinar adenocarcinoma, tumor volume: #%"}
     assert written(first, answers=answers).endswith("tumor volume: 40%")
     assert written(second, answers=answers).endswith("tumor volume: 5%")
     assert written(first.replace("40", "12,5"), answers=answers).endswith("tumor volume: 12.5%")
@@ -148,21 +159,21 @@ def test_like_phrases_are_one_question_and_keep_their_own_numbers():
 
 @pytest.mark.parametrize("amount", ["<5", "10-20", "> 90"])
 def test_an_answer_keeps_a_bound_or_a_range(amount):
-    asked = question(f"Prostate, biopsy; Acinar adenocarcinoma, Befall {amount}%")
-    assert asked.text == "Befall #%"
+    asked = question(f"Prostate, biopsy; Azinuskarzinom Befall {amount}%")
+    assert asked.text == "Azinuskarzinom Befall #%"
     assert with_own_numbers("tumor volume: #%", f"Befall {amount}%") == f"tumor volume: {amount}%"
 
 
 def test_each_kind_of_answer():
-    text = "Colon, biopsy; Tubular adenoma, frobnicated"
+    text = "Colon, biopsy; Tubular adenoma, frobnoma"
     code = question(text).code
     assert written(text, answers={code: "Drop"}) == ADENOMA
     assert written(text, answers={code: '"drop"'}) == ADENOMA
     assert standard(text, answers={code: "EXCLUDE."}) == Standard()
-    for unhelpful in ("keep", "frobnicated", "No", "none", "yes", "-", "?", "delete", "OK", "by Ann Smith"):
+    for unhelpful in ("keep", "frobnoma", "No", "none", "yes", "-", "?", "delete", "OK", "by Ann Smith"):
         still = question(text, answers={code: unhelpful})
         assert (still.code, "does not settle" in still.why, "--vocabulary" in still.why) == (code, True, True)
-    assert question("#N/A", "colon", "biopsy").text == "#N/A"
+    assert question("#N/A", "colon", "biopsy").text == "[colon, biopsy] #N/A"
 
     hedged = "Colon, biopsy; suspicious for adenocarcinoma"
     code = question(hedged).code
@@ -175,6 +186,19 @@ def test_each_kind_of_answer():
 
     wrong = "Prostate, biopsy; Acinar adenocarcinoma, Gleason score 7 (3+4), grade group 5"
     assert question(wrong, answers={question(wrong).code: "keep"}).kind == "contradictory"
+
+
+def test_a_hedge_in_prose_can_be_kept():
+    text = "Colon, biopsy: cannot exclude adenocarcinoma"
+    assert written(text, answers={question(text).code: "keep"}).endswith("Cannot exclude adenocarcinoma")
+
+
+def test_an_answer_holds_where_its_phrase_stands_alone_even_if_that_is_understood():
+    answers = {about_phrase("Chronic inflammation").code: "exclude", about_phrase("Karzinom").code: "adenocarcinoma"}
+    assert standard("Colon, biopsy; Tubular adenoma. Chronic inflammation.", answers=answers) == Standard()
+    assert written(f"{ADENOMA}\nClinical history: chronic inflammation", answers=answers) == ADENOMA
+    assert written("Colon, biopsy; Karzinom", answers=answers).endswith("Adenocarcinoma")
+    assert question("Colon, biopsy; kein Karzinom", answers=answers).text == "kein Karzinom"
 
 
 def test_reg_reports_keep_their_fields_or_are_asked_about(shared_data):

@@ -1,5 +1,6 @@
 """The private memory of a cohort: every slide that it was ever given, and all that must not change between runs."""
 
+import hashlib
 import json
 import logging
 import re
@@ -17,7 +18,7 @@ from slidescribe.files import PathLike, write_text
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HOW_TO_START_AGAIN = (
     "A cohort that has not been shared can be started again: run this with all slides, options and withdrawals, "
     "a new folder for -o, and the old questions.csv for --answers."
@@ -64,6 +65,11 @@ class Specimen(BaseModel, frozen=True):
         return match_key(self.case or self.id)
 
     @property
+    def source_digest(self) -> str:
+        """Changes with anything that its standard report is read from."""
+        return hashlib.sha256(json.dumps([self.report, self.organ, self.procedure]).encode()).hexdigest()[:16]
+
+    @property
     def job(self) -> Job:
         return Job(self.id, Path(self.path), self.mpp, self.outline, self.fallback_mpp)
 
@@ -85,6 +91,17 @@ class Answer(BaseModel, frozen=True):
     comment: str = ""
 
 
+class Outcome(BaseModel, frozen=True):
+    """What had become of a specimen's report when its ledger was upgraded from format 1."""
+
+    state: Literal["published", "excluded", "waiting", "unknown"]
+    source: str
+    """The specimen's `source_digest` then."""
+    report: str = ""
+    questions: tuple[str, ...] = ()
+    """The codes of those that it was waiting for."""
+
+
 class Ledger(BaseModel):
     version: int = FORMAT_VERSION
     vocabulary: str | None = None
@@ -100,6 +117,12 @@ class Ledger(BaseModel):
     overrules: dict[str, Overrule] = {}
     sheets: dict[str, str] = {}
     """Each sheet's size and time when it was last read or written."""
+    outcomes: dict[str, Outcome] = {}
+    answers_at_upgrade: dict[str, str] = {}
+
+    @property
+    def given_answers(self) -> dict[str, str]:
+        return {code: reply.answer for code, reply in self.answers.items() if reply.answer}
 
     def remember(
         self, test_share: float | None, seed: int | None, vocabulary: PathLike | None, crops: PathLike | None

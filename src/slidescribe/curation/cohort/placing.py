@@ -14,7 +14,6 @@ from slidescribe.curation.cohort.splits import Patient, choose_splits, group_by_
 from slidescribe.curation.folders import SPLITS, Split
 from slidescribe.curation.reports.standardising import organ_group
 from slidescribe.curation.slides.records import Export
-from slidescribe.reports.rendering import render
 from slidescribe.reports.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -77,8 +76,8 @@ def place(ledger: Ledger, assessment: Assessment, selection: Selection, vocabula
                 patient=patient,
                 site=pseudonyms.site(specimen),
                 organ=organ_group(report.organ, vocabulary),
-                diagnosis=report.findings[0].term,
-                report=render(report, vocabulary),
+                diagnosis=report.findings[0].term if report.findings else "",
+                report=assessment.standards[key].text,
                 export=assessment.exports[key],
             )
     return dict(sorted(members.items(), key=lambda member: member[1].name))

@@ -22,6 +22,9 @@ from slidescribe.files import remove_partial_files, write_text, writing_file
 
 log = logging.getLogger(__name__)
 
+_HAND_OUT_AGAIN = "If it has been handed out, hand it out again."
+_SCORE_AGAIN = "If that phase has been scored, score it again."
+
 
 def publish(
     folders: Folders, members: Mapping[str, Member], placements: Mapping[str, Placement], causes: Sequence[Cause]
@@ -44,6 +47,13 @@ def publish(
         log.warning(
             "%s also holds other files. Move them out before you share it: %s.", folders.cohort, name_some(strays)
         )
+
+
+def published_in(path: Path) -> dict[str, str]:
+    """Give the reports of one split by id. A cohort whose slides all wait has an empty list of them."""
+    if not path.exists() or path.read_bytes().strip() == b"[]":
+        return {}
+    return {entry.id: entry.report or "" for entry in read_reports(path)}
 
 
 def _move_slides(folders: Folders, members: Mapping[str, Member], placements: Mapping[str, Placement]) -> None:
@@ -74,8 +84,7 @@ def _write_tables(folders: Folders, members: Sequence[Member]) -> list[Path]:
     """Write the reports and the case table, and return those that are shared."""
     for split in SPLITS:
         reports = dict(sorted((member.case, member.report) for member in members if member.split == split))
-        if split != "train":
-            _tell_of_changes(folders.reports(split), reports)
+        _tell_of_changes(folders.reports(split), reports, _HAND_OUT_AGAIN if split == "train" else _SCORE_AGAIN)
         if reports or split == "train":
             rows = [{"id": id, "report": text} for id, text in reports.items()]
             write_text(folders.reports(split), json.dumps(rows, indent=1))
@@ -88,14 +97,14 @@ def _write_tables(folders: Folders, members: Sequence[Member]) -> list[Path]:
     return [folders.reports("train"), folders.cohort / CASES]
 
 
-def _tell_of_changes(path: Path, references: Mapping[str, str]) -> None:
+def _tell_of_changes(path: Path, references: Mapping[str, str], advice: str) -> None:
     if not path.exists():
         return
-    before = {entry.id: entry.report for entry in read_reports(path)}
+    before = published_in(path)
     changes = {
         "corrected": [id for id in references if id in before and before[id] != references[id]],
         "added": [id for id in references if id not in before],
         "removed": [id for id in before if id not in references],
     }
     if told := "; ".join(f"{change} {name_some(ids)}" for change, ids in changes.items() if ids):
-        log.warning("%s has changed: %s. If that phase has been scored, score it again.", path, told)
+        log.warning("%s has changed: %s. %s", path, told, advice)

@@ -4,15 +4,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cache, partial
 
 from slidescribe.curation.cohort.ledger import Ledger, Specimen
 from slidescribe.curation.reports.questions import Question
-from slidescribe.curation.reports.standardising import Standard, standardise
+from slidescribe.curation.reports.standardising import Standard
 from slidescribe.curation.slides.copies import find_copies
 from slidescribe.curation.slides.records import Export
-from slidescribe.progress import track
-from slidescribe.reports.vocabulary import Vocabulary
 
 
 class Cause(StrEnum):
@@ -56,20 +53,6 @@ class Selection:
     excluded: dict[str, Exclusion] = field(default_factory=dict)
     originals: dict[str, str] = field(default_factory=dict)
     """For each copy, kept or not, the specimen that it repeats."""
-
-
-def standardise_reports(ledger: Ledger, vocabulary: Vocabulary) -> dict[str, Standard]:
-    answers = {code: reply.answer for code, reply in ledger.answers.items() if reply.answer}
-    once = cache(partial(standardise, answers=answers, vocabulary=vocabulary))
-
-    def standard_of(one: Specimen) -> Standard:
-        shared = once(one.report, one.organ, one.procedure)
-        if any(question.kind == "specimens" for question in shared.questions):
-            return once(one.report, one.organ, one.procedure, case=one.case_key)
-        return shared
-
-    specimens = track(ledger.specimens.items(), "Standardising reports", len(ledger.specimens))
-    return {key: standard_of(one) for key, one in specimens if one.report}
 
 
 def select(ledger: Ledger, assessment: Assessment) -> Selection:
@@ -120,7 +103,8 @@ def _fault(
     if original and overrule != "keep":
         return _repeats(key, original, ledger, assessment)
     if standard.questions:
-        return Cause.WAITING, f"See {', '.join(question.code for question in standard.questions)} in the questions."
+        codes = ", ".join(question.code for question in standard.questions)
+        return Cause.WAITING, f"See {codes} in the questions. {standard.questions[0].why}"
     if not standard.report:
         return Cause.REJECTED, "The answer to a question about its report is to exclude it."
     return None

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from slidescribe.cases.ids import fold, match_key, name_some, patient_of
-from slidescribe.cases.spreadsheet import write_csv
+from slidescribe.cases.spreadsheet import cut_to_a_cell, write_csv
 from slidescribe.cases.tables import WORKBOOK_SUFFIXES, read_table
 from slidescribe.curation.cohort.intake import piece_spellings
 from slidescribe.curation.cohort.ledger import Answer, Ledger, Overrule, Specimen, label_key
@@ -30,7 +30,7 @@ def take_answers(ledger: Ledger, folders: Folders, further: Path | None) -> None
     for path in _changed([*_saved_as(folders.questions), *([further] if further else [])], ledger):
         replies: dict[str, Answer] = {}
         for row in read_table(path, ("question", "answer"), ("text", "comment")):
-            reply = Answer(text=_typed(row, "text"), answer=_typed(row, "answer"), comment=_typed(row, "comment"))
+            reply = Answer(text=typed(row, "text"), answer=typed(row, "answer"), comment=typed(row, "comment"))
             code = fold(row["question"])
             if reply.answer and not code:
                 raise SlidescribeError(
@@ -58,7 +58,7 @@ def take_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) ->
     for path in _changed(_saved_as(folders.exclusions), ledger):
         said: dict[str, set[Overrule | None]] = defaultdict(set)
         for row in read_table(path, ("id", "overrule")):
-            id, word = _typed(row, "id"), as_word(row["overrule"])
+            id, word = typed(row, "id"), as_word(row["overrule"])
             if word and word not in _OVERRULES:
                 raise SlidescribeError(f"In {path}, the overrule of {id} is {word!r}. Write keep, exclude or nothing.")
             if word and match_key(id) not in named and match_key(id) not in ledger.overrules:
@@ -164,15 +164,19 @@ def write_key(path: Path, members: Mapping[str, Member], specimens: Mapping[str,
         }
 
     rows = [row(member, specimens[key]) for key, member in members.items()]
-    write_csv(path, list(rows[0]) if rows else ["name"], (list(cells.values()) for cells in rows))
+    write_csv(path, list(rows[0]) if rows else ["name"], (_fitted(cells.values()) for cells in rows))
 
 
 def _write_sheet(path: Path, headers: Sequence[str], rows: Iterable[Sequence[object]], ledger: Ledger) -> None:
     if path.exists() and _is_news(path, ledger):
         log.warning("%s was saved during this run, and is left as it is. Run this again to take it in.", path)
     else:
-        write_csv(path, headers, rows)
+        write_csv(path, headers, map(_fitted, rows))
         _note(path, ledger)
+
+
+def _fitted(row: Iterable[object]) -> list[object]:
+    return [cut_to_a_cell(cell) if isinstance(cell, str) else cell for cell in row]
 
 
 def _saved_as(sheet: Path) -> list[Path]:
@@ -204,6 +208,6 @@ def _stamp(sheet: Path) -> str:
     return f"{status.st_size} {status.st_mtime_ns}"
 
 
-def _typed(row: Mapping[str, str], column: str) -> str:
+def typed(row: Mapping[str, str], column: str) -> str:
     """Without the apostrophe that kept a cell from being a formula."""
     return row.get(column, "").strip().removeprefix("'")

@@ -3,21 +3,22 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from slidescribe.cases.ids import fold
-from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.reports.words import one_line, split_words
 
 KEEP, DROP, EXCLUDE = "keep", "drop", "exclude"
 
-Kind = Literal["phrase", "specimens", "equivocal", "contradictory", "incomplete"]
+Kind = Literal["phrase", "specimens", "equivocal", "contradictory", "incomplete", "unconfirmed"]
 HOW_TO_ANSWER: dict[Kind, str] = {
     "phrase": f"Write the standard wording (# stands for each report's own number), {DROP} or {EXCLUDE}.",
     "specimens": f"Write the whole report of this slide's specimen alone, or {EXCLUDE}.",
     "equivocal": f"Write the whole report as it should read, {KEEP} or {EXCLUDE}.",
     "contradictory": f"Write the whole report as it should read, or {EXCLUDE}.",
     "incomplete": f"Write the whole report as it should read, or {EXCLUDE}.",
+    "unconfirmed": f"Write the whole report as it should read, {KEEP} to take it as it now reads, or {EXCLUDE}.",
 }
 
 _SLOT = "#"
@@ -26,6 +27,26 @@ _AMOUNT = rf"(?:[<>≤≥]=? ?|{_NUMBER}[-~\N{{EN DASH}}])?{_NUMBER}"
 """A bound or a range goes with its number, or an answer would turn "<5%" into "5%"."""
 # Sizes, shares, dates and record numbers differ from report to report. A grade or a type makes another phrase.
 _MEASURE = re.compile(rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|{_AMOUNT}(?= ?(?:[cm]m\b|%|x ?\d))|\d{{4,}}")
+# Codes are stored, so they must not change with the vocabulary's own spellings. Never add to these.
+_SPELLINGS = {
+    "tumour": "tumor",
+    "tumours": "tumors",
+    "favour": "favor",
+    "favours": "favors",
+    "favoured": "favored",
+    "favouring": "favoring",
+    "gleasons": "gleason",
+    "haemorrhage": "hemorrhage",
+    "oedema": "edema",
+    "organising": "organizing",
+    "keratinising": "keratinizing",
+    "necrotising": "necrotizing",
+    "caecum": "cecum",
+    "histological": "histologic",
+    "morphological": "morphologic",
+    "biopsies": "biopsy",
+    "percent": "%",
+}
 
 
 @dataclass(frozen=True)
@@ -47,21 +68,16 @@ def is_no_wording(answer: str) -> bool:
     return as_word(answer) in (KEEP, "yes", "no", "none") or not any(mark.isalnum() or mark == _SLOT for mark in answer)
 
 
-def about_phrase(phrase: str, why: str, vocabulary: Vocabulary) -> Question:
+def about_phrase(phrase: str, why: str = "Not in the vocabulary.") -> Question:
     general = one_line(phrase)
     if _MEASURE.search(general):
         general = _MEASURE.sub(_SLOT, general.replace(_SLOT, "\N{NUMERO SIGN}"))
-    return Question(_code("phrase", general, vocabulary), "phrase", general, why)
+    return Question(_code("phrase", general), "phrase", general, why)
 
 
-def about_report(kind: Kind, text: str, why: str, vocabulary: Vocabulary) -> Question:
-    return Question(_code("report", text, vocabulary), kind, text, why)
-
-
-def about_specimens(text: str, case: str, vocabulary: Vocabulary) -> Question:
-    """One for each case, since the slides of all these specimens may have been given the same report."""
-    why = "It seems to be about several specimens. Which is on this slide?"
-    return Question(_code(f"specimens of {case}", text, vocabulary), "specimens", text, why)
+def about_report(kind: Kind, text: str, why: str, case: str = "") -> Question:
+    """A question about specimens is one for each case, since all their slides may have been given the same report."""
+    return Question(_code(f"specimens of {case}" if kind == "specimens" else "report", text), kind, text, why)
 
 
 def with_own_numbers(answer: str, phrase: str) -> str:
@@ -69,7 +85,10 @@ def with_own_numbers(answer: str, phrase: str) -> str:
     return re.sub(_SLOT, lambda slot: next(numbers, slot[0]), answer)
 
 
-def _code(scope: str, text: str, vocabulary: Vocabulary) -> str:
-    words = split_words(text, vocabulary.rows.spellings)
-    key = "".join(word.key if word.number is None else f"<{word.number}>" for word in words)
-    return f"q{hashlib.sha256(f'{scope} {key}'.encode(errors='replace')).hexdigest()[:12]}"
+def _code(scope: str, text: str) -> str:
+    return f"q{hashlib.sha256(f'{scope} {_key(text)}'.encode(errors='replace')).hexdigest()[:12]}"
+
+
+@lru_cache(maxsize=1024)
+def _key(text: str) -> str:
+    return "".join(word.key if word.number is None else f"<{word.number}>" for word in split_words(text, _SPELLINGS))

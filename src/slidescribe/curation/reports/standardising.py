@@ -1,9 +1,9 @@
-"""From a hospital's report to the standard one. That is rendered from recognised fields alone, and never quotes."""
+"""From a hospital's report and a pathologist's answers to the label that `train` would learn, or to questions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from slidescribe.curation.reports.asides import is_aside, without_labelled_asides
+from slidescribe.curation.reports.phrases import answered_phrases, edited, unclear_phrases, wording_for
 from slidescribe.curation.reports.questions import (
     DROP,
     EXCLUDE,
@@ -12,24 +12,22 @@ from slidescribe.curation.reports.questions import (
     Question,
     about_phrase,
     about_report,
-    about_specimens,
     as_word,
-    is_no_wording,
-    with_own_numbers,
 )
-from slidescribe.reports.parsing import MAX_CHARACTERS, parse, reading_of
-from slidescribe.reports.problems import ProblemKind
-from slidescribe.reports.reading import Reading, Span
+from slidescribe.reports.extraction.leftovers import quote
+from slidescribe.reports.extraction.reading import SEVERAL_SPECIMENS
+from slidescribe.reports.labels import Cause, Label, label_of_case, read_label
+from slidescribe.reports.parsing import Parsed, parse_or_refusal
 from slidescribe.reports.rendering import render
 from slidescribe.reports.report import Report
-from slidescribe.reports.scanning import scan
-from slidescribe.reports.specimens import has_several_specimens
 from slidescribe.reports.vocabulary import Stance, Vocabulary
 
 _MOST_ROUNDS = 12
-_NOT_UNDERSTOOD = "Not in the vocabulary."
 _NO_HELP = "The answer does not settle it."
 _UNKNOWN_WORDS = "To keep a term that is not in the vocabulary, add it with --vocabulary."
+_KINDS: dict[Cause | None, Kind] = {Cause.SEVERAL_SPECIMENS: "specimens", Cause.CONTRADICTION: "contradictory"}
+# Format 1 of the ledger left these sections out of a question about a whole report, and so out of its code.
+_UNQUOTED = ("identifiers", "signature", "history", "gross")
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,12 @@ class Standard:
     """A report, or else open questions. With neither, the pathologist has excluded the case."""
 
     report: Report | None = None
+    text: str = ""
+    """The report as it is published."""
     questions: tuple[Question, ...] = ()
+    is_the_main_tumor: bool = False
+    answered: frozenset[str] = field(default=frozenset(), compare=False)
+    """The codes of the answers that bear on it."""
 
 
 class _UnsettledError(Exception):
@@ -46,7 +49,7 @@ class _UnsettledError(Exception):
 
 
 def _still_open(question: Question, *reasons: str) -> Question:
-    return replace(question, why=" ".join([question.why, _NO_HELP, *reasons]))
+    return replace(question, why=" ".join(filter(None, [question.why, _NO_HELP, *reasons])))
 
 
 def organ_group(organ: str | None, vocabulary: Vocabulary) -> str:
@@ -60,13 +63,18 @@ def standardise(
     answers: Mapping[str, str],
     vocabulary: Vocabulary,
     case: str = "",
+    doubt: str | None = None,
 ) -> Standard:
-    """`organ` and `procedure` are the table's columns, and `answers` go by their questions' codes."""
+    """`organ` and `procedure` are the table's columns, and `answers` go by their questions' codes.
+
+    With a `doubt`, even a report that gives a label waits until a pathologist has confirmed it.
+    """
     editor = _Editor({"organ": organ, "procedure": procedure}, answers, vocabulary, case)
     try:
-        return Standard(editor.settle("\n".join(text.splitlines())))
+        standard = editor.settle(text, doubt)
     except _UnsettledError as unsettled:
-        return Standard(questions=tuple({question.code: question for question in unsettled.questions}.values()))
+        standard = Standard(questions=tuple({question.code: question for question in unsettled.questions}.values()))
+    return replace(standard, answered=frozenset(editor.answered))
 
 
 class _Editor:
@@ -74,21 +82,43 @@ class _Editor:
         self, columns: Mapping[str, str | None], answers: Mapping[str, str], vocabulary: Vocabulary, case: str
     ) -> None:
         self._columns, self._answers, self._vocabulary, self._case = columns, answers, vocabulary, case
-        self._answered: set[str] = set()
+        self._asked: set[str] = set()
+        self.answered: set[str] = set()
 
-    def settle(self, text: str) -> Report:
-        report, question = self._examine(text)
+    def settle(self, text: str, doubt: str | None) -> Standard:
+        if question := self._answered_as_a_whole(text):
+            return self._resolved(None, question)
+        standard = self._resolved(*self._examine(text))
+        if doubt and not self._asked:
+            why = f"{doubt} It now reads as: {standard.text}"
+            return self._resolved(standard, self._about("unconfirmed", text, why))
+        return standard
+
+    def _answered_as_a_whole(self, text: str) -> Question | None:
+        """Find the question whose answer rewrote or excluded this report. That holds even if it can now be read."""
+        if not self._answers:
+            return None
+        parsed = parse_or_refusal(text, self._vocabulary)
+        shorter = edited(parsed.text, {span: " " for kind, span in parsed.asides if kind in _UNQUOTED})
+        kinds: tuple[Kind, ...] = ("specimens", "incomplete")
+        for question in (self._about(kind, quoted, "") for kind in kinds for quoted in (text, shorter or text)):
+            if as_word(self._answers.get(question.code, KEEP)) not in (KEEP, DROP):
+                return question
+        return None
+
+    def _resolved(self, standard: Standard | None, question: Question | None) -> Standard:
         while question:
-            answer = self._answer(question, repeated=question.code in self._answered)
-            self._answered.add(question.code)
-            if answer is None:
+            if question.code in self._asked:
+                raise _UnsettledError(_still_open(question))
+            self._asked.add(question.code)
+            if (answer := self._answer(question.code)) is None:
                 raise _UnsettledError(question)
-            if as_word(answer) == KEEP and report and question.kind == "equivocal":
+            if as_word(answer) == KEEP and standard:
                 break
             if as_word(answer) in (KEEP, DROP):
                 raise _UnsettledError(_still_open(question))
             try:
-                report, further = self._examine(answer)
+                standard, further = self._examine(answer)
             except _UnsettledError as unsettled:
                 if not unsettled.questions:
                     raise
@@ -98,115 +128,99 @@ class _Editor:
             if further and further.kind in ("incomplete", "specimens"):
                 raise _UnsettledError(_still_open(question, further.why))
             question = further
-        assert report
-        return report
+        assert standard
+        return standard
 
-    def _examine(self, written: str) -> tuple[Report | None, Question | None]:
-        """The report's fields, and the question that they raise as a whole."""
+    def _examine(self, text: str) -> tuple[Standard | None, Question | None]:
+        """Give the report's fields, and the question that they raise as a whole."""
         vocabulary = self._vocabulary
-        text = written if len(written) > MAX_CHARACTERS else without_labelled_asides(written, vocabulary)
+        parsed, label = self._read(text)
+        if not label.report:
+            kind = "specimens" if _has_several_specimens(parsed, label) else _KINDS.get(label.cause, "incomplete")
+            return None, self._about(kind, text, label.reason)
+        stated = label.report
+        listed = None if self._asked else self._named_in(self._columns["organ"] or "", "organ")
+        if listed and stated.organ and organ_group(listed, vocabulary) != organ_group(stated.organ, vocabulary):
+            why = f"The organ column says {listed}, and the report {stated.organ}."
+            return None, self._about("contradictory", text, why)
+        organ, procedure = (
+            stated.organ or self._from_column("organ"),
+            stated.procedure or self._from_column("procedure"),
+        )
+        if not organ:
+            return None, self._about("incomplete", text, "It names no organ.")
+        # Read as `train` will read it. An organ from the column can make a term or a grade more exact.
+        learned = read_label(render(replace(stated, organ=organ, procedure=procedure), vocabulary), vocabulary)
+        if not (report := learned.report) or (stated.organ and report != replace(stated, procedure=procedure)):
+            why = learned.reason if learned.cause is Cause.CONTRADICTION else "It does not fit the standard template."
+            return None, self._about(_KINDS.get(learned.cause, "incomplete"), text, why)
+        standard = Standard(report, render(report, vocabulary), is_the_main_tumor=label.is_the_main_tumor)
+        if self._is_hedged(report):
+            return standard, about_report("equivocal", standard.text, "The diagnosis is hedged.")
+        return standard, None
+
+    def _read(self, text: str) -> tuple[Parsed, Label]:
+        """Put in the answers about phrases. Each can bring another unclear phrase to light."""
+        parsed = parse_or_refusal(text, self._vocabulary)
+        places = answered_phrases(parsed, self._answers)
+        for round_number in range(_MOST_ROUNDS + 1):
+            answers = {span: answer for span, code in places.items() if (answer := self._answer(code))}
+            label, unclear = self._label(parsed), unclear_phrases(parsed)
+            # What follows "As written)" or a draft's remark has no place in the text, and an edit would lose it.
+            if parsed.report.doubt or set(parsed.report.unclear) - set(unclear.values()):
+                return parsed, label
+            wordings = {
+                s: wording_for(quote(parsed.text, s), answer, self._vocabulary) for s, answer in answers.items()
+            }
+            edits = {span: wording for span, wording in wordings.items() if wording is not None}
+            if not edits or round_number == _MOST_ROUNDS:
+                break
+            parsed = parse_or_refusal(edited(parsed.text, edits), self._vocabulary)
+            places = {span: about_phrase(phrase).code for span, phrase in unclear_phrases(parsed).items()}
+        if label.cause is Cause.UNKNOWN_WORDS and not _has_several_specimens(parsed, label):
+            asked = map(about_phrase, unclear.values())
+            raise _UnsettledError(*(_still_open(q, _UNKNOWN_WORDS) if q.code in self._answers else q for q in asked))
+        return parsed, label
+
+    def _label(self, parsed: Parsed) -> Label:
+        """Let a hedge through, as one in the standard form is. A pathologist is asked about it afterwards."""
+        specimens = tuple(replace(specimen, is_standard=True) for specimen in parsed.specimens)
+        gravest = next(new for new, old in zip(specimens, parsed.specimens, strict=True) if old is parsed.gravest)
+        return label_of_case(replace(parsed, specimens=specimens, gravest=gravest), self._vocabulary)
+
+    def _about(self, kind: Kind, text: str, why: str) -> Question:
         # The columns are a part of the question, since the same words may stand under another organ.
         columns = ", ".join(filter(None, self._columns.values()))
-        quoted = (f"[{columns}] " if columns else "") + (text or written)[:MAX_CHARACTERS]
-
-        def ask(kind: Kind, why: str) -> tuple[None, Question]:
-            return None, about_report(kind, quoted, why, vocabulary)
-
-        if len(text or written) > MAX_CHARACTERS:
-            return ask("incomplete", f"It is over {MAX_CHARACTERS:,} characters long.")
-        reworded = written if text is None else self._reworded(self._with_header(text))
-        if has_several_specimens(reworded, vocabulary):
-            return None, about_specimens(quoted, self._case, vocabulary)
-        if text is None:
-            return ask("incomplete", "It is unclear where the clinical history ends and the findings begin.")
-        parsed = parse(reworded, vocabulary)
-        report = Report(parsed.report.organ, parsed.report.procedure, parsed.report.findings, parsed.report.notes)
-        if faults := [problem for problem in parsed.problems if problem.kind is not ProblemKind.TYPO]:
-            is_contradictory = any(problem.kind is ProblemKind.CONTRADICTION for problem in faults)
-            return ask("contradictory" if is_contradictory else "incomplete", " ".join(p.message for p in faults))
-        listed = None if self._answered else self._named_in(self._columns["organ"] or "", "organ")
-        if listed and organ_group(listed, vocabulary) != organ_group(report.organ, vocabulary):
-            return ask("contradictory", f"The organ column says {listed}, and the report {report.organ}.")
-        standard = render(report, vocabulary)
-        if not report.findings or parse(standard, vocabulary).report != report:
-            return ask("incomplete", "It does not fit the standard template.")
-        if parsed.doubt or self._is_hedged(report):
-            return report, about_report("equivocal", standard, "The diagnosis is hedged.", vocabulary)
-        return report, None
-
-    def _reworded(self, text: str) -> str:
-        """Remove asides and put in answers. Each can bring to light a clause that was set aside along with it."""
-        for round_number in range(_MOST_ROUNDS + 1):
-            reading, edits, questions = reading_of(text, self._vocabulary), {}, []
-            # No answer about a phrase mends a value that cannot be, and none may remove a specimen's heading.
-            if not reading.unread or reading.problems or has_several_specimens(text, self._vocabulary):
-                break
-            for span in (reading.closed(unread.span) for unread in reading.unread):
-                phrase = reading.quote(span)
-                question = about_phrase(phrase, _NOT_UNDERSTOOD, self._vocabulary)
-                if is_aside(phrase, reading.organ, _is_in_header(span, reading), self._vocabulary):
-                    edits[span] = ""
-                elif (answer := self._answer(question, repeated=round_number == _MOST_ROUNDS)) is None:
-                    questions.append(question)
-                elif as_word(answer) == DROP:
-                    edits[span] = ""
-                elif self._is_wording(wording := with_own_numbers(answer, phrase), text, len(reading.unread)):
-                    edits[span] = wording
-                else:
-                    questions.append(_still_open(question, _UNKNOWN_WORDS))
-            if not edits:
-                raise _UnsettledError(*questions)
-            for span in sorted(edits, reverse=True):
-                text = text[: span.start] + edits[span] + text[span.end :]
-        return text
-
-    def _is_wording(self, answer: str, text: str, places: int) -> bool:
-        """An answer in unknown words, such as "ok", would only be asked about in its turn."""
-        if is_no_wording(answer) or len(text) + len(answer) * places > MAX_CHARACTERS:
-            return False
-        return all(piece.meanings or not piece.words[0].key.isalpha() for piece in scan(answer, self._vocabulary))
-
-    def _with_header(self, text: str) -> str:
-        found = reading_of(text, self._vocabulary).specimen
-        organ, procedure = (None if part in found else self._from_column(part) for part in ("organ", "procedure"))
-        if not found:
-            return f"{', '.join(filter(None, [organ, procedure]))};\n{text}" if organ or procedure else text
-        if organ:
-            at = found["procedure"][1].start
-            return f"{text[:at]}, {organ}, {text[at:]}".removeprefix(", ")
-        if procedure:
-            at = found["organ"][1].end
-            return f"{text[:at]}, {procedure}{text[at:]}"
-        return text
+        return about_report(kind, f"[{columns}] {text}" if columns else text, why, self._case)
 
     def _from_column(self, part: str) -> str | None:
-        if not (cell := self._columns[part]) or (name := self._named_in(cell, part)):
-            return cell and name
-        question = about_phrase(cell, f"Not a known {part}, in the {part} column.", self._vocabulary)
-        answer = self._answer(question, repeated=False)
-        if name := self._named_in(answer or "", part):
+        if not (cell := self._columns[part]):
+            return None
+        question = about_phrase(cell, f"Not a known {part}, in the {part} column.")
+        answer = self._answer(question.code)
+        if name := self._named_in(answer or "", part) or self._named_in(cell, part):
             return name
         raise _UnsettledError(_still_open(question, _UNKNOWN_WORDS) if answer else question)
 
     def _named_in(self, cell: str, part: str) -> str | None:
-        reading = reading_of(f"{cell[: MAX_CHARACTERS - 1]};", self._vocabulary)
-        others = (reading.quote(unread.span) for unread in reading.unread)
-        is_plain = all(is_aside(phrase, reading.organ, True, self._vocabulary) for phrase in others)
-        return reading.specimen[part][0] if part in reading.specimen and is_plain and not reading.findings else None
+        report = parse_or_refusal(f"{cell};", self._vocabulary).report
+        return None if report.findings or report.unrecognised else report.organ if part == "organ" else report.procedure
 
-    def _answer(self, question: Question, repeated: bool) -> str | None:
-        if repeated:
-            raise _UnsettledError(_still_open(question))
-        answer = self._answers.get(question.code)
-        if answer and as_word(answer) == EXCLUDE:
+    def _answer(self, code: str) -> str | None:
+        if not (answer := self._answers.get(code)):
+            return None
+        self.answered.add(code)
+        if as_word(answer) == EXCLUDE:
             raise _UnsettledError
-        return answer and "\n".join(answer.splitlines())
+        return answer
 
     def _is_hedged(self, report: Report) -> bool:
-        features = (name for finding in report.findings for name in finding.accompanied_by)
-        hedged_feature = any(self._vocabulary.term(name).stance is Stance.HEDGED for name in features)
-        return hedged_feature or any(finding.favored for finding in report.findings)
+        names = (name for finding in report.findings for name in (finding.term, *finding.accompanied_by))
+        has_a_hedge = any(self._vocabulary.term(name).stance is Stance.HEDGED for name in names)
+        return has_a_hedge or any(finding.favored for finding in report.findings)
 
 
-def _is_in_header(span: Span, reading: Reading) -> bool:
-    return any(span.start < named.end for _, named in reading.specimen.values())
+def _has_several_specimens(parsed: Parsed, label: Label) -> bool:
+    """In a set of biopsies, whatever else is wrong, the question is which of them is on the slide."""
+    is_a_set = len(parsed.specimens) > 1 and not parsed.gravest.is_a_resection
+    return is_a_set or label.reason == SEVERAL_SPECIMENS
