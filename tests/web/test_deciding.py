@@ -1,5 +1,7 @@
 import pytest
 
+from slidescribe.reports.parsing import MAX_CHARACTERS
+
 BENIGN = "Prostate, biopsy; No tumor present"
 CLASHING = "Prostate, biopsy; Adenocarcinoma, Gleason 4+4, grade group 2"
 
@@ -35,8 +37,10 @@ def test_a_correction_that_changes_nothing_is_an_acceptance(client):
         ("core.tiff", "corrected", {"report": f"{BENIGN}\nNote) Uncertain draft"}, "is no draft"),
         ("core.tiff", "corrected", {"report": CLASHING}, "grade group is 4"),
         ("core.tiff", "corrected", {"report": "Prostate, biopsy; Zebra body"}, "No diagnosis was understood"),
-        ("core.tiff", "corrected", {"report": "Colon; 1. Adenoma\n2. Adenocarcnoma, G2"}, 'be "adenocarcinoma"?'),
-        ("core.tiff", "corrected", {"report": "word " * 5000}, "over the limit"),
+        ("core.tiff", "corrected", {"report": "Colon; 1. Adenoma\n2. Adnocarcnomma, G2"}, 'be "adenocarcinoma"?'),
+        ("core.tiff", "corrected", {"report": "w" * (MAX_CHARACTERS + 1)}, "over the limit"),
+        ("core.tiff", "corrected", {"report": f"A. {BENIGN}\nB. Colon, biopsy; Adenoma"}, "cannot be trained on"),
+        ("core.tiff", "corrected", {"report": "Colon, biopsy: cannot exclude adenocarcinoma"}, "is hedged"),
         ("core.tiff", "accepted", {"reviewer": " "}, "reviewer"),
     ],
 )
@@ -52,6 +56,12 @@ def test_the_reviewer_has_the_last_word_on_a_contradiction(client):
 
 def test_other_unknown_text_beside_a_diagnosis_needs_no_confirming(client):
     assert decide(client, look(client), "corrected", report=f"{BENIGN}. Seen with Dr Rao.").is_success
+
+
+def test_the_headline_is_the_gravest_diagnosis_without_harmless_words(client):
+    text = f"A. {BENIGN}\nB. Colon, biopsy; Adenocarcinoma. Seen with Dr Rao."
+    row = decide(client, look(client), "corrected", report=text, despite_objections=True).json()["row"]
+    assert (row["organ"], row["headline"]) == ("Colon", "Adenocarcinoma")
 
 
 def test_a_decision_on_a_draft_that_has_been_replaced_is_refused(client, write_drafts):

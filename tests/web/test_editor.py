@@ -65,12 +65,45 @@ def test_an_impossible_value_is_refused(wrong):
         form(**wrong)
 
 
+def through_the_fields(text, **changes):
+    opened = form_of_text(text, VOCABULARY)
+    findings = [one | {"attributes": values(one["attributes"], derived=False)} for one in opened["findings"]]
+    fields = Fields(**opened | {"findings": findings, "notes": values(opened["notes"], derived=False)} | changes)
+    return form_of_fields(fields, VOCABULARY)
+
+
+def test_details_and_comments_outlast_a_change_of_a_field():
+    kept = ["Left", "focal", "12 mm", "Margins clear", "Seen with Dr Rao", "Please correlate", "Signed by Dr Ito"]
+    text = "{} breast, biopsy: {} DCIS, {}. {}. {}.\nComment: {}\n{}".format(*kept)
+    changed = through_the_fields(text, procedure="excision")
+    assert [changed["text"].count(words) for words in kept] == [1] * len(kept)
+    assert (changed["problems"], changed["has_objections"]) == ([], False)
+    assert through_the_fields(changed["text"])["text"] == changed["text"]
+
+
+@pytest.mark.parametrize("parts", [("A. ", "B. "), ("1. ", "2. "), ("", "")])
+def test_other_specimens_stay_specimens_with_their_own_words(parts):
+    text = "{}Colon, biopsy: Tubular adenoma, 4 mm. Frobnoma.\n{}Stomach, biopsy: Adenocarcinoma".format(*parts)
+    changed = through_the_fields(text, organ="Duodenum")
+    first, second = (specimen.report for specimen in parse(changed["text"], VOCABULARY).specimens)
+    assert (first.organ, first.unclear, second.organ, second.unclear) == ("Colon", ("Frobnoma",), "Duodenum", ())
+    assert f"size: ({parts[0][:1] or 'A'}) 4 mm" in changed["text"]
+    assert "Its parts differ" in changed["why_no_label"]
+    assert through_the_fields(changed["text"])["text"] == changed["text"]
+
+
+def test_a_finding_offers_few_controls_at_first():
+    [colon], [prostate] = (form("adenocarcinoma", organ)["findings"] for organ in ("Colon", "Prostate"))
+    assert [control["name"] for control in colon["attributes"] if control["usual"]] == []
+    assert {control["name"] for control in prostate["attributes"] if control["usual"]} >= {"gleason_primary"}
+
+
+def test_severity_follows_the_reading():
+    texts = ["Skin, biopsy: Nothing to suggest malignancy", "Skin, biopsy: Malignant melanoma, not ulcerated"]
+    assert [form_of_text(text, VOCABULARY)["severity"] == "malignant" for text in texts] == [False, True]
+
+
 def test_no_real_report_loses_anything_on_its_way_through_the_form(shared_data):
     for text in {entry["report"] for entry in json.loads((shared_data / "reg" / "train.json").read_text())}:
-        opened = form_of_text(text, VOCABULARY)
-        if not opened["problems"]:
-            findings = [one | {"attributes": values(one["attributes"], derived=False)} for one in opened["findings"]]
-            fields = Fields(**opened | {"findings": findings, "notes": values(opened["notes"], derived=False)})
-            assert (
-                parse(form_of_fields(fields, VOCABULARY)["text"], VOCABULARY).report == parse(text, VOCABULARY).report
-            )
+        if not form_of_text(text, VOCABULARY)["problems"]:
+            assert parse(through_the_fields(text)["text"], VOCABULARY).report == parse(text, VOCABULARY).report

@@ -157,13 +157,55 @@ def test_free_text_is_read_as_one_types_and_a_contradiction_is_not_saved_by_habi
 def test_a_misspelt_diagnosis_is_saved_only_by_the_button_that_says_so(server, visit, run):
     page = visit(server.url)
     correct(page)
-    page.keyboard.type("adenocarcnoma")
+    page.keyboard.type("adnocarcnomma")
     page.keyboard.press("Control+Enter")
     expect(page.locator("#toast")).to_contain_text('meant to be "adenocarcinoma"?')
     assert Reviews(run).latest() == {}
     page.get_by_role("button", name="Save as written").click()
     expect_case(page, "pair")
-    assert "Adenocarcnoma" in Reviews(run).latest()["core.tiff"].report
+    assert "Adnocarcnomma" in Reviews(run).latest()["core.tiff"].report
+
+
+def write(page, text):
+    """Correct the open case as text, and go back to the fields."""
+    correct(page)
+    page.get_by_role("button", name="Text", exact=True).click()
+    page.get_by_label("Report text").fill(text)
+    page.get_by_role("button", name="Fields", exact=True).click()
+
+
+def test_what_was_typed_outlasts_a_change_of_a_field_and_can_be_edited_or_removed(server, visit, run):
+    page = visit(server.url)
+    write(page, "Prostate, left, biopsy: Carcinoma, tumor volume: 5%, 12 mm. Per Dr Rao\nComment: <b>Call</b> me")
+    page.get_by_label("Tumor volume").fill("20")
+    expect(page.locator(".preview")).to_contain_text("20%")
+    page.get_by_label("Remove: Size").click()
+    expect(page.get_by_label("Size", exact=True)).to_have_count(0)
+    expect(page.get_by_label("Comment", exact=True).first).to_have_value("<b>Call</b> me")
+    page.get_by_label("Side", exact=True).fill("right")
+    page.keyboard.press("Control+Enter")
+    expect_case(page, "pair")
+    assert Reviews(run).latest()["core.tiff"].report.splitlines()[2:] == [
+        "Detail) side: right",
+        "Detail) other: Per Dr Rao",
+        "Detail) comment: <b>Call</b> me",
+    ]
+
+
+def test_another_specimen_is_kept_and_the_reviewer_is_told_that_no_model_can_learn_it(server, visit, run):
+    page = visit(server.url)
+    write(page, "A. Prostate, biopsy: Chronic inflammation\nB. Prostate, biopsy: Adenocarcinoma, tumor volume: 5%")
+    page.get_by_label("Tumor volume").fill("20")
+    expect(page.locator(".preview")).to_contain_text(re.compile("Part A.*inflammation.*Part B.*20%", re.DOTALL))
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#toast")).to_contain_text("cannot be trained on this report. Its parts differ")
+    expect(page.get_by_role("button", name="Save as written")).to_be_visible()
+    assert Reviews(run).latest() == {}
+    page.get_by_label("Remove: Part A").click()
+    expect(page.locator(".problems li")).to_have_count(0)
+    page.keyboard.press("Control+Enter")
+    expect_case(page, "pair")
+    assert Reviews(run).latest()["core.tiff"].report.startswith("Prostate, biopsy;")
 
 
 def test_a_second_tab_is_told_of_the_first_and_keeps_its_edits(server, visit, run):

@@ -10,7 +10,7 @@ from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft
 from slidescribe.runs.reviews import ConflictError, Ruling, Verdict
 from slidescribe.web.desk import edition_of
-from slidescribe.web.objections import objections
+from slidescribe.web.objections import contradictions_in, objections
 
 
 class DecisionRequest(BaseModel):
@@ -41,15 +41,17 @@ def ruling_on(draft: Draft, request: DecisionRequest, vocabulary: Vocabulary) ->
         if not draft.is_withheld and text == draft.best_guess:
             verdict = Verdict.ACCEPTED
     if text is not None:
-        _check_report(text, request.despite_objections, vocabulary)
+        _check_report(text, verdict, request.despite_objections, vocabulary)
     return Ruling(verdict, text, request.reviewer, request.comment)
 
 
-def _check_report(text: str, despite_objections: bool, vocabulary: Vocabulary) -> None:
+def _check_report(text: str, verdict: Verdict, despite_objections: bool, vocabulary: Vocabulary) -> None:
     parsed = parse(text, vocabulary)
     if parsed.report.doubt:
         raise SlidescribeError(f'A reviewed report is no draft. Take out "{parsed.report.doubt[:40]}…" and save again.')
     if not parsed.report.findings and not parsed.report.unrecognised:
         raise SlidescribeError("The report has no diagnosis. Give one, or reject the case.")
-    if not despite_objections and (found := objections(parsed, vocabulary)):
-        raise SlidescribeError(f"{found[0].message} Correct that, or save the report despite it.")
+    # Accept has no "despite" button, and the sheet has already shown all else that stands against a draft.
+    found = contradictions_in(parsed) if verdict is Verdict.ACCEPTED else objections(parsed, vocabulary)
+    if found and not despite_objections:
+        raise SlidescribeError(f"{found[0]} Correct that, or save the report despite it.")

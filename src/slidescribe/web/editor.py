@@ -1,6 +1,6 @@
 """A report as a form. The page only draws it: what a term may have, what follows and what clashes is decided here."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -9,14 +9,15 @@ from pydantic import BaseModel
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.fields import Json
 from slidescribe.reports.parsing import MAX_CHARACTERS, parse
-from slidescribe.reports.refining import refinements_of
-from slidescribe.reports.rendering import render
-from slidescribe.reports.report import Finding, Report, Value
+from slidescribe.reports.problems import ProblemKind
+from slidescribe.reports.refining import refined
+from slidescribe.reports.report import Detail, Finding, Report, Value
 from slidescribe.reports.rules import allowed_range, derive, severity_of, stated_values
 from slidescribe.reports.vocabulary import Attribute, Kind, Vocabulary
 from slidescribe.reports.wording import word_term, word_value
 from slidescribe.reports.words import capitalised, one_line
-from slidescribe.web.objections import misspelt_diagnoses, objections
+from slidescribe.web.objections import misspelt_diagnoses, objections, why_no_label
+from slidescribe.web.specimens import DetailFields, SpecimenText, joined, taken_apart
 
 _FEW_ATTRIBUTES = 2
 
@@ -37,11 +38,14 @@ class Fields(BaseModel, str_max_length=MAX_CHARACTERS):
     procedure: str | None = None
     findings: list[FindingFields] = []
     notes: dict[str, Value] = {}
-    unrecognised: list[str] = []
+    unclear: list[str] = []
+    details: list[DetailFields] = []
+    specimens: list[SpecimenText] = []
+    """Of a report that has several. The fields above are those of the one with no text."""
 
 
 def form_of_text(text: str, vocabulary: Vocabulary) -> Json:
-    return _form(parse(text, vocabulary).report, text, vocabulary)
+    return _form(*taken_apart(text, vocabulary), text, vocabulary)
 
 
 def form_of_fields(fields: Fields, vocabulary: Vocabulary) -> Json:
@@ -53,10 +57,13 @@ def form_of_fields(fields: Fields, vocabulary: Vocabulary) -> Json:
         procedure=vocabulary.procedure_named(procedure) or procedure or None,
         findings=tuple(findings),
         notes=tuple(_checked(fields.notes, vocabulary)),
-        unrecognised=tuple(filter(None, map(one_line, fields.unrecognised))),
+        unrecognised=tuple(filter(None, map(one_line, fields.unclear))),
+        details=tuple(Detail(one.kind, one_line(one.text)) for one in fields.details if one.text.strip()),
     )
     report = derive(report, vocabulary)
-    return _form(report, render(report, vocabulary), vocabulary)
+    specimens = [one for one in fields.specimens if one.text is None or one.text.strip()]
+    specimens = specimens if any(one.text for one in specimens) else []
+    return _form(report, specimens, joined(report, specimens, vocabulary), vocabulary)
 
 
 @lru_cache(maxsize=2)
@@ -87,11 +94,8 @@ def _finding(typed: FindingFields, organ: str | None, vocabulary: Vocabulary) ->
     if not typed.retyped:
         return finding
     possible = _attributes_of(finding, organ, vocabulary)
-    values = dict(finding.attributes)
-    for general, special in refinements_of(finding, organ, vocabulary).items():
-        if special in possible and vocabulary.attribute(special).admits(values[general]):
-            values.setdefault(special, values.pop(general))
-    return replace(finding, attributes=tuple(pair for pair in values.items() if pair[0] in possible))
+    values = refined(finding, organ, vocabulary).attributes
+    return replace(finding, attributes=tuple(pair for pair in values if pair[0] in possible))
 
 
 def _checked(values: Mapping[str, Value], vocabulary: Vocabulary) -> Iterator[tuple[str, Value]]:
@@ -109,14 +113,18 @@ def _attributes_of(finding: Finding, organ: str | None, vocabulary: Vocabulary) 
     return vocabulary.term(finding.favored or finding.term, organ).attributes
 
 
-def _form(report: Report, text: str, vocabulary: Vocabulary) -> Json:
+def _form(report: Report, specimens: Sequence[SpecimenText], text: str, vocabulary: Vocabulary) -> Json:
     notes, parsed = dict(report.notes), parse(text, vocabulary)
-    problems = (*parsed.problems, *misspelt_diagnoses(parsed, vocabulary))
+    # Harmless unknown words show among the details, and are nothing to mend.
+    unclear = tuple(f'"{wording}"' for specimen in parsed.specimens for wording in specimen.report.unclear)
+    problems = [p for p in parsed.problems if p.kind is not ProblemKind.UNRECOGNISED or p.message.endswith(unclear)]
+    problems += misspelt_diagnoses(parsed, vocabulary)
     return {
         "text": text,
         "problems": [{"kind": problem.kind, "message": problem.message} for problem in problems],
         "has_objections": bool(objections(parsed, vocabulary)),
-        "severity": severity_of(report, vocabulary).label,
+        "why_no_label": why_no_label(parsed, vocabulary),
+        "severity": severity_of(parsed.report, vocabulary).label,
         "organ": report.organ,
         "procedure": report.procedure,
         "findings": [_finding_form(finding, report.organ, vocabulary) for finding in report.findings],
@@ -125,21 +133,26 @@ def _form(report: Report, text: str, vocabulary: Vocabulary) -> Json:
             for name, row in vocabulary.attributes.items()
             if row.is_note
         ],
-        "unrecognised": report.unrecognised,
+        "unclear": report.unclear,
+        "details": [detail._asdict() for detail in report.details],
+        "specimens": [specimen.model_dump() for specimen in specimens],
     }
 
 
 def _finding_form(finding: Finding, organ: str | None, vocabulary: Vocabulary) -> Json:
     values, stated = dict(finding.attributes), stated_values(finding, vocabulary)
     possible = _attributes_of(finding, organ, vocabulary)
+
+    def is_usual(row: Attribute) -> bool:
+        # Any adenocarcinoma may have growth patterns, but few reports list them.
+        is_its_own = finding.term in row.of and (row.kind is not Kind.SET or row.organs != ())
+        return row.name in values or organ in row.organs or is_its_own or len(possible) <= _FEW_ATTRIBUTES
+
     controls = [
         _control(row, values.get(name))
         | {
             "derived": name in values and name not in stated,
-            "usual": name in values
-            or organ in row.organs
-            or finding.term in row.of
-            or len(possible) <= _FEW_ATTRIBUTES,
+            "usual": is_usual(row),
             "range": allowed_range(finding, name, vocabulary) if row.kind is Kind.QUANTITY else None,
         }
         for name, row in vocabulary.attributes.items()

@@ -99,7 +99,7 @@ def _headline(report: Report, hedge: bool, vocabulary: Vocabulary) -> str:
     if hedge and terms and vocabulary.term(terms[0]).stance is not Stance.HEDGED:
         terms[0] = vocabulary.qualified(FAVOR, terms[0])
     worded = [word_term(term, report.organ, vocabulary, {}) for term in terms]
-    return capitalised("; ".join([*worded, *report.unrecognised]))
+    return capitalised("; ".join([*worded, *report.unclear]))
 
 
 _severity = lru_cache(_CACHED_REPORTS)(severity_of)

@@ -23,6 +23,18 @@ export function wordInput(label, list, value, set, properties = {}) {
   return h("input", { "aria-label": label, list, value: value ?? "", autocomplete: "off", onchange, ...properties });
 }
 
+/** Text that is kept word for word beside the fields. Emptying it removes it. */
+export function keptLine(label, value, set) {
+  const onchange = ({ target }) => set(target.value);
+  return h(
+    "div.kept",
+    {},
+    h("span", {}, label),
+    h("textarea", { "aria-label": label, rows: value.split("\n").length, value, onchange }),
+    h("button", { "aria-label": `Remove: ${label}`, title: "Remove", tabindex: -1, onclick: () => set("") }, "✕"),
+  );
+}
+
 export function offerSuggestions(parent, suggestions) {
   const list = ([id, words]) =>
     h(

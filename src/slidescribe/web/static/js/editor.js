@@ -1,9 +1,9 @@
 // Correcting a report, by field or as text. Each change goes to the server, which holds the vocabulary and the rules.
 
 import { post } from "./api.js";
-import { attributeControl, wordInput } from "./controls.js";
+import { attributeControl, keptLine, wordInput } from "./controls.js";
 import { capitalised, h } from "./dom.js";
-import { fieldsCard, problemList } from "./sheet.js";
+import { detailLabel, fieldsCard, partLabel, problemList } from "./sheet.js";
 
 export class Editor {
   asText = false;
@@ -55,7 +55,7 @@ export class Editor {
   draw() {
     const tab = (label, asText) =>
       h("button", { "aria-pressed": asText === this.asText, onclick: () => this.switchMode(asText) }, label);
-    const problems = this.#failure ? [{ kind: "contradiction", message: this.#failure.message }] : this.#form.problems;
+    const refusal = this.#failure && { problems: [{ kind: "contradiction", message: this.#failure.message }] };
     const oninput = ({ target }) => (this.comment = target.value);
     const hasDerived = this.#form.findings.some((finding) => finding.attributes.some((control) => control.derived));
     return h(
@@ -64,7 +64,7 @@ export class Editor {
       { "data-key": "editor", oninput: () => (this.isChanged = true) },
       h("header", {}, h("h2", {}, "Your report"), h("div.tabs", {}, tab("Fields", false), tab("Text", true))),
       this.asText ? this.#textArea() : this.#fieldInputs(),
-      problemList(problems),
+      problemList(refusal ?? this.#form),
       this.asText &&
         this.contradicts &&
         hasDerived &&
@@ -116,7 +116,7 @@ export class Editor {
   }
 
   #fieldInputs() {
-    const { organ, procedure, findings, notes, unrecognised } = this.#form;
+    const { organ, procedure, findings, notes, unclear, details, specimens } = this.#form;
     const setOrgan = (text) =>
       this.#change((fields) => {
         fields.organ = text;
@@ -126,11 +126,16 @@ export class Editor {
       this.#change((fields) => fields.findings.push({ term, attributes: {}, accompanied_by: [] })),
     );
     const written = (text, index) =>
-      wordInput("As written", null, text, (typed) => this.#change((fields) => (fields.unrecognised[index] = typed)));
+      keptLine("As written", text, (typed) => this.#change((fields) => (fields.unclear[index] = typed)));
+    const kept = (list, label) => (one, index) =>
+      one.text !== null &&
+      keptLine(label(one), one.text, (typed) => this.#change((fields) => (fields[list][index].text = typed)));
+    const edited = specimens.find(({ text }) => text === null);
     const noteControls = this.#controls(notes, "notes", (fields) => fields.notes);
     return h(
       "div.fields",
       {},
+      edited && h("h3", { "data-key": "part" }, partLabel(edited)),
       h(
         "div.pair",
         { "data-key": "specimen" },
@@ -141,9 +146,11 @@ export class Editor {
       ),
       findings.map((finding, index) => this.#findingInputs(finding, index)),
       wordInput("Add a diagnosis", "diagnoses", "", addFinding, { "data-key": "add", placeholder: "Add a diagnosis" }),
-      unrecognised.map(written),
+      unclear.map(written),
       noteControls.usual,
       noteControls.rare.length && h("details", {}, h("summary", {}, "Notes on the specimen"), noteControls.rare),
+      edited && h("div.card", { "data-key": "specimens" }, specimens.map(kept("specimens", partLabel))),
+      details.length && h("div.card", { "data-key": "details" }, details.map(kept("details", detailLabel))),
     );
   }
 
@@ -206,7 +213,7 @@ export class Editor {
   }
 }
 
-const linesOf = ({ findings, unrecognised }) => findings.length + unrecognised.length;
+const linesOf = ({ findings, unclear, details, specimens }) => [findings, unclear, details, specimens].flat().length;
 
 /** For an input that adds something, and is then ready for the next. */
 const emptying = (add) => (text, input) => {
@@ -215,7 +222,7 @@ const emptying = (add) => (text, input) => {
 };
 
 /** What a person has stated. The server works out the rest again. */
-function fieldsOf({ organ, procedure, findings, notes, unrecognised }) {
+function fieldsOf({ organ, procedure, findings, notes, unclear, details, specimens }) {
   const stated = (controls) =>
     Object.fromEntries(
       controls.filter(({ value, derived }) => value !== null && !derived).map(({ name, value }) => [name, value]),
@@ -230,6 +237,6 @@ function fieldsOf({ organ, procedure, findings, notes, unrecognised }) {
       attributes: stated(attributes),
     })),
     notes: stated(notes),
-    unrecognised: [...unrecognised],
+    ...structuredClone({ unclear, details, specimens }),
   };
 }

@@ -13,6 +13,10 @@ const byline = ({ verdict, reviewer, decided_at }) => [
   h("time", {}, when(decided_at)),
 ];
 
+export const partLabel = ({ part }) => `Part ${part}`;
+
+export const detailLabel = ({ kind }) => capitalised(kind);
+
 export function caseHeading(view) {
   const decision = view.row.verdict && view.history.at(-1);
   const cautions = [
@@ -74,7 +78,7 @@ export function draftSheet(view, stage, onuse) {
     section(
       (view.status === "confident" ? "Draft" : "Best guess") + (isOverruled ? ", overruled" : ""),
       fieldsCard(form, { stage, measurements: view.measurements }),
-      problemList(form.problems),
+      problemList(form),
       h("div.meters", {}, meter("Wholly right", view.confidence), meter("Cancer", view.cancer_probability)),
       h("details", { "data-key": view.id }, h("summary", {}, "As text"), wording(view)),
     ),
@@ -109,6 +113,9 @@ export function fieldsCard(form, { stage, measurements = [] } = {}) {
   };
   const stated = (controls) => controls.filter((control) => control.value !== null);
   const remark = (label, text) => text && h("div.value", {}, h("span", {}, label), h("b", {}, text));
+  const aside = (label, text) => text && h("div.value.aside", {}, h("span", {}, label), h("p", {}, text));
+  const edited = form.specimens.find(({ text }) => text === null);
+  const header = [form.organ, form.procedure].filter(Boolean).join(", ") || "No organ or procedure";
   const finding = (one) => [
     line(
       "finding",
@@ -124,16 +131,18 @@ export function fieldsCard(form, { stage, measurements = [] } = {}) {
   return h(
     "div.card",
     {},
-    h("p.specimen", {}, [form.organ, form.procedure].filter(Boolean).join(", ") || "No organ or procedure"),
+    h("p.specimen", {}, edited && `${partLabel(edited)}: `, header),
     form.findings.map(finding),
     stated(form.notes).map(value(null)),
-    form.unrecognised.map((text) => remark("As written", text)),
+    form.unclear.map((text) => remark("As written", text)),
+    form.specimens.map((one) => aside(partLabel(one), one.text)),
+    form.details.map((one) => aside(detailLabel(one), one.text)),
   );
 }
 
-export function problemList(problems) {
+export function problemList({ problems, why_no_label }) {
   const item = ({ kind, message }) => h("li", { "data-kind": kind }, message);
-  return h("ul.problems", { "aria-live": "polite" }, problems.map(item));
+  return h("ul.problems", { "aria-live": "polite" }, problems.map(item), why_no_label && h("li", {}, why_no_label));
 }
 
 function wording(view) {
