@@ -96,6 +96,8 @@ def test_a_finding_offers_few_controls_at_first():
     [colon], [prostate] = (form("adenocarcinoma", organ)["findings"] for organ in ("Colon", "Prostate"))
     assert [control["name"] for control in colon["attributes"] if control["usual"]] == []
     assert {control["name"] for control in prostate["attributes"] if control["usual"]} >= {"gleason_primary"}
+    [dcis] = form("DCIS", "Breast")["findings"]
+    assert "dcis_type" in [control["name"] for control in dcis["attributes"] if control["usual"]]
 
 
 def test_severity_follows_the_reading():

@@ -144,8 +144,9 @@ def _finding_form(finding: Finding, organ: str | None, vocabulary: Vocabulary) -
     possible = _attributes_of(finding, organ, vocabulary)
 
     def is_usual(row: Attribute) -> bool:
-        # Any adenocarcinoma may have growth patterns, but few reports list them.
-        is_its_own = finding.term in row.of and (row.kind is not Kind.SET or row.organs != ())
+        # Adenocarcinoma arises in many organs, and few of their reports list its growth patterns.
+        is_rare = row.kind is Kind.SET and len(vocabulary.organs_of(finding.term)) > 1
+        is_its_own = finding.term in row.of and not is_rare
         return row.name in values or organ in row.organs or is_its_own or len(possible) <= _FEW_ATTRIBUTES
 
     controls = [
