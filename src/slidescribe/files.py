@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from slidescribe.errors import SlidescribeError
@@ -21,9 +21,14 @@ def as_paths(paths: Paths) -> list[Path]:
 
 def read_text(path: Path) -> str:
     """Text in one of the encodings that editors and spreadsheets save."""
-    from charset_normalizer import from_path
+    data = path.read_bytes()
+    # Detection is slow, and takes the noise of scanned text for a wrong encoding. Only UTF-16 has zero bytes.
+    if b"\0" not in data:
+        with suppress(UnicodeDecodeError):
+            return data.decode("utf-8-sig")
+    from charset_normalizer import from_bytes
 
-    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False).best()
+    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False).best()
     if text is None:
         raise SlidescribeError(f"{path} is not text in a known encoding. Save it as UTF-8.")
     return str(text)

@@ -25,6 +25,7 @@ class Case:
     organ: str | None = None
     procedure: str | None = None
     report: str | None = None
+    """Empty where its row has an empty cell, and None where it has no row."""
     stated_patient: str | None = None
     """What its own rows say. `patient` also follows from names, and from other cases' rows."""
     patient_is_a_case_id: bool = False

@@ -34,6 +34,11 @@ class Cohort:
         return tuple(case for case in self.cases if case.report)
 
     @property
+    def listed(self) -> tuple[Case, ...]:
+        """Those that have a row among the reports, though its cell may be empty."""
+        return tuple(case for case in self.cases if case.report is not None)
+
+    @property
     def unreported(self) -> tuple[str, ...]:
         return tuple(case.id for case in self.cases if not case.report)
 
@@ -76,7 +81,7 @@ def join_cases(
 
 def with_added_reports(reports: Sequence[Entry], added: Sequence[Entry], table: Sequence[Entry]) -> list[Entry]:
     """An added report takes the place of its slide's, or of those of its case's slides. Their other facts stay."""
-    texts = {match_key(entry.id): entry.report for entry in added}
+    texts = {match_key(entry.id): entry.report for entry in added if entry.report}
     case_keys = {match_key(entry.id): match_key(entry.case) for entry in (*table, *added, *reports) if entry.case}
     entries = {match_key(entry.id): entry for entry in (*reversed(added), *reports)}
     return [
@@ -130,7 +135,7 @@ def _make_case(name: str, slides: Mapping[str, Source], rows: Rows) -> Case:
         site=_fact("site", name, entries) or site_of(next(iter(slides.values())).id),
         organ=_fact("organ", name, entries),
         procedure=_fact("procedure", name, entries),
-        report=_fact("report", name, entries),
+        report=_fact("report", name, entries) or ("" if any(entry.report is not None for entry in entries) else None),
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from slidescribe.cases.ids import fold, match_key, name_some
+from slidescribe.cases.spreadsheet import unguarded
 from slidescribe.cases.stand_ins import StandIn, stand_ins_among
 from slidescribe.cases.tables import read_grid, read_table
 from slidescribe.errors import SlidescribeError
@@ -76,7 +77,7 @@ def read_ids(path: PathLike, columns: Columns = USUAL_COLUMNS) -> set[str]:
         cells = [row[fold(id_column)] for row in read_table(Path(path), [id_column])]
     else:
         cells = [cell for cells in read_grid(Path(path), [USUAL_COLUMNS.id]) for cell in cells]
-    return set(map(match_key, cells)) - {""}
+    return set(map(match_key, map(unguarded, cells))) - {""}
 
 
 def with_stand_ins(
@@ -108,14 +109,15 @@ def _id_column(path: Path, columns: Columns) -> str | None:
 
 
 def _entry(row: dict[str, str], id_key: str, report: str | None = None) -> Entry:
+    def cell(heading: str) -> str:
+        return unguarded(row[heading]).strip()
+
     def says(heading: str) -> bool:
         return heading in row and fold(row[heading]) not in _WAYS_TO_SAY_NOTHING
 
-    stand_ins = tuple(
-        (one, row[one.heading].strip()) for one in stand_ins_among(tuple(row), id_key) if says(one.heading)
-    )
-    facts: dict[str, Any] = {name: row[name].strip() for name in FACTS if says(name)}
-    return Entry(row[id_key].strip(), report=report, stand_ins=stand_ins, **facts)
+    stand_ins = tuple((one, cell(one.heading)) for one in stand_ins_among(tuple(row), id_key) if says(one.heading))
+    facts: dict[str, Any] = {name: cell(name) for name in FACTS if says(name)}
+    return Entry(cell(id_key), report=report, stand_ins=stand_ins, **facts)
 
 
 def _each_id_once(entries: list[Entry], path: PathLike) -> list[Entry]:

@@ -7,6 +7,8 @@ from pathlib import Path
 from slidescribe.files import writing_file
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_CELL_LIMIT = 32_767
+_CUT = " [cut: too long for a spreadsheet]"
 
 
 def _as_text(cell: object) -> object:
@@ -14,6 +16,19 @@ def _as_text(cell: object) -> object:
     if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS):
         return f"'{cell}"
     return cell
+
+
+def unguarded(cell: str) -> str:
+    """The text without the apostrophe that `write_csv` put before it."""
+    return cell[1:] if cell.startswith("'") and _as_text(cell[1:]) == cell else cell
+
+
+def cut_to_a_cell(text: str) -> str:
+    """Excel spills a longer cell into the rows below. It counts in UTF-16, and the formula guard's apostrophe too."""
+    units = text.encode("utf-16-le", "replace")
+    if len(units) < 2 * _CELL_LIMIT:
+        return text
+    return units[: 2 * (_CELL_LIMIT - 1 - len(_CUT))].decode("utf-16-le", "ignore") + _CUT
 
 
 def write_csv(path: Path, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import python_calamine as calamine
 
+from slidescribe.cases.annotations import CHAIN, as_report_row
 from slidescribe.cases.ids import fold, name_some
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import read_text
@@ -19,6 +20,7 @@ WORKBOOK_SUFFIXES = frozenset({".xls", ".xlsb", ".xlsm", ".xlsx"})
 MAX_TABLE_BYTES = 512 * 2**20
 MAX_ROWS_ABOVE_HEADER = 30
 _DELIMITERS = ",;\t|"
+_LONGEST_HEADING = 300
 
 
 def read_table(
@@ -67,7 +69,12 @@ def read_grid(path: Path, expected: Sequence[str] = ()) -> Grid:
 def _header_row(grid: Grid, names: Sequence[str]) -> int | None:
     wanted = {fold(name) for name in names}
     rows = enumerate(grid[: MAX_ROWS_ABOVE_HEADER + 1])
-    return next((number for number, cells in rows if wanted <= {fold(cell) for cell in cells}), None)
+    return next((number for number, cells in rows if wanted <= _as_headings(cells)), None)
+
+
+def _as_headings(cells: Sequence[str]) -> set[str]:
+    """A whole report is slow to fold, and heads no column."""
+    return {fold(cell) for cell in cells if len(cell.strip()) <= _LONGEST_HEADING}
 
 
 def _likely_header(grid: Grid, names: Sequence[str]) -> list[str]:
@@ -77,7 +84,7 @@ def _likely_header(grid: Grid, names: Sequence[str]) -> list[str]:
 
 def _likeness_to_a_header(cells: Sequence[str], names: Sequence[str]) -> tuple[int, int, int]:
     """A title has one cell. A patient's row may be the widest, but it has digits, if only in the id."""
-    named = len(set(map(fold, names)) & set(map(fold, cells)))
+    named = len(set(map(fold, names)) & _as_headings(cells))
     return named, min(len(cells), 2), 0 if any(map(str.isdigit, "".join(cells))) else len(cells)
 
 
@@ -107,6 +114,8 @@ def _json_grid(path: Path, expected: Sequence[str]) -> Grid:
         raise SlidescribeError(f'{path} must hold a list of objects, such as [{{"id": "a.svs", "report": "..."}}].')
     folded = {name: fold(name) for name in {name for record in records for name in record}}
     records = [{folded[name]: value for name, value in record.items()} for record in records]
+    if "report" in map(fold, expected) and CHAIN in folded.values() and "report" not in folded.values():
+        records = list(map(as_report_row, records))
     for (number, record), name in product(enumerate(records, start=1), map(fold, expected)):
         if not isinstance(record.get(name), str | None):
             raise SlidescribeError(f"In {path}, the {name!r} of entry {number} is not text. Put it in quotes.")
@@ -115,21 +124,20 @@ def _json_grid(path: Path, expected: Sequence[str]) -> Grid:
 
 
 def _delimited_grid(path: Path, expected: Sequence[str]) -> Grid:
-    text = read_text(path)
+    lines = io.StringIO(read_text(path), newline="")
     # The csv module's own limit would refuse a whole table for one long cell.
     csv.field_size_limit(MAX_TABLE_BYTES)
 
     def fit(delimiter: str) -> tuple[int, ...]:
-        top = list(islice(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), MAX_ROWS_ABOVE_HEADER + 1))
+        top = list(islice(csv.reader(lines, delimiter=delimiter), MAX_ROWS_ABOVE_HEADER + 1))
+        lines.seek(0)
         header = _header_row(top, expected)
         if header is None:
             return False, *_likeness_to_a_header(_likely_header(top, expected), expected)
         return True, len(top[header])
 
     # Strict, because an unclosed quote would swallow all the rows below it.
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=max(_DELIMITERS, key=fit), skipinitialspace=True, strict=True
-    )
+    reader = csv.reader(lines, delimiter=max(_DELIMITERS, key=fit), skipinitialspace=True, strict=True)
     grid: Grid = []
     try:
         grid.extend(reader)
