@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from slidescribe.errors import SlidescribeError
 
 if TYPE_CHECKING:
+    from slidescribe.reports.extraction.pipeline import using_stages
     from slidescribe.workflows.compare import compare
     from slidescribe.workflows.curate import curate
     from slidescribe.workflows.demo import demo
@@ -39,13 +40,16 @@ __all__ = [
     "review",
     "score",
     "train",
+    "using_stages",
 ]
+_OTHER_HOMES = {"using_stages": "reports.extraction.pipeline"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'slidescribe' has no attribute {name!r}")
-    return getattr(import_module(f"slidescribe.workflows.{name}"), name)
+    home = _OTHER_HOMES.get(name, f"workflows.{name}")
+    return getattr(import_module(f"slidescribe.{home}"), name)
 
 
 def __dir__() -> Sequence[str]:

@@ -40,7 +40,7 @@ def test_the_shell_completes_commands(cli):
 
 
 def test_every_command_is_a_function():
-    assert COMMANDS.keys() == set(slidescribe.__all__) - {"SlidescribeError"}
+    assert COMMANDS.keys() == set(slidescribe.__all__) - {"SlidescribeError", "using_stages"}
     assert all(inspect.isfunction(getattr(slidescribe, name)) for name in COMMANDS)
 
 

@@ -95,6 +95,34 @@ def test_fhir_is_valid_preliminary_and_coded(run, exported):
     assert reports[0].contained[0].collection.bodySite.coding[0].code == "C18.9"
 
 
+def test_no_specimen_is_lost_or_given_to_another_organ(exported):
+    texts = {"a": "A. Colon, biopsy: Tubular adenoma. B. Stomach, biopsy: Adenocarcinoma."}
+    [row] = exported(texts, "json")
+    parts = [(one["part"], one["organ"], one["findings"][0]["term"]) for one in row["specimens"]]
+    assert parts == [("A", "Colon", "tubular adenoma"), ("B", "Stomach", "adenocarcinoma")]
+    assert (row["organ"], row["severity"]) == ("Stomach", "malignant")
+
+    [row] = exported(texts, "csv")
+    assert (row["part"], row["organ"], row["diagnoses"]) == ("B", "Stomach", "adenocarcinoma")
+    assert row["other_specimens"] == "A: Colon, biopsy; Tubular adenoma"
+    assert texts["a"] in exported(texts, "html")
+
+    [entry] = Bundle.model_validate(exported(texts, "fhir")).entry
+    report, within = entry.resource, {f"#{one.id}": one for one in entry.resource.contained}
+    results = [within[result.reference] for result in report.result]
+    coded = [(within[r.specimen.reference].collection.bodySite.text, r.valueCodeableConcept.text) for r in results]
+    assert coded == [("Stomach", "adenocarcinoma"), ("Colon", "tubular adenoma")]
+    assert (
+        within[report.specimen[0].reference].collection.bodySite.text,
+        *(c.text for c in report.conclusionCode),
+    ) == coded[0]
+
+
+def test_severity_follows_the_reading(exported):
+    texts = {"a": "Skin, biopsy; Nothing to suggest malignancy", "b": "Skin, biopsy; Malignant melanoma, not ulcerated"}
+    assert [row["severity"] for row in exported(texts, "csv")] == ["non-neoplastic", "malignant"]
+
+
 def test_fhir_stays_valid_for_odd_reports_and_codes_no_negation(exported):
     texts = {
         "a b/é.svs": "",

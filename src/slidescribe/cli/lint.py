@@ -1,4 +1,5 @@
-import json
+import sys
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,10 +12,12 @@ from slidescribe.cli.output import print_table, print_text
 
 if TYPE_CHECKING:
     from slidescribe.reports.problems import Problem
-    from slidescribe.runs.records import Record
+    from slidescribe.runs.records import Record, SpecimenRecord
 
 _MAX_REPORTS_SHOWN = 30
 _MAX_PROBLEMS_SHOWN_OF_A_KIND = 40
+_COMMONEST_PROBLEMS_SHOWN = 10
+_MAX_CHARACTERS_SHOWN = 200
 
 
 def command(
@@ -29,7 +32,9 @@ def command(
 
     records = lint(reports, vocabulary=vocabulary, id_column=id_column, report_column=report_column)
     if as_json:
-        _print_as_json(records)
+        from slidescribe.runs.lint_json import lint_json
+
+        sys.stdout.writelines(lint_json(records))
     else:
         if len(records) <= _MAX_REPORTS_SHOWN:
             _print_fields(records)
@@ -39,30 +44,29 @@ def command(
         raise typer.Exit(1)
 
 
-def _print_as_json(records: Sequence["Record"]) -> None:
-    """A report a line: it suits grep, and is several times as fast to write as indented JSON."""
-    described = {
-        record.written: record.fields_as_json() | {"text": record.text, "problems": list(map(vars, record.problems))}
-        for record in {record.written: record for record in records}.values()
-    }
-    print("[", ",\n".join(json.dumps({"id": r.id, **described[r.written]}) for r in records), "]", sep="\n")
-
-
 def _print_fields(records: Sequence["Record"]) -> None:
     for record in records:
-        report = record.report
-        details = [f"favor {finding.favored}" for finding in report.findings if finding.favored]
-        details += (name for finding in report.findings for name in finding.accompanied_by)
-        for name, value in (*(pair for finding in report.findings for pair in finding.attributes), *report.notes):
-            attribute = record.vocabulary.attribute(name)
-            details.append(
-                f"{attribute.label} {'+'.join(value) if isinstance(value, tuple) else value}{attribute.unit}"
-            )
-        fields = report.organ, report.procedure, "; ".join(finding.term for finding in report.findings)
-        print_text("  ·  ".join([record.id, *(field or "-" for field in fields)]))
-        if details:
-            print_text(f"  {', '.join(details)}", "dim")
+        for specimen in record.specimens:
+            _print_specimen(record, specimen)
+        if not record.label.report and all(one.label != record.label for one in record.specimens):
+            print_text(f"  Held back, for a slide that names no part: {record.label.reason}", "yellow")
     print_text()
+
+
+def _print_specimen(record: "Record", specimen: "SpecimenRecord") -> None:
+    report = specimen.report
+    details = [f"favor {finding.favored}" for finding in report.findings if finding.favored]
+    details += (name for finding in report.findings for name in finding.accompanied_by)
+    for name, value in (*(pair for finding in report.findings for pair in finding.attributes), *report.notes):
+        attribute = record.vocabulary.attribute(name)
+        details.append(f"{attribute.label} {'+'.join(value) if isinstance(value, tuple) else value}{attribute.unit}")
+    heading = f"{record.id}, part {specimen.part}" if specimen.part else record.id
+    fields = report.organ, report.procedure, "; ".join(finding.term for finding in report.findings)
+    print_text("  ·  ".join([heading, *(field or "-" for field in fields)]))
+    if details:
+        print_text(f"  {', '.join(details)}", "dim")
+    if not specimen.usable:
+        print_text(f"  Held back: {specimen.label.reason}", "yellow")
 
 
 def _print_problems(records: Sequence["Record"]) -> None:
@@ -78,16 +82,26 @@ def _print_problems(records: Sequence["Record"]) -> None:
         found = sorted(
             (item for item in ids_by_problem.items() if item[0].kind is kind), key=lambda item: -len(item[1])
         )
-        for problem, ids in found[:_MAX_PROBLEMS_SHOWN_OF_A_KIND]:
+        # Prose has thousands of different unknown words, of which only the commonest are worth a line.
+        is_brief = len(found) > _MAX_PROBLEMS_SHOWN_OF_A_KIND and kind is not ProblemKind.CONTRADICTION
+        most = _COMMONEST_PROBLEMS_SHOWN if is_brief else _MAX_PROBLEMS_SHOWN_OF_A_KIND
+        for problem, ids in found[:most]:
             listed = ", ".join(ids) if kind is ProblemKind.CONTRADICTION else name_some(ids)
-            rows.append([kind, len(ids), problem.message, listed])
-        if rest := found[_MAX_PROBLEMS_SHOWN_OF_A_KIND:]:
+            rows.append([kind, len(ids), textwrap.shorten(problem.message, _MAX_CHARACTERS_SHOWN), listed])
+        if rest := found[most:]:
             rows.append([kind, None, f"And {len(rest):,} more, which --json lists.", None])
     if rows:
         print_table(["problem", "reports", "what", "where"], rows)
 
 
 def _print_summary(records: Sequence["Record"]) -> None:
+    from slidescribe.runs.label_counts import LabelCounts
+
+    for line in LabelCounts.of((record.id, record.label) for record in records).lines("usable"):
+        print_text(line)
+    if len(specimens := [one for record in records for one in record.specimens]) > len(records):
+        usable = sum(one.usable for one in specimens)
+        print_text(f"Specimens: {usable:,} usable, {len(specimens) - usable:,} held back.")
     counts = Counter(kind for record in records for kind in sorted({problem.kind for problem in record.problems}))
     found = ", ".join(f"{kind} in {count:,}" for kind, count in counts.most_common()) or "no problems"
     print_text(f"{len(records):,} report{'s' * (len(records) != 1)}: {found}. --json gives every field of each.")

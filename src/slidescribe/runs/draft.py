@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, SerializerFunctionWrapHandler, field_serializer
 
 from slidescribe.reports.rendering import render_withheld
 from slidescribe.reports.report import Report
@@ -63,6 +63,11 @@ class Draft(BaseModel, frozen=True):
     similar_cases: tuple[SimilarCase, ...] = ()
     trained_on: bool = False
     warnings: tuple[str, ...] = ()
+
+    @field_serializer("fields", mode="wrap")
+    def _without_details(self, fields: Report | None, serialise: SerializerFunctionWrapHandler) -> Any:
+        """A model states none, so the stored form has no key for them."""
+        return fields and {name: value for name, value in serialise(fields).items() if name != "details"}
 
     def __repr_args__(self) -> list[tuple[str, object]]:
         return [(name, getattr(self, name)) for name in ("id", "status", "confidence", "report")]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from slidescribe.cases.ids import fold, name_some
 from slidescribe.cases.sheet import Columns, Entry, read_report_rows, reports_in
+from slidescribe.cases.spreadsheet import unguarded
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.parsing import UNCERTAIN, WITHHELD
 from slidescribe.reports.vocabulary import Vocabulary
@@ -32,7 +33,7 @@ def read_marked_reports(path: Path, vocabulary: Vocabulary, columns: Columns) ->
     has_drafts = is_part_of_a_run(path) or any(_is_draft(row, fold(columns.report)) for row in rows)
     if not has_drafts and not any(fold(row.get(REVIEW_COLUMN, "")) in tuple(Verdict) for row in rows):
         return records
-    by_id = {row[fold(columns.id)].strip(): row for row in rows}
+    by_id = {unguarded(row[fold(columns.id)]).strip(): row for row in rows}
     return [_marked(record, by_id[record.id], has_drafts) for record in records]
 
 

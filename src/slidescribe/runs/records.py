@@ -2,8 +2,9 @@
 
 import logging
 import textwrap
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,8 @@ from slidescribe.cases.sheet import Columns, Entry, read_reports
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 from slidescribe.reports.fields import Json, fields_as_json
-from slidescribe.reports.parsing import Parsed, parse
+from slidescribe.reports.labels import Label, label_of_case, label_of_specimen, with_organs_alike
+from slidescribe.reports.parsing import Parsed, parse_or_refusal
 from slidescribe.reports.problems import Problem, ProblemKind
 from slidescribe.reports.rendering import render, render_withheld
 from slidescribe.reports.report import Report
@@ -28,6 +30,22 @@ log = logging.getLogger(__name__)
 REVIEW_COLUMN, UNREVIEWED = "review", "unreviewed draft"
 _SHOWN_RECORDS = 5
 _SHOWN_CHARACTERS = 100
+_UNSETTLING = (ProblemKind.CONTRADICTION, ProblemKind.UNCLEAR)
+
+
+@dataclass(frozen=True)
+class SpecimenRecord:
+    part: str | None
+    """Its letter or number in the report."""
+    report: Report
+    problems: tuple[Problem, ...]
+    label: Label
+    """What training would take from a slide of this part."""
+    is_gravest: bool
+
+    @property
+    def usable(self) -> bool:
+        return self.label.report is not None
 
 
 @dataclass(frozen=True)
@@ -35,8 +53,10 @@ class Record:
     id: str
     written: str
     """The text as the file has it, as the run shows it or as a reviewer left it: never an unchecked best guess."""
-    report: Report
-    problems: tuple[Problem, ...]
+    parsed: Parsed
+    specimens: tuple[SpecimenRecord, ...]
+    label: Label
+    """What training would take from a slide that names no part."""
     vocabulary: Vocabulary
     draft: "Draft | None" = None
     decision: "Decision | None" = None
@@ -51,6 +71,16 @@ class Record:
         return f"Record({self.id!r}, {textwrap.shorten(self.written, _SHOWN_CHARACTERS)!r}, problems={kinds})"
 
     @property
+    def report(self) -> Report:
+        """The gravest specimen's."""
+        return self.parsed.report
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        """Those of all specimens."""
+        return self.parsed.problems
+
+    @property
     def is_unreviewed_draft(self) -> bool:
         return self.is_copied_draft or (self.draft is not None and self.decision is None)
 
@@ -58,7 +88,7 @@ class Record:
     def cautions(self) -> list[str]:
         """What a reader must be told beside the text, in the formats that have no field for each."""
         flattered = ["The model was trained on this case."] if self.trained_on and self.is_unreviewed_draft else []
-        clashes = (problem.message for problem in self.problems if problem.kind is ProblemKind.CONTRADICTION)
+        clashes = (problem.message for problem in self.problems if problem.kind in _UNSETTLING)
         return [*flattered, *self.warnings, *clashes]
 
     @property
@@ -68,7 +98,7 @@ class Record:
 
     @property
     def text(self) -> str:
-        """The report rendered from its fields."""
+        """The gravest specimen, rendered from its fields."""
         return render(self.report, self.vocabulary)
 
     def fields_as_json(self) -> Json:
@@ -92,7 +122,7 @@ def read_records(source: Path, vocabulary_file: PathLike | None, columns: Column
 
 
 def records_of(entries: Iterable[Entry], vocabulary: Vocabulary) -> list[Record]:
-    return [_record(entry.id, entry.report or "", vocabulary) for entry in entries]
+    return _records([(entry.id, entry.report or "") for entry in entries], vocabulary)
 
 
 def open_run(folder: Path, vocabulary_file: PathLike | None) -> "Run":
@@ -115,20 +145,31 @@ def reviewed_records(run: "Run") -> list[Record]:
 
 
 def record_of(draft: "Draft", latest: "Decision | None", vocabulary: Vocabulary) -> Record:
-    if latest is None or not latest.stands_for(draft):
-        return _record(draft.id, draft.report, vocabulary, draft)
-    text = latest.report or render_withheld(latest.verdict, "A reviewer rejected the draft.")
-    return _record(draft.id, text, vocabulary, draft, latest)
+    decision = latest if latest and latest.stands_for(draft) else None
+    text = draft.report
+    if decision:
+        text = decision.report or render_withheld(decision.verdict, "A reviewer rejected the draft.")
+    [record] = _records([(draft.id, text)], vocabulary)
+    return replace(record, draft=draft, decision=decision, trained_on=draft.trained_on, warnings=draft.warnings)
 
 
-def _record(
-    id: str, text: str, vocabulary: Vocabulary, draft: "Draft | None" = None, decision: "Decision | None" = None
-) -> Record:
-    try:
-        parsed = parse(text, vocabulary)
-    except SlidescribeError as refusal:
-        parsed = Parsed(Report(None, None, ()), (Problem(ProblemKind.TOO_LONG, str(refusal)),), None)
-    trained_on, warnings = (draft.trained_on, draft.warnings) if draft else (False, ())
-    return Record(
-        id, text, parsed.report, parsed.problems, vocabulary, draft, decision, trained_on=trained_on, warnings=warnings
+def _records(reports: Sequence[tuple[str, str]], vocabulary: Vocabulary) -> list[Record]:
+    """Each distinct text is read once. Whether one may name no organ depends on them all."""
+    texts = [text for _, text in reports]
+    parsed = {text: parse_or_refusal(text, vocabulary) for text in dict.fromkeys(texts)}
+    of_cases = {text: label_of_case(found, vocabulary) for text, found in parsed.items()}
+    of_parts = {text: [label_of_specimen(one, vocabulary) for one in found.specimens] for text, found in parsed.items()}
+    alike = iter(with_organs_alike([label for text in texts for label in of_parts[text]]))
+    of_parts = {text: [*islice(alike, len(of_parts[text]))] for text in texts}
+    specimens = {text: _specimens(found, of_parts[text]) for text, found in parsed.items()}
+    return [
+        Record(id, text, parsed[text], specimens[text], label, vocabulary)
+        for (id, text), label in zip(reports, with_organs_alike([of_cases[text] for text in texts]), strict=True)
+    ]
+
+
+def _specimens(parsed: Parsed, labels: Sequence[Label]) -> tuple[SpecimenRecord, ...]:
+    return tuple(
+        SpecimenRecord(one.part, one.report, one.problems, label, one is parsed.gravest)
+        for one, label in zip(parsed.specimens, labels, strict=True)
     )

@@ -16,5 +16,8 @@ def lint(
     id_column: str = "id",
     report_column: str = "report",
 ) -> Records:
-    """Parse each report of a file, or each draft of a run as it is shown. Look at `.report` and `.problems`."""
+    """Parse each report of a file, or each draft of a run as it is shown.
+
+    Look at `.report`, `.problems`, `.specimens` and `.label`.
+    """
     return Records(read_records(Path(reports), vocabulary, Columns(id_column, report_column)))

@@ -4,13 +4,15 @@ import re
 import uuid
 
 from slidescribe.reports.fields import Json, topography
+from slidescribe.reports.problems import ProblemKind
 from slidescribe.reports.vocabulary import Stance
-from slidescribe.runs.records import Record
+from slidescribe.runs.records import Record, SpecimenRecord
 
 BUNDLE = {"resourceType": "Bundle", "type": "collection"}
 
 _ICD_O_3 = "http://terminology.hl7.org/CodeSystem/icd-o-3"
 _PATHOLOGY_STUDY = {"coding": [{"system": "http://loinc.org", "code": "11526-1", "display": "Pathology study"}]}
+_FINAL_DIAGNOSIS = {"coding": [{"system": "http://loinc.org", "code": "22637-3"}], "text": "Final diagnosis"}
 _MACHINE = "Slidescribe (machine draft: for research, not for diagnosis)"
 _NOT_IN_A_FHIR_STRING = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 _MAX_STRING_CHARACTERS = 1024 * 1024
@@ -23,22 +25,28 @@ def entry(record: Record) -> Json:
 
 
 def _diagnostic_report(record: Record, id: str) -> Json:
-    specimen = _specimen(record)
+    """The gravest specimen comes first, and the conclusion's codes are its own. An uncertain draft has neither."""
+    parts = [] if record.report.doubt else sorted(record.specimens, key=lambda one: not one.is_gravest)
+    named = {f"specimen-{number}" if number > 1 else "specimen": one for number, one in enumerate(parts, 1)}
+    is_bare = len(parts) == 1 and not (record.report.organ or record.report.procedure)
+    specimens = [] if is_bare else [_specimen(name, one, record) for name, one in named.items()]
+    results = [result for pair in named.items() for result in _observations(*pair, record)] if len(parts) > 1 else []
     is_by_machine = (record.draft or record.is_copied_draft) and not record.is_signed
     return _present(
         resourceType="DiagnosticReport",
         id=id,
-        contained=[specimen] if specimen else None,
+        contained=[*specimens, *results],
         identifier=[{"value": _string(record.id) or id}],
         status=_status(record),
         code=_PATHOLOGY_STUDY,
         issued=record.decision and record.decision.decided_at,
         performer=[{"display": _MACHINE}] if is_by_machine else None,
         resultsInterpreter=[{"display": _string(record.decision.reviewer)}] if record.decision else None,
-        specimen=[{"reference": "#specimen"}] if specimen else None,
+        specimen=[{"reference": f"#{specimen['id']}"} for specimen in specimens],
+        result=[{"reference": f"#{result['id']}"} for result in results],
         # In R4 a report has no notes, and the conclusion is the one text that every viewer shows.
         conclusion=_string("\n\nWarning: ".join([record.written, *record.cautions])),
-        conclusionCode=_diagnoses(record),
+        conclusionCode=parts and _diagnoses(parts[0], record),
     )
 
 
@@ -47,19 +55,37 @@ def _status(record: Record) -> str:
     return "final" if record.is_signed else "cancelled" if record.decision else "preliminary"
 
 
-def _specimen(record: Record) -> Json | None:
-    report = record.report
-    if report.doubt or not (report.organ or report.procedure):
-        return None
+def _specimen(id: str, specimen: SpecimenRecord, record: Record) -> Json:
+    report = specimen.report
     site = _concept(report.organ, topography(report, record.vocabulary))
-    collection = _present(method=_concept(report.procedure, None), bodySite=site)
-    return {"resourceType": "Specimen", "id": "specimen", "collection": collection}
+    return _present(
+        resourceType="Specimen",
+        id=id,
+        identifier=specimen.part and [{"value": specimen.part}],
+        collection=_present(method=_concept(report.procedure, None), bodySite=site),
+    )
 
 
-def _diagnoses(record: Record) -> list[Json]:
-    """A code cannot be hedged, so an uncertain draft has none, nor has a negated or suspected term."""
-    findings = () if record.report.doubt else record.report.findings
-    terms = (record.vocabulary.term(finding.term, record.report.organ) for finding in findings)
+def _observations(specimen_id: str, specimen: SpecimenRecord, record: Record) -> list[Json]:
+    """A report's own codes cannot say which of several specimens they are about."""
+    return [
+        {
+            "resourceType": "Observation",
+            "id": f"{specimen_id}-diagnosis-{number}",
+            "status": _status(record),
+            "code": _FINAL_DIAGNOSIS,
+            "valueCodeableConcept": diagnosis,
+            "specimen": {"reference": f"#{specimen_id}"},
+        }
+        for number, diagnosis in enumerate(_diagnoses(specimen, record), 1)
+    ]
+
+
+def _diagnoses(specimen: SpecimenRecord, record: Record) -> list[Json]:
+    """A code cannot be hedged, so an unclear reading has none, nor has a negated or suspected term."""
+    if any(problem.kind is ProblemKind.UNCLEAR for problem in specimen.problems):
+        return []
+    terms = (record.vocabulary.term(finding.term, specimen.report.organ) for finding in specimen.report.findings)
     return [_concept(term.name, term.code) for term in terms if term.stance is Stance.PRESENT]
 
 

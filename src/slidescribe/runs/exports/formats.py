@@ -9,8 +9,10 @@ from pathlib import Path
 from slidescribe.cases.ids import name_some
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.files import write_text, writing_file
-from slidescribe.reports.fields import Json
-from slidescribe.reports.report import Value
+from slidescribe.reports.fields import Json, fields_as_json
+from slidescribe.reports.rendering import render
+from slidescribe.reports.report import OTHER, Value
+from slidescribe.reports.words import one_line
 from slidescribe.runs.exports.fhir import BUNDLE, entry
 from slidescribe.runs.exports.printable import printable_page
 from slidescribe.runs.records import REVIEW_COLUMN, UNREVIEWED, Record
@@ -34,7 +36,7 @@ def write_submission(records: Sequence[Record], output: Path) -> None:
 
 
 def write_json(records: Sequence[Record], output: Path) -> None:
-    _write_json_list(output, (_heading(record) | record.fields_as_json() for record in records))
+    _write_json_list(output, (_heading(record) | _with_specimens(record) for record in records))
 
 
 def write_table(records: Sequence[Record], output: Path) -> None:
@@ -95,8 +97,31 @@ def _heading(record: Record) -> Json:
     return heading
 
 
+def _with_specimens(record: Record) -> Json:
+    fields = record.fields_as_json()
+    specimens = [
+        {"part": one.part, **(fields if one.is_gravest else fields_as_json(one.report, record.vocabulary))}
+        for one in record.specimens
+    ]
+    return fields | {"specimens": specimens}
+
+
+def _further_cells(record: Record) -> Json:
+    """The columns that only a hospital's prose needs."""
+    cells: Json = {}
+    if details := [f"{kind}: {text}" for kind, text in record.report.details if kind != OTHER]:
+        cells["details"] = _LISTED.join(details)
+    if len(record.specimens) > 1:
+        cells["part"] = next(one.part for one in record.specimens if one.is_gravest)
+        others = (one for one in record.specimens if not one.is_gravest)
+        cells["other_specimens"] = "\n".join(
+            f"{one.part or '?'}: {one_line(render(one.report, record.vocabulary))}" for one in others
+        )
+    return cells
+
+
 def _cells(record: Record) -> Json:
-    """One row a case. Where several findings have a value for a column, they are listed in order."""
+    """One row a case, about its gravest specimen. Several findings' values for a column are listed in order."""
     fields, findings = record.fields_as_json(), record.report.findings
     values: dict[str, list[Value]] = {}
     for name, value in (*(pair for finding in findings for pair in finding.attributes), *record.report.notes):
@@ -109,5 +134,6 @@ def _cells(record: Record) -> Json:
         "morphology": _LISTED.join(filter(None, (finding["morphology"] for finding in fields["findings"]))),
         "unrecognised": _LISTED.join(record.report.unrecognised),
         "problems": _LISTED.join(f"{problem.kind}: {problem.message}" for problem in record.problems),
+        **_further_cells(record),
         **{name: given[0] if len(given) == 1 else _LISTED.join(map(str, given)) for name, given in values.items()},
     }
