@@ -158,7 +158,7 @@ def test_the_public_view_holds_the_ranking_score_alone(board):
         ([entry | {"note": ""} for entry in entries(ONE)], "wrong keys ('id', 'report', 'note')"),
         ([entries(ONE)[0], {"id": "PIT_01_00002_01.tiff"}], "Entry 2 of"),
         (entries(dict.fromkeys(ONE)), "not text"),
-        (entries(dict.fromkeys(ONE, "polyp " * 5000)), "over 20,000 characters"),
+        (entries(dict.fromkeys(ONE, "polyp " * 40_000)), "over 200,000 characters"),
         (list(ONE), "wrong keys (none)"),
         (ONE, "must hold a list of objects"),
     ],

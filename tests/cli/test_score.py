@@ -115,12 +115,30 @@ def test_a_runs_vocabulary_is_used_for_all_systems_where_it_reads_more(reference
     [
         ({"x": BENIGN}, r"No id in .*\(x\) is among the references"),
         ({"a": BENIGN, "a.svs": BENIGN}, "duplicate ids: a"),
-        ({"a": "polyp " * 5000}, r"p\.json .*over 20,000 characters: a\."),
     ],
 )
 def test_wrong_input_is_named(reference, save, reports, message):
     with pytest.raises(SlidescribeError, match=message):
         slidescribe.score(reference, save("p.json", reports))
+
+
+def test_a_report_that_is_too_long_stops_no_other(save, caplog):
+    endless = "polyp " * 40_000
+    reference = save("r.json", REFERENCES | {"a.svs": endless})
+    [scores] = slidescribe.score(reference, save("p.json", REFERENCES | {"c.svs": endless}))
+    assert (scores.cases, scores.missing_ids, scores.extra_ids) == (3, ["c.svs"], [])
+    assert scores.exact == pytest.approx(2 / 3)
+    assert "reports that are too long, over 200,000 characters: a.svs" in caplog.text
+    assert "predictions that are too long, over 200,000 characters: c.svs" in caplog.text
+    with pytest.raises(SlidescribeError, match="too long"):
+        slidescribe.score(save("only.json", {"a": endless}), reference)
+
+
+def test_a_reference_of_several_specimens_is_scored_by_its_gravest(save, caplog):
+    reference = save("r.json", {"a": "A. Colon, biopsy: Hyperplastic polyp. B. Stomach, biopsy: Adenocarcinoma."})
+    answers = (save(f"{organ}.json", {"a": f"{organ}, biopsy; Adenocarcinoma"}) for organ in ("Stomach", "Colon"))
+    assert [scores.exact for scores in slidescribe.score(reference, answers)] == [1, 0]
+    assert "1 of 1 references have several specimens that differ" in caplog.text
 
 
 def test_per_case_output_never_replaces_an_input(reference, tmp_path):
@@ -172,9 +190,13 @@ def test_per_case_output_replaces_an_earlier_one_but_another_table_only_when_ask
 
 
 def test_predictions_that_cannot_be_read_are_named_and_scored_as_they_are(reference, save, caplog):
-    garbled = {"a.svs": CANCER.replace("\n", "\\n"), "c.svs": f"{BENIGN}</s>"}
+    garbled = {
+        "a.svs": "Colon, biopsy; Zebra cell carcinoma",
+        "c.svs": "Colon, biopsy; Zebroma",
+        "d.svs": f"{BENIGN}</s>",
+    }
     [scores] = slidescribe.score(reference, save("p.json", REFERENCES | garbled))
     [warning] = [message for message in caplog.messages if "outside the vocabulary" in message]
-    assert all(text in warning for text in ("2 of 4 predictions of", "p.json", "a.svs, c.svs"))
+    assert all(text in warning for text in ("2 of 4 predictions of", "p.json", "a.svs, c.svs."))
     assert scores.rouge < 1
     assert "p.json', cases=4, missing=0, clinical=0." in repr(scores)

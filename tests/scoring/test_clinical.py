@@ -148,16 +148,23 @@ def test_leaving_out_what_was_not_found_costs_little(compare):
     assert comparison.reference.diagnosis == "fibroadenoma"
 
 
-def test_the_side_weighs_as_little_as_the_procedure(compare):
+def test_what_a_slide_cannot_show_costs_nothing(compare):
     left, right, neither = (f"{side} breast, biopsy; Fibroadenoma" for side in ("Left", "Right", ""))
-    assert compare(left, right).clinical == compare(left, neither).clinical == pytest.approx(10 / 10.5)
-    assert not compare(left, right).exact
+    detailed = f"{left}, 1.2 cm, margins free.\nSigned by Dr Zwicknagl"
+    for pair in ((left, right), (left, neither), (detailed, neither), (neither, detailed)):
+        assert (compare(*pair).clinical, compare(*pair).exact) == (1, True)
+
+
+def test_a_missed_cancer_follows_the_reading(compare):
+    benign, melanoma = "Skin, biopsy; Nothing to suggest malignancy", "Skin, biopsy; Malignant melanoma, not ulcerated"
+    assert compare(melanoma, benign).missed_cancer
+    assert not compare(benign, "Skin, biopsy; Seborrheic keratosis").missed_cancer
 
 
 def test_text_outside_the_vocabulary_is_compared_word_for_word(compare):
-    reference = "Colon, biopsy; Melanosis coli"
-    assert compare(reference, "Colon, biopsy; MELANOSIS COLI").exact
-    assert compare(reference, "Colon, biopsy; Spirochetosis").clinical < 0.2
+    reference = "Colon, biopsy; Zebra disease"
+    assert compare(reference, "Colon, biopsy; ZEBRA DISEASE").exact
+    assert compare(reference, "Colon, biopsy; Quagga disease").clinical < 0.2
 
 
 def test_a_users_terms_have_a_hierarchy_and_a_severity_too(tmp_path):
@@ -170,7 +177,7 @@ def test_a_users_terms_have_a_hierarchy_and_a_severity_too(tmp_path):
 
 
 def test_saying_nothing_earns_nothing(compare):
-    assert {compare(reference, "").clinical for reference in [*REPORTS, "Fibroadenoma"]} == {0}
+    assert {compare(reference, "").clinical for reference in [*REPORTS, "Fibroadenoma", "Signed by Dr Ito"]} == {0}
 
 
 @given(st.sampled_from(REPORTS), st.lists(st.sampled_from(" ".join(REPORTS).split(" ")) | st.text(max_size=5)))

@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 from slidescribe.cases.ids import fold
 from slidescribe.reports.clues import severity_in
-from slidescribe.reports.parsing import parse
+from slidescribe.reports.labels import label_of_case
+from slidescribe.reports.parsing import parse_or_refusal
 from slidescribe.reports.problems import ProblemKind
 from slidescribe.reports.report import Finding, Report, Value
 from slidescribe.reports.rules import severity_of
 from slidescribe.reports.vocabulary import Attribute, Kind, Severity, Stance, Vocabulary
 from slidescribe.scoring.comparison import Claim, Comparison, Field, Side
 
-FORMULA_VERSION = 1
+FORMULA_VERSION = 2
 _RECENT_KEPT = 4096
 
 
@@ -99,14 +100,17 @@ class ClinicalScorer:
         same_procedure = not expected.procedure or expected.procedure == given.procedure
         content = _weighted_mean(
             (_findings_credit(reference, prediction, pairing), FINDINGS_WEIGHT),
-            (same_procedure and reference.site <= prediction.site, PROCEDURE_WEIGHT),
+            (same_procedure, PROCEDURE_WEIGHT),
             *[(note.credit, note.weight) for note in notes],
         )
-        exact = expected == given
+        # A reference of which nothing was read has the fields of the empty text, which must not earn by that.
+        is_answered = bool(prediction_text.strip())
+        exact = is_answered and expected == given
+        credit = is_answered * content * _harm(reference, prediction) * _organ_credit(reference, prediction)
         return Comparison(
             reference,
             prediction,
-            clinical=1.0 if exact else content * _harm(reference, prediction) * _organ_credit(reference, prediction),
+            clinical=1.0 if exact else credit,
             exact=exact,
             partners={row: (prediction.claims[column], alike.details) for (row, column), alike in pairing.items()},
             notes=[note.field for note in notes],
@@ -116,8 +120,13 @@ class ClinicalScorer:
         )
 
     def _read(self, text: str) -> Side:
-        parsed = parse(text, self._vocabulary)
-        report = parsed.report
+        parsed = parse_or_refusal(text, self._vocabulary)
+        label = label_of_case(parsed, self._vocabulary)
+        report = label.report or parsed.report
+        if not report.findings:
+            # With no diagnosis beside them, no words are a mere detail.
+            words = dict.fromkeys([*report.unrecognised, *(detail.text for detail in report.details)])
+            report = replace(report, unrecognised=tuple(words), details=())
         claims = self._claims(report.findings, report.organ)
         claims += tuple(_claim_in_words(fold(words), severity_in(words, self._vocabulary)) for words in report.unclear)
         organ = self._vocabulary.organs.get(report.organ or "")
@@ -125,9 +134,9 @@ class ClinicalScorer:
             report,
             organ_group=(organ and organ.part_of) or report.organ,
             claims=tuple(sorted(claims, key=lambda claim: -claim.weight)),
-            site=frozenset(),
             severity=severity_of(report, self._vocabulary) if claims else Severity.UNKNOWN,
             contradicts_itself=any(problem.kind is ProblemKind.CONTRADICTION for problem in parsed.problems),
+            is_gravest_of_several=len(parsed.specimens) > 1 and (label.is_the_main_tumor or not label.report),
         )
 
     def _new_claims(self, findings: tuple[Finding, ...], organ: str | None) -> tuple[Claim, ...]:

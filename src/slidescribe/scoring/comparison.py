@@ -10,7 +10,7 @@ from slidescribe.reports.vocabulary import Severity
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Claim:
-    """One finding, or one stretch of text that was not understood, which only the same words can match."""
+    """One finding, or one stretch of unclear text, which only the same words can match."""
 
     term: str
     severity: Severity
@@ -28,15 +28,16 @@ class Side:
     """The reference or the prediction."""
 
     report: Report
+    """Its label, or its gravest specimen where it gives none."""
     organ_group: str | None
     """The organ, or what it is a part of: the colorectum for the rectum."""
     claims: tuple[Claim, ...]
     """The weightiest first."""
-    site: frozenset[str]
-    """Words for where in the organ the tissue is from: "left"."""
     severity: Severity
     """Unknown where there is no claim."""
     contradicts_itself: bool
+    is_gravest_of_several: bool
+    """The text has further specimens that differ, and are not compared."""
 
     @property
     def diagnosis(self) -> str | None:

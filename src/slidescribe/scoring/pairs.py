@@ -70,25 +70,26 @@ def _read_either_way(path: Path, columns: Columns) -> list[Entry]:
         raise
 
 
-def refuse_overlong(path: Path, reports: Mapping[str, str]) -> None:
-    if overlong := [id for id, text in reports.items() if len(text) > MAX_CHARACTERS]:
-        raise SlidescribeError(
-            f"{path} has reports of over {MAX_CHARACTERS:,} characters: {name_some(overlong)}. Shorten them."
-        )
+def overlong(reports: Mapping[str, "str | Draft | None"]) -> list[str]:
+    """The ids of the texts that are too long to read."""
+    return [id for id, text in reports.items() if isinstance(text, str) and len(text) > MAX_CHARACTERS]
 
 
 def pair_up(cohort: Cohort, predictions: Predictions) -> tuple[list[Pair], list[str]]:
-    """A pair for each case that has a reference, and the ids of the predictions that match no row at all."""
+    """A pair for each case that has a reference, and the ids of the predictions that match no row at all.
+
+    A prediction that is too long counts as the empty text.
+    """
     ids = {match_key(slide): id for id, slides in predictions.slides.items() for slide in slides}
     ids |= {match_key(id): id for id in predictions.by_id}
-    refuse_overlong(predictions.path, {id: text for id, text in predictions.by_id.items() if isinstance(text, str)})
+    by_id = {**predictions.by_id, **dict.fromkeys(overlong(predictions.by_id), "")}
     pairs, known = [], {ids.get(match_key(id)) for id in cohort.excluded}
     for case in cohort.cases:
         keys = map(match_key, {case.id, *(source.id for source in case.sources)})
         answered = sorted({ids[key] for key in keys if key in ids})
         known.update(answered)
         if case.report:
-            answers: Sequence[str | Draft | None] = [predictions.by_id[id] for id in answered] or [None]
+            answers: Sequence[str | Draft | None] = [by_id[id] for id in answered] or [None]
             first, *others = (Pair(case.report, answer, case.patient, case.id, case.site) for answer in answers)
             if any(other.predicted_text != first.predicted_text for other in others):
                 raise SlidescribeError(

@@ -54,7 +54,7 @@ class Scorer:
             signature=self.signature,
             means=dict(zip(metrics, means, strict=True)),
             agreement=measure_agreement([case.comparison for case in per_case], patients),
-            floor=self.floor(references, commonest_report(references)),
+            floor=self.floor(references, self.commonest_report(references)),
             calibration=_calibration(per_case),
             per_case=per_case,
             labels=self.clinical.labels,
@@ -65,6 +65,13 @@ class Scorer:
         if self._official:
             self._official.read(text for pair in pairs for text in (pair.reference, pair.predicted_text))
         return [CaseScore(pair, *self._score_texts(pair.reference, pair.predicted_text)) for pair in pairs]
+
+    def commonest_report(self, reports: Iterable[str]) -> str:
+        """Where texts tie, as all of a hospital's do, it is one with the commonest label."""
+        counts = Counter(reports)
+        labels = {text: self.clinical.read(text).report for text in counts}
+        shared = Counter(map(labels.get, counts.elements()))
+        return min(counts, key=lambda text: (-counts[text], -shared[labels[text]], text))
 
     def floor(self, references: Sequence[str], report: str) -> Floor:
         return self._floor(tuple(references), report)
@@ -90,11 +97,6 @@ class Scorer:
             total = ranking_score(metrics["rouge"], metrics["bleu"], key, emb)
             metrics |= zip(self.model_metrics, (key, emb, total), strict=True)
         return metrics, comparison
-
-
-def commonest_report(reports: Iterable[str]) -> str:
-    counts = Counter(reports)
-    return min(counts, key=lambda report: (-counts[report], report))
 
 
 def tested_against(scores: Scores, other: Scores) -> Scores:

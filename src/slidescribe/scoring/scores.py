@@ -36,8 +36,8 @@ class CaseScore:
 
 
 def unread_predictions(cases: Sequence[CaseScore]) -> list[str]:
-    """The ids of those with text outside the vocabulary."""
-    return [case.pair.id for case in cases if case.comparison.prediction.report.unrecognised]
+    """The ids of those with text outside the vocabulary that may be a diagnosis, or change one."""
+    return [case.pair.id for case in cases if case.comparison.prediction.report.unclear]
 
 
 @dataclass(frozen=True)

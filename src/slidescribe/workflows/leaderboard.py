@@ -27,7 +27,7 @@ from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import unread_predictions
 from slidescribe.workflows.steps.arguments import checking_paths
-from slidescribe.workflows.steps.scoring import make_scorer, read_references, warn_of_unread_references
+from slidescribe.workflows.steps.scoring import make_scorer, read_references, tell_of_references
 from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def leaderboard(config: PathLike, output: PathLike | None = None, *, device: str
     models = OfficialModels(settings.entity_model, settings.embedding_model, device) if official else None
     scorer = make_scorer(vocabulary, models)
     for cohort in cohorts.values():
-        warn_of_unread_references(cohort, scorer)
+        tell_of_references(cohort, scorer)
     phases = [Phase(name, phase.weight, cohorts[name].reported) for name, phase in settings.phases.items()]
     challenge = Challenge(settings.title, scorer.model_metrics[-1] if official else "clinical", phases, training)
     _warn_of_leaks(challenge)

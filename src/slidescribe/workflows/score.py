@@ -5,28 +5,28 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from slidescribe.cases.ids import name_some
+from slidescribe.cases.ids import match_key, name_some
 from slidescribe.cases.join import Cohort
 from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.models.folder import refuse_inside_model
-from slidescribe.reports.parsing import UNCERTAIN
+from slidescribe.reports.parsing import MAX_CHARACTERS, UNCERTAIN
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.runs.exports.replacing import refuse_to_replace
 from slidescribe.scoring.case_table import case_table_mark, write_case_table
 from slidescribe.scoring.clinical import ClinicalScorer
 from slidescribe.scoring.official import OfficialModels
-from slidescribe.scoring.pairs import Pair, Predictions, pair_up, read_predictions
+from slidescribe.scoring.pairs import Pair, Predictions, overlong, pair_up, read_predictions
 from slidescribe.scoring.scorer import tested_against
 from slidescribe.scoring.scores import Scores
 from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.scoring import (
     make_scorer,
     read_references,
+    tell_of_references,
     unread_references,
     warn_of_unread_predictions,
-    warn_of_unread_references,
 )
 from slidescribe.workflows.steps.tables import Tables
 
@@ -72,7 +72,7 @@ def score(
 
     terms = load_vocabulary(vocabulary) if vocabulary else _fitting_vocabulary(cohort, systems)
     scorer = make_scorer(terms, OfficialModels.if_asked(official, entity_model, embedding_model, device))
-    warn_of_unread_references(cohort, scorer)
+    tell_of_references(cohort, scorer)
     first, *others = (
         replace(scorer.score(pairs, str(path)), extra_ids=extra)
         for path, (pairs, extra) in zip(paths, paired, strict=True)
@@ -104,7 +104,13 @@ def _pair_and_tell(cohort: Cohort, system: Predictions) -> tuple[list[Pair], lis
             f"No id in {system.path} ({name_some(extra)}) is among the references "
             f"({name_some(pair.id for pair in pairs)}). Check that the two belong together."
         )
-    if missing := [pair.id for pair in pairs if not pair.predicted_text.strip()]:
+    if too_long := overlong(system.by_id):
+        log.warning(
+            "%s has predictions that are too long, over %s characters: %s. Each counts as the empty text.",
+            *(system.path, f"{MAX_CHARACTERS:,}", name_some(too_long)),
+        )
+    told = set(map(match_key, too_long))
+    if missing := [pair.id for pair in pairs if not pair.predicted_text.strip() and match_key(pair.id) not in told]:
         log.warning("%s has no prediction for %s. Each counts as the empty text.", system.path, name_some(missing))
     if extra:
         log.warning("%s has predictions with no reference, which are not scored: %s.", system.path, name_some(extra))

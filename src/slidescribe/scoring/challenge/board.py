@@ -8,7 +8,7 @@ from slidescribe.cases.ids import match_key
 from slidescribe.scoring.challenge.analysis import Background, PhaseAnalysis, analyse_phase, count_diagnoses
 from slidescribe.scoring.challenge.standings import Entrant, Standing, final_score, rank_entrants
 from slidescribe.scoring.challenge.submissions import Submission
-from slidescribe.scoring.scorer import Scorer, commonest_report
+from slidescribe.scoring.scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def build_leaderboard(
 def _floor(challenge: Challenge, scorer: Scorer) -> ConstantFloor | None:
     if not (training := [case.report for case in challenge.training if case.report]):
         return None
-    report = commonest_report(training)
+    report = scorer.commonest_report(training)
     scores = {
         phase.name: scorer.floor([case.report or "" for case in phase.cases], report).means[challenge.metric]
         for phase in challenge.phases

@@ -10,7 +10,8 @@ from slidescribe.cases.join import Cohort
 from slidescribe.cases.tables import read_grid, read_table
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import read_text
-from slidescribe.scoring.pairs import Pair, Predictions, pair_up, read_predictions
+from slidescribe.reports.parsing import MAX_CHARACTERS
+from slidescribe.scoring.pairs import Pair, Predictions, overlong, pair_up, read_predictions
 
 SUBMISSIONS_PER_PHASE = 2
 KEYS = ("id", "report")
@@ -40,6 +41,10 @@ def admit(paths: Iterable[Path], cohort: Cohort) -> list[Submission]:
 
 def _with_ids_checked(path: Path, cohort: Cohort) -> Submission:
     predictions, duplicates = (read_predictions(path), []) if path.is_dir() else _read_file(path)
+    if ids := overlong(predictions.by_id):
+        raise SlidescribeError(
+            f"{path} has reports of over {MAX_CHARACTERS:,} characters: {name_some(ids)}. Shorten them."
+        )
     pairs, extra = pair_up(cohort, predictions)
     missing = [pair.id for pair in pairs if pair.prediction is None]
     faults = {"missing": missing, "extra": extra, "duplicate": duplicates}

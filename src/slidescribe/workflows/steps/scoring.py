@@ -2,17 +2,19 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from slidescribe.cases.ids import name_some
 from slidescribe.cases.join import Cohort
 from slidescribe.cases.sheet import read_reports
 from slidescribe.errors import SlidescribeError
+from slidescribe.reports.parsing import MAX_CHARACTERS
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.scoring.clinical import ClinicalScorer
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.official_models import load_official_scorer
-from slidescribe.scoring.pairs import refuse_overlong
+from slidescribe.scoring.pairs import overlong
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import Scores, unread_predictions
 from slidescribe.workflows.steps.tables import Tables
@@ -24,10 +26,14 @@ def read_references(path: Path, tables: Tables) -> Cohort:
     cohort = tables.join(None, read_reports(path, tables.columns), near=path)
     if not cohort.reported:
         raise SlidescribeError(f"{path} has no reports. Give the file that holds the references.")
-    refuse_overlong(path, {case.id: case.report for case in cohort.cases if case.report})
     if blank := cohort.unreported:
         log.warning("%s has no report for %s. These are not scored.", path, name_some(blank))
-    return cohort
+    if too_long := dict.fromkeys(overlong({case.id: case.report for case in cohort.cases})):
+        fault = f"{path} has reports that are too long, over {MAX_CHARACTERS:,} characters: {name_some(too_long)}."
+        if len(too_long) == len(cohort.reported):
+            raise SlidescribeError(f"{fault} Keep only their diagnoses.")
+        log.warning("%s These are not scored.", fault)
+    return replace(cohort, cases=tuple(replace(c, report=None) if c.id in too_long else c for c in cohort.cases))
 
 
 def make_scorer(vocabulary: Vocabulary, models: OfficialModels | None) -> Scorer:
@@ -37,8 +43,14 @@ def make_scorer(vocabulary: Vocabulary, models: OfficialModels | None) -> Scorer
     return Scorer(vocabulary, official)
 
 
-def warn_of_unread_references(cohort: Cohort, scorer: Scorer) -> None:
+def tell_of_references(cohort: Cohort, scorer: Scorer) -> None:
     _warn_of_unread(unread_references(cohort, scorer.clinical), len(cohort.reported), "references")
+    read = scorer.clinical.read
+    if several := [case.id for case in cohort.cases if case.report and read(case.report).is_gravest_of_several]:
+        log.warning(
+            "%d of %d references have several specimens that differ, and are scored by their gravest: %s.",
+            *(len(several), len(cohort.reported), name_some(several)),
+        )
 
 
 def warn_of_unread_predictions(scores: Scores) -> None:
@@ -48,11 +60,12 @@ def warn_of_unread_predictions(scores: Scores) -> None:
 def _warn_of_unread(ids: Sequence[str], total: int, what: str) -> None:
     if ids:
         log.warning(
-            "%d of %d %s hold text outside the vocabulary, which is compared word for word: %s. "
+            "%d of %d %s hold text outside the vocabulary that may change the diagnosis, which is compared word "
+            "for word: %s. "
             "`slidescribe lint` shows it, and a vocabulary file can add it.",
             *(len(ids), total, what, name_some(ids)),
         )
 
 
 def unread_references(cohort: Cohort, reader: ClinicalScorer) -> list[str]:
-    return [case.id for case in cohort.cases if case.report and reader.read(case.report).report.unrecognised]
+    return [case.id for case in cohort.cases if case.report and reader.read(case.report).report.unclear]
