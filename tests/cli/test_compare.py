@@ -178,3 +178,20 @@ def test_what_is_excluded_is_told_once(folder, caplog):
         compare(folder / "features", folder / "train.json", folder / "out", exclude=folder / "withdrawn.txt")
     (told,) = (message for message in caplog.messages if "withdrawn.txt" in message)
     assert told.startswith("Left out 1 ")
+
+
+def test_cases_with_no_label_are_neither_trained_on_nor_scored(compared, tmp_path):
+    paths = {}
+    for split in ("train", "phase1"):
+        rows = json.loads((compared[0] / f"{split}.json").read_text())
+        rows = [row | {"report": row["report"] + "\nSigned by Dr Zwicknagl"} for row in rows]
+        rows[0]["report"] = "A. Colon, biopsy: Hyperplastic polyp. B. Stomach, biopsy: Adenocarcinoma."
+        paths[split] = tmp_path / f"{split}.json"
+        paths[split].write_text(json.dumps(rows))
+    out = tmp_path / "out"
+    result = compare(compared[0] / "features", paths["train"], out, recipes="constant", test=paths["phase1"])
+    assert (result.labels.read, result.labels.held_back) == (28, 2)
+    assert result.label_sheet == tmp_path / "out-private" / "labels.csv"
+    assert [case.id for case in result.board.challenge.phases[0].cases] == [f"s{n}" for n in SPLITS["phase1"][1:]]
+    assert json.loads((result.models["constant"] / "facts.json").read_text())["card"]["left_out"] == 1
+    assert not [file for file in out.rglob("*") if file.is_file() and b"Zwicknagl" in file.read_bytes()]

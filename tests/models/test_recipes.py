@@ -46,7 +46,18 @@ REPORTS = [
     "Stomach, endoscopic biopsy;\n  1. Tubular adenoma with low grade dysplasia\n  2. Chronic gastritis",
 ]
 TRAINING_CASES, TEST_CASES = 60, 8
-STRAY_NAME, OWNER = "Zwicknagl", "home-of-quennell"
+STRAY_NAME, STRAY_NUMBER, OWNER = "Zwicknagl", "86753094", "home-of-quennell"
+PLANTED = [
+    "Patient: {name}  MRN: {number}\n{organ}, {rest}",
+    "{organ}, {rest}\nSigned by Dr {name}, {number}",
+    "{organ}, {rest}\nCOMMENT: Discussed with {name} on {number}.",
+    "{organ}, {rest}\nADDENDUM: Reviewed by {name}, record {number}.",
+    "{organ}, {rest}\n{name} {number}",
+    "{name} {number}\n{organ}, {rest}",
+    "{organ}, {rest} ({name} {number})",
+    "{organ}, {name} {number}, {rest}",
+]
+"""Every report has the name and the number, in one of these places."""
 VOCABULARY = load_vocabulary()
 
 _LAYERS = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2}
@@ -106,8 +117,10 @@ def cohort(tmp_path_factory):
             (folder / source).mkdir(exist_ok=True)
             with h5py.File(folder / source / f"case{number:02}.h5", "w") as file:
                 file["features"] = features.astype("f4")
-        signature = f"\nSigned by Dr {STRAY_NAME}" if number in (0, 4) else ""
-        rows.append({"id": f"case{number:02}", "report": REPORTS[kind] + signature})
+        organ, rest = REPORTS[kind].split(", ", 1)
+        place = PLANTED[number // len(REPORTS) % len(PLANTED)]
+        text = place.format(organ=organ, rest=rest, name=STRAY_NAME, number=STRAY_NUMBER)
+        rows.append({"id": f"case{number:02}", "report": text})
     (folder / "reports.json").write_text(json.dumps(rows))
     found = find_inputs(folder / "tiles", {"prism": folder / "slide"})
     cases = reported_cohort(found, folder / "reports.json", Tables()).reported
@@ -133,7 +146,8 @@ def test_every_recipe_learns_saves_loads_and_drafts_the_same(name, cohort, langu
     model = train_model(training, VOCABULARY, TrainSettings(name, language_model=own_copy and str(own_copy))).model
     drafts = [draft for draft, _ in draft_cases(model, test)]
 
-    guesses, truths = [draft.fields for draft in drafts], [fields(bags.case.report) for bags in test]
+    guesses, truths = [draft.fields for draft in drafts], [fields(REPORTS[n % len(REPORTS)]) for n in range(TEST_CASES)]
+    assert model.card.cases == TRAINING_CASES
     assert guesses == (guesses[:1] * TEST_CASES if name == "constant" else truths)
 
     model.save(tmp_path / "model")
@@ -141,9 +155,11 @@ def test_every_recipe_learns_saves_loads_and_drafts_the_same(name, cohort, langu
         shutil.rmtree(own_copy)
     loaded = load_model(tmp_path / "model")
     assert [draft for draft, _ in draft_cases(loaded, test[::-1])] == drafts[::-1]
+    secrets = [word.lower().encode() for word in (STRAY_NAME, STRAY_NUMBER, OWNER)]
+    assert not [word for word in secrets for draft in drafts if word in draft.model_dump_json().lower().encode()]
     for file in filter(lambda path: path.is_file(), (tmp_path / "model").rglob("*")):
         assert file.suffix in (".json", ".safetensors", ".md", ".jinja"), file
-        assert not [word for word in (STRAY_NAME, OWNER, "case0") if word.lower().encode() in file.read_bytes().lower()]
+        assert not [word for word in (*secrets, b"case0") if word in file.read_bytes().lower()]
 
     for tiles in (1, 1500):
         bags = read_bags(test[0], model.kinds)

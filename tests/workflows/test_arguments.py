@@ -16,7 +16,7 @@ def test_a_tilde_is_the_home_folder_and_results_stand_for_their_paths(feature_co
     monkeypatch.chdir(tmp_path)
     training = slidescribe.train("~/data/train", "~/data/train.json", "~/model", recipe="constant")
     drafts = slidescribe.report(["~/data/test"], training, "~/run")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "model", "run"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "model", "model-private", "run"]
     assert len(repr(drafts[0])) < 500
 
 

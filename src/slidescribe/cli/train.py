@@ -1,5 +1,6 @@
+from collections import defaultdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
@@ -7,6 +8,11 @@ from slidescribe.cli import options
 from slidescribe.cli.output import print_by_cause, print_text
 from slidescribe.cli.score import print_scores
 from slidescribe.models.settings import DEFAULT_RECIPE
+
+if TYPE_CHECKING:
+    from slidescribe.workflows.train import Training
+
+_MOST_REASONS_SHOWN = 10
 
 
 def command(
@@ -61,9 +67,8 @@ def command(
         workers=workers,
         scheduler=scheduler,
     )
-    if unused := [*((d.id, f"{d.status}: {d.reason}") for d in training.withheld), *training.left_out]:
-        print_by_cause(unused, f"Left out of training: {len(unused):,}")
-        print_text()
+    if training.withheld or training.left_out:
+        _print_left_out(training)
     if training.held_out:
         print_scores([training.held_out])
         print_text()
@@ -74,3 +79,25 @@ def command(
     print_text(f"Trained on {training.card.cases:,} cases. The model is in {output}, and its card is README.md there.")
     if training.failed:
         raise Exit(1)
+
+
+def _print_left_out(training: "Training") -> None:
+    """The sheet lists every report that was held back, so only other faults are given in full."""
+    from slidescribe.cases.ids import name_some
+
+    unlabelled = {id for ids in training.labels.ids_by_cause.values() for id in ids}
+    faults = [(draft.id, f"{draft.status}: {draft.reason}") for draft in training.withheld]
+    ids_by_reason = defaultdict(list)
+    for id, reason in training.left_out:
+        if id in unlabelled:
+            ids_by_reason[reason].append(id)
+        else:
+            faults.append((id, reason))
+    reasons = sorted(ids_by_reason.items(), key=lambda item: -len(item[1]))
+    commonest = [(name_some(ids), reason) for reason, ids in reasons[:_MOST_REASONS_SHOWN]]
+    print_by_cause([*faults, *commonest], f"Left out of training: {len(faults) + len(unlabelled):,}")
+    if rest := sum(len(ids) for _, ids in reasons[_MOST_REASONS_SHOWN:]):
+        print_text(f"  And {rest:,} more, for other reasons.")
+    if unlabelled:
+        print_text(f"Each report that was held back has its reason in {training.label_sheet}.")
+    print_text()

@@ -38,9 +38,15 @@ class Trained:
     """Each case's id, and why."""
     unreadable: list[str]
 
+    def with_held_back(self, cases: Sequence[tuple[str, str]]) -> "Trained":
+        """Count the cases that never came to training, for want of a label."""
+        left_out = sorted([*self.left_out, *cases])
+        card = self.model.card.model_copy(update={"left_out": len(left_out)})
+        return replace(self, model=replace(self.model, card=card), left_out=left_out)
+
 
 def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: TrainSettings) -> Trained:
-    """Learn to write each `example.case.report`. The vocabulary is extended by what those reports share."""
+    """Learn the label of each `example.case.report`. The vocabulary gains how those reports word it, and no term."""
     row = recipe_named(settings.recipe)
     data = prepare(examples, vocabulary)
     # Unless every fold is held out in turn, the whole model would never see the hospitals of those that are.

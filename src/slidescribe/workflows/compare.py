@@ -17,6 +17,7 @@ from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Status
+from slidescribe.runs.label_counts import LabelCounts
 from slidescribe.scoring.challenge.board import Challenge, Leaderboard, Phase, build_leaderboard
 from slidescribe.scoring.challenge.output import refuse_to_replace_others_files, write_leaderboard
 from slidescribe.scoring.challenge.standings import Entrant
@@ -29,6 +30,8 @@ from slidescribe.workflows.steps.contender import Contender, Drafting, Material,
 from slidescribe.workflows.steps.embedding import EmbedSettings
 from slidescribe.workflows.steps.gathering import features_beside, find_inputs, gather
 from slidescribe.workflows.steps.labelling import split_into_phases
+from slidescribe.workflows.steps.private_folder import PrivateFolder, private_beside
+from slidescribe.workflows.steps.reading_labels import read_cohort_labels
 from slidescribe.workflows.steps.scoring import make_scorer
 from slidescribe.workflows.steps.tables import Tables
 
@@ -43,6 +46,10 @@ class Comparison:
     failed_recipes: Mapping[str, str]
     failed_cases: Mapping[str, str]
     """Why, by id. A failed test case scores as the empty text."""
+    labels: LabelCounts
+    """Of the training cases and the phases together. A case with no label is neither trained on nor scored."""
+    label_sheet: Path
+    proposed_vocabulary: Path
 
 
 @checking_paths
@@ -81,19 +88,22 @@ def compare(
     """
     folder, chosen = Path(output), _choose(recipes, language_model or {})
     refuse_to_replace_others_files(folder)
-    refuse_inside_model(folder, features)
+    private = PrivateFolder(private_beside(folder), [reports, *as_paths(test), cases, exclude, vocabulary])
+    refuse_inside_model(folder, features, private.path)
     terms, found = load_vocabulary(vocabulary), find_inputs(inputs, also)
     tables = Tables(cases, exclude, Columns(id_column, report_column))
     training, phases = split_into_phases(found, Path(reports), as_paths(test), weight, tables, seed)
     settings = TrainSettings(seed=seed, device=find_devices(device)[0])
     models = OfficialModels.if_asked(official, entity_model, embedding_model, device)
-    scorer = make_scorer(terms, models)
 
     with alone(folder / ".lock", f"Another comparison is writing {folder}. Wait, or choose another folder."):
-        every_case = [*training, *(case for phase in phases for case in phase.cases)]
+        labels = read_cohort_labels(_every_case(training, phases), terms, private)
+        held_back, training = labels.held_back(training), labels.usable(training, "the training reports")
+        phases = [replace(phase, cases=labels.usable(phase.cases, phase.name)) for phase in phases]
+        scorer = make_scorer(terms, models)
         embedding = EmbedSettings(encoder, mpp, overwrite, precision=precision)
         machine = Machine(device, workers, scheduler)
-        distinct = list({case.sources: case for case in every_case}.values())
+        distinct = list({case.sources: case for case in _every_case(training, phases)}.values())
         gathered = gather(distinct, found, features or features_beside(folder), embedding, machine)
         usable = {bags.case.sources: bags for bags in gathered.usable}
 
@@ -106,11 +116,20 @@ def compare(
         lessons, tests = material("the training reports", training), [material(p.name, p.cases) for p in phases]
         own_terms = read_text(Path(vocabulary)) if vocabulary else ""
         contenders = [
-            Contender(folder / name, replace(settings, recipe=name, language_model=model), lessons, terms, own_terms)
+            Contender(
+                folder / name,
+                replace(settings, recipe=name, language_model=model),
+                lessons,
+                terms,
+                own_terms,
+                held_back,
+            )
             for name, model in chosen.items()
         ]
         finished, failed_recipes = _run(contenders, tests, overwrite)
         metric = scorer.model_metrics[-1] if models else "clinical"
+        training = [labels.as_reference(case, terms) for case in training]
+        phases = [replace(p, cases=[labels.as_reference(case, terms) for case in p.cases]) for p in phases]
         entrants = [_entrant(name, *work, phases, scorer) for name, work in finished.items()]
         board = build_leaderboard(
             Challenge("Recipes compared", metric, phases, training, entrant="recipe"), entrants, scorer
@@ -120,7 +139,12 @@ def compare(
 
     failed = {draft.id: draft.reason or "" for draft in gathered.withheld if draft.status is Status.FAILED}
     failed |= {id: why for _, draftings in finished.values() for done in draftings for id, why in done.failed.items()}
-    return Comparison(board, {c.name: c.model_folder for c in contenders if c.name in finished}, failed_recipes, failed)
+    folders = {contender.name: contender.model_folder for contender in contenders if contender.name in finished}
+    return Comparison(board, folders, failed_recipes, failed, labels.counts, labels.sheet, labels.proposed_vocabulary)
+
+
+def _every_case(training: Sequence[Case], phases: Sequence[Phase]) -> list[Case]:
+    return [*training, *(case for phase in phases for case in phase.cases)]
 
 
 def _choose(recipes: str | Sequence[str] | None, language_models: Mapping[str, str]) -> dict[str, str]:

@@ -11,12 +11,13 @@ from slidescribe.cases.case import Case
 from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.devices import find_devices
-from slidescribe.files import PathLike, Paths, alone
+from slidescribe.files import PathLike, Paths, alone, as_paths
 from slidescribe.models.folder import is_model, refuse_inside_model, refuse_other_files
 from slidescribe.models.recipes import recipe_named
 from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.runs.draft import Draft, Status
+from slidescribe.runs.label_counts import LabelCounts
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import Scores
@@ -25,6 +26,8 @@ from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.embedding import EmbedSettings
 from slidescribe.workflows.steps.gathering import features_beside, find_inputs, gather
 from slidescribe.workflows.steps.labelling import reported_cohort
+from slidescribe.workflows.steps.private_folder import PrivateFolder, private_beside
+from slidescribe.workflows.steps.reading_labels import read_cohort_labels
 from slidescribe.workflows.steps.tables import Tables
 
 if TYPE_CHECKING:
@@ -43,6 +46,10 @@ class Training:
     """The ids of other cases that were unfit to learn from, and why."""
     failed: Sequence[str]
     """The ids, among both, of the cases whose features are at fault."""
+    labels: LabelCounts
+    label_sheet: Path
+    """Every case's text beside its label. Corrected, it can be given as the reports."""
+    proposed_vocabulary: Path
 
     def __fspath__(self) -> str:
         return str(self.model)
@@ -76,19 +83,23 @@ def train(
     """Train a model and save it in `output`. A training that was stopped continues when it is called again.
 
     `add_reports` are further tables, such as an export of reviewed cases. Where an id repeats, the last report wins.
+    The labels are read first, and written to a sheet in `<output>-private`.
     """
     row = recipe_named(recipe)
     row.language_model_for(language_model)
     folder, terms, found = Path(output), load_vocabulary(vocabulary), find_inputs(inputs, also)
     cohort = reported_cohort(found, reports, Tables(cases, exclude, Columns(id_column, report_column)), add_reports)
-    refuse_inside_model(features_beside(folder), features, unsaved=folder)
+    private = PrivateFolder(private_beside(folder), [reports, *as_paths(add_reports), cases, exclude, vocabulary])
+    refuse_inside_model(features_beside(folder), features, private.path, unsaved=folder)
     training_device = find_devices(device)[0]
 
     with _checkpoints_beside(folder) as checkpoints:
         _refuse_to_replace(folder, overwrite)
+        labels = read_cohort_labels(cohort.listed, terms, private)
+        labelled = labels.usable(cohort.listed, str(reports))
         embedding = EmbedSettings(encoder, mpp, overwrite, precision=precision)
         machine = Machine(device, workers, scheduler)
-        gathered = gather(cohort.reported, found, features or features_beside(folder), embedding, machine)
+        gathered = gather(labelled, found, features or features_beside(folder), embedding, machine)
         if not gathered.usable:
             first = gathered.withheld[0]
             raise SlidescribeError(f"No case can be trained on. {first.id}, for one: {first.reason}")
@@ -96,12 +107,23 @@ def train(
         from slidescribe.models.training import train_model
 
         settings = TrainSettings(row.name, seed, training_device, checkpoints, language_model)
-        trained = train_model(gathered.usable, terms, settings)
+        trained = train_model(gathered.usable, terms, settings).with_held_back(labels.held_back(cohort.listed))
         trained.model.save(folder)
 
-    held_out = _score_held_out(trained.held_out, cohort.reported, trained.model.vocabulary)
+    references = [labels.as_reference(case, terms) for case in labelled]
+    held_out = _score_held_out(trained.held_out, references, trained.model.vocabulary)
     failed = [*(draft.id for draft in gathered.withheld if draft.status is Status.FAILED), *trained.unreadable]
-    return Training(folder, trained.model.card, held_out, gathered.withheld, trained.left_out, failed)
+    return Training(
+        folder,
+        trained.model.card,
+        held_out,
+        gathered.withheld,
+        trained.left_out,
+        failed,
+        labels.counts,
+        labels.sheet,
+        labels.proposed_vocabulary,
+    )
 
 
 def _refuse_to_replace(folder: Path, overwrite: bool) -> None:

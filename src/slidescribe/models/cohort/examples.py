@@ -54,7 +54,7 @@ class TrainingSet:
 
 
 def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> TrainingSet:
-    """Learn the vocabulary and read every case once, so that nothing surprises a training that has begun."""
+    """Learn the templates and read every case once, so that nothing surprises a training that has begun."""
     cases = sorted(cases, key=lambda bags: bags.case.id)
     texts = [bags.case.report or "" for bags in cases]
     labels, vocabulary = read_labels(texts, base), with_habits(base, texts)

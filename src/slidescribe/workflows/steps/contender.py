@@ -92,6 +92,8 @@ class Contender:
     vocabulary: Vocabulary
     own_terms: str
     """The text of the user's vocabulary file, if any."""
+    held_back: Sequence[tuple[str, str]]
+    """The training cases that have no label, which the model's card counts."""
 
     @property
     def name(self) -> str:
@@ -126,7 +128,8 @@ class Contender:
         recipe_named(self.name).load()
         resumed, start = any(self._unfinished.rglob("*.safetensors")), Duration.since()
         settings = replace(self.settings, checkpoints=self._unfinished)
-        train_model(self.training.cases, self.vocabulary, settings).model.save(self.model_folder)
+        trained = train_model(self.training.cases, self.vocabulary, settings)
+        trained.with_held_back(self.held_back).model.save(self.model_folder)
         done = Training(fingerprint=self._fingerprint(), took=Duration.since(start), resumed=resumed)
         write_text(self.folder / _TRAINING, done.model_dump_json(indent=1))
         shutil.rmtree(self._unfinished, ignore_errors=True)

@@ -30,21 +30,22 @@ def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables, further: 
     """Join inputs and their true reports, and say what has no partner."""
     path = Path(reports)
     # These come from `export`, so their columns have the usual names.
-    added = [entry for table in as_paths(further) for entry in _labels(table, USUAL_COLUMNS) if entry.report]
+    rows = (entry for table in as_paths(further) for entry in _labels(table, USUAL_COLUMNS))
+    added = [entry for entry in rows if entry.report or entry.case]
     cohort = tables.join(inputs.sources, _labels(path, tables.columns), near=path, added=added)
-    if not cohort.reported:
+    if not cohort.listed:
         raise SlidescribeError(
             f"No input has a report in {path}: the inputs are {name_some(cohort.unreported)}, and the reports are "
             f"for {name_some(cohort.unmatched_reports) or 'nothing else'}. {_how_to_match(cohort, inputs)}"
         )
     for ids, kind in (
-        (cohort.unreported, "Inputs with no report"),
+        ([case.id for case in cohort.cases if case.report is None], "Inputs with no report"),
         (cohort.unmatched_reports, "Reports with no input"),
     ):
         if ids:
             log.warning("%s are skipped (%s): %s.", kind, f"{len(ids):,}", name_some(ids))
-    patients = {case.patient for case in cohort.reported}
-    log.info("Cases: %s. Patients: %s, by %s.", f"{len(cohort.reported):,}", f"{len(patients):,}", cohort.patient_rule)
+    patients = {case.patient for case in cohort.listed}
+    log.info("Cases: %s. Patients: %s, by %s.", f"{len(cohort.listed):,}", f"{len(patients):,}", cohort.patient_rule)
     return cohort
 
 
@@ -97,10 +98,11 @@ def _reported(found: Inputs, path: Path, tables: Tables) -> Sequence[Case]:
     """Inputs that another table has the reports for are no cause for a warning here."""
     if path.is_file():
         cohort = tables.join(found.sources, read_reports(path, tables.columns), near=path, quiet=True)
-        others = {source.id for case in cohort.cases if cohort.reported and not case.report for source in case.sources}
+        unlisted = [case for case in cohort.cases if case.report is None] if cohort.listed else []
+        others = {source.id for case in unlisted for source in case.sources}
         slides, files = ([s for s in sources if s.id not in others] for sources in (found.slides, found.feature_files))
         found = replace(found, slides=slides, feature_files=files)
-    return reported_cohort(found, path, tables).reported
+    return reported_cohort(found, path, tables).listed
 
 
 def _held_out(cases: Sequence[Case], seed: int) -> list[Case]:

@@ -1,0 +1,66 @@
+"""The first step of training: read every case's label, say what came of it, and leave it for a person to check."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from slidescribe.cases.case import Case
+from slidescribe.errors import SlidescribeError
+from slidescribe.progress import stage
+from slidescribe.reports.labels import Cause, Label, read_labels
+from slidescribe.reports.parsing import parse_or_refusal
+from slidescribe.reports.rendering import render
+from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.runs.label_counts import LabelCounts
+from slidescribe.workflows.steps.label_sheet import write_label_sheet
+from slidescribe.workflows.steps.private_folder import PrivateFolder
+from slidescribe.workflows.steps.proposed_vocabulary import write_proposed_vocabulary
+
+log = logging.getLogger(__name__)
+
+_EMPTY = Label(None, Cause.EMPTY, "Its report is empty.")
+
+
+@dataclass(frozen=True)
+class CohortLabels:
+    by_text: Mapping[str | None, Label]
+    counts: LabelCounts
+    sheet: Path
+    proposed_vocabulary: Path
+
+    def usable(self, cases: Sequence[Case], name: str) -> list[Case]:
+        """Those that have a label. Raises where none has."""
+        if kept := [case for case in cases if self.by_text[case.report].report]:
+            return kept
+        raise SlidescribeError(
+            f"No case of {name} has a usable label. {cases[0].id}, for one: {self.by_text[cases[0].report].reason} "
+            f"Fill in the column `report` of {self.sheet} and give it as the reports, or add terms with --vocabulary."
+        )
+
+    def held_back(self, cases: Sequence[Case]) -> list[tuple[str, str]]:
+        """The ids of those that have none, and why."""
+        return [(case.id, label.reason) for case in cases if not (label := self.by_text[case.report]).report]
+
+    def as_reference(self, case: Case, vocabulary: Vocabulary) -> Case:
+        """A report that says more than its label gives way to it. Any other keeps its words, for ROUGE and BLEU."""
+        label, parsed = self.by_text[case.report].report, parse_or_refusal(case.report or "", vocabulary)
+        says_more = len(parsed.specimens) > 1 or parsed.asides or parsed.report.details
+        return replace(case, report=render(label, vocabulary)) if label and says_more else case
+
+
+def read_cohort_labels(cases: Sequence[Case], vocabulary: Vocabulary, private: PrivateFolder) -> CohortLabels:
+    texts = [case.report for case in cases if case.report]
+    with stage("Reading the reports"):
+        by_text: dict[str | None, Label] = dict(zip(texts, read_labels(texts, vocabulary), strict=True))
+    labelled = [(case, by_text.setdefault(case.report, _EMPTY)) for case in cases]
+    counts = LabelCounts.of({case.id: label for case, label in labelled}.items())
+    log.log(logging.WARNING if counts.held_back else logging.INFO, "%s", "\n".join(counts.lines()))
+
+    sheet = private.write("labels.csv", lambda path: write_label_sheet(path, labelled, vocabulary))
+    log.info("Each report stands beside its label in %s. Correct its column `report`, and give it back.", sheet)
+    terms = private.write(
+        "proposed-vocabulary.toml", lambda path: write_proposed_vocabulary(path, labelled, vocabulary)
+    )
+    log.info("Frequent unknown terms are proposed in %s, for --vocabulary.", terms)
+    return CohortLabels(by_text, counts, sheet, terms)
