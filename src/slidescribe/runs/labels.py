@@ -16,7 +16,7 @@ from slidescribe.runs.reviews import Verdict
 _CURE = "Check them with `slidescribe review`, and train on what `slidescribe export --reviewed` writes."
 
 
-def read_labels(path: Path, columns: Columns) -> list[Entry]:
+def read_true_reports(path: Path, columns: Columns) -> list[Entry]:
     """True reports. Refuse a run, its own files, and any copy or export in which an unreviewed draft can be told."""
     if is_run(path) or is_part_of_a_run(path):
         raise SlidescribeError(f"{path} holds a model's drafts, which are no labels. {_CURE}")

@@ -26,7 +26,7 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, alone, remove_partial_files, write_text
 from slidescribe.models.folder import refuse_inside_model
 from slidescribe.reports.vocabulary import load_vocabulary
-from slidescribe.runs.labels import read_labels
+from slidescribe.runs.labels import read_true_reports
 from slidescribe.slides.finding import find_slides
 from slidescribe.slides.scale import check_fallback_mpp
 from slidescribe.workflows.parallel.map_slides import Machine, current_worker, map_slides
@@ -97,7 +97,7 @@ def curate(
         if lies_in(given, folders.cohort):
             raise SlidescribeError(f"{given} lies in {output}, which is for sharing. Move it out.")
     entries, table = with_stand_ins(
-        read_labels(Path(reports), columns), read_case_table(cases, columns) if cases else []
+        read_true_reports(Path(reports), columns), read_case_table(cases, columns) if cases else []
     )
     sources = [source for source in find_slides(slides) if not folders.holds(source.path)]
     excluded = read_ids(exclude, columns) if exclude else set()

@@ -16,7 +16,7 @@ from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.finding import open_features
 from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.runs.folder import is_run
-from slidescribe.runs.labels import read_labels
+from slidescribe.runs.labels import read_true_reports
 from slidescribe.scoring.challenge.board import Phase
 from slidescribe.workflows.steps.gathering import Inputs
 from slidescribe.workflows.steps.tables import Tables
@@ -65,7 +65,7 @@ def _how_to_match(cohort: Cohort, inputs: Inputs) -> str:
 def _labels(path: Path, columns: Columns) -> list[Entry]:
     if path.is_dir() and not is_run(path):
         raise SlidescribeError(f"{path} is a folder. Give the slides or features first, then the file of reports.")
-    return read_labels(path, columns)
+    return read_true_reports(path, columns)
 
 
 def split_into_phases(
