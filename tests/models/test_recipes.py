@@ -138,6 +138,12 @@ def query(bags):
     return Query({source: bags.bag(source) for source in bags.files})
 
 
+def test_the_name_comes_to_training_in_each_of_its_places(lesson):
+    """Beside a benign diagnosis an unknown word may hold a case back, which would prove nothing of the models."""
+    numbers = [int(example.bags.case.id.removeprefix("case")) for example in lesson.examples]
+    assert {number // len(REPORTS) % len(PLANTED) for number in numbers} == set(range(len(PLANTED)))
+
+
 @pytest.mark.parametrize("name", RECIPES)
 def test_every_recipe_learns_saves_loads_and_drafts_the_same(name, cohort, language_models, tmp_path, monkeypatch):
     monkeypatch.setitem(RECIPES, name, replace(RECIPES[name], members=1))
@@ -147,7 +153,6 @@ def test_every_recipe_learns_saves_loads_and_drafts_the_same(name, cohort, langu
     drafts = [draft for draft, _ in draft_cases(model, test)]
 
     guesses, truths = [draft.fields for draft in drafts], [fields(REPORTS[n % len(REPORTS)]) for n in range(TEST_CASES)]
-    assert model.card.cases == TRAINING_CASES
     assert guesses == (guesses[:1] * TEST_CASES if name == "constant" else truths)
 
     model.save(tmp_path / "model")
