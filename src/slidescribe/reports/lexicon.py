@@ -88,18 +88,25 @@ class Lexicon:
         self.most_words: dict[str, int] = {}
         """Of each short key, since "c is" is no CIS."""
 
+        for procedure in rows.procedure:
+            self._add("procedure", procedure.name, procedure.synonyms)
+        nouns = {text.split()[-1].lower() for text in self._fragments if text.strip()} | {
+            row.name.split()[-1].lower() for row in rows.procedure
+        }
+        self.procedure_words = frozenset(
+            {*nouns, *(f"{noun}s" for noun in nouns), *(word for word, same in rows.spellings.items() if same in nouns)}
+        )
+        """A line with none of these names no procedure."""
         for organ in rows.organ:
             self._add("organ", organ.name, organ.synonyms)
             self._add("subsite", organ.name, organ.subsites, by_name=False)
-        for procedure in rows.procedure:
-            self._add("procedure", procedure.name, procedure.synonyms)
         for term in rows.term:
             # "No tumor present" is read as a negation and a term, so that it can go on: "... or dysplasia".
             written = () if term.negates else sum((there.write for there in term.in_organ.values()), term.write)
             self._add("term", term.name, term.synonyms + written, by_name=not term.negates)
         for attribute in rows.attribute:
             written = tuple(wording.removeprefix(WITH) for wording in attribute.write)
-            written += (attribute.labelled_wording,) if attribute.refines else ()
+            written += () if attribute.is_note else (attribute.labelled_wording,)
             self._add("values", attribute.name, attribute.read + written, by_name=False)
         for modifier in rows.modifier:
             self._add("modifier", modifier.name, modifier.synonyms)

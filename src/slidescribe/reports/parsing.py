@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from slidescribe.errors import SlidescribeError
-from slidescribe.reports.extraction.concepts import Span
+from slidescribe.reports.extraction.concepts import Memo, Span
 from slidescribe.reports.extraction.leftovers import UNCLEAR, Leftover, closed, quote
 from slidescribe.reports.extraction.pipeline import Extraction, Stages, current_stages, extract
 from slidescribe.reports.extraction.reading import Reading
@@ -78,7 +78,7 @@ def parse(text: str, vocabulary: Vocabulary, stages: Stages | None = None) -> Pa
         raise SlidescribeError(
             f"A report of {len(text):,} characters is over the limit of {MAX_CHARACTERS:,}. Keep only its diagnosis."
         )
-    return _parse(text, vocabulary, stages or current_stages.get())
+    return remembered[text, vocabulary, stages or current_stages.get()]
 
 
 def parse_or_refusal(text: str, vocabulary: Vocabulary) -> Parsed:
@@ -95,8 +95,8 @@ def extraction_of(text: str, vocabulary: Vocabulary) -> Extraction:
     return extract(_cut_at_markers(text)[0], vocabulary, current_stages.get())
 
 
-@lru_cache(maxsize=16_384)
-def _parse(text: str, vocabulary: Vocabulary, stages: Stages) -> Parsed:
+def _parse(arguments: tuple[str, Vocabulary, Stages]) -> Parsed:
+    text, vocabulary, stages = arguments
     body, *endings = _cut_at_markers(text)
     found = extract(body, vocabulary, stages)
     specimens = [
@@ -108,6 +108,9 @@ def _parse(text: str, vocabulary: Vocabulary, stages: Stages) -> Parsed:
     hedged = next((term for term in terms if vocabulary.term(term).stance is Stance.HEDGED), None)
     asides = (*found.set_aside, *[aside for reading in found.specimens for aside in reading.set_aside])
     return Parsed(tuple(specimens), gravest, gravest.report.doubt or hedged, found.text, asides)
+
+
+remembered = Memo(_parse, most=16_384)
 
 
 def _cut_at_markers(text: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from slidescribe.reports.lexicon import SLOT, WITH
 from slidescribe.reports.refining import goes_without_saying
@@ -25,7 +25,10 @@ def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) ->
         text += f", {FAVOR} {word_term(finding.favored, organ, vocabulary, values)}"
     special = (row for row in vocabulary.refinements if row.name in values)
     unclear = [row.name for row in special if not goes_without_saying(row, finding, organ, vocabulary)]
-    phrases = list(word_values(values, vocabulary, labelled=unclear))
+    phrases = list(word_values(dict(values), vocabulary, labelled=unclear))
+    if phrases and _makes_another_term(text + phrases[0], vocabulary):
+        first = next(name for name in vocabulary.attributes if name in values)
+        phrases = list(word_values(values, vocabulary, labelled=[*unclear, first]))
     if favors_grades and phrases:
         phrases = [f", {bare_phrase(phrase)}" if phrase.startswith("\n") else phrase for phrase in phrases]
         phrases[0] = f", {FAVOR} {bare_phrase(phrases[0])}"
@@ -33,6 +36,17 @@ def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) ->
     inline = [phrase for phrase in phrases if not phrase.startswith((WITH, "\n"))]
     lines = [phrase for phrase in phrases if phrase.startswith("\n")]
     return text + "".join(inline) + _word_features(finding, features, organ, vocabulary) + "".join(lines)
+
+
+@lru_cache(maxsize=4096)
+def _makes_another_term(wording: str, vocabulary: Vocabulary) -> bool:
+    """As "serous carcinoma, high grade" does."""
+    words = wording.split()
+    return any(
+        vocabulary.lexicon.look_up(" ".join(words[first:])).term
+        for first in range(min(len(words), 4))
+        if len(words) - first > 2
+    )
 
 
 def bare_phrase(phrase: str) -> str:

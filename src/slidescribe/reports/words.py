@@ -18,6 +18,7 @@ _PUNCTUATION = (
 )
 _WORD = re.compile(
     r"(?!\s)([nN](?<!\w.)/[aA]\b"
+    r"|[Il][Il1i]{4,}+(?: ++[Il1i]++\b)*+"  # A scanned bar code.
     r"|[A-Z]{5,}(?=[A-Z][a-z]{3})"  # Scanning joins lines: "CARCINOMAPatient".
     r"|(?:[^\W\d_]+|[\u0300-\u036f])++"
     r"(?:(?<=[A-Za-z]{4})[01](?=[A-Za-z][A-Za-z01])[A-Za-z01]*[A-Za-z])?"  # It takes letters for digits: "CARC1N0MA".
@@ -29,7 +30,7 @@ _WORD = re.compile(
     re.MULTILINE,
 )
 _KIND_OF_WORD = re.compile(
-    rf"(?P<number>\.?\d)|(?P<minus>[(\uff08]? ?[{DASHES}])|(?P<plus>\( ?\+)|(?P<box>\[ ?\]|\( \)|___)"
+    rf"(?P<number>[\d.]{{1,19}}$)|(?P<minus>[(\uff08]? ?[{DASHES}])|(?P<plus>\( ?\+)|(?P<box>\[ ?\]|\( \)|___)"
     rf"|(?P<owner>.+)[{_APOSTROPHES}][sS]$"
 )
 _AS_LETTERS = str.maketrans({"0": "o", "1": "i", NUMBER: "\N{NUMERO SIGN}"})

@@ -11,7 +11,6 @@ from slidescribe.reports.words import DASHES
 _FULL_STOP = re.compile(r"(?<!\.)\.(?! ?,|\.\.)")
 _BULLET = re.compile(rf"(?:\n|[.:][ \t])[ \t]*(?:[{DASHES}*\u2022\u00b7])|\u2022")
 _DASH = re.compile(rf"[\u2013\u2014]|\s[{DASHES}]+\s|[{DASHES}]{{2}}")
-_MOST_REMEMBERED = 200_000
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")
@@ -20,11 +19,11 @@ Item = TypeVar("Item")
 class Memo(dict[Key, Item]):
     """A cache whose hits cost no Python call, for work that is done once a word."""
 
-    def __init__(self, make: Callable[[Key], Item]) -> None:
-        self._make = make
+    def __init__(self, make: Callable[[Key], Item], most: int = 200_000) -> None:
+        self._make, self._most = make, most
 
     def __missing__(self, key: Key) -> Item:
-        if len(self) > _MOST_REMEMBERED:
+        if len(self) > self._most:
             self.clear()
         item = self[key] = self._make(key)
         return item
@@ -81,19 +80,13 @@ class Mark(NamedTuple):
     """The same for the items of one list."""
     names_a_part: bool
     """A word such as "Part" says so."""
+    first: str
+    successor: str
+    """The first letter or number in it, and the one that follows its last."""
 
     @property
     def is_number(self) -> bool:
-        return self.name[0].isdecimal()
-
-    @property
-    def successor(self) -> str:
-        last = re.findall(r"\d+|\w", self.name)[-1]
-        return str(int(last) + 1) if last.isdecimal() else chr(ord(last) + 1)
-
-    @property
-    def first(self) -> str:
-        return str(re.findall(r"\d+|\w", self.name)[0])
+        return self.first.isdecimal()
 
 
 @dataclass(slots=True, eq=False)

@@ -162,10 +162,13 @@ class _Linker:
             return not mention.term
         if mention.qualifiers not in ([], [FAVOR]) and not self._negation(mention, meaning):
             return False
-        if entry and any(name in entry.values for name, _ in meaning.values):
-            return not self._vocabulary.term(mention.term.name).attributes and self._statement.sentence.is_an_item <= 0
-        another_diagnosis = mention.link in ("and", "or") and self._term(mention.term.name).role == "diagnosis"
-        return not (another_diagnosis or (mention.link == "start" and self._statement.sentence.is_numbered))
+        if self._is_listed() or (
+            mention.link in ("and", "or") and self._term(mention.term.name).role == "diagnosis" and not self._after_with
+        ):
+            return False
+        # A second grade makes a second finding where a term is at hand for it: "CIN 1 with focal CIN 2".
+        is_second = entry is not None and any(entry.values.get(name, value) != value for name, value in meaning.values)
+        return not is_second or (mention.link != "start" and not self._vocabulary.term(mention.term.name).attributes)
 
     def _owner(self, concept: Concept) -> tuple[Entry | None, Meaning] | None:
         """Find the latest finding that has the attributes of a concept. A note has none."""

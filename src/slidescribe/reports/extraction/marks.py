@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import pairwise
 
 from slidescribe.reports.extraction.concepts import Mark
 from slidescribe.reports.vocabulary import Vocabulary
@@ -29,12 +30,21 @@ def mark_at(text: str, start: int, end: int, vocabulary: Vocabulary) -> tuple[Ma
     match = _pattern(vocabulary).match(text, start, end)
     if not match:
         return None
-    name = _BETWEEN_NAMES.sub(lambda joint: "-" if joint["range"] else ",", match["names"])
-    close, before = (match["close"] or "").strip(), text[max(0, start - _BRACKET_REACH) : start]
-    names = [part.zfill(2) for part in re.split("[-,]", name)]
-    if len({part.isdecimal() for part in names}) > 1 or names != sorted(set(names)):
+    close = (match["close"] or "").strip()
+    if close == ")" and not text.endswith("(", 0, start):
+        reach = max(0, start - _BRACKET_REACH)
+        if text.rfind("(", reach, start) > text.rfind(")", reach, start):
+            return None
+    mark = mark_named(match["names"], close, bool(match["word"]))
+    return (mark, match.end("names")) if mark else None
+
+
+@lru_cache(maxsize=1024)
+def mark_named(written: str, close: str, names_a_part: bool) -> Mark | None:
+    name = _BETWEEN_NAMES.sub(lambda joint: "-" if joint["range"] else ",", written)
+    names = re.split("[-,]", name)
+    if len({one.isdecimal() for one in names}) > 1 or any(a.zfill(2) >= b.zfill(2) for a, b in pairwise(names)):
         return None
-    if close == ")" and not before.endswith("(") and before.rfind("(") > before.rfind(")"):
-        return None
-    kind = "1" if name[0].isdecimal() else "A" if name[0].isupper() else "a"
-    return Mark(name, kind + (")" if close == ")" else "."), bool(match["word"])), match.end("names")
+    style = ("1" if name[0].isdecimal() else "A" if name[0].isupper() else "a") + (")" if close == ")" else ".")
+    successor = str(int(names[-1]) + 1) if names[-1].isdecimal() else chr(ord(names[-1]) + 1)
+    return Mark(name, style, names_a_part, names[0], successor)

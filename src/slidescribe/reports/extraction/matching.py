@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from functools import lru_cache
 from itertools import accumulate
+from operator import itemgetter
 
 from slidescribe.reports.extraction.concepts import GAPS, Concept, Memo, Span
 from slidescribe.reports.extraction.marks import mark_at
@@ -20,6 +21,10 @@ _Phrase = tuple[int, str, Senses]
 """The index of the word after it, its key, and what it means."""
 
 
+_Token = tuple[str, Senses, bool, bool]
+"""A word's key, what it means by itself, whether a longer phrase starts with it, and whether it may start a mark."""
+
+
 class _Mend(str):
     """The key of a word that was misspelt."""
 
@@ -30,10 +35,17 @@ def match_concepts(text: str, span: Span, vocabulary: Vocabulary) -> list[Concep
 
 
 @lru_cache(maxsize=16)
-def _keys(vocabulary: Vocabulary) -> Memo[str, str]:
-    spellings = vocabulary.rows.spellings
+def _tokens(vocabulary: Vocabulary) -> Memo[str, _Token]:
+    spellings, lexicon = vocabulary.rows.spellings, vocabulary.lexicon
     mends = Memo[str, str](lambda key: _Mend(meant) if (meant := mended(key, vocabulary)) else key)
-    return Memo(lambda word: mends[spellings.get(key := key_of(word), key)])
+
+    def token(word: str) -> _Token:
+        key = mends[spellings.get(key := key_of(word), key)]
+        senses = lexicon.senses(key, (number_of(word),) if key == NUMBER else ()) if key in lexicon.keys else UNKNOWN
+        is_a_name = len(word) == 1 or (len(word) == 2 and word.isdecimal())
+        return key, senses, key in lexicon.beginnings, is_a_name or key in vocabulary.part_words
+
+    return Memo(token)
 
 
 class _Matcher:
@@ -44,35 +56,44 @@ class _Matcher:
         cut[0], cut[-1] = f"\n{cut[0]}", f"{cut[-1]}\n"
         self._words, self._starts, self._ends = cut[1::2], places[1::2], places[2::2]
         self._gaps = list(map(GAPS.__getitem__, cut[::2]))
-        self._keys = list(map(_keys(vocabulary).__getitem__, self._words))
+        self._tokens = list(map(_tokens(vocabulary).__getitem__, self._words))
+        self._keys = list(map(itemgetter(0), self._tokens))
 
     def concepts(self) -> list[Concept]:
-        keys, gaps, starts, ends, words = self._keys, self._gaps, self._starts, self._ends, self._words
-        beginnings, known, senses_of = self._lexicon.beginnings, self._lexicon.keys, self._lexicon.senses
-        part_words, has_mends = self._vocabulary.part_words, _Mend in map(type, keys)
+        keys, gaps, starts, ends = [*self._keys, "\n"], self._gaps, self._starts, self._ends
+        beginnings, known = self._lexicon.beginnings, self._lexicon.keys
         concepts: list[Concept] = []
-        expected, first, count = set(_FIRST_ITEMS), 0, len(keys)
-        while first < count:
-            key, gap, after = keys[first], gaps[first], first + 1
-            # Most words start no longer phrase, and this loop is where the time goes.
-            if key == NUMBER or (
-                after < count and key in beginnings and ((two := key + keys[after]) in beginnings or two in known)
-            ):
+        expected, after = set(_FIRST_ITEMS), 0
+        # Every word of every report passes through this loop, and most start no longer phrase.
+        for first, (key, senses, begins, may_be_marked) in enumerate(self._tokens):
+            if first < after:
+                continue
+            after = first + 1
+            if begins and ((two := key + keys[after]) in beginnings or two in known):
                 after, key, senses = self._longest(first)
+                concept = Concept(key, senses, starts[first], ends[after - 1], gaps[first], gaps[after])
+                if _Mend in map(type, keys[first:after]):
+                    self._note_mends(concept, first, after)
             else:
-                senses = senses_of(key) if key in known else UNKNOWN
-            concept = Concept(key, senses, starts[first], ends[after - 1], gap, gaps[after])
-            if has_mends and _Mend in map(type, keys[first:after]):
-                self._note_mends(concept, first, after)
-            may_be_marked = (len(keys[first]) == 1 or keys[first] in part_words) and not senses.bears_on_findings
-            if may_be_marked and (gap.breaks or words[first] in expected or key in part_words):
+                concept = Concept(key, senses, starts[first], ends[first], gaps[first], gaps[after])
+                if type(key) is _Mend:
+                    self._note_mends(concept, first, after)
+            if may_be_marked and not senses.bears_on_findings and self._may_be_a_mark(first, expected):
                 after = self._read_mark(concept, first, expected) or after
             concepts.append(concept)
-            first = after
         return concepts
+
+    def _may_be_a_mark(self, first: int, expected: set[str]) -> bool:
+        return (
+            self._gaps[first].breaks
+            or self._words[first] in expected
+            or self._keys[first] in self._vocabulary.part_words
+        )
 
     def _longest(self, first: int) -> _Phrase:
         shorter = self._phrases(first)
+        if len(shorter) == 1:
+            return shorter[0]
         longest = shorter.pop() if shorter else (first + 1, self._keys[first], UNKNOWN)
         for phrase in shorter:
             if not self._gaps[phrase[0]].is_plain and self._ends_early(phrase, longest[0]):
@@ -81,28 +102,28 @@ class _Matcher:
 
     def _phrases(self, first: int) -> list[_Phrase]:
         """List the phrases that start here, shortest first."""
-        keys, lexicon, count = self._keys, self._lexicon, len(self._keys)
+        keys, gaps, lexicon, count = self._keys, self._gaps, self._lexicon, len(self._keys)
+        known, beginnings = lexicon.keys, lexicon.beginnings
+        key, senses, _, _ = self._tokens[first]
         found: list[_Phrase] = []
-        key, after = keys[first], first + 1
+        after = first + 1
         while True:
-            if key in lexicon.keys and after - first <= lexicon.most_words.get(key, after):
-                numbers = self._numbers(first, after) if NUMBER in key else ()
-                senses = lexicon.senses(key, numbers)
-                # Neither the "s" of "colon's" nor the first number of a sum ends a phrase.
-                is_cut = keys[after - 1] == "s" or (senses.values and keys[after - 1 : after + 2] == _SUM)
-                if senses.is_known and (after == first + 1 or not is_cut):
-                    found.append((after, key, senses))
-                    # "Dysplasia: no" is a whole answer, whatever the next line starts with.
-                    if senses.after and self._gaps[after].line_ends and self._gaps[first].colon:
-                        return found
-            if after == count or key not in lexicon.beginnings:
+            if senses.is_known:
+                found.append((after, key, senses))
+                # "Dysplasia: no" is a whole answer, whatever the next line starts with.
+                if senses.after and gaps[after].line_ends and gaps[first].colon:
+                    return found
+            if after == count or key not in beginnings or (gaps[after].breaks and self._stops(first, after)):
                 return found
-            if self._gaps[after].breaks and self._stops(first, after):
-                return found
-            if key == "a" and self._gaps[after].text.isspace():  # "A typical carcinoid" is no atypical one.
+            if key == "a" and gaps[after].text.isspace():  # "A typical carcinoid" is no atypical one.
                 return found
             key += keys[after]
             after += 1
+            senses = UNKNOWN
+            if key in known and after - first <= lexicon.most_words.get(key, after) and keys[after - 1] != "s":
+                senses = lexicon.senses(key, self._numbers(first, after)) if NUMBER in key else lexicon.senses(key)
+                if senses.values and keys[after - 1 : after + 2] == _SUM:
+                    senses = UNKNOWN
 
     def _numbers(self, first: int, after: int) -> tuple[int | float, ...]:
         return tuple([number_of(self._words[index]) for index in range(first, after) if self._keys[index] == NUMBER])

@@ -116,7 +116,7 @@ class _Completer:
     def _complete_from_before(self, mention: Mention) -> None:
         concepts, right = mention.clause.concepts, mention.concept
         is_next_to_it, loose = True, list[Concept]()
-        for concept in reversed(concepts[: _index(concepts, right)]):
+        for concept in reversed(concepts[: concepts.index(right)]):
             senses, other = concept.senses, self._by_concept.get(id(concept))
             if right.gap.colon or senses.before or senses.after or senses.topic or "preposition" in senses.classes:
                 break
@@ -138,11 +138,11 @@ class _Completer:
                 is_a_modifier = concept.key.endswith(self._vocabulary.modifier_keys)  # "Macroinvasive"
                 mention.is_partly_known |= is_a_modifier or (is_next_to_it and self._term(mention).generic)
                 is_next_to_it, loose = False, [concept, *loose][:3]
-        following = concepts[_index(concepts, mention.concept) + 1 :][:2]
+        following = concepts[concepts.index(mention.concept) + 1 :][:2]
         if self._term(mention).generic and len(following) == 1 and _is_an_unknown_word(following[0]):
             mention.is_partly_known = True  # "Adenoma malignum"
-        if mention.is_partly_known:
-            self._mend(mention, concepts[: _index(concepts, mention.concept)])
+        if mention.is_partly_known and self._term(mention).severity > Severity.UNKNOWN:
+            self._mend(mention, concepts[: concepts.index(mention.concept)])
         if mention.start < mention.concept.start and not any(
             id(concept) in self._by_concept and id(concept) not in self._absorbed and concept.start < mention.start
             for concept in concepts
@@ -164,9 +164,9 @@ class _Completer:
 
     def _complete_from_after(self, mention: Mention) -> None:
         """As in "urothelial carcinoma, high grade, non-invasive" and "carcinoma, clear cell type"."""
-        first = _index(self._clauses, mention.clause)
+        first = self._clauses.index(mention.clause)
         for clause in self._clauses[first : first + 6]:
-            concepts = clause.concepts[_index(clause.concepts, mention.concept) + 1 :] if clause is mention.clause else clause.concepts  # fmt: skip
+            concepts = clause.concepts[clause.concepts.index(mention.concept) + 1 :] if clause is mention.clause else clause.concepts  # fmt: skip
             if clause is not mention.clause and clause.link not in ("comma", "bracket", "and"):
                 return
             words = [concept for concept in concepts if concept.key not in _SUBTYPE_WORDS]
@@ -252,10 +252,6 @@ class _Completer:
 
     def _term(self, mention: Mention) -> Term:
         return self._vocabulary.term(mention.term.name if mention.term else "")
-
-
-def _index(items: Sequence[object], item: object) -> int:
-    return next(index for index, other in enumerate(items) if other is item)
 
 
 def _may_follow_a_modifier(concept: Concept) -> bool:

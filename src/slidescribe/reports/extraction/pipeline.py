@@ -1,10 +1,11 @@
 """The stages of extraction, in order: sections, concepts, specimens, assertion, attributes."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from slidescribe.reports.extraction.assertion import assert_mentions
@@ -26,7 +27,7 @@ _LAST_RESORT: tuple[SectionKind, ...] = ("comment", "frozen", "stains", "gross",
 _OPENING_CHARACTERS = 400
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stages:
     """The functions that read a report. Each is the default of its field."""
 
@@ -76,6 +77,7 @@ class _Extractor:
     def __init__(self, text: str, vocabulary: Vocabulary, stages: Stages) -> None:
         self._text, self._vocabulary, self._stages = text, vocabulary, stages
         self._sections = stages.sections(text, vocabulary)
+        self._statements: dict[object, list[Statement]] = {}
         self._passages = [self._passage(section) for section in self._sections if section.kind in READ]
 
     def extract(self) -> Extraction:
@@ -141,12 +143,17 @@ class _Extractor:
         statements: dict[SectionKind, list[Statement]] = {}
         for kind, concepts, _ in part.passages:
             statements.setdefault(kind, []).extend(self._statements_of(concepts))
-        surroundings = self._surroundings if not part.name or len(self._parts) <= 2 else self._listed(part.name)
+        is_one_of_several = bool(part.name) and len(self._parts) > 2
+        surroundings = cache(partial(self._header_in_the_gross, part.name)) if is_one_of_several else self._surroundings
         reader = SpecimenReader(self._text, part, statements, surroundings, self._stages.attributes, self._vocabulary)
         return reader.read(organ)
 
     def _statements_of(self, concepts: Sequence[Concept]) -> list[Statement]:
-        return statements_in(self._text, concepts, self._vocabulary, self._stages)
+        """A part may be read again with more text, and its sentences are the same."""
+        key = (concepts[0], len(concepts)) if concepts else None
+        if key not in self._statements:
+            self._statements[key] = statements_in(self._text, concepts, self._vocabulary, self._stages)
+        return self._statements[key]
 
     def _surroundings(self) -> Sequence[Concept]:
         return self._sites
@@ -160,21 +167,16 @@ class _Extractor:
         gross = [section for section in self._sections if section.kind == "gross"][:2]
         return named + [concept for one in gross for concept in self._passage(one, _OPENING_CHARACTERS).concepts]
 
-    def _listed(self, name: str) -> Callable[[], Sequence[Concept]]:
+    def _header_in_the_gross(self, name: str | None) -> Sequence[Concept]:
         """One of several parts takes no organ from the others' words."""
-
-        def header_in_the_gross() -> Sequence[Concept]:
-            sent = [concept for kind, concepts, _ in self._passages if kind == "specimen" for concept in concepts]
-            return self._gross_headers.get(name, ()) or ([] if any(concept.mark for concept in sent) else sent)
-
-        return header_in_the_gross
-
-    @cached_property
-    def _gross_headers(self) -> dict[str, Sequence[Concept]]:
-        gross = [self._passage(section) for section in self._sections if section.kind == "gross"]
-        concepts = [concept for passage in gross for concept in passage.concepts]
-        marked = [(concept.mark.name, index) for index, concept in enumerate(concepts) if concept.mark]
-        return {name: concepts[index + 1 : index + 25] for name, index in reversed(marked)}
+        opening = re.compile(rf"(?:^|[.:] )\W*(?:(?i:part|specimen) )?{re.escape(name or '')}[.):]", re.MULTILINE)
+        for section in self._sections if name else ():
+            if section.kind == "gross" and (found := opening.search(self._text, section.start, section.body.end)):
+                return self._passage(
+                    Section("gross", found.end(), Span(found.end(), section.body.end)), _OPENING_CHARACTERS // 2
+                ).concepts
+        sent = [concept for kind, concepts, _ in self._passages if kind == "specimen" for concept in concepts]
+        return [] if any(concept.mark for concept in sent) else sent
 
     def _without_preambles(self, readings: list[Reading]) -> list[Reading]:
         """Drop what only seems a specimen: a letterhead, or an item of a list whose letters the diagnosis lacks."""

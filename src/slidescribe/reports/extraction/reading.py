@@ -1,12 +1,19 @@
 """One specimen's report, from its statements, with all that stands against taking it for a label."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import chain
 
 from slidescribe.reports.extraction.concepts import Concept, Span
-from slidescribe.reports.extraction.leftovers import UNCLEAR, Leftover, leftovers_of, leftovers_of_header, quote
+from slidescribe.reports.extraction.leftovers import (
+    SUBSITE,
+    UNCLEAR,
+    Leftover,
+    leftovers_of,
+    leftovers_of_header,
+    quote,
+)
 from slidescribe.reports.extraction.linking import Entry, Linked, Statement
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.extraction.organs import LYMPH_NODE, Evidence, choose_organ, names_an_organ, procedure_in
@@ -22,6 +29,7 @@ from slidescribe.reports.vocabulary import Term, Vocabulary
 LinkAttributes = Callable[[str, Sequence[Statement], str | None, Vocabulary], Linked]
 
 SEVERAL_SPECIMENS = "It seems to be about several specimens, which have no letters or headers."
+_LONG_WORD = re.compile(r"[^\W\d_]{3,}")
 _HEADER_ORDER = ("amendment", "diagnosis", "untitled", "synoptic", "microscopy", "addendum", "specimen")
 
 
@@ -136,14 +144,19 @@ class SpecimenReader:
             return self._vocabulary.procedures[procedure.senses.procedure or ""].resection
         if "synoptic" in self._statements or any(concept.senses.detail == "stage" for concept in self._body):
             return True
-        named = procedure_in(self._body, self._vocabulary) or procedure_in(self._surroundings(), self._vocabulary)
+        named = procedure_in(self._body, self._vocabulary) or self._procedure_nearby()
         return named is not None and self._find_if_a_resection(named) and not _is_tidy(self._body)
 
     def _procedure_in_prose(self) -> Concept | None:
         """Take it from a table's line or an opening sentence: "Right hemicolectomy showing an adenocarcinoma"."""
         opening = [concept for statement in self._lead[:1] for concept in statement.sentence.clauses[0].concepts]
         opening = [] if any(concept.senses.before for concept in opening) else opening
-        return procedure_in(opening, self._vocabulary) or procedure_in(self._surroundings(), self._vocabulary)
+        return procedure_in(opening, self._vocabulary) or self._procedure_nearby()
+
+    def _procedure_nearby(self) -> Concept | None:
+        """A node or a margin was not taken as the organ was."""
+        is_a_node = any(one.senses.organ == LYMPH_NODE or one.senses.topic for one in self._own_header[:4])
+        return None if is_a_node else procedure_in(self._surroundings(), self._vocabulary)
 
     def _find_organ(self) -> str | None:
         stated = diagnoses_in(self._lead, self._vocabulary)
@@ -224,22 +237,28 @@ class SpecimenReader:
 
     def _leftovers(self, linked: Linked) -> Iterator[Leftover]:
         self._unplaced = linked.unplaced
-        is_bland = all(term.role != "diagnosis" for term in self._found)
         is_first = True
         for statement in self._lead:
-            for leftover in leftovers_of(statement, linked.unplaced, self._matters):
-                if (
-                    leftover.kind == OTHER
-                    and self._severity < Severity.IN_SITU
-                    and _may_be_a_name(self._text, leftover)
-                ):
-                    # With no known diagnosis in it, the first sentence or an item of a list may be one.
-                    is_silent = not statement.mentions and (is_first or statement.sentence.is_an_item)
-                    is_denial = any(c.senses.before or c.senses.after for c in statement.sentence.concepts)
-                    if (is_silent and not is_denial) or (is_first and is_bland) or not self._entries:
-                        leftover = leftover._replace(kind=UNCLEAR)
-                yield leftover
-            is_first = is_first and not statement.mentions
+            leftovers = leftovers_of(statement, linked.unplaced, self._matters)
+            if leftovers and self._severity < Severity.IN_SITU and self._may_hide_a_diagnosis(statement, is_first):
+                leftovers = [one._replace(kind=UNCLEAR) if self._may_be_a_name(one) else one for one in leftovers]
+            yield from leftovers
+            is_first = is_first and not any(mention.term for mention in statement.mentions)
+
+    def _may_hide_a_diagnosis(self, statement: Statement, is_first: bool) -> bool:
+        """With no known diagnosis in it, the first sentence or an item of a list may give an unknown one."""
+        if not self._entries or (is_first and all(term.role != "diagnosis" for term in self._found)):
+            return True
+        concepts, lesions = statement.sentence.concepts, self._vocabulary.rows.words["lesion"]
+        if any(one.senses.term or one.senses.before or one.senses.after for one in concepts):
+            return False
+        names_a_lesion = any(one.key in lesions for one in concepts) and not any(one.senses.detail for one in concepts)
+        return is_first or statement.sentence.is_an_item or names_a_lesion
+
+    def _may_be_a_name(self, leftover: Leftover) -> bool:
+        words = _LONG_WORD.findall(self._text, *leftover.span)
+        is_a_lesion = any(word.lower() in self._vocabulary.rows.words["lesion"] for word in words)
+        return (leftover.kind == OTHER and bool(words)) or (leftover.kind == SUBSITE and is_a_lesion)
 
     def _matters(self, mention: Mention) -> bool:
         """Whether a mention that is not understood, or only in part, could change the label."""
@@ -351,15 +370,6 @@ def _is_tidy(concepts: Sequence[Concept]) -> bool:
 
 
 _TIDY = frozenset({"filler", "affirming"})
-
-
-def _may_be_a_name(text: str, leftover: Leftover) -> bool:
-    return _has_a_long_word(text[slice(*leftover.span)])
-
-
-@lru_cache(maxsize=1024)
-def _has_a_long_word(words: str) -> bool:
-    return any(len(word) > 2 and word.isalpha() for word in words.replace("-", " ").replace(",", " ").split())
 
 
 def _grades_a_cancer(mention: Mention, vocabulary: Vocabulary) -> bool:

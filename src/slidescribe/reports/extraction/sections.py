@@ -23,7 +23,7 @@ _OPENS_A_STATEMENT = re.compile(rf"(?:\A|[\n.;:|*(\d]|\s\s)[\s*_#=({DASHES}]*\Z"
 _CLOSE = re.compile(
     rf"[ \t*_]*(?:\([^()\n]{{0,40}}\)[ \t*]*|\d\d?[ \t]*)?(?:(?P<colon>[:;#]|[{DASHES}]+\s)|[.)]?[ \t*=_]*(?:\n|\Z))"
 )
-_NAMED_PART = re.compile(r"[ \t]*(?:[A-Z]|1)[.):]\s")
+_NAMED_PART = re.compile(r"[ \t(]*(?:(?i:part|specimen) )?(?:[A-Z]|1)[.):]\s")
 # A full stop ends nothing after a title or an initial.
 _SENTENCE_END = r"(?<!\b\w)(?<!\b[DM][rs])(?<!\bMrs)(?<!\bProf)\.(?=\s|\Z)"
 _FIELD_END = re.compile(rf"[\n;|]|{_SENTENCE_END}|\Z")
@@ -235,7 +235,11 @@ def _resumption(text: str, section: Section, vocabulary: Vocabulary) -> int | No
             return stop.end()
         limit = min(end, stop.end() + _LONGEST_HEADER)
         line_end = text.find("\n", stop.end(), limit) + 1 or limit
-        if text[start : stop.start()].strip() and _HEADER_CLOSE.search(text, stop.end(), line_end):
+        line = text[stop.end() : line_end]
+        is_likely = _NAMED_PART.match(line) or not vocabulary.lexicon.procedure_words.isdisjoint(
+            _NOT_A_LETTER.split(line.lower())
+        )
+        if is_likely and _HEADER_CLOSE.search(line) and text[start : stop.start()].strip():
             concepts = match_concepts(text, Span(stop.end(), limit), vocabulary)
             mark = concepts[0].mark if concepts else None
             header = header_at(concepts, int(bool(mark)), vocabulary)

@@ -67,7 +67,7 @@ class _Splitter:
                 continue
             link = self._link(previous, index, mark) if previous else "start"
             if link == "start":
-                self._start_sentence(linking, mark is not None, concept.gap.bullet)
+                self._start_sentence(linking, mark, concept.gap.bullet)
                 linking = None
             clauses = self._sentences[-1].clauses
             if linking:
@@ -85,9 +85,9 @@ class _Splitter:
         self._keep(linking)
         return self._with_afterthoughts_joined()
 
-    def _start_sentence(self, linking: Concept | None, is_numbered: bool, has_bullet: bool) -> None:
+    def _start_sentence(self, linking: Concept | None, mark: Mark | None, has_bullet: bool) -> None:
         self._keep(linking)
-        self._sentences.append(Sentence([], is_numbered, is_numbered or has_bullet))
+        self._sentences.append(Sentence([], mark is not None and mark.is_number, mark is not None or has_bullet))
         self._list_style = ""
 
     def _keep(self, linking: Concept | None) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from slidescribe.reports.extraction.concepts import Concept, Mark
 from slidescribe.reports.extraction.headers import Header, header_at
+from slidescribe.reports.extraction.marks import mark_named
 from slidescribe.reports.rows import SectionKind
 from slidescribe.reports.vocabulary import Vocabulary
 
@@ -241,8 +242,10 @@ def _first_line(concepts: Sequence[Concept], first: int) -> Header | None:
 
 def _trailing_mark(last: Concept) -> Mark | None:
     """As in "Left distal ureter (B):"."""
-    is_a_letter = len(last.key) == 1 and last.key.isalpha() and last.gap.opens and last.gap_after.closes
-    return Mark(last.key.upper(), "A)", names_a_part=True) if is_a_letter else None
+    is_a_letter = (
+        len(last.key) == 1 and last.key.isalpha() and last.key.isascii() and last.gap.opens and last.gap_after.closes
+    )
+    return mark_named(last.key.upper(), ")", names_a_part=True) if is_a_letter else None
 
 
 def _names_a_term(concepts: Sequence[Concept]) -> bool:

@@ -68,7 +68,7 @@ def mended_phrase(garbled: str, ending: str, name: str, vocabulary: Vocabulary) 
 
 @lru_cache(maxsize=256)
 def _beginnings_of(ending: str, vocabulary: Vocabulary) -> list[str]:
-    return sorted(key.removesuffix(ending) for key in vocabulary.lexicon.keys if key.endswith(ending))
+    return sorted([key.removesuffix(ending) for key in vocabulary.lexicon.keys if key.endswith(ending)])
 
 
 def is_plain_alone(word: str, meant: str) -> bool:
