@@ -26,7 +26,7 @@ def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) ->
     special = (row for row in vocabulary.refinements if row.name in values)
     unclear = [row.name for row in special if not goes_without_saying(row, finding, organ, vocabulary)]
     phrases = list(word_values(dict(values), vocabulary, labelled=unclear))
-    if phrases and _makes_another_term(text + phrases[0], vocabulary):
+    if phrases and _makes_another_term(text, phrases[0], vocabulary):
         first = next(name for name in vocabulary.attributes if name in values)
         phrases = list(word_values(values, vocabulary, labelled=[*unclear, first]))
     if favors_grades and phrases:
@@ -39,14 +39,10 @@ def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) ->
 
 
 @lru_cache(maxsize=4096)
-def _makes_another_term(wording: str, vocabulary: Vocabulary) -> bool:
-    """As "serous carcinoma, high grade" does."""
-    words = wording.split()
-    return any(
-        vocabulary.lexicon.look_up(" ".join(words[first:])).term
-        for first in range(min(len(words), 4))
-        if len(words) - first > 2
-    )
+def _makes_another_term(term: str, phrase: str, vocabulary: Vocabulary) -> bool:
+    """As "serous carcinoma" and ", high grade" do."""
+    words = term.split()
+    return any(vocabulary.lexicon.look_up(" ".join(words[first:]) + phrase).term for first in range(len(words)))
 
 
 def bare_phrase(phrase: str) -> str:

@@ -191,6 +191,8 @@ class _Asserter:
                 if is_insisted and clause.link == "and":
                     self._give(UNSETTLING, *[mention for mention in own if self._is_grave(mention)])
                     return
+            if trigger.assertion is Assertion.POSSIBLE and clause.link == "comma" and _only_describes(own):
+                return  # "Suspicious for adenocarcinoma, solid and papillary pattern"
             yield clause
 
     def _is_astray(self, word: Concept, mention: Mention, count: int) -> bool:
@@ -372,6 +374,10 @@ _QUALIFIERS = {Assertion.ABSENT: NO_EVIDENCE_OF, Assertion.POSSIBLE: POSSIBLE}
 def _says_nothing(concept: Concept) -> bool:
     senses = concept.senses
     return not senses.classes.isdisjoint(("filler", "descriptor", "verb", "affirming")) and not senses.term
+
+
+def _only_describes(mentions: Sequence[Mention]) -> bool:
+    return bool(mentions) and not any(mention.term or mention.clue for mention in mentions)
 
 
 def _is_a_noun(concept: Concept) -> bool:

@@ -37,6 +37,8 @@ def leftovers_of(statement: Statement, unplaced: set[Mention], matters: Callable
     found: list[Leftover] = []
     was_whole = False
     for clause in clauses:
+        if not was_whole and _is_filler(clause.concepts):
+            continue
         if is_whole := placed.isdisjoint(clause.concepts):
             kind, start = _kind_of(clause.concepts, loose, matters), clause.start
             last = found[-1].kind if was_whole else None

@@ -252,7 +252,8 @@ class _Linker:
             return False
         last = self._previous
         if last and last.term and not last.concept.senses.values:
-            return entry is not None and self._vocabulary.are_related(last.term.name, entry.term, self._organ)
+            name = entry and (self._term(entry.term).about or entry.term)
+            return name is not None and self._vocabulary.are_related(last.term.name, name, self._organ)
         first = mention.clause.concepts[0]
         return bool(self._in_sentence) or (first is mention.concept and last is not None)
 
@@ -275,7 +276,11 @@ class _Linker:
                 host.accompanied_by = [
                     name for name in host.accompanied_by if (self._term(name).about or name) != subject
                 ]
-            host.accompanied_by.append(term.name)
+            grades = self._vocabulary.lexicon.look_up(term.name).values
+            if grade := next((one for one in grades if one.gives_values_of(self._term(host.term))), None):
+                self._add_values(host, grade, mention.concept, takes_the_worse=True)
+            elif term.name != host.term:
+                host.accompanied_by.append(term.name)
             for name, value in values:
                 if self._vocabulary.attribute(name).is_note:
                     self._linked.notes.setdefault(name, (value, Span(mention.start, mention.end)))

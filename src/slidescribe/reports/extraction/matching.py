@@ -161,7 +161,11 @@ class _Matcher:
         if after == first + 1 and not (concept.senses.is_known and is_plain_alone(typed, concept.key)):
             concept.key, concept.senses = typed, UNKNOWN
             return
-        mended_ones = (index for index in range(first, after) if type(self._keys[index]) is _Mend)
+        mended_ones = (
+            index
+            for index in range(first, after)
+            if type(self._keys[index]) is _Mend and self._words[index].lower() != f"{self._keys[index]}s"
+        )
         concept.mends = tuple((Span(self._starts[at], self._ends[at]), str(self._keys[at])) for at in mended_ones)
 
     def _read_mark(self, concept: Concept, first: int, expected: set[str]) -> int | None:

@@ -159,6 +159,9 @@ class SpecimenReader:
         return None if is_a_node else procedure_in(self._surroundings(), self._vocabulary)
 
     def _find_organ(self) -> str | None:
+        if len(header := self._own_header) == 2 and self._has_standard_header() and _is_tidy(self._body):
+            if header[0].senses.organ and header[1].senses.procedure:
+                return header[0].senses.organ
         stated = diagnoses_in(self._lead, self._vocabulary)
         present = [(mention, term) for mention, term in stated if mention.assertion is not Assertion.ABSENT]
         mention, term = max(present, key=lambda pair: _rank(pair[1], pair[0]), default=(None, None))

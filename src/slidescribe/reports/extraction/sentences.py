@@ -148,6 +148,8 @@ class _Splitter:
         """Whether the point between two words ends a sentence. It does not in "susp. carcinoma" or "no. 2"."""
         if previous.key in self._vocabulary.abbreviations:
             return concept.gap.line_ends > 0
+        if previous.key.endswith("spp"):
+            return not concept.senses.link
         if previous.key == "no":
             return not concept.key.startswith(NUMBER)
         may_be_cut_short = len(previous.key) <= _LONGEST_ABBREVIATION and not previous.senses.is_known
