@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import lru_cache
 
+from slidescribe.reports.batches import parse_all
 from slidescribe.reports.parsing import Parsed, Specimen, parse_or_refusal
 from slidescribe.reports.problems import ProblemKind
 from slidescribe.reports.report import Finding, Report, Values
@@ -41,7 +42,8 @@ class Label:
 
 def read_labels(texts: Sequence[str], vocabulary: Vocabulary) -> list[Label]:
     """Give the labels of a cohort. Where most name their organ, one that names none is held back."""
-    return with_organs_alike([read_label(text, vocabulary) for text in texts])
+    labels = {text: label_of_case(parsed, vocabulary) for text, parsed in parse_all(texts, vocabulary).items()}
+    return with_organs_alike([labels[text] for text in texts])
 
 
 def with_organs_alike(labels: Sequence[Label]) -> list[Label]:
@@ -154,6 +156,7 @@ def _is_a_cancer(specimen: Specimen, vocabulary: Vocabulary) -> bool:
     return term is not None and term.stance is Stance.PRESENT and term.severity >= Severity.IN_SITU
 
 
+@lru_cache(maxsize=16_384)
 def _main_tumor(report: Report, vocabulary: Vocabulary) -> Report:
     """Keep what any slide of a resected tumor shows: its type, and its grade in the first system that is given."""
     finding = _main(report, vocabulary)[0]

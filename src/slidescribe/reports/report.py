@@ -31,8 +31,10 @@ class Finding:
     """The narrower term of "Non-small cell carcinoma, favor adenocarcinoma"; `term` itself if a grade is favored."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "attributes", _in_order(self.attributes))
-        object.__setattr__(self, "accompanied_by", tuple(sorted(set(self.accompanied_by))))
+        if self.attributes != ():
+            object.__setattr__(self, "attributes", _in_order(self.attributes))
+        if self.accompanied_by != ():
+            object.__setattr__(self, "accompanied_by", tuple(sorted(set(self.accompanied_by))))
 
     def get(self, attribute: str) -> Value | None:
         return dict(self.attributes).get(attribute)

@@ -87,7 +87,8 @@ def _derived_rows(vocabulary: Vocabulary) -> list[Attribute]:
 
 def _derived_values(finding: Finding, vocabulary: Vocabulary) -> dict[str, Value]:
     values = dict(finding.attributes)
-    return {row.name: value for row in _derived_rows(vocabulary) if (value := row.derived(values)) is not None}
+    rows = (row for row in _derived_rows(vocabulary) if row.derived_from[0] in values)
+    return {row.name: value for row in rows if (value := row.derived(values)) is not None}
 
 
 def _wrong_grades(finding: Finding, vocabulary: Vocabulary) -> Iterator[str]:

@@ -91,7 +91,7 @@ def _fill(owner: str, values: Mapping[str, Value], vocabulary: Vocabulary, slot:
 
 
 def _word_features(finding: Finding, present: list[str], organ: str | None, vocabulary: Vocabulary) -> str:
-    order = {name: index for index, name in enumerate(vocabulary.terms)} if len(finding.accompanied_by) > 1 else {}
+    order = _order_of_terms(vocabulary)
     others = ""
     for name in sorted(finding.accompanied_by, key=lambda name: order.get(name, len(order))):
         term = vocabulary.term(name, organ)
@@ -108,3 +108,8 @@ def _word_features(finding: Finding, present: list[str], organ: str | None, voca
         return link + " and ".join(present) + others
     indent = "\n" + " " * len(link.rpartition("\n")[2])
     return link + indent.join(f"{number}) {feature}" for number, feature in enumerate(present, 1)) + others
+
+
+@lru_cache(maxsize=16)
+def _order_of_terms(vocabulary: Vocabulary) -> dict[str, int]:
+    return {name: index for index, name in enumerate(vocabulary.terms)}

@@ -12,9 +12,10 @@ from slidescribe.cases.ids import name_some
 from slidescribe.cases.sheet import Columns, Entry, read_reports
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
+from slidescribe.reports.batches import parse_all
 from slidescribe.reports.fields import Json, fields_as_json
 from slidescribe.reports.labels import Label, label_of_case, label_of_specimen, with_organs_alike
-from slidescribe.reports.parsing import Parsed, parse_or_refusal
+from slidescribe.reports.parsing import Parsed
 from slidescribe.reports.problems import Problem, ProblemKind
 from slidescribe.reports.rendering import render, render_withheld
 from slidescribe.reports.report import Report
@@ -156,7 +157,7 @@ def record_of(draft: "Draft", latest: "Decision | None", vocabulary: Vocabulary)
 def _records(reports: Sequence[tuple[str, str]], vocabulary: Vocabulary) -> list[Record]:
     """Each distinct text is read once. Whether one may name no organ depends on them all."""
     texts = [text for _, text in reports]
-    parsed = {text: parse_or_refusal(text, vocabulary) for text in dict.fromkeys(texts)}
+    parsed = parse_all(texts, vocabulary)
     of_cases = {text: label_of_case(found, vocabulary) for text, found in parsed.items()}
     of_parts = {text: [label_of_specimen(one, vocabulary) for one in found.specimens] for text, found in parsed.items()}
     alike = iter(with_organs_alike([label for text in texts for label in of_parts[text]]))

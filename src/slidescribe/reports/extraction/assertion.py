@@ -140,9 +140,7 @@ class _Asserter:
                 if not reached and concept.gap_after.is_plain and trigger.scope != "phrase":
                     continue
                 return reached, False
-            elif trigger.scope == "phrase" and (senses.procedure or senses.classes & {"preposition", "verb"}):
-                return reached, False
-            elif senses.before and reached:
+            elif (trigger.scope == "phrase" and (senses.procedure or senses.classes & {"preposition", "verb"})) or (senses.before and reached):
                 return reached, False
             else:
                 # "No regression of the carcinoma" denies only the regression.
@@ -160,9 +158,7 @@ class _Asserter:
         last = reached
         for count, clause in enumerate(listed, 1):
             for mention in self._own(clause):
-                if trigger.scope == "sentence" or (count <= conjoined and not self._is_astray(word, mention, count)):
-                    self._give(trigger.name, mention)
-                elif clause.link == "bracket" and last and self._are_related(last, mention):
+                if trigger.scope == "sentence" or (count <= conjoined and not self._is_astray(word, mention, count)) or (clause.link == "bracket" and last and self._are_related(last, mention)):
                     self._give(trigger.name, mention)
                 elif (mention.term or mention.clue) and self._may_be_listed(trigger, last, mention, count <= conjoined):
                     # "No dysplasia, carcinoma" can be read either way.

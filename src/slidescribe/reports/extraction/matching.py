@@ -153,6 +153,8 @@ class _Matcher:
             return True
         if not senses.term or after == len(self._keys) or self._gaps[after].text != " ":
             return False
+        if self._keys[after] == "and" and self._tokens[cut][1].values:  # "Adenocarcinoma, acinar and solid pattern"
+            return True
         # "Tumor, benign margins"
         return self._keys[after].isalpha() and all(other[2].term or other[2].topic for other in self._phrases(after))
 

@@ -298,9 +298,9 @@ class SpecimenReader:
             not main
             or not sentence
             or self._is_a_resection
-            or sentence.is_an_item
-            and sentence.concepts[0].start >= main.start
-        ):  # noqa: RUF021
+            or (sentence.is_an_item
+            and sentence.concepts[0].start >= main.start)
+        ):
             return None
         earlier = (one for one in diagnoses_in(self._lead, self._vocabulary) if one[0].end < main.start)
         if not any(

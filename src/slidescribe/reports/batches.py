@@ -1,0 +1,83 @@
+"""Parsing many reports at once, on every core where that pays."""
+
+import gc
+import signal
+from collections.abc import Iterable, Iterator, Sequence
+
+from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES, current_stages
+from slidescribe.reports.parsing import Parsed, parse_or_refusal, remembered
+from slidescribe.reports.rows import Rows
+from slidescribe.reports.vocabulary import Vocabulary
+
+_CHARACTERS_A_PROCESS = 750_000
+"""Reading these takes longer than starting a process does."""
+_CHARACTERS_A_BATCH = 50_000
+_MOST_PROCESSES = 8
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_IDLE_S = 10
+"""A process whose parent was killed then exits."""
+
+_vocabulary_of_worker: Vocabulary
+
+
+def parse_all(texts: Iterable[str], vocabulary: Vocabulary) -> dict[str, Parsed]:
+    """Parse each distinct text once. One that is too long has that for its problem."""
+    stages, distinct = current_stages.get(), list(dict.fromkeys(texts))
+    new = [text for text in distinct if (text, vocabulary, stages) not in remembered]
+    # A user's own stage may be one that no other process can load.
+    workers = _count_workers(sum(map(len, new))) if stages is DEFAULT_STAGES else 0
+    shared = dict(_shared_out(new, vocabulary, workers)) if workers else {}
+    return {text: shared.get(text) or parse_or_refusal(text, vocabulary) for text in distinct}
+
+
+def _count_workers(characters: int) -> int:
+    if (worthwhile := characters // _CHARACTERS_A_PROCESS) < 2:
+        return 0
+    import multiprocessing
+
+    import loky
+
+    may_have_children = not multiprocessing.current_process().daemon
+    return min(worthwhile, int(loky.cpu_count()), _MOST_PROCESSES) - 1 if may_have_children else 0
+
+
+def _shared_out(texts: Sequence[str], vocabulary: Vocabulary, workers: int) -> Iterator[tuple[str, Parsed]]:
+    """The workers take batches from the front, and this process takes them from the back, until they meet."""
+    import loky
+
+    batches = list(_batches(texts))
+    pool = loky.ProcessPoolExecutor(workers, initializer=_become_worker, initargs=(vocabulary.rows,), timeout=_IDLE_S)
+    futures = [pool.submit(_parse_in_worker, batch) for batch in batches]
+    try:
+        for batch, future in zip(reversed(batches), reversed(futures), strict=True):
+            parsed = [parse_or_refusal(text, vocabulary) for text in batch] if future.cancel() else future.result()
+            for text, found in zip(batch, parsed, strict=True):
+                if found.text:
+                    remembered[text, vocabulary, DEFAULT_STAGES] = found
+                yield text, found
+    finally:
+        for future in futures:
+            future.cancel()
+        pool.shutdown(wait=False)
+
+
+def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
+    batch, characters = list[str](), 0
+    for text in texts:
+        batch.append(text)
+        if (characters := characters + len(text)) >= _CHARACTERS_A_BATCH:
+            yield batch
+            batch, characters = [], 0
+    yield batch
+
+
+def _become_worker(rows: Rows) -> None:
+    global _vocabulary_of_worker
+    # Ctrl-C reaches the whole process group, and it is the parent's to handle.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    _vocabulary_of_worker = Vocabulary(rows)
+
+
+def _parse_in_worker(texts: Sequence[str]) -> list[Parsed]:
+    return [parse_or_refusal(text, _vocabulary_of_worker) for text in texts]
