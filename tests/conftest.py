@@ -29,6 +29,15 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
+def gpu():
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("there is no CUDA GPU")
+    return "cuda:0"
+
+
+@pytest.fixture(scope="session")
 def cli():
     """Run the installed command. A traceback, or another exit code than expected, fails the test."""
 

@@ -15,6 +15,7 @@ from transformers import Dinov2Config, Dinov2Model
 from slidescribe.features.encoders.checkpoint import find_checkpoint
 from slidescribe.features.encoders.rows import ENCODERS
 from slidescribe.features.encoders.runtime import Precision, load_runtime
+from slidescribe.features.encoders.torch_runtime import TorchRuntime
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 HALVES = (0.5,) * 3, (0.5,) * 3
@@ -91,17 +92,26 @@ def normalised(tiles, colours):
     return ((torch.from_numpy(tiles) / 255 - mean) / std).permute(0, 3, 1, 2)
 
 
+@torch.no_grad()
+def small_copy(name, folder):
+    """A row's model with random weights, and its checkpoint. A transformer has one narrow block."""
+    torch.manual_seed(0)
+    if name == "resnet50":
+        model = timm.create_model("resnet50").eval()
+        return model, save(model, timm_config("resnet50", {}, classifier="fc"), folder / name)
+    model, config, shrunk = build(CARDS[name], small=True)
+    for weight in model.parameters():
+        weight.normal_(0, 0.2)
+    checkpoint, row = save(model, config, folder / name), ENCODERS[name]
+    assert checkpoint.encoder == row
+    return model, replace(checkpoint, encoder=replace(row, timm_arguments={**row.timm_arguments, **shrunk}))
+
+
 @pytest.mark.parametrize("name", [name for name in ENCODERS if name != "resnet50"])
 @torch.no_grad()
 def test_a_row_gives_what_its_card_does(name, tiles, tmp_path):
     card, row = CARDS[name], ENCODERS[name]
-    model, config, shrunk = build(card, small=True)
-    torch.manual_seed(0)
-    for weight in model.parameters():
-        weight.normal_(0, 0.2)
-    checkpoint = save(model, config, tmp_path / name)
-    assert checkpoint.encoder == row
-    checkpoint = replace(checkpoint, encoder=replace(row, timm_arguments={**row.timm_arguments, **shrunk}))
+    model, checkpoint = small_copy(name, tmp_path)
     features = load_runtime(checkpoint, "cpu", Precision.FLOAT32, threads=1).encode([tiles[:2]])
 
     pixels = normalised(tiles[:2], card.colours)
@@ -117,9 +127,26 @@ def test_a_row_gives_what_its_card_does(name, tiles, tmp_path):
 
 @torch.no_grad()
 def test_resnet50_is_cut_after_its_third_stage(tiles, tmp_path):
-    model = timm.create_model("resnet50").eval()
-    checkpoint = save(model, timm_config("resnet50", {}, classifier="fc"), tmp_path / "resnet50")
+    model, checkpoint = small_copy("resnet50", tmp_path)
     features = load_runtime(checkpoint, "cpu", None, threads=1).encode([tiles[:1]])
     stages = torch.nn.Sequential(*[*model.children()][:7])
     np.testing.assert_allclose(features, stages(normalised(tiles[:1], IMAGENET)).mean((2, 3)), atol=1e-4)
     assert features.shape == (1, ENCODERS["resnet50"].width)
+
+
+@pytest.mark.parametrize("name", ENCODERS)
+def test_a_gpu_gives_what_a_cpu_does(name, gpu, tiles, tmp_path, caplog):
+    def error(precision, **options):
+        runtime = load_runtime(checkpoint, gpu, precision, threads=1, **options)
+        rows = np.arange(2 * runtime.batch_tiles + 3) % len(exact)
+        return np.linalg.norm(runtime.encode([tiles[rows]]) - exact[rows]) / np.linalg.norm(exact[rows])
+
+    torch.compiler.reset()
+    caplog.set_level("INFO", "slidescribe")
+    _, checkpoint = small_copy(name, tmp_path)
+    exact = TorchRuntime(checkpoint, "cpu", Precision.FLOAT32, threads=1).encode([tiles[:7]])
+    assert error(Precision.BFLOAT16) < 0.05
+    assert error(Precision.FLOAT16) < 0.005
+    assert error(Precision.FLOAT16, long_job=True) < 0.005
+    assert "uncompiled" not in caplog.text
+    assert error(Precision.FLOAT32) < 2e-5

@@ -3,6 +3,7 @@
 import functools
 import json
 import shutil
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -67,6 +68,18 @@ def failing(runtime, message, most_tiles=0):
     return runtime
 
 
+@contextmanager
+def only_room_for(spare_bytes, gpu):
+    """Limits this process alone, so other users of the GPU lose nothing."""
+    torch.cuda.empty_cache()
+    allowed_bytes = torch.cuda.memory_reserved(gpu) + spare_bytes
+    torch.cuda.set_per_process_memory_fraction(allowed_bytes / torch.cuda.mem_get_info(gpu)[1], gpu)
+    try:
+        yield
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0, gpu)
+
+
 def test_unchecked_weights_run_in_float32_and_tiles_keep_their_order(checkpoint, tiles, exact):
     for runtime in (load_runtime(checkpoint, "cpu", None, threads=2), torch_runtime(checkpoint)):
         assert runtime.precision == Precision.FLOAT32
@@ -110,6 +123,17 @@ def test_running_out_of_memory_shrinks_the_batch(message, checkpoint, tiles, exa
     assert runtime.batch_tiles == 2
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_gpu_that_is_really_full_shrinks_the_batch(compiled, gpu, checkpoint, tiles, exact):
+    torch.compiler.reset()
+    runtime = TorchRuntime(checkpoint, gpu, Precision.FLOAT32, threads=1, compiled=compiled)
+    usual, rows = runtime.batch_tiles, np.arange(300) % len(tiles)
+    with only_room_for(40e6, gpu):
+        features = runtime.encode([tiles[rows]])
+    assert relative_error(features, exact[rows]) < 1e-3
+    assert runtime.batch_tiles < usual
+
+
 @pytest.mark.parametrize(
     ("message", "cure"), [("CUDA out of memory.", "fewer --workers"), ("CUDA error: launch failure", "Run this again")]
 )
@@ -117,6 +141,15 @@ def test_a_failed_device_stops_the_batch_and_blames_no_slide(message, cure, chec
     with pytest.raises(SlidescribeError, match=cure) as caught:
         failing(torch_runtime(checkpoint), message).encode([tiles])
     assert caught.type is SlidescribeError
+
+
+def test_a_device_too_full_for_the_weights_does_not_blame_their_files(checkpoint, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(torch.nn.Module, "to", full)
+    with pytest.raises(SlidescribeError, match=r"has no memory for .* fewer --workers"):
+        load_runtime(checkpoint, "cpu", Precision.FLOAT16, threads=1)
 
 
 def test_a_fault_that_shows_only_as_features_come_back_blames_no_slide(checkpoint, tiles, monkeypatch):

@@ -14,6 +14,8 @@ from slidescribe.features.encoders.devices import CPU
 
 _CHECKED_IN_INT8 = {"ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"}
 """Weights that run in int8 unasked: dinov2-small's. They stay here only while benchmarks/precision.py passes."""
+# CUDA's OutOfMemoryError, its libraries' errors and the plain RuntimeError of Apple GPUs have no class in common.
+_OUT_OF_MEMORY = ("out of memory", "_ALLOC_FAILED")
 
 
 class Precision(StrEnum):
@@ -54,10 +56,18 @@ def load_runtime(
     except SlidescribeError:
         raise
     except Exception as error:
+        if is_out_of_memory(error):
+            raise SlidescribeError(
+                f"{device} has no memory for {checkpoint.encoder.name}. Free it, or use fewer --workers."
+            ) from error
         raise SlidescribeError(
             f"{checkpoint.encoder.name} cannot run as an image encoder on {device} ({in_brief(error)}). "
             "Check its files, or choose another --encoder or --device."
         ) from error
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    return any(words in str(error) for words in _OUT_OF_MEMORY)
 
 
 def in_brief(error: Exception) -> str:

@@ -12,15 +12,13 @@ from torch import Tensor, nn
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.checkpoint import Checkpoint
-from slidescribe.features.encoders.runtime import Precision, in_brief
+from slidescribe.features.encoders.runtime import Precision, in_brief, is_out_of_memory
 from slidescribe.features.encoders.torch_models import load_model, repeated_blocks
 
 log = logging.getLogger(__name__)
 
 _CPU_BATCH_TILES, _GPU_BATCH_TILES = 8, 64
 _BATCHES_IN_FLIGHT = 2
-# CUDA's OutOfMemoryError, its libraries' errors and the plain RuntimeError of Apple GPUs have no class in common.
-_OUT_OF_MEMORY = ("out of memory", "_ALLOC_FAILED")
 
 
 class TorchRuntime:
@@ -33,6 +31,9 @@ class TorchRuntime:
         self._on_cuda = self._device.type == "cuda"
         if self._on_cuda and self._device.index is not None:
             torch.cuda.set_device(self._device)
+        if self._on_cuda:
+            # cuDNN would round float32 convolutions to the 10 bits of TF32.
+            torch.backends.cudnn.allow_tf32 = False
         self.batch_tiles = _CPU_BATCH_TILES if self._device.type == "cpu" else _GPU_BATCH_TILES
         self._dtype: torch.dtype = getattr(torch, precision)
         self._model = _with_matrices_in(self._dtype, load_model(checkpoint.folder(), encoder)).to(self._device)
@@ -72,7 +73,7 @@ class TorchRuntime:
                 tiles = tiles[len(part) :]
 
     def _recover_from(self, error: RuntimeError, tiles: int, compiled: bool) -> None:
-        if any(words in str(error) for words in _OUT_OF_MEMORY):
+        if is_out_of_memory(error):
             if tiles == 1:
                 raise SlidescribeError(f"{self._device} has no memory for one tile. Free it, or use fewer --workers.")
             self.batch_tiles = tiles // 2
