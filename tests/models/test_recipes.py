@@ -155,6 +155,26 @@ def test_every_recipe_learns_saves_loads_and_drafts_the_same(name, cohort, langu
             assert not saved.support or saved.support("Lung", "small cell carcinoma").shape == (tiles,)
 
 
+@pytest.mark.parametrize("name", RECIPES)
+def test_on_a_gpu_a_seed_repeats_and_the_model_drafts_on_a_cpu(
+    name, gpu, cohort, language_models, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(RECIPES, name, replace(RECIPES[name], members=1))
+    language_model = RECIPES[name].language_model and str(language_models / name)
+    (training, test), weights = cohort, []
+    for folder in (tmp_path / "first", tmp_path / "second"):
+        model = train_model(training, VOCABULARY, TrainSettings(name, device=gpu, language_model=language_model)).model
+        model.save(folder)
+        weights.append({file.relative_to(folder): file.read_bytes() for file in folder.rglob("*.safetensors")})
+
+    truths = [fields(bags.case.report) for bags in test]
+    for drafting in (model, load_model(folder, gpu), load_model(folder, "cpu")):
+        guesses = [draft.fields for draft, _ in draft_cases(drafting, test)]
+        assert guesses == (guesses[:1] * TEST_CASES if name == "constant" else truths)
+    assert [file for file, content in weights[0].items() if content != weights[1][file]] == []
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
 @pytest.mark.parametrize("name", ["icgi", "tree-of-experts", "adct", "rag", "vqa"])
 def test_a_cohort_with_one_report_leaves_nothing_to_choose(name, cohort, lesson, language_models):
     language_model = str(language_models / name) if name == "vqa" else None

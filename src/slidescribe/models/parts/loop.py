@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.optim.adamw import adamw
 
 from slidescribe.errors import SlidescribeError
@@ -87,7 +88,7 @@ def optimise(network: nn.Module, loss: Loss, lesson: Lesson, schedule: Schedule)
         _resume(checkpoint, state)
     batches, saved_at = _batches(lesson, schedule), time.monotonic()
 
-    with stage(f"Learning {schedule.name}", schedule.steps) as advance:
+    with _repeatable(lesson.device), stage(f"Learning {schedule.name}", schedule.steps) as advance:
         advance(int(done))
         for step in range(int(done), schedule.steps):
             # Each step has its own seed, so a checkpoint needs no generator's state.
@@ -102,6 +103,22 @@ def optimise(network: nn.Module, loss: Loss, lesson: Lesson, schedule: Schedule)
     network.eval()
     # What is built next must not depend on whether any step was left to run.
     _seed_torch(lesson.seed + 1, lesson.device)
+
+
+@contextmanager
+def _repeatable(device: str) -> Iterator[None]:
+    """CUDA's usual kernels sum gradients in no fixed order, so a seed would not repeat a training."""
+    if not device.startswith("cuda") or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    # A user's language model may have a layer with no such kernel. That is worth a warning, not a failure.
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        # With warn_only, the fused attention kernels keep their free order.
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def _seed_torch(seed: int, device: str) -> None:
