@@ -1,9 +1,7 @@
-"""`embed` on one GPU, with random weights, beside a plain autocast loop that reads with OpenSlide.
-
-The plain loop is handed the tiles' coordinates, and writes nothing. Both times include loading the model.
-"""
+"""Encoders and training on one GPU. Give `--device cpu` to `training` for the figures to set beside them."""
 
 import argparse
+import hashlib
 import json
 import os
 import tempfile
@@ -11,42 +9,60 @@ import time
 from itertools import repeat, takewhile
 from pathlib import Path
 
+import h5py
 import numpy as np
 import openslide
 import timm
 import torch
-from common import Results
+from common import DATA, Results, generated
 from safetensors.torch import save_file
 from tifffile import TiffWriter
 from torchvision.transforms import v2
+from transformers import Dinov2Config, Dinov2Model
 
 import slidescribe
+from slidescribe.cases.case import Source
 from slidescribe.features.encoders.checkpoint import find_checkpoint
-from slidescribe.features.encoders.rows import IMAGENET
-from slidescribe.features.encoders.runtime import load_runtime
+from slidescribe.features.encoders.rows import ENCODERS, IMAGENET
+from slidescribe.features.encoders.runtime import Precision, load_runtime
+from slidescribe.features.encoders.torch_models import load_model, timm_arguments
+from slidescribe.features.encoders.torch_runtime import TorchRuntime
 from slidescribe.slides.phantoms import draw_biopsy
+from slidescribe.slides.slide import open_slide
+from slidescribe.slides.survey import TileSpec, survey_slide
+from slidescribe.slides.tiles import read_tiles
 
-ARCHITECTURES = {"S": "vit_small_patch14_dinov2", "L": "vit_large_patch14_dinov2", "g": "vit_giant_patch14_dinov2"}
-TILE_PX, PLAIN_BATCH_TILES, IN_MEMORY_S = 224, 128, 10
+ARCHITECTURES = {
+    "dinov2-small": {"hidden_size": 384, "num_hidden_layers": 12, "num_attention_heads": 6},
+    "uni": "vit_large_patch16_224",
+    "midnight": {"hidden_size": 1536, "num_hidden_layers": 40, "num_attention_heads": 24, "use_swiglu_ffn": True},
+}
+TILE_PX, PIECES_A_SIDE = 224, 4
+PLAIN_BATCH_TILES, PLAIN_SLIDES, IN_MEMORY_S = 128, 3, 4
+WIDE_CASES, WIDE_BAG = 100, (512, 1536)
+DRAFTED_CASES = 40
 
 
-def write_pyramid(path, pieces_a_side):
-    pixels = np.tile(draw_biopsy(size_px=(9 * TILE_PX, 9 * TILE_PX)).pixels, (pieces_a_side, pieces_a_side, 1))
+def write_pyramid(path):
+    """A slide that is nearly all tissue, so that decoding and encoding are all the work."""
+    pixels = np.tile(draw_biopsy(size_px=(9 * TILE_PX, 9 * TILE_PX)).pixels, (PIECES_A_SIDE, PIECES_A_SIDE, 1))
     tags = {"tile": (256, 256), "compression": "jpeg", "resolutionunit": "CENTIMETER", "metadata": None}
     with TiffWriter(path) as tiff:
         for step in (1, 4, 16):
             tiff.write(pixels[::step, ::step], subfiletype=int(step > 1), resolution=(20_000 / step,) * 2, **tags)
+    return path
 
 
-def write_encoder(architecture, folder):
-    """Returns the floating-point operations that a tile takes."""
-    model = timm.create_model(architecture, img_size=TILE_PX, num_classes=0)
-    config = {"architecture": architecture, "model_args": {"img_size": TILE_PX}, "pretrained_cfg": {"num_classes": 0}}
-    folder.mkdir()
-    (folder / "config.json").write_text(json.dumps(config))
-    save_file(model.state_dict(), folder / "model.safetensors")
-    tokens, weights = model.patch_embed.num_patches + 1, sum(weight.numel() for weight in model.blocks.parameters())
-    return 2 * tokens * (weights + 2 * tokens * model.embed_dim * len(model.blocks))
+def write_encoder(folder):
+    """Random weights for the row that the folder is named after."""
+    architecture = ARCHITECTURES[folder.name]
+    if isinstance(architecture, dict):
+        Dinov2Model(Dinov2Config(image_size=518, **architecture)).save_pretrained(folder)
+    else:
+        folder.mkdir()
+        (folder / "config.json").write_text(json.dumps({"architecture": architecture, "pretrained_cfg": {}}))
+        model = timm.create_model(architecture, **timm_arguments(ENCODERS[folder.name]))
+        save_file(model.state_dict(), folder / "model.safetensors")
 
 
 class PlainTiles(torch.utils.data.Dataset):
@@ -65,66 +81,150 @@ class PlainTiles(torch.utils.data.Dataset):
         return self.transform(self.slide.read_region(self.coords[index], 0, (TILE_PX, TILE_PX)).convert("RGB"))
 
 
-@torch.inference_mode()
-def plain_loop_s(encoder, slides, coords, device):
-    started, on_gpu = time.perf_counter(), device != "cpu"
-    model = timm.create_model(f"local-dir:{encoder}", pretrained=True).eval().to(device)
-    for slide in slides:
-        tiles = PlainTiles(slide, coords)
-        loader = torch.utils.data.DataLoader(tiles, PLAIN_BATCH_TILES, num_workers=os.cpu_count(), pin_memory=on_gpu)
-        with torch.autocast(torch.device(device).type, torch.float16, enabled=on_gpu):
-            torch.cat([model(batch.to(device, non_blocking=True)).cpu() for batch in loader])
-    return time.perf_counter() - started
+def plain_loop(checkpoint, device):
+    model = load_model(checkpoint.folder(), checkpoint.encoder).to(device)
+
+    @torch.inference_mode()
+    def encode(batches):
+        with torch.autocast("cuda", torch.float16):
+            return torch.cat([model(batch.to(device, non_blocking=True)) for batch in batches]).cpu()
+
+    return encode
 
 
-def in_memory_rate(encoder, device):
-    runtime = load_runtime(find_checkpoint(str(encoder)), device, None, os.cpu_count(), long_job=True)
-    batch = np.random.default_rng(0).integers(256, size=(runtime.batch_tiles, TILE_PX, TILE_PX, 3), dtype=np.uint8)
-    runtime.encode([batch])
+def plain_rate(encode, slide, coords):
+    """Tiles a second with a DataLoader for each slide. It is handed the coordinates, and writes nothing."""
+    options = {"num_workers": min(8, os.cpu_count()), "pin_memory": True}
     started = time.perf_counter()
-    tiles = len(runtime.encode(takewhile(lambda _: time.perf_counter() - started < IN_MEMORY_S, repeat(batch))))
+    for _ in range(PLAIN_SLIDES):
+        encode(torch.utils.data.DataLoader(PlainTiles(slide, coords), PLAIN_BATCH_TILES, **options))
+    return PLAIN_SLIDES * len(coords) / (time.perf_counter() - started)
+
+
+def in_memory_rate(encode, batch):
+    encode([batch])
+    started = time.perf_counter()
+    tiles = len(encode(takewhile(lambda _: time.perf_counter() - started < IN_MEMORY_S, repeat(batch))))
     return tiles / (time.perf_counter() - started)
 
 
 def steady_rate(files):
-    """Tiles a second once a quarter of the slides are done, and with them loading and compiling."""
-    times = sorted(file.path.stat().st_mtime for file in files)[len(files) // 4 :]
+    """Tiles a second over the middle slides, when every worker has loaded and compiled and none has run dry."""
+    times = sorted(file.path.stat().st_mtime for file in files)[len(files) // 4 : -len(files) // 10]
     return files[0].tiles * (len(times) - 1) / (times[-1] - times[0])
+
+
+def embedding(options, results, scratch):
+    """`embed` with random weights, beside its encoder on tiles in memory and beside a plain autocast loop."""
+    device, pyramid = options.device, write_pyramid(scratch / "pyramid.tiff")
+    originals = [pyramid, *([generated("odd") / "large.tiff"] if options.large else [])]
+    for name in options.encoders:
+        with torch.device(device):
+            write_encoder(folder := scratch / name)
+        checkpoint, embedded = find_checkpoint(str(folder)), {}
+        for original in originals:
+            (slides := scratch / f"{name}-{original.stem}").mkdir()
+            for number in range(options.slides):
+                (slides / f"{number}.tiff").symlink_to(original)
+            started = time.perf_counter()
+            embedded[original] = slidescribe.embed(
+                slides, f"{slides}-features", encoder=str(folder), device=device, workers=options.workers
+            )
+            results.add(f"{name}, {original.name}: embed, all slides, s", time.perf_counter() - started)
+
+        plain = plain_loop(checkpoint, device)
+        pixels = torch.randn(PLAIN_BATCH_TILES, 3, TILE_PX, TILE_PX, device=device)
+        results.add(f"{name} in memory: plain loop, tiles/s", in_memory_rate(plain, pixels))
+        runtime = load_runtime(checkpoint, device, None, threads=2, long_job=True)
+        batch = np.random.default_rng(0).integers(256, size=(runtime.batch_tiles, TILE_PX, TILE_PX, 3), dtype=np.uint8)
+        results.add(f"{name} in memory: Slidescribe, tiles/s", bare := in_memory_rate(runtime.encode, batch))
+        for original, files in embedded.items():
+            label, coords = f"{name}, {original.name}", files[0].read().coords.astype(int).tolist()
+            results.add(f"{label}: embed once under way, tiles/s of {len(coords):,}", rate := steady_rate(files))
+            results.add(f"{label}: share of the speed in memory", rate / bare, at_least=0.9)
+            results.add(f"{label}: plain loop, tiles/s", peer := plain_rate(plain, original, coords))
+            results.add(f"{label}: times the plain loop's", rate / peer, at_least=2)
+        del plain, runtime
+        torch.compiler.reset()
+        torch.cuda.empty_cache()
+
+
+def precision(options, results, _):
+    """dinov2-small's real weights on a real slide, in each precision, beside float32 on the CPU."""
+    with open_slide(path := DATA / "slides" / "panda.tiff") as slide:
+        survey = survey_slide(slide, Source(path.name, path), TileSpec())
+        tiles = next(read_tiles(slide, survey.tiles, TileSpec(), len(survey.tiles))).pixels
+    checkpoint = find_checkpoint("dinov2-small")
+    exact = TorchRuntime(checkpoint, "cpu", Precision.FLOAT32, os.cpu_count()).encode([tiles]).astype(np.float64)
+    lengths = np.linalg.norm(exact, axis=1)
+    runs = [
+        (Precision.FLOAT32, False),
+        (Precision.FLOAT16, False),
+        (Precision.FLOAT16, True),
+        (Precision.BFLOAT16, False),
+    ]
+    for kind, compiled in runs:
+        runtime = TorchRuntime(checkpoint, options.device, kind, threads=2, compiled=compiled)
+        rows = np.resize(np.arange(len(tiles)), -(-len(tiles) // runtime.batch_tiles) * runtime.batch_tiles)
+        features = runtime.encode([tiles[rows]])[: len(tiles)].astype(np.float64)
+        cosines = (features * exact).sum(axis=1) / np.linalg.norm(features, axis=1) / lengths
+        label = f"{kind}{', compiled' * compiled}, {len(tiles)} tiles"
+        results.add(f"{label}: error, %", 100 * np.mean(np.linalg.norm(features - exact, axis=1) / lengths))
+        results.add(f"{label}: 1 - lowest cosine", 1 - cosines.min())
+
+
+def write_wide_cohort(folder, reports):
+    """Random bags of the size that a pathology encoder gives, under some of tcga7's reports."""
+    entries, rng = json.loads(reports.read_text()), np.random.default_rng(0)
+    entries = entries[:: len(entries) // WIDE_CASES][:WIDE_CASES]
+    folder.mkdir()
+    for entry in entries:
+        with h5py.File(folder / f"{Path(entry['id']).stem}.h5", "w") as file:
+            file["features"] = rng.standard_normal(WIDE_BAG, np.float32)
+    return folder
+
+
+def training(options, results, scratch):
+    """`train` on tcga7. Two runs that print the same digest made the same weights."""
+    data = DATA / "tcga7"
+    features, reports, cases = data / "features", data / "train.json", data / "cases.csv"
+    if options.wide:
+        features = write_wide_cohort(scratch / "wide", reports)
+    for choice in options.recipes:
+        recipe, _, language_model = choice.partition("=")
+        model, started = scratch / recipe, time.perf_counter()
+        settings = {"recipe": recipe, "language_model": language_model or None, "device": options.device}
+        held_out = slidescribe.train(features, reports, model, cases=cases, **settings).held_out
+        seconds = time.perf_counter() - started
+        digest = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(model.glob("*/weights.safetensors")))))
+        results.add(f"{recipe}: training of the weights {digest.hexdigest()[:8]}, s", seconds)
+        results.add(f"{recipe}: exact on held-out patients", held_out.means["exact"].value)
+        if options.device != "cpu":
+            files = sorted(features.iterdir())
+            files = files[:: len(files) // DRAFTED_CASES][:DRAFTED_CASES]
+            here, on_cpu = (slidescribe.report(files, model, device=device) for device in (options.device, "cpu"))
+            same = sum(one.report == other.report for one, other in zip(here, on_cpu, strict=True))
+            results.add(f"{recipe}: drafts of {len(here)} that a CPU words the same", same, at_least=len(here))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda:0")
-    parser.add_argument("--sizes", nargs="+", choices=ARCHITECTURES, default=[*ARCHITECTURES])
-    parser.add_argument("--slides", type=int, default=100, help="embed compiles the model from 100 on")
-    parser.add_argument("--pieces", type=int, default=4, help="a slide has this squared pieces of about 80 tiles")
-    parser.add_argument("--peak-tflops", type=float, help="the card's dense float16 peak, from its data sheet")
+    commands, parts = parser.add_subparsers(required=True), {}
+    for part in (embedding, precision, training):
+        parts[part] = commands.add_parser(part.__name__, help=part.__doc__)
+        parts[part].set_defaults(part=part)
+    parts[embedding].add_argument("--encoders", nargs="+", choices=ARCHITECTURES, default=[*ARCHITECTURES])
+    parts[embedding].add_argument("--slides", type=int, default=100, help="embed compiles the model from 100 on")
+    parts[embedding].add_argument("--workers", type=int)
+    parts[embedding].add_argument("--large", action="store_true", help="also on large.tiff, which is mostly glass")
+    parts[training].add_argument("recipes", nargs="+", metavar="RECIPE[=LANGUAGE_MODEL]")
+    parts[training].add_argument("--wide", action="store_true", help="on random bags of 512 by 1,536 instead")
     options = parser.parse_args()
-    device = options.device
-    results = Results(f"Embedding on {torch.cuda.get_device_name(device) if 'cuda' in device else device}")
-
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        slides = [scratch / f"{number}.tiff" for number in range(options.slides)]
-        write_pyramid(slides[0], options.pieces)
-        for slide in slides[1:]:
-            slide.hardlink_to(slides[0])
-        for size in options.sizes:
-            operations = write_encoder(ARCHITECTURES[size], encoder := scratch / f"encoder-{size}")
-            started = time.perf_counter()
-            files = slidescribe.embed(slides, scratch / f"features-{size}", encoder=str(encoder), device=device)
-            ours_s, rate = time.perf_counter() - started, steady_rate(files)
-            plain_s = plain_loop_s(encoder, slides, files[0].read().coords.astype(int).tolist(), device)
-            results.add(f"ViT-{size}: embed, slides of {files[0].tiles:,} tiles an hour", 3600 * len(slides) / ours_s)
-            results.add(f"ViT-{size}: times the plain loop's", plain_s / ours_s, at_least=2)
-            results.add(f"ViT-{size}: embed once under way, tiles/s", rate)
-            results.add(
-                f"ViT-{size}: share of the speed in memory", rate / in_memory_rate(encoder, device), at_least=0.9
-            )
-            if options.peak_tflops:
-                results.add(f"ViT-{size}: share of the card's peak", rate * operations / (options.peak_tflops * 1e12))
-            torch.compiler.reset()
-            torch.cuda.empty_cache()
+    hardware = torch.cuda.get_device_name(options.device) if "cuda" in options.device else options.device
+    results = Results(f"{options.part.__name__.capitalize()} on {hardware}, PyTorch {torch.__version__}")
+    with tempfile.TemporaryDirectory() as scratch:
+        options.part(options, results, Path(scratch))
     results.finish()
 
 
