@@ -18,5 +18,5 @@ def severity_in(wording: str, vocabulary: Vocabulary) -> Severity:
         for mention in statement.mentions:
             if mention.assertion in (Assertion.PRESENT, Assertion.POSSIBLE):
                 row = vocabulary.term(mention.term.name) if mention.term else mention.clue
-                severities += filter(None, [mention.severity if mention.severity is not None else row and row.severity])
+                severities += [row.severity if mention.severity is None else mention.severity] if row else []
     return max(severities)

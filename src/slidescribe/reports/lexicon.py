@@ -19,7 +19,7 @@ WITH = " with "
 CHOICE = re.compile(r"\[([^\]]*)\]")
 UNSETTLING = "unsettling"
 """The name of the trigger that the unsettling words make."""
-_LINKS = ("with", "and", "or", "but")
+_LINKS: tuple[WordClass, ...] = ("with", "and", "or", "but")
 _PLAIN_WORDS: tuple[WordClass, ...] = ("filler", "affirming", "site", "descriptor", "preposition", "verb")
 _COUNTABLE = ("term", "procedure")
 _LONGEST_ABBREVIATION = 6
@@ -124,7 +124,7 @@ class Lexicon:
             self._add("detail", detail.name, detail.phrases, by_name=False)
             self._add("topic", detail.name, detail.topics, by_name=False)
         for word_class in (*_LINKS, *_PLAIN_WORDS):
-            self._add(word_class, "", rows.words.get(word_class, ()), by_name=False)  # type: ignore[arg-type, call-overload]
+            self._add(word_class, "", rows.words.get(word_class, ()), by_name=False)
         self.keys = {*self._meanings, *[f"{key}s" for key, all_ in self._meanings.items() if _is_countable(all_)]}
         """No other key has a meaning."""
 

@@ -26,6 +26,7 @@ WITHHELD = "No draft ("
 _MARKERS = re.compile(
     r"(?=[adn])\b(?=as\s+written\)|detail\)\s+[\w -]{1,30}:|note\)\s+uncertain\s+draft|no\s+draft\s+\()", re.IGNORECASE
 )
+_NOWHERE = Span(0, 0)
 _HINTS_OF_A_MARKER = ("written)", "detail)", "draft")
 
 
@@ -40,7 +41,7 @@ class Specimen:
     """It is a lymph node or a margin, as come with a cancer's resection."""
     is_standard: bool = False
     """It is in the form that rendering writes, so a person or a model chose each of its terms."""
-    span: Span = Span(0, 0)  # noqa: RUF009
+    span: Span = _NOWHERE
     unread: tuple[Span, ...] = ()
     """Where its unrecognised words stand."""
 
@@ -134,7 +135,7 @@ def _specimen(reading: Reading, text: str, endings: Sequence[str], vocabulary: V
         reading.is_a_resection,
         reading.is_beside_the_point,
         reading.is_standard,
-        Span(concepts[0].start, concepts[-1].end) if concepts else Span(0, 0),
+        Span(concepts[0].start, concepts[-1].end) if concepts else _NOWHERE,
         tuple([closed(text, span) for kind, span in reading.leftovers if kind in (UNCLEAR, OTHER)]),
     )
 

@@ -38,8 +38,8 @@ def built_in_tables() -> Tables:
 def with_users_rows(extra: Tables, source: str) -> Tables:
     _refuse_newer(extra, source)
     tables = _with_parents_matched(_merged(built_in_tables(), extra)) | {"version": FORMAT_VERSION}
-    own = {str(row.get("name")).casefold() for section in extra.values() if _are_rows(section) for row in section}
-    names = (row.get("name") for section in tables.values() if _are_rows(section) for row in section)
+    own = {str(row.get("name")).casefold() for row in _rows_of(extra)}
+    names = (row.get("name") for row in _rows_of(tables))
     return tables | {"preferred": [name for name in names if isinstance(name, str) and name.casefold() in own]}
 
 
@@ -55,6 +55,10 @@ def _with_files(tables: Tables, paths: Iterable[Path]) -> Tables:
     for path in paths:
         tables = _merged(tables, tomllib.loads(path.read_text(encoding="utf-8")))
     return tables
+
+
+def _rows_of(tables: Tables) -> list[Tables]:
+    return [row for section in tables.values() if _are_rows(section) for row in section]
 
 
 def _are_rows(section: object) -> bool:

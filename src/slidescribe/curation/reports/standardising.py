@@ -15,7 +15,7 @@ from slidescribe.curation.reports.questions import (
     as_word,
 )
 from slidescribe.reports.extraction.leftovers import quote
-from slidescribe.reports.extraction.reading import SEVERAL_SPECIMENS
+from slidescribe.reports.extraction.objections import SEVERAL_SPECIMENS
 from slidescribe.reports.labels import Cause, Label, label_of_case, read_label
 from slidescribe.reports.parsing import Parsed, parse_or_refusal
 from slidescribe.reports.rendering import render

@@ -104,15 +104,15 @@ class _Asserter:
         clause = self._clauses[number]
         word, rest = clause.concepts[index], clause.concepts[index + 1 :]
         trigger = self._vocabulary.triggers[word.senses.before or word.senses.after or ""]
-        if not rest:
-            if number + 1 == len(self._clauses) or self._clauses[number + 1].link not in ("bracket", *_CONJUNCTIONS):
-                self._reach_back(number, index, self._vocabulary.triggers[UNSETTLING])
-                return
+        goes_on = any(later.link in ("bracket", *_CONJUNCTIONS) for later in self._clauses[number + 1 : number + 2])
+        if not rest and not goes_on:
+            self._reach_back(number, index, self._vocabulary.triggers[UNSETTLING])
+            return
         own = [mention for mention in self._own(clause) if mention.concept.start > word.start]
-        if word.senses.after and index and own and self._is_feature(clause.concepts[index - 1]):
-            if self._is_feature(own[0].concept):  # "LVI absent PNI present"
-                self._give(UNSETTLING, *self._own(clause))
-                return
+        neighbours = [clause.concepts[index - 1], own[0].concept] if index and own else []
+        if word.senses.after and neighbours and all(map(self._is_feature, neighbours)):
+            self._give(UNSETTLING, *self._own(clause))  # "LVI absent PNI present"
+            return
         reached, is_open = self._reach_in_clause(trigger, word, rest, own)
         if is_open and trigger.scope != "phrase":
             self._reach_later_clauses(trigger, word, number, reached)
@@ -140,7 +140,7 @@ class _Asserter:
                 if not reached and concept.gap_after.is_plain and trigger.scope != "phrase":
                     continue
                 return reached, False
-            elif (trigger.scope == "phrase" and (senses.procedure or senses.classes & {"preposition", "verb"})) or (senses.before and reached):
+            elif (trigger.scope == "phrase" and _ends_a_phrase(concept)) or (senses.before and reached):
                 return reached, False
             else:
                 # "No regression of the carcinoma" denies only the regression.
@@ -158,7 +158,9 @@ class _Asserter:
         last = reached
         for count, clause in enumerate(listed, 1):
             for mention in self._own(clause):
-                if trigger.scope == "sentence" or (count <= conjoined and not self._is_astray(word, mention, count)) or (clause.link == "bracket" and last and self._are_related(last, mention)):
+                is_conjoined = count <= conjoined and not self._is_astray(word, mention, count)
+                is_restated = clause.link == "bracket" and last is not None and self._are_related(last, mention)
+                if trigger.scope == "sentence" or is_conjoined or is_restated:
                     self._give(trigger.name, mention)
                 elif (mention.term or mention.clue) and self._may_be_listed(trigger, last, mention, count <= conjoined):
                     # "No dysplasia, carcinoma" can be read either way.
@@ -327,7 +329,7 @@ class _Asserter:
                 mention.qualifiers += filter(None, [qualifier])
             elif old is Assertion.POSSIBLE and new is Assertion.ABSENT and not comes_after:
                 mention.qualifiers.append(qualifier)  # "Favor no tumor"
-            elif Assertion.ABSENT is old and new is Assertion.ABSENT or (comes_after and old is not new):  # noqa: RUF021
+            elif (Assertion.ABSENT is old and new is Assertion.ABSENT) or (comes_after and old is not new):
                 # "Suspected carcinoma is not identified" is a denial. Two denials may be one, or none.
                 is_denied = old is Assertion.POSSIBLE and new is Assertion.ABSENT
                 is_repeated = old is new and (comes_after or not word)
@@ -374,6 +376,10 @@ def _says_nothing(concept: Concept) -> bool:
 
 def _only_describes(mentions: Sequence[Mention]) -> bool:
     return bool(mentions) and not any(mention.term or mention.clue for mention in mentions)
+
+
+def _ends_a_phrase(concept: Concept) -> bool:
+    return bool(concept.senses.procedure or concept.senses.classes & {"preposition", "verb"})
 
 
 def _is_a_noun(concept: Concept) -> bool:

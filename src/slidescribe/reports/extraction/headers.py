@@ -33,11 +33,8 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
         if index > first and gap.text != " ":
             line_ends += gap.line_ends
             depth = 0 if gap.line_ends else depth + gap.opens - gap.closes
-            is_quoted = (
-                (gap.text.endswith(tuple(_QUOTES))
-                and not is_quoted)
-                or (is_quoted and not gap.breaks and not any(map(gap.text.count, _QUOTES)))
-            )
+            ends_a_quote = gap.breaks or any(map(gap.text.count, _QUOTES))
+            is_quoted = not ends_a_quote if is_quoted else gap.text.endswith(tuple(_QUOTES))
             is_cut = gap.bullet or line_ends > _MOST_LINE_ENDS or (gap.full_stop and len(concepts[index - 1].key) > 2)
             if is_cut or (concept.mark and not gap.opens) or (gap.line_ends and (lesion or 0) > Severity.UNKNOWN):
                 break

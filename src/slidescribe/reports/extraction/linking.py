@@ -10,9 +10,11 @@ from slidescribe.reports.extraction.concepts import Concept, Span
 from slidescribe.reports.extraction.marks import MAX_ITEMS
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.extraction.sentences import Sentence
+from slidescribe.reports.extraction.tidiness import is_tidy
+from slidescribe.reports.extraction.values import Clash, joined
 from slidescribe.reports.lexicon import Meaning
 from slidescribe.reports.report import Finding, Value, Values
-from slidescribe.reports.rows import Assertion, Attribute, Kind
+from slidescribe.reports.rows import Assertion, Attribute
 from slidescribe.reports.vocabulary import FAVOR, NO_EVIDENCE_OF, Severity, Stance, Term, Vocabulary
 from slidescribe.reports.words import DASHES, NUMBER
 
@@ -22,7 +24,6 @@ _STRETCHED = re.compile(
     rf"a\b|\+(?! ?\w)|\s?(?:[{DASHES}/~]|to\b|or\b) ?{_ANOTHER_NUMBER}(?![.)] ?[^\W\d]|[.,]\d| ?[cm]m)"
     rf"|, ?\d\b(?= ?(?:\)|\.?\s*\Z|\.\s))"
 )
-_PLAIN = frozenset({"filler", "affirming"})
 
 
 class Statement(NamedTuple):
@@ -64,10 +65,7 @@ class Linked:
 
 
 def link_attributes(text: str, statements: Sequence[Statement], organ: str | None, vocabulary: Vocabulary) -> Linked:
-    is_tidy = all(
-        _is_plain(concept) for one in statements for clause in one.sentence.clauses for concept in clause.concepts
-    )
-    linker = _Linker(text, organ, is_tidy, vocabulary)
+    linker = _Linker(text, organ, all(is_tidy(one.sentence.concepts) for one in statements), vocabulary)
     for statement in statements:
         linker.add(statement)
     return linker.finish()
@@ -95,12 +93,8 @@ class _Linker:
                 waiting.append(mention)
             elif not self._place(mention):
                 self._linked.unplaced.add(mention)
-                if (
-                    mention.clue
-                    and mention.assertion is Assertion.PRESENT
-                    and mention.link == "start"
-                    and not mention.concept.gap.colon
-                ):
+                opens_a_sentence = mention.link == "start" and not mention.concept.gap.colon
+                if mention.clue and mention.assertion is Assertion.PRESENT and opens_a_sentence:
                     self._open = []
         self._in_sentence = self._in_sentence[:1]
         self._linked.unplaced.update(mention for mention in waiting if not self._place(mention))
@@ -114,8 +108,12 @@ class _Linker:
     def finish(self) -> Linked:
         self._in_sentence, self._open = [], self._entries[::-1]
         for mention in self._early:
-            if (owned := self._owner(mention.concept)) and self._add_values(*owned, mention.concept, quietly=True):
-                self._linked.unplaced.discard(mention)
+            entry, meaning = self._owner(mention.concept) or (None, None)
+            if entry and meaning:
+                # It came before any diagnosis, so it is no ground for a contradiction.
+                self._statement = self._statement._replace(only_adds=True, amends=False)
+                if self._add_values(entry, meaning, mention.concept):
+                    self._linked.unplaced.discard(mention)
         diagnoses = [entry for entry in self._entries if self._is_a_found(entry, "diagnosis")]
         for entry in [entry for entry in self._entries if diagnoses and self._is_a_found(entry, "feature")]:
             # "Helicobacter-associated gastritis"
@@ -207,9 +205,9 @@ class _Linker:
             return False
         if entry is None:
             known = {name: value for name, (value, _) in self._linked.notes.items()}
-            if (joined := self._joined(known, meaning.values, takes_the_worse=False)) is None:
+            if (notes := self._joined(known, meaning.values)) is None:
                 return False
-            for name, value in joined.items():
+            for name, value in notes.items():
                 self._linked.notes.setdefault(name, (value, Span(mention.start, mention.end)))
             return True
         is_worse = mention.link in ("with", "and") or mention.concept is not mention.clause.concepts[0]
@@ -252,7 +250,7 @@ class _Linker:
             return False
         last = self._previous
         if last and last.term and not last.concept.senses.values:
-            name = entry and (self._term(entry.term).about or entry.term)
+            name = (self._term(entry.term).about or entry.term) if entry else None
             return name is not None and self._vocabulary.are_related(last.term.name, name, self._organ)
         first = mention.clause.concepts[0]
         return bool(self._in_sentence) or (first is mention.concept and last is not None)
@@ -260,7 +258,7 @@ class _Linker:
     def _place_term(self, mention: Mention, meaning: Meaning) -> bool:
         term = self._qualified(mention, meaning.name)
         values = () if self._is_stretched(mention.concept, mention) else meaning.values
-        if term is None or (values != meaning.values and not meaning.numbers[-1].fixed is None):  # noqa: E714
+        if term is None or (values != meaning.values and meaning.numbers[-1].fixed is not None):
             return False
         is_graded = bool(values or mention.described_by) and term.stance is not Stance.ABSENT
         host = self._host(term)
@@ -278,7 +276,7 @@ class _Linker:
                 ]
             grades = self._vocabulary.lexicon.look_up(term.name).values
             if grade := next((one for one in grades if one.gives_values_of(self._term(host.term))), None):
-                self._add_values(host, grade, mention.concept, takes_the_worse=True)
+                self._add_values(host, grade, mention.concept, worse_wins=True)
             elif term.name != host.term:
                 host.accompanied_by.append(term.name)
             for name, value in values:
@@ -309,11 +307,10 @@ class _Linker:
         return is_run_on and not concepts[index - 1].senses.is_known and concepts[index - 2].senses.term is not None
 
     def _new_entry(self, mention: Mention, term: Term) -> Entry:
-        sentence = self._statement.sentence
-        is_plain = all(_is_plain(concept) for clause in sentence.clauses for concept in clause.concepts)
+        is_located = not is_tidy(self._statement.sentence.concepts)
         is_listed = self._is_listed()
         mention.is_metastatic |= self._vocabulary.is_metastasis(term.name)
-        self._entries.append(Entry(term.name, mention, Span(mention.start, mention.end), is_listed, not is_plain))
+        self._entries.append(Entry(term.name, mention, Span(mention.start, mention.end), is_listed, is_located))
         return self._entries[-1]
 
     def _is_listed(self) -> bool:
@@ -387,47 +384,18 @@ class _Linker:
         if known and mention.link == "bracket" and not mention.qualifiers and term.parent == known.parent is not None:
             self._contradict(f"The diagnosis is {known.name}, but the brackets say {term.name}.")
 
-    def _add_values(
-        self,
-        entry: Entry | None,
-        meaning: Meaning,
-        concept: Concept,
-        takes_the_worse: bool = False,
-        quietly: bool = False,
-    ) -> bool:
-        if entry is None or (joined := self._joined(entry.values, meaning.values, takes_the_worse, quietly)) is None:
-            return False
-        entry.values = joined
-        entry.worded_values.append((meaning, concept))
-        return True
+    def _add_values(self, entry: Entry, meaning: Meaning, concept: Concept, worse_wins: bool = False) -> bool:
+        if (values := self._joined(entry.values, meaning.values, worse_wins)) is not None:
+            entry.values = values
+            entry.worded_values.append((meaning, concept))
+        return values is not None
 
-    def _joined(
-        self, known: dict[str, Value], more: Values, takes_the_worse: bool, quietly: bool = False
-    ) -> dict[str, Value] | None:
-        values = dict(known)
-        for name, value in more:
-            attribute, old = self._vocabulary.attribute(name), values.get(name, value)
-            fault = None
-            if not attribute.admits(value):
-                fault = f"The {attribute.label} cannot be {value}: {_bounds(attribute)}."
-            elif isinstance(value, tuple) and isinstance(old, tuple):
-                value = tuple({*old, *value})
-            elif self._statement.amends:
-                values = {
-                    one: known
-                    for one, known in values.items()
-                    if name not in self._vocabulary.attribute(one).derived_from or one in dict(more)
-                }
-            elif old != value and (takes_the_worse or attribute.extent) and _is_a_plain_scale(attribute):
-                # A lesion is graded by its worst part: "low grade dysplasia with focal high grade dysplasia".
-                value = max(old, value, key=attribute.values.index)
-            elif old != value:
-                fault = f"The {attribute.label} is given as both {old} and {value}."
-            if fault:
-                if not quietly:
-                    self._contradict(fault)
-                return None
-            values[name] = value
+    def _joined(self, known: dict[str, Value], more: Values, worse_wins: bool = False) -> dict[str, Value] | None:
+        clash = Clash.LATER_WINS if self._statement.amends else Clash.WORSE_WINS if worse_wins else Clash.CONTRADICTS
+        values = joined(known, more, clash, self._vocabulary)
+        if isinstance(values, str):
+            self._contradict(values)
+            return None
         return values
 
     def _contradict(self, message: str) -> None:
@@ -439,21 +407,6 @@ class _Linker:
 
     def _term(self, name: str) -> Term:
         return self._vocabulary.term(name, self._organ)
-
-
-def _is_plain(concept: Concept) -> bool:
-    """Whether a concept is of the kind that rendering writes."""
-    senses = concept.senses
-    return bool(senses.bears_on_findings or senses.before or senses.after or senses.classes & _PLAIN)
-
-
-def _is_a_plain_scale(attribute: Attribute) -> bool:
-    return attribute.kind is Kind.ORDINAL and not attribute.is_numeric
-
-
-def _bounds(attribute: Attribute) -> str:
-    low, high = (attribute.values[0], attribute.values[-1]) if attribute.values else attribute.range
-    return f"it runs from {low} to {high}{attribute.unit}"
 
 
 def _generality(attribute: Attribute) -> int:

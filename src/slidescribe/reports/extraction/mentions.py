@@ -166,7 +166,7 @@ class _Completer:
         """As in "urothelial carcinoma, high grade, non-invasive" and "carcinoma, clear cell type"."""
         first = self._clauses.index(mention.clause)
         for clause in self._clauses[first : first + 6]:
-            concepts = clause.concepts[clause.concepts.index(mention.concept) + 1 :] if clause is mention.clause else clause.concepts  # fmt: skip
+            concepts = [concept for concept in clause.concepts if concept.start > mention.concept.start]
             if clause is not mention.clause and clause.link not in ("comma", "bracket", "and"):
                 return
             words = [concept for concept in concepts if concept.key not in _SUBTYPE_WORDS]
@@ -179,7 +179,7 @@ class _Completer:
                 senses, following = concept.senses, concepts[index + 1 : index + 2]
                 if id(concept) in self._absorbed or senses.before or senses.topic:
                     return
-                if senses.modifier and not senses.term or (senses.modifier and len(concepts) == 1):  # noqa: RUF021
+                if senses.modifier and (not senses.term or len(concepts) == 1):
                     if all(_may_follow_a_modifier(other) for other in following):
                         self._modify(
                             mention, concept, in_addition=clause.link == "and" and clause is not mention.clause

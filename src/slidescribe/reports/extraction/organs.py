@@ -22,7 +22,7 @@ _MOST_FROM_ELSEWHERE = 2.0
 # These multiply the votes.
 _WHERE_IT_DOES_NOT_ARISE = 0.05
 _WHERE_IT_ARISES_MOST = 1.2
-_MOST_PLACES_TO_GO_WITHOUT_SAYING = 4
+MOST_PLACES_TO_GO_WITHOUT_SAYING = 4
 
 
 class Evidence(NamedTuple):
@@ -67,16 +67,17 @@ def choose_organ(evidence: Evidence, vocabulary: Vocabulary) -> str | None:
             return others[0].name if is_narrowed else first.name
         if not others and (not arises_in or first.name in arises_in):
             return first.name
-    if not listed and (shared := next((c.senses.subsite_of for c in header if c.senses.subsite_of), ())):
-        if (organ := next((name for name in arises_in if name in shared), None)) and not is_a_resection:
-            return organ
+    shared = next((concept.senses.subsite_of for concept in header if concept.senses.subsite_of), ())
+    if not listed and not is_a_resection and (organ := next((name for name in arises_in if name in shared), None)):
+        return organ
     votes = _votes(evidence, listed, vocabulary)
     if listed and not is_a_resection:
         inner = vocabulary.organs[listed[0]].contains
         return max([name for name in inner if votes[name]], key=votes.__getitem__, default=listed[0])
-    if not any(votes[name] for name in arises_in) and 0 < len(arises_in) <= _MOST_PLACES_TO_GO_WITHOUT_SAYING:
-        if not named and (len(arises_in) == 1 or not any(votes.values()) or is_a_resection):
-            return arises_in[0]
+    is_unnamed = not named and not any(votes[name] for name in arises_in)
+    has_no_rival = len(arises_in) == 1 or not any(votes.values()) or is_a_resection
+    if is_unnamed and has_no_rival and 0 < len(arises_in) <= MOST_PLACES_TO_GO_WITHOUT_SAYING:
+        return arises_in[0]
     is_fit = (
         name for name in votes if name in listed or not term or (name in arises_in if arises_in else name != LYMPH_NODE)
     )
@@ -98,17 +99,14 @@ def _votes(evidence: Evidence, listed: Sequence[str], vocabulary: Vocabulary) ->
     for name, count in Counter([*_organs_named(others), *_organs_of_terms(others if term else (), vocabulary)]).items():
         votes[name] += min(count * _NAMED_ELSEWHERE, _MOST_FROM_ELSEWHERE)
     arises_in = vocabulary.organs_of(term)
-    for name, count in list(votes.items()):
+    usual_places = arises_in if len(arises_in) <= MOST_PLACES_TO_GO_WITHOUT_SAYING else ()
+    for name, share in list(votes.items()):
         for inner in vocabulary.organs[name].contains:
-            votes[inner] += (
-                count
-                if votes[inner] or (inner in arises_in and len(arises_in) <= _MOST_PLACES_TO_GO_WITHOUT_SAYING)
-                else 0
-            )
+            votes[inner] += share if votes[inner] or inner in usual_places else 0
     for name in votes:
         if arises_in and name not in arises_in:
             votes[name] *= _WHERE_IT_DOES_NOT_ARISE
-        elif 1 < len(arises_in) <= _MOST_PLACES_TO_GO_WITHOUT_SAYING and name == arises_in[0]:
+        elif 1 < len(arises_in) <= MOST_PLACES_TO_GO_WITHOUT_SAYING and name == arises_in[0]:
             votes[name] *= _WHERE_IT_ARISES_MOST
         elif name == LYMPH_NODE and term and is_a_resection:
             votes[name] *= _WHERE_IT_DOES_NOT_ARISE

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from slidescribe.reports.extraction.assertion import assert_mentions
 from slidescribe.reports.extraction.concepts import Concept, Span
+from slidescribe.reports.extraction.gravity import gravest_of, named_severity
 from slidescribe.reports.extraction.leftovers import Leftover
 from slidescribe.reports.extraction.lines import with_plain_lines
 from slidescribe.reports.extraction.linking import Statement, link_attributes
@@ -20,7 +21,7 @@ from slidescribe.reports.extraction.sections import READ, Section, find_sections
 from slidescribe.reports.extraction.sentences import Sentence, split_sentences
 from slidescribe.reports.extraction.specimens import Part, Passage, split_specimens
 from slidescribe.reports.extraction.tiers import names_a_cancer
-from slidescribe.reports.rows import SectionKind, Severity, Stance
+from slidescribe.reports.rows import SectionKind, Severity
 from slidescribe.reports.vocabulary import Vocabulary
 
 _LAST_RESORT: tuple[SectionKind, ...] = ("comment", "frozen", "stains", "gross", "signature", "superseded")
@@ -222,7 +223,7 @@ class _Extractor:
         return [again if one is gravest else one for one in readings]
 
     def _with_other_sections_heard(self, readings: list[Reading]) -> list[Reading]:
-        """No label comes from a comment or a frozen section. But a comment may speak against one, or be all there is."""
+        """No label comes from a comment or a frozen section, but one may speak against it, or be all there is."""
         others = [section for section in self._sections if section.kind in _LAST_RESORT]
         if all(self._vocabulary.term(one.term).name == "tumor" for r in readings for one in r.report.findings):
             for section in sorted(others, key=lambda section: _LAST_RESORT.index(section.kind)):
@@ -254,44 +255,10 @@ class _Extractor:
         return names_a_cancer(self._statements_of(concepts), self._vocabulary)
 
     def _gravest(self, readings: Sequence[Reading]) -> Reading:
-        return readings[0] if len(readings) == 1 else max(readings, key=self._gravity)
+        return gravest_of(readings, self._vocabulary)
 
     def _severity(self, reading: Reading) -> Severity:
-        report = reading.report
-        names = (name for one in report.findings for name in (one.favored or one.term, *one.accompanied_by))
-        terms = (self._vocabulary.term(name, report.organ) for name in names)
-        return max((one.severity for one in terms if one.name != "tumor"), default=Severity.NON_NEOPLASTIC)
-
-    def _gravity(self, reading: Reading) -> tuple[object, ...]:
-        """Among cancers, the main tumor is a primary one, in the resection, about which most is said."""
-        report, severity = reading.report, self._severity(reading)
-        if not report.findings:
-            return (Severity.UNKNOWN if report.unclear else Severity.NON_NEOPLASTIC, False)
-        first = max(reading.entries, key=lambda entry: self._vocabulary.term(entry.term, report.organ).severity)
-        term = self._vocabulary.term(first.term, report.organ)
-        if severity < Severity.IN_SITU:
-            return (
-                max(severity, Severity.UNKNOWN if report.unclear else severity),
-                True,
-                term.stance is not Stance.ABSENT,
-            )
-        is_primary = not first.mention.is_metastatic and not reading.is_beside_the_point
-        organs = self._vocabulary.organs_of(term.name)
-        arises_here = not organs or report.organ in organs
-        is_usual_here = report.organ in organs[: 1 if len(organs) <= 4 else None]
-        is_named = term.role == "diagnosis" and term.severity is severity and term.stance is Stance.PRESENT
-        return (
-            severity,
-            is_named,
-            is_primary,
-            arises_here,
-            bool(report.organ),
-            not term.generic,
-            is_usual_here,
-            bool(reading.part.name or reading.header),
-            reading.is_a_resection,
-            any(first.values),
-        )
+        return named_severity(reading, self._vocabulary)
 
 
 def _is_a_place(part: Part) -> bool:

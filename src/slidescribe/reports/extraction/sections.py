@@ -87,13 +87,9 @@ def find_sections(text: str, vocabulary: Vocabulary) -> list[Section]:
         may_end = kind in ("comment", "history", "stains", "signature", "superseded") and (
             heading.start > last_diagnosis or resumed == "diagnosis"
         )
-        if (may_end or (kind == "gross" and last_diagnosis < 0 and not _is_read(text, sections))) and (
-            cut := _resumption(text, sections[-1], vocabulary)
-        ):
-            sections[-1:] = [
-                Section(kind, heading.start, Span(heading.end, cut)),
-                Section(resumed, cut, Span(cut, end)),
-            ]
+        may_end = may_end or (kind == "gross" and last_diagnosis < 0 and not _is_read(text, sections))
+        if may_end and (at := _resumption(text, sections[-1], vocabulary)):
+            sections[-1:] = [Section(kind, heading.start, Span(heading.end, at)), Section(resumed, at, Span(at, end))]
             kind = resumed
     return [section for section in sections if section.start < section.body.start or _has_words(text, section)]
 
@@ -128,7 +124,7 @@ def _on_one_line(text: str, start: int, end: int) -> bool:
 @lru_cache(maxsize=16)
 def _headings(vocabulary: Vocabulary) -> _Headings:
     kinds: dict[str, tuple[SectionKind, _Form]] = {}
-    first_words, beginnings = set(), set()
+    first_words, beginnings = set[str](), set[str]()
     for row in vocabulary.rows.section:
         forms: dict[_Form, tuple[str, ...]] = {
             "heading": row.headings,

@@ -65,7 +65,7 @@ class _Splitter:
                 clause.append(concept)
                 previous = concept
                 continue
-            link = self._link(previous, index, mark) if previous else "start"
+            link: Link = self._link(previous, index, mark) if previous else "start"
             if link == "start":
                 self._start_sentence(linking, mark, concept.gap.bullet)
                 linking = None

@@ -208,7 +208,7 @@ class _Splitter:
 
     def _names_a_resection(self, concepts: Sequence[Concept]) -> bool:
         procedures = self._vocabulary.procedures
-        return any([procedures[name].resection for concept in concepts if (name := concept.senses.procedure)])
+        return any(procedures[name].resection for concept in concepts if (name := concept.senses.procedure))
 
     def _starts_with_a_diagnosis(self, concepts: Sequence[Concept], first: int) -> bool:
         for concept in concepts[first : first + _LOOK_AHEAD]:

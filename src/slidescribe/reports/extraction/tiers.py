@@ -70,6 +70,13 @@ def choose_lead(statements: Statements, has_a_header: bool, is_a_resection: bool
     return Lead(kinds, adding)
 
 
+def lesser_statements(statements: Statements, lead: Lead) -> Iterator[Statement]:
+    for kind in lead.adding:
+        yield from (one._replace(only_adds=True) for one in statements.get(kind, ()))
+    if "amendment" not in lead.kinds:
+        yield from (one._replace(amends=True) for one in statements.get("amendment", ()))
+
+
 def diagnoses_in(statements: Sequence[Statement], vocabulary: Vocabulary) -> Iterator[tuple[Mention, Term]]:
     """Yield what is said of the specimen at hand, whether it is found, denied or suspected."""
     for statement in statements:

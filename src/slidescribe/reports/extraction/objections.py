@@ -1,0 +1,66 @@
+"""Signs that a biopsy's findings, although each was understood, are not its label."""
+
+from collections.abc import Container, Sequence
+
+from slidescribe.reports.extraction.concepts import Concept, Span
+from slidescribe.reports.extraction.leftovers import quote
+from slidescribe.reports.extraction.linking import Statement
+from slidescribe.reports.extraction.mentions import Mention
+from slidescribe.reports.extraction.tidiness import is_tidy
+from slidescribe.reports.extraction.tiers import diagnoses_in
+from slidescribe.reports.rows import Assertion, Severity
+from slidescribe.reports.vocabulary import Vocabulary
+
+SEVERAL_SPECIMENS = "It seems to be about several specimens, which have no letters or headers."
+
+
+def afterthought(text: str, cancer: Mention, statements: Sequence[Statement], vocabulary: Vocabulary) -> str | None:
+    """A pathologist leads with the cancer. One that follows a milder diagnosis, in odd words, may not be meant."""
+    sentence = next((one.sentence for one in statements if cancer in one.mentions), None)
+    if not sentence or (sentence.is_an_item and sentence.concepts[0].start >= cancer.start):
+        return None
+    earlier = (
+        term
+        for mention, term in diagnoses_in(statements, vocabulary)
+        if mention.end < cancer.start and mention.assertion is Assertion.PRESENT
+    )
+    if not any(term.severity < Severity.IN_SITU and term.name != "tumor" for term in earlier):
+        return None
+    clause = cancer.clause
+    odd = [one for one in clause.concepts if one.key.isalpha() and not one.senses.is_known and one not in cancer.parts]
+    is_taken_back = any(one.senses.after and one.start > cancer.end for one in sentence.concepts)
+    if len(odd) < (1 if is_taken_back else 2):
+        return None
+    return f'It is unclear whether this is meant as a finding: "{quote(text, Span(clause.start, clause.end))}".'
+
+
+def several_places(statements: Sequence[Statement], in_header: Container[str], vocabulary: Vocabulary) -> str | None:
+    """Object to diagnoses that stand each with its own place or label, as those of several biopsies would."""
+    places: dict[frozenset[str], frozenset[str]] = {}
+    for statement in statements:
+        stated = [
+            (mention, term)
+            for mention, term in diagnoses_in([statement], vocabulary)
+            if term.role == "diagnosis" and mention.assertion is Assertion.PRESENT
+        ]
+        if not stated or (concepts := statement.sentence.concepts)[0].senses.topic:
+            continue
+        mention, term = stated[0]
+        is_new = not any(vocabulary.are_related(term.name, name) for seen in places.values() for name in seen)
+        if places and is_new and term.severity > Severity.NON_NEOPLASTIC and not is_tidy(_label_of(mention, concepts)):
+            return SEVERAL_SPECIMENS
+        named = (one.senses.organ or one.key for one in concepts if _is_a_place(one) and one.key not in in_header)
+        where = frozenset(place for place in named if place not in in_header)
+        places.setdefault(where, frozenset(term.name for _, term in stated))
+    return SEVERAL_SPECIMENS if len({names for where, names in places.items() if where}) > 1 else None
+
+
+def _label_of(mention: Mention, concepts: Sequence[Concept]) -> Sequence[Concept]:
+    """Give the words before a colon that a mention follows."""
+    colon = next((index for index, concept in enumerate(concepts[:-1]) if concept.gap_after.colon), None)
+    return concepts[: colon + 1] if colon is not None and concepts[colon].start < mention.start else []
+
+
+def _is_a_place(concept: Concept) -> bool:
+    senses = concept.senses
+    return bool(senses.subsite_of or senses.detail == "side" or senses.organ) and not senses.classes
