@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from slidescribe.reports.labels import read_label
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.vocabulary import load_vocabulary
 
@@ -14,6 +15,22 @@ def vocabulary():
 @pytest.fixture(scope="session")
 def fields(vocabulary):
     return lambda text: parse(text, vocabulary).report
+
+
+@pytest.fixture(scope="session")
+def label(vocabulary):
+    return lambda text: read_label(text, vocabulary)
+
+
+@pytest.fixture(scope="session")
+def taught(label):
+    """The terms that a model would learn from a text, each diagnosis before its features. It must give a label."""
+
+    def terms(text):
+        assert label(text).report, label(text).reason
+        return [term for finding in label(text).report.findings for term in (finding.term, *finding.accompanied_by)]
+
+    return terms
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@ import pytest
 
 from slidescribe.reports.labels import read_label
 from slidescribe.reports.learning import with_habits
-from slidescribe.reports.parsing import parse
+from slidescribe.reports.parsing import MAX_CHARACTERS, parse
 from slidescribe.reports.rendering import render
 from slidescribe.reports.vocabulary import Vocabulary
 
@@ -54,6 +54,18 @@ def test_typos_and_sides_are_not_learned(learn):
         "Quillfeather, 480913\nColon, biopsy; Adenoma",
         "480913. Colon, Quillfeather biopsy; Adenoma",
         "Colon, biopsy;\n480913) Adenoma with Quillfeather",
+        "Patient: Quillfeather\nMRN: 480913\nDIAGNOSIS:\nColon, biopsy: Adenoma.",
+        "Colon, biopsy: Adenoma.\nElectronically signed by Dr. Quillfeather, 480913",
+        "Colon, biopsy: Adenoma.\nComment: Telephoned to Quillfeather on 480913.",
+        "Colon, biopsy: Adenoma.\nADDENDUM: Quillfeather agrees, see 480913.",
+        "Colon (Quillfeather 480913), biopsy: Adenoma.",
+        "Colon, biopsy 480913: Quillfeather adenoma.",
+        "Colon, biopsy: Adenoma, 480913 mm, margins inked by Quillfeather.",
+        "Colon, biopsy: Adenocarcinoma, Quillfeather, 480913, well differentiated.",
+        "Prostate, biopsy: Adenocarcinoma, Gleason 3+4 (480913) per Quillfeather.",
+        "Part 480913: Colon, biopsy: Adenoma, negative for Quillfeather.",
+        "Colon, biopsy; Adenoma\nAs written) Quillfeather 480913",
+        "Colon, biopsy; Adenoma\nDetail) Quillfeather: 480913",
     ],
 )
 def test_no_word_is_learned_however_many_reports_share_it(learn, text):
@@ -63,20 +75,25 @@ def test_no_word_is_learned_however_many_reports_share_it(learn, text):
     assert "480913" not in stored
 
 
+def test_an_unknown_diagnosis_is_never_learned(learn, vocabulary):
+    text = "Colon, biopsy; Vorloma"
+    learned = learn(*[text] * 50)
+    assert learned.terms == vocabulary.terms
+    assert learned.rows.habits == {}
+    assert read_label(text, learned).report is None
+
+
 @pytest.mark.parametrize(
     "text",
     [
-        "Colon, biopsy; Glioma",
-        "Colon, biopsy; 1. Glioma 2. Chronic inflammation",
-        "Colon, biopsy; 1. Polyp 2. Leiomyosarcoma",
-        "A. Colon: Hyperplastic polyp. B. Stomach: Adenocarcinoma",
-        "Colon, biopsy: Tubular adenoma with focal high-grade dysplasia.",
-        "Breast, core biopsy: Invasive ductal carcinoma.\nAMENDED DIAGNOSIS: Sclerosing adenosis.",
-        "Colon, biopsy; Favor polyp\n\nNote) Uncertain draft, for a pathologist to check.",
+        "A. COLON, BIOPSY: Adenoma.\nB. STOMACH, BIOPSY: Chronic gastritis.",
+        "COLON, BIOPSY: Suspicious for adenocarcinoma.",
+        "COLON, BIOPSY: Adenoma. " + "x" * MAX_CHARACTERS,
     ],
+    ids=["several parts", "hedged", "too long"],
 )
-def test_a_report_whose_main_point_would_be_lost_is_no_label(vocabulary, text):
-    assert read_label(text, vocabulary).report is None
+def test_a_report_that_gives_no_label_teaches_no_habit(learn, text):
+    assert learn(text, "Colon, biopsy; Lipoma").rows.habits == learn("Colon, biopsy; Lipoma").rows.habits != {}
 
 
 def test_a_negation_that_starts_the_text_is_learned_with_its_term(learn):

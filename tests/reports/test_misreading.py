@@ -5,6 +5,7 @@ import pytest
 from slidescribe.reports.report import Finding
 
 LVI, PNI = "lymphovascular invasion", "perineural invasion"
+LYMPHOMA, MELANOMA = "malignant lymphoma", "malignant melanoma"
 
 
 @pytest.mark.parametrize(
@@ -43,31 +44,52 @@ def test_each_answer_of_a_form_goes_to_its_own_question(fields, form):
         "LVI: present / absent",
         "LVI absent PNI present",
         "LVI- focal",
-        "LVI -\nMargins clear",
         "[ ] LVI",
         "___ LVI",
         "Lymphoma:",
         "Lymphoma - n/a",
         "Lymphoma:\nnot assessed",
         "Lymphoma (0/12)",
-        "Margins:\nNegative for carcinoma",
-        "Not identified:\nLymphoma\nMelanoma",
-        "Negative for:\nLymphoma\nMelanoma",
-        "NO EVIDENCE OF RECURRENT\nLYMPHOMA",
-        "Susp. lymphoma",
-        "Differential diagnosis: lymphoma, melanoma",
-        "No dysplasia and lymphoma is present",
         "Lymphoma, probably",
         "Lymphoma - less likely",
         "Lymphoma. Not confirmed.",
         "Lymphoma. Negative.",
-        "Lymphoma and LVI is not identified",
     ],
 )
 def test_what_could_mean_either_is_no_finding(fields, line):
     report = fields(f"Colon, biopsy;\nAdenocarcinoma.\n{line}")
     assert report.findings == (Finding("adenocarcinoma"),)
     assert report.unrecognised
+
+
+@pytest.mark.parametrize(
+    ("line", "terms"),
+    [
+        ("LVI -\nMargins clear", [f"no evidence of {LVI}"]),
+        ("Margins:\nNegative for carcinoma", []),
+        ("Not identified:\nLymphoma\nMelanoma", [f"no evidence of {LYMPHOMA}", f"no evidence of {MELANOMA}"]),
+        ("Negative for:\nLymphoma\nMelanoma", [f"no evidence of {LYMPHOMA}", f"no evidence of {MELANOMA}"]),
+        ("NO EVIDENCE OF RECURRENT\nLYMPHOMA", [f"no evidence of {LYMPHOMA}"]),
+        ("Susp. lymphoma", [f"suspicious for {LYMPHOMA}"]),
+        ("Differential diagnosis: lymphoma, melanoma", [f"possible {LYMPHOMA}", f"possible {MELANOMA}"]),
+    ],
+)
+def test_a_line_under_the_diagnosis_is_read_as_it_was_meant(fields, taught, line, terms):
+    text = f"Colon, biopsy;\nAdenocarcinoma.\n{line}"
+    assert taught(text) == ["adenocarcinoma", *terms]
+    assert fields(text).unrecognised == ()
+
+
+@pytest.mark.parametrize(
+    ("line", "findings"),
+    [
+        ("No dysplasia and lymphoma is present", (Finding("adenocarcinoma"), Finding("no evidence of dysplasia"))),
+        ("Lymphoma and LVI is not identified", (Finding("adenocarcinoma", (), (f"no evidence of {LVI}",)),)),
+    ],
+)
+def test_a_negation_of_unclear_reach_denies_only_its_neighbour(fields, line, findings):
+    report = fields(f"Colon, biopsy;\nAdenocarcinoma.\n{line}")
+    assert (report.findings, report.unclear) == (findings, (line,))
 
 
 @pytest.mark.parametrize(
@@ -79,17 +101,13 @@ def test_what_could_mean_either_is_no_finding(fields, line):
         "Prostate; Adenocarcinoma, not Gleason 4+4",
         "Breast; IDC, grade 1 - 2",
         "Breast; IDC, grade 2a",
-        "Colon; Adenocarcinoma, grade 2/3",
+        "Colon; Adenocarcinoma, grade 2 to 3",
         "Breast; IDC, mitoses: 2 (per 10 HPF)",
         "Breast; IDC, mitotic count: 2",
-        "Breast; IDC, ER positive (score 8)",
         "Breast; IDC\nER: positive\nScore 8",
         "Breast; IDC. Fibroadenoma, grade 2",
         "Breast; IDC, fibrosis grade 2",
-        "Cervix; HSIL (CIN 2, 3)",
         "Cervix; HSIL (CIN 2+)",
-        "Stomach; Chronic gastritis with mild atrophy",
-        "Stomach; Chronic gastritis with atrophy (marked)",
         "Stomach; Chronic gastritis\nAtrophy: mild",
     ],
 )
@@ -101,20 +119,36 @@ def test_a_range_or_another_things_grade_is_not_taken_for_the_grade(fields, prob
 
 
 @pytest.mark.parametrize(
+    ("text", "finding"),
+    [
+        ("Colon; Adenocarcinoma, grade 2/3", Finding("adenocarcinoma", (("histologic_grade", 2),))),
+        ("Breast; IDC, ER positive (score 8)", Finding("invasive carcinoma of no special type")),
+        ("Cervix; HSIL (CIN 2, 3)", Finding("high-grade squamous intraepithelial lesion")),
+        ("Cervix; HSIL (CIN 2/3)", Finding("high-grade squamous intraepithelial lesion")),
+        ("Stomach; Chronic gastritis with mild atrophy", Finding("chronic gastritis", (), ("atrophy",))),
+        ("Stomach; Chronic gastritis with atrophy (marked)", Finding("chronic gastritis", (), ("atrophy",))),
+    ],
+)
+def test_a_usual_way_to_write_a_scale_is_understood(fields, problems, text, finding):
+    assert (fields(text).findings, fields(text).unrecognised) == ((finding,), ())
+    assert problems(text, "contradiction") == []
+
+
+@pytest.mark.parametrize(
     ("text", "terms"),
     [
         ("A typical carcinoid", ["typical carcinoid"]),
         ("HSIL/CIN 3", ["high-grade squamous intraepithelial lesion"]),
-        ("Adenoma? Carcinoma?", ["possible adenoma", "possible carcinoma"]),
-        ("DDx:\n- adenoma\n- carcinoma", ["possible adenoma", "possible carcinoma"]),
-        ("There is no dysplasia and there is carcinoma", ["no evidence of dysplasia", "carcinoma"]),
+        ("Adenoma? Carcinoma?", ["possible carcinoma", "possible adenoma"]),
+        ("DDx:\n- adenoma\n- carcinoma", ["possible carcinoma", "possible adenoma"]),
+        ("There is no dysplasia and there is carcinoma", ["carcinoma", "no evidence of dysplasia"]),
         ("Adenoma. Neg. for carcinoma", ["adenoma", "no evidence of carcinoma"]),
         ("Adenocarcinoma, no evidence of emboli", ["adenocarcinoma"]),
         ("Adenocarcinoma, no. 2", ["adenocarcinoma"]),
         ("Adenocarcinoma -\nLVI present", ["adenocarcinoma"]),
         ("Adenocarcinoma\nIn situ carcinoma: present", ["adenocarcinoma", "carcinoma in situ"]),
         ("Urothelial carcinoma\nInvasive: no", ["urothelial carcinoma"]),
-        ("Chronic gastritis, active inflammation absent", ["chronic gastritis"]),
+        ("Chronic gastritis, active inflammation absent", ["chronic gastritis", "no evidence of acute inflammation"]),
     ],
 )
 def test_words_go_with_the_term_that_they_are_about(fields, text, terms):
@@ -128,11 +162,12 @@ def test_an_aside_leaves_the_grade_before_it(fields, aside):
 
 def test_a_negation_at_the_end_does_not_deny_what_with_affirms(fields):
     report = fields("Stomach; Chronic gastritis with atrophy and H. pylori negative")
-    assert report.findings == (Finding("chronic gastritis"),)
+    assert report.findings == (Finding("chronic gastritis", accompanied_by=("no evidence of Helicobacter pylori",)),)
+    assert report.unrecognised == ("with atrophy",)
 
 
 def test_the_organ_is_the_one_that_was_sampled(fields):
-    assert fields("Liver, biopsy; Adenocarcinoma of the colon").organ is None
+    assert fields("Liver, biopsy; Adenocarcinoma of the colon").organ == "Liver"
 
 
 def test_a_header_names_what_was_taken_and_not_what_was_found(fields):
@@ -154,8 +189,6 @@ def test_no_tumor_elsewhere_is_no_contradiction(problems, text):
 @pytest.mark.parametrize(
     "text",
     [
-        "Either adenoma",
-        "Fungal infarction",
         "Dysplastic",
         "Dysphagia",
         "Cancel",
@@ -163,13 +196,27 @@ def test_no_tumor_elsewhere_is_no_contradiction(problems, text):
         "Nephrosis",
         "Fibrosing",
         "Gastrostomy",
-        "Vasectomy",
+        "Mastotomy",
         "Unclear grade 2",
     ],
 )
 def test_a_word_in_its_own_right_is_no_typo(fields, problems, text):
     assert problems(f"Breast; IDC\n{text}", "typo") == []
     assert fields(f"Breast; IDC\n{text}").unrecognised == (text,)
+
+
+@pytest.mark.parametrize(
+    ("text", "terms", "kept"),
+    [
+        ("Either adenoma", ["adenoma"], ("Either",)),
+        ("Fungal infarction", ["infarct"], ("Fungal",)),
+        ("Vasectomy", [], ()),
+    ],
+)
+def test_a_word_that_is_close_to_a_known_one_is_read_as_itself(fields, problems, text, terms, kept):
+    report = fields(f"Breast; IDC\n{text}")
+    assert problems(f"Breast; IDC\n{text}", "typo") == []
+    assert ([finding.term for finding in report.findings[1:]], report.unrecognised) == (terms, kept)
 
 
 @pytest.mark.parametrize(

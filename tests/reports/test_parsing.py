@@ -94,13 +94,16 @@ def test_wording_does_not_change_the_fields(vocabulary, usual, typed):
         "Ductal carcinoma in situ (DCIS) not identified",
         "Ductal carcinoma in situ (DCIS) is not identified in this sample",
         "Insufficient for a diagnosis of carcinoma",
-        "Non-malignant tumor",
     ],
 )
 def test_a_negation_is_never_a_positive_finding(vocabulary, fields, text):
     report = fields(f"Colon, biopsy;\n{text}")
     assert all(vocabulary.term(finding.term).stance is Stance.ABSENT for finding in report.findings)
     assert severity_of(report, vocabulary) <= Severity.UNKNOWN
+
+
+def test_a_non_malignant_tumor_is_a_benign_one(fields):
+    assert fields("Colon, biopsy;\nNon-malignant tumor").findings == (Finding("benign neoplasm"),)
 
 
 @pytest.mark.parametrize(
@@ -212,11 +215,8 @@ def test_a_typo_with_one_reading_is_mended_and_listed(fields, problems):
         "MSIL",
         "Ninvasive urothelial carcinoma",
         "Macroinvasive carcinoma",
-        "Ectocervical polyp",
         "Hypoplastic polyp",
         "Chronic active colpitis",
-        "Typical ductal hyperplasia",
-        "Chronic inflammation witho necrosis",
         "Type 3 pneumocyte hyperplasia",
     ],
 )
@@ -226,14 +226,27 @@ def test_no_mend_crosses_a_difference_in_meaning(fields, problems, text):
 
 
 @pytest.mark.parametrize(
+    ("text", "term", "kept"),
+    [
+        ("Cervix, biopsy; Ectocervical polyp", "polyp", ()),
+        ("Breast, biopsy; Typical ductal hyperplasia", "usual ductal hyperplasia", ()),
+        ("Lung, biopsy; Chronic inflammation witho necrosis", "chronic inflammation", ("witho necrosis",)),
+    ],
+)
+def test_a_term_is_not_mended_into_its_opposite(fields, problems, text, term, kept):
+    assert problems(text, "typo") == []
+    assert (fields(text).findings, fields(text).unrecognised) == ((Finding(term),), kept)
+
+
+@pytest.mark.parametrize(
     ("text", "terms", "kept"),
     [
         ("Colon, biopsy; Adenoma (seen by Dr. Øst), low grade", ["adenoma"], ["seen by Dr. Øst"]),
-        ("Colon, biopsy; Clear cell renal cell carcinoma", [], ["Clear cell renal cell carcinoma"]),
-        ("Left upper lobe lung, biopsy; Adenocarcinoma", ["adenocarcinoma"], ["Left upper lobe"]),
-        ("Gall bladder, biopsy; Adenocarcinoma", ["adenocarcinoma"], ["Gall bladder"]),
-        ("Patient: A. Roe\nColon, biopsy;\n 70412. Adenoma", ["adenoma"], ["Patient: A. Roe", "70412"]),
-        ("Cervix, biopsy; HSIL (CIN 2/3)", ["high-grade squamous intraepithelial lesion"], ["CIN 2/3"]),
+        ("Colon, biopsy; Vorlic cell zembloma", [], ["Vorlic cell zembloma"]),
+        ("Vorlic lung, biopsy; Adenocarcinoma", ["adenocarcinoma"], ["Vorlic"]),
+        ("Zemble, biopsy; Adenocarcinoma", ["adenocarcinoma"], ["Zemble"]),
+        ("Patient: A. Roe\nColon, biopsy;\n 70412. Adenoma", ["adenoma"], ["70412"]),
+        ("Cervix, biopsy; HSIL (CIN 2+)", ["high-grade squamous intraepithelial lesion"], ["CIN 2+"]),
     ],
 )
 def test_unknown_text_is_kept_word_for_word_and_listed(fields, problems, text, terms, kept):
@@ -243,13 +256,13 @@ def test_unknown_text_is_kept_word_for_word_and_listed(fields, problems, text, t
 
 
 def test_a_grade_under_an_unknown_diagnosis_is_not_given_to_a_known_one(fields):
-    report = fields("Colon, biopsy;\n 1. Adenoma\n 2. Liposarcoma\n  - high grade")
+    report = fields("Colon, biopsy;\n 1. Adenoma\n 2. Vorlosarcoma\n  - high grade")
     assert report.findings == (Finding("adenoma"),)
 
 
 def test_the_same_unknown_wording_is_equal(fields):
-    assert fields("Skin, biopsy;\n  Blue nevus") == fields("SKIN, BIOPSY; BLUE  NEVUS")
-    assert fields("Skin, biopsy;\n  Blue nevus") != fields("Skin, biopsy;\n  Spitz nevus")
+    assert fields("Skin, biopsy;\n  Vorlic zembloma") == fields("SKIN, BIOPSY; VORLIC  ZEMBLOMA")
+    assert fields("Skin, biopsy;\n  Vorlic zembloma") != fields("Skin, biopsy;\n  Quandic zembloma")
 
 
 def test_missing_parts_are_named(problems):
@@ -257,18 +270,18 @@ def test_missing_parts_are_named(problems):
     assert problems("Breast, biopsy;", "missing") == ["No diagnosis was found."]
 
 
-def test_endless_repeats_are_kept_as_written(fields):
-    assert len(fields("Colon; " + "Adenoma. " * 40).findings) == 30
-    assert fields("Colon; " + "Adenoma. " * 40).unrecognised == ("Adenoma",) * 10
-    assert fields("Colon; Adenoma. " + "no ulcer, " * 200).unrecognised == (", ".join(["no ulcer"] * 200),)
+def test_endless_repeats_count_once(fields):
+    assert fields("Colon; " + "Adenoma. " * 40) == Report("Colon", None, (Finding("adenoma"),))
+    assert fields("Colon; Adenoma. " + "no ulcer, " * 200) == fields("Colon; Adenoma without ulcer")
 
 
 def test_a_report_over_the_limit_is_refused(vocabulary):
-    with pytest.raises(SlidescribeError, match="20,000"):
+    with pytest.raises(SlidescribeError, match="limit of 200,000"):
         parse("x" * (MAX_CHARACTERS + 1), vocabulary)
 
 
 @pytest.mark.parametrize("indent", ["", " ", "  ", "\t"])
 def test_a_list_may_start_the_text_at_any_indent(fields, indent):
-    assert fields(f"{indent}1. Chronic gastritis\n{indent}2. Lipoma") == fields("Chronic gastritis\nLipoma")
+    listed = fields(f"{indent}1. Chronic gastritis\n{indent}2. Lipoma")
+    assert listed == Report(None, None, (Finding("chronic gastritis"), Finding("lipoma")))
     assert not fields(f"{indent}2) Breast, biopsy; fibroadenoma").unrecognised

@@ -17,8 +17,6 @@ FEATURES = [
     "no evidence of ulcer",
     "suspicious for lymphovascular invasion",
 ]
-# Where two attributes are worded alike, a diagnosis that has both can state only the first.
-SHADOWED = {"histologic_grade": "nottingham_grade"}
 
 
 @st.composite
@@ -28,8 +26,10 @@ def findings(draw, organ):
         return Finding(term.name)
     name = draw(st.sampled_from(["", "", "suspicious for ", "cannot exclude "])) + term.name
     values = {}
+    # A plain "grade 2" is read in the diagnosis's own system, where it has one.
+    shadowed = {VOCABULARY.attribute(attribute).refines for attribute in term.attributes}
     for attribute in map(VOCABULARY.attribute, term.attributes):
-        if SHADOWED.get(attribute.name) not in term.attributes and draw(st.booleans()):
+        if attribute.name not in shadowed and draw(st.booleans()):
             value = (
                 st.integers(*attribute.range) if attribute.kind is Kind.QUANTITY else st.sampled_from(attribute.values)
             )
@@ -95,6 +95,8 @@ WORD_SALAD = st.lists(st.tuples(st.sampled_from(PHRASES), st.sampled_from(JOINTS
 @settings(max_examples=300)
 @given(reports())
 @example(Report(None, None, (Finding("suspicious for squamous intraepithelial lesion", (("cin_grade", 1),)),)))
+@example(Report("Colon", "biopsy", (Finding("suspicious for colitis", (("inflammation_degree", "mild"),)),)))
+@example(Report("Breast", "biopsy", (Finding("renal cell carcinoma", (("renal_grade", 1),)),)))
 def test_parsing_a_rendering_gives_the_same_fields(report):
     assert parse(render(report, VOCABULARY), VOCABULARY).report == report
 

@@ -1,11 +1,14 @@
 import json
+from itertools import cycle
 from pathlib import Path
 
 import pytest
 
 from slidescribe.errors import SlidescribeError
+from slidescribe.reports.labels import read_label
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rendering import render
+from slidescribe.reports.report import Finding, Report
 from slidescribe.reports.vocabulary import Severity, Vocabulary, load_vocabulary
 
 KIDNEY = """
@@ -54,11 +57,20 @@ def test_no_phrase_means_two_rows(vocabulary):
     assert list(vocabulary.lexicon.clashes()) == []
 
 
-def test_every_term_is_read_back_as_itself_in_every_organ(vocabulary, fields):
-    for organ in vocabulary.organs:
-        for name in vocabulary.terms:
+def organs_to_try(vocabulary):
+    """Give each term its own organs and two others, which take turns so that every organ meets many terms."""
+    others = cycle(vocabulary.organs)
+    for name, row in vocabulary.terms.items():
+        lineage = [row, *map(vocabulary.term, vocabulary.ancestors(name))]
+        special = [organ for term in lineage for organ in term.in_organ]
+        yield name, dict.fromkeys([*vocabulary.organs_of(name), *special, next(others), next(others)])
+
+
+def test_every_term_is_read_back_as_itself(vocabulary, fields):
+    for name, organs in organs_to_try(vocabulary):
+        for organ in organs:
             report = fields(f"{organ}, biopsy; {name}")
-            assert [finding.term for finding in report.findings] == [name]
+            assert (report.organ, [finding.term for finding in report.findings]) == (organ, [name])
             assert fields(render(report, vocabulary)) == report
 
 
@@ -81,8 +93,9 @@ def test_a_term_can_mean_different_things_by_organ(vocabulary):
 def test_names_are_found_by_any_wording(vocabulary):
     assert vocabulary.term("Invasive ductal carcinoma").code == "8500/3"
     assert vocabulary.term("Phyllodes tumour").parent == "fibroepithelial lesion"
-    assert vocabulary.term("glioma").severity is Severity.UNKNOWN
-    assert (vocabulary.organ_named(" BLADDER"), vocabulary.organ_named("gall bladder")) == ("Urinary bladder", None)
+    assert vocabulary.term("vorloma").severity is Severity.UNKNOWN
+    organs = [vocabulary.organ_named(text) for text in (" BLADDER", "gall bladder", "swim bladder")]
+    assert organs == ["Urinary bladder", "Gallbladder", None]
     assert vocabulary.procedure_named("core biopsy") == "core-needle biopsy"
 
 
@@ -110,7 +123,7 @@ def test_a_users_file_adds_rows_and_extends_ours(load, encoding):
         ('[[term]]\nname = "carcinoma"\nparent = "adenocarcinoma"', "its own ancestor"),
         ('[[term]]\nname = "DCIS"', "'ductal carcinoma in situ' share a wording"),
         ('[[attribute]]\nname = "depth"\nkind = "ordinal"\nvalues = [1]', "needs a wording"),
-        ("version = 2", "format 2"),
+        ("version = 3", "format 3"),
         ('[[term]]\nname = ""', "term without a name, name: a name needs a letter"),
         ('[[term]]\nname = "nevus"\nsynonyms = ["[blue|red nevus"]', "close each"),
         ('[[clue]]\nname = "x"\nendings = ["oma"]\nseverity = "benign"\nparent = "mole"', "'mole', which has no row"),
@@ -125,6 +138,27 @@ def test_a_users_file_adds_rows_and_extends_ours(load, encoding):
 def test_a_faulty_file_is_refused_with_its_cause(load, text, message):
     with pytest.raises(SlidescribeError, match=f"ours.toml.*{message}"):
         load(text)
+
+
+@pytest.mark.parametrize(("wording", "general"), [("BCC", "basal cell carcinoma"), ("blue nevus", "blue nevus")])
+def test_a_users_wording_wins_over_a_general_row(load, fields, wording, general):
+    text = f"Skin, biopsy: {wording}"
+    ours = load(f'[[term]]\nname = "vorlic nodule"\nsynonyms = ["{wording}"]\nseverity = "benign"')
+    assert fields(text).findings == (Finding(general),)
+    for vocabulary in (ours, Vocabulary.from_json(ours.to_json())):
+        assert read_label(text, vocabulary).report == Report("Skin", "biopsy", (Finding("vorlic nodule"),))
+
+
+def test_two_rows_of_a_user_cannot_share_a_wording(load):
+    with pytest.raises(SlidescribeError, match="share a wording"):
+        load('[[term]]\nname = "vorloma"\nsynonyms = ["VZ"]\n[[term]]\nname = "zembloma"\nsynonyms = ["VZ"]')
+
+
+def test_an_unknown_diagnosis_is_a_label_once_a_users_file_names_it(load, label):
+    text = "Colon, biopsy: Vorloma. No zembloma."
+    ours = load("".join(f'[[term]]\nname = "{name}"\nseverity = "benign"\n' for name in ("vorloma", "zembloma")))
+    assert label(text).report is None
+    assert read_label(text, ours).report.findings == (Finding("vorloma"), Finding("no evidence of zembloma"))
 
 
 def test_a_newer_stored_vocabulary_is_refused():

@@ -1,0 +1,158 @@
+"""The parts of an accession are read apart. A slide that names none takes a label only where there is no choice."""
+
+import pytest
+
+from slidescribe.reports.labels import Cause, label_of_specimen
+from slidescribe.reports.parsing import parse
+from slidescribe.reports.report import Finding
+
+COLECTOMY = "Sigmoid colon, colectomy: Adenocarcinoma, poorly differentiated, 4 cm. Lymphovascular invasion is present."
+
+
+@pytest.fixture
+def parts(vocabulary):
+    def read(text):
+        specimens = parse(text, vocabulary).specimens
+        return [(one.part, one.report.organ, *(finding.term for finding in one.report.findings)) for one in specimens]
+
+    return read
+
+
+@pytest.mark.parametrize("joint", ["\n", "\n\n", " "])
+@pytest.mark.parametrize(
+    ("mark", "names"),
+    [
+        ("{}. ", "AB"),
+        ("{}) ", "AB"),
+        ("({}) ", "AB"),
+        ("{}: ", "AB"),
+        ("{}. ", "12"),
+        ("Part {}: ", "34"),
+        ("Specimen {} - ", "AB"),
+    ],
+)
+def test_each_part_has_its_own_organ_and_diagnosis(parts, mark, names, joint):
+    first, second = map(mark.format, names)
+    text = f"{first}Duodenum, biopsy: Giardiasis.{joint}{second}Rectum, biopsy: Tubular adenoma."
+    assert parts(text) == [(names[0], "Duodenum", "giardiasis"), (names[1], "Rectum", "tubular adenoma")]
+
+
+@pytest.mark.parametrize(
+    ("mark", "name"), [("A-C.", "A-C"), ("A - C.", "A-C"), ("A, B.", "A,B"), ("Parts A-C:", "A-C")]
+)
+def test_several_letters_may_share_a_diagnosis(parts, mark, name):
+    text = f"{mark} Colon, biopsies: Lipoma.\nD. Stomach, biopsy: Xanthoma."
+    assert parts(text) == [(name, "Colon", "lipoma"), ("D", "Stomach", "xanthoma")]
+
+
+def test_headers_part_specimens_that_have_no_letters(parts):
+    text = "Duodenum, biopsy: Giardiasis.\nRectum, biopsy: Tubular adenoma."
+    assert parts(text) == [(None, "Duodenum", "giardiasis"), (None, "Rectum", "tubular adenoma")]
+
+
+def test_parts_take_the_organ_of_the_header_above_them(parts):
+    text = "Prostate, needle biopsies:\nA. Right base: Acinar adenocarcinoma.\nB. Left mid: Chronic prostatitis."
+    assert parts(text) == [("A", "Prostate", "acinar adenocarcinoma"), ("B", "Prostate", "chronic prostatitis")]
+
+
+def test_a_letter_joins_a_diagnosis_to_its_line_in_the_list_of_specimens(parts):
+    text = "Specimens:\nA. Duodenum, biopsy\nB. Rectum, biopsy\nDiagnosis:\nA. Giardiasis.\nB. Tubular adenoma."
+    assert parts(text) == [("A", "Duodenum", "giardiasis"), ("B", "Rectum", "tubular adenoma")]
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("1. Chronic gastritis\n2. Xanthoma", ("chronic gastritis", "xanthoma")),
+        ("Xanthoma (block A).\nChronic gastritis.", ("xanthoma", "chronic gastritis")),
+        ("A xanthoma. A chronic gastritis.", ("xanthoma", "chronic gastritis")),
+    ],
+)
+def test_a_list_of_findings_is_one_specimen(parts, text, terms):
+    assert parts(f"Stomach, biopsy:\n{text}") == [(None, "Stomach", *terms)]
+
+
+def test_no_grade_or_negation_crosses_into_another_part(vocabulary):
+    text = (
+        "A. Prostate, left, biopsy: Acinar adenocarcinoma, Gleason 3+3\n"
+        "B. Prostate, mid, biopsy: Negative for carcinoma\n"
+        "C. Prostate, right, biopsy: Acinar adenocarcinoma, Gleason 4+5"
+    )
+    labels = [label_of_specimen(one, vocabulary).report for one in parse(text, vocabulary).specimens]
+    assert [[(finding.term, finding.get("grade_group")) for finding in label.findings] for label in labels] == [
+        [("acinar adenocarcinoma", 1)],
+        [("no evidence of carcinoma", None)],
+        [("acinar adenocarcinoma", 5)],
+    ]
+
+
+def test_an_unknown_diagnosis_holds_back_its_own_part_alone(vocabulary):
+    specimens = parse("A. Colon, biopsy: Vorloma.\nB. Colon, biopsy: Lipoma.", vocabulary).specimens
+    assert [label_of_specimen(one, vocabulary).cause for one in specimens] == [Cause.UNKNOWN_WORDS, None]
+
+
+@pytest.mark.parametrize(
+    ("milder", "graver"),
+    [
+        ("Colon, biopsy: Collagenous colitis", "Colon, biopsy: Lipoma"),
+        ("Colon, biopsy: Lipoma", "Colon, biopsy: Vorloma"),
+        ("Colon, biopsy: Lipoma", "Colon, biopsy: Tubular adenoma"),
+        ("Breast, biopsy: DCIS", "Breast, biopsy: Invasive lobular carcinoma"),
+        ("Colon, biopsy: Negative for carcinoma", "Stomach, biopsy: Adenocarcinoma"),
+        ("Lymph node, excision: Metastatic carcinoma", "Lung, lobectomy: Squamous cell carcinoma"),
+        ("Prostate, biopsy: Adenocarcinoma, Gleason 3+3", "Prostate, biopsy: Adenocarcinoma, Gleason 4+5"),
+    ],
+)
+def test_the_gravest_part_stands_for_the_report_wherever_it_is(vocabulary, milder, graver):
+    assert parse(f"A. {milder}.\nB. {graver}.", vocabulary).gravest.part == "B"
+    assert parse(f"A. {graver}.\nB. {milder}.", vocabulary).gravest.part == "A"
+
+
+def test_the_main_diagnosis_comes_first_in_prose(taught):
+    text = "Breast, biopsy: Fibrocystic change. DCIS. Invasive lobular carcinoma."
+    assert taught(text) == ["invasive lobular carcinoma", "fibrocystic change", "ductal carcinoma in situ"]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "Lymph nodes, dissection: Metastatic adenocarcinoma in 2 of 14 nodes.",
+        "Lymph nodes, dissection: No tumor in 14 nodes.",
+        "Distal margin, excision: Negative for carcinoma.",
+        "Appendix, appendectomy: Fibrous obliteration.",
+    ],
+)
+def test_a_resection_gives_its_main_tumor(label, other):
+    for text in (f"A. {COLECTOMY}\nB. {other}", f"A. {other}\nB. {COLECTOMY}"):
+        assert label(text).is_the_main_tumor
+        assert label(text).report.organ == "Colon"
+        assert label(text).report.findings == (Finding("adenocarcinoma", (("differentiation", "poorly"),)),)
+
+
+def test_a_resection_of_two_cancers_is_held_back(label):
+    held = label(f"A. {COLECTOMY}\nB. Kidney, nephrectomy: Clear cell renal cell carcinoma.")
+    assert (held.report, held.cause) == (None, Cause.SEVERAL_SPECIMENS)
+    assert "A (Colon, adenocarcinoma)" in held.reason
+    assert "B (Kidney, clear cell renal cell carcinoma)" in held.reason
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("Colon: Hyperplastic polyp", "Stomach: Adenocarcinoma"),
+        ("Colon, biopsy: Lipoma", "Stomach, biopsy: Lipoma"),
+        ("Colon, biopsy: Tubular adenoma", "Colon, biopsy: Hyperplastic polyp"),
+        ("Colon, biopsy: Adenocarcinoma", "Colon, biopsy: Vorloma"),
+        ("Prostate, biopsy: Adenocarcinoma, Gleason 3+3", "Prostate, biopsy: Adenocarcinoma, Gleason 4+4"),
+        ("Prostate, biopsy: Adenocarcinoma, Gleason 3+3", "Prostate, biopsy: No tumor"),
+    ],
+)
+def test_biopsies_that_differ_are_held_back(label, first, second):
+    held = label(f"A. {first}. B. {second}.")
+    assert (held.report, held.cause) == (None, Cause.SEVERAL_SPECIMENS)
+
+
+def test_biopsies_that_agree_give_their_label(label):
+    agreed = label("A. Ascending colon, biopsy: Tubular adenoma.\nB. Sigmoid colon, biopsy: Tubular adenoma, 4 mm.")
+    assert agreed == label("Colon, biopsy: Tubular adenoma.")
+    assert agreed.report.findings == (Finding("tubular adenoma"),)
