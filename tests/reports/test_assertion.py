@@ -161,3 +161,19 @@ def test_a_trigger_whose_reach_is_in_doubt_holds_the_report_back(label, sentence
 def test_a_hedged_feature_leaves_a_certain_cancer_its_label(taught):
     text = "Stomach, biopsy: Adenocarcinoma, suspicious for lymphovascular invasion."
     assert taught(text) == ["adenocarcinoma", "suspicious for lymphovascular invasion"]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "term"),
+    [
+        ("The cores are negative for carcinoma", "no evidence of carcinoma"),
+        ("The mucosa is negative\nfor carcinoma", "no evidence of carcinoma"),
+        ("Negative of carcinoma", "no evidence of carcinoma"),
+        ("The tissue is lacking carcinoma", "no evidence of carcinoma"),
+        ("The focus is suspicious for carcinoma", "suspicious for carcinoma"),
+        ("The focus is indeterminate for carcinoma", "possible carcinoma"),
+        ("This is most likely carcinoma", "favor carcinoma"),
+    ],
+)
+def test_a_verb_before_a_trigger_does_not_turn_it_around(fields, sentence, term):
+    assert [finding.term for finding in fields(f"Stomach, biopsy: {sentence}.").findings] == [term]

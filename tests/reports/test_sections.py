@@ -80,9 +80,9 @@ def test_an_amendment_wins(label, text, old, new):
     assert label(text.format(old=old, new=new)).report == Report("Stomach", "biopsy", (Finding(new),))
 
 
-def test_the_last_of_two_amendments_wins(taught):
+def test_two_amendments_that_differ_give_no_label_since_either_may_be_the_later(label):
     text = "Stomach, biopsy: Adenocarcinoma.\nAmended diagnosis: Lymphoma.\nAmended diagnosis: Xanthoma."
-    assert taught(text) == ["xanthoma"]
+    assert "amendments give different diagnoses" in label(text).reason
 
 
 def test_an_amendment_of_something_else_leaves_the_diagnosis(label):

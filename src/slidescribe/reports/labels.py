@@ -40,6 +40,9 @@ class Label:
     """It was chosen among the parts of a cancer resection."""
 
 
+EMPTY = Label(None, Cause.EMPTY, "Its report is empty.")
+
+
 def read_labels(texts: Sequence[str], vocabulary: Vocabulary) -> list[Label]:
     """Give the labels of a cohort. Where most name their organ, one that names none is held back."""
     labels = {text: label_of_case(parsed, vocabulary) for text, parsed in parse_all(texts, vocabulary).items()}
@@ -61,6 +64,8 @@ def read_label(text: str, vocabulary: Vocabulary) -> Label:
 
 def label_of_case(parsed: Parsed, vocabulary: Vocabulary) -> Label:
     gravest, label = parsed.gravest, label_of_specimen(parsed.gravest, vocabulary)
+    if label.cause is Cause.NO_DIAGNOSIS and not parsed.text.strip():
+        return EMPTY
     others = [specimen for specimen in parsed.specimens if specimen is not gravest]
     if not others or not label.report:
         return label

@@ -44,11 +44,15 @@ def with_users_rows(extra: Tables, source: str) -> Tables:
 
 
 def upgraded(stored: Tables) -> Tables:
-    """Give a vocabulary of version 1 today's grammar. Its own rows keep their meaning, and it gains no term."""
-    if not isinstance(stored, dict) or stored.get("version", 1) != 1:
+    """Give a stored vocabulary what it lacks of today's grammar. Its rows keep their meaning, and it gains no term."""
+    if not isinstance(stored, dict):
         return stored
     grammar = _with_files({}, sorted(_DATA.glob("grammar/*.toml")))
-    return _merged(grammar, stored | {"clue": []}) | {"version": FORMAT_VERSION}
+    if stored.get("version", 1) == 1:
+        return _merged(grammar, stored | {"clue": []}) | {"version": FORMAT_VERSION}
+    return (
+        stored | {"words": grammar["words"] | words} if isinstance(words := stored.get("words", {}), dict) else stored
+    )
 
 
 def _with_files(tables: Tables, paths: Iterable[Path]) -> Tables:

@@ -24,7 +24,7 @@ def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) ->
     if finding.favored and not favors_grades:
         text += f", {FAVOR} {word_term(finding.favored, organ, vocabulary, values)}"
     special = (row for row in vocabulary.refinements if row.name in values)
-    unclear = [row.name for row in special if not goes_without_saying(row, finding, organ, vocabulary)]
+    unclear = [row.name for row in special if not _is_plain(row, finding, organ, vocabulary)]
     phrases = list(word_values(dict(values), vocabulary, labelled=unclear))
     if phrases and _makes_another_term(text, phrases[0], vocabulary):
         first = next(name for name in vocabulary.attributes if name in values)
@@ -36,6 +36,12 @@ def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) ->
     inline = [phrase for phrase in phrases if not phrase.startswith((WITH, "\n"))]
     lines = [phrase for phrase in phrases if phrase.startswith("\n")]
     return text + "".join(inline) + _word_features(finding, features, organ, vocabulary) + "".join(lines)
+
+
+def _is_plain(grade: Attribute, finding: Finding, organ: str | None, vocabulary: Vocabulary) -> bool:
+    """Away from its own organ, a diagnosis's grade could be taken for that of the organ where it is."""
+    homes = vocabulary.organs_of(finding.term) if organ and not grade.organs else ()
+    return (not homes or organ in homes) and goes_without_saying(grade, finding, organ, vocabulary)
 
 
 @lru_cache(maxsize=4096)

@@ -21,7 +21,7 @@ _WORD = re.compile(
     r"|[Il][Il1i]{4,}+(?: ++[Il1i]++\b)*+"  # A scanned bar code.
     r"|[A-Z]{5,}(?=[A-Z][a-z]{3})"  # Scanning joins lines: "CARCINOMAPatient".
     r"|(?:[^\W\d_]+|[\u0300-\u036f])++"
-    r"(?:(?<=[A-Za-z]{4})[01](?=[A-Za-z][A-Za-z01])[A-Za-z01]*[A-Za-z])?"  # It takes letters for digits: "CARC1N0MA".
+    r"(?:(?<=[A-Za-z]{4})[01](?=[A-Za-z][A-Za-z01]|[yY]\b)[A-Za-z01]*[A-Za-z])?"  # And misreads: "CARC1N0MA".
     rf"(?:[{_APOSTROPHES}][sS]\b)?"
     r"|\d{1,12}(?:\.\d{1,6})?|(?<=[\s:])\.\d{1,6}"
     rf"|[(\uff08] ?[{DASHES}] ?[)\uff09]|(?<=: )[{DASHES}](?= *$|\d)|\( ?\+ ?\)"

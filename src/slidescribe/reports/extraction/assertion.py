@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from slidescribe.reports.extraction.concepts import Concept
 from slidescribe.reports.extraction.mentions import Mention
-from slidescribe.reports.extraction.sentences import Clause, Sentence
+from slidescribe.reports.extraction.sentences import OBJECT_MARKERS, Clause, Sentence
 from slidescribe.reports.lexicon import UNSETTLING
 from slidescribe.reports.rows import Assertion, Severity, Stance, Trigger
 from slidescribe.reports.vocabulary import NO_EVIDENCE_OF, POSSIBLE, Term, Vocabulary
@@ -91,6 +91,8 @@ class _Asserter:
         senses = concept.senses
         if concept.gap_after.colon and following and not any(m.start < concept.start for m in self._own(clause)):
             return False  # "Not identified:", above a list.
+        if following and following[0].key in OBJECT_MARKERS and senses.after in self._vocabulary.qualifiers:
+            return False  # "Negative of carcinoma"
         if not senses.before or not senses.after:
             return not senses.before
         if concept.key == "?":
@@ -140,7 +142,9 @@ class _Asserter:
                 if not reached and concept.gap_after.is_plain and trigger.scope != "phrase":
                     continue
                 return reached, False
-            elif (trigger.scope == "phrase" and _ends_a_phrase(concept)) or (senses.before and reached):
+            elif (trigger.scope == "phrase" and _ends_a_phrase(concept)) or (
+                reached and (senses.before or self._states_anew(concept))
+            ):
                 return reached, False
             else:
                 # "No regression of the carcinoma" denies only the regression.
@@ -179,6 +183,7 @@ class _Asserter:
                 return
             if trigger.scope != "sentence":
                 stands_alone = any(concept.senses.before and not concept.senses.term for concept in concepts[:2])
+                stands_alone |= clause.link != "or" and self._states_anew(concepts[0])
                 is_answered = any(mention.is_affirmed for mention in own) or any(c.senses.after for c in concepts)
                 is_insisted = any(concept.key in self._vocabulary.rows.words["insisting"] for concept in concepts)
                 is_a_denial = any(mention.term and self._term(mention).stance is Stance.ABSENT for mention in own[:1])
@@ -349,6 +354,9 @@ class _Asserter:
 
     def _ends_a_scope(self, concept: Concept) -> bool:
         return concept.key in self._vocabulary.rows.words["terminator"]
+
+    def _states_anew(self, concept: Concept) -> bool:
+        return concept.key.endswith(self._vocabulary.rows.words["stating"])
 
     def _are_related(self, first: Mention, second: Mention) -> bool:
         return bool(first.term and second.term and self._vocabulary.are_related(first.term.name, second.term.name))

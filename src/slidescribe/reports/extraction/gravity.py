@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from slidescribe.reports.extraction.linking import Entry
 from slidescribe.reports.extraction.organs import MOST_PLACES_TO_GO_WITHOUT_SAYING
 from slidescribe.reports.extraction.reading import Reading
-from slidescribe.reports.rows import Severity, Stance
+from slidescribe.reports.rows import Kind, Severity, Stance
 from slidescribe.reports.vocabulary import Vocabulary
 
 
@@ -29,7 +30,7 @@ def _gravity(reading: Reading, vocabulary: Vocabulary) -> tuple[object, ...]:
     first = max(reading.entries, key=lambda entry: vocabulary.term(entry.term, report.organ).severity)
     term = vocabulary.term(first.term, report.organ)
     if severity < Severity.IN_SITU:
-        return max(severity, at_least), True, term.stance is not Stance.ABSENT
+        return max(severity, at_least), True, term.stance is not Stance.ABSENT, _grade(first, vocabulary)
     organs = vocabulary.organs_of(term.name)
     commonest = organs[:1] if len(organs) <= MOST_PLACES_TO_GO_WITHOUT_SAYING else organs
     return (
@@ -42,5 +43,19 @@ def _gravity(reading: Reading, vocabulary: Vocabulary) -> tuple[object, ...]:
         report.organ in commonest,
         bool(reading.part.name or reading.header),
         reading.is_a_resection,
-        any(first.values),
+        report.procedure is not None and vocabulary.procedures[report.procedure].organ == report.organ,
+        bool(first.values),
+        bool(reading.part.name),
+        _grade(first, vocabulary),
     )
+
+
+def _grade(entry: Entry, vocabulary: Vocabulary) -> tuple[float, ...]:
+    """Say how far up its scale each grade is, so that Gleason 4+3 outranks 3+4, and 3+5 both."""
+    overall, highest = 0.0, 0.0
+    for row in vocabulary.attributes.values() if entry.values else ():
+        value = entry.values.get(row.name) or (row.derived(entry.values) if row.derived_from else None)
+        if value and row.kind is Kind.ORDINAL and not row.extent and value in row.values:
+            share = (row.values.index(value) + 1) / len(row.values)
+            overall, highest = overall + share * bool(row.derived_from), max(highest, share)
+    return overall, highest

@@ -27,7 +27,7 @@ def leftovers_of(statement: Statement, unplaced: set[Mention], matters: Callable
     loose: dict[Concept, Mention] = {}
     for mention in statement.mentions:
         if mention in unplaced or (mention.is_partly_known and matters(mention)):
-            loose[mention.concept] = mention
+            loose |= dict.fromkeys([mention.concept, *(mention.parts if mention.severity is not None else ())], mention)
         else:
             placed.update((mention.concept, *mention.parts, *mention.described_by))
     clauses = statement.sentence.clauses

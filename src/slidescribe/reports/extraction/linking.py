@@ -22,7 +22,7 @@ from slidescribe.reports.words import DASHES, NUMBER
 _ANOTHER_NUMBER = r"(?:\d+|I{1,3}|IV)\b"
 _STRETCHED = re.compile(
     rf"a\b|\+(?! ?\w)|\s?(?:[{DASHES}/~]|to\b|or\b) ?{_ANOTHER_NUMBER}(?![.)] ?[^\W\d]|[.,]\d| ?[cm]m)"
-    rf"|, ?\d\b(?= ?(?:\)|\.?\s*\Z|\.\s))"
+    rf"|,\d+ ?%|, ?\d\b(?= ?(?:\)|\.?\s*\Z|\.\s))"
 )
 
 
@@ -334,7 +334,7 @@ class _Linker:
             if term.about or known.about or Stance.ABSENT in (term.stance, known.stance) or term.role != known.role:
                 continue
             is_adjacent = entry in self._in_sentence and mention.link in ("none", "comma", "bracket", "or")
-            if vocabulary.is_a(entry.term, term.name, self._organ):
+            if vocabulary.is_a(entry.term, term.name, self._organ) or term.usual == entry.term:
                 return entry
             may_narrow = is_adjacent or not (
                 vocabulary.is_metastasis(term.name) or (not known.generic and (self._after_with or entry.is_listed))

@@ -15,7 +15,6 @@ from slidescribe.reports.words import NUMBER, gaps_and_words, key_of, number_of
 
 _LABEL = re.compile(r"[^\n:]{0,60}:")
 _SUM = [NUMBER, "+", NUMBER]
-_FIRST_ITEMS = frozenset({"1"})
 
 _Phrase = tuple[int, str, Senses]
 """The index of the word after it, its key, and what it means."""
@@ -58,12 +57,14 @@ class _Matcher:
         self._gaps = list(map(GAPS.__getitem__, cut[::2]))
         self._tokens = list(map(_tokens(vocabulary).__getitem__, self._words))
         self._keys = list(map(itemgetter(0), self._tokens))
+        self._expected = {"1"}
+        """The marks that would start a list, or go on with one."""
 
     def concepts(self) -> list[Concept]:
         keys, gaps, starts, ends = [*self._keys, "\n"], self._gaps, self._starts, self._ends
         beginnings, known = self._lexicon.beginnings, self._lexicon.keys
         concepts: list[Concept] = []
-        expected, after = set(_FIRST_ITEMS), 0
+        after = 0
         # Every word of every report passes through this loop, and most start no longer phrase.
         for first, (key, senses, begins, may_be_marked) in enumerate(self._tokens):
             if first < after:
@@ -78,27 +79,35 @@ class _Matcher:
                 concept = Concept(key, senses, starts[first], ends[first], gaps[first], gaps[after])
                 if type(key) is _Mend:
                     self._note_mends(concept, first, after)
-            if may_be_marked and not senses.bears_on_findings and self._may_be_a_mark(first, expected):
-                after = self._read_mark(concept, first, expected) or after
+            if may_be_marked and not senses.bears_on_findings and self._may_be_a_mark(first):
+                after = self._read_mark(concept, first) or after
             concepts.append(concept)
         return concepts
 
-    def _may_be_a_mark(self, first: int, expected: set[str]) -> bool:
+    def _may_be_a_mark(self, first: int) -> bool:
         return (
             self._gaps[first].breaks
-            or self._words[first] in expected
+            or self._words[first] in self._expected
             or self._keys[first] in self._vocabulary.part_words
         )
 
     def _longest(self, first: int) -> _Phrase:
-        shorter = self._phrases(first)
-        if len(shorter) == 1:
-            return shorter[0]
-        longest = shorter.pop() if shorter else (first + 1, self._keys[first], UNKNOWN)
+        key, senses, _, _ = self._tokens[first]
+        *shorter, longest = self._phrases(first) or [(first + 1, key, senses)]
+        if longest[2].after and not longest[2].before and self._hides_a_trigger(first, longest[0]):
+            return first + 1, key, senses
         for phrase in shorter:
-            if not self._gaps[phrase[0]].is_plain and self._ends_early(phrase, longest[0]):
+            if not self._gaps[phrase[0]].is_plain and self._ends_early(phrase, longest):
                 return phrase
         return longest
+
+    def _hides_a_trigger(self, first: int, after: int) -> bool:
+        """Whether the last words of a trigger that looks back start one that looks ahead: "is negative for"."""
+        if after == len(self._keys) or not (self._gaps[after].is_plain or self._gaps[after].line_ends == 1):
+            return False
+        has_an_object = self._gaps[after].is_plain and self._tokens[after][1].classes.isdisjoint(["preposition"])
+        inner = (phrase for start in range(first + 1, after) for phrase in self._phrases(start))
+        return any(senses.before and (end > after or (end == after and has_an_object)) for end, _, senses in inner)
 
     def _phrases(self, first: int) -> list[_Phrase]:
         """List the phrases that start here, shortest first."""
@@ -139,13 +148,17 @@ class _Matcher:
             return True
         may_be_marked = gap.line_ends and len(self._keys[index]) == 1
         mark = may_be_marked and mark_at(self._text, self._starts[index], self._end, self._vocabulary)
-        return bool(mark and not self._gaps[index + 1].line_ends)
+        # A sentence may wrap before its last number: "Nottingham grade", and under it "2. There is no ..."
+        is_due = bool(mark) and (self._keys[index] != NUMBER or self._words[index] in self._expected or last != "grade")
+        return is_due and not self._gaps[index + 1].line_ends
 
-    def _ends_early(self, phrase: _Phrase, after: int) -> bool:
+    def _ends_early(self, phrase: _Phrase, longest: _Phrase) -> bool:
         """Whether the words from the end of `phrase` on belong to what follows, although they would make it longer."""
         cut, _, senses = phrase
-        gap = self._gaps[cut]
+        gap, after = self._gaps[cut], longest[0]
         if not gap.comma:
+            if senses.term and not longest[2].term and self._vocabulary.term(senses.term.name).role == "diagnosis":
+                return bool(gap.line_ends) and senses.term.name != "tumor"  # "DCIS", and under it "Type: solid"
             # "Urothelial carcinoma" with "Invasive: no" under it, or "Type: solid and comedo" with "Necrosis: absent"
             label = gap.line_ends and _LABEL.match(self._text, self._ends[after - 1], self._end)
             return bool(label and (senses.term or label[0].strip() == ":"))
@@ -170,13 +183,13 @@ class _Matcher:
         )
         concept.mends = tuple((Span(self._starts[at], self._ends[at]), str(self._keys[at])) for at in mended_ones)
 
-    def _read_mark(self, concept: Concept, first: int, expected: set[str]) -> int | None:
+    def _read_mark(self, concept: Concept, first: int) -> int | None:
         """Turn a concept into the mark that starts with it, and give the index of the word after that."""
         found = mark_at(self._text, concept.start, self._end, self._vocabulary)
         if not found:
             return None
         (mark, end), gap = found, concept.gap
-        in_sequence = mark.first in expected and (gap.breaks or not gap.opens)
+        in_sequence = mark.first in self._expected and (gap.breaks or not gap.opens)
         last = self._keys[first - 1] if first else ""
         if gap.line_ends:
             # A line may wrap before the last word of a sentence: "... in block", and under it "B."
@@ -188,8 +201,8 @@ class _Matcher:
             is_a_mark = in_sequence or (gap.breaks and (opens_a_list or gap.full_stop))
         if not is_a_mark or (last in self._vocabulary.abbreviations and not gap.line_ends):
             return None
-        expected.discard(mark.first if mark.first != "1" else "")
-        expected.add(mark.successor)
+        self._expected.discard(mark.first if mark.first != "1" else "")
+        self._expected.add(mark.successor)
         after = bisect_left(self._starts, end, first, len(self._keys))
         concept.key, concept.senses, concept.mark = "", UNKNOWN, mark
         concept.end, concept.gap_after = end, self._gaps[after]

@@ -1,11 +1,13 @@
-"""Signs that a biopsy's findings, although each was understood, are not its label."""
+"""Signs that a specimen's findings, although each was understood, are not its label."""
 
 from collections.abc import Container, Sequence
+from itertools import combinations, islice
 
 from slidescribe.reports.extraction.concepts import Concept, Span
 from slidescribe.reports.extraction.leftovers import quote
 from slidescribe.reports.extraction.linking import Statement
 from slidescribe.reports.extraction.mentions import Mention
+from slidescribe.reports.extraction.specimens import Passage
 from slidescribe.reports.extraction.tidiness import is_tidy
 from slidescribe.reports.extraction.tiers import diagnoses_in
 from slidescribe.reports.rows import Assertion, Severity
@@ -32,6 +34,17 @@ def afterthought(text: str, cancer: Mention, statements: Sequence[Statement], vo
     if len(odd) < (1 if is_taken_back else 2):
         return None
     return f'It is unclear whether this is meant as a finding: "{quote(text, Span(clause.start, clause.end))}".'
+
+
+def rival_amendments(passages: Sequence[Passage], vocabulary: Vocabulary) -> str | None:
+    """Some laboratories put the latest amendment first, and others last."""
+    named = set()
+    for passage in [passage for passage in passages if passage.kind == "amendment" and passage.has_a_heading]:
+        terms = (vocabulary.term(one.senses.term.name) for one in passage.concepts if one.senses.term)
+        named |= set(islice((term.name for term in terms if term.role == "diagnosis"), 1))
+    if any(not vocabulary.are_related(*pair) for pair in combinations(named, 2)):
+        return "Its amendments give different diagnoses, and it does not say which is the latest."
+    return None
 
 
 def several_places(statements: Sequence[Statement], in_header: Container[str], vocabulary: Vocabulary) -> str | None:

@@ -7,7 +7,8 @@ from itertools import chain
 from slidescribe.reports.extraction.concepts import Concept, Span
 from slidescribe.reports.extraction.leftovers import UNCLEAR, Leftover, leftovers_of_header, quote
 from slidescribe.reports.extraction.linking import Entry, Linked, Statement
-from slidescribe.reports.extraction.objections import afterthought, several_places
+from slidescribe.reports.extraction.mentions import Mention
+from slidescribe.reports.extraction.objections import afterthought, rival_amendments, several_places
 from slidescribe.reports.extraction.organs import LYMPH_NODE, Evidence, choose_organ, names_an_organ, procedure_in
 from slidescribe.reports.extraction.ranking import main_entry, pruned, rank_of_term
 from slidescribe.reports.extraction.significance import Significance
@@ -19,7 +20,7 @@ from slidescribe.reports.problems import Problem, ProblemKind
 from slidescribe.reports.refining import deduced_inputs, inferred, refined
 from slidescribe.reports.report import OTHER, Detail, Finding, Report
 from slidescribe.reports.rows import Assertion, Severity
-from slidescribe.reports.vocabulary import ARISING_FROM, Vocabulary
+from slidescribe.reports.vocabulary import ARISING_FROM, Term, Vocabulary
 
 LinkAttributes = Callable[[str, Sequence[Statement], str | None, Vocabulary], Linked]
 
@@ -166,7 +167,7 @@ class SpecimenReader:
         if is_standard and len(own) == 2 and own[0].senses.organ and own[1].senses.procedure:
             return own[0].senses.organ
         stated = [pair for pair in diagnoses_in(self._lead, vocabulary) if pair[0].assertion is not Assertion.ABSENT]
-        main = max(stated, key=lambda pair: rank_of_term(pair[1], pair[0]), default=None)
+        main = max(stated, key=lambda pair: _rank_for_the_organ(*pair), default=None)
         beside = next((one.sentence.concepts for one in self._lead if main and main[0] in one.mentions), [])
         is_spread = main is not None and (main[0].is_metastatic or vocabulary.is_metastasis(main[1].name))
         header = next((one for one in self._headers if names_an_organ(one, vocabulary)), own)
@@ -196,12 +197,18 @@ class SpecimenReader:
         return [main, *(entry for entry in entries if entry is not main)]
 
     def _objections(self, severity: Severity) -> Iterator[str | None]:
+        yield rival_amendments(self._part.passages, self._vocabulary)
         if not self._is_a_resection and len(self._lead) > 1:
             in_header = {concept.key for header in self._headers for concept in header}
             in_header |= {self._organ} if self._organ and self._headers else set()
             yield several_places(self._lead, in_header, self._vocabulary)
         if not self._is_a_resection and severity >= Severity.IN_SITU:
             yield afterthought(self._text, self._entries[0].mention, self._lead, self._vocabulary)
+
+
+def _rank_for_the_organ(mention: Mention, term: Term) -> tuple[object, ...]:
+    severity, *rest = rank_of_term(term, mention)
+    return severity, mention.assertion is Assertion.PRESENT, *rest
 
 
 def with_objection(reading: Reading, message: str) -> Reading:

@@ -216,7 +216,8 @@ def _end_of_field(text: str, heading: _Heading, limit: int, vocabulary: Vocabula
     concepts = match_concepts(text, Span(heading.end, end), vocabulary)
     for index, concept in enumerate(concepts):
         senses = concept.senses
-        if index and not concept.mends and (senses.term or senses.organ or senses.before):
+        starts_a_header = senses.organ and any(one.senses.procedure or one.senses.term for one in concepts[index:])
+        if index and not concept.mends and (senses.term or senses.before or starts_a_header):
             return concept.start
     return end
 

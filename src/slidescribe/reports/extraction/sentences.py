@@ -10,6 +10,8 @@ from slidescribe.reports.words import NUMBER
 
 Link = Literal["start", "none", "comma", "bracket", "with", "and", "or", "but"]
 
+OBJECT_MARKERS = ("of", "for")
+"""A trigger that ends in one of these, or that one follows, has its object still to come."""
 _MOST_CLAUSES = 100
 """A text generator can repeat itself without end, and each trigger is weighed against the rest of its sentence."""
 _SHORTEST_WRAPPED_LINE = 30
@@ -116,6 +118,8 @@ class _Splitter:
             return "start"
         if mark:
             gap = previous.gap_after
+        elif _is_cut_from_its_object(previous, concept):
+            return "none"
         stops = gap.full_stop and self._is_a_full_stop(previous, concept)
         self._depth = 0 if stops or mark or gap.bullet else max(0, self._depth - gap.closes)
         stops = stops or (gap.semicolon and not self._depth)
@@ -194,7 +198,11 @@ class _Splitter:
             return False
         if "preposition" in previous.senses.classes or "verb" in senses.classes:
             return True
-        if text[concept.start].islower() and not (previous.senses.bears_on_findings and senses.bears_on_findings):
+        # Each line of a list in lower case ends in a term or an answer. "High grade" still waits for its noun.
+        is_complete = previous.senses.term or previous.gap.colon or previous.gap.comma or not senses.term
+        if text[concept.start].islower() and not (
+            previous.senses.bears_on_findings and senses.bears_on_findings and is_complete
+        ):
             return True
         # Capitals give no hint, so a negation may go on: "NO EVIDENCE OF RECURRENT", and under it "CARCINOMA".
         for other in reversed(self._sentences[-1].clauses[-1].concepts[-_LONGEST_ABBREVIATION:]):
@@ -207,3 +215,17 @@ class _Splitter:
                     is_cut or len(line) >= _SHORTEST_WRAPPED_LINE
                 )
         return bool(previous.senses.modifier) and not previous.senses.term and not previous.gap.comma
+
+
+def _is_cut_from_its_object(previous: Concept, concept: Concept) -> bool:
+    """As by a stray comma or full stop: "negative for. carcinoma"."""
+    if concept.gap.colon or concept.gap.bullet or concept.gap.opens or concept.senses.link:
+        return False
+    if previous.senses.before and previous.key.endswith(OBJECT_MARKERS):
+        return True
+    return (
+        bool(previous.senses.after)
+        and concept.key in OBJECT_MARKERS
+        and not concept.gap.comma
+        and "-" not in concept.gap.text
+    )

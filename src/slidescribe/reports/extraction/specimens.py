@@ -88,16 +88,16 @@ class _Splitter:
             elif header and not mark:
                 mark = _trailing_mark(concepts[header.end - 1])
             if (mark or header) and self._opens_a_part(concepts, start, index, header, mark):
-                self._keep(concepts[start:index])
+                self._keep(passage._replace(concepts=concepts[start:index]))
                 start = header.end if header else first
                 self._open(mark, Passage(kind, concepts[first:start]), header)
             elif mark:
                 self._inner_mark = mark
-        self._keep(concepts[start:])
+        self._keep(passage._replace(concepts=concepts[start:]))
 
-    def _keep(self, concepts: Sequence[Concept]) -> None:
-        if concepts:
-            self._current.passages.append(Passage(self._kind, concepts))
+    def _keep(self, passage: Passage) -> None:
+        if passage.concepts:
+            self._current.passages.append(passage)
 
     def _start_section(self, kind: SectionKind) -> None:
         """Choose the part that text with no mark or header is about."""
@@ -136,7 +136,8 @@ class _Splitter:
             if any(concept.senses.topic for concept in concepts[index : header.end]):
                 return False
             heads_a_diagnosis = (closing.colon or closing.dash) and self._starts_with_a_diagnosis(concepts, header.end)
-            return heads_a_diagnosis and not self._has_a_resection and self._kind != "synoptic"
+            is_apart = not self._has_a_resection or self._is_another_organ(concepts[index : header.end])
+            return heads_a_diagnosis and is_apart and self._kind != "synoptic"
         if mark.names_a_part or (header and header.is_strong):
             return True
         last, inner = self._last_mark, self._inner_mark
@@ -154,6 +155,14 @@ class _Splitter:
             return not mark.name.isdecimal()
         is_early = mark.first in "ABCDabcd"  # Not the initial of a name.
         return is_early and not self._has_a_resection and self._starts_with_a_diagnosis(concepts, index + 1)
+
+    def _is_another_organ(self, words: Sequence[Concept]) -> bool:
+        """Whether a line is only the name of an organ, other than the part's first: "BLADDER:"."""
+        own = next(
+            (one.senses.organ for header in self._current.headers for one in header.concepts if one.senses.organ), None
+        )
+        is_a_line = len(words) == 1 and bool(words[0].gap.line_ends and words[0].gap_after.line_ends)
+        return is_a_line and own is not None and words[0].senses.organ not in (None, own)
 
     def _open(self, mark: Mark | None, words: Passage, header: Header | None) -> None:
         current = self._current

@@ -14,7 +14,16 @@ _SHORTEST_FOR_TWO_EDITS = 9
 _SHORTEST_ALONE_FOR_A_WRONG_LETTER = 8
 _SHORTEST_ALONE_FOR_TWO_EDITS = 12
 _LONGEST = 30
-_SCANNED_ALIKE = (("m", "in"), ("m", "rn"), ("rn", "m"), ("n", "ri"), ("ivl", "m"), ("cl", "d"), ("f", "ti"))
+_SCANNED_ALIKE = (
+    ("m", "in"),
+    ("m", "rn"),
+    ("rn", "m"),
+    ("n", "ri"),
+    ("ivl", "m"),
+    ("cl", "d"),
+    ("d", "ci"),
+    ("f", "ti"),
+)
 """What text recognition sees, and what was printed."""
 _LETTERS_AN_EDIT = 5
 

@@ -9,7 +9,7 @@ from slidescribe.reports.vocabulary import Severity, Stance, Vocabulary
 _SENTENCES_THAT_GO_ON = 2
 _MOST_WORDS = 3
 _NOUNS = ("carcinoma", "adenocarcinoma")
-_ONLY_A_LIKENESS = ("feature", "differentiation", "component", "area", "change", "like", "foc", "pattern")
+_ONLY_A_LIKENESS = ("feature", "differentiation", "component", "area", "change", "like", "foc", "pattern", "growth")
 
 
 def narrow(entry: Entry, statements: Sequence[Statement], organ: str | None, vocabulary: Vocabulary) -> None:
@@ -43,7 +43,9 @@ def narrow(entry: Entry, statements: Sequence[Statement], organ: str | None, voc
 
 def _is_a_kind(name: str, family: str, organ: str | None, vocabulary: Vocabulary) -> bool:
     term, organs = vocabulary.term(name, organ), vocabulary.organs_of(name)
-    is_narrower = name != family and (vocabulary.is_a(name, family, organ) or organ in organs[:1])
+    is_narrower = name != family and (
+        vocabulary.is_a(name, family, organ) or (family in _NOUNS and organ in organs[:1])
+    )
     is_a_primary = term.severity is Severity.MALIGNANT and not term.generic and not vocabulary.is_metastasis(name)
     return is_narrower and is_a_primary and (not organs or organ in organs)
 

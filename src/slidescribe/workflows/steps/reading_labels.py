@@ -8,7 +8,7 @@ from pathlib import Path
 from slidescribe.cases.case import Case
 from slidescribe.errors import SlidescribeError
 from slidescribe.progress import stage
-from slidescribe.reports.labels import Cause, Label, read_labels
+from slidescribe.reports.labels import EMPTY, Label, read_labels
 from slidescribe.reports.parsing import parse_or_refusal
 from slidescribe.reports.rendering import render
 from slidescribe.reports.vocabulary import Vocabulary
@@ -18,8 +18,6 @@ from slidescribe.workflows.steps.private_folder import PrivateFolder
 from slidescribe.workflows.steps.proposed_vocabulary import write_proposed_vocabulary
 
 log = logging.getLogger(__name__)
-
-_EMPTY = Label(None, Cause.EMPTY, "Its report is empty.")
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ def read_cohort_labels(cases: Sequence[Case], vocabulary: Vocabulary, private: P
     texts = [case.report for case in cases if case.report]
     with stage("Reading the reports"):
         by_text: dict[str | None, Label] = dict(zip(texts, read_labels(texts, vocabulary), strict=True))
-    labelled = [(case, by_text.setdefault(case.report, _EMPTY)) for case in cases]
+    labelled = [(case, by_text.setdefault(case.report, EMPTY)) for case in cases]
     counts = LabelCounts.of({case.id: label for case, label in labelled}.items())
     log.log(logging.WARNING if counts.held_back else logging.INFO, "%s", "\n".join(counts.lines()))
 
