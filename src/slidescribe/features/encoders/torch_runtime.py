@@ -1,4 +1,4 @@
-"""Any encoder on any device, through PyTorch. The lines for CUDA and Apple GPUs have not run on one."""
+"""Any encoder on any device, through PyTorch. The lines for Apple GPUs have not run on one."""
 
 import logging
 from collections import deque
@@ -73,16 +73,17 @@ class TorchRuntime:
                 tiles = tiles[len(part) :]
 
     def _recover_from(self, error: RuntimeError, tiles: int, compiled: bool) -> None:
-        if is_out_of_memory(error):
-            if tiles == 1:
-                raise SlidescribeError(f"{self._device} has no memory for one tile. Free it, or use fewer --workers.")
-            self.batch_tiles = tiles // 2
-            log.info("%s ran out of memory, so batches are now of %d tiles.", self._device, self.batch_tiles)
-        elif compiled:
+        if compiled:
+            # Also where memory ran out: the compiler needs some of its own, whatever the size of the batch.
             self._compiler_works = False
             log.info("The encoder runs uncompiled, which is slower: %s", in_brief(error))
-        else:
+        elif not is_out_of_memory(error):
             raise error
+        elif tiles == 1:
+            raise SlidescribeError(f"{self._device} has no memory for one tile. Free it, or use fewer --workers.")
+        else:
+            self.batch_tiles = tiles // 2
+            log.info("%s ran out of memory, so batches are now of %d tiles.", self._device, self.batch_tiles)
 
     @torch.inference_mode()
     def _forward(self, tiles: Tensor) -> Tensor:
