@@ -22,7 +22,7 @@ LIPOMA = "Colon, biopsy: Lipoma."
         ("Colon, biopsy; Vorloma", Cause.UNKNOWN_WORDS, '"Vorloma" is not understood'),
         ("Colon, biopsy; 1. Vorloma 2. Chronic inflammation", Cause.UNKNOWN_WORDS, '"Vorloma"'),
         ("Colon, biopsy; 1. Polyp 2. Vorlosarcoma", Cause.UNKNOWN_WORDS, '"Vorlosarcoma"'),
-        (f"{LIPOMA}\nComment: There is also a carcinoma.", Cause.UNCLEAR, "comment names a cancer"),
+        (f"{LIPOMA}\nComment: There is also a carcinoma.", Cause.UNCLEAR, "comment speaks of carcinoma"),
         ("Prostate, biopsy: Adenocarcinoma, Gleason 4+4=7", Cause.CONTRADICTION, "Gleason score is 8, not 7"),
         ("Colon, biopsy: Suspicious for lymphoma.", Cause.HEDGED, "suspicious for malignant lymphoma"),
         ("Colon, biopsy; Favor polyp\n\nNote) Uncertain draft, for a pathologist to check.", Cause.HEDGED, "draft"),

@@ -244,3 +244,64 @@ def test_a_slip_is_still_mended(fields, typed, meant):
 )
 def test_a_grade_after_a_hedge_is_no_plain_diagnosis(fields, text):
     assert all(finding.term.startswith(("cannot exclude", "suspicious for")) for finding in fields(text).findings)
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("Adenocarcinoma.\nAmendment: The diagnosis is changed from adenocarcinoma to xanthoma.", ["xanthoma"]),
+        ('Adenocarcinoma.\nCorrection: "Adenocarcinoma" should read "xanthoma".', ["xanthoma"]),
+        ("Adenocarcinoma.\nAmendment: Xanthoma replaces the diagnosis of adenocarcinoma.", ["xanthoma"]),
+        ("Xanthoma. H. pylori immunostain is negative.", ["xanthoma"]),
+        ("Xanthoma. H. pylori stain will follow.", ["xanthoma"]),
+        ("Helicobacter negative chronic gastritis.", ["chronic gastritis", "no evidence of Helicobacter pylori"]),
+        ("Xanthomas, none with dysplasia.", ["xanthoma", "no evidence of dysplasia"]),
+        ("Xanthoma. 0/4 cores positive for carcinoma.", ["xanthoma", "no evidence of carcinoma"]),
+        ("Xanthoma. Carcinoma is not seen histologically.", ["xanthoma", "no evidence of carcinoma"]),
+        ("Xanthoma. The previous biopsy was reported as adenocarcinoma.", ["xanthoma"]),
+        ("Xanthoma. CT showed lymphoma.", ["xanthoma"]),
+        ("Xanthoma (submitted as carcinoma).", ["xanthoma"]),
+    ],
+)
+def test_what_is_taken_back_denied_or_recalled_is_not_taught(taught, text, terms):
+    assert taught(f"Stomach, biopsy: {text}") == terms
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Adenocarcinoma.\nAmendment: The diagnosis of adenocarcinoma is withdrawn.",
+        "Adenocarcinoma.\nAmendment: Issued for another person. Please disregard.",
+        "Adenocarcinoma, grade 2.\nAmendment: The grade is corrected from 2 to 3.",
+        "Adenocarcinoma, grade 2.\nAddendum: On review it is upgraded to grade 3.",
+        "Adenocarcinoma.\nAmendment: The correct site is colon.",
+        "Chronic gastritis.\nComment: There is a focus of high-grade dysplasia.",
+        "Tubular adenoma.\nComment: There is focal high-grade dysplasia.",
+        "Chronic gastritis. The rectal biopsy shows adenocarcinoma.",
+    ],
+)
+def test_a_change_that_cannot_be_applied_holds_the_case_back(label, text):
+    assert label(f"Stomach, biopsy: {text}").report is None
+
+
+@pytest.mark.parametrize(
+    ("text", "organ", "term", "values"),
+    [
+        ("Prostate: Adenocarcinoma.", "Prostate", "acinar adenocarcinoma", {}),
+        ("Excision of BCC, nose: Intradermal naevus.", "Skin", "intradermal nevus", {}),
+        ("Cervical esophagus, biopsy: Leiomyoma.", "Esophagus", "leiomyoma", {}),
+        ("CITY CANCER HOSPITAL\nColon, biopsy: Lipoma.", "Colon", "lipoma", {}),
+        ("Breast, biopsy: Ductal hyperplasia with atypia.", "Breast", "atypical ductal hyperplasia", {}),
+        ("Stomach: HER2 positive adenocarcinoma, grade 3.", "Stomach", "adenocarcinoma", {"histologic_grade": 3}),
+        ("Colon: Tubular adenoma. The dysplasia is severe.", "Colon", "tubular adenoma", {"dysplasia_grade": "high"}),
+    ],
+)
+def test_words_around_a_diagnosis_cost_it_neither_organ_nor_grade(label, text, organ, term, values):
+    report = label(text).report
+    assert (report.organ, [(one.term, dict(one.attributes)) for one in report.findings]) == (organ, [(term, values)])
+
+
+def test_a_biopsy_beside_that_of_a_cancer_is_no_part_of_its_resection(label):
+    node = "A. Breast, core biopsy: Invasive lobular carcinoma.\nB. Lymph node, core biopsy: Benign tissue."
+    nevus = "A. Skin, nose, wide excision: Basal cell carcinoma.\nB. Skin, back, shave biopsy: Intradermal nevus."
+    assert [label(text).report for text in (node, nevus)] == [None, None]

@@ -69,7 +69,7 @@ def label_of_case(parsed: Parsed, vocabulary: Vocabulary) -> Label:
     others = [specimen for specimen in parsed.specimens if specimen is not gravest]
     if not others or not label.report:
         return label
-    if _is_a_cancer(gravest, vocabulary) and (gravest.is_a_resection or all(one.is_beside_the_point for one in others)):
+    if _is_a_cancer(gravest, vocabulary) and _is_one_operation(gravest, others, vocabulary):
         main = _main_tumor(label.report, vocabulary)
         if second := next((one for one in others if _is_another_cancer(one, main, vocabulary)), None):
             found = " and ".join(_briefly(one) for one in (gravest, second))
@@ -171,6 +171,19 @@ def _main_tumor(report: Report, vocabulary: Vocabulary) -> Report:
     values = tuple(pair for pair in finding.attributes if pair[0] in kept)
     return derive(
         Report(report.organ, report.procedure, (Finding(finding.term, values, favored=finding.favored),)), vocabulary
+    )
+
+
+def _is_one_operation(tumor: Specimen, others: Sequence[Specimen], vocabulary: Vocabulary) -> bool:
+    """Whether the other parts came with a resection, and are no biopsies of other growths of the same organ."""
+    if not tumor.is_a_resection:
+        return not tumor.report.procedure and all(one.is_beside_the_point for one in others)
+    biopsies = (
+        one.report for one in others if one.report.procedure and not (one.is_a_resection or one.is_beside_the_point)
+    )
+    terms = (_main(one, vocabulary)[1] for one in biopsies if one.findings and one.organ == tumor.report.organ)
+    return not any(
+        term.stance is Stance.PRESENT and term.severity is Severity.BENIGN and not term.unspecific for term in terms
     )
 
 

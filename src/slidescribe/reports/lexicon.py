@@ -20,7 +20,7 @@ CHOICE = re.compile(r"\[([^\]]*)\]")
 UNSETTLING = "unsettling"
 """The name of the trigger that the unsettling words make."""
 _LINKS: tuple[WordClass, ...] = ("with", "and", "or", "but")
-_PLAIN_WORDS: tuple[WordClass, ...] = ("filler", "affirming", "site", "descriptor", "preposition", "verb")
+_PLAIN_WORDS: tuple[WordClass, ...] = ("filler", "affirming", "site", "descriptor", "preposition", "verb", "adverb")
 _COUNTABLE = ("term", "procedure")
 _LONGEST_ABBREVIATION = 6
 
@@ -65,7 +65,7 @@ class Senses:
     topic: str | None = None
     link: str | None = None
     classes: frozenset[str] = frozenset()
-    """Those of the plain words: filler, affirming, site, descriptor, preposition, verb."""
+    """Those of the plain words: filler, affirming, site, descriptor, preposition, verb, adverb."""
     names_a_place: bool = False
     bears_on_findings: bool = False
 

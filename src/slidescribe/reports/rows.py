@@ -233,6 +233,8 @@ class Trigger(Row, frozen=True):
     scope: Literal["phrase", "clause", "list", "sentence"] = "list"
     before: Phrases = ()
     after: Phrases = ()
+    until: Phrases = ()
+    """Words that end its scope."""
 
 
 class Modifier(Row, frozen=True):
@@ -284,7 +286,7 @@ class Inference(Row, frozen=True):
 WordClass = Literal[
     "with", "and", "or", "but", "filler", "affirming", "site", "descriptor", "preposition", "verb", "vague", "part",
     "lesion", "insisting", "terminator", "unsettling", "stretching", "dangling", "abbreviation", "real", "prefix",
-    "suffix", "stating",
+    "suffix", "stating", "adverb", "revising", "upholding",
 ]  # fmt: skip
 
 

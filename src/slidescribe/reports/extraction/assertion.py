@@ -77,8 +77,21 @@ class _Asserter:
             between = [concept for concept in rest if concept.start < mention.start]
             is_governed = any(c.gap_after.colon or "preposition" in c.senses.classes for c in (cue, *between))
             mention.topic = mention.topic or cue.senses.topic
-            mention.is_oblique |= mention.start > cue.start and is_governed
-        heads_the_sentence = not any(mention.term and mention.start < cue.start for mention in self._mentions)
+            names_the_stain = mention.concept in clause.concepts[index - 1 : index] and not self._is_a_diagnosis(
+                mention
+            )
+            mention.is_oblique |= (mention.start > cue.start and is_governed) or (
+                names_the_stain and cue.senses.topic == "stains"
+            )
+        # The rest of "ER positive carcinoma, grade 3" is about the carcinoma.
+        heads_the_sentence = not any(
+            mention.term
+            and (
+                mention.start < cue.start
+                or (mention.clause is clause and self._is_a_diagnosis(mention) and not mention.is_oblique)
+            )
+            for mention in self._mentions
+        )
         for later in self._clauses[number + 1 :]:
             if later.link == "but" or not (heads_the_sentence or later.link in ("bracket", "or")):
                 break
@@ -91,12 +104,14 @@ class _Asserter:
         senses = concept.senses
         if concept.gap_after.colon and following and not any(m.start < concept.start for m in self._own(clause)):
             return False  # "Not identified:", above a list.
-        if following and following[0].key in OBJECT_MARKERS and senses.after in self._vocabulary.qualifiers:
+        following = [other for other in clause.concepts[index + 1 :] if "adverb" not in other.senses.classes][:1]
+        can_look_ahead = senses.before or senses.after in self._vocabulary.qualifiers
+        if following and following[0].key in OBJECT_MARKERS and can_look_ahead:
             return False  # "Negative of carcinoma"
         if not senses.before or not senses.after:
             return not senses.before
         if concept.key == "?":
-            return not following or not concept.gap.text
+            return not following or not concept.gap.text or "preposition" in following[0].senses.classes
         if following and concept.gap.colon and not following[0].senses.term:
             return not following[0].senses.is_known or "preposition" in following[0].senses.classes
         return all("preposition" in other.senses.classes for other in following)
@@ -136,7 +151,7 @@ class _Asserter:
                     self._give(trigger.name, *[other for other in own if other.concept is concept], word=word)
                     reached, distance = mention if mention.term or mention.clue else reached, 0
             elif trigger.scope == "sentence":
-                if self._ends_a_scope(concept):
+                if self._ends_a_scope(trigger, concept):
                     return reached, False
             elif "affirming" in senses.classes or (concept.gap.colon and concept is not rest[0]):
                 if not reached and concept.gap_after.is_plain and trigger.scope != "phrase":
@@ -179,7 +194,9 @@ class _Asserter:
         }[trigger.scope]
         for last, clause in pairwise(self._clauses[number:]):
             own, concepts = self._own(clause), clause.concepts
-            if clause.link not in links or (trigger.scope == "sentence" and any(map(self._ends_a_scope, concepts))):
+            if clause.link not in links or (
+                trigger.scope == "sentence" and any(self._ends_a_scope(trigger, one) for one in concepts)
+            ):
                 return
             if trigger.scope != "sentence":
                 stands_alone = any(concept.senses.before and not concept.senses.term for concept in concepts[:2])
@@ -248,8 +265,9 @@ class _Asserter:
                 name = UNSETTLING if len(between) <= 2 and trigger.assertion is Assertion.ABSENT else ""
             elif between and trigger.assertion is Assertion.UNCLEAR:
                 return
-            elif describes_the_next and not self._term(target).generic:
-                name = "" if following[0].senses.is_known else UNSETTLING
+            elif describes_the_next and not self._term(target).generic and self._is_a_diagnosis(target):
+                # "Carcinoma negative margins"
+                name = "" if following[0].senses.is_known and not following[0].senses.classes else UNSETTLING
             if not name:
                 return
             self._give(name, *[one for one in own if one is target or one.start > target.start], word=word)
@@ -290,7 +308,7 @@ class _Asserter:
         """In a form a term is a question, and says nothing without its answer: "LVI:", "LVI -", "Lymphoma:"."""
         if mention.assertion is not Assertion.PRESENT or mention.is_affirmed or not mention.term:
             return
-        after, is_a_feature = mention.concept.gap_after, self._term(mention).role != "diagnosis"
+        after, is_a_feature = mention.concept.gap_after, not self._is_a_diagnosis(mention)
         is_last = mention.concept is self._clauses[-1].concepts[-1]
         if dash := _MINUS_SIGN.match(after.text):
             is_answered = not is_last and not (following and following.concept.gap is after)
@@ -352,8 +370,8 @@ class _Asserter:
     def _before(self, clause: Clause) -> Clause:
         return self._clauses[max(0, self._clauses.index(clause) - 1)]
 
-    def _ends_a_scope(self, concept: Concept) -> bool:
-        return concept.key in self._vocabulary.rows.words["terminator"]
+    def _ends_a_scope(self, trigger: Trigger, concept: Concept) -> bool:
+        return concept.key in trigger.until or concept.key in self._vocabulary.rows.words["terminator"]
 
     def _states_anew(self, concept: Concept) -> bool:
         return concept.key.endswith(self._vocabulary.rows.words["stating"])
@@ -363,6 +381,9 @@ class _Asserter:
 
     def _is_feature(self, concept: Concept) -> bool:
         return concept.senses.term is not None and self._vocabulary.term(concept.senses.term.name).role == "feature"
+
+    def _is_a_diagnosis(self, mention: Mention) -> bool:
+        return self._term(mention).role == "diagnosis"
 
     def _is_grave(self, mention: Mention) -> bool:
         return mention.term is not None and self._term(mention).severity > Severity.UNKNOWN
@@ -379,7 +400,7 @@ _QUALIFIERS = {Assertion.ABSENT: NO_EVIDENCE_OF, Assertion.POSSIBLE: POSSIBLE}
 
 def _says_nothing(concept: Concept) -> bool:
     senses = concept.senses
-    return not senses.classes.isdisjoint(("filler", "descriptor", "verb", "affirming")) and not senses.term
+    return not senses.classes.isdisjoint(("filler", "descriptor", "verb", "adverb", "affirming")) and not senses.term
 
 
 def _only_describes(mentions: Sequence[Mention]) -> bool:
@@ -392,4 +413,5 @@ def _ends_a_phrase(concept: Concept) -> bool:
 
 def _is_a_noun(concept: Concept) -> bool:
     senses = concept.senses
-    return concept.gap.is_plain and concept.key.isalpha() and "preposition" not in senses.classes and not senses.link
+    is_a_small_word = senses.link or not senses.classes.isdisjoint(("preposition", "adverb"))
+    return concept.gap.is_plain and concept.key.isalpha() and not is_a_small_word

@@ -49,7 +49,10 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
             procedure = index
         elif senses.term and not is_aside:
             term = vocabulary.term(senses.term.name)
-            if not (has_place or term.generic) or (found and (found.is_strong or gap.breaks or gap.dash)):
+            is_the_indication = procedure == index - 2 >= 0 and concepts[index - 1].key in ("of", "for")
+            if not (has_place or term.generic or is_the_indication) or (
+                found and (found.is_strong or gap.breaks or gap.dash)
+            ):
                 break
             lesion = max(lesion or Severity.NON_NEOPLASTIC, term.severity)
         elif senses.names_a_place:

@@ -173,7 +173,7 @@ class _Linker:
         meanings: Sequence[Meaning] = concept.senses.values
         if self._vocabulary.attribute(meanings[0].name).is_note:
             return None, meanings[0]
-        if not self._organ:
+        if not self._organ and meanings[0].name not in self._vocabulary.rows.preferred:
             # A grade is the general one until its finding shows otherwise.
             meanings = sorted(meanings, key=lambda one: _generality(self._vocabulary.attribute(one.name)))
         # The grade in "Fibroadenoma, grade 2" is not that of a carcinoma in the sentence before.

@@ -105,7 +105,9 @@ class _Matcher:
         """Whether the last words of a trigger that looks back start one that looks ahead: "is negative for"."""
         if after == len(self._keys) or not (self._gaps[after].is_plain or self._gaps[after].line_ends == 1):
             return False
-        has_an_object = self._gaps[after].is_plain and self._tokens[after][1].classes.isdisjoint(["preposition"])
+        following = self._tokens[after][1]
+        is_a_small_word = following.link or not following.classes.isdisjoint(("preposition", "adverb"))
+        has_an_object = self._gaps[after].is_plain and not is_a_small_word
         inner = (phrase for start in range(first + 1, after) for phrase in self._phrases(start))
         return any(senses.before and (end > after or (end == after and has_an_object)) for end, _, senses in inner)
 
@@ -156,6 +158,8 @@ class _Matcher:
         """Whether the words from the end of `phrase` on belong to what follows, although they would make it longer."""
         cut, _, senses = phrase
         gap, after = self._gaps[cut], longest[0]
+        if senses.organ and longest[2].term and any(end == after and one.term for end, _, one in self._phrases(cut)):
+            return True  # "Prostate: Adenocarcinoma"
         if not gap.comma:
             if senses.term and not longest[2].term and self._vocabulary.term(senses.term.name).role == "diagnosis":
                 return bool(gap.line_ends) and senses.term.name != "tumor"  # "DCIS", and under it "Type: solid"

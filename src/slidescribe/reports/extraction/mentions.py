@@ -225,7 +225,7 @@ class _Completer:
         if others or in_addition:
             second = Mention(mention.concept, mention.clause, "and", mention.start, mention.end, mention.term)
             self._apply(last, second)
-            if second.term != mention.term or others:
+            if second.term != mention.term or others or second.severity is not None:
                 self._seconds[id(mention)] = second
         for one in others or ([] if in_addition else [last]):
             self._apply(one, mention)

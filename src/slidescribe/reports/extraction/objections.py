@@ -5,12 +5,14 @@ from itertools import combinations, islice
 
 from slidescribe.reports.extraction.concepts import Concept, Span
 from slidescribe.reports.extraction.leftovers import quote
-from slidescribe.reports.extraction.linking import Statement
+from slidescribe.reports.extraction.linking import Linked, Statement
 from slidescribe.reports.extraction.mentions import Mention
+from slidescribe.reports.extraction.organs import organs_named
 from slidescribe.reports.extraction.specimens import Passage
 from slidescribe.reports.extraction.tidiness import is_tidy
 from slidescribe.reports.extraction.tiers import diagnoses_in
-from slidescribe.reports.rows import Assertion, Severity
+from slidescribe.reports.report import Report
+from slidescribe.reports.rows import Assertion, Severity, Stance
 from slidescribe.reports.vocabulary import Vocabulary
 
 SEVERAL_SPECIMENS = "It seems to be about several specimens, which have no letters or headers."
@@ -47,6 +49,45 @@ def rival_amendments(passages: Sequence[Passage], vocabulary: Vocabulary) -> str
     return None
 
 
+def unheeded_change(
+    lesser: Sequence[Statement], linked: Linked, organ: str | None, vocabulary: Vocabulary
+) -> str | None:
+    """An amendment that gave no finding may still have taken one back. So may a word such as "upgraded"."""
+    words = vocabulary.rows.words
+    concepts = [concept for statement in lesser for concept in statement.sentence.concepts]
+    amending = [concept for statement in lesser if statement.amends for concept in statement.sentence.concepts]
+    mentions = [mention for statement in lesser if statement.amends for mention in statement.mentions]
+    if any(concept.key in words["upholding"] for concept in concepts):
+        return None
+    is_heeded = any(mention not in linked.unplaced for mention in mentions)
+    is_on_a_detail = any(concept.senses.detail for concept in amending) and not any(one.term for one in mentions)
+    names_another_organ = organ is not None and not set(organs_named(amending)) <= {organ}
+    is_revised = any(concept.key in words["revising"] for concept in set(concepts) - set(amending))
+    if is_revised or names_another_organ or (amending and not is_heeded and not is_on_a_detail):
+        return "An amendment or addendum changes it, and is not understood."
+    return None
+
+
+def graver_finding(statements: Sequence[Statement], reports: Sequence[Report], vocabulary: Vocabulary) -> str | None:
+    """Name a cancer or a precursor that is plainly stated, and that the reports neither give nor outrank."""
+    findings = [finding for report in reports for finding in report.findings]
+    terms = (vocabulary.term(name) for one in findings for name in (one.favored or one.term, *one.accompanied_by))
+    found = [term for term in terms if term.stance is not Stance.ABSENT]
+    gravest = max([Severity.PREMALIGNANT, *(term.severity for term in found)])
+    values = {pair for finding in findings for pair in finding.attributes}
+    for mention in (mention for statement in statements for mention in statement.mentions):
+        if not mention.term or mention.assertion is not Assertion.PRESENT or mention.is_oblique:
+            continue
+        term, grades = vocabulary.term(mention.term.name), mention.concept.senses.values
+        is_given = any(values.issuperset(grade.values) for grade in grades) or any(
+            vocabulary.is_a(one.about or one.name, term.name) for one in found
+        )
+        is_as_grave = term.severity is gravest and not (term.generic and any(one.severity is gravest for one in found))
+        if not is_given and (term.severity > gravest or is_as_grave):
+            return term.name
+    return None
+
+
 def several_places(statements: Sequence[Statement], in_header: Container[str], vocabulary: Vocabulary) -> str | None:
     """Object to diagnoses that stand each with its own place or label, as those of several biopsies would."""
     places: dict[frozenset[str], frozenset[str]] = {}
@@ -60,7 +101,9 @@ def several_places(statements: Sequence[Statement], in_header: Container[str], v
             continue
         mention, term = stated[0]
         is_new = not any(vocabulary.are_related(term.name, name) for seen in places.values() for name in seen)
-        if places and is_new and term.severity > Severity.NON_NEOPLASTIC and not is_tidy(_label_of(mention, concepts)):
+        organs = (one.senses.organ for one in concepts[:2] if one.senses.organ and one.start < mention.start)
+        stands_apart = not is_tidy(_label_of(mention, concepts)) or any(organ not in in_header for organ in organs)
+        if places and is_new and term.severity > Severity.NON_NEOPLASTIC and stands_apart:
             return SEVERAL_SPECIMENS
         named = (one.senses.organ or one.key for one in concepts if _is_a_place(one) and one.key not in in_header)
         where = frozenset(place for place in named if place not in in_header)

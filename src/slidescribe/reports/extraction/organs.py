@@ -50,13 +50,13 @@ def procedure_in(concepts: Iterable[Concept], vocabulary: Vocabulary) -> Concept
 
 
 def names_an_organ(header: Sequence[Concept], vocabulary: Vocabulary) -> bool:
-    return any(_organs_named(header)) or any(_organs_implied(header, vocabulary))
+    return any(organs_named(header)) or any(_organs_implied(header, vocabulary))
 
 
 def choose_organ(evidence: Evidence, vocabulary: Vocabulary) -> str | None:
     """A biopsy is from the organ that its header names first. In a resection, the organ is that of the tumor."""
     header, _, _, term, is_a_resection = evidence
-    named = list(dict.fromkeys(_organs_named(header)))
+    named = list(dict.fromkeys(organs_named(header)))
     listed = named or list(dict.fromkeys(_organs_implied(header, vocabulary)))
     arises_in = vocabulary.organs_of(term)
     if listed and not vocabulary.organs[listed[0]].contains:
@@ -94,9 +94,9 @@ def _votes(evidence: Evidence, listed: Sequence[str], vocabulary: Vocabulary) ->
         _organs_implied(header if any(c.senses.procedure for c in header) else others, vocabulary)
     ):
         votes[name] += _OF_THE_PROCEDURE
-    for rank, name in enumerate(dict.fromkeys(_organs_named(beside)), 1):
+    for rank, name in enumerate(dict.fromkeys(organs_named(beside)), 1):
         votes[name] += _BESIDE_THE_DIAGNOSIS / rank
-    for name, count in Counter([*_organs_named(others), *_organs_of_terms(others if term else (), vocabulary)]).items():
+    for name, count in Counter([*organs_named(others), *_organs_of_terms(others if term else (), vocabulary)]).items():
         votes[name] += min(count * _NAMED_ELSEWHERE, _MOST_FROM_ELSEWHERE)
     arises_in = vocabulary.organs_of(term)
     usual_places = arises_in if len(arises_in) <= MOST_PLACES_TO_GO_WITHOUT_SAYING else ()
@@ -113,7 +113,7 @@ def _votes(evidence: Evidence, listed: Sequence[str], vocabulary: Vocabulary) ->
     return votes
 
 
-def _organs_named(concepts: Sequence[Concept]) -> Iterator[str]:
+def organs_named(concepts: Sequence[Concept]) -> Iterator[str]:
     """Yield the organs that some words name, outright or by a place that no other has."""
     for index, concept in enumerate(concepts):
         senses = concept.senses

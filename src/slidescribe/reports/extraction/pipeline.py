@@ -16,6 +16,7 @@ from slidescribe.reports.extraction.lines import with_plain_lines
 from slidescribe.reports.extraction.linking import Statement, link_attributes
 from slidescribe.reports.extraction.matching import match_concepts
 from slidescribe.reports.extraction.mentions import Mention, find_mentions
+from slidescribe.reports.extraction.objections import graver_finding
 from slidescribe.reports.extraction.reading import LinkAttributes, Reading, SpecimenReader, with_objection
 from slidescribe.reports.extraction.sections import READ, Section, find_sections
 from slidescribe.reports.extraction.sentences import Sentence, split_sentences
@@ -83,7 +84,7 @@ class _Extractor:
 
     def extract(self) -> Extraction:
         readings = self._read_parts(self._passages)
-        if self._severity(self._gravest(readings)) < Severity.IN_SITU:
+        if self._severity(self._gravest(readings)) < Severity.MALIGNANT:
             readings = self._with_other_sections_heard(readings)
         set_aside = [
             Leftover(one.kind, Span(one.start, one.body.end)) for one in self._sections if one.kind not in READ
@@ -201,8 +202,7 @@ class _Extractor:
         kept = [reading for reading in readings if counts(reading)] or readings
         self._dropped = [
             Leftover("untitled", Span(concepts[0].start, concepts[-1].end))
-            for reading in readings
-            if reading not in kept
+            for reading in set(readings) - set(kept)
             for _, concepts, _ in (*reading.part.headers, *reading.part.passages)
         ]
         return kept
@@ -231,13 +231,11 @@ class _Extractor:
                 if names_a_cancer(self._statements_of(passage.concepts), self._vocabulary):
                     why = f"It has no diagnosis but in its {section.kind} section."
                     return [with_objection(reading, why) for reading in self._read_parts([passage])]
-        for section in others:
-            if section.kind == "comment" and names_a_cancer(
-                self._statements_of(self._passage(section).concepts), self._vocabulary
-            ):
-                return [
-                    with_objection(one, "Its comment names a cancer that its diagnosis does not.") for one in readings
-                ]
+        reports = [reading.report for reading in readings]
+        for section in [section for section in self._sections if section.kind in ("comment", "addendum")]:
+            if name := graver_finding(self._statements_of(self._passage(section).concepts), reports, self._vocabulary):
+                why = f"Its {section.kind} speaks of {name}, and its diagnosis does not."
+                return [with_objection(reading, why) for reading in readings]
         for section in self._sections:
             if section.kind == "history" and self._may_hide_a_diagnosis(section, readings):
                 why = "It is unclear where the clinical history ends and the findings go on."

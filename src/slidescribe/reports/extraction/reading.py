@@ -8,11 +8,11 @@ from slidescribe.reports.extraction.concepts import Concept, Span
 from slidescribe.reports.extraction.leftovers import UNCLEAR, Leftover, leftovers_of_header, quote
 from slidescribe.reports.extraction.linking import Entry, Linked, Statement
 from slidescribe.reports.extraction.mentions import Mention
-from slidescribe.reports.extraction.objections import afterthought, rival_amendments, several_places
+from slidescribe.reports.extraction.objections import afterthought, rival_amendments, several_places, unheeded_change
 from slidescribe.reports.extraction.organs import LYMPH_NODE, Evidence, choose_organ, names_an_organ, procedure_in
 from slidescribe.reports.extraction.ranking import main_entry, pruned, rank_of_term
 from slidescribe.reports.extraction.significance import Significance
-from slidescribe.reports.extraction.specimens import Part
+from slidescribe.reports.extraction.specimens import MOST_HEADERS, Part
 from slidescribe.reports.extraction.subtypes import narrow
 from slidescribe.reports.extraction.tidiness import is_tidy
 from slidescribe.reports.extraction.tiers import Statements, choose_lead, diagnoses_in, lesser_statements
@@ -24,11 +24,10 @@ from slidescribe.reports.vocabulary import ARISING_FROM, Term, Vocabulary
 
 LinkAttributes = Callable[[str, Sequence[Statement], str | None, Vocabulary], Linked]
 
-_MOST_HEADERS = 8
 _HEADER_ORDER = ("amendment", "diagnosis", "untitled", "synoptic", "microscopy", "addendum", "specimen")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Reading:
     """A specimen's report, with the place of each thing in the text."""
 
@@ -68,7 +67,7 @@ class SpecimenReader:
         self._own_header = list(headers[0].concepts) if headers else []
         self._headers = [header.concepts for header in headers]
         outer = part.parent
-        while outer and len(self._headers) <= _MOST_HEADERS:
+        while outer and len(self._headers) <= MOST_HEADERS:
             self._headers += [header.concepts for header in outer.headers]
             outer = outer.parent
         self._body = [concept for passage in part.passages for concept in passage.concepts]
@@ -84,7 +83,8 @@ class SpecimenReader:
         self._lead = [statement for kind in lead.kinds for statement in self._statements.get(kind, ())]
         self._organ = organ or self._find_organ()
         header = self._header(procedure or self._procedure_in_prose())
-        linked, findings = self._find([*self._lead, *lesser_statements(self._statements, lead)])
+        self._lesser = list(lesser_statements(self._statements, lead))
+        linked, findings = self._find([*self._lead, *self._lesser])
 
         weighing = Significance(findings, linked.unplaced, self._is_a_resection, self._organ, vocabulary)
         leftovers = [
@@ -94,7 +94,7 @@ class SpecimenReader:
         # A resected cancer is described part by part, and its parts may differ.
         may_differ = self._is_a_resection and weighing.severity is Severity.MALIGNANT and bool(leftovers)
         problems = [Problem(ProblemKind.CONTRADICTION, why) for why in linked.contradictions if not may_differ]
-        objections = (lead.objection, *self._objections(weighing.severity))
+        objections = (lead.objection, *self._objections(linked, weighing.severity))
         problems += [Problem(ProblemKind.UNCLEAR, why) for why in objections if why]
         lesser = (one for one in part.passages if one.concepts and one.kind not in (*lead.kinds, "comment"))
         return Reading(
@@ -196,8 +196,12 @@ class SpecimenReader:
         main = main_entry(entries, self._organ, self._vocabulary)
         return [main, *(entry for entry in entries if entry is not main)]
 
-    def _objections(self, severity: Severity) -> Iterator[str | None]:
+    def _objections(self, linked: Linked, severity: Severity) -> Iterator[str | None]:
         yield rival_amendments(self._part.passages, self._vocabulary)
+        if self._is_a_resection and severity is Severity.MALIGNANT:
+            return
+        if self._lesser:
+            yield unheeded_change(self._lesser, linked, self._organ, self._vocabulary)
         if not self._is_a_resection and len(self._lead) > 1:
             in_header = {concept.key for header in self._headers for concept in header}
             in_header |= {self._organ} if self._organ and self._headers else set()

@@ -12,8 +12,8 @@ Link = Literal["start", "none", "comma", "bracket", "with", "and", "or", "but"]
 
 OBJECT_MARKERS = ("of", "for")
 """A trigger that ends in one of these, or that one follows, has its object still to come."""
-_MOST_CLAUSES = 100
-"""A text generator can repeat itself without end, and each trigger is weighed against the rest of its sentence."""
+_LONGEST_SENTENCE = 300
+"""In concepts. A text generator can repeat itself without end, and each trigger is weighed against its sentence."""
 _SHORTEST_WRAPPED_LINE = 30
 _LONGEST_ABBREVIATION = 4
 
@@ -57,18 +57,22 @@ class _Splitter:
 
     def split(self) -> list[Sentence]:
         previous = linking = mark = None
-        clause: list[Concept] = []
+        first, clause = 0, list[Concept]()
         for index, concept in enumerate(self._concepts):
             senses = concept.senses
             if concept.mark:
                 mark = concept.mark
                 continue
-            if concept.gap.is_plain and previous and not (mark or linking or senses.link or senses.before):
+            # An endless sentence is cut before a trigger or a comma if it has any, so that no denial is parted.
+            is_plain = concept.gap.is_plain and not (mark or linking or senses.link or senses.before)
+            is_endless = index - first > _LONGEST_SENTENCE * (2 if is_plain else 1)
+            if is_plain and previous and not is_endless:
                 clause.append(concept)
                 previous = concept
                 continue
-            link: Link = self._link(previous, index, mark) if previous else "start"
+            link: Link = self._link(previous, index, mark) if previous and not is_endless else "start"
             if link == "start":
+                first = index
                 self._start_sentence(linking, mark, concept.gap.bullet)
                 linking = None
             clauses = self._sentences[-1].clauses
@@ -114,8 +118,6 @@ class _Splitter:
         gap, senses = concept.gap, concept.senses
         if gap.is_plain and not mark:
             return "comma" if concept.key.startswith("without") or senses.before == FAVOR else "none"
-        if len(self._sentences[-1].clauses) >= _MOST_CLAUSES:
-            return "start"
         if mark:
             gap = previous.gap_after
         elif _is_cut_from_its_object(previous, concept):

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from slidescribe.reports.extraction.concepts import Concept, Mark
 from slidescribe.reports.extraction.headers import Header, header_at
 from slidescribe.reports.extraction.marks import mark_named
+from slidescribe.reports.extraction.organs import organs_named
 from slidescribe.reports.rows import SectionKind
 from slidescribe.reports.vocabulary import Vocabulary
 
+MOST_HEADERS = 8
 _LOOK_AHEAD = 12
 _MOST_IN_A_FIELD = 40
 _MOST_PARTS_COMPARED = 60
@@ -82,7 +84,7 @@ class _Splitter:
                 continue
             mark = concepts[index].mark
             first = index + bool(mark)
-            header = header_at(concepts, first, self._vocabulary) or (None if index else _leading_header(concepts))
+            header = header_at(concepts, first, self._vocabulary) or self._header_in_prose(concepts, first)
             if mark and mark.names_a_part and not header:
                 header = _first_line(concepts, first)
             elif header and not mark:
@@ -94,6 +96,13 @@ class _Splitter:
             elif mark:
                 self._inner_mark = mark
         self._keep(passage._replace(concepts=concepts[start:]))
+
+    def _header_in_prose(self, concepts: Sequence[Concept], first: int) -> Header | None:
+        """After the first sentence, only another organ's name makes one: "The rectal biopsy shows"."""
+        if first and (self._has_a_resection or concepts[first - 1].mark):
+            return None
+        header = _leading_header(concepts, first)
+        return header if header and (not first or self._is_another_organ(concepts[first : header.end])) else None
 
     def _keep(self, passage: Passage) -> None:
         if passage.concepts:
@@ -136,14 +145,16 @@ class _Splitter:
             if any(concept.senses.topic for concept in concepts[index : header.end]):
                 return False
             heads_a_diagnosis = (closing.colon or closing.dash) and self._starts_with_a_diagnosis(concepts, header.end)
-            is_apart = not self._has_a_resection or self._is_another_organ(concepts[index : header.end])
+            # In a resection, only a line such as "BLADDER:" below "PROSTATE:".
+            is_a_line = header.end == index + 1 and bool(concepts[index].gap.line_ends and closing.line_ends)
+            is_apart = not self._has_a_resection or (is_a_line and self._is_another_organ([concepts[index]]))
             return heads_a_diagnosis and is_apart and self._kind != "synoptic"
         if mark.names_a_part or (header and header.is_strong):
             return True
         last, inner = self._last_mark, self._inner_mark
         is_next = last is not None and last.style[0] == mark.style[0] and last.successor == mark.first
         goes_on_inside = inner is not None and inner.style == mark.style and inner.successor == mark.first
-        if is_next:
+        if is_next or (last and "," in last.name and mark.name in self._by_name):  # "1 and 3. Normal. 2. Adenoma."
             return bool(header) or not goes_on_inside
         if last and last.style == mark.style and not mark.is_number and not goes_on_inside and header:
             return last.first < mark.first  # A part was left out, or its letter was misread.
@@ -157,12 +168,8 @@ class _Splitter:
         return is_early and not self._has_a_resection and self._starts_with_a_diagnosis(concepts, index + 1)
 
     def _is_another_organ(self, words: Sequence[Concept]) -> bool:
-        """Whether a line is only the name of an organ, other than the part's first: "BLADDER:"."""
-        own = next(
-            (one.senses.organ for header in self._current.headers for one in header.concepts if one.senses.organ), None
-        )
-        is_a_line = len(words) == 1 and bool(words[0].gap.line_ends and words[0].gap_after.line_ends)
-        return is_a_line and own is not None and words[0].senses.organ not in (None, own)
+        own = _first_organ([concept for header in self._current.headers for concept in header.concepts])
+        return own is not None and _first_organ(words) not in (None, own)
 
     def _open(self, mark: Mark | None, words: Passage, header: Header | None) -> None:
         current = self._current
@@ -185,7 +192,7 @@ class _Splitter:
                 is_a_place = all(concept.senses.is_known or concept.key == "#" for concept in words.concepts)
                 sibling = current if is_a_place and not self._has_a_resection else None
                 part.parent = current if is_bare and current.headers and not current.name else current.parent or sibling
-        if words.concepts:
+        if words.concepts and len(part.headers) < MOST_HEADERS:
             part.headers.append(words)
         self._current, self._last_mark, self._inner_mark = part, mark or self._last_mark, None
 
@@ -228,13 +235,13 @@ class _Splitter:
         return False
 
 
-def _leading_header(concepts: Sequence[Concept]) -> Header | None:
+def _leading_header(concepts: Sequence[Concept], first: int) -> Header | None:
     """Find a header that nothing closes: "Colon, biopsy, tubular adenoma"."""
-    for index, concept in enumerate(concepts):
+    for index, concept in enumerate(concepts[first : first + _LOOK_AHEAD], first):
         senses = concept.senses
         if senses.procedure:
-            return Header(index + 1, index > 0) if concept.gap_after.comma or concept.gap_after.is_plain else None
-        if not senses.names_a_place and "filler" not in senses.classes:
+            return Header(index + 1, index > first) if concept.gap_after.comma or concept.gap_after.is_plain else None
+        if not senses.names_a_place and "filler" not in senses.classes and senses.detail != "side":
             break
     return None
 
@@ -255,6 +262,10 @@ def _trailing_mark(last: Concept) -> Mark | None:
         len(last.key) == 1 and last.key.isalpha() and last.key.isascii() and last.gap.opens and last.gap_after.closes
     )
     return mark_named(last.key.upper(), ")", names_a_part=True) if is_a_letter else None
+
+
+def _first_organ(concepts: Sequence[Concept]) -> str | None:
+    return next(organs_named(concepts), None)
 
 
 def _names_a_term(concepts: Sequence[Concept]) -> bool:
