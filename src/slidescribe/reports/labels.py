@@ -72,14 +72,15 @@ def label_of_case(parsed: Parsed, vocabulary: Vocabulary) -> Label:
     if _is_a_cancer(gravest, vocabulary) and _is_one_operation(gravest, others, vocabulary):
         main = _main_tumor(label.report, vocabulary)
         if second := next((one for one in others if _is_another_cancer(one, main, vocabulary)), None):
-            found = " and ".join(_briefly(one) for one in (gravest, second))
+            found = " and ".join(_named(one) for one in (gravest, second))
             return _held_back(Cause.SEVERAL_SPECIMENS, f"Its parts have different cancers: {found}. {_WHICH}")
         return Label(main, is_the_main_tumor=True)
     for other in others:
         same = label_of_specimen(other, vocabulary).report
         if not same or replace(same, procedure=label.report.procedure) != label.report:
-            found = " and ".join(_briefly(one) for one in (gravest, other))
-            return _held_back(Cause.SEVERAL_SPECIMENS, f"Its parts differ: {found}. {_WHICH}")
+            found = " and ".join(_named(one) for one in (gravest, other))
+            how = " in a grade or a lesser finding" if _in_brief(gravest) == _in_brief(other) else ""
+            return _held_back(Cause.SEVERAL_SPECIMENS, f"Its parts differ{how}: {found}. {_WHICH}")
     return label
 
 
@@ -177,7 +178,8 @@ def _main_tumor(report: Report, vocabulary: Vocabulary) -> Report:
 def _is_one_operation(tumor: Specimen, others: Sequence[Specimen], vocabulary: Vocabulary) -> bool:
     """Whether the other parts came with a resection, and are no biopsies of other growths of the same organ."""
     if not tumor.is_a_resection:
-        return not tumor.report.procedure and all(one.is_beside_the_point for one in others)
+        is_implied = any(one.is_a_resection for one in others) or all(one.is_beside_the_point for one in others)
+        return is_implied and not tumor.report.procedure
     biopsies = (
         one.report for one in others if one.report.procedure and not (one.is_a_resection or one.is_beside_the_point)
     )
@@ -198,7 +200,10 @@ def _is_another_cancer(specimen: Specimen, main: Report, vocabulary: Vocabulary)
     return term.name not in lineages[1] and all(vocabulary.term(name).generic for name in set.intersection(*lineages))
 
 
-def _briefly(specimen: Specimen) -> str:
+def _named(specimen: Specimen) -> str:
+    return f"{specimen.part or ''} ({_in_brief(specimen)})".lstrip()
+
+
+def _in_brief(specimen: Specimen) -> str:
     report = specimen.report
-    found = ", ".join(filter(None, [report.organ, report.findings[0].term if report.findings else "no diagnosis"]))
-    return f"{specimen.part} ({found})" if specimen.part else f"({found})"
+    return ", ".join(filter(None, [report.organ, report.findings[0].term if report.findings else "no diagnosis"]))
