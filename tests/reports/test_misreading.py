@@ -277,6 +277,8 @@ def test_what_is_taken_back_denied_or_recalled_is_not_taught(taught, text, terms
         "Adenocarcinoma.\nAmendment: The correct site is colon.",
         "Chronic gastritis.\nComment: There is a focus of high-grade dysplasia.",
         "Tubular adenoma.\nComment: There is focal high-grade dysplasia.",
+        "Normal mucosa with a fragment of carcinoma, possibly a contaminant.",
+        "Xanthoma. The impression of carcinoma is not confirmed.",
         "Chronic gastritis. The rectal biopsy shows adenocarcinoma.",
     ],
 )

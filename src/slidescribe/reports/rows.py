@@ -286,7 +286,7 @@ class Inference(Row, frozen=True):
 WordClass = Literal[
     "with", "and", "or", "but", "filler", "affirming", "site", "descriptor", "preposition", "verb", "vague", "part",
     "lesion", "insisting", "terminator", "unsettling", "stretching", "dangling", "abbreviation", "real", "prefix",
-    "suffix", "stating", "adverb", "revising", "upholding",
+    "suffix", "stating", "adverb", "revising", "upholding", "foreign",
 ]  # fmt: skip
 
 

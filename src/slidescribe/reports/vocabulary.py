@@ -22,7 +22,7 @@ from slidescribe.reports.words import NUMBER
 
 __all__ = ["Attribute", "Kind", "Severity", "Stance", "Term", "Vocabulary", "load_vocabulary"]
 
-# The qualifiers that the code itself writes. Their other wordings are in grammar.toml.
+# The qualifiers that the code itself writes. Their other wordings are in data/grammar/assertion.toml.
 NO_EVIDENCE_OF = "no evidence of"
 FAVOR = "favor"
 POSSIBLE = "possible"

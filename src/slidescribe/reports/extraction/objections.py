@@ -38,6 +38,11 @@ def afterthought(text: str, cancer: Mention, statements: Sequence[Statement], vo
     return f'It is unclear whether this is meant as a finding: "{quote(text, Span(clause.start, clause.end))}".'
 
 
+def foreign_tissue(concepts: Sequence[Concept], vocabulary: Vocabulary) -> str | None:
+    word = next((one.key for one in concepts if one.key in vocabulary.rows.words["foreign"]), None)
+    return word and f"It speaks of a {word}, so a finding may be another patient's."
+
+
 def rival_amendments(passages: Sequence[Passage], vocabulary: Vocabulary) -> str | None:
     """Some laboratories put the latest amendment first, and others last."""
     named = set()

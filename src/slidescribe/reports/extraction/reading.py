@@ -8,7 +8,13 @@ from slidescribe.reports.extraction.concepts import Concept, Span
 from slidescribe.reports.extraction.leftovers import UNCLEAR, Leftover, leftovers_of_header, quote
 from slidescribe.reports.extraction.linking import Entry, Linked, Statement
 from slidescribe.reports.extraction.mentions import Mention
-from slidescribe.reports.extraction.objections import afterthought, rival_amendments, several_places, unheeded_change
+from slidescribe.reports.extraction.objections import (
+    afterthought,
+    foreign_tissue,
+    rival_amendments,
+    several_places,
+    unheeded_change,
+)
 from slidescribe.reports.extraction.organs import LYMPH_NODE, Evidence, choose_organ, names_an_organ, procedure_in
 from slidescribe.reports.extraction.ranking import main_entry, pruned, rank_of_term
 from slidescribe.reports.extraction.significance import Significance
@@ -200,6 +206,8 @@ class SpecimenReader:
         yield rival_amendments(self._part.passages, self._vocabulary)
         if self._is_a_resection and severity is Severity.MALIGNANT:
             return
+        if not self._is_tidy:
+            yield foreign_tissue(self._body, self._vocabulary)
         if self._lesser:
             yield unheeded_change(self._lesser, linked, self._organ, self._vocabulary)
         if not self._is_a_resection and len(self._lead) > 1:
