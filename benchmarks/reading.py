@@ -1,4 +1,4 @@
-"""Real reports: `python benchmarks/reading.py [develop] [test] [training]`. Tune on the first, and score `test` last."""
+"""Real reports: `python benchmarks/reading.py [develop] [test] [training]`. Tune on develop, and score test last."""
 
 import csv
 import json

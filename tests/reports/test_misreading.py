@@ -259,6 +259,7 @@ def test_a_grade_after_a_hedge_is_no_plain_diagnosis(fields, text):
         ("Xanthoma. 0/4 cores positive for carcinoma.", ["xanthoma", "no evidence of carcinoma"]),
         ("Xanthoma. Carcinoma is not seen histologically.", ["xanthoma", "no evidence of carcinoma"]),
         ("Xanthoma. The previous biopsy was reported as adenocarcinoma.", ["xanthoma"]),
+        ("Adenocarcinoma in the center of the fragment.", ["adenocarcinoma"]),
         ("Xanthoma. CT showed lymphoma.", ["xanthoma"]),
         ("Xanthoma (submitted as carcinoma).", ["xanthoma"]),
     ],

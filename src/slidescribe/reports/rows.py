@@ -230,7 +230,7 @@ class Trigger(Row, frozen=True):
 
     name: Name
     assertion: Assertion
-    scope: Literal["phrase", "clause", "list", "sentence"] = "list"
+    scope: Literal["word", "phrase", "clause", "list", "sentence"] = "list"
     before: Phrases = ()
     after: Phrases = ()
     until: Phrases = ()

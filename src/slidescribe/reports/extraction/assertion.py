@@ -49,7 +49,9 @@ class _Asserter:
                 elif senses.topic:
                     self._put_under_topic(number, index)
         for number, index in triggers:
-            if self._looks_back(self._clauses[number], index):
+            if self._reaches_one_word(self._clauses[number].concepts[index]):
+                self._reach_beside(self._clauses[number], index)
+            elif self._looks_back(self._clauses[number], index):
                 self._reach_back(number, index)
             else:
                 self._reach_on(number, index)
@@ -98,6 +100,16 @@ class _Asserter:
             for mention in self._own(later):
                 mention.topic = mention.topic or cue.senses.topic
                 mention.is_oblique |= any(other.is_oblique for other in self._own(clause))
+
+    def _reaches_one_word(self, word: Concept) -> bool:
+        return self._vocabulary.triggers[word.senses.before or word.senses.after or ""].scope == "word"
+
+    def _reach_beside(self, clause: Clause, index: int) -> None:
+        """As in "cancer center", and not in "carcinoma in the center"."""
+        word = clause.concepts[index]
+        beside = clause.concepts[index + 1 : index + 2] if word.senses.before else clause.concepts[:index][-1:]
+        own = (mention for mention in self._own(clause) if mention.concept in beside)
+        self._give(word.senses.before or word.senses.after or "", *own, word=word)
 
     def _looks_back(self, clause: Clause, index: int) -> bool:
         concept, following = clause.concepts[index], clause.concepts[index + 1 : index + 2]

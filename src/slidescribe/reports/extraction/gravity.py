@@ -9,6 +9,10 @@ from slidescribe.reports.rows import Kind, Severity, Stance
 from slidescribe.reports.vocabulary import Vocabulary
 
 
+_OFTEN_INCIDENTAL = "Prostate"
+"""Its cancers are often found by chance, in a specimen that was taken for another."""
+
+
 def gravest_of(readings: Sequence[Reading], vocabulary: Vocabulary) -> Reading:
     return readings[0] if len(readings) == 1 else max(readings, key=lambda reading: _gravity(reading, vocabulary))
 
@@ -40,6 +44,7 @@ def _gravity(reading: Reading, vocabulary: Vocabulary) -> tuple[object, ...]:
         not organs or report.organ in organs,
         bool(report.organ),
         not term.generic,
+        report.organ != _OFTEN_INCIDENTAL,
         report.organ in commonest,
         bool(reading.part.name or reading.header),
         reading.is_a_resection,

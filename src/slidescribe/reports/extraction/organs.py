@@ -101,8 +101,9 @@ def _votes(evidence: Evidence, listed: Sequence[str], vocabulary: Vocabulary) ->
     arises_in = vocabulary.organs_of(term)
     usual_places = arises_in if len(arises_in) <= MOST_PLACES_TO_GO_WITHOUT_SAYING else ()
     for name, share in list(votes.items()):
+        possible = [inner for inner in vocabulary.organs[name].contains if inner in arises_in]
         for inner in vocabulary.organs[name].contains:
-            votes[inner] += share if votes[inner] or inner in usual_places else 0
+            votes[inner] += share if votes[inner] or inner in usual_places or possible == [inner] else 0
     for name in votes:
         if arises_in and name not in arises_in:
             votes[name] *= _WHERE_IT_DOES_NOT_ARISE

@@ -201,7 +201,8 @@ class _Splitter:
         if "preposition" in previous.senses.classes or "verb" in senses.classes:
             return True
         # Each line of a list in lower case ends in a term or an answer. "High grade" still waits for its noun.
-        is_complete = previous.senses.term or previous.gap.colon or previous.gap.comma or not senses.term
+        has_a_term = any(one.senses.term for clause in self._sentences[-1].clauses[-3:] for one in clause.concepts)
+        is_complete = has_a_term or previous.gap.colon or not senses.term
         if text[concept.start].islower() and not (
             previous.senses.bears_on_findings and senses.bears_on_findings and is_complete
         ):

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 
 from slidescribe.reports.lexicon import Meaning
@@ -35,10 +36,8 @@ def mended(word: str, vocabulary: Vocabulary) -> str | None:
         return None
     if not word.isascii() and (bare := _without_accents(word)) in lexicon.mendable:
         return bare
-    for seen, printed in _SCANNED_ALIKE if len(word) > _SHORTEST else ():
-        for match in re.finditer(seen, word) if seen in word else ():
-            if (meant := word[: match.start()] + printed + word[match.end() :]) in lexicon.mendable:
-                return meant
+    if meant := next((printed for printed in _as_printed(word) if printed in lexicon.mendable), None):
+        return meant
     from rapidfuzz import process
     from rapidfuzz.distance import OSA
 
@@ -85,7 +84,8 @@ def is_plain_alone(word: str, meant: str) -> bool:
     from rapidfuzz.distance import OSA
 
     if OSA.distance(word, meant) > 1:
-        return len(word) >= _SHORTEST_ALONE_FOR_TWO_EDITS
+        is_misscanned = len(word) >= _SHORTEST_FOR_TWO_EDITS and meant in _as_printed(word)
+        return is_misscanned or len(word) >= _SHORTEST_ALONE_FOR_TWO_EDITS
     a_wrong_letter = len(word) == len(meant) and sorted(word) != sorted(meant)
     return len(word) >= _SHORTEST_ALONE_FOR_A_WRONG_LETTER or not a_wrong_letter
 
@@ -105,6 +105,12 @@ def _by_length_and_end(vocabulary: Vocabulary) -> dict[tuple[int, str], list[str
         by_end[len(word), f"{word[0]}-"].append(word)
         by_end[len(word), f"-{word[-1]}"].append(word)
     return by_end
+
+
+def _as_printed(word: str) -> Iterator[str]:
+    for seen, printed in _SCANNED_ALIKE if len(word) > _SHORTEST else ():
+        for match in re.finditer(seen, word) if seen in word else ():
+            yield word[: match.start()] + printed + word[match.end() :]
 
 
 def _without_accents(word: str) -> str:
