@@ -172,6 +172,7 @@ def test_a_hedged_feature_leaves_a_certain_cancer_its_label(taught):
         ("The tissue is lacking carcinoma", "no evidence of carcinoma"),
         ("The focus is suspicious for carcinoma", "suspicious for carcinoma"),
         ("The focus is indeterminate for carcinoma", "possible carcinoma"),
+        ("This is not inconsistent with carcinoma", "possible carcinoma"),
         ("This is most likely carcinoma", "favor carcinoma"),
     ],
 )

@@ -94,21 +94,22 @@ class _Matcher:
     def _longest(self, first: int) -> _Phrase:
         key, senses, _, _ = self._tokens[first]
         *shorter, longest = self._phrases(first) or [(first + 1, key, senses)]
-        if longest[2].after and not longest[2].before and self._hides_a_trigger(first, longest[0]):
+        if longest[2].after and self._hides_a_trigger(first, longest):
             return first + 1, key, senses
         for phrase in shorter:
             if not self._gaps[phrase[0]].is_plain and self._ends_early(phrase, longest):
                 return phrase
         return longest
 
-    def _hides_a_trigger(self, first: int, after: int) -> bool:
+    def _hides_a_trigger(self, first: int, phrase: _Phrase) -> bool:
         """Whether the last words of a trigger that looks back start one that looks ahead: "is negative for"."""
+        after, _, own = phrase
         if after == len(self._keys) or not (self._gaps[after].is_plain or self._gaps[after].line_ends == 1):
             return False
         following = self._tokens[after][1]
         is_a_small_word = following.link or not following.classes.isdisjoint(("preposition", "adverb"))
-        has_an_object = self._gaps[after].is_plain and not is_a_small_word
-        inner = (phrase for start in range(first + 1, after) for phrase in self._phrases(start))
+        has_an_object = self._gaps[after].is_plain and not is_a_small_word and not own.before
+        inner = (other for start in range(first + 1, after) for other in self._phrases(start))
         return any(senses.before and (end > after or (end == after and has_an_object)) for end, _, senses in inner)
 
     def _phrases(self, first: int) -> list[_Phrase]:

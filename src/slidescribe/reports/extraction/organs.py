@@ -94,7 +94,9 @@ def _votes(evidence: Evidence, listed: Sequence[str], vocabulary: Vocabulary) ->
         _organs_implied(header if any(c.senses.procedure for c in header) else others, vocabulary)
     ):
         votes[name] += _OF_THE_PROCEDURE
-    for rank, name in enumerate(dict.fromkeys(organs_named(beside)), 1):
+    for rank, name in enumerate(
+        dict.fromkeys([*_organs_of_terms(beside if term else (), vocabulary), *organs_named(beside)]), 1
+    ):
         votes[name] += _BESIDE_THE_DIAGNOSIS / rank
     for name, count in Counter([*organs_named(others), *_organs_of_terms(others if term else (), vocabulary)]).items():
         votes[name] += min(count * _NAMED_ELSEWHERE, _MOST_FROM_ELSEWHERE)
