@@ -171,3 +171,17 @@ def test_a_history_alone_is_no_diagnosis(label):
 )
 def test_a_synoptic_table_is_read(label, text, organ, term, values):
     assert (label(text).report.organ, label(text).report.findings) == (organ, (Finding(term, tuple(values.items())),))
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "\nB. Bladder neck, biopsy: Benign.\nStaging sheet\nGleason score: 3+4=7",
+        "\nComment: The Gleason score is 3+4=7.",
+        "\nGross description: A 40 g gland.\nPrimary pattern: 3\nSecondary pattern: 4",
+        " Gleason pattern\nPrimary: 3\nSecondary: 4",
+    ],
+)
+def test_a_resection_finds_its_grade_wherever_the_table_stands(label, rest):
+    report = label(f"History: Gleason 4+5.\nDiagnosis:\nA. Prostate, prostatectomy: Adenocarcinoma.{rest}").report
+    assert [report.findings[0].get(name) for name in ("gleason_primary", "gleason_secondary")] == [3, 4]

@@ -8,7 +8,6 @@ from slidescribe.reports.extraction.reading import Reading
 from slidescribe.reports.rows import Kind, Severity, Stance
 from slidescribe.reports.vocabulary import Vocabulary
 
-
 _OFTEN_INCIDENTAL = "Prostate"
 """Its cancers are often found by chance, in a specimen that was taken for another."""
 

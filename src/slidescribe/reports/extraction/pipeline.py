@@ -1,16 +1,18 @@
 """The stages of extraction, in order: sections, concepts, specimens, assertion, attributes."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from slidescribe.reports.extraction.assertion import assert_mentions
 from slidescribe.reports.extraction.concepts import Concept, Span
 from slidescribe.reports.extraction.gravity import gravest_of, named_severity
+from slidescribe.reports.extraction.hints import lacks_its_organs_grade, plain_hints, stray_grades
 from slidescribe.reports.extraction.leftovers import Leftover
 from slidescribe.reports.extraction.lines import with_plain_lines
 from slidescribe.reports.extraction.linking import Statement, link_attributes
@@ -115,31 +117,33 @@ class _Extractor:
         ]
 
     def _narrowed(self, reading: Reading) -> Reading:
-        """Let a comment say which kind a cancer is, or how differentiated, where the diagnosis leaves that open."""
+        """Let a comment give the kind of a cancer, or its grade, where the diagnosis leaves that open."""
         finding = reading.report.findings[0] if reading.report.findings and not reading.is_standard else None
         term = finding and self._vocabulary.term(finding.term, reading.report.organ)
-        if not finding or not term or term.severity < Severity.MALIGNANT or (finding.attributes and not term.generic):
+        if not finding or not term or term.severity < Severity.MALIGNANT or reading.is_beside_the_point:
             return reading
-        if (len(self._parts) > 1 and not reading.is_a_resection) or reading.is_beside_the_point or not self._comments:
-            return reading
-        return self._read(
-            replace(reading.part, passages=[*reading.part.passages, *self._comments]), reading.report.organ
-        )
+        hints, lacks_a_grade = [], lacks_its_organs_grade(finding, term, self._vocabulary)
+        if (term.generic or lacks_a_grade or not finding.attributes) and (
+            len(self._parts) == 1 or reading.is_a_resection
+        ):
+            hints += self._comments
+        if lacks_a_grade and reading.is_a_resection:
+            hints += self._stray_grades
+        part = replace(reading.part, passages=[*reading.part.passages, *hints])
+        return self._read(part, reading.report.organ) if hints else reading
 
     @cached_property
     def _comments(self) -> list[Passage]:
-        """The sentences of the comments that name a diagnosis, and neither deny, doubt nor recall anything."""
         passages = (self._passage(section) for section in self._sections if section.kind == "comment")
-        sentences = (one.sentence.concepts for passage in passages for one in self._statements_of(passage.concepts))
-        return [
-            Passage("comment", with_links)
-            for concepts in sentences
-            if any(one.senses.term for one in concepts)
-            and not any(one.senses.before or one.senses.after for one in concepts)
-            for with_links in [
-                self._stages.concepts(self._text, Span(concepts[0].start, concepts[-1].end), self._vocabulary)
-            ]
-        ]
+        return self._as_comments(span for one in passages for span in plain_hints(self._statements_of(one.concepts)))
+
+    @cached_property
+    def _stray_grades(self) -> list[Passage]:
+        """All that is read has been cut into statements by now. A table comes late, and a history early."""
+        return self._as_comments(stray_grades(chain(*reversed(self._statements.values())), self._vocabulary))
+
+    def _as_comments(self, spans: Iterable[Span]) -> list[Passage]:
+        return [Passage("comment", self._stages.concepts(self._text, span, self._vocabulary)) for span in spans]
 
     def _read(self, part: Part, organ: str | None = None) -> Reading:
         statements: dict[SectionKind, list[Statement]] = {}
