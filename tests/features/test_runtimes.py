@@ -165,14 +165,14 @@ def test_a_fault_that_shows_only_as_features_come_back_blames_no_slide(checkpoin
         runtime.encode([tiles])
 
 
-@pytest.mark.parametrize("compiler_works", [True, False])
-def test_one_block_is_compiled_for_one_shape(compiler_works, checkpoint, tiles, exact, monkeypatch):
+@pytest.mark.parametrize("fault", [None, OSError("no C compiler"), RuntimeError("CUDA out of memory.")])
+def test_one_block_is_compiled_for_one_shape(fault, checkpoint, tiles, exact, monkeypatch):
     graphs = []
 
     def backend(graph, _):
         graphs.append(graph)
-        if not compiler_works:
-            raise OSError("no C compiler")
+        if fault:
+            raise fault
         return graph.forward
 
     torch.compiler.reset()

@@ -50,7 +50,8 @@ def _shared_out(texts: Sequence[str], vocabulary: Vocabulary, workers: int) -> I
     futures = [pool.submit(_parse_in_worker, batch) for batch in batches]
     try:
         for batch, future in zip(reversed(batches), reversed(futures), strict=True):
-            parsed = [parse_or_refusal(text, vocabulary) for text in batch] if future.cancel() else future.result()
+            is_ours = future.cancel() or future.exception()  # A worker that was killed loses no report.
+            parsed = [parse_or_refusal(text, vocabulary) for text in batch] if is_ours else future.result()
             for text, found in zip(batch, parsed, strict=True):
                 if found.text:
                     remembered[text, vocabulary, DEFAULT_STAGES] = found

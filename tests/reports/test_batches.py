@@ -1,0 +1,48 @@
+"""A large table is shared among processes, and reads as it would in one."""
+
+import os
+
+import loky
+import pytest
+
+from slidescribe import using_stages
+from slidescribe.reports import batches
+from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES
+from slidescribe.reports.parsing import MAX_CHARACTERS, parse_or_refusal, remembered
+
+TEXTS = [f"A. Colon, biopsy: Tubular adenoma, {size} mm.\nB. Stomach: Zorbic lesion." for size in range(400)]
+
+
+@pytest.fixture(autouse=True)
+def every_table_is_large(monkeypatch):
+    monkeypatch.setattr(loky, "cpu_count", lambda: 2)
+    monkeypatch.setattr(batches, "_CHARACTERS_A_PROCESS", 1000)
+    monkeypatch.setattr(batches, "_CHARACTERS_A_BATCH", 1000)
+    remembered.clear()
+
+
+def test_workers_read_as_this_process_does(vocabulary, monkeypatch):
+    read_here = []
+    monkeypatch.setattr(batches, "parse_or_refusal", lambda text, _: read_here.append(text) or parse_alone(text))
+
+    def parse_alone(text):
+        return parse_or_refusal(text, vocabulary)
+
+    # The pool hands out its first batches at once, before this process can take them back.
+    texts = ["x" * (MAX_CHARACTERS + 1), "", *TEXTS, *TEXTS[:3]]
+    shared = batches.parse_all(texts, vocabulary)
+    remembered.clear()
+    assert list(shared.items()) == [(text, parse_alone(text)) for text in dict.fromkeys(texts)]
+    assert len(read_here) < len(shared)
+
+
+def test_a_stage_of_ones_own_runs_in_this_process(vocabulary):
+    processes = []
+
+    def sections(text, vocabulary):
+        processes.append(os.getpid())
+        return DEFAULT_STAGES.sections(text, vocabulary)
+
+    with using_stages(sections=sections):
+        batches.parse_all(TEXTS, vocabulary)
+    assert processes == [os.getpid()] * len(TEXTS)
