@@ -69,6 +69,11 @@ class Senses:
     names_a_place: bool = False
     bears_on_findings: bool = False
 
+    @property
+    def is_a_small_word(self) -> bool:
+        """It cannot be the object of a trigger: "and", "in", "here"."""
+        return self.link is not None or not self.classes.isdisjoint(("preposition", "adverb"))
+
 
 UNKNOWN = Senses()
 

@@ -36,6 +36,11 @@ class Finding:
         if self.accompanied_by != ():
             object.__setattr__(self, "accompanied_by", tuple(sorted(set(self.accompanied_by))))
 
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """What it states: its term, or the narrower one that is favored, and all that accompanies it."""
+        return self.favored or self.term, *self.accompanied_by
+
     def get(self, attribute: str) -> Value | None:
         return dict(self.attributes).get(attribute)
 

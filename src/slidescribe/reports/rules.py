@@ -73,7 +73,7 @@ def contradictions(report: Report, vocabulary: Vocabulary) -> list[Problem]:
 
 
 def _terms(finding: Finding) -> tuple[str, ...]:
-    return finding.term, finding.favored or finding.term, *finding.accompanied_by
+    return finding.term, *finding.terms
 
 
 def _with_values(finding: Finding, values: Mapping[str, Value]) -> Finding:

@@ -49,7 +49,7 @@ class _Asserter:
                 elif senses.topic:
                     self._put_under_topic(number, index)
         for number, index in triggers:
-            if self._reaches_one_word(self._clauses[number].concepts[index]):
+            if self._trigger_of(self._clauses[number].concepts[index]).scope == "word":
                 self._reach_beside(self._clauses[number], index)
             elif self._looks_back(self._clauses[number], index):
                 self._reach_back(number, index)
@@ -79,21 +79,12 @@ class _Asserter:
             between = [concept for concept in rest if concept.start < mention.start]
             is_governed = any(c.gap_after.colon or "preposition" in c.senses.classes for c in (cue, *between))
             mention.topic = mention.topic or cue.senses.topic
-            names_the_stain = mention.concept in clause.concepts[index - 1 : index] and not self._is_a_diagnosis(
-                mention
-            )
-            mention.is_oblique |= (mention.start > cue.start and is_governed) or (
-                names_the_stain and cue.senses.topic == "stains"
-            )
+            is_before_a_stain = cue.senses.topic == "stains" and mention.concept in clause.concepts[index - 1 : index]
+            names_the_stain = is_before_a_stain and not self._is_a_diagnosis(mention)
+            mention.is_oblique |= (mention.start > cue.start and is_governed) or names_the_stain
         # The rest of "ER positive carcinoma, grade 3" is about the carcinoma.
-        heads_the_sentence = not any(
-            mention.term
-            and (
-                mention.start < cue.start
-                or (mention.clause is clause and self._is_a_diagnosis(mention) and not mention.is_oblique)
-            )
-            for mention in self._mentions
-        )
+        has_a_subject = any(one.term and self._is_a_diagnosis(one) and not one.is_oblique for one in self._own(clause))
+        heads_the_sentence = not has_a_subject and not any(one.term and one.start < cue.start for one in self._mentions)
         for later in self._clauses[number + 1 :]:
             if later.link == "but" or not (heads_the_sentence or later.link in ("bracket", "or")):
                 break
@@ -101,15 +92,15 @@ class _Asserter:
                 mention.topic = mention.topic or cue.senses.topic
                 mention.is_oblique |= any(other.is_oblique for other in self._own(clause))
 
-    def _reaches_one_word(self, word: Concept) -> bool:
-        return self._vocabulary.triggers[word.senses.before or word.senses.after or ""].scope == "word"
+    def _trigger_of(self, word: Concept) -> Trigger:
+        return self._vocabulary.triggers[word.senses.before or word.senses.after or ""]
 
     def _reach_beside(self, clause: Clause, index: int) -> None:
         """As in "cancer center", and not in "carcinoma in the center"."""
         word = clause.concepts[index]
         beside = clause.concepts[index + 1 : index + 2] if word.senses.before else clause.concepts[:index][-1:]
         own = (mention for mention in self._own(clause) if mention.concept in beside)
-        self._give(word.senses.before or word.senses.after or "", *own, word=word)
+        self._give(self._trigger_of(word).name, *own, word=word)
 
     def _looks_back(self, clause: Clause, index: int) -> bool:
         concept, following = clause.concepts[index], clause.concepts[index + 1 : index + 2]
@@ -132,14 +123,14 @@ class _Asserter:
         """As in "negative for metaplasia, dysplasia and carcinoma"."""
         clause = self._clauses[number]
         word, rest = clause.concepts[index], clause.concepts[index + 1 :]
-        trigger = self._vocabulary.triggers[word.senses.before or word.senses.after or ""]
+        trigger = self._trigger_of(word)
         goes_on = any(later.link in ("bracket", *_CONJUNCTIONS) for later in self._clauses[number + 1 : number + 2])
         if not rest and not goes_on:
             self._reach_back(number, index, self._vocabulary.triggers[UNSETTLING])
             return
         own = [mention for mention in self._own(clause) if mention.concept.start > word.start]
         neighbours = [clause.concepts[index - 1], own[0].concept] if index and own else []
-        if word.senses.after and neighbours and all(map(self._is_feature, neighbours)):
+        if word.senses.after and neighbours and all(one.is_a_feature(self._vocabulary) for one in neighbours):
             self._give(UNSETTLING, *self._own(clause))  # "LVI absent PNI present"
             return
         reached, is_open = self._reach_in_clause(trigger, word, rest, own)
@@ -229,7 +220,7 @@ class _Asserter:
 
     def _is_astray(self, word: Concept, mention: Mention, count: int) -> bool:
         """Whether "and" may start a new finding: "serrated lesion without dysplasia and tubular adenoma"."""
-        if mention.clause.link != "and" or not mention.term or self._term(mention).role != "diagnosis":
+        if mention.clause.link != "and" or not mention.term or not self._is_a_diagnosis(mention):
             return False
         follows_a_finding = any(other.term and other.start < word.start for other in self._mentions)
         after_a_comma = count == 1 and self._before(mention.clause).concepts[-1].gap_after.comma
@@ -244,7 +235,7 @@ class _Asserter:
         if trigger.assertion is Assertion.POSSIBLE:
             is_a_grade = last and any(one.gives_values_of(self._term(last)) for one in mention.concept.senses.values)
             is_ungraded = last and last.term and not (last.term.values or last.described_by)
-            return not (is_a_grade and is_ungraded) and self._term(mention).role == "diagnosis"
+            return not (is_a_grade and is_ungraded) and self._is_a_diagnosis(mention)
         return last is not None or (trigger.assertion is Assertion.ABSENT and trigger.scope == "list")
 
     def _reach_back(self, number: int, index: int, trigger: Trigger | None = None) -> None:
@@ -290,7 +281,7 @@ class _Asserter:
 
     def _reach_earlier_clauses(self, name: str, number: int, origin: Mention | None, is_plural: bool) -> None:
         in_list = False
-        is_a_diagnosis = origin is None or self._term(origin).role == "diagnosis"
+        is_a_diagnosis = origin is None or self._is_a_diagnosis(origin)
         for clause, before in pairwise(reversed(self._clauses[: number + 1])):
             in_list |= clause.link in _CONJUNCTIONS
             terms = [mention for mention in self._own(before) if mention.term]
@@ -391,9 +382,6 @@ class _Asserter:
     def _are_related(self, first: Mention, second: Mention) -> bool:
         return bool(first.term and second.term and self._vocabulary.are_related(first.term.name, second.term.name))
 
-    def _is_feature(self, concept: Concept) -> bool:
-        return concept.senses.term is not None and self._vocabulary.term(concept.senses.term.name).role == "feature"
-
     def _is_a_diagnosis(self, mention: Mention) -> bool:
         return self._term(mention).role == "diagnosis"
 
@@ -424,6 +412,4 @@ def _ends_a_phrase(concept: Concept) -> bool:
 
 
 def _is_a_noun(concept: Concept) -> bool:
-    senses = concept.senses
-    is_a_small_word = senses.link or not senses.classes.isdisjoint(("preposition", "adverb"))
-    return concept.gap.is_plain and concept.key.isalpha() and not is_a_small_word
+    return concept.gap.is_plain and concept.key.isalpha() and not concept.senses.is_a_small_word

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from slidescribe.reports.lexicon import Senses
+from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.reports.words import DASHES
 
 _FULL_STOP = re.compile(r"(?<!\.)\.(?! ?,|\.\.)")
@@ -104,3 +105,6 @@ class Concept:
     mends: tuple[tuple[Span, str], ...] = ()
     """Each misspelt word in it, with the word that was meant."""
     mark: Mark | None = None
+
+    def is_a_feature(self, vocabulary: Vocabulary) -> bool:
+        return self.senses.term is not None and vocabulary.term(self.senses.term.name).role == "feature"

@@ -19,8 +19,7 @@ def gravest_of(readings: Sequence[Reading], vocabulary: Vocabulary) -> Reading:
 def named_severity(reading: Reading, vocabulary: Vocabulary) -> Severity:
     """That of the gravest term, leaving out a bare "tumor" and all that was not understood."""
     report = reading.report
-    names = (name for one in report.findings for name in (one.favored or one.term, *one.accompanied_by))
-    terms = (vocabulary.term(name, report.organ) for name in names)
+    terms = (vocabulary.term(name, report.organ) for finding in report.findings for name in finding.terms)
     return max([term.severity for term in terms if term.name != "tumor"], default=Severity.NON_NEOPLASTIC)
 
 

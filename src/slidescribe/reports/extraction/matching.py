@@ -106,9 +106,7 @@ class _Matcher:
         after, _, own = phrase
         if after == len(self._keys) or not (self._gaps[after].is_plain or self._gaps[after].line_ends == 1):
             return False
-        following = self._tokens[after][1]
-        is_a_small_word = following.link or not following.classes.isdisjoint(("preposition", "adverb"))
-        has_an_object = self._gaps[after].is_plain and not is_a_small_word and not own.before
+        has_an_object = self._gaps[after].is_plain and not self._tokens[after][1].is_a_small_word and not own.before
         inner = (other for start in range(first + 1, after) for other in self._phrases(start))
         return any(senses.before and (end > after or (end == after and has_an_object)) for end, _, senses in inner)
 

@@ -76,7 +76,7 @@ def unheeded_change(
 def graver_finding(statements: Sequence[Statement], reports: Sequence[Report], vocabulary: Vocabulary) -> str | None:
     """Name a cancer or a precursor that is plainly stated, and that the reports neither give nor outrank."""
     findings = [finding for report in reports for finding in report.findings]
-    terms = (vocabulary.term(name) for one in findings for name in (one.favored or one.term, *one.accompanied_by))
+    terms = (vocabulary.term(name) for one in findings for name in one.terms)
     found = [term for term in terms if term.stance is not Stance.ABSENT]
     gravest = max([Severity.PREMALIGNANT, *(term.severity for term in found)])
     values = {pair for finding in findings for pair in finding.attributes}

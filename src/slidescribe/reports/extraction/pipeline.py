@@ -83,6 +83,7 @@ class _Extractor:
         self._sections = stages.sections(text, vocabulary)
         self._statements: dict[object, list[Statement]] = {}
         self._passages = [self._passage(section) for section in self._sections if section.kind in READ]
+        self._sent = [concept for kind, concepts, _ in self._passages if kind == "specimen" for concept in concepts]
 
     def extract(self) -> Extraction:
         readings = self._read_parts(self._passages)
@@ -149,8 +150,8 @@ class _Extractor:
         statements: dict[SectionKind, list[Statement]] = {}
         for kind, concepts, _ in part.passages:
             statements.setdefault(kind, []).extend(self._statements_of(concepts))
-        is_one_of_several = bool(part.name) and len(self._parts) > 2
-        surroundings = cache(partial(self._header_in_the_gross, part.name)) if is_one_of_several else self._surroundings
+        name = part.name if len(self._parts) > 2 else None
+        surroundings = cache(partial(self._header_in_the_gross, name)) if name else self._surroundings
         reader = SpecimenReader(self._text, part, statements, surroundings, self._stages.attributes, self._vocabulary)
         return reader.read(organ)
 
@@ -167,22 +168,20 @@ class _Extractor:
     @cached_property
     def _sites(self) -> list[Concept]:
         """The words that say what was sent: lines such as "Specimen: ...", or else the gross description's first."""
-        named = [concept for kind, concepts, _ in self._passages if kind == "specimen" for concept in concepts]
-        if any(concept.senses.organ or concept.senses.procedure for concept in named):
-            return named
+        if any(concept.senses.organ or concept.senses.procedure for concept in self._sent):
+            return self._sent
         gross = [section for section in self._sections if section.kind == "gross"][:2]
-        return named + [concept for one in gross for concept in self._passage(one, _OPENING_CHARACTERS).concepts]
+        return self._sent + [concept for one in gross for concept in self._passage(one, _OPENING_CHARACTERS).concepts]
 
-    def _header_in_the_gross(self, name: str | None) -> Sequence[Concept]:
+    def _header_in_the_gross(self, name: str) -> Sequence[Concept]:
         """One of several parts takes no organ from the others' words."""
-        opening = re.compile(rf"(?:^|[.:] )\W*(?:(?i:part|specimen) )?{re.escape(name or '')}[.):]", re.MULTILINE)
-        for section in self._sections if name else ():
+        opening = re.compile(rf"(?:^|[.:] )\W*(?:(?i:part|specimen) )?{re.escape(name)}[.):]", re.MULTILINE)
+        for section in self._sections:
             if section.kind == "gross" and (found := opening.search(self._text, section.start, section.body.end)):
                 return self._passage(
                     Section("gross", found.end(), Span(found.end(), section.body.end)), _OPENING_CHARACTERS // 2
                 ).concepts
-        sent = [concept for kind, concepts, _ in self._passages if kind == "specimen" for concept in concepts]
-        return [] if any(concept.mark for concept in sent) else sent
+        return [] if any(concept.mark for concept in self._sent) else self._sent
 
     def _without_preambles(self, readings: list[Reading]) -> list[Reading]:
         """Drop what only seems a specimen: a letterhead, or an item of a list whose letters the diagnosis lacks."""
@@ -204,9 +203,11 @@ class _Extractor:
             return is_a_specimen or any(self._vocabulary.term(one.term).name != "tumor" for one in report.findings)
 
         kept = [reading for reading in readings if counts(reading)] or readings
+        kept_ones = set(kept)
         self._dropped = [
             Leftover("untitled", Span(concepts[0].start, concepts[-1].end))
-            for reading in set(readings) - set(kept)
+            for reading in readings
+            if reading not in kept_ones
             for _, concepts, _ in (*reading.part.headers, *reading.part.passages)
         ]
         return kept

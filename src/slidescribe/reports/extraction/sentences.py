@@ -179,7 +179,9 @@ class _Splitter:
         if last is not answer or not others or not answer.gap_after.line_ends:
             return False
         question = others[-1]
-        return self._is_feature(question) or (question.senses.term is not None and question.gap.line_ends > 0)
+        return question.is_a_feature(self._vocabulary) or (
+            question.senses.term is not None and question.gap.line_ends > 0
+        )
 
     def _heads(self, label: Concept, concept: Concept) -> bool:
         """Whether what stands under a label depends on it: "Margins:", "Not seen:", "Perineural invasion:"."""
@@ -187,9 +189,6 @@ class _Splitter:
         if label.senses.topic or (label.senses.after and not label.gap.colon):
             return True
         return label.senses.term is not None and bool(senses.after or "affirming" in senses.classes)
-
-    def _is_feature(self, concept: Concept) -> bool:
-        return (term := concept.senses.term) is not None and self._vocabulary.term(term.name).role == "feature"
 
     def _wraps(self, previous: Concept, concept: Concept) -> bool:
         """Whether a line end falls in the middle of a statement."""

@@ -26,7 +26,7 @@ class Significance:
     ) -> None:
         self._findings, self._unplaced, self._is_a_resection = findings, unplaced, is_a_resection
         self._organ, self._vocabulary = organ, vocabulary
-        names = (name for one in findings for name in (one.favored or one.term, *one.accompanied_by))
+        names = (name for one in findings for name in one.terms)
         self._found = [term for name in names if (term := vocabulary.term(name, organ)).stance is not Stance.ABSENT]
         self.severity = max([term.severity for term in self._found], default=Severity.NON_NEOPLASTIC)
 
