@@ -2,9 +2,11 @@
 
 import json
 import random
+import sys
 
 import h5py
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -244,3 +246,18 @@ def test_links_that_lead_back_end_the_search_for_features(tmp_path):
     for name in ("a", "b", "c"):
         (tmp_path / name).symlink_to(tmp_path)
     assert not is_feature_input(tmp_path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_running_out_of_memory_is_not_damage(tmp_path):
+    import resource
+
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("features", (1_000_000, 4096), "f4")
+    file, limits = only_file(tmp_path), resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**30, limits[1]))
+    try:
+        with pytest.raises(CaseError, match="ran out of memory"):
+            file.read()
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)

@@ -193,3 +193,17 @@ def test_each_other_limit_is_refused(limit, most, biopsy, survey_file, tmp_path,
     monkeypatch.setattr(limits, limit, most)
     with pytest.raises(CaseError, match=f"the limit is {most}"):
         survey_file(write_slide(tmp_path / "a.tif", biopsy))
+
+
+@pytest.mark.parametrize(
+    "error", [MemoryError(), ValueError("Insufficient memory (case 4)"), RuntimeError("inflate returned Z_MEM_ERROR")]
+)
+@pytest.mark.parametrize("on_opening", [True, False])
+def test_running_out_of_memory_is_not_damage(error, on_opening, biopsy, tmp_path, monkeypatch):
+    def decode(*_, **__):
+        raise error
+
+    path = write_slide(tmp_path / "a.tif", biopsy)
+    with open_slide(path) as slide, pytest.raises(CaseError, match="ran out of memory"):
+        monkeypatch.setattr("simplejpeg.decode_jpeg", decode)
+        open_slide(path) if on_opening else slide.read_region(0, 0, 512, 512, (512, 512))

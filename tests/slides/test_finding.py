@@ -44,3 +44,14 @@ def test_a_dicom_series_is_one_slide(biopsy, write_dicom, tmp_path):
     (tmp_path / "mixed" / "broken.dcm").write_text("not DICOM")
     assert ids(tmp_path) == ["a.dcm", "b.dcm", "broken.dcm", "first.dcm", "second.dcm"]
     assert ids((tmp_path / "first").iterdir()) == ["first.dcm"]
+
+
+def test_a_dead_link_is_never_passed_over_in_silence(tmp_path, caplog):
+    touch(tmp_path, "a.svs", "x/b.svs")
+    for name in ("lost.svs", "scans.old"):
+        (tmp_path / name).symlink_to(tmp_path / "nowhere")
+    assert ids(tmp_path) == ["a.svs", "b.svs", "lost.svs"]
+    assert "scans.old is a link" in caplog.text
+    (tmp_path / "x" / "site 2").symlink_to(tmp_path / "unmounted")
+    with pytest.raises(SlidescribeError, match=r"site 2 is a link to .*unmounted"):
+        find_slides(tmp_path)

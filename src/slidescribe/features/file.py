@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.errors import CaseError
+from slidescribe.errors import CaseError, raise_if_out_of_memory
 from slidescribe.features.bag import Bag, Provenance
 from slidescribe.features.record import Record
 from slidescribe.slides import limits
@@ -160,5 +160,6 @@ def reading(path: Path) -> Iterator[None]:
     except PermissionError:
         raise CaseError(f"{path} may not be read. Check its permissions.") from None
     except Exception as error:
+        raise_if_out_of_memory(error)
         cause = (str(error) or type(error).__name__).splitlines()[0]
         raise CaseError(f"{path.name} is damaged or is no feature file ({cause}). Copy or make it again.") from error

@@ -1,14 +1,17 @@
 """From the files and folders that a user names to a list of slides."""
 
+import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from slidescribe.cases.case import Source
 from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import Paths, as_paths
+
+log = logging.getLogger(__name__)
 
 _DICOM_SUFFIX = ".dcm"
 
@@ -38,15 +41,40 @@ def find_slides(paths: Paths) -> list[Source]:
 
 
 def slides_under(top: Path) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        raise SlidescribeError(f"The folder {error.filename} cannot be searched: {error.strerror}.")
+    for folder, _, names in walk_folder(top, SLIDE_SUFFIXES):
+        yield from filter(_is_slide, (folder / name for name in names))
 
-    visited = set()
-    for folder, folders, names in os.walk(top, onerror=refuse, followlinks=True):
-        visited.add(os.path.realpath(folder))
-        unvisited = (name for name in folders if os.path.realpath(Path(folder, name)) not in visited)
-        folders[:] = sorted(name for name in unvisited if not name.startswith("."))
-        yield from filter(_is_slide, (Path(folder, name) for name in sorted(names)))
+
+def walk_folder(top: Path, suffixes: Container[str]) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """As `os.walk`, but sorted, without hidden names, and following links to each folder once.
+
+    Remove names from the list of subfolders to leave them unsearched. A folder that cannot be searched is an error, and
+    so is a dead link with no suffix. One that ends in one of `suffixes` is listed as a file, so that it fails alone.
+    """
+    pending, visited = [top], set()
+    while pending:
+        folder = pending.pop()
+        if (real := os.path.realpath(folder)) in visited:
+            continue
+        visited.add(real)
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted((entry for entry in listing if entry.name[0] != "."), key=lambda entry: entry.name)
+        except OSError as error:
+            raise SlidescribeError(f"The folder {folder} cannot be searched: {error.strerror}.") from error
+        subfolders, files = [], []
+        for entry in entries:
+            if not entry.is_symlink() or os.path.exists(entry):  # noqa: PTH110 (Path.exists raises on a locked folder)
+                (subfolders if entry.is_dir() else files).append(entry.name)
+            elif (link := Path(entry)).suffix.lower() in suffixes:
+                files.append(entry.name)
+            else:
+                problem = f"{link} is a link to {link.readlink()}, which cannot be reached"
+                if not link.suffix:
+                    raise SlidescribeError(f"{problem}. Mount or restore that folder, or remove the link.")
+                log.warning("%s. If that is a folder, nothing in it was searched.", problem)
+        yield folder, subfolders, files
+        pending += [folder / name for name in reversed(subfolders)]
 
 
 def _is_slide(file: Path) -> bool:

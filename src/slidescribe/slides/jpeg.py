@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import simplejpeg
 
+from slidescribe.errors import raise_if_out_of_memory
 from slidescribe.slides.level import Pixels, shrunk
 
 BLOCK_PX = 8
@@ -120,7 +121,8 @@ def recognise_jpeg(
         try:
             untransformed = as_rgb.decode(sample)
             subsampled = simplejpeg.decode_jpeg_header(as_rgb.standalone(sample))[3] != "444"
-        except ValueError:
+        except ValueError as error:
+            raise_if_out_of_memory(error)
             continue
         # Many files are tagged RGB and hold YCbCr, so the data has the last word.
         return as_rgb if tagged_rgb and not subsampled and not _looks_like_ycbcr(untransformed) else as_ycbcr

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import openslide
 
-from slidescribe.errors import CaseError
+from slidescribe.errors import CaseError, raise_if_out_of_memory
 from slidescribe.slides import limits
 from slidescribe.slides.level import CUT_SHORT, Box, Pixels, Region, blank, on_white
 from slidescribe.slides.scale import StatedScale, number_in
@@ -62,6 +62,7 @@ class OpenSlideReader:
             image = handle.read_region(corner, index, (box.width, box.height))
         except openslide.OpenSlideError as error:
             handle.close()
+            raise_if_out_of_memory(error)
             if next(self._failures) > _MOST_FAILED_READS:
                 raise CaseError(f"Too much of the file is damaged ({error}). Copy or scan it again.") from error
             return None
@@ -81,6 +82,7 @@ class OpenSlideReader:
         try:
             handle = openslide.OpenSlide(self._path)
         except openslide.OpenSlideError as error:
+            raise_if_out_of_memory(error)
             raise CaseError(f"The file is damaged, cut short or incomplete ({error}). Copy it again.") from error
         handle.set_cache(self._cache)
         return handle

@@ -7,7 +7,7 @@ from typing import Self
 
 import openslide
 
-from slidescribe.errors import CaseError
+from slidescribe.errors import CaseError, raise_if_out_of_memory
 from slidescribe.files import PathLike
 from slidescribe.slides.level import Box, Level, Pixels, Region, blank, resized
 from slidescribe.slides.openslide_reader import OpenSlideReader
@@ -94,6 +94,7 @@ def open_slide(path: PathLike) -> Slide:
     try:
         return Slide(_reader_for(path))
     except OSError as error:
+        raise_if_out_of_memory(error)
         raise CaseError(f"{path} cannot be read: {error.strerror or error}.") from error
 
 

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFrame, TiffPage
 
-from slidescribe.errors import CaseError
+from slidescribe.errors import CaseError, raise_if_out_of_memory
 from slidescribe.slides import limits
 from slidescribe.slides.jpeg import BLOCK_PX, JpegTiles, recognise_jpeg
 from slidescribe.slides.level import CUT_SHORT, Box, Pixels, Region, blank, resized, shrunk
@@ -169,7 +169,8 @@ class TiffLevel:
             else:
                 pixels = self._raw(stored) if self._is_raw else self._decoder.decode(index, stored)
                 pixels = resized(pixels, shrunk((pixels.shape[1], pixels.shape[0]), reduction))
-        except (ValueError, RuntimeError, IndexError):  # The codecs' own errors are RuntimeErrors.
+        except (ValueError, RuntimeError, IndexError, MemoryError) as error:  # Codecs raise RuntimeErrors.
+            raise_if_out_of_memory(error)
             return None
         return pixels if self._fills_its_place(pixels, index, reduction) else None
 

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import tifffile
 
-from slidescribe.errors import CaseError
+from slidescribe.errors import CaseError, raise_if_out_of_memory
 from slidescribe.slides.level import CUT_SHORT
 from slidescribe.slides.scale import StatedScale, number_in
 from slidescribe.slides.tiff_level import TiffLevel
@@ -50,6 +50,7 @@ class TiffReader:
             self.close()
             if isinstance(error, CaseError):
                 raise
+            raise_if_out_of_memory(error)
             cause = "" if isinstance(error, struct.error) else f" ({' '.join(str(error).split())})"
             raise CaseError(f"The file is cut short or damaged{cause}. Copy it again.") from error
 

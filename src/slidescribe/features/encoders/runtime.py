@@ -8,14 +8,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.errors import SlidescribeError
+from slidescribe.errors import SlidescribeError, is_out_of_memory
 from slidescribe.features.encoders.checkpoint import Checkpoint
 from slidescribe.features.encoders.devices import CPU
 
 _CHECKED_IN_INT8 = {"ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"}
 """Weights that run in int8 unasked: dinov2-small's. They stay here only while benchmarks/precision.py passes."""
-# CUDA's OutOfMemoryError, its libraries' errors and the plain RuntimeError of Apple GPUs have no class in common.
-_OUT_OF_MEMORY = ("out of memory", "_ALLOC_FAILED")
 
 
 class Precision(StrEnum):
@@ -64,10 +62,6 @@ def load_runtime(
             f"{checkpoint.encoder.name} cannot run as an image encoder on {device} ({in_brief(error)}). "
             "Check its files, or choose another --encoder or --device."
         ) from error
-
-
-def is_out_of_memory(error: Exception) -> bool:
-    return any(words in str(error) for words in _OUT_OF_MEMORY)
 
 
 def in_brief(error: Exception) -> str:

@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from slidescribe.errors import SlidescribeError
+from slidescribe.errors import SlidescribeError, is_out_of_memory
 from slidescribe.features.encoders.checkpoint import Checkpoint
-from slidescribe.features.encoders.runtime import Precision, in_brief, is_out_of_memory
+from slidescribe.features.encoders.runtime import Precision, in_brief
 from slidescribe.features.encoders.torch_models import load_model, repeated_blocks
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.errors import CaseError
+from slidescribe.errors import CaseError, raise_if_out_of_memory
 from slidescribe.features.bag import Provenance
 from slidescribe.features.file import Arrays, FeatureFile, tiles_and_width
 
@@ -88,7 +88,8 @@ def _stored_by_torch(path: Path) -> dict[str, NDArray[Any]]:
     try:
         with _LOADING, torch.serialization.safe_globals(allowed):
             loaded = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
-    except pickle.UnpicklingError:
+    except pickle.UnpicklingError as error:
+        raise_if_out_of_memory(error)
         raise CaseError(
             f"{path.name} is damaged, or holds Python objects that could run code when loaded. "
             "Save the features as a plain tensor, or as HDF5."
