@@ -12,7 +12,7 @@ from common import SLIDESCRIBE, Results, generated, timed
 import slidescribe
 from slidescribe.features.encoders.checkpoint import find_checkpoint
 from slidescribe.features.finding import find_feature_files, open_features
-from slidescribe.slides.grid import TileSpec
+from slidescribe.slides.tiles import TileSpec
 
 ENCODER = "dinov2-small"
 

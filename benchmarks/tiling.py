@@ -9,7 +9,7 @@ from pathlib import Path
 
 from common import SCRATCH, SLIDESCRIBE, Results, generated, timed
 
-from slidescribe.slides.grid import TileSpec
+from slidescribe.slides.tiles import TileSpec
 
 if len(sys.argv) != 2:
     sys.exit(__doc__)

@@ -7,7 +7,7 @@ import pytest
 
 from slidescribe.errors import CaseError
 from slidescribe.slides.slide import open_slide
-from slidescribe.slides.tissue import Kind, find_tissue
+from slidescribe.slides.tissue import PixelClass, find_tissue
 
 
 def test_a_reg_slide_needs_no_option(shared_data, survey_file):
@@ -60,6 +60,6 @@ def test_inadequate_slides(name, reason, shared_data, survey_file):
 def test_real_ink_is_left_out(name, mpp, most_kept, least_tissue, shared_data):
     picture = cv2.cvtColor(cv2.imread(str(shared_data / "overviews" / f"{name}.png")), cv2.COLOR_BGR2RGB)
     marked = cv2.imread(str(shared_data / "overviews" / f"{name}_mask.png"), cv2.IMREAD_GRAYSCALE) > 0
-    tissue = find_tissue(picture, mpp).mask(Kind.TISSUE)
+    tissue = find_tissue(picture, mpp).mask(PixelClass.TISSUE)
     assert tissue[marked].mean() <= most_kept
     assert tissue.mean() >= least_tissue

@@ -12,10 +12,9 @@ from slidescribe.features.encoders.checkpoint import Checkpoint
 from slidescribe.features.encoders.runtime import Runtime
 from slidescribe.features.record import Fingerprint, Record
 from slidescribe.progress import stage
-from slidescribe.slides.grid import Tiles, TileSpec
 from slidescribe.slides.slide import Slide, open_slide
 from slidescribe.slides.survey import survey_slide
-from slidescribe.slides.tiles import read_tiles
+from slidescribe.slides.tiles import Tiles, TileSpec, read_tiles
 
 _UNREADABLE = "None of the tissue can be read: the file is damaged there. Copy or scan it again."
 

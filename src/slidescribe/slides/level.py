@@ -1,4 +1,4 @@
-"""What a reader gives a Slide: stored images, from which boxes of pixels are read."""
+"""Pyramid levels, boxes and RGB pixels: the types that every reader shares."""
 
 from typing import NamedTuple, Protocol
 

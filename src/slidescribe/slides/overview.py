@@ -23,7 +23,7 @@ class Overview:
     unreadable: list[Box]
     """In level-0 pixels."""
     has_ringing: bool
-    """Whether it is a pyramid's level as stored, so that compression's ripples around edges are not averaged away."""
+    """Whether it is a stored pyramid level, whose JPEG ringing has not been averaged away by shrinking."""
 
 
 def read_overview(slide: Slide, slide_mpp: float, threads: int | None = None) -> Overview:

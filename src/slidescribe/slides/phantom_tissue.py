@@ -1,4 +1,4 @@
-"""Drawn tissue that resembles H&E at 0.5 µm/px. Each look is a row of data, and all sizes are in pixels."""
+"""Drawn tissue that resembles H&E at 0.5 µm/px. Each style is a row of data, and all sizes are in pixels."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -38,7 +38,7 @@ class Glands:
 
 
 @dataclass(frozen=True)
-class Look:
+class TissueStyle:
     stroma: Colour = _PINK
     cell_spacing: int = 42
     """Between the nuclei that lie outside glands."""
@@ -46,22 +46,24 @@ class Look:
     glands: Glands | None = None
 
 
-LOOKS = {
-    "crypts": Look(_PINK, 17, (7, 1), Glands(58, 140, _LILAC, 0.15, (0.9,), (6, 4), vacuoles=11)),
-    "adenoma": Look(_PINK, 30, (6, 2), Glands(68, 140, _PURPLE, 0.25, (0.75,), (5, 26))),
-    "ragged glands": Look(_PINK, 24, (4, 12), Glands(56, 130, _PURPLE, 0.45, (0.6, 0.88), (11, 4), waviness=0.25)),
-    "alveoli": Look(_PINK, 22, (6, 2), Glands(64, 122, _PINK, 0.9, (0.98,), (4, 1), waviness=0.14)),
-    "small cells": Look(_LILAC, 11, (8, 2)),
-    "prostate": Look(glands=Glands(74, 215, (226, 196, 224), 0.62, (0.82, 0.97), (5, 1), waviness=0.16)),
-    "gleason 3": Look(glands=Glands(25, 58, _LILAC, 0.42, (0.82,), (7, 1))),
-    "gleason 4": Look(glands=Glands(62, 112, _PURPLE, 0, (0.2, 0.85), (7, 1), vacuoles=7, vacuole_colour=GLASS)),
-    "gleason 5": Look(_LILAC, 19, (13, 3)),
+STYLES = {
+    "crypts": TissueStyle(_PINK, 17, (7, 1), Glands(58, 140, _LILAC, 0.15, (0.9,), (6, 4), vacuoles=11)),
+    "adenoma": TissueStyle(_PINK, 30, (6, 2), Glands(68, 140, _PURPLE, 0.25, (0.75,), (5, 26))),
+    "ragged glands": TissueStyle(
+        _PINK, 24, (4, 12), Glands(56, 130, _PURPLE, 0.45, (0.6, 0.88), (11, 4), waviness=0.25)
+    ),
+    "alveoli": TissueStyle(_PINK, 22, (6, 2), Glands(64, 122, _PINK, 0.9, (0.98,), (4, 1), waviness=0.14)),
+    "small cells": TissueStyle(_LILAC, 11, (8, 2)),
+    "prostate": TissueStyle(glands=Glands(74, 215, (226, 196, 224), 0.62, (0.82, 0.97), (5, 1), waviness=0.16)),
+    "gleason 3": TissueStyle(glands=Glands(25, 58, _LILAC, 0.42, (0.82,), (7, 1))),
+    "gleason 4": TissueStyle(glands=Glands(62, 112, _PURPLE, 0, (0.2, 0.85), (7, 1), vacuoles=7, vacuole_colour=GLASS)),
+    "gleason 5": TissueStyle(_LILAC, 19, (13, 3)),
 }
 
 
-def draw_tissue(look: str, width: int, height: int, rng: Generator) -> Pixels:
-    """A rectangle filled with one of LOOKS."""
-    style = LOOKS[look]
+def draw_tissue(style_name: str, width: int, height: int, rng: Generator) -> Pixels:
+    """A rectangle filled with one of STYLES."""
+    style = STYLES[style_name]
     canvas = np.tile(np.array(style.stroma, np.uint8), (height, width, 1))
     grain = rng.uniform(0, np.pi)
     for colour in _FIBRES:

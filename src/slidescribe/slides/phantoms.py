@@ -96,7 +96,7 @@ def write_slide(path: PathLike, pixels: Pixels, mpp: float | None = MPP) -> Path
     return Path(path)
 
 
-def draw_biopsy(look: str = "crypts", size_px: tuple[int, int] = (896, 672), seed: int | Generator = 0) -> Phantom:
+def draw_biopsy(style: str = "crypts", size_px: tuple[int, int] = (896, 672), seed: int | Generator = 0) -> Phantom:
     """A rounded fragment of about this width and height, with glass around it. Its size decides the tile count."""
     rng = np.random.default_rng(seed)
     width, height = size_px
@@ -104,7 +104,7 @@ def draw_biopsy(look: str = "crypts", size_px: tuple[int, int] = (896, 672), see
     directions = np.column_stack([np.cos(angles), np.sin(angles)])
     reach = (0.96 + 0.04 * np.sin(5 * angles + rng.uniform(0, 2 * np.pi))) / np.linalg.norm(directions, 3, axis=1)
     outline = (1 + directions * reach[:, None]) * size_px / 2
-    return Phantom(_mounted(draw_tissue(look, width, height, rng), outline, rng), _report(*_BIOPSIES[look]))
+    return Phantom(_mounted(draw_tissue(style, width, height, rng), outline, rng), _report(*_BIOPSIES[style]))
 
 
 def draw_core(
@@ -119,10 +119,10 @@ def draw_core(
     tumor_px = length_px * tumor_percent // 100
     minor_px = int(tumor_px * _MINOR_SHARE)
     before_px = int(rng.integers(length_px - tumor_px + 1))
-    looks = ("prostate", f"gleason {patterns[0]}", f"gleason {patterns[1]}", "prostate")
+    styles = ("prostate", f"gleason {patterns[0]}", f"gleason {patterns[1]}", "prostate")
     lengths = (before_px, tumor_px - minor_px, minor_px, length_px - tumor_px - before_px)
     height = max(widths_px)
-    tissue = np.hstack([draw_tissue(look, n, height, rng) for look, n in zip(looks, lengths, strict=True) if n])
+    tissue = np.hstack([draw_tissue(style, n, height, rng) for style, n in zip(styles, lengths, strict=True) if n])
 
     x = np.linspace(0, length_px, 200)
     half = np.where((x >= before_px) & (x < before_px + tumor_px), widths_px[1], widths_px[0]) / 2

@@ -1,4 +1,4 @@
-"""How many micrometres a pixel is. It is never guessed: a wrong scale makes every feature wrong, and silently."""
+"""A slide's micrometres a pixel. The scale is never guessed: a wrong one silently makes every feature wrong."""
 
 import math
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ _SOURCE_NAMES: dict[ScaleSource, str] = {
 
 @dataclass(frozen=True)
 class StatedScale:
-    """What the file says, plausible or not."""
+    """The scale in a file's metadata, plausible or not."""
 
     mpp_x: float | None = None
     mpp_y: float | None = None
@@ -58,7 +58,7 @@ def check_fallback_mpp(mpp: float | None) -> None:
 
 
 def resolve_scale(stated: StatedScale, source: Source, fallback_mpp: float | None) -> Scale:
-    """Take the first scale on offer, and say which of the others disagree with it."""
+    """Use the first plausible scale in order of priority, and warn of those that disagree with it."""
     check_fallback_mpp(fallback_mpp)
     if source.mpp is not None and not _plausible(source.mpp):
         raise CaseError(f"The table's mpp of {source.mpp:g} is not a slide's scale. Give one {_PLAUSIBLE}.")

@@ -1,4 +1,4 @@
-"""A slide of any format, and the one way to read a region of it."""
+"""Opening a slide of any format, and reading regions of it."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,9 +10,9 @@ import openslide
 from slidescribe.errors import CaseError, raise_if_out_of_memory
 from slidescribe.files import PathLike
 from slidescribe.slides.level import Box, Level, Pixels, Region, blank, resized
-from slidescribe.slides.openslide_reader import OpenSlideReader
+from slidescribe.slides.readers.openslide import OpenSlideReader
+from slidescribe.slides.readers.tiff import TiffReader, is_tiff
 from slidescribe.slides.scale import StatedScale
-from slidescribe.slides.tiff_reader import TiffReader, is_tiff
 
 # A level this much coarser than what is asked for still serves: pyramids are seldom exact.
 _LEVEL_TOLERANCE = 1.02

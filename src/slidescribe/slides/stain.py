@@ -1,4 +1,4 @@
-"""What colours mean on a slide, in optical density: how much of each colour is absorbed, with bare glass at zero.
+"""Stain colours in optical density: how much of each colour is absorbed, with bare glass at zero.
 
 Haematoxylin and eosin both absorb green most, however pale or dark the section. Green and blue ink absorb red most,
 red ink absorbs blue nearly as much as green, and black ink, dust and the edge of a coverslip absorb all alike.
@@ -36,14 +36,14 @@ _FLARE = 8
 
 
 @dataclass(frozen=True)
-class Density:
+class OpticalDensity:
     red: Plane
     green: Plane
     blue: Plane
 
     @cached_property
     def magenta(self) -> Plane:
-        """How much more green is absorbed than red and blue: the mark of either stain."""
+        """How much more green is absorbed than red and blue: the sign of either stain."""
         return np.asarray(self.green - (self.red + self.blue) / 2, np.float32)
 
     @cached_property
@@ -58,13 +58,15 @@ class Density:
         return np.maximum(np.maximum(self.red, self.green), self.blue)
 
 
-def optical_density(pixels: Pixels, glass: Colour) -> Density:
+def optical_density(pixels: Pixels, glass: Colour) -> OpticalDensity:
     levels = np.arange(WHITE + 1) + _FLARE
     tables = (np.log((bare + _FLARE) / levels).clip(min=0).astype(np.float32) for bare in glass)
-    return Density(*(np.asarray(cv2.LUT(*pair), np.float32) for pair in zip(cv2.split(pixels), tables, strict=True)))
+    return OpticalDensity(
+        *(np.asarray(cv2.LUT(*pair), np.float32) for pair in zip(cv2.split(pixels), tables, strict=True))
+    )
 
 
-def thinned(pixels: Pixels) -> Pixels:
+def subsampled_pixels(pixels: Pixels) -> Pixels:
     """An even sample of a picture, enough to judge its colours by."""
     step = max(1, int(np.sqrt(pixels.shape[0] * pixels.shape[1] / _SAMPLE_PIXELS)))
     return pixels[::step, ::step]
@@ -73,7 +75,7 @@ def thinned(pixels: Pixels) -> Pixels:
 def glass_colour(overview: Pixels) -> Colour:
     """The usual colour of what is bright, smooth and not pink. White where there is no such thing."""
     corners = overview[:-2, :-2], overview[2:, :-2], overview[:-2, 2:], overview[2:, 2:]
-    here, *nearby = (thinned(corner).reshape(-1, 3).astype(np.int16) for corner in corners)
+    here, *nearby = (subsampled_pixels(corner).reshape(-1, 3).astype(np.int16) for corner in corners)
     smooth = np.max([abs(here - other)[:, 1] for other in nearby], axis=0) <= _MOST_GLASS_GRAIN
     darkest, pinkness = here.min(axis=1), (here[:, 0] + here[:, 2]) / 2 - here[:, 1]
     # Scanners fill what they skip with pure white, which says nothing of the glass around the tissue.
@@ -92,7 +94,7 @@ def glass_colour(overview: Pixels) -> Colour:
 
 def is_dark_field(overview: Pixels) -> bool:
     """True of fluorescence and of label images. A black margin leaves the rest of a slide lit in every colour."""
-    sample = thinned(overview)
+    sample = subsampled_pixels(overview)
     not_dark = sample[sample.max(axis=2) > _DARK]
     lit = np.count_nonzero(not_dark.min(axis=1) > _LIT)
     return bool(not_dark.size < sample.size / 2 and lit <= _MOST_LIT_IN_DARK_FIELD * len(not_dark))

@@ -1,4 +1,4 @@
-"""The first look at a slide: its scale, its tissue, where the tiles go, and whether it is fit to report on."""
+"""Preprocessing one slide: its scale, its tissue mask, its tile coordinates and its adequacy."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -9,14 +9,13 @@ import numpy as np
 from slidescribe.cases.case import Source
 from slidescribe.errors import CaseError
 from slidescribe.slides import limits
-from slidescribe.slides.grid import Tiler, Tiles, TileSpec
 from slidescribe.slides.overview import Overview, read_overview
-from slidescribe.slides.quality import measure_tiles
+from slidescribe.slides.quality import Screening, measure_tiles
 from slidescribe.slides.scale import ScaleSource, resolve_scale
-from slidescribe.slides.screening import Screening
 from slidescribe.slides.slide import Slide
 from slidescribe.slides.stain import is_dark_field
-from slidescribe.slides.tissue import Kind, TissueMap, find_tissue
+from slidescribe.slides.tiles import Tiler, Tiles, TileSpec
+from slidescribe.slides.tissue import PixelClass, TissueMap, find_tissue
 
 __all__ = ["Survey", "TileSpec", "Tiles", "survey_slide"]
 
@@ -34,7 +33,7 @@ class Survey:
     tissue_mm2: float
     unreadable_mm2: float
     sample_is_damaged: bool
-    """Under a pyramid, only tiles that are read show damage."""
+    """Whether a sampled tile is damaged. An overview read from a pyramid cannot show that."""
     warnings: tuple[str, ...]
     tiles: Tiles = field(repr=False)
     """An inadequate slide keeps its tiles where it has any, for whoever overrules the verdict."""
@@ -55,8 +54,8 @@ def survey_slide(
         mpp=scale.mpp,
         wanted_mpp=spec.mpp,
         is_dark_field=is_dark_field(overview.pixels),
-        tissue_mm2=tissue.area_mm2(Kind.TISSUE),
-        marks_mm2=tissue.area_mm2(Kind.MARK),
+        tissue_mm2=tissue.area_mm2(PixelClass.TISSUE),
+        artefacts_mm2=tissue.area_mm2(PixelClass.ARTEFACT),
         unreadable_mm2=sum(part.area for part in overview.unreadable) * pixel_mm2,
     )
     if screening.unreadable_mm2 and not screening.tissue_mm2:
@@ -67,7 +66,7 @@ def survey_slide(
     tiles = Tiles(side_px=round(spec.tile_px * spec.mpp / scale.mpp))
     if not (screening.is_dark_field or screening.is_too_coarse):
         tiles = Tiler(slide.size_px, overview.downsample, tiles.side_px, spec.min_tissue_share).place(
-            tissue.mask(Kind.TISSUE)
+            tissue.mask(PixelClass.TISSUE)
         )
         limits.require_at_most(limits.TILES, len(tiles), "tiles of tissue", _CHECK_THE_SCALE)
         screening = replace(screening, sample=measure_tiles(slide, _sample(tiles), scale.mpp, tissue.glass, threads))

@@ -1,4 +1,4 @@
-"""Decoders and OpenCV release the GIL, so threads put every core to work on one slide."""
+"""A bounded thread pool. Decoders and OpenCV release the GIL, so threads put every core to work on one slide."""
 
 import os
 from collections import deque

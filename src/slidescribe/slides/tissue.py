@@ -1,4 +1,4 @@
-"""Which pixels of an overview are tissue, and which are ink or other marks.
+"""Which pixels of an overview are tissue, and which are ink or other artefacts.
 
 Every rule looks only at a pixel's colour and its close surroundings. A threshold taken from the whole slide, such as
 Otsu's, would drop pale tissue whenever there is dark tissue or ink beside it.
@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from slidescribe.slides.artefacts import FAINTEST_ARTEFACT, find_artefacts, is_reddish
 from slidescribe.slides.level import WHITE, Box, Pixels
-from slidescribe.slides.marks import FAINTEST_MARK, find_marks, is_reddish
-from slidescribe.slides.masks import Mask, disc, label_parts, morph
-from slidescribe.slides.stain import Colour, Density, glass_colour, optical_density
+from slidescribe.slides.morphology import Mask, disc, label_parts, morph
+from slidescribe.slides.stain import Colour, OpticalDensity, glass_colour, optical_density
 from slidescribe.slides.threads import map_ahead
 
 # Optical densities.
@@ -30,31 +30,31 @@ _WIDEST_WALL_UM = 40
 _LARGEST_FAT_CELL_UM2 = 15_000
 _LARGEST_SPECK_UM2 = 1_500
 _LARGEST_SMUDGE_UM2 = 50_000
-_LEAST_SURE_SHARE = 0.1
+_LEAST_CLEAR_SHARE = 0.1
 
 _BLOCK_PX = 512
 _MARGIN_PX = 24
 
 
-class Kind(IntEnum):
+class PixelClass(IntEnum):
     GLASS = 0
     TISSUE = 1
-    MARK = 2
+    ARTEFACT = 2
     """Ink, a coverslip's edge, a black margin, or a stain that is not H&E."""
 
 
 @dataclass(frozen=True)
 class TissueMap:
-    kinds: NDArray[np.uint8]
-    """The Kind of each pixel of the overview."""
+    classes: NDArray[np.uint8]
+    """The PixelClass of each pixel of the overview."""
     mpp: float
     glass: Colour
 
-    def mask(self, kind: Kind) -> Mask:
-        return np.asarray(self.kinds == kind.value)
+    def mask(self, pixel_class: PixelClass) -> Mask:
+        return np.asarray(self.classes == pixel_class.value)
 
-    def area_mm2(self, kind: Kind) -> float:
-        return int(np.count_nonzero(self.mask(kind))) * (self.mpp / 1000) ** 2
+    def area_mm2(self, pixel_class: PixelClass) -> float:
+        return int(np.count_nonzero(self.mask(pixel_class))) * (self.mpp / 1000) ** 2
 
 
 def find_tissue(overview: Pixels, mpp: float, threads: int | None = None, *, has_ringing: bool = False) -> TissueMap:
@@ -67,39 +67,39 @@ def find_tissue(overview: Pixels, mpp: float, threads: int | None = None, *, has
         view = Box(left - _MARGIN_PX, top - _MARGIN_PX, right + _MARGIN_PX, bottom + _MARGIN_PX).clipped_to(whole)
         return _classify_near_colour(overview[view.within(whole)], glass, mpp, has_ringing)[block.within(view)]
 
-    kinds = np.zeros(overview.shape[:2], np.uint8)
+    classes = np.zeros(overview.shape[:2], np.uint8)
     for block, found in zip(blocks, map_ahead(classify, blocks, threads), strict=True):
-        kinds[block.within(whole)] = found
-    return TissueMap(kinds, mpp, glass)
+        classes[block.within(whole)] = found
+    return TissueMap(classes, mpp, glass)
 
 
 def _classify_near_colour(pixels: Pixels, glass: Colour, mpp: float, has_ringing: bool) -> NDArray[np.uint8]:
     """Most of a slide is bare glass, so rows and columns far from anything else are cut out first."""
-    palest = np.multiply(glass, np.exp([-FAINTEST_MARK, -_PLAINLY_STAINED / 2, -FAINTEST_MARK]))
+    palest = np.multiply(glass, np.exp([-FAINTEST_ARTEFACT, -_PLAINLY_STAINED / 2, -FAINTEST_ARTEFACT]))
     coloured = cv2.inRange(pixels, np.floor(palest), np.full(3, float(WHITE))) == 0
     reach = np.ones((2 * _MARGIN_PX + 1, 1), np.uint8)
     rows, columns = (np.flatnonzero(cv2.dilate(coloured.any(axis).astype(np.uint8)[:, None], reach)) for axis in (1, 0))
-    kinds = np.zeros(pixels.shape[:2], np.uint8)
+    classes = np.zeros(pixels.shape[:2], np.uint8)
     if len(rows):
-        kinds[np.ix_(rows, columns)] = _classify(pixels[rows].take(columns, axis=1), glass, mpp, has_ringing)
-    return kinds
+        classes[np.ix_(rows, columns)] = _classify(pixels[rows].take(columns, axis=1), glass, mpp, has_ringing)
+    return classes
 
 
 def _classify(pixels: Pixels, glass: Colour, mpp: float, has_ringing: bool) -> NDArray[np.uint8]:
-    kinds = np.zeros(pixels.shape[:2], np.uint8)
+    classes = np.zeros(pixels.shape[:2], np.uint8)
     density = optical_density(pixels, glass)
-    marks = find_marks(density, mpp)
-    stained = _stained(density, mpp) & ~marks
+    artefacts = find_artefacts(density, mpp)
+    stained = _stained(density, mpp) & ~artefacts
     if has_ringing:
         stained &= density.green > _RINGING_SHARE * cv2.dilate(density.green, _RINGING_REACH)
     if stained.any():
-        tissue = _with_fat_cells(morph(stained, cv2.MORPH_CLOSE, _WIDEST_GAP_UM / mpp), mpp) & ~marks
-        kinds[_without_debris(tissue, stained, density, mpp)] = Kind.TISSUE
-    kinds[marks] = Kind.MARK
-    return kinds
+        tissue = _with_fat_cells(morph(stained, cv2.MORPH_CLOSE, _WIDEST_GAP_UM / mpp), mpp) & ~artefacts
+        classes[_without_debris(tissue, stained, density, mpp)] = PixelClass.TISSUE
+    classes[artefacts] = PixelClass.ARTEFACT
+    return classes
 
 
-def _stained(density: Density, mpp: float) -> Mask:
+def _stained(density: OpticalDensity, mpp: float) -> Mask:
     """A faint tint counts only with fine texture, such as the walls of fat cells. Without, it is uneven lighting."""
     contrast = cv2.morphologyEx(density.green, cv2.MORPH_TOPHAT, disc(_WIDEST_WALL_UM / mpp))
     tinted = (density.magenta > _FAINTLY_STAINED) & (density.magenta + contrast > _PLAINLY_STAINED)
@@ -112,14 +112,14 @@ def _with_fat_cells(tissue: Mask, mpp: float) -> Mask:
     return tissue | (areas * mpp**2 <= _LARGEST_FAT_CELL_UM2).take(labels)
 
 
-def _without_debris(tissue: Mask, stained: Mask, density: Density, mpp: float) -> Mask:
+def _without_debris(tissue: Mask, stained: Mask, density: OpticalDensity, mpp: float) -> Mask:
     """Drop specks, faint smudges, and flecks of red ink. A fragment of tissue has some plain stain, and some nuclei."""
     labels, areas = label_parts(tissue, connectivity=8)
 
     def count(mask: Mask) -> NDArray[np.intp]:
         return np.bincount(labels[mask], minlength=len(areas))
 
-    enough = _LEAST_SURE_SHARE * count(stained)
+    enough = _LEAST_CLEAR_SHARE * count(stained)
     is_plain = count(stained & (density.magenta > _PLAINLY_STAINED)) > enough
     has_nuclei = count(stained & ~is_reddish(density)) > enough
     areas_um2 = areas * mpp**2

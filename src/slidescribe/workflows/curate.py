@@ -27,7 +27,7 @@ from slidescribe.files import PathLike, Paths, alone, remove_partial_files, writ
 from slidescribe.models.folder import refuse_inside_model
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.labels import read_true_reports
-from slidescribe.slides.finding import find_slides
+from slidescribe.slides.discovery import find_slides
 from slidescribe.slides.scale import check_fallback_mpp
 from slidescribe.workflows.parallel.map_slides import Machine, current_worker, map_slides
 from slidescribe.workflows.steps.arguments import checking_paths

@@ -101,7 +101,7 @@ def _cases_of(run: Run, to: str, reviewed: bool) -> list[Record]:
 def _export_evidence(
     run: Run, records: Sequence[Record], folder: Path, slides: PathLike | None, overwrite: bool
 ) -> Records:
-    from slidescribe.slides.finding import find_slides
+    from slidescribe.slides.discovery import find_slides
 
     if folder.is_file() or folder.suffix.lower() in (".geojson", ".json"):
         raise SlidescribeError(f"QuPath takes a GeoJSON file for each slide. Give -o a folder, not {folder}.")

@@ -14,7 +14,7 @@ from slidescribe.cases.sheet import Columns
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.files import PathLike, Paths
 from slidescribe.models.folder import refuse_inside_model
-from slidescribe.slides.finding import find_slides
+from slidescribe.slides.discovery import find_slides
 from slidescribe.slides.scale import ScaleSource, check_fallback_mpp
 from slidescribe.workflows.parallel.map_slides import Failure, Machine, current_worker, map_slides
 from slidescribe.workflows.parallel.worker import result_or_failure
@@ -116,8 +116,7 @@ class _InspectSlide:
 
 def _write_details(slide: "Slide", survey: "Survey", folder: Path) -> bytes:
     """Measure every tile, write their table and the overlay, and return its thumbnail."""
-    from slidescribe.slides.contact_sheet import thumbnail_of
-    from slidescribe.slides.overlay import draw_overlay, save_picture
+    from slidescribe.slides.overlay import draw_overlay, save_picture, thumbnail_of
     from slidescribe.slides.quality import TileQuality, measure_tiles
 
     tiles = survey.tiles
@@ -133,9 +132,9 @@ def _write_details(slide: "Slide", survey: "Survey", folder: Path) -> bytes:
 
 
 def _write_contact_sheets(results: list[_Found], folder: Path) -> None:
-    from slidescribe.slides.contact_sheet import Card, write_contact_sheets
+    from slidescribe.slides.overlay import Thumbnail, write_contact_sheets
 
     def caption(one: Inspection) -> str:
         return one.reason or " ".join([f"{one.tissue_mm2:.2f} mm², {one.tiles:,} tiles.", *one.warnings])
 
-    write_contact_sheets([Card(one.id, one.status, caption(one), thumbnail) for one, thumbnail in results], folder)
+    write_contact_sheets([Thumbnail(one.id, one.status, caption(one), thumbnail) for one, thumbnail in results], folder)

@@ -6,7 +6,7 @@ from pathlib import Path
 from slidescribe.cases.ids import name_some
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
-from slidescribe.slides.finding import find_slides
+from slidescribe.slides.discovery import find_slides
 from slidescribe.slides.scale import check_fallback_mpp
 from slidescribe.web.app import review_app
 from slidescribe.web.desk import Desk

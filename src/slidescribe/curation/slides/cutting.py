@@ -11,8 +11,8 @@ from slidescribe.curation.slides.jpeg_streams import Coding, bare
 from slidescribe.curation.slides.outlines import Outline
 from slidescribe.errors import CaseError
 from slidescribe.slides.level import WHITE, Box, Level, Pixels, blank, shrunk
+from slidescribe.slides.readers.tiff_level import TiffLevel
 from slidescribe.slides.slide import Slide
-from slidescribe.slides.tiff_level import TiffLevel
 
 MPP = 0.5
 STEP = 4

@@ -13,7 +13,7 @@ from slidescribe.curation.slides.records import SKETCH_PX
 from slidescribe.slides.level import resized
 from slidescribe.slides.slide import Slide
 from slidescribe.slides.survey import Survey
-from slidescribe.slides.tissue import Kind
+from slidescribe.slides.tissue import PixelClass
 
 _WANTED_MPP = 8
 _VIEW_PX = (256, 4096)
@@ -27,7 +27,7 @@ def sketch_slide(slide: Slide, survey: Survey) -> dict[int, bytes]:
     wanted_px = np.clip(max(slide.size_px) * survey.mpp / _WANTED_MPP, *_VIEW_PX)
     side_px = 2 ** int(math.log2(wanted_px))
     view = slide.read_region(0, 0, *slide.size_px, _fitted(slide.size_px, side_px))
-    tissue = survey.tissue.mask(Kind.TISSUE).astype(np.uint8)
+    tissue = survey.tissue.mask(PixelClass.TISSUE).astype(np.uint8)
     sketches = {}
     for side in (side_px, side_px // 2):
         size = _fitted(slide.size_px, side)

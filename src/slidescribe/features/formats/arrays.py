@@ -29,11 +29,11 @@ def open_array(path: Path, case_id: str) -> FeatureFile:
         mpp=meta.get("requested_spacing_um"),
         tile_px=meta.get("requested_tile_size_px"),
     )
-    return FeatureFile(case_id, path, tiles, width, _Loader(path, meta.get("tile_size_lv0")), provenance)
+    return FeatureFile(case_id, path, tiles, width, _ArrayLoader(path, meta.get("tile_size_lv0")), provenance)
 
 
 @dataclass(frozen=True)
-class _Loader:
+class _ArrayLoader:
     path: Path
     side_px: float | None
 
@@ -54,7 +54,7 @@ class _Loader:
 
 
 def _slide2vec_tiling(path: Path) -> Path | None:
-    """Looked for by position, since the path in the sidecar is wrong once the job folder has moved."""
+    """slide2vec's coordinates file, found by the folder layout: the sidecar's path breaks when a job is moved."""
     path = path.absolute()
     # Sampling by class adds a level.
     for embeddings in path.parents[:2]:

@@ -30,7 +30,7 @@ Attributes = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class _Loader:
+class _Hdf5Loader:
     path: Path
     name: bytes
     tile_side: float | None
@@ -70,18 +70,18 @@ def open_hdf5(path: Path, case_id: str, encoder: str | None) -> FeatureFile:
         on_file = _attributes(file)
         if native.RECORD in on_file:
             record = Record.from_json(on_file[native.RECORD], path)
-            loader = _Loader(path, name, record.side_px)
+            loader = _Hdf5Loader(path, name, record.side_px)
             return FeatureFile(record.id, path, tiles, width, loader, record.provenance, record)
         if b"/" in name:
             provenance, side = _trident_geometry(name.decode().partition("/")[2], on_file)
-            return FeatureFile(case_id, path, tiles, width, _Loader(path, name, side), provenance)
+            return FeatureFile(case_id, path, tiles, width, _Hdf5Loader(path, name, side), provenance)
         if name != b"features":
             provenance, side = _stamp_geometry(on_file)
-            return FeatureFile(case_id, path, tiles, width, _Loader(path, name, side, False), provenance)
+            return FeatureFile(case_id, path, tiles, width, _Hdf5Loader(path, name, side, False), provenance)
         on_coords = _attributes(h5o.open(file, b"coords")) if file.links.exists(b"coords") else {}
         made_by = _attributes(dataset).get("encoder", on_file.get("encoder_name"))
         provenance, side = _trident_geometry(made_by, on_coords or _clam_patching(path, tiles))
-        return FeatureFile(case_id, path, tiles, width, _Loader(path, name, side), provenance)
+        return FeatureFile(case_id, path, tiles, width, _Hdf5Loader(path, name, side), provenance)
 
 
 @contextmanager
@@ -123,7 +123,7 @@ def _features_name(file: Identifier, path: Path, encoder: str | None) -> bytes:
 
 
 def _atlas_patch_name(file: Identifier, path: Path, encoder: str | None) -> bytes:
-    """A dataset for each encoder, of tiles or of the whole slide. Unasked, only a sole one of tiles is taken."""
+    """The name of the encoder's dataset. With no encoder named, the file must hold only one set of tile features."""
 
     def datasets(group: bytes) -> dict[str, bytes]:
         keys = h5o.open(file, group) if file.links.exists(group) else ()
@@ -158,7 +158,7 @@ def _trident_geometry(encoder: str | None, on_coords: Attributes) -> tuple[Prove
 
 
 def _clam_patching(path: Path, tiles: int) -> Attributes:
-    """CLAM notes the tile size only in its patches file. It appends features batch by batch, so a file may be short."""
+    """The attributes of CLAM's patches file, which has the tile size. Raises CaseError if CLAM did not finish."""
     if path.parent.name != "h5_files":
         return {}
     job = path.parent.parent

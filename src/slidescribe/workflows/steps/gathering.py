@@ -22,7 +22,7 @@ from slidescribe.models.folder import is_model
 from slidescribe.progress import stage
 from slidescribe.runs.draft import Draft, Status
 from slidescribe.runs.folder import is_run
-from slidescribe.slides.finding import find_slides, slides_under
+from slidescribe.slides.discovery import find_slides, slides_under
 from slidescribe.workflows.parallel.map_slides import Failure, Machine
 from slidescribe.workflows.steps.embedding import EmbedSettings, embed_sources
 

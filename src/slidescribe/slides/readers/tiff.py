@@ -11,8 +11,8 @@ import tifffile
 
 from slidescribe.errors import CaseError, raise_if_out_of_memory
 from slidescribe.slides.level import CUT_SHORT
+from slidescribe.slides.readers.tiff_level import TiffLevel
 from slidescribe.slides.scale import StatedScale, number_in
-from slidescribe.slides.tiff_level import TiffLevel
 
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _UM_IN_TIFF_UNIT = {2: 25_400, 3: 10_000, 4: 1000, 5: 1}
@@ -57,7 +57,7 @@ class TiffReader:
     def close(self) -> None:
         self._file.close()
         for level in self.levels:
-            level.forget()
+            level.clear_cache()
 
     def colour_profile(self) -> bytes | None:
         return self._profile if isinstance(self._profile, bytes) else None
@@ -71,7 +71,7 @@ class TiffReader:
         self.levels = [TiffLevel(_planes(level, tiff), full, self._read_bytes) for level in image.levels]
         self._profile = full.iccprofile
         self.is_jpeg = full.compression == tifffile.COMPRESSION.JPEG
-        if self.levels[0].is_ruined():
+        if self.levels[0].is_undecodable():
             raise CaseError("The file is damaged: its image cannot be decoded. Copy or scan it again.")
         self.stated_scale = _stated_scale(tiff, full)
 

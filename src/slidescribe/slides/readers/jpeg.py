@@ -124,7 +124,7 @@ def recognise_jpeg(
         except ValueError as error:
             raise_if_out_of_memory(error)
             continue
-        # Many files are tagged RGB and hold YCbCr, so the data has the last word.
+        # Many files are tagged RGB and hold YCbCr, so the data decides.
         return as_rgb if tagged_rgb and not subsampled and not _looks_like_ycbcr(untransformed) else as_ycbcr
     return None
 

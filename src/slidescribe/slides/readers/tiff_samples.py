@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffPage
 
 from slidescribe.errors import CaseError
-from slidescribe.slides.jpeg import frame_size_px
 from slidescribe.slides.level import WHITE, Pixels, on_white
+from slidescribe.slides.readers.jpeg import frame_size_px
 
 SAVE_AS_TILES = "Save it as a tiled RGB TIFF."
 

@@ -12,9 +12,9 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFrame, TiffPage
 
 from slidescribe.errors import CaseError, raise_if_out_of_memory
 from slidescribe.slides import limits
-from slidescribe.slides.jpeg import BLOCK_PX, JpegTiles, recognise_jpeg
 from slidescribe.slides.level import CUT_SHORT, Box, Pixels, Region, blank, resized, shrunk
-from slidescribe.slides.tiff_samples import SAVE_AS_TILES, SampleDecoder
+from slidescribe.slides.readers.jpeg import BLOCK_PX, JpegTiles, recognise_jpeg
+from slidescribe.slides.readers.tiff_samples import SAVE_AS_TILES, SampleDecoder
 
 _CACHE_PIXELS = 24_000_000
 _CACHED_ROWS_OF_STRIPS = 600
@@ -99,19 +99,19 @@ class TiffLevel:
             pixels[part.within(box)] = (np.concatenate(pieces, axis=1) if pieces[1:] else pieces[0])[:, kept_columns]
         return Region(pixels, unreadable)
 
-    def is_ruined(self) -> bool:
-        """Whether chunks from all over the image fail. So they do where a damaged tag claims a vast size for them."""
+    def is_undecodable(self) -> bool:
+        """Whether a sample of chunks from all over the image fails to decode, as when a size tag is damaged."""
         stored = np.flatnonzero(self._counts[0])
         spread = stored[:: max(1, len(stored) // _PROBED_CHUNKS)].tolist()
         reduction = max(self.reductions)
         return bool(spread) and all(self._shared_chunk(index, reduction) is None for index in spread)
 
-    def forget(self) -> None:
-        """The cache refers back to this level, so it would outlive the slide until the next collection."""
+    def clear_cache(self) -> None:
+        """Free the decoded chunks now: the cache is in a reference cycle, so it would outlive the slide."""
         self._cached_chunk.cache_clear()
 
     def _chunks(self, start: int, stop: int, reduction: int) -> list[Pixels | None]:
-        """A long run is a sweep over the slide, which will not come back: it takes one read, and skips the cache."""
+        """Decode a run of chunks. A long run is a pass over the whole slide, so it is one read and is not cached."""
         if stop - start < _SWEEP_CHUNKS or len(self._offsets) > 1:
             return [self._shared_chunk(index, reduction) for index in range(start, stop)]
         run = self.stored_run(start, stop)
@@ -172,10 +172,10 @@ class TiffLevel:
         except (ValueError, RuntimeError, IndexError, MemoryError) as error:  # Codecs raise RuntimeErrors.
             raise_if_out_of_memory(error)
             return None
-        return pixels if self._fills_its_place(pixels, index, reduction) else None
+        return pixels if self._has_expected_size(pixels, index, reduction) else None
 
-    def _fills_its_place(self, chunk: Pixels, index: int, reduction: int) -> bool:
-        """One at the right or bottom edge may stop where the image does."""
+    def _has_expected_size(self, chunk: Pixels, index: int, reduction: int) -> bool:
+        """Whether a decoded chunk has its expected size. One at the right or bottom edge may be cropped."""
         (width, height), (right, bottom) = shrunk(self.chunk_px, reduction), shrunk(self.size_px, reduction)
         row, column = divmod(index, self._across)
         return chunk.shape[1] in (width, right - column * width) and len(chunk) >= min(height, bottom - row * height)
@@ -186,7 +186,7 @@ class TiffLevel:
 
 
 def _downsample(full: TiffPage, level: TiffPage) -> float:
-    """A level's size is rounded, so a whole factor that fits it to a pixel is truer than the ratio of sizes."""
+    """The level's downsample. Sizes are rounded, so a whole factor that fits to a pixel beats their ratio."""
     sides = (full.imagewidth, level.imagewidth), (full.imagelength, level.imagelength)
     ratio = max(sides)[0] / max(sides)[1]
     return round(ratio) if all(abs(large / round(ratio) - small) <= 1 for large, small in sides) else ratio

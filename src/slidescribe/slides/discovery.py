@@ -1,4 +1,4 @@
-"""From the files and folders that a user names to a list of slides."""
+"""Finding the slides in the files and folders that a user names."""
 
 import logging
 import os
@@ -87,7 +87,7 @@ def _is_dicom(file: Path) -> bool:
 
 
 def _dicom_series(folder: Path) -> dict[Path, Source]:
-    """The slide that each DICOM file in `folder` is a part of: its series, for which the largest file stands."""
+    """Map each DICOM file in `folder` to its series' slide, whose path is the series' largest file."""
     slide_files = sorted(filter(_is_slide, folder.iterdir()))
     by_series = defaultdict(list)
     for file in filter(_is_dicom, slide_files):

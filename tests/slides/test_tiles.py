@@ -3,7 +3,7 @@ import numpy as np
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from slidescribe.slides.grid import Tiler
+from slidescribe.slides.tiles import Tiler
 
 DOWNSAMPLE = 16
 rectangles = st.tuples(st.integers(0, 110), st.integers(0, 70), st.integers(3, 50), st.integers(3, 50))

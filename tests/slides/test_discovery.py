@@ -1,7 +1,7 @@
 import pytest
 
 from slidescribe.errors import SlidescribeError
-from slidescribe.slides.finding import find_slides
+from slidescribe.slides.discovery import find_slides
 
 
 def touch(folder, *names):
