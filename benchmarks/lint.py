@@ -6,9 +6,9 @@ from pathlib import Path
 
 from common import DATA, SLIDESCRIBE, Results, timed
 
-from slidescribe.reports.learning import with_habits
 from slidescribe.reports.parsing import parse
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
+from slidescribe.reports.templates import with_templates
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 
 TRAIN = DATA / "reg" / "train.json"
@@ -47,7 +47,7 @@ def main() -> None:
     )
     results.add("reports whose rendering parses to the same fields", kept, at_least=len(texts))
     results.add("rendered word for word, by default (%)", percent_word_for_word(texts, vocabulary))
-    learned = with_habits(vocabulary, texts)
+    learned = with_templates(vocabulary, texts)
     results.add("rendered word for word, after learning from them (%)", percent_word_for_word(texts, learned))
 
     # Real reports repeat, and each distinct text is parsed once. These do not.

@@ -12,7 +12,7 @@ from fhir.resources.R4B.bundle import Bundle
 import slidescribe
 from slidescribe.cases.case import Case, Source
 from slidescribe.reports.parsing import parse
-from slidescribe.reports.rendering import render_uncertain, render_withheld
+from slidescribe.reports.render import render_uncertain, render_withheld
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Draft, Evidence
 from slidescribe.runs.reviews import Reviews, Ruling, Verdict

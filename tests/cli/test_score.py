@@ -11,7 +11,7 @@ import slidescribe
 from slidescribe.cases.case import Case, Source
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.parsing import parse
-from slidescribe.reports.rendering import render_uncertain
+from slidescribe.reports.render import render_uncertain
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Draft
 from slidescribe.runs.run import ModelRef, RunSetup, write_run

@@ -8,7 +8,7 @@ import pytest
 from slidescribe import using_stages
 from slidescribe.reports import batches
 from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES
-from slidescribe.reports.parsing import MAX_CHARACTERS, parse_or_refusal, remembered
+from slidescribe.reports.parsing import MAX_CHARACTERS, parse_cache, parse_or_refusal
 
 TEXTS = [f"A. Colon, biopsy: Tubular adenoma, {size} mm.\nB. Stomach: Zorbic lesion." for size in range(400)]
 
@@ -18,7 +18,7 @@ def every_table_is_large(monkeypatch):
     monkeypatch.setattr(loky, "cpu_count", lambda: 2)
     monkeypatch.setattr(batches, "_CHARACTERS_A_PROCESS", 1000)
     monkeypatch.setattr(batches, "_CHARACTERS_A_BATCH", 1000)
-    remembered.clear()
+    parse_cache.clear()
 
 
 def test_workers_read_as_this_process_does(vocabulary, monkeypatch):
@@ -31,7 +31,7 @@ def test_workers_read_as_this_process_does(vocabulary, monkeypatch):
     # The pool hands out its first batches at once, before this process can take them back.
     texts = ["x" * (MAX_CHARACTERS + 1), "", *TEXTS, *TEXTS[:3]]
     shared = batches.parse_all(texts, vocabulary)
-    remembered.clear()
+    parse_cache.clear()
     assert list(shared.items()) == [(text, parse_alone(text)) for text in dict.fromkeys(texts)]
     assert len(read_here) < len(shared)
 

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slidescribe.reports.labels import Cause, Label, read_labels
-from slidescribe.reports.learning import with_habits
 from slidescribe.reports.parsing import MAX_CHARACTERS
-from slidescribe.reports.rendering import render, render_withheld
+from slidescribe.reports.render import render, render_withheld
 from slidescribe.reports.report import Finding, Report
+from slidescribe.reports.templates import with_templates
 
 LIPOMA = "Colon, biopsy: Lipoma."
 
@@ -125,10 +125,10 @@ WORDS = REPORT.split(" ")
 def test_no_name_or_number_reaches_a_label_or_a_habit_wherever_it_stands(vocabulary, label, place, secret, form):
     text = " ".join([*WORDS[:place], form.format(secret), *WORDS[place:]])
     report = label(text).report
-    stored = [report, report and render(report, vocabulary), with_habits(vocabulary, [text]).rows.habits]
+    stored = [report, report and render(report, vocabulary), with_templates(vocabulary, [text]).rows.templates]
     assert secret.lower() not in repr(stored).lower()
 
 
 def test_the_report_that_names_are_planted_in_is_one_to_learn_from(vocabulary, taught):
     assert taught(REPORT) == ["acinar adenocarcinoma", "chronic inflammation"]
-    assert with_habits(vocabulary, [REPORT]).rows.habits
+    assert with_templates(vocabulary, [REPORT]).rows.templates

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from slidescribe.reports.learning import with_habits
 from slidescribe.reports.parsing import parse
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
+from slidescribe.reports.templates import with_templates
 
 # Typos, and wordings that are rendered as a synonym.
 MAY_BE_REWORDED = {
@@ -57,6 +57,6 @@ def test_predictions_survive_rendering(reg, fields, vocabulary, name):
 
 def test_a_learned_vocabulary_writes_their_words(reg, vocabulary):
     reports = list(reg("train.json").items())
-    learned = with_habits(vocabulary, [text for _, text in reports])
+    learned = with_templates(vocabulary, [text for _, text in reports])
     same = [render(parse(text, learned).report, learned).split() == text.split() for _, text in reports]
     assert sum(same) / len(same) > 0.97

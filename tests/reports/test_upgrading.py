@@ -7,7 +7,7 @@ import pytest
 
 from slidescribe.reports.labels import read_label
 from slidescribe.reports.parsing import parse
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
 from slidescribe.reports.report import Finding, Report
 from slidescribe.reports.vocabulary import Severity, Vocabulary, load_vocabulary
 

@@ -10,7 +10,7 @@ import pytest
 import slidescribe
 from slidescribe.cases.case import Case, Source
 from slidescribe.reports.parsing import parse
-from slidescribe.reports.rendering import render, render_uncertain, render_withheld
+from slidescribe.reports.render import render, render_uncertain, render_withheld
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Alternative, Draft, Evidence, Measurement, SimilarCase
 from slidescribe.runs.run import ModelRef, RunSetup, write_run

@@ -11,7 +11,7 @@ from slidescribe.cli import options
 from slidescribe.cli.output import print_table, print_text
 
 if TYPE_CHECKING:
-    from slidescribe.reports.problems import Problem
+    from slidescribe.reports.report import Problem
     from slidescribe.runs.records import Record, SpecimenRecord
 
 _MAX_REPORTS_SHOWN = 30
@@ -71,7 +71,7 @@ def _print_specimen(record: "Record", specimen: "SpecimenRecord") -> None:
 
 def _print_problems(records: Sequence["Record"]) -> None:
     from slidescribe.cases.ids import name_some
-    from slidescribe.reports.problems import ProblemKind
+    from slidescribe.reports.report import ProblemKind
 
     ids_by_problem: dict[Problem, list[str]] = defaultdict(list)
     for record in records:

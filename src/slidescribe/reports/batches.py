@@ -5,9 +5,9 @@ import signal
 from collections.abc import Iterable, Iterator, Sequence
 
 from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES, current_stages
-from slidescribe.reports.parsing import Parsed, parse_or_refusal, remembered
-from slidescribe.reports.rows import Rows
+from slidescribe.reports.parsing import Parsed, parse_cache, parse_or_refusal
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.vocabulary.schema import VocabularyTables
 
 _CHARACTERS_A_PROCESS = 750_000
 """Reading these takes longer than starting a process does."""
@@ -23,10 +23,10 @@ _vocabulary_of_worker: Vocabulary
 def parse_all(texts: Iterable[str], vocabulary: Vocabulary) -> dict[str, Parsed]:
     """Parse each distinct text once. One that is too long has that for its problem."""
     stages, distinct = current_stages.get(), list(dict.fromkeys(texts))
-    new = [text for text in distinct if (text, vocabulary, stages) not in remembered]
+    new = [text for text in distinct if (text, vocabulary, stages) not in parse_cache]
     # A user's own stage may be one that no other process can load.
     workers = _count_workers(sum(map(len, new))) if stages is DEFAULT_STAGES else 0
-    shared = dict(_shared_out(new, vocabulary, workers)) if workers else {}
+    shared = dict(_parse_in_pool(new, vocabulary, workers)) if workers else {}
     return {text: shared.get(text) or parse_or_refusal(text, vocabulary) for text in distinct}
 
 
@@ -41,7 +41,7 @@ def _count_workers(characters: int) -> int:
     return min(worthwhile, int(loky.cpu_count()), _MOST_PROCESSES) - 1 if may_have_children else 0
 
 
-def _shared_out(texts: Sequence[str], vocabulary: Vocabulary, workers: int) -> Iterator[tuple[str, Parsed]]:
+def _parse_in_pool(texts: Sequence[str], vocabulary: Vocabulary, workers: int) -> Iterator[tuple[str, Parsed]]:
     """The workers take batches from the front, and this process takes them from the back, until they meet."""
     import loky
 
@@ -54,7 +54,7 @@ def _shared_out(texts: Sequence[str], vocabulary: Vocabulary, workers: int) -> I
             parsed = [parse_or_refusal(text, vocabulary) for text in batch] if is_ours else future.result()
             for text, found in zip(batch, parsed, strict=True):
                 if found.text:
-                    remembered[text, vocabulary, DEFAULT_STAGES] = found
+                    parse_cache[text, vocabulary, DEFAULT_STAGES] = found
                 yield text, found
     finally:
         for future in futures:
@@ -72,7 +72,7 @@ def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
     yield batch
 
 
-def _become_worker(rows: Rows) -> None:
+def _become_worker(rows: VocabularyTables) -> None:
     global _vocabulary_of_worker
     # Ctrl-C reaches the whole process group, and it is the parent's to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -7,8 +7,7 @@ from functools import lru_cache
 
 from slidescribe.reports.batches import parse_all
 from slidescribe.reports.parsing import Parsed, Specimen, parse_or_refusal
-from slidescribe.reports.problems import ProblemKind
-from slidescribe.reports.report import Finding, Report, Values
+from slidescribe.reports.report import Finding, ProblemKind, Report, Values
 from slidescribe.reports.rules import derive
 from slidescribe.reports.vocabulary import Kind, Severity, Stance, Term, Vocabulary
 
@@ -86,8 +85,8 @@ def label_of_case(parsed: Parsed, vocabulary: Vocabulary) -> Label:
 
 def label_of_specimen(specimen: Specimen, vocabulary: Vocabulary) -> Label:
     report = specimen.report
-    if objection := next(_objections(specimen, vocabulary), None):
-        return _held_back(*objection)
+    if cause := next(_causes_to_hold_back(specimen, vocabulary), None):
+        return _held_back(*cause)
     fields = _fields(report.organ, report.procedure, report.findings, report.notes, vocabulary)
     is_prose = bool(report.details or report.unrecognised)
     is_reduced = specimen.is_a_resection and is_prose and _is_a_cancer(specimen, vocabulary)
@@ -101,7 +100,7 @@ def _held_back(cause: Cause, reason: str) -> Label:
     return Label(None, cause, reason)
 
 
-def _objections(specimen: Specimen, vocabulary: Vocabulary) -> Iterator[tuple[Cause, str]]:
+def _causes_to_hold_back(specimen: Specimen, vocabulary: Vocabulary) -> Iterator[tuple[Cause, str]]:
     report = specimen.report
     causes = {
         ProblemKind.TOO_LONG: Cause.TOO_LONG,
@@ -178,10 +177,10 @@ def _main_tumor(report: Report, vocabulary: Vocabulary) -> Report:
 def _is_one_operation(tumor: Specimen, others: Sequence[Specimen], vocabulary: Vocabulary) -> bool:
     """Whether the other parts came with a resection, and are no biopsies of other growths of the same organ."""
     if not tumor.is_a_resection:
-        is_implied = any(one.is_a_resection for one in others) or all(one.is_beside_the_point for one in others)
+        is_implied = any(one.is_a_resection for one in others) or all(one.is_node_or_margin for one in others)
         return is_implied and not tumor.report.procedure
     biopsies = (
-        one.report for one in others if one.report.procedure and not (one.is_a_resection or one.is_beside_the_point)
+        one.report for one in others if one.report.procedure and not (one.is_a_resection or one.is_node_or_margin)
     )
     terms = (_main(one, vocabulary)[1] for one in biopsies if one.findings and one.organ == tumor.report.organ)
     return not any(
@@ -191,7 +190,7 @@ def _is_one_operation(tumor: Specimen, others: Sequence[Specimen], vocabulary: V
 
 def _is_another_cancer(specimen: Specimen, main: Report, vocabulary: Vocabulary) -> bool:
     """Whether a part has a tumor of its own, and not the main one's spread."""
-    if specimen.is_beside_the_point or not _is_a_cancer(specimen, vocabulary):
+    if specimen.is_node_or_margin or not _is_a_cancer(specimen, vocabulary):
         return False
     term, first = _main(specimen.report, vocabulary)[1], vocabulary.term(main.findings[0].term, main.organ)
     if term.severity < first.severity or vocabulary.is_metastasis(term.name):

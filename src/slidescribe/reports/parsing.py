@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from slidescribe.errors import SlidescribeError
+from slidescribe.reports.extraction.assembly import ExtractedSpecimen
 from slidescribe.reports.extraction.concepts import Memo, Span
-from slidescribe.reports.extraction.leftovers import UNCLEAR, Leftover, closed, quote
 from slidescribe.reports.extraction.pipeline import Extraction, Stages, current_stages, extract
-from slidescribe.reports.extraction.reading import Reading
-from slidescribe.reports.problems import Problem, ProblemKind
-from slidescribe.reports.report import OTHER, Detail, Finding, Report, Values
+from slidescribe.reports.extraction.unparsed import UNCLEAR, UnparsedSpan, closed, quote
+from slidescribe.reports.report import OTHER, Detail, Finding, Problem, ProblemKind, Report, Values
 from slidescribe.reports.rules import completed, contradictions
 from slidescribe.reports.vocabulary import Stance, Vocabulary
 from slidescribe.reports.words import one_line
@@ -23,11 +22,11 @@ AS_WRITTEN = "As written)"
 DETAIL = "Detail)"
 UNCERTAIN = "Note) Uncertain draft"
 WITHHELD = "No draft ("
-_MARKERS = re.compile(
+_TRAILERS = re.compile(
     r"(?=[adn])\b(?=as\s+written\)|detail\)\s+[\w -]{1,30}:|note\)\s+uncertain\s+draft|no\s+draft\s+\()", re.IGNORECASE
 )
 _NOWHERE = Span(0, 0)
-_HINTS_OF_A_MARKER = ("written)", "detail)", "draft")
+_WORDS_OF_A_TRAILER = ("written)", "detail)", "draft")
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Specimen:
     report: Report
     problems: tuple[Problem, ...]
     is_a_resection: bool = False
-    is_beside_the_point: bool = False
+    is_node_or_margin: bool = False
     """It is a lymph node or a margin, as come with a cancer's resection."""
     is_standard: bool = False
     """It is in the form that rendering writes, so a person or a model chose each of its terms."""
@@ -55,7 +54,7 @@ class Parsed:
     """What keeps the report from being a plain one: a draft's remark, or a hedged diagnosis."""
     text: str = ""
     """What was read, with plain line ends. Every span counts in it."""
-    asides: tuple[Leftover, ...] = ()
+    non_diagnostic: tuple[UnparsedSpan, ...] = ()
 
     @property
     def report(self) -> Report:
@@ -70,7 +69,9 @@ class Parsed:
     @property
     def set_aside(self) -> list[Detail]:
         """The sections that gave no finding, such as the history and the signature."""
-        return [Detail(kind, quote(self.text, span)) for kind, span in sorted(self.asides, key=lambda one: one.span)]
+        return [
+            Detail(kind, quote(self.text, span)) for kind, span in sorted(self.non_diagnostic, key=lambda one: one.span)
+        ]
 
 
 def parse(text: str, vocabulary: Vocabulary, stages: Stages | None = None) -> Parsed:
@@ -79,7 +80,7 @@ def parse(text: str, vocabulary: Vocabulary, stages: Stages | None = None) -> Pa
         raise SlidescribeError(
             f"A report of {len(text):,} characters is over the limit of {MAX_CHARACTERS:,}. Keep only its diagnosis."
         )
-    return remembered[text, vocabulary, stages or current_stages.get()]
+    return parse_cache[text, vocabulary, stages or current_stages.get()]
 
 
 def parse_or_refusal(text: str, vocabulary: Vocabulary) -> Parsed:
@@ -93,12 +94,12 @@ def parse_or_refusal(text: str, vocabulary: Vocabulary) -> Parsed:
 
 def extraction_of(text: str, vocabulary: Vocabulary) -> Extraction:
     """Give all that the stages found, which is too much to keep for every report."""
-    return extract(_cut_at_markers(text)[0], vocabulary, current_stages.get())
+    return extract(_split_trailers(text)[0], vocabulary, current_stages.get())
 
 
 def _parse(arguments: tuple[str, Vocabulary, Stages]) -> Parsed:
     text, vocabulary, stages = arguments
-    body, *endings = _cut_at_markers(text)
+    body, *endings = _split_trailers(text)
     found = extract(body, vocabulary, stages)
     specimens = [
         _specimen(reading, found.text, endings if reading is found.gravest else (), vocabulary)
@@ -107,40 +108,40 @@ def _parse(arguments: tuple[str, Vocabulary, Stages]) -> Parsed:
     gravest = next(one for one, reading in zip(specimens, found.specimens, strict=True) if reading is found.gravest)
     terms = (finding.term for finding in gravest.report.findings)
     hedged = next((term for term in terms if vocabulary.term(term).stance is Stance.HEDGED), None)
-    asides = (*found.set_aside, *[aside for reading in found.specimens for aside in reading.set_aside])
-    return Parsed(tuple(specimens), gravest, gravest.report.doubt or hedged, found.text, asides)
+    non_diagnostic = (*found.set_aside, *[aside for reading in found.specimens for aside in reading.set_aside])
+    return Parsed(tuple(specimens), gravest, gravest.report.doubt or hedged, found.text, non_diagnostic)
 
 
-remembered = Memo(_parse, most=16_384)
+parse_cache = Memo(_parse, most=16_384)
 
 
-def _cut_at_markers(text: str) -> list[str]:
+def _split_trailers(text: str) -> list[str]:
     lower = text.lower()
-    return _MARKERS.split(text) if any(hint in lower for hint in _HINTS_OF_A_MARKER) else [text]
+    return _TRAILERS.split(text) if any(hint in lower for hint in _WORDS_OF_A_TRAILER) else [text]
 
 
-def _specimen(reading: Reading, text: str, endings: Sequence[str], vocabulary: Vocabulary) -> Specimen:
-    stated = _with_endings(reading.report, endings) if endings else reading.report
+def _specimen(reading: ExtractedSpecimen, text: str, endings: Sequence[str], vocabulary: Vocabulary) -> Specimen:
+    stated = _with_trailers(reading.report, endings) if endings else reading.report
     findings, conflicts = _checked(stated.organ, stated.findings, stated.notes, vocabulary)
     report = stated if findings == stated.findings else replace(stated, findings=findings)
-    if reading.is_a_resection and reading.leftovers:
+    if reading.is_a_resection and reading.unparsed:
         # What one part of an organ lacks, another may have.
         conflicts = [problem for problem in conflicts if "cannot both hold" not in problem.message]
-    problems = (*reading.problems, *conflicts, *_lapses(report, reading, text))
+    problems = (*reading.problems, *conflicts, *_reading_problems(report, reading, text))
     concepts = reading.concepts
     return Specimen(
         reading.part.name,
         report,
         tuple(dict.fromkeys(problems)),
         reading.is_a_resection,
-        reading.is_beside_the_point,
+        reading.is_node_or_margin,
         reading.is_standard,
         Span(concepts[0].start, concepts[-1].end) if concepts else _NOWHERE,
-        tuple([closed(text, span) for kind, span in reading.leftovers if kind in (UNCLEAR, OTHER)]),
+        tuple([closed(text, span) for kind, span in reading.unparsed if kind in (UNCLEAR, OTHER)]),
     )
 
 
-def _with_endings(report: Report, endings: Sequence[str]) -> Report:
+def _with_trailers(report: Report, endings: Sequence[str]) -> Report:
     unrecognised, details, remarks = list(report.unrecognised), list(report.details), []
     for ending in map(one_line, endings):
         if ending.lower().startswith(AS_WRITTEN.lower()):
@@ -165,9 +166,9 @@ def _checked(
     return findings, contradictions(Report(organ, None, findings, notes), vocabulary)
 
 
-def _lapses(report: Report, reading: Reading, text: str) -> Iterator[Problem]:
-    for concept in [concept for concept in reading.concepts if concept.mends]:
-        for span, meant in concept.mends:
+def _reading_problems(report: Report, reading: ExtractedSpecimen, text: str) -> Iterator[Problem]:
+    for concept in [concept for concept in reading.concepts if concept.corrections]:
+        for span, meant in concept.corrections:
             yield Problem(ProblemKind.TYPO, f'Read "{text[span.start : span.end]}" as "{meant}".')
     unclear = set(report.unclear)
     for wording in report.unrecognised:

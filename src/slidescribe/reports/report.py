@@ -1,6 +1,7 @@
-"""A report as a typed value. Text is only its rendering."""
+"""A report as a typed value, and the problems that one can have. Text is only its rendering."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
 Value = int | float | str | tuple[str, ...]
@@ -91,3 +92,18 @@ class Report:
 
     def __hash__(self) -> int:
         return hash(self._identity())
+
+
+class ProblemKind(StrEnum):
+    CONTRADICTION = "contradiction"
+    UNCLEAR = "unclear"
+    TYPO = "typo"
+    UNRECOGNISED = "unrecognised"
+    MISSING = "missing"
+    TOO_LONG = "too_long"
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: ProblemKind
+    message: str

@@ -5,12 +5,13 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 
-from slidescribe.reports.clues import severity_in
-from slidescribe.reports.problems import Problem, ProblemKind
-from slidescribe.reports.refining import inferred
-from slidescribe.reports.report import Finding, Report, Value
-from slidescribe.reports.rows import Rule
+from slidescribe.reports.attributes import inferred
+from slidescribe.reports.extraction.concepts import Span
+from slidescribe.reports.extraction.matching import match_concepts
+from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES, statements_in
+from slidescribe.reports.report import Finding, Problem, ProblemKind, Report, Value
 from slidescribe.reports.vocabulary import Attribute, Severity, Stance, Vocabulary
+from slidescribe.reports.vocabulary.schema import Assertion, Rule
 
 
 def derive(report: Report, vocabulary: Vocabulary) -> Report:
@@ -57,7 +58,7 @@ def severity_of(report: Report, vocabulary: Vocabulary) -> Severity:
     severities = [
         vocabulary.term(name, report.organ).severity for finding in report.findings for name in _terms(finding)
     ]
-    severities += (severity_in(wording, vocabulary) for wording in report.unclear)
+    severities += (severity_of_unknown(wording, vocabulary) for wording in report.unclear)
     return max(severities if report.findings and not report.doubt else [Severity.UNKNOWN, *severities])
 
 
@@ -149,3 +150,16 @@ def _denials(report: Report, vocabulary: Vocabulary) -> Iterator[str]:
 
 def _asserted_terms(finding: Finding, vocabulary: Vocabulary) -> Iterator[str]:
     return filter(None, (vocabulary.attribute(name).asserts.get(str(value)) for name, value in finding.attributes))
+
+
+@lru_cache(maxsize=4096)
+def severity_of_unknown(wording: str, vocabulary: Vocabulary) -> Severity:
+    """It is never below UNKNOWN. A word that is negated or doubted is no clue."""
+    concepts = match_concepts(wording, Span(0, len(wording)), vocabulary)
+    severities = [Severity.UNKNOWN]
+    for statement in statements_in(wording, concepts, vocabulary, DEFAULT_STAGES):
+        for mention in statement.mentions:
+            if mention.assertion in (Assertion.PRESENT, Assertion.POSSIBLE):
+                row = vocabulary.term(mention.term.name) if mention.term else mention.cue
+                severities += [row.severity if mention.severity is None else mention.severity] if row else []
+    return max(severities)

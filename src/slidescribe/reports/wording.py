@@ -4,11 +4,11 @@ import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 
-from slidescribe.reports.lexicon import SLOT, WITH
-from slidescribe.reports.refining import goes_without_saying
+from slidescribe.reports.attributes import is_implied_system
 from slidescribe.reports.report import Finding, Value
 from slidescribe.reports.rules import follows
 from slidescribe.reports.vocabulary import FAVOR, NO_EVIDENCE_OF, Attribute, Vocabulary
+from slidescribe.reports.vocabulary.lexicon import SLOT, WITH
 from slidescribe.reports.words import uncapitalised
 
 
@@ -41,7 +41,7 @@ def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) ->
 def _is_plain(grade: Attribute, finding: Finding, organ: str | None, vocabulary: Vocabulary) -> bool:
     """Away from its own organ, a diagnosis's grade could be taken for that of the organ where it is."""
     homes = vocabulary.organs_of(finding.term) if organ and not grade.organs else ()
-    return (not homes or organ in homes) and goes_without_saying(grade, finding, organ, vocabulary)
+    return (not homes or organ in homes) and is_implied_system(grade, finding, organ, vocabulary)
 
 
 @lru_cache(maxsize=4096)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, SerializerFunctionWrapHandler, field_serializer
 
-from slidescribe.reports.rendering import render_withheld
+from slidescribe.reports.render import render_withheld
 from slidescribe.reports.report import Report
 
 PLAUSIBLE_CANCER = 0.05

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from slidescribe.reports.fields import Json, fields_as_json
 from slidescribe.reports.labels import Label
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
 from slidescribe.runs.records import Record
 
 
@@ -32,7 +32,7 @@ def _described(record: Record) -> Json:
         **gravest,
         "problems": [*map(vars, record.problems)],
         **_verdict(record.label),
-        "set_aside": [*dict.fromkeys(aside.kind for aside in record.parsed.asides)],
+        "set_aside": [*dict.fromkeys(aside.kind for aside in record.parsed.non_diagnostic)],
         "specimens": specimens,
     }
 

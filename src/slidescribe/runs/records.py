@@ -16,9 +16,8 @@ from slidescribe.reports.batches import parse_all
 from slidescribe.reports.fields import Json, fields_as_json
 from slidescribe.reports.labels import Label, label_of_case, label_of_specimen, with_organs_alike
 from slidescribe.reports.parsing import Parsed
-from slidescribe.reports.problems import Problem, ProblemKind
-from slidescribe.reports.rendering import render, render_withheld
-from slidescribe.reports.report import Report
+from slidescribe.reports.render import render, render_withheld
+from slidescribe.reports.report import Problem, ProblemKind, Report
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 
 if TYPE_CHECKING:

@@ -10,12 +10,10 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from slidescribe.cases.ids import fold
-from slidescribe.reports.clues import severity_in
 from slidescribe.reports.labels import label_of_case
 from slidescribe.reports.parsing import parse_or_refusal
-from slidescribe.reports.problems import ProblemKind
-from slidescribe.reports.report import Finding, Report, Value
-from slidescribe.reports.rules import severity_of
+from slidescribe.reports.report import Finding, ProblemKind, Report, Value
+from slidescribe.reports.rules import severity_of, severity_of_unknown
 from slidescribe.reports.vocabulary import Attribute, Kind, Severity, Stance, Vocabulary
 from slidescribe.scoring.comparison import Claim, Comparison, Field, Side
 
@@ -128,7 +126,9 @@ class ClinicalScorer:
             words = dict.fromkeys([*report.unrecognised, *(detail.text for detail in report.details)])
             report = replace(report, unrecognised=tuple(words), details=())
         claims = self._claims(report.findings, report.organ)
-        claims += tuple(_claim_in_words(fold(words), severity_in(words, self._vocabulary)) for words in report.unclear)
+        claims += tuple(
+            _claim_in_words(fold(words), severity_of_unknown(words, self._vocabulary)) for words in report.unclear
+        )
         organ = self._vocabulary.organs.get(report.organ or "")
         return Side(
             report,

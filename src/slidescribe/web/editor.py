@@ -7,11 +7,10 @@ from functools import lru_cache
 from pydantic import BaseModel
 
 from slidescribe.errors import SlidescribeError
+from slidescribe.reports.attributes import refined
 from slidescribe.reports.fields import Json
 from slidescribe.reports.parsing import MAX_CHARACTERS, parse
-from slidescribe.reports.problems import ProblemKind
-from slidescribe.reports.refining import refined
-from slidescribe.reports.report import Detail, Finding, Report, Value
+from slidescribe.reports.report import Detail, Finding, ProblemKind, Report, Value
 from slidescribe.reports.rules import allowed_range, derive, severity_of, stated_values
 from slidescribe.reports.vocabulary import Attribute, Kind, Vocabulary
 from slidescribe.reports.wording import word_term, word_value

@@ -8,7 +8,7 @@ from rapidfuzz import fuzz, process
 
 from slidescribe.reports.labels import Cause, label_of_case
 from slidescribe.reports.parsing import Parsed
-from slidescribe.reports.problems import Problem, ProblemKind
+from slidescribe.reports.report import Problem, ProblemKind
 from slidescribe.reports.vocabulary import Vocabulary
 
 _LEAST_LIKENESS_PERCENT = 85

@@ -8,9 +8,9 @@ from string import ascii_uppercase
 
 from pydantic import BaseModel, Field
 
-from slidescribe.reports.extraction.leftovers import quote
+from slidescribe.reports.extraction.unparsed import quote
 from slidescribe.reports.parsing import MAX_CHARACTERS, Parsed, extraction_of, parse
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
 from slidescribe.reports.report import Detail, Report
 from slidescribe.reports.vocabulary import Vocabulary
 
@@ -32,7 +32,7 @@ def taken_apart(text: str, vocabulary: Vocabulary) -> tuple[Report, list[Specime
     has_parts, details, specimens = len(readings) > 1, list[Detail](), []
     for part, specimen, reading in zip(_part_names(parsed), parsed.specimens, readings, strict=True):
         # Words such as "focal" add nothing to a label, but a reviewer meant them.
-        described = [Detail("description", quote(parsed.text, span)) for kind, span in reading.leftovers if not kind]
+        described = [Detail("description", quote(parsed.text, span)) for kind, span in reading.unparsed if not kind]
         for detail in (*described, *specimen.report.details):
             # Details end the whole report, so each says which part it is about, unless it was such a line already.
             is_of_the_part = has_parts and detail in (*described, *reading.report.details)

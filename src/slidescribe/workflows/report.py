@@ -16,7 +16,7 @@ from slidescribe.models.drafting import draft_cases
 from slidescribe.models.folder import refuse_inside_model
 from slidescribe.models.model import Model, load_model
 from slidescribe.progress import track
-from slidescribe.reports.rendering import render_uncertain
+from slidescribe.reports.render import render_uncertain
 from slidescribe.runs.draft import Draft, Evidence, Status
 from slidescribe.runs.run import ModelRef, RunSetup, refuse_to_lose_drafts, write_run
 from slidescribe.workflows.parallel.map_slides import Machine

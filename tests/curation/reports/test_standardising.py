@@ -6,7 +6,7 @@ from slidescribe.curation.reports.questions import about_phrase, with_own_number
 from slidescribe.curation.reports.standardising import Standard, standardise
 from slidescribe.reports.labels import read_label
 from slidescribe.reports.parsing import MAX_CHARACTERS, parse
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
 from slidescribe.reports.vocabulary import load_vocabulary
 
 TERMS = load_vocabulary()

@@ -5,8 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from slidescribe.reports.learning import learn_vocabulary
-from slidescribe.reports.parsing import parse
 from slidescribe.reports.rendering import render
+
+from slidescribe.reports.parsing import parse
 from slidescribe.reports.vocabulary import load_vocabulary
 
 TEXTS = [

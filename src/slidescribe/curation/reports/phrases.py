@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from slidescribe.curation.reports.questions import DROP, about_phrase, as_word, is_no_wording, with_own_numbers
 from slidescribe.reports.extraction.concepts import Span
-from slidescribe.reports.extraction.leftovers import closed, quote
 from slidescribe.reports.extraction.matching import match_concepts
+from slidescribe.reports.extraction.unparsed import closed, quote
 from slidescribe.reports.parsing import Parsed
 from slidescribe.reports.vocabulary import Vocabulary
 
@@ -56,7 +56,7 @@ def edited(text: str, edits: Mapping[Span, str]) -> str:
 def _stretches(parsed: Parsed) -> Iterator[Span]:
     """Yield the text between punctuation marks that was not set aside, the longest runs first."""
     text = parsed.text
-    read = edited(text, {span: "\n" * (span.end - span.start) for _, span in parsed.asides})
+    read = edited(text, {span: "\n" * (span.end - span.start) for _, span in parsed.non_diagnostic})
     spans = [Span(*match.span()) for match in _BETWEEN_MARKS.finditer(read)]
     for count in range(_MOST_STRETCHES, 0, -1):
         for first, last in zip(spans, spans[count - 1 :], strict=False):

@@ -14,11 +14,11 @@ from slidescribe.curation.reports.questions import (
     about_report,
     as_word,
 )
-from slidescribe.reports.extraction.leftovers import quote
-from slidescribe.reports.extraction.objections import SEVERAL_SPECIMENS
+from slidescribe.reports.extraction.ambiguity import SEVERAL_SPECIMENS
+from slidescribe.reports.extraction.unparsed import quote
 from slidescribe.reports.labels import Cause, Label, label_of_case, read_label
 from slidescribe.reports.parsing import Parsed, parse_or_refusal
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Stance, Vocabulary
 
@@ -99,7 +99,7 @@ class _Editor:
         if not self._answers:
             return None
         parsed = parse_or_refusal(text, self._vocabulary)
-        shorter = edited(parsed.text, {span: " " for kind, span in parsed.asides if kind in _UNQUOTED})
+        shorter = edited(parsed.text, {span: " " for kind, span in parsed.non_diagnostic if kind in _UNQUOTED})
         kinds: tuple[Kind, ...] = ("specimens", "incomplete")
         for question in (self._about(kind, quoted, "") for kind in kinds for quoted in (text, shorter or text)):
             if as_word(self._answers.get(question.code, KEEP)) not in (KEEP, DROP):

@@ -13,8 +13,8 @@ from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.features.compatibility import commonest_kind, require_compatible
 from slidescribe.progress import track
 from slidescribe.reports.labels import read_labels
-from slidescribe.reports.learning import with_habits
 from slidescribe.reports.report import Report
+from slidescribe.reports.templates import with_templates
 from slidescribe.reports.vocabulary import Vocabulary
 
 _MOST_SIZE_RATIO = 8
@@ -57,7 +57,7 @@ def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> TrainingSet:
     """Learn the templates and read every case once, so that nothing surprises a training that has begun."""
     cases = sorted(cases, key=lambda bags: bags.case.id)
     texts = [bags.case.report or "" for bags in cases]
-    labels, vocabulary = read_labels(texts, base), with_habits(base, texts)
+    labels, vocabulary = read_labels(texts, base), with_templates(base, texts)
     kinds = dict(_commonest_kinds(cases))
 
     examples, left_out, unreadable = [], [], []

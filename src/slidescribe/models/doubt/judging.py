@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from slidescribe.models.doubt.calibration import Calibration
 from slidescribe.models.doubt.opinion import Opinion
 from slidescribe.models.outline import MEASURED, filled, marked, outline_severity, without_marks
-from slidescribe.reports.rendering import render, render_uncertain, render_withheld
+from slidescribe.reports.render import render, render_uncertain, render_withheld
 from slidescribe.reports.report import Finding, Report, Value
 from slidescribe.reports.rules import allowed_range
 from slidescribe.reports.vocabulary import Severity, Vocabulary

@@ -23,7 +23,7 @@ from slidescribe.models.parts.standardising import Standardiser
 from slidescribe.models.parts.text.pretrained import Pretrained
 from slidescribe.models.parts.weights import load_weights, save_weights
 from slidescribe.models.recipe import Lesson, Prediction, Query
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Vocabulary
 

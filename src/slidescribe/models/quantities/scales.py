@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from slidescribe.models.quantities.measuring import Measure, Reading
-from slidescribe.reports.rows import Attribute
+from slidescribe.reports.vocabulary import Attribute
 
 INTERVAL_COVERAGE = 0.9
 _FEWEST_READINGS = 10

@@ -18,7 +18,7 @@ from slidescribe.models.parts.text.script import PairScript
 from slidescribe.models.parts.text.spelling import Subwords
 from slidescribe.models.recipe import Candidate, Lesson, Prediction, Query
 from slidescribe.progress import track
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
 from slidescribe.reports.report import Report
 
 _CODEBOOKS = Course("codebooks", length=6, batch_size=64)

@@ -13,7 +13,7 @@ from slidescribe.models.parts.text.spelling import Words, words_of
 from slidescribe.models.parts.text.writer import Writer
 from slidescribe.models.parts.transformer import TextDecoder
 from slidescribe.models.recipe import Prediction, Query
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
 from slidescribe.reports.vocabulary import Vocabulary
 
 _HEADS, _LAYERS = 8, 2

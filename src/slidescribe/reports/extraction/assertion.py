@@ -9,10 +9,10 @@ from itertools import pairwise
 
 from slidescribe.reports.extraction.concepts import Concept
 from slidescribe.reports.extraction.mentions import Mention
-from slidescribe.reports.extraction.sentences import OBJECT_MARKERS, Clause, Sentence
-from slidescribe.reports.lexicon import UNSETTLING
-from slidescribe.reports.rows import Assertion, Severity, Stance, Trigger
+from slidescribe.reports.extraction.sentences import OBJECT_PREPOSITIONS, Clause, Sentence
 from slidescribe.reports.vocabulary import NO_EVIDENCE_OF, POSSIBLE, Term, Vocabulary
+from slidescribe.reports.vocabulary.lexicon import AMBIGUOUS
+from slidescribe.reports.vocabulary.schema import Assertion, Severity, Stance, Trigger
 from slidescribe.reports.words import DASHES, NUMBER
 
 SET_ASIDE = (Assertion.HISTORICAL, Assertion.MIMIC, Assertion.HYPOTHETICAL)
@@ -25,10 +25,10 @@ _MINUS_SIGN = re.compile(rf" ?[{DASHES}](?:(?P<closed>[ \t]*(?:[,;.)]|\n\s*\Z))|
 
 def assert_mentions(text: str, sentence: Sentence, mentions: list[Mention], vocabulary: Vocabulary) -> list[Mention]:
     """Set the assertion of each mention of a sentence, and give those back."""
-    return _Asserter(text, sentence, mentions, vocabulary).asserted()
+    return _TriggerScoper(text, sentence, mentions, vocabulary).asserted()
 
 
-class _Asserter:
+class _TriggerScoper:
     def __init__(self, text: str, sentence: Sentence, mentions: list[Mention], vocabulary: Vocabulary) -> None:
         self._text, self._clauses, self._mentions, self._vocabulary = text, sentence.clauses, mentions, vocabulary
         self._in_clause: dict[Clause, list[Mention]] = {}
@@ -50,12 +50,12 @@ class _Asserter:
                     self._put_under_topic(number, index)
         for number, index in triggers:
             if self._trigger_of(self._clauses[number].concepts[index]).scope == "word":
-                self._reach_beside(self._clauses[number], index)
+                self._scope_adjacent(self._clauses[number], index)
             elif self._looks_back(self._clauses[number], index):
-                self._reach_back(number, index)
+                self._scope_backward(number, index)
             else:
-                self._reach_on(number, index)
-        terms = [mention for mention in self._mentions if mention.term or mention.clue]
+                self._scope_forward(number, index)
+        terms = [mention for mention in self._mentions if mention.term or mention.cue]
         for mention, following in zip(terms, [*terms[1:], None], strict=False):
             if not mention.concept.gap_after.is_plain or "-" in mention.concept.gap_after.text:
                 self._read_as_a_question(mention, following)
@@ -69,7 +69,7 @@ class _Asserter:
             earlier = self._own(self._clauses[number - 1])
         if earlier and not earlier[-1].is_affirmed:
             earlier[-1].is_affirmed = True
-            self._take(earlier[-1], word)
+            self._attach(earlier[-1], word)
 
     def _put_under_topic(self, number: int, index: int) -> None:
         """What follows "margins" is said of the margins. So is a denial before it: "no tumor at the margins"."""
@@ -81,26 +81,28 @@ class _Asserter:
             mention.topic = mention.topic or cue.senses.topic
             is_before_a_stain = cue.senses.topic == "stains" and mention.concept in clause.concepts[index - 1 : index]
             names_the_stain = is_before_a_stain and not self._is_a_diagnosis(mention)
-            mention.is_oblique |= (mention.start > cue.start and is_governed) or names_the_stain
+            mention.is_presupposed |= (mention.start > cue.start and is_governed) or names_the_stain
         # The rest of "ER positive carcinoma, grade 3" is about the carcinoma.
-        has_a_subject = any(one.term and self._is_a_diagnosis(one) and not one.is_oblique for one in self._own(clause))
+        has_a_subject = any(
+            one.term and self._is_a_diagnosis(one) and not one.is_presupposed for one in self._own(clause)
+        )
         heads_the_sentence = not has_a_subject and not any(one.term and one.start < cue.start for one in self._mentions)
         for later in self._clauses[number + 1 :]:
             if later.link == "but" or not (heads_the_sentence or later.link in ("bracket", "or")):
                 break
             for mention in self._own(later):
                 mention.topic = mention.topic or cue.senses.topic
-                mention.is_oblique |= any(other.is_oblique for other in self._own(clause))
+                mention.is_presupposed |= any(other.is_presupposed for other in self._own(clause))
 
     def _trigger_of(self, word: Concept) -> Trigger:
         return self._vocabulary.triggers[word.senses.before or word.senses.after or ""]
 
-    def _reach_beside(self, clause: Clause, index: int) -> None:
+    def _scope_adjacent(self, clause: Clause, index: int) -> None:
         """As in "cancer center", and not in "carcinoma in the center"."""
         word = clause.concepts[index]
         beside = clause.concepts[index + 1 : index + 2] if word.senses.before else clause.concepts[:index][-1:]
         own = (mention for mention in self._own(clause) if mention.concept in beside)
-        self._give(self._trigger_of(word).name, *own, word=word)
+        self._apply_trigger(self._trigger_of(word).name, *own, word=word)
 
     def _looks_back(self, clause: Clause, index: int) -> bool:
         concept, following = clause.concepts[index], clause.concepts[index + 1 : index + 2]
@@ -109,7 +111,7 @@ class _Asserter:
             return False  # "Not identified:", above a list.
         following = [other for other in clause.concepts[index + 1 :] if "adverb" not in other.senses.classes][:1]
         can_look_ahead = senses.before or senses.after in self._vocabulary.qualifiers
-        if following and following[0].key in OBJECT_MARKERS and can_look_ahead:
+        if following and following[0].key in OBJECT_PREPOSITIONS and can_look_ahead:
             return False  # "Negative of carcinoma"
         if not senses.before or not senses.after:
             return not senses.before
@@ -119,25 +121,25 @@ class _Asserter:
             return not following[0].senses.is_known or "preposition" in following[0].senses.classes
         return all("preposition" in other.senses.classes for other in following)
 
-    def _reach_on(self, number: int, index: int) -> None:
+    def _scope_forward(self, number: int, index: int) -> None:
         """As in "negative for metaplasia, dysplasia and carcinoma"."""
         clause = self._clauses[number]
         word, rest = clause.concepts[index], clause.concepts[index + 1 :]
         trigger = self._trigger_of(word)
         goes_on = any(later.link in ("bracket", *_CONJUNCTIONS) for later in self._clauses[number + 1 : number + 2])
         if not rest and not goes_on:
-            self._reach_back(number, index, self._vocabulary.triggers[UNSETTLING])
+            self._scope_backward(number, index, self._vocabulary.triggers[AMBIGUOUS])
             return
         own = [mention for mention in self._own(clause) if mention.concept.start > word.start]
         neighbours = [clause.concepts[index - 1], own[0].concept] if index and own else []
         if word.senses.after and neighbours and all(one.is_a_feature(self._vocabulary) for one in neighbours):
-            self._give(UNSETTLING, *self._own(clause))  # "LVI absent PNI present"
+            self._apply_trigger(AMBIGUOUS, *self._own(clause))  # "LVI absent PNI present"
             return
-        reached, is_open = self._reach_in_clause(trigger, word, rest, own)
+        reached, is_open = self._scope_in_clause(trigger, word, rest, own)
         if is_open and trigger.scope != "phrase":
-            self._reach_later_clauses(trigger, word, number, reached)
+            self._scope_later_clauses(trigger, word, number, reached)
 
-    def _reach_in_clause(
+    def _scope_in_clause(
         self, trigger: Trigger, word: Concept, rest: Sequence[Concept], own: Sequence[Mention]
     ) -> tuple[Mention | None, bool]:
         """Give the last term that was reached, and whether the scope goes on."""
@@ -147,12 +149,12 @@ class _Asserter:
             senses = concept.senses
             if mention := by_concept.get(id(concept)):
                 if is_governed and trigger.assertion not in SET_ASIDE:
-                    mention.is_oblique |= trigger.assertion is Assertion.ABSENT
+                    mention.is_presupposed |= trigger.assertion is Assertion.ABSENT
                 elif distance > _MOST_WORDS_TO_A_MENTION and trigger.scope != "sentence":
-                    self._give(UNSETTLING, mention)
+                    self._apply_trigger(AMBIGUOUS, mention)
                 else:
-                    self._give(trigger.name, *[other for other in own if other.concept is concept], word=word)
-                    reached, distance = mention if mention.term or mention.clue else reached, 0
+                    self._apply_trigger(trigger.name, *[other for other in own if other.concept is concept], word=word)
+                    reached, distance = mention if mention.term or mention.cue else reached, 0
             elif trigger.scope == "sentence":
                 if self._ends_a_scope(trigger, concept):
                     return reached, False
@@ -172,7 +174,7 @@ class _Asserter:
                 distance += 1
         return reached, True
 
-    def _reach_later_clauses(self, trigger: Trigger, word: Concept, number: int, reached: Mention | None) -> None:
+    def _scope_later_clauses(self, trigger: Trigger, word: Concept, number: int, reached: Mention | None) -> None:
         listed = list(self._list_after(trigger, number))
         conjoined = max((count for count, clause in enumerate(listed, 1) if clause.link in _CONJUNCTIONS), default=0)
         if word.gap_after.colon or word.key.startswith(("differential", "thedifferential", "ddx")):
@@ -180,13 +182,13 @@ class _Asserter:
         last = reached
         for count, clause in enumerate(listed, 1):
             for mention in self._own(clause):
-                is_conjoined = count <= conjoined and not self._is_astray(word, mention, count)
+                is_conjoined = count <= conjoined and not self._may_start_a_finding(word, mention, count)
                 is_restated = clause.link == "bracket" and last is not None and self._are_related(last, mention)
                 if trigger.scope == "sentence" or is_conjoined or is_restated:
-                    self._give(trigger.name, mention)
-                elif (mention.term or mention.clue) and self._may_be_listed(trigger, last, mention, count <= conjoined):
+                    self._apply_trigger(trigger.name, mention)
+                elif (mention.term or mention.cue) and self._may_be_listed(trigger, last, mention, count <= conjoined):
                     # "No dysplasia, carcinoma" can be read either way.
-                    self._give(UNSETTLING, mention)
+                    self._apply_trigger(AMBIGUOUS, mention)
                 last = mention if mention.term else last
 
     def _list_after(self, trigger: Trigger, number: int) -> Iterator[Clause]:
@@ -212,13 +214,13 @@ class _Asserter:
                 if (is_answered or is_a_denial) and clause.link == "comma":
                     return
                 if is_insisted and clause.link == "and":
-                    self._give(UNSETTLING, *[mention for mention in own if self._is_grave(mention)])
+                    self._apply_trigger(AMBIGUOUS, *[mention for mention in own if self._is_grave(mention)])
                     return
             if trigger.assertion is Assertion.POSSIBLE and clause.link == "comma" and _only_describes(own):
                 return  # "Suspicious for adenocarcinoma, solid and papillary pattern"
             yield clause
 
-    def _is_astray(self, word: Concept, mention: Mention, count: int) -> bool:
+    def _may_start_a_finding(self, word: Concept, mention: Mention, count: int) -> bool:
         """Whether "and" may start a new finding: "serrated lesion without dysplasia and tubular adenoma"."""
         if mention.clause.link != "and" or not mention.term or not self._is_a_diagnosis(mention):
             return False
@@ -238,7 +240,7 @@ class _Asserter:
             return not (is_a_grade and is_ungraded) and self._is_a_diagnosis(mention)
         return last is not None or (trigger.assertion is Assertion.ABSENT and trigger.scope == "list")
 
-    def _reach_back(self, number: int, index: int, trigger: Trigger | None = None) -> None:
+    def _scope_backward(self, number: int, index: int, trigger: Trigger | None = None) -> None:
         """As in "dysplasia and carcinoma are not identified"."""
         clause = self._clauses[number]
         word, following = clause.concepts[index], clause.concepts[index + 1 : index + 2]
@@ -257,29 +259,29 @@ class _Asserter:
             clause = self._clauses[number]
             own, earlier = self._own(clause), clause.concepts
             is_loose = (following and not word.gap.closes) or word.gap.full_stop or (own and own[-1].is_affirmed)
-            name = UNSETTLING if is_loose and trigger.assertion is Assertion.ABSENT else name
+            name = AMBIGUOUS if is_loose and trigger.assertion is Assertion.ABSENT else name
         if own:
-            target = next((mention for mention in reversed(own) if mention.term or mention.clue), own[-1])
+            target = next((mention for mention in reversed(own) if mention.term or mention.cue), own[-1])
             between = [c for c in earlier if c.start >= target.end and not _says_nothing(c) and not c.senses.values]
             is_placed = any("preposition" in concept.senses.classes for concept in between[:1])
             if between and not is_placed:
                 if any(concept.senses.is_known and not concept.senses.classes for concept in between):
                     return
-                name = UNSETTLING if len(between) <= 2 and trigger.assertion is Assertion.ABSENT else ""
+                name = AMBIGUOUS if len(between) <= 2 and trigger.assertion is Assertion.ABSENT else ""
             elif between and trigger.assertion is Assertion.UNCLEAR:
                 return
             elif describes_the_next and not self._term(target).generic and self._is_a_diagnosis(target):
                 # "Carcinoma negative margins"
-                name = "" if following[0].senses.is_known and not following[0].senses.classes else UNSETTLING
+                name = "" if following[0].senses.is_known and not following[0].senses.classes else AMBIGUOUS
             if not name:
                 return
-            self._give(name, *[one for one in own if one is target or one.start > target.start], word=word)
+            self._apply_trigger(name, *[one for one in own if one is target or one.start > target.start], word=word)
             for later in self._clauses[number + 1 : number + 2]:
                 restated = (one for one in self._own(later) if later.link == "bracket" and one.start < word.start)
-                self._give(name, *restated)
-        self._reach_earlier_clauses(name, number, own[-1] if own else None, word.key.startswith(("are", "were")))
+                self._apply_trigger(name, *restated)
+        self._scope_earlier_clauses(name, number, own[-1] if own else None, word.key.startswith(("are", "were")))
 
-    def _reach_earlier_clauses(self, name: str, number: int, origin: Mention | None, is_plural: bool) -> None:
+    def _scope_earlier_clauses(self, name: str, number: int, origin: Mention | None, is_plural: bool) -> None:
         in_list = False
         is_a_diagnosis = origin is None or self._is_a_diagnosis(origin)
         for clause, before in pairwise(reversed(self._clauses[: number + 1])):
@@ -297,14 +299,14 @@ class _Asserter:
                     cancer_and_other and not (origin and (is_a_diagnosis or is_plural))
                 )
                 if not is_ambiguous and not mention.described_by:
-                    self._give(name, mention)
+                    self._apply_trigger(name, mention)
                     continue
                 is_ambiguous = is_ambiguous and not mention.described_by
             else:
                 may_be_listed = by_comma and is_a_diagnosis and term.severity > Severity.BENIGN
                 is_ambiguous = may_be_listed or (is_hedged and clause.link == "with")
             if is_ambiguous:
-                self._give(UNSETTLING, mention)
+                self._apply_trigger(AMBIGUOUS, mention)
             return
 
     def _read_as_a_question(self, mention: Mention, following: Mention | None) -> None:
@@ -317,28 +319,28 @@ class _Asserter:
             is_answered = not is_last and not (following and following.concept.gap is after)
             if is_a_feature and (dash["closed"] or not is_answered):
                 is_a_form = dash["closed"] or following or _NEXT_QUESTION.match(self._text, mention.concept.end)
-                self._give(NO_EVIDENCE_OF if is_a_form else UNSETTLING, mention)
+                self._apply_trigger(NO_EVIDENCE_OF if is_a_form else AMBIGUOUS, mention)
             elif is_a_feature or (dash["closed"] and not after.line_ends):
-                self._give(UNSETTLING, mention)
+                self._apply_trigger(AMBIGUOUS, mention)
         elif after.colon and not mention.concept.senses.values:
             answer = [concept for concept in mention.clause.concepts if concept.start > mention.concept.start][:1]
             is_unknown = any(not concept.senses.is_known and concept.key.isalpha() for concept in answer)
             if is_a_feature or is_unknown or _LEFT_BLANK.match(self._text, mention.concept.end):
-                self._give(UNSETTLING, mention)
+                self._apply_trigger(AMBIGUOUS, mention)
 
     def _hedge_alternatives(self, first: Mention, second: Mention) -> None:
         if second.assertion is not Assertion.PRESENT or first.clause is not self._before(second.clause):
             return
         if first.assertion is not Assertion.PRESENT:
-            self._give(first.qualifiers[-1] if first.qualifiers else UNSETTLING, second)
+            self._apply_trigger(first.qualifiers[-1] if first.qualifiers else AMBIGUOUS, second)
         elif first.term and self._term(first).stance is Stance.ABSENT:
-            self._give(NO_EVIDENCE_OF, second)
+            self._apply_trigger(NO_EVIDENCE_OF, second)
         elif not self._are_related(first, second) and (self._is_a_tumor(first) or self._is_a_tumor(second)):
-            self._give(POSSIBLE, first, second)
+            self._apply_trigger(POSSIBLE, first, second)
         elif first.term and second.term and first.term.values != second.term.values and first.term.values:
-            self._give(UNSETTLING, first, second)
+            self._apply_trigger(AMBIGUOUS, first, second)
 
-    def _give(self, name: str, *mentions: Mention, word: Concept | None = None) -> None:
+    def _apply_trigger(self, name: str, *mentions: Mention, word: Concept | None = None) -> None:
         trigger = self._vocabulary.triggers[name]
         qualifier = name if name in self._vocabulary.qualifiers else _QUALIFIERS.get(trigger.assertion)
         for mention in mentions:
@@ -347,7 +349,7 @@ class _Asserter:
             if old in SET_ASIDE or (old is Assertion.UNCLEAR and new not in SET_ASIDE):
                 continue
             if word:
-                self._take(mention, word)
+                self._attach(mention, word)
             if old is Assertion.ABSENT and comes_after and word and word.key.startswith(NUMBER):
                 continue  # "No tumor (0/12)"
             if not qualifier or old is Assertion.PRESENT:
@@ -363,7 +365,7 @@ class _Asserter:
                     mention.assertion = new if is_denied else Assertion.UNCLEAR
                     mention.qualifiers = [qualifier] if is_denied else []
 
-    def _take(self, mention: Mention, word: Concept) -> None:
+    def _attach(self, mention: Mention, word: Concept) -> None:
         mention.parts.append(word)
         mention.start, mention.end = min(mention.start, word.start), max(mention.end, word.end)
 
@@ -404,7 +406,7 @@ def _says_nothing(concept: Concept) -> bool:
 
 
 def _only_describes(mentions: Sequence[Mention]) -> bool:
-    return bool(mentions) and not any(mention.term or mention.clue for mention in mentions)
+    return bool(mentions) and not any(mention.term or mention.cue for mention in mentions)
 
 
 def _ends_a_phrase(concept: Concept) -> bool:

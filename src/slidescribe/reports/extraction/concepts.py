@@ -1,12 +1,12 @@
 """A text as phrases of the vocabulary and unknown words, with the punctuation between them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from slidescribe.reports.lexicon import Senses
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.vocabulary.lexicon import Senses
 from slidescribe.reports.words import DASHES
 
 _FULL_STOP = re.compile(r"(?<!\.)\.(?! ?,|\.\.)")
@@ -15,6 +15,7 @@ _DASH = re.compile(rf"[\u2013\u2014]|\s[{DASHES}]+\s|[{DASHES}]{{2}}")
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")
+_WRITTEN_BY_RENDERING = frozenset({"filler", "affirming"})
 
 
 class Memo(dict[Key, Item]):
@@ -58,8 +59,8 @@ class Gap:
 
     @classmethod
     def of(cls, text: str) -> "Gap":
-        def count(marks: str) -> int:
-            return sum(map(text.count, marks))
+        def count(characters: str) -> int:
+            return sum(map(text.count, characters))
 
         line_ends, full_stop = text.count("\n"), _FULL_STOP.search(text) is not None
         semicolon, colon, comma = count(";\uff1b") > 0, count(":\uff1a") > 0, count(",\uff0c") > 0
@@ -73,7 +74,7 @@ class Gap:
 GAPS = Memo(Gap.of)
 
 
-class Mark(NamedTuple):
+class ListMarker(NamedTuple):
     """What starts an item of a list, or a part of a case: "2.", "b)", "A-F:", "Part 3"."""
 
     name: str
@@ -102,9 +103,19 @@ class Concept:
     gap: Gap
     """What stands before it."""
     gap_after: Gap
-    mends: tuple[tuple[Span, str], ...] = ()
+    corrections: tuple[tuple[Span, str], ...] = ()
     """Each misspelt word in it, with the word that was meant."""
-    mark: Mark | None = None
+    marker: ListMarker | None = None
 
     def is_a_feature(self, vocabulary: Vocabulary) -> bool:
         return self.senses.term is not None and vocabulary.term(self.senses.term.name).role == "feature"
+
+
+def is_controlled_language(concepts: Iterable[Concept]) -> bool:
+    """Whether all concepts are of the kinds that rendering writes."""
+    for concept in concepts:
+        senses = concept.senses
+        is_plain = senses.bears_on_findings or senses.before or senses.after or senses.link or concept.marker
+        if not is_plain and senses.classes.isdisjoint(_WRITTEN_BY_RENDERING):
+            return False
+    return True

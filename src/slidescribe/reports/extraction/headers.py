@@ -36,12 +36,12 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
             ends_a_quote = gap.breaks or any(map(gap.text.count, _QUOTES))
             is_quoted = not ends_a_quote if is_quoted else gap.text.endswith(tuple(_QUOTES))
             is_cut = gap.bullet or line_ends > _MOST_LINE_ENDS or (gap.full_stop and len(concepts[index - 1].key) > 2)
-            if is_cut or (concept.mark and not gap.opens) or (gap.line_ends and (lesion or 0) > Severity.UNKNOWN):
+            if is_cut or (concept.marker and not gap.opens) or (gap.line_ends and (lesion or 0) > Severity.UNKNOWN):
                 break
             if (
                 gap.line_ends
                 and _may_start_a_header(concept, concepts[index - 1])
-                and not (first and concepts[first - 1].mark)
+                and not (first and concepts[first - 1].marker)
             ):
                 break
         is_aside = depth > 0 or is_quoted

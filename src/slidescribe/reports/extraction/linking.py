@@ -5,22 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from slidescribe.reports.attributes import ValueConflict, merged_values
 from slidescribe.reports.extraction.assertion import SET_ASIDE
-from slidescribe.reports.extraction.concepts import Concept, Span
-from slidescribe.reports.extraction.marks import MAX_ITEMS
+from slidescribe.reports.extraction.concepts import Concept, Span, is_controlled_language
+from slidescribe.reports.extraction.list_markers import MAX_ITEMS
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.extraction.sentences import Sentence
-from slidescribe.reports.extraction.tidiness import is_tidy
-from slidescribe.reports.extraction.values import Clash, joined
-from slidescribe.reports.lexicon import Meaning
 from slidescribe.reports.report import Finding, Value, Values
-from slidescribe.reports.rows import Assertion, Attribute
 from slidescribe.reports.vocabulary import FAVOR, NO_EVIDENCE_OF, Severity, Stance, Term, Vocabulary
+from slidescribe.reports.vocabulary.lexicon import Meaning
+from slidescribe.reports.vocabulary.schema import Assertion, Attribute
 from slidescribe.reports.words import DASHES, NUMBER
 
 # "Grade 2a", "CIN 2+", "grade 1 - 2", "5% to 10%" and "CIN 2, 3", but not "grade 2, 3 of 12 cores" or "grade 2 (40%)".
 _ANOTHER_NUMBER = r"(?:\d+|I{1,3}|IV)\b"
-_STRETCHED = re.compile(
+_RANGE = re.compile(
     rf"a\b|\+(?! ?\w)|\s?(?:[{DASHES}/~]|to\b|or\b) ?{_ANOTHER_NUMBER}(?![.)] ?[^\W\d]|[.,]\d| ?[cm]m)"
     rf"|,\d+ ?%|, ?\d\b(?= ?(?:\)|\.?\s*\Z|\.\s))"
 )
@@ -37,7 +36,7 @@ class Statement(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class FindingEntry:
     """A finding while it is being gathered, with the mentions that it rests on."""
 
     term: str
@@ -57,28 +56,32 @@ class Entry:
 
 
 @dataclass(slots=True)
-class Linked:
-    entries: list[Entry] = field(default_factory=list)
+class LinkedFindings:
+    entries: list[FindingEntry] = field(default_factory=list)
     notes: dict[str, tuple[Value, Span]] = field(default_factory=dict)
-    unplaced: set[Mention] = field(default_factory=set)
+    unlinked: set[Mention] = field(default_factory=set)
     contradictions: list[str] = field(default_factory=list)
 
 
-def link_attributes(text: str, statements: Sequence[Statement], organ: str | None, vocabulary: Vocabulary) -> Linked:
-    linker = _Linker(text, organ, all(is_tidy(one.sentence.concepts) for one in statements), vocabulary)
+def link_attributes(
+    text: str, statements: Sequence[Statement], organ: str | None, vocabulary: Vocabulary
+) -> LinkedFindings:
+    linker = _AttributeLinker(
+        text, organ, all(is_controlled_language(one.sentence.concepts) for one in statements), vocabulary
+    )
     for statement in statements:
         linker.add(statement)
     return linker.finish()
 
 
-class _Linker:
-    def __init__(self, text: str, organ: str | None, is_tidy: bool, vocabulary: Vocabulary) -> None:
-        self._text, self._organ, self._is_tidy, self._vocabulary = text, organ, is_tidy, vocabulary
-        self._linked = Linked()
+class _AttributeLinker:
+    def __init__(self, text: str, organ: str | None, is_controlled: bool, vocabulary: Vocabulary) -> None:
+        self._text, self._organ, self._is_controlled, self._vocabulary = text, organ, is_controlled, vocabulary
+        self._linked = LinkedFindings()
         self._entries = self._linked.entries
-        self._open: list[Entry] = []
+        self._open: list[FindingEntry] = []
         """Those that can take more values, the latest to be mentioned last. An unknown diagnosis closes them."""
-        self._in_sentence: list[Entry] = []
+        self._in_sentence: list[FindingEntry] = []
         self._early: list[Mention] = []
         """Values that came before any diagnosis, as in a table."""
         self._after_with = False
@@ -91,13 +94,13 @@ class _Linker:
             self._previous = statement.mentions[index - 1] if index else None
             if not self._in_sentence and self._describes_a_later_term(mention, statement.mentions[index + 1 :]):
                 waiting.append(mention)
-            elif not self._place(mention):
-                self._linked.unplaced.add(mention)
+            elif not self._link(mention):
+                self._linked.unlinked.add(mention)
                 opens_a_sentence = mention.link == "start" and not mention.concept.gap.colon
-                if mention.clue and mention.assertion is Assertion.PRESENT and opens_a_sentence:
+                if mention.cue and mention.assertion is Assertion.PRESENT and opens_a_sentence:
                     self._open = []
         self._in_sentence = self._in_sentence[:1]
-        self._linked.unplaced.update(mention for mention in waiting if not self._place(mention))
+        self._linked.unlinked.update(mention for mention in waiting if not self._link(mention))
 
     def _describes_a_later_term(self, mention: Mention, later: Sequence[Mention]) -> bool:
         """As in "grade 3 of 4, hepatocellular carcinoma"."""
@@ -105,7 +108,7 @@ class _Linker:
         meanings = () if mention.term else mention.concept.senses.values
         return bool(meanings) and any(meaning.gives_values_of(term) for term in terms for meaning in meanings)
 
-    def finish(self) -> Linked:
+    def finish(self) -> LinkedFindings:
         self._in_sentence, self._open = [], self._entries[::-1]
         for mention in self._early:
             entry, meaning = self._owner(mention.concept) or (None, None)
@@ -113,7 +116,7 @@ class _Linker:
                 # It came before any diagnosis, so it is no ground for a contradiction.
                 self._statement = self._statement._replace(only_adds=True, amends=False)
                 if self._add_values(entry, meaning, mention.concept):
-                    self._linked.unplaced.discard(mention)
+                    self._linked.unlinked.discard(mention)
         diagnoses = [entry for entry in self._entries if self._is_a_found(entry, "diagnosis")]
         for entry in [entry for entry in self._entries if diagnoses and self._is_a_found(entry, "feature")]:
             # "Helicobacter-associated gastritis"
@@ -124,27 +127,27 @@ class _Linker:
                 self._entries.remove(entry)
         return self._linked
 
-    def _is_a_found(self, entry: Entry, role: str) -> bool:
+    def _is_a_found(self, entry: FindingEntry, role: str) -> bool:
         return (term := self._term(entry.term)).role == role and term.stance is not Stance.ABSENT
 
-    def _place(self, mention: Mention) -> bool:
-        if mention.clue or mention.assertion in SET_ASIDE or mention.assertion is Assertion.UNCLEAR:
+    def _link(self, mention: Mention) -> bool:
+        if mention.cue or mention.assertion in SET_ASIDE or mention.assertion is Assertion.UNCLEAR:
             return False
-        is_about_a_topic = mention.topic and (mention.is_oblique or mention.assertion is not Assertion.PRESENT)
+        is_about_a_topic = mention.topic and (mention.is_presupposed or mention.assertion is not Assertion.PRESENT)
         if is_about_a_topic or mention.severity is not None:
             return False
         if mention.concept.senses.values and (owned := self._owner(mention.concept)):
             if self._means_values(mention, *owned):
-                return self._place_values(mention, *owned)
+                return self._link_values(mention, *owned)
         elif not mention.term:
             self._note_ungradable(mention)
-        return mention.term is not None and self._place_term(mention, mention.term)
+        return mention.term is not None and self._link_term(mention, mention.term)
 
     def _note_ungradable(self, mention: Mention) -> None:
         """Name the contradiction in "no tumor present, Gleason score 7"."""
         if mention.assertion is not Assertion.PRESENT or mention.topic:
             return
-        is_alone = not any(other.term or other.clue for other in self._statement.mentions)
+        is_alone = not any(other.term or other.cue for other in self._statement.mentions)
         if is_alone and (not self._entries or (not self._open and not self._is_vague(mention.concept))):
             self._early += [mention] if self._is_a_value(mention) else []
         elif len(self._entries) == 1 and self._open and not self._is_vague(mention.concept):
@@ -154,7 +157,7 @@ class _Linker:
             if denied and term.name in self._vocabulary.terms and not mention.concept.senses.classes:
                 self._contradict(f'"{term.name}" and a {attribute.label} cannot both hold.')
 
-    def _means_values(self, mention: Mention, entry: Entry | None, meaning: Meaning) -> bool:
+    def _means_values(self, mention: Mention, entry: FindingEntry | None, meaning: Meaning) -> bool:
         """Tell "adenoma with high grade dysplasia", a grade, from "gastritis with high grade dysplasia", a term."""
         if not mention.term or mention.described_by or mention.term is not mention.concept.senses.term:
             return not mention.term
@@ -168,7 +171,7 @@ class _Linker:
         is_second = entry is not None and any(entry.values.get(name, value) != value for name, value in meaning.values)
         return not is_second or (mention.link != "start" and not self._vocabulary.term(mention.term.name).attributes)
 
-    def _owner(self, concept: Concept) -> tuple[Entry | None, Meaning] | None:
+    def _owner(self, concept: Concept) -> tuple[FindingEntry | None, Meaning] | None:
         """Find the latest finding that has the attributes of a concept. A note has none."""
         meanings: Sequence[Meaning] = concept.senses.values
         if self._vocabulary.attribute(meanings[0].name).is_note:
@@ -185,7 +188,7 @@ class _Linker:
                     return entry, meaning
         return None
 
-    def _can_be_graded(self, entry: Entry) -> bool:
+    def _can_be_graded(self, entry: FindingEntry) -> bool:
         term = self._term(entry.term)
         return not term.unspecific or bool(term.attributes)
 
@@ -195,7 +198,7 @@ class _Linker:
             return meaning._replace(values=((meaning.name, negated),))
         return None
 
-    def _place_values(self, mention: Mention, entry: Entry | None, meaning: Meaning) -> bool:
+    def _link_values(self, mention: Mention, entry: FindingEntry | None, meaning: Meaning) -> bool:
         is_favored = mention.qualifiers == [FAVOR] and entry is not None
         negation = self._negation(mention, meaning)
         if (mention.qualifiers and not is_favored and not negation) or not self._is_a_value(mention):
@@ -205,7 +208,7 @@ class _Linker:
             return False
         if entry is None:
             known = {name: value for name, (value, _) in self._linked.notes.items()}
-            if (notes := self._joined(known, meaning.values)) is None:
+            if (notes := self._merged(known, meaning.values)) is None:
                 return False
             for name, value in notes.items():
                 self._linked.notes.setdefault(name, (value, Span(mention.start, mention.end)))
@@ -220,7 +223,7 @@ class _Linker:
     def _is_a_value(self, mention: Mention) -> bool:
         """Whether a number is neither part of a range, nor the grade of something else: "fibrosis grade 2"."""
         concept, concepts = mention.concept, mention.clause.concepts
-        if mention.topic or self._is_stretched(concept, mention) or mention.link == "or":
+        if mention.topic or self._is_a_range(concept, mention) or mention.link == "or":
             return False
         if not self._is_vague(concept) or concept is concepts[0]:
             return True
@@ -231,19 +234,19 @@ class _Linker:
             return self._term(before.senses.term.name).role == "diagnosis"
         return before.senses.is_known or not before.key.isalpha()
 
-    def _is_stretched(self, concept: Concept, mention: Mention) -> bool:
+    def _is_a_range(self, concept: Concept, mention: Mention) -> bool:
         if not concept.key.endswith((NUMBER, "%")) or "+" in concept.key or concept.gap_after.text == ". ":
             return False
         clauses = self._statement.sentence.clauses
         later = [other for clause in clauses[clauses.index(mention.clause) :][:2] for other in clause.concepts]
         following = [other.key for other in later if other.start > concept.start][:1]
         stretching = self._vocabulary.rows.words["stretching"]
-        return bool(_STRETCHED.match(self._text, concept.end)) or any(key in stretching for key in following)
+        return bool(_RANGE.match(self._text, concept.end)) or any(key in stretching for key in following)
 
     def _is_vague(self, concept: Concept) -> bool:
         return self._vocabulary.vague.fullmatch(concept.key) is not None
 
-    def _is_beside(self, mention: Mention, entry: Entry | None) -> bool:
+    def _is_beside(self, mention: Mention, entry: FindingEntry | None) -> bool:
         """A word that could describe anything ("mild", "solid") counts only if it describes no other."""
         following = [concept for concept in mention.clause.concepts if concept.start > mention.concept.start][:1]
         if any(not (one.senses.values or one.senses.classes & {"preposition", "affirming"}) for one in following):
@@ -255,9 +258,9 @@ class _Linker:
         first = mention.clause.concepts[0]
         return bool(self._in_sentence) or (first is mention.concept and last is not None)
 
-    def _place_term(self, mention: Mention, meaning: Meaning) -> bool:
+    def _link_term(self, mention: Mention, meaning: Meaning) -> bool:
         term = self._qualified(mention, meaning.name)
-        values = () if self._is_stretched(mention.concept, mention) else meaning.values
+        values = () if self._is_a_range(mention.concept, mention) else meaning.values
         if term is None or (values != meaning.values and meaning.numbers[-1].fixed is not None):
             return False
         is_graded = bool(values or mention.described_by) and term.stance is not Stance.ABSENT
@@ -266,7 +269,11 @@ class _Linker:
             entry, host.favored = host, meaning.name
         elif (restated := self._restated(mention, term)) is not None:
             entry = restated
-        elif self._statement.only_adds or mention.is_oblique or (host and self._follows_an_unknown_word(mention, term)):
+        elif (
+            self._statement.only_adds
+            or mention.is_presupposed
+            or (host and self._follows_an_unknown_word(mention, term))
+        ):
             return False
         elif host and self._accompanies(term, host) and not (is_graded and term.role == "diagnosis"):
             if self._statement.amends:
@@ -295,7 +302,7 @@ class _Linker:
         if is_graded and values and term.role == "diagnosis":
             self._add_values(entry, meaning, mention.concept)
         for concept in mention.described_by if is_graded else ():
-            if (owned := self._owner(concept)) and owned[0] is entry and not self._is_stretched(concept, mention):
+            if (owned := self._owner(concept)) and owned[0] is entry and not self._is_a_range(concept, mention):
                 self._add_values(entry, owned[1], concept)
         return True
 
@@ -306,21 +313,21 @@ class _Linker:
         is_run_on = term.role == "feature" and mention.link == "none" and not mention.parts and index > 1
         return is_run_on and not concepts[index - 1].senses.is_known and concepts[index - 2].senses.term is not None
 
-    def _new_entry(self, mention: Mention, term: Term) -> Entry:
-        is_located = not is_tidy(self._statement.sentence.concepts)
+    def _new_entry(self, mention: Mention, term: Term) -> FindingEntry:
+        is_located = not is_controlled_language(self._statement.sentence.concepts)
         is_listed = self._is_listed()
         mention.is_metastatic |= self._vocabulary.is_metastasis(term.name)
-        self._entries.append(Entry(term.name, mention, Span(mention.start, mention.end), is_listed, is_located))
+        self._entries.append(FindingEntry(term.name, mention, Span(mention.start, mention.end), is_listed, is_located))
         return self._entries[-1]
 
     def _is_listed(self) -> bool:
         return (
-            self._is_tidy
+            self._is_controlled
             and self._statement.sentence.is_numbered
             and not (self._in_sentence or self._statement.only_adds)
         )
 
-    def _restated(self, mention: Mention, term: Term) -> Entry | None:
+    def _restated(self, mention: Mention, term: Term) -> FindingEntry | None:
         """Find the finding that a mention names again, and narrow that if the mention is narrower."""
         vocabulary = self._vocabulary
         if self._is_listed():
@@ -357,7 +364,7 @@ class _Linker:
             name = self._vocabulary.qualified(qualifier, name)
         return self._term(name)
 
-    def _host(self, term: Term) -> Entry | None:
+    def _host(self, term: Term) -> FindingEntry | None:
         """Find the finding that a term could belong to."""
         hosts = [entry for entry in self._in_sentence if self._term(entry.term).stance is not Stance.ABSENT]
         if hosts or term.role == "diagnosis":
@@ -368,31 +375,37 @@ class _Linker:
         hosts = [entry for entry in reversed(self._open) if self._term(entry.term).stance is not Stance.ABSENT]
         return max(hosts, key=lambda entry: self._term(entry.term).severity, default=None)
 
-    def _is_favored(self, mention: Mention, name: str, host: Entry) -> bool:
+    def _is_favored(self, mention: Mention, name: str, host: FindingEntry) -> bool:
         is_narrower = mention.qualifiers == [FAVOR] and host.term in self._vocabulary.ancestors(name, self._organ)
         return is_narrower and not host.favored
 
-    def _accompanies(self, term: Term, host: Entry) -> bool:
+    def _accompanies(self, term: Term, host: FindingEntry) -> bool:
         if term.role != "diagnosis" or self._term(host.term).role != "diagnosis":
             return term.role != "diagnosis"
         is_plain = term.about is None and term.stance is Stance.PRESENT and not term.unspecific
         says_nothing = self._term(host.term).unspecific and term.severity > Severity.NON_NEOPLASTIC
         return self._after_with and is_plain and term.severity < Severity.IN_SITU and not says_nothing
 
-    def _check_restatement(self, mention: Mention, term: Term, host: Entry | None) -> None:
+    def _check_restatement(self, mention: Mention, term: Term, host: FindingEntry | None) -> None:
         known = host and self._term(host.term)
         if known and mention.link == "bracket" and not mention.qualifiers and term.parent == known.parent is not None:
             self._contradict(f"The diagnosis is {known.name}, but the brackets say {term.name}.")
 
-    def _add_values(self, entry: Entry, meaning: Meaning, concept: Concept, worse_wins: bool = False) -> bool:
-        if (values := self._joined(entry.values, meaning.values, worse_wins)) is not None:
+    def _add_values(self, entry: FindingEntry, meaning: Meaning, concept: Concept, worse_wins: bool = False) -> bool:
+        if (values := self._merged(entry.values, meaning.values, worse_wins)) is not None:
             entry.values = values
             entry.worded_values.append((meaning, concept))
         return values is not None
 
-    def _joined(self, known: dict[str, Value], more: Values, worse_wins: bool = False) -> dict[str, Value] | None:
-        clash = Clash.LATER_WINS if self._statement.amends else Clash.WORSE_WINS if worse_wins else Clash.CONTRADICTS
-        values = joined(known, more, clash, self._vocabulary)
+    def _merged(self, known: dict[str, Value], more: Values, worse_wins: bool = False) -> dict[str, Value] | None:
+        conflict = (
+            ValueConflict.LATER_WINS
+            if self._statement.amends
+            else ValueConflict.WORSE_WINS
+            if worse_wins
+            else ValueConflict.CONTRADICTS
+        )
+        values = merged_values(known, more, conflict, self._vocabulary)
         if isinstance(values, str):
             self._contradict(values)
             return None
@@ -402,7 +415,7 @@ class _Linker:
         if not self._statement.only_adds:
             self._linked.contradictions.append(message)
 
-    def _extend(self, entry: Entry, mention: Mention) -> None:
+    def _extend(self, entry: FindingEntry, mention: Mention) -> None:
         entry.span = Span(min(entry.span.start, mention.start), max(entry.span.end, mention.end))
 
     def _term(self, name: str) -> Term:

@@ -7,10 +7,10 @@ from itertools import accumulate
 from operator import itemgetter
 
 from slidescribe.reports.extraction.concepts import GAPS, Concept, Memo, Span
-from slidescribe.reports.extraction.marks import mark_at
-from slidescribe.reports.extraction.spelling import is_plain_alone, mended
-from slidescribe.reports.lexicon import UNKNOWN, Senses
+from slidescribe.reports.extraction.list_markers import marker_at
+from slidescribe.reports.extraction.spelling import corrected, is_safe_alone
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.vocabulary.lexicon import UNKNOWN, Senses
 from slidescribe.reports.words import NUMBER, gaps_and_words, key_of, number_of
 
 _LABEL = re.compile(r"[^\n:]{0,60}:")
@@ -24,7 +24,7 @@ _Token = tuple[str, Senses, bool, bool]
 """A word's key, what it means by itself, whether a longer phrase starts with it, and whether it may start a mark."""
 
 
-class _Mend(str):
+class _Corrected(str):
     """The key of a word that was misspelt."""
 
 
@@ -36,10 +36,10 @@ def match_concepts(text: str, span: Span, vocabulary: Vocabulary) -> list[Concep
 @lru_cache(maxsize=16)
 def _tokens(vocabulary: Vocabulary) -> Memo[str, _Token]:
     spellings, lexicon = vocabulary.rows.spellings, vocabulary.lexicon
-    mends = Memo[str, str](lambda key: _Mend(meant) if (meant := mended(key, vocabulary)) else key)
+    corrections = Memo[str, str](lambda key: _Corrected(meant) if (meant := corrected(key, vocabulary)) else key)
 
     def token(word: str) -> _Token:
-        key = mends[spellings.get(key := key_of(word), key)]
+        key = corrections[spellings.get(key := key_of(word), key)]
         senses = lexicon.senses(key, (number_of(word),) if key == NUMBER else ()) if key in lexicon.keys else UNKNOWN
         is_a_name = len(word) == 1 or (len(word) == 2 and word.isdecimal())
         return key, senses, key in lexicon.beginnings, is_a_name or key in vocabulary.part_words
@@ -66,25 +66,25 @@ class _Matcher:
         concepts: list[Concept] = []
         after = 0
         # Every word of every report passes through this loop, and most start no longer phrase.
-        for first, (key, senses, begins, may_be_marked) in enumerate(self._tokens):
+        for first, (key, senses, begins, may_be_a_marker) in enumerate(self._tokens):
             if first < after:
                 continue
             after = first + 1
             if begins and ((two := key + keys[after]) in beginnings or two in known):
                 after, key, senses = self._longest(first)
                 concept = Concept(key, senses, starts[first], ends[after - 1], gaps[first], gaps[after])
-                if _Mend in map(type, keys[first:after]):
-                    self._note_mends(concept, first, after)
+                if _Corrected in map(type, keys[first:after]):
+                    self._note_corrections(concept, first, after)
             else:
                 concept = Concept(key, senses, starts[first], ends[first], gaps[first], gaps[after])
-                if type(key) is _Mend:
-                    self._note_mends(concept, first, after)
-            if may_be_marked and not senses.bears_on_findings and self._may_be_a_mark(first):
-                after = self._read_mark(concept, first) or after
+                if type(key) is _Corrected:
+                    self._note_corrections(concept, first, after)
+            if may_be_a_marker and not senses.bears_on_findings and self._may_be_a_marker(first):
+                after = self._read_marker(concept, first) or after
             concepts.append(concept)
         return concepts
 
-    def _may_be_a_mark(self, first: int) -> bool:
+    def _may_be_a_marker(self, first: int) -> bool:
         return (
             self._gaps[first].breaks
             or self._words[first] in self._expected
@@ -147,10 +147,12 @@ class _Matcher:
             return not (last in self._vocabulary.abbreviations or last == "h")
         if gap.semicolon and not any(between.opens for between in self._gaps[first + 1 : index]):
             return True
-        may_be_marked = gap.line_ends and len(self._keys[index]) == 1
-        mark = may_be_marked and mark_at(self._text, self._starts[index], self._end, self._vocabulary)
+        may_be_a_marker = gap.line_ends and len(self._keys[index]) == 1
+        marker = may_be_a_marker and marker_at(self._text, self._starts[index], self._end, self._vocabulary)
         # A sentence may wrap before its last number: "Nottingham grade", and under it "2. There is no ..."
-        is_due = bool(mark) and (self._keys[index] != NUMBER or self._words[index] in self._expected or last != "grade")
+        is_due = bool(marker) and (
+            self._keys[index] != NUMBER or self._words[index] in self._expected or last != "grade"
+        )
         return is_due and not self._gaps[index + 1].line_ends
 
     def _ends_early(self, phrase: _Phrase, longest: _Phrase) -> bool:
@@ -174,39 +176,41 @@ class _Matcher:
         # "Tumor, benign margins"
         return self._keys[after].isalpha() and all(other[2].term or other[2].topic for other in self._phrases(after))
 
-    def _note_mends(self, concept: Concept, first: int, after: int) -> None:
+    def _note_corrections(self, concept: Concept, first: int, after: int) -> None:
         typed = key_of(self._words[first])
-        if after == first + 1 and not (concept.senses.is_known and is_plain_alone(typed, concept.key)):
+        if after == first + 1 and not (concept.senses.is_known and is_safe_alone(typed, concept.key)):
             concept.key, concept.senses = typed, UNKNOWN
             return
-        mended_ones = (
+        corrected_ones = (
             index
             for index in range(first, after)
-            if type(self._keys[index]) is _Mend and self._words[index].lower() != f"{self._keys[index]}s"
+            if type(self._keys[index]) is _Corrected and self._words[index].lower() != f"{self._keys[index]}s"
         )
-        concept.mends = tuple((Span(self._starts[at], self._ends[at]), str(self._keys[at])) for at in mended_ones)
+        concept.corrections = tuple(
+            (Span(self._starts[at], self._ends[at]), str(self._keys[at])) for at in corrected_ones
+        )
 
-    def _read_mark(self, concept: Concept, first: int) -> int | None:
+    def _read_marker(self, concept: Concept, first: int) -> int | None:
         """Turn a concept into the mark that starts with it, and give the index of the word after that."""
-        found = mark_at(self._text, concept.start, self._end, self._vocabulary)
+        found = marker_at(self._text, concept.start, self._end, self._vocabulary)
         if not found:
             return None
-        (mark, end), gap = found, concept.gap
-        in_sequence = mark.first in self._expected and (gap.breaks or not gap.opens)
+        (marker, end), gap = found, concept.gap
+        in_sequence = marker.first in self._expected and (gap.breaks or not gap.opens)
         last = self._keys[first - 1] if first else ""
         if gap.line_ends:
             # A line may wrap before the last word of a sentence: "... in block", and under it "B."
-            is_a_mark = not gap.text.endswith(("-", "/")) or gap.bullet
-        elif mark.first == "1" and not gap.breaks:
-            is_a_mark = last == "with" or mark.names_a_part
+            is_a_marker = not gap.text.endswith(("-", "/")) or gap.bullet
+        elif marker.first == "1" and not gap.breaks:
+            is_a_marker = last == "with" or marker.names_a_part
         else:
-            opens_a_list = mark.first in "1Aa" or mark.names_a_part or (gap.colon and not mark.is_number)
-            is_a_mark = in_sequence or (gap.breaks and (opens_a_list or gap.full_stop))
-        if not is_a_mark or (last in self._vocabulary.abbreviations and not gap.line_ends):
+            opens_a_list = marker.first in "1Aa" or marker.names_a_part or (gap.colon and not marker.is_number)
+            is_a_marker = in_sequence or (gap.breaks and (opens_a_list or gap.full_stop))
+        if not is_a_marker or (last in self._vocabulary.abbreviations and not gap.line_ends):
             return None
-        self._expected.discard(mark.first if mark.first != "1" else "")
-        self._expected.add(mark.successor)
+        self._expected.discard(marker.first if marker.first != "1" else "")
+        self._expected.add(marker.successor)
         after = bisect_left(self._starts, end, first, len(self._keys))
-        concept.key, concept.senses, concept.mark = "", UNKNOWN, mark
+        concept.key, concept.senses, concept.marker = "", UNKNOWN, marker
         concept.end, concept.gap_after = end, self._gaps[after]
         return after

@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from slidescribe.reports.extraction.concepts import Concept, Memo, Span
 from slidescribe.reports.extraction.sentences import Clause, Link, Sentence
-from slidescribe.reports.extraction.spelling import mended_phrase
-from slidescribe.reports.lexicon import Meaning
-from slidescribe.reports.rows import Assertion, Clue, Modifier, Severity
+from slidescribe.reports.extraction.spelling import corrected_phrase
 from slidescribe.reports.vocabulary import Term, Vocabulary
+from slidescribe.reports.vocabulary.lexicon import Meaning
+from slidescribe.reports.vocabulary.schema import Assertion, Modifier, Severity, SeverityCue
 
 _SUBTYPE_WORDS = ("type", "subtype", "variant")
 _SHORTEST_STEM = 2
@@ -27,7 +27,7 @@ class Mention:
     start: int
     end: int
     term: Meaning | None = None
-    clue: Clue | None = None
+    cue: SeverityCue | None = None
     parts: list[Concept] = field(default_factory=list)
     """The other concepts that it accounts for: modifiers, triggers and words such as "present"."""
     described_by: list[Concept] = field(default_factory=list)
@@ -39,7 +39,7 @@ class Mention:
     """A word such as "present" or "seen" follows."""
     topic: str | None = None
     """The kind of detail that it is said of: "margins", in "margins free of carcinoma"."""
-    is_oblique: bool = False
+    is_presupposed: bool = False
     """The sentence takes it for granted, and does not state it: "no dysplasia in the polyp"."""
     is_metastatic: bool = False
     is_partly_known: bool = False
@@ -49,7 +49,7 @@ class Mention:
 
 
 def find_mentions(sentence: Sentence, vocabulary: Vocabulary) -> list[Mention]:
-    clues, mentions = _clues(vocabulary), list[Mention]()
+    cues, mentions = _cues(vocabulary), list[Mention]()
     has_loose_words = False
     for clause in sentence.clauses:
         link = clause.link
@@ -57,44 +57,44 @@ def find_mentions(sentence: Sentence, vocabulary: Vocabulary) -> list[Mention]:
             senses = concept.senses
             if senses.term or senses.values:
                 mention = Mention(concept, clause, link, concept.start, concept.end, senses.term)
-            elif senses.modifier and (clue := _clue_of_modifier(senses.modifier, vocabulary)):
-                mention = Mention(concept, clause, link, concept.start, concept.end, clue=clue)
-            elif senses.is_known or not (clue := clues[concept.key]):
+            elif senses.modifier and (cue := _cue_of_modifier(senses.modifier, vocabulary)):
+                mention = Mention(concept, clause, link, concept.start, concept.end, cue=cue)
+            elif senses.is_known or not (cue := cues[concept.key]):
                 has_loose_words = has_loose_words or not senses.link
                 continue
             else:
-                mention = Mention(concept, clause, link, concept.start, concept.end, clue=clue)
+                mention = Mention(concept, clause, link, concept.start, concept.end, cue=cue)
             mentions.append(mention)
             link = "none"
     if len(mentions) > 1 or (mentions and has_loose_words):
-        return _Completer(sentence, mentions, vocabulary).completed()
+        return _MentionMerger(sentence, mentions, vocabulary).completed()
     return mentions
 
 
 @lru_cache(maxsize=256)
-def _clue_of_modifier(name: str, vocabulary: Vocabulary) -> Clue | None:
+def _cue_of_modifier(name: str, vocabulary: Vocabulary) -> SeverityCue | None:
     """A modifier that finds no term describes an unknown one: "malignant spindle cells"."""
     severity = vocabulary.modifiers[name].severity
-    return Clue(name=name, endings=(), severity=severity) if severity > Severity.BENIGN else None
+    return SeverityCue(name=name, endings=(), severity=severity) if severity > Severity.BENIGN else None
 
 
 @lru_cache(maxsize=16)
-def _clues(vocabulary: Vocabulary) -> Memo[str, Clue | None]:
-    rows = [(tuple(ending.replace(" ", "") for ending in clue.endings), clue) for clue in vocabulary.rows.clue]
+def _cues(vocabulary: Vocabulary) -> Memo[str, SeverityCue | None]:
+    rows = [(tuple(ending.replace(" ", "") for ending in cue.endings), cue) for cue in vocabulary.rows.cue]
     real = frozenset(vocabulary.rows.words["real"])
     every = tuple(ending for endings, _ in rows for ending in endings)
 
-    def first_to_fit(word: str) -> Clue | None:
+    def first_to_fit(word: str) -> SeverityCue | None:
         stem = word.removesuffix("s") if not word.endswith(every) else word
         if not stem.endswith(every) or (word in real and word in vocabulary.lexicon.keys):
             return None
-        fitting = ((clue, ending) for endings, clue in rows for ending in endings if stem.endswith(ending))
+        fitting = ((cue, ending) for endings, cue in rows for ending in endings if stem.endswith(ending))
         return next((c for c, ending in fitting if len(stem) - len(ending) > _SHORTEST_STEM or len(ending) > 4), None)
 
     return Memo(first_to_fit)
 
 
-class _Completer:
+class _MentionMerger:
     """Joins a term with its words that stand apart from it: "invasive high grade urothelial carcinoma"."""
 
     def __init__(self, sentence: Sentence, mentions: list[Mention], vocabulary: Vocabulary) -> None:
@@ -142,22 +142,22 @@ class _Completer:
         if self._term(mention).generic and len(following) == 1 and _is_an_unknown_word(following[0]):
             mention.is_partly_known = True  # "Adenoma malignum"
         if mention.is_partly_known and self._term(mention).severity > Severity.UNKNOWN:
-            self._mend(mention, concepts[: concepts.index(mention.concept)])
+            self._correct(mention, concepts[: concepts.index(mention.concept)])
         if mention.start < mention.concept.start and not any(
             id(concept) in self._by_concept and id(concept) not in self._absorbed and concept.start < mention.start
             for concept in concepts
         ):
             mention.link = mention.clause.link
 
-    def _mend(self, mention: Mention, before: Sequence[Concept]) -> None:
+    def _correct(self, mention: Mention, before: Sequence[Concept]) -> None:
         """Read a term whose first words are garbled, as in "squam u cell carcinoma"."""
         assert mention.term
         words = before[-_MOST_GARBLED_WORDS:]
         keys = ["".join([word.key for word in words[first:]]) for first in range(len(words))]
         for first, key in enumerate(keys):
-            if meant := mended_phrase(key, mention.concept.key, mention.term.name, self._vocabulary):
+            if meant := corrected_phrase(key, mention.concept.key, mention.term.name, self._vocabulary):
                 mention.term, mention.is_partly_known = meant, False
-                mention.concept.mends += ((Span(words[first].start, mention.concept.end), meant.name),)
+                mention.concept.corrections += ((Span(words[first].start, mention.concept.end), meant.name),)
                 for word in words[first:]:
                     self._absorb(mention, word)
                 return

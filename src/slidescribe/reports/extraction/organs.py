@@ -22,10 +22,10 @@ _MOST_FROM_ELSEWHERE = 2.0
 # These multiply the votes.
 _WHERE_IT_DOES_NOT_ARISE = 0.05
 _WHERE_IT_ARISES_MOST = 1.2
-MOST_PLACES_TO_GO_WITHOUT_SAYING = 4
+MOST_ORGANS_TO_IMPLY_ONE = 4
 
 
-class Evidence(NamedTuple):
+class OrganEvidence(NamedTuple):
     header: Sequence[Concept]
     beside: Sequence[Concept]
     """The sentence of the main diagnosis."""
@@ -53,7 +53,7 @@ def names_an_organ(header: Sequence[Concept], vocabulary: Vocabulary) -> bool:
     return any(organs_named(header)) or any(_organs_implied(header, vocabulary))
 
 
-def choose_organ(evidence: Evidence, vocabulary: Vocabulary) -> str | None:
+def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
     """A biopsy is from the organ that its header names first. In a resection, the organ is that of the tumor."""
     header, _, _, term, is_a_resection = evidence
     named = list(dict.fromkeys(organs_named(header)))
@@ -76,7 +76,7 @@ def choose_organ(evidence: Evidence, vocabulary: Vocabulary) -> str | None:
         return max([name for name in inner if votes[name]], key=votes.__getitem__, default=listed[0])
     is_unnamed = not named and not any(votes[name] for name in arises_in)
     has_no_rival = len(arises_in) == 1 or not any(votes.values()) or is_a_resection
-    if is_unnamed and has_no_rival and 0 < len(arises_in) <= MOST_PLACES_TO_GO_WITHOUT_SAYING:
+    if is_unnamed and has_no_rival and 0 < len(arises_in) <= MOST_ORGANS_TO_IMPLY_ONE:
         return arises_in[0]
     is_fit = (
         name for name in votes if name in listed or not term or (name in arises_in if arises_in else name != LYMPH_NODE)
@@ -84,7 +84,7 @@ def choose_organ(evidence: Evidence, vocabulary: Vocabulary) -> str | None:
     return max([name for name in is_fit if votes[name]], key=votes.__getitem__, default=None)
 
 
-def _votes(evidence: Evidence, listed: Sequence[str], vocabulary: Vocabulary) -> dict[str, float]:
+def _votes(evidence: OrganEvidence, listed: Sequence[str], vocabulary: Vocabulary) -> dict[str, float]:
     header, beside, elsewhere, term, is_a_resection = evidence
     votes: dict[str, float] = defaultdict(
         float, {name: _FIRST_IN_THE_HEADER / rank for rank, name in enumerate(listed, 1)}
@@ -101,7 +101,7 @@ def _votes(evidence: Evidence, listed: Sequence[str], vocabulary: Vocabulary) ->
     for name, count in Counter([*organs_named(others), *_organs_of_terms(others if term else (), vocabulary)]).items():
         votes[name] += min(count * _NAMED_ELSEWHERE, _MOST_FROM_ELSEWHERE)
     arises_in = vocabulary.organs_of(term)
-    usual_places = arises_in if len(arises_in) <= MOST_PLACES_TO_GO_WITHOUT_SAYING else ()
+    usual_places = arises_in if len(arises_in) <= MOST_ORGANS_TO_IMPLY_ONE else ()
     for name, share in list(votes.items()):
         possible = [inner for inner in vocabulary.organs[name].contains if inner in arises_in]
         for inner in vocabulary.organs[name].contains:
@@ -109,7 +109,7 @@ def _votes(evidence: Evidence, listed: Sequence[str], vocabulary: Vocabulary) ->
     for name in votes:
         if arises_in and name not in arises_in:
             votes[name] *= _WHERE_IT_DOES_NOT_ARISE
-        elif 1 < len(arises_in) <= MOST_PLACES_TO_GO_WITHOUT_SAYING and name == arises_in[0]:
+        elif 1 < len(arises_in) <= MOST_ORGANS_TO_IMPLY_ONE and name == arises_in[0]:
             votes[name] *= _WHERE_IT_ARISES_MOST
         elif name == LYMPH_NODE and term and is_a_resection:
             votes[name] *= _WHERE_IT_DOES_NOT_ARISE

@@ -9,23 +9,28 @@ from functools import cache, cached_property, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+from slidescribe.reports.extraction.ambiguity import graver_finding
+from slidescribe.reports.extraction.assembly import (
+    ExtractedSpecimen,
+    LinkAttributes,
+    SpecimenAssembler,
+    gravest_of,
+    named_severity,
+    with_ambiguity,
+)
 from slidescribe.reports.extraction.assertion import assert_mentions
 from slidescribe.reports.extraction.concepts import Concept, Span
-from slidescribe.reports.extraction.gravity import gravest_of, named_severity
-from slidescribe.reports.extraction.hints import lacks_its_organs_grade, plain_hints, stray_grades
-from slidescribe.reports.extraction.leftovers import Leftover
-from slidescribe.reports.extraction.lines import with_plain_lines
+from slidescribe.reports.extraction.enrichment import affirmed_sentences, lacks_its_organs_grade, named_grades
 from slidescribe.reports.extraction.linking import Statement, link_attributes
 from slidescribe.reports.extraction.matching import match_concepts
 from slidescribe.reports.extraction.mentions import Mention, find_mentions
-from slidescribe.reports.extraction.objections import graver_finding
-from slidescribe.reports.extraction.reading import LinkAttributes, Reading, SpecimenReader, with_objection
-from slidescribe.reports.extraction.sections import READ, Section, find_sections
+from slidescribe.reports.extraction.precedence import names_a_cancer
+from slidescribe.reports.extraction.sections import READ, Section, find_sections, normalise_line_ends
 from slidescribe.reports.extraction.sentences import Sentence, split_sentences
 from slidescribe.reports.extraction.specimens import Part, Passage, split_specimens
-from slidescribe.reports.extraction.tiers import names_a_cancer
-from slidescribe.reports.rows import SectionKind, Severity
+from slidescribe.reports.extraction.unparsed import UnparsedSpan
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.vocabulary.schema import SectionKind, Severity
 
 _LAST_RESORT: tuple[SectionKind, ...] = ("comment", "frozen", "stains", "gross", "signature", "superseded")
 _OPENING_CHARACTERS = 400
@@ -59,14 +64,14 @@ def using_stages(**stages: Any) -> Iterator[Stages]:
 class Extraction(NamedTuple):
     text: str
     """With plain line ends. Every span counts in it."""
-    specimens: list[Reading]
+    specimens: list[ExtractedSpecimen]
     """At least one."""
-    gravest: Reading
-    set_aside: list[Leftover]
+    gravest: ExtractedSpecimen
+    set_aside: list[UnparsedSpan]
 
 
 def extract(text: str, vocabulary: Vocabulary, stages: Stages = DEFAULT_STAGES) -> Extraction:
-    return _Extractor(with_plain_lines(text), vocabulary, stages).extract()
+    return _Extractor(normalise_line_ends(text), vocabulary, stages).extract()
 
 
 def statements_in(text: str, concepts: Sequence[Concept], vocabulary: Vocabulary, stages: Stages) -> list[Statement]:
@@ -88,9 +93,9 @@ class _Extractor:
     def extract(self) -> Extraction:
         readings = self._read_parts(self._passages)
         if self._severity(self._gravest(readings)) < Severity.MALIGNANT:
-            readings = self._with_other_sections_heard(readings)
+            readings = self._checked_against_other_sections(readings)
         set_aside = [
-            Leftover(one.kind, Span(one.start, one.body.end)) for one in self._sections if one.kind not in READ
+            UnparsedSpan(one.kind, Span(one.start, one.body.end)) for one in self._sections if one.kind not in READ
         ]
         return Extraction(self._text, readings, self._gravest(readings), [*set_aside, *self._dropped])
 
@@ -99,7 +104,7 @@ class _Extractor:
         span = Span(start, min(end, start + limit) if limit else end)
         return Passage(section.kind, self._stages.concepts(self._text, span, self._vocabulary), section.start < start)
 
-    def _read_parts(self, passages: Sequence[Passage]) -> list[Reading]:
+    def _read_parts(self, passages: Sequence[Passage]) -> list[ExtractedSpecimen]:
         parts = self._stages.specimens(passages, self._vocabulary)
         shared = [passage for part in parts if part.is_shared for passage in part.passages]
         self._parts = [part for part in parts if not part.is_shared] or [Part()]
@@ -107,7 +112,7 @@ class _Extractor:
         readings = self._with_shared(readings, shared) if shared else readings
         return [self._narrowed(one) for one in self._with_common_organ(readings)]
 
-    def _with_common_organ(self, readings: list[Reading]) -> list[Reading]:
+    def _with_common_organ(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:
         """Parts such as "Left apex" are from the one organ that the others name."""
         organs = {one.report.organ for one in readings}
         if len(organs) != 2 or None not in organs:
@@ -117,11 +122,11 @@ class _Extractor:
             self._read(one.part, organ) if not one.report.organ and _is_a_place(one.part) else one for one in readings
         ]
 
-    def _narrowed(self, reading: Reading) -> Reading:
+    def _narrowed(self, reading: ExtractedSpecimen) -> ExtractedSpecimen:
         """Let a comment give the kind of a cancer, or its grade, where the diagnosis leaves that open."""
         finding = reading.report.findings[0] if reading.report.findings and not reading.is_standard else None
         term = finding and self._vocabulary.term(finding.term, reading.report.organ)
-        if not finding or not term or term.severity < Severity.MALIGNANT or reading.is_beside_the_point:
+        if not finding or not term or term.severity < Severity.MALIGNANT or reading.is_node_or_margin:
             return reading
         hints, lacks_a_grade = [], lacks_its_organs_grade(finding, term, self._vocabulary)
         if (term.generic or lacks_a_grade or not finding.attributes) and (
@@ -129,30 +134,34 @@ class _Extractor:
         ):
             hints += self._comments
         if lacks_a_grade and reading.is_a_resection:
-            hints += self._stray_grades
+            hints += self._named_grades
         part = replace(reading.part, passages=[*reading.part.passages, *hints])
         return self._read(part, reading.report.organ) if hints else reading
 
     @cached_property
     def _comments(self) -> list[Passage]:
         passages = (self._passage(section) for section in self._sections if section.kind == "comment")
-        return self._as_comments(span for one in passages for span in plain_hints(self._statements_of(one.concepts)))
+        return self._as_comments(
+            span for one in passages for span in affirmed_sentences(self._statements_of(one.concepts))
+        )
 
     @cached_property
-    def _stray_grades(self) -> list[Passage]:
+    def _named_grades(self) -> list[Passage]:
         """All that is read has been cut into statements by now. A table comes late, and a history early."""
-        return self._as_comments(stray_grades(chain(*reversed(self._statements.values())), self._vocabulary))
+        return self._as_comments(named_grades(chain(*reversed(self._statements.values())), self._vocabulary))
 
     def _as_comments(self, spans: Iterable[Span]) -> list[Passage]:
         return [Passage("comment", self._stages.concepts(self._text, span, self._vocabulary)) for span in spans]
 
-    def _read(self, part: Part, organ: str | None = None) -> Reading:
+    def _read(self, part: Part, organ: str | None = None) -> ExtractedSpecimen:
         statements: dict[SectionKind, list[Statement]] = {}
         for kind, concepts, _ in part.passages:
             statements.setdefault(kind, []).extend(self._statements_of(concepts))
         name = part.name if len(self._parts) > 2 else None
         surroundings = cache(partial(self._header_in_the_gross, name)) if name else self._surroundings
-        reader = SpecimenReader(self._text, part, statements, surroundings, self._stages.attributes, self._vocabulary)
+        reader = SpecimenAssembler(
+            self._text, part, statements, surroundings, self._stages.attributes, self._vocabulary
+        )
         return reader.read(organ)
 
     def _statements_of(self, concepts: Sequence[Concept]) -> list[Statement]:
@@ -181,9 +190,9 @@ class _Extractor:
                 return self._passage(
                     Section("gross", found.end(), Span(found.end(), section.body.end)), _OPENING_CHARACTERS // 2
                 ).concepts
-        return [] if any(concept.mark for concept in self._sent) else self._sent
+        return [] if any(concept.marker for concept in self._sent) else self._sent
 
-    def _without_preambles(self, readings: list[Reading]) -> list[Reading]:
+    def _without_preambles(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:
         """Drop what only seems a specimen: a letterhead, or an item of a list whose letters the diagnosis lacks."""
         diagnosed = [one for one in readings if one.part.has("diagnosis") and one.report.findings]
         diagnosed = diagnosed or [
@@ -193,7 +202,7 @@ class _Extractor:
         styles = {one.part.name[0].isdecimal() for one in diagnosed if one.part.name}
         has_heading = any(one.part.has("diagnosis") for one in diagnosed)
 
-        def counts(reading: Reading) -> bool:
+        def counts(reading: ExtractedSpecimen) -> bool:
             part, report = reading.part, reading.report
             if not diagnosed or (part.name and part.name[0].isdecimal() in styles):
                 return True
@@ -205,17 +214,17 @@ class _Extractor:
         kept = [reading for reading in readings if counts(reading)] or readings
         kept_ones = set(kept)
         self._dropped = [
-            Leftover("untitled", Span(concepts[0].start, concepts[-1].end))
+            UnparsedSpan("untitled", Span(concepts[0].start, concepts[-1].end))
             for reading in readings
             if reading not in kept_ones
             for _, concepts, _ in (*reading.part.headers, *reading.part.passages)
         ]
         return kept
 
-    def _with_shared(self, readings: list[Reading], shared: Sequence[Passage]) -> list[Reading]:
+    def _with_shared(self, readings: list[ExtractedSpecimen], shared: Sequence[Passage]) -> list[ExtractedSpecimen]:
         """Give a table or an amendment that names no part to the gravest, if it can be about no other."""
         gravest = self._gravest(readings)
-        cancers = [one for one in readings if self._severity(one) >= Severity.IN_SITU and not one.is_beside_the_point]
+        cancers = [one for one in readings if self._severity(one) >= Severity.IN_SITU and not one.is_node_or_margin]
         is_plain = len(readings) == 1 or len(cancers) == 1 or gravest.is_a_resection or not gravest.report.findings
         changes = [passage for passage in shared if passage.kind in ("amendment", "addendum")]
         again = self._read(replace(gravest.part, passages=[*gravest.part.passages, *(shared if is_plain else changes)]))
@@ -224,10 +233,10 @@ class _Extractor:
         ]
         if changes and is_changed and len(readings) > 1 and not gravest.is_a_resection:
             why = "An amendment or addendum changes a diagnosis, and does not say of which part."
-            return [with_objection(again if one is gravest else one, why) for one in readings]
+            return [with_ambiguity(again if one is gravest else one, why) for one in readings]
         return [again if one is gravest else one for one in readings]
 
-    def _with_other_sections_heard(self, readings: list[Reading]) -> list[Reading]:
+    def _checked_against_other_sections(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:
         """No label comes from a comment or a frozen section, but one may speak against it, or be all there is."""
         others = [section for section in self._sections if section.kind in _LAST_RESORT]
         if all(self._vocabulary.term(one.term).name == "tumor" for r in readings for one in r.report.findings):
@@ -235,19 +244,19 @@ class _Extractor:
                 passage = Passage("untitled", self._passage(section).concepts)
                 if names_a_cancer(self._statements_of(passage.concepts), self._vocabulary):
                     why = f"It has no diagnosis but in its {section.kind} section."
-                    return [with_objection(reading, why) for reading in self._read_parts([passage])]
+                    return [with_ambiguity(reading, why) for reading in self._read_parts([passage])]
         reports = [reading.report for reading in readings]
         for section in [section for section in self._sections if section.kind in ("comment", "addendum")]:
             if name := graver_finding(self._statements_of(self._passage(section).concepts), reports, self._vocabulary):
                 why = f"Its {section.kind} speaks of {name}, and its diagnosis does not."
-                return [with_objection(reading, why) for reading in readings]
+                return [with_ambiguity(reading, why) for reading in readings]
         for section in self._sections:
             if section.kind == "history" and self._may_hide_a_diagnosis(section, readings):
                 why = "It is unclear where the clinical history ends and the findings go on."
-                return [with_objection(reading, why) for reading in readings]
+                return [with_ambiguity(reading, why) for reading in readings]
         return readings
 
-    def _may_hide_a_diagnosis(self, history: Section, readings: Sequence[Reading]) -> bool:
+    def _may_hide_a_diagnosis(self, history: Section, readings: Sequence[ExtractedSpecimen]) -> bool:
         """Whether a history that follows the diagnosis on one line has a bare cancer on another."""
         start, end = history.body
         line, _, rest = self._text[start:end].partition("\n")
@@ -257,10 +266,10 @@ class _Extractor:
         concepts = self._stages.concepts(self._text, Span(end - len(rest), end), self._vocabulary)
         return names_a_cancer(self._statements_of(concepts), self._vocabulary)
 
-    def _gravest(self, readings: Sequence[Reading]) -> Reading:
+    def _gravest(self, readings: Sequence[ExtractedSpecimen]) -> ExtractedSpecimen:
         return gravest_of(readings, self._vocabulary)
 
-    def _severity(self, reading: Reading) -> Severity:
+    def _severity(self, reading: ExtractedSpecimen) -> Severity:
         return named_severity(reading, self._vocabulary)
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from slidescribe.reports.extraction.linking import Entry, Linked
+from slidescribe.reports.extraction.linking import FindingEntry, LinkedFindings
 from slidescribe.reports.extraction.mentions import Mention
-from slidescribe.reports.rows import Severity, Stance
 from slidescribe.reports.vocabulary import ARISING_FROM, Term, Vocabulary
+from slidescribe.reports.vocabulary.schema import Severity, Stance
 
 
 def rank_of_term(term: Term, mention: Mention) -> tuple[Severity, bool, bool]:
@@ -20,8 +20,8 @@ def rank_of_term(term: Term, mention: Mention) -> tuple[Severity, bool, bool]:
     )
 
 
-def main_entry(entries: Sequence[Entry], organ: str | None, vocabulary: Vocabulary) -> Entry:
-    def rank(entry: Entry) -> tuple[object, ...]:
+def main_entry(entries: Sequence[FindingEntry], organ: str | None, vocabulary: Vocabulary) -> FindingEntry:
+    def rank(entry: FindingEntry) -> tuple[object, ...]:
         term = vocabulary.term(entry.favored or entry.term, organ)
         values = entry.mention.term.values if entry.mention.term else ()
         return (
@@ -34,7 +34,9 @@ def main_entry(entries: Sequence[Entry], organ: str | None, vocabulary: Vocabula
     return max(entries, key=rank)
 
 
-def pruned(linked: Linked, has_many_places: bool, organ: str | None, vocabulary: Vocabulary) -> list[Entry]:
+def pruned(
+    linked: LinkedFindings, has_many_places: bool, organ: str | None, vocabulary: Vocabulary
+) -> list[FindingEntry]:
     """Drop what only refers to another finding ("the tumor"), and denials that are about another place."""
     if len(linked.entries) < 2:
         return linked.entries
@@ -48,7 +50,7 @@ def pruned(linked: Linked, has_many_places: bool, organ: str | None, vocabulary:
             if term.severity > Severity.NON_NEOPLASTIC:
                 main_entry(named, organ, vocabulary).accompanied_by += entry.accompanied_by
         elif denies and (entry.is_located or has_many_places):
-            linked.unplaced.add(entry.mention)
+            linked.unlinked.add(entry.mention)
         else:
             kept.append(entry)
     return kept

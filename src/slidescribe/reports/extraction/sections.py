@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 from slidescribe.reports.extraction.concepts import Span
 from slidescribe.reports.extraction.headers import header_at
 from slidescribe.reports.extraction.matching import match_concepts
-from slidescribe.reports.lexicon import CHOICE
-from slidescribe.reports.rows import SectionKind
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.vocabulary.lexicon import CHOICE
+from slidescribe.reports.vocabulary.schema import SectionKind
 from slidescribe.reports.words import DASHES
 
 READ: tuple[SectionKind, ...] = ("amendment", "diagnosis", "synoptic", "untitled", "microscopy", "addendum", "specimen")
@@ -35,6 +35,11 @@ _LONGEST_HEADER = 160
 _LOOK_BACK = 12
 
 _Form = Literal["heading", "field", "opening", "entry", "label"]
+_STOP_AFTER_NO_SENTENCE = re.compile(r"[,;:(-]\. |(?i:\b(?:of|for|with|and|or|the|to|by|is|in))\. ")
+_STOP_BEFORE_NO_SENTENCE = re.compile(r"[a-z]{3}\. [a-z]")
+_STOP_AT_A_LINE_END = re.compile(r"\.(?<!\b\w\.)(?<!\b[12]\d\.)(?!(?<=\b[Nn][Oo]\.) \d)(?!(?<=\b[Nn]os\.) \d) ")
+_LONGEST_SHORT_TEXT = 300
+"""In a short text one odd stop may be a slip."""
 
 
 class Section(NamedTuple):
@@ -59,7 +64,7 @@ class _Headings(NamedTuple):
 
 def find_sections(text: str, vocabulary: Vocabulary) -> list[Section]:
     """Cut a text into sections, in order. What stands under no heading is "untitled"."""
-    headings = list(_without_idle_entries(_find_headings(text, vocabulary)))
+    headings = list(_without_redundant_entries(_find_headings(text, vocabulary)))
     ends = [*(heading.start for heading in headings), len(text)]
     last_diagnosis = max((heading.start for heading in headings if heading.kind == "diagnosis"), default=-1)
     sections = [Section("untitled", 0, Span(0, ends[0]))]
@@ -94,7 +99,7 @@ def find_sections(text: str, vocabulary: Vocabulary) -> list[Section]:
     return [section for section in sections if section.start < section.body.start or _has_words(text, section)]
 
 
-def _without_idle_entries(headings: Iterable[_Heading]) -> Iterator[_Heading]:
+def _without_redundant_entries(headings: Iterable[_Heading]) -> Iterator[_Heading]:
     """A table's line starts a section only where it would otherwise be set aside."""
     kinds: list[SectionKind] = ["untitled"]
     for heading in headings:
@@ -217,7 +222,7 @@ def _end_of_field(text: str, heading: _Heading, limit: int, vocabulary: Vocabula
     for index, concept in enumerate(concepts):
         senses = concept.senses
         starts_a_header = senses.organ and any(one.senses.procedure or one.senses.term for one in concepts[index:])
-        if index and not concept.mends and (senses.term or senses.before or starts_a_header):
+        if index and not concept.corrections and (senses.term or senses.before or starts_a_header):
             return concept.start
     return end
 
@@ -238,8 +243,18 @@ def _resumption(text: str, section: Section, vocabulary: Vocabulary) -> int | No
         )
         if is_likely and _HEADER_CLOSE.search(line) and text[start : stop.start()].strip():
             concepts = match_concepts(text, Span(stop.end(), limit), vocabulary)
-            mark = concepts[0].mark if concepts else None
-            header = header_at(concepts, int(bool(mark)), vocabulary)
-            if header and (header.is_strong or (mark and not mark.is_number)) and header.end < len(concepts):
+            marker = concepts[0].marker if concepts else None
+            header = header_at(concepts, int(bool(marker)), vocabulary)
+            if header and (header.is_strong or (marker and not marker.is_number)) and header.end < len(concepts):
                 return stop.end()
     return None
+
+
+def normalise_line_ends(text: str) -> str:
+    """End every line with \\n, also where a full stop was put in its place: "negative for. tumor"."""
+    text = "\n".join(text.splitlines())
+    if "\n" in text or text.islower():
+        return text
+    odd_stops = _STOP_BEFORE_NO_SENTENCE.finditer(text)
+    is_run_on = all(next(odd_stops, None) for _ in range(1 if len(text) > _LONGEST_SHORT_TEXT else 2))
+    return _STOP_AT_A_LINE_END.sub(" \n", text) if is_run_on or _STOP_AFTER_NO_SENTENCE.search(text) else text

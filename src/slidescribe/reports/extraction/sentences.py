@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, cast
 
-from slidescribe.reports.extraction.concepts import Concept, Mark
+from slidescribe.reports.extraction.concepts import Concept, ListMarker
 from slidescribe.reports.vocabulary import FAVOR, Vocabulary
 from slidescribe.reports.words import NUMBER
 
 Link = Literal["start", "none", "comma", "bracket", "with", "and", "or", "but"]
 
-OBJECT_MARKERS = ("of", "for")
+OBJECT_PREPOSITIONS = ("of", "for")
 """A trigger that ends in one of these, or that one follows, has its object still to come."""
 _LONGEST_SENTENCE = 300
 """In concepts. A text generator can repeat itself without end, and each trigger is weighed against its sentence."""
@@ -44,10 +44,10 @@ class Sentence:
 
 
 def split_sentences(text: str, concepts: Sequence[Concept], vocabulary: Vocabulary) -> list[Sentence]:
-    return _Splitter(text, concepts, vocabulary).split()
+    return _SentenceSplitter(text, concepts, vocabulary).split()
 
 
-class _Splitter:
+class _SentenceSplitter:
     def __init__(self, text: str, concepts: Sequence[Concept], vocabulary: Vocabulary) -> None:
         self._text, self._concepts, self._vocabulary = text, concepts, vocabulary
         self._sentences: list[Sentence] = []
@@ -56,24 +56,24 @@ class _Splitter:
         """That of a list inside the sentence: "with 1) ... 2) ...". A line end, if its items have no mark."""
 
     def split(self) -> list[Sentence]:
-        previous = linking = mark = None
+        previous = linking = marker = None
         first, clause = 0, list[Concept]()
         for index, concept in enumerate(self._concepts):
             senses = concept.senses
-            if concept.mark:
-                mark = concept.mark
+            if concept.marker:
+                marker = concept.marker
                 continue
             # An endless sentence is cut before a trigger or a comma if it has any, so that no denial is parted.
-            is_plain = concept.gap.is_plain and not (mark or linking or senses.link or senses.before)
+            is_plain = concept.gap.is_plain and not (marker or linking or senses.link or senses.before)
             is_endless = index - first > _LONGEST_SENTENCE * (2 if is_plain else 1)
             if is_plain and previous and not is_endless:
                 clause.append(concept)
                 previous = concept
                 continue
-            link: Link = self._link(previous, index, mark) if previous and not is_endless else "start"
+            link: Link = self._link(previous, index, marker) if previous and not is_endless else "start"
             if link == "start":
                 first = index
-                self._start_sentence(linking, mark, concept.gap.bullet)
+                self._start_sentence(linking, marker, concept.gap.bullet)
                 linking = None
             clauses = self._sentences[-1].clauses
             if linking:
@@ -87,13 +87,13 @@ class _Splitter:
             else:
                 clause = [concept]
                 clauses.append(Clause(link, concept.start, clause))
-            previous, mark = concept, None
+            previous, marker = concept, None
         self._keep(linking)
-        return self._with_afterthoughts_joined()
+        return self._with_lone_triggers_joined()
 
-    def _start_sentence(self, linking: Concept | None, mark: Mark | None, has_bullet: bool) -> None:
+    def _start_sentence(self, linking: Concept | None, marker: ListMarker | None, has_bullet: bool) -> None:
         self._keep(linking)
-        self._sentences.append(Sentence([], mark is not None and mark.is_number, mark is not None or has_bullet))
+        self._sentences.append(Sentence([], marker is not None and marker.is_number, marker is not None or has_bullet))
         self._list_style = ""
 
     def _keep(self, linking: Concept | None) -> None:
@@ -101,7 +101,7 @@ class _Splitter:
         if linking:
             self._sentences[-1].clauses.append(Clause("comma", linking.start, [linking]))
 
-    def _with_afterthoughts_joined(self) -> list[Sentence]:
+    def _with_lone_triggers_joined(self) -> list[Sentence]:
         """ "Adenocarcinoma. Not confirmed." is one statement."""
         sentences = self._sentences[:1]
         for sentence in self._sentences[1:]:
@@ -113,29 +113,29 @@ class _Splitter:
                 sentences.append(sentence)
         return sentences
 
-    def _link(self, previous: Concept, index: int, mark: Mark | None) -> Link:
+    def _link(self, previous: Concept, index: int, marker: ListMarker | None) -> Link:
         concept = self._concepts[index]
         gap, senses = concept.gap, concept.senses
-        if gap.is_plain and not mark:
+        if gap.is_plain and not marker:
             return "comma" if concept.key.startswith("without") or senses.before == FAVOR else "none"
-        if mark:
+        if marker:
             gap = previous.gap_after
         elif _is_cut_from_its_object(previous, concept):
             return "none"
         stops = gap.full_stop and self._is_a_full_stop(previous, concept)
-        self._depth = 0 if stops or mark or gap.bullet else max(0, self._depth - gap.closes)
+        self._depth = 0 if stops or marker or gap.bullet else max(0, self._depth - gap.closes)
         stops = stops or (gap.semicolon and not self._depth)
-        self._depth += 0 if mark else gap.opens
-        style = mark.style if mark else "-" if gap.bullet else "\n" if gap.line_ends == 1 and not stops else ""
+        self._depth += 0 if marker else gap.opens
+        style = marker.style if marker else "-" if gap.bullet else "\n" if gap.line_ends == 1 and not stops else ""
         if style and style == self._list_style:
             return "and"
-        heads = gap.colon and bool(gap.line_ends or gap.bullet or mark) and self._heads(previous, concept)
-        if (heads or self._awaits_more(previous, gap.bullet and not gap.colon)) and (mark or not stops):
+        heads = gap.colon and bool(gap.line_ends or gap.bullet or marker) and self._heads(previous, concept)
+        if (heads or self._awaits_more(previous, gap.bullet and not gap.colon)) and (marker or not stops):
             has_a_list = bool(previous.senses.before or previous.senses.after) and gap.colon
-            if mark or has_a_list:
+            if marker or has_a_list:
                 self._list_style = style
             return "comma" if gap.comma else "none"
-        if mark:
+        if marker:
             return "start"
         if senses.after and self._ends_a_statement(index) and not (stops and gap.text.count(".") == 1):
             return "comma" if stops or gap.closes or gap.comma or gap.opens else "none"
@@ -223,11 +223,11 @@ def _is_cut_from_its_object(previous: Concept, concept: Concept) -> bool:
     """As by a stray comma or full stop: "negative for. carcinoma"."""
     if concept.gap.colon or concept.gap.bullet or concept.gap.opens or concept.senses.link:
         return False
-    if previous.senses.before and previous.key.endswith(OBJECT_MARKERS):
+    if previous.senses.before and previous.key.endswith(OBJECT_PREPOSITIONS):
         return True
     return (
         bool(previous.senses.after)
-        and concept.key in OBJECT_MARKERS
+        and concept.key in OBJECT_PREPOSITIONS
         and not concept.gap.comma
         and "-" not in concept.gap.text
     )

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from slidescribe.reports.extraction.concepts import Concept, Mark
+from slidescribe.reports.extraction.concepts import Concept, ListMarker
 from slidescribe.reports.extraction.headers import Header, header_at
-from slidescribe.reports.extraction.marks import mark_named
+from slidescribe.reports.extraction.list_markers import marker_named
 from slidescribe.reports.extraction.organs import organs_named
-from slidescribe.reports.rows import SectionKind
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.vocabulary.schema import SectionKind
 
 MOST_HEADERS = 8
 _LOOK_AHEAD = 12
@@ -43,7 +43,7 @@ class Part:
 
 def split_specimens(passages: Sequence[Passage], vocabulary: Vocabulary) -> list[Part]:
     """Share out the passages among the parts. A part that several sections speak of comes once."""
-    splitter = _Splitter(passages, vocabulary)
+    splitter = _SpecimenSplitter(passages, vocabulary)
     for passage in passages:
         splitter.add(passage)
     return [part for part in (*splitter.parts, splitter.shared) if part.passages or (part.headers and part.name)] or [
@@ -51,15 +51,15 @@ def split_specimens(passages: Sequence[Passage], vocabulary: Vocabulary) -> list
     ]
 
 
-class _Splitter:
+class _SpecimenSplitter:
     def __init__(self, passages: Sequence[Passage], vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self.parts, self.shared = [Part()], Part(is_shared=True)
         self._current, self._by_name = self.parts[0], dict[str, Part]()
         self._kind: SectionKind = "untitled"
-        self._last_mark: Mark | None = None
+        self._last_marker: ListMarker | None = None
         """That of the current part, in this section."""
-        self._inner_mark: Mark | None = None
+        self._inner_marker: ListMarker | None = None
         """That of the last item of a list inside it."""
         self._site: Passage | None = None
         """A line such as "Specimen: colon" that came after the last diagnosis."""
@@ -70,7 +70,7 @@ class _Splitter:
         kind, concepts, has_a_heading = passage
         if not concepts:
             return
-        if kind == "specimen" and not concepts[0].mark and len(concepts) < _MOST_IN_A_FIELD:
+        if kind == "specimen" and not concepts[0].marker and len(concepts) < _MOST_IN_A_FIELD:
             self._site = passage
             if not self._is_diagnosed(self._current):
                 self._current.headers.append(passage)
@@ -79,27 +79,27 @@ class _Splitter:
         if kind != self._kind or (kind == "diagnosis" and self._site and has_a_heading):
             self._start_section(kind)
         start = 0
-        for index in [index for index, concept in enumerate(concepts) if concept.gap.breaks or concept.mark]:
-            if index < start or (index and concepts[index - 1].mark):
+        for index in [index for index, concept in enumerate(concepts) if concept.gap.breaks or concept.marker]:
+            if index < start or (index and concepts[index - 1].marker):
                 continue
-            mark = concepts[index].mark
-            first = index + bool(mark)
+            marker = concepts[index].marker
+            first = index + bool(marker)
             header = header_at(concepts, first, self._vocabulary) or self._header_in_prose(concepts, first)
-            if mark and mark.names_a_part and not header:
+            if marker and marker.names_a_part and not header:
                 header = _first_line(concepts, first)
-            elif header and not mark:
-                mark = _trailing_mark(concepts[header.end - 1])
-            if (mark or header) and self._opens_a_part(concepts, start, index, header, mark):
+            elif header and not marker:
+                marker = _trailing_marker(concepts[header.end - 1])
+            if (marker or header) and self._opens_a_part(concepts, start, index, header, marker):
                 self._keep(passage._replace(concepts=concepts[start:index]))
                 start = header.end if header else first
-                self._open(mark, Passage(kind, concepts[first:start]), header)
-            elif mark:
-                self._inner_mark = mark
+                self._open(marker, Passage(kind, concepts[first:start]), header)
+            elif marker:
+                self._inner_marker = marker
         self._keep(passage._replace(concepts=concepts[start:]))
 
     def _header_in_prose(self, concepts: Sequence[Concept], first: int) -> Header | None:
         """After the first sentence, only another organ's name makes one: "The rectal biopsy shows"."""
-        if first and (self._has_a_resection or concepts[first - 1].mark):
+        if first and (self._has_a_resection or concepts[first - 1].marker):
             return None
         header = _leading_header(concepts, first)
         return header if header and (not first or self._is_another_organ(concepts[first : header.end])) else None
@@ -122,16 +122,16 @@ class _Splitter:
         elif (others or is_listed) and not takes_turns and kind not in ("diagnosis", "untitled"):
             self._current = self.shared
         if kind != "diagnosis" or self._current is not current or self._kind == "specimen":
-            self._last_mark = None
-        self._kind, self._inner_mark, self._site = kind, None, None
+            self._last_marker = None
+        self._kind, self._inner_marker, self._site = kind, None, None
 
     def _opens_a_part(
-        self, concepts: Sequence[Concept], start: int, index: int, header: Header | None, mark: Mark | None
+        self, concepts: Sequence[Concept], start: int, index: int, header: Header | None, marker: ListMarker | None
     ) -> bool:
         is_first = index == start
         if self._kind == "synoptic" and self._has_a_resection and self._current.is_shared:
             return False
-        if not mark:
+        if not marker:
             assert header
             if header.is_strong:
                 return not concepts[index].gap.bullet or is_first or concepts[header.end - 1].gap_after.colon
@@ -149,52 +149,52 @@ class _Splitter:
             is_a_line = header.end == index + 1 and bool(concepts[index].gap.line_ends and closing.line_ends)
             is_apart = not self._has_a_resection or (is_a_line and self._is_another_organ([concepts[index]]))
             return heads_a_diagnosis and is_apart and self._kind != "synoptic"
-        if mark.names_a_part or (header and header.is_strong):
+        if marker.names_a_part or (header and header.is_strong):
             return True
-        last, inner = self._last_mark, self._inner_mark
-        is_next = last is not None and last.style[0] == mark.style[0] and last.successor == mark.first
-        goes_on_inside = inner is not None and inner.style == mark.style and inner.successor == mark.first
-        if is_next or (last and "," in last.name and mark.name in self._by_name):  # "1 and 3. Normal. 2. Adenoma."
+        last, inner = self._last_marker, self._inner_marker
+        is_next = last is not None and last.style[0] == marker.style[0] and last.successor == marker.first
+        goes_on_inside = inner is not None and inner.style == marker.style and inner.successor == marker.first
+        if is_next or (last and "," in last.name and marker.name in self._by_name):  # "1 and 3. Normal. 2. Adenoma."
             return bool(header) or not goes_on_inside
-        if last and last.style == mark.style and not mark.is_number and not goes_on_inside and header:
-            return last.first < mark.first  # A part was left out, or its letter was misread.
+        if last and last.style == marker.style and not marker.is_number and not goes_on_inside and header:
+            return last.first < marker.first  # A part was left out, or its letter was misread.
         if last or self._names_a_resection([c for one in self._current.headers for c in one.concepts]):
-            return not last and not mark.is_number and mark.name in self._by_name
-        if header or self._kind == "specimen" or mark.name in self._by_name:
+            return not last and not marker.is_number and marker.name in self._by_name
+        if header or self._kind == "specimen" or marker.name in self._by_name:
             return not goes_on_inside or not self._has_a_resection
-        if mark.is_number:
-            return not mark.name.isdecimal()
-        is_early = mark.first in "ABCDabcd"  # Not the initial of a name.
+        if marker.is_number:
+            return not marker.name.isdecimal()
+        is_early = marker.first in "ABCDabcd"  # Not the initial of a name.
         return is_early and not self._has_a_resection and self._starts_with_a_diagnosis(concepts, index + 1)
 
     def _is_another_organ(self, words: Sequence[Concept]) -> bool:
         own = _first_organ([concept for header in self._current.headers for concept in header.concepts])
         return own is not None and _first_organ(words) not in (None, own)
 
-    def _open(self, mark: Mark | None, words: Passage, header: Header | None) -> None:
+    def _open(self, marker: ListMarker | None, words: Passage, header: Header | None) -> None:
         current = self._current
         is_bare = not current.passages or not (current.name or current.headers or self._is_diagnosed(current))
         is_bare = (is_bare or not self._is_diagnosed(current)) and not current.is_shared
-        named = self._by_name.get(mark.name) if mark else None
+        named = self._by_name.get(marker.name) if marker else None
         if named and not any(
             one.kind == words.kind and _organs(one) != _organs(words) and _keys(one) != _keys(words)
             for one in named.headers
             if words.concepts
         ):
             part = named
-        elif not mark and (match := self._same_part(words)):
+        elif not marker and (match := self._same_part(words)):
             part = match
-        elif not mark and is_bare and not (current.has(self._kind) and current.headers) and not self._heads(current):
+        elif not marker and is_bare and not (current.has(self._kind) and current.headers) and not self._heads(current):
             part = current
         else:
-            part = self._new(mark.name if mark else None)
+            part = self._new(marker.name if marker else None)
             if not (header and header.is_strong):
                 is_a_place = all(concept.senses.is_known or concept.key == "#" for concept in words.concepts)
                 sibling = current if is_a_place and not self._has_a_resection else None
                 part.parent = current if is_bare and current.headers and not current.name else current.parent or sibling
         if words.concepts and len(part.headers) < MOST_HEADERS:
             part.headers.append(words)
-        self._current, self._last_mark, self._inner_mark = part, mark or self._last_mark, None
+        self._current, self._last_marker, self._inner_marker = part, marker or self._last_marker, None
 
     def _heads(self, part: Part) -> bool:
         """Whether a part is only a header in this section, under which others will stand."""
@@ -228,7 +228,7 @@ class _Splitter:
 
     def _starts_with_a_diagnosis(self, concepts: Sequence[Concept], first: int) -> bool:
         for concept in concepts[first : first + _LOOK_AHEAD]:
-            if concept is not concepts[first] and (concept.gap.full_stop or concept.gap.line_ends or concept.mark):
+            if concept is not concepts[first] and (concept.gap.full_stop or concept.gap.line_ends or concept.marker):
                 break
             if term := concept.senses.term:
                 return self._vocabulary.term(term.name).role == "diagnosis"
@@ -249,19 +249,19 @@ def _leading_header(concepts: Sequence[Concept], first: int) -> Header | None:
 def _first_line(concepts: Sequence[Concept], first: int) -> Header | None:
     """What follows "Part 3" on its line is a header, whatever its words, unless it names a finding."""
     for index, concept in enumerate(concepts[first : first + 30], first):
-        if concept.senses.bears_on_findings or concept.senses.before or concept.mark:
+        if concept.senses.bears_on_findings or concept.senses.before or concept.marker:
             break
         if concept.gap_after.line_ends or concept.gap_after.colon:
             return Header(index + 1, is_strong=False)
     return None
 
 
-def _trailing_mark(last: Concept) -> Mark | None:
+def _trailing_marker(last: Concept) -> ListMarker | None:
     """As in "Left distal ureter (B):"."""
     is_a_letter = (
         len(last.key) == 1 and last.key.isalpha() and last.key.isascii() and last.gap.opens and last.gap_after.closes
     )
-    return mark_named(last.key.upper(), ")", names_a_part=True) if is_a_letter else None
+    return marker_named(last.key.upper(), ")", names_a_part=True) if is_a_letter else None
 
 
 def _first_organ(concepts: Sequence[Concept]) -> str | None:

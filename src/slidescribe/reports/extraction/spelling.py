@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
-from slidescribe.reports.lexicon import Meaning
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.vocabulary.lexicon import Meaning
 
 _SHORTEST = 5
 """Shorter words are abbreviations (LSIL, HSIL) or small words that carry much meaning (no, not, with)."""
@@ -29,14 +29,14 @@ _SCANNED_ALIKE = (
 _LETTERS_AN_EDIT = 5
 
 
-def mended(word: str, vocabulary: Vocabulary) -> str | None:
+def corrected(word: str, vocabulary: Vocabulary) -> str | None:
     """Give the vocabulary's word that was meant, or None. `word` is in lower case."""
     lexicon, classes = vocabulary.lexicon, vocabulary.rows.words
     if not _SHORTEST <= len(word) <= _LONGEST or word in lexicon.words or word in lexicon.keys or not word.isalpha():
         return None
-    if not word.isascii() and (bare := _without_accents(word)) in lexicon.mendable:
+    if not word.isascii() and (bare := _without_accents(word)) in lexicon.correctable:
         return bare
-    if meant := next((printed for printed in _as_printed(word) if printed in lexicon.mendable), None):
+    if meant := next((printed for printed in _as_printed(word) if printed in lexicon.correctable), None):
         return meant
     from rapidfuzz import process
     from rapidfuzz.distance import OSA
@@ -48,7 +48,11 @@ def mended(word: str, vocabulary: Vocabulary) -> str | None:
     if len({match.removesuffix("s") for match in nearest}) != 1:
         return None
     meant = nearest[0]
-    if meant not in lexicon.mendable or len(meant) < _SHORTEST or (meant in classes["dangling"] and meant != "without"):
+    if (
+        meant not in lexicon.correctable
+        or len(meant) < _SHORTEST
+        or (meant in classes["dangling"] and meant != "without")
+    ):
         return None
     differs_by_prefix = _stems(word, classes["prefix"]) & _stems(meant, classes["prefix"])
     differs_by_suffix = _suffix(word, classes["suffix"]) not in ("", _suffix(meant, classes["suffix"]))
@@ -56,7 +60,7 @@ def mended(word: str, vocabulary: Vocabulary) -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def mended_phrase(garbled: str, ending: str, name: str, vocabulary: Vocabulary) -> Meaning | None:
+def corrected_phrase(garbled: str, ending: str, name: str, vocabulary: Vocabulary) -> Meaning | None:
     """Give the one term whose key is near to `garbled` and `ending` together, and which is as grave as `name`."""
     from rapidfuzz import process
     from rapidfuzz.distance import OSA
@@ -79,7 +83,7 @@ def _beginnings_of(ending: str, vocabulary: Vocabulary) -> list[str]:
     return sorted([key.removesuffix(ending) for key in vocabulary.lexicon.keys if key.endswith(ending)])
 
 
-def is_plain_alone(word: str, meant: str) -> bool:
+def is_safe_alone(word: str, meant: str) -> bool:
     """Whether a mend needs no neighbouring word to bear it out. "Cancel" and "dysphagia" are words too."""
     from rapidfuzz.distance import OSA
 

@@ -4,7 +4,7 @@ import re
 import uuid
 
 from slidescribe.reports.fields import Json, topography
-from slidescribe.reports.problems import ProblemKind
+from slidescribe.reports.report import ProblemKind
 from slidescribe.reports.vocabulary import Stance
 from slidescribe.runs.records import Record, SpecimenRecord
 

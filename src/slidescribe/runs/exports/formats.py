@@ -10,7 +10,7 @@ from slidescribe.cases.ids import name_some
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.files import write_text, writing_file
 from slidescribe.reports.fields import Json, fields_as_json
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
 from slidescribe.reports.report import OTHER, Value
 from slidescribe.reports.words import one_line
 from slidescribe.runs.exports.fhir import BUNDLE, entry

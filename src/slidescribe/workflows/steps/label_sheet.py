@@ -8,7 +8,7 @@ from slidescribe.cases.ids import match_key
 from slidescribe.cases.sheet import FACTS
 from slidescribe.cases.spreadsheet import cut_to_a_cell, write_csv
 from slidescribe.reports.labels import Label
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
 from slidescribe.reports.vocabulary import Vocabulary
 
 _HEADERS = ("id", "original", "report", "status", "reason")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from slidescribe.cases.case import Case
 from slidescribe.files import write_text
-from slidescribe.reports.clues import severity_in
 from slidescribe.reports.labels import Label
 from slidescribe.reports.parsing import Specimen, parse_or_refusal
+from slidescribe.reports.rules import severity_of_unknown
 from slidescribe.reports.vocabulary import Severity, Stance, Vocabulary
 from slidescribe.reports.words import capitalised, phrase_key, split_words
 
@@ -49,7 +49,7 @@ def _unknown_in(text: str, label: Label, vocabulary: Vocabulary) -> Iterator[tup
     parsed = parse_or_refusal(text, vocabulary)
     for specimen in parsed.specimens:
         # What stands in a resection's nodes and margins costs no label.
-        if specimen is parsed.gravest or not (label.report or specimen.is_beside_the_point):
+        if specimen is parsed.gravest or not (label.report or specimen.is_node_or_margin):
             yield from (("term", wording) for wording in specimen.report.unclear)
             yield from _unknown_in_header(specimen, parsed.text)
 
@@ -72,7 +72,10 @@ def _guessed_row(section: str, wording: str, vocabulary: Vocabulary) -> dict[str
     is_known = not alone.unrecognised or vocabulary.lexicon.look_up(wording).is_known
     if is_known or any(term.stance is not Stance.PRESENT for term in terms):
         return None
-    parent, severity = max(terms, key=lambda term: term.severity, default=None), severity_in(wording, vocabulary)
+    parent, severity = (
+        max(terms, key=lambda term: term.severity, default=None),
+        severity_of_unknown(wording, vocabulary),
+    )
     if parent is None:
         return {"name": wording, "severity": severity.label}
     guess = parent.severity if severity is Severity.UNKNOWN else severity

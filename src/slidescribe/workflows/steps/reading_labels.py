@@ -10,7 +10,7 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.progress import stage
 from slidescribe.reports.labels import EMPTY, Label, read_labels
 from slidescribe.reports.parsing import parse_or_refusal
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.label_counts import LabelCounts
 from slidescribe.workflows.steps.label_sheet import write_label_sheet
@@ -43,7 +43,7 @@ class CohortLabels:
     def as_reference(self, case: Case, vocabulary: Vocabulary) -> Case:
         """A report that says more than its label gives way to it. Any other keeps its words, for ROUGE and BLEU."""
         label, parsed = self.by_text[case.report].report, parse_or_refusal(case.report or "", vocabulary)
-        says_more = len(parsed.specimens) > 1 or parsed.asides or parsed.report.details
+        says_more = len(parsed.specimens) > 1 or parsed.non_diagnostic or parsed.report.details
         return replace(case, report=render(label, vocabulary)) if label and says_more else case
 
 

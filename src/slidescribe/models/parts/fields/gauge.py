@@ -17,9 +17,8 @@ from slidescribe.models.parts.loop import Schedule, optimise
 from slidescribe.models.parts.standardising import Standardiser
 from slidescribe.models.recipe import Lesson, TileShares
 from slidescribe.reports.report import Report
-from slidescribe.reports.rows import Attribute
 from slidescribe.reports.rules import allowed_range, severity_of
-from slidescribe.reports.vocabulary import Severity, Vocabulary
+from slidescribe.reports.vocabulary import Attribute, Severity, Vocabulary
 
 _HIDDEN = 32
 _BATCH_SIZE = 32

@@ -3,7 +3,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from slidescribe.reports.parsing import parse
-from slidescribe.reports.rendering import render, render_uncertain, render_withheld
+from slidescribe.reports.render import render, render_uncertain, render_withheld
 from slidescribe.reports.report import Finding, Report
 from slidescribe.reports.rules import derive, severity_of
 from slidescribe.reports.vocabulary import Kind, Severity, Stance, load_vocabulary

@@ -6,26 +6,28 @@ from typing import NamedTuple
 from slidescribe.reports.extraction.assertion import SET_ASIDE
 from slidescribe.reports.extraction.linking import Statement
 from slidescribe.reports.extraction.mentions import Mention
-from slidescribe.reports.rows import Assertion, SectionKind, Severity
 from slidescribe.reports.vocabulary import Term, Vocabulary
+from slidescribe.reports.vocabulary.schema import Assertion, SectionKind, Severity
 
 Statements = Mapping[SectionKind, Sequence[Statement]]
 
 _ADDING: tuple[SectionKind, ...] = ("microscopy", "addendum", "comment")
 
 
-class Lead(NamedTuple):
+class SectionPrecedence(NamedTuple):
     kinds: tuple[SectionKind, ...]
     """Those that give the findings."""
     adding: tuple[SectionKind, ...] = ()
     """Those that may narrow a finding, or give a grade that it lacks."""
-    objection: str | None = None
+    ambiguity: str | None = None
     """Why the findings cannot be taken for granted."""
 
 
-def choose_lead(statements: Statements, has_a_header: bool, is_a_resection: bool, vocabulary: Vocabulary) -> Lead:
+def choose_sections(
+    statements: Statements, has_a_header: bool, is_a_resection: bool, vocabulary: Vocabulary
+) -> SectionPrecedence:
     if len(statements) == 1 and "specimen" not in statements:
-        return Lead(tuple(statements))
+        return SectionPrecedence(tuple(statements))
 
     def stated(*kinds: SectionKind) -> list[tuple[Mention, Term]]:
         return [pair for kind in kinds for pair in diagnoses_in(statements.get(kind, ()), vocabulary)]
@@ -34,13 +36,15 @@ def choose_lead(statements: Statements, has_a_header: bool, is_a_resection: bool
     if any(_is_plain(one) and not term.generic and not one.is_metastatic for one, term in amended) or (
         amended and not is_a_resection
     ):
-        return Lead(("amendment",), ("diagnosis", "synoptic") if is_a_resection else ())
+        return SectionPrecedence(("amendment",), ("diagnosis", "synoptic") if is_a_resection else ())
     choices: list[tuple[SectionKind, ...]] = [("diagnosis", "synoptic"), ("microscopy",), ("untitled",), ("addendum",)]
     if has_a_header and any(_is_plain(mention) for mention, _ in stated("untitled")):
         choices.insert(1, choices.pop(2))
     kinds = next((kinds for kinds in (*choices, ("specimen",)) if stated(*kinds)), None)
     if kinds is None:
-        return Lead(next((kinds for kinds in choices if not statements.keys().isdisjoint(kinds)), ("specimen",)))
+        return SectionPrecedence(
+            next((kinds for kinds in choices if not statements.keys().isdisjoint(kinds)), ("specimen",))
+        )
     opening = _gravest(stated("untitled"))
     if kinds[0] == "diagnosis" and opening is Severity.MALIGNANT and _gravest(stated(*kinds)) <= opening:
         # In a resection, or above a table, the opening text is a diagnosis whose heading was lost.
@@ -49,31 +53,31 @@ def choose_lead(statements: Statements, has_a_header: bool, is_a_resection: bool
         )
         is_first = has_a_header or _gravest(stated(*kinds)) < opening
         kinds = (("untitled", *kinds) if is_first else (*kinds, "untitled")) if is_a_diagnosis else kinds
-    lead, adding = stated(*kinds), tuple(kind for kind in _ADDING if kind not in kinds)
+    primary, adding = stated(*kinds), tuple(kind for kind in _ADDING if kind not in kinds)
     if kinds in (("untitled",), ("specimen",)) and ("diagnosis" in statements or kinds == ("specimen",)):
-        return Lead(kinds, adding, "What stands under its diagnosis heading is not understood.")
+        return SectionPrecedence(kinds, adding, "What stands under its diagnosis heading is not understood.")
 
-    gravest = _gravest(lead, hedged_too=True)
-    is_open = _gravest(lead) < gravest or gravest is Severity.UNKNOWN
+    gravest = _gravest(primary, hedged_too=True)
+    is_open = _gravest(primary) < gravest or gravest is Severity.UNKNOWN
     if "addendum" in adding and (added := [pair for pair in stated("addendum") if not pair[0].is_metastatic]):
         if _gravest(added) > max(gravest, Severity.BENIGN) or (is_open and any(_is_plain(one) for one, _ in added)):
-            return Lead(("addendum",))
-        if not is_a_resection and any(_takes_back(mention, term, lead, vocabulary) for mention, term in added):
-            return Lead(
+            return SectionPrecedence(("addendum",))
+        if not is_a_resection and any(_retracts(mention, term, primary, vocabulary) for mention, term in added):
+            return SectionPrecedence(
                 kinds, adding, "Its addendum gives another diagnosis, and does not say that it amends the first."
             )
     for kind in ("microscopy", "untitled"):
         if kind not in kinds and _gravest(stated(kind)) > max(gravest, Severity.PREMALIGNANT):
-            objection = f"Its {kind.replace('untitled', 'opening')} names a cancer that its diagnosis does not."
-            is_silent = kind == "microscopy" or all(term.unspecific for _, term in lead)
-            return Lead((*kinds, kind) if is_silent else kinds, objection=objection)
-    return Lead(kinds, adding)
+            ambiguity = f"Its {kind.replace('untitled', 'opening')} names a cancer that its diagnosis does not."
+            is_silent = kind == "microscopy" or all(term.unspecific for _, term in primary)
+            return SectionPrecedence((*kinds, kind) if is_silent else kinds, ambiguity=ambiguity)
+    return SectionPrecedence(kinds, adding)
 
 
-def lesser_statements(statements: Statements, lead: Lead) -> Iterator[Statement]:
-    for kind in lead.adding:
+def secondary_statements(statements: Statements, primary: SectionPrecedence) -> Iterator[Statement]:
+    for kind in primary.adding:
         yield from (one._replace(only_adds=True) for one in statements.get(kind, ()))
-    if "amendment" not in lead.kinds:
+    if "amendment" not in primary.kinds:
         yield from (one._replace(amends=True) for one in statements.get("amendment", ()))
 
 
@@ -93,7 +97,7 @@ def names_a_cancer(statements: Sequence[Statement], vocabulary: Vocabulary) -> b
 
 
 def _is_plain(mention: Mention) -> bool:
-    return mention.assertion is Assertion.PRESENT and not mention.is_oblique
+    return mention.assertion is Assertion.PRESENT and not mention.is_presupposed
 
 
 def _gravest(stated: Sequence[tuple[Mention, Term]], hedged_too: bool = False) -> Severity:
@@ -108,8 +112,10 @@ def _gravest(stated: Sequence[tuple[Mention, Term]], hedged_too: bool = False) -
     )
 
 
-def _takes_back(mention: Mention, term: Term, lead: Sequence[tuple[Mention, Term]], vocabulary: Vocabulary) -> bool:
-    grave = [known for one, known in lead if one.assertion is not Assertion.ABSENT and known.severity > Severity.BENIGN]
+def _retracts(mention: Mention, term: Term, primary: Sequence[tuple[Mention, Term]], vocabulary: Vocabulary) -> bool:
+    grave = [
+        known for one, known in primary if one.assertion is not Assertion.ABSENT and known.severity > Severity.BENIGN
+    ]
     if term.role != "diagnosis" or not grave or term.name == "tumor":
         return False
     is_related = any(vocabulary.are_related(term.name, known.name) for known in grave)

@@ -26,9 +26,11 @@ def hedged(report: Report, alternatives: Sequence[Report], vocabulary: Vocabular
 def _backed_off(index: int, report: Report, alternatives: Sequence[Report], vocabulary: Vocabulary) -> Finding:
     finding = report.findings[index]
     term = vocabulary.term(finding.term, report.organ)
-    namesakes = [next((f for f in other.findings if f.term == finding.term), None) for other in alternatives]
-    if all(namesakes):
-        grades_differ = any(other and _grades(other, vocabulary) != _grades(finding, vocabulary) for other in namesakes)
+    counterparts = [next((f for f in other.findings if f.term == finding.term), None) for other in alternatives]
+    if all(counterparts):
+        grades_differ = any(
+            other and _grades(other, vocabulary) != _grades(finding, vocabulary) for other in counterparts
+        )
         favors_grades = grades_differ and not finding.favored and _grades(finding, vocabulary)
         return replace(finding, favored=finding.term) if favors_grades else finding
     if all(_holds(finding.term, other, vocabulary) for other in alternatives):

@@ -8,15 +8,25 @@ from typing import Literal
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
-from slidescribe.reports.lexicon import UNSETTLING, Lexicon
-from slidescribe.reports.rows import Assertion, Attribute, Kind, Qualifier, Rows, Severity, Stance, Term, Trigger
-from slidescribe.reports.vocabulary_files import (
+from slidescribe.reports.vocabulary.lexicon import AMBIGUOUS, Lexicon
+from slidescribe.reports.vocabulary.loading import (
     built_in_tables,
     checked_rows,
     core_tables,
     read_tables,
     upgraded,
     with_users_rows,
+)
+from slidescribe.reports.vocabulary.schema import (
+    Assertion,
+    Attribute,
+    Kind,
+    Qualifier,
+    Severity,
+    Stance,
+    Term,
+    Trigger,
+    VocabularyTables,
 )
 from slidescribe.reports.words import NUMBER
 
@@ -32,7 +42,7 @@ ARISING_FROM = "arising from"
 class Vocabulary:
     """Never changes once made, so whatever is worked out from it can be cached."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: VocabularyTables) -> None:
         self.rows = rows
         self.organs = {organ.name: organ for organ in rows.organ}
         self.terms = {term.name: term for term in rows.term}
@@ -54,7 +64,8 @@ class Vocabulary:
         self._resolved: dict[tuple[str, str | None], Term] = {}
 
     def to_json(self) -> str:
-        return json.dumps({"version": self.rows.version, **self.rows.model_dump(mode="json", exclude_unset=True)})
+        tables = self.rows.model_dump(mode="json", exclude_unset=True, by_alias=True)
+        return json.dumps({"version": self.rows.version, **tables})
 
     @classmethod
     def from_json(cls, text: str) -> "Vocabulary":
@@ -162,12 +173,12 @@ class Vocabulary:
         )
 
 
-def _triggers(rows: Rows) -> Iterator[Trigger]:
+def _triggers(rows: VocabularyTables) -> Iterator[Trigger]:
     assertions = {Stance.PRESENT: Assertion.PRESENT, Stance.ABSENT: Assertion.ABSENT, Stance.HEDGED: Assertion.POSSIBLE}
     for qualifier in rows.qualifier:
         scope: Literal["phrase", "list"] = "phrase" if qualifier.stance is Stance.PRESENT else "list"
         yield Trigger(name=qualifier.name, assertion=assertions[qualifier.stance], scope=scope)
-    yield Trigger(name=UNSETTLING, assertion=Assertion.UNCLEAR, scope="clause")
+    yield Trigger(name=AMBIGUOUS, assertion=Assertion.UNCLEAR, scope="clause")
     yield from rows.trigger
 
 
@@ -183,7 +194,7 @@ def load_vocabulary(extra: PathLike | None = None) -> Vocabulary:
     for key, *names in vocabulary.lexicon.clashes():
         # A user's wording wins over the general vocabulary's, which grows from release to release.
         is_all_theirs = set(names) <= set(vocabulary.rows.preferred)
-        if is_all_theirs or key in Lexicon(Rows.model_validate(core_tables())).keys:
+        if is_all_theirs or key in Lexicon(VocabularyTables.model_validate(core_tables())).keys:
             raise SlidescribeError(
                 f"{extra}: {names[1]!r} and {names[0]!r} share a wording. "
                 f"Remove it, or give your row the name {names[0]!r} to change that one."

@@ -1,62 +1,68 @@
-"""One specimen's report, from its statements, with all that stands against taking it for a label."""
+"""Assembling each specimen's report from its statements, and choosing the gravest specimen."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from slidescribe.reports.extraction.concepts import Concept, Span
-from slidescribe.reports.extraction.leftovers import UNCLEAR, Leftover, leftovers_of_header, quote
-from slidescribe.reports.extraction.linking import Entry, Linked, Statement
-from slidescribe.reports.extraction.mentions import Mention
-from slidescribe.reports.extraction.objections import (
-    afterthought,
-    foreign_tissue,
-    rival_amendments,
+from slidescribe.reports.attributes import deduced_inputs, inferred, refined
+from slidescribe.reports.extraction.ambiguity import (
+    conflicting_amendments,
+    contaminant,
+    incidental_cancer,
     several_places,
-    unheeded_change,
+    unapplied_amendment,
 )
-from slidescribe.reports.extraction.organs import LYMPH_NODE, Evidence, choose_organ, names_an_organ, procedure_in
+from slidescribe.reports.extraction.concepts import Concept, Span, is_controlled_language
+from slidescribe.reports.extraction.enrichment import narrow
+from slidescribe.reports.extraction.linking import FindingEntry, LinkedFindings, Statement
+from slidescribe.reports.extraction.mentions import Mention
+from slidescribe.reports.extraction.organs import (
+    LYMPH_NODE,
+    MOST_ORGANS_TO_IMPLY_ONE,
+    OrganEvidence,
+    choose_organ,
+    names_an_organ,
+    procedure_in,
+)
+from slidescribe.reports.extraction.precedence import Statements, choose_sections, diagnoses_in, secondary_statements
 from slidescribe.reports.extraction.ranking import main_entry, pruned, rank_of_term
-from slidescribe.reports.extraction.significance import Significance
 from slidescribe.reports.extraction.specimens import MOST_HEADERS, Part
-from slidescribe.reports.extraction.subtypes import narrow
-from slidescribe.reports.extraction.tidiness import is_tidy
-from slidescribe.reports.extraction.tiers import Statements, choose_lead, diagnoses_in, lesser_statements
-from slidescribe.reports.problems import Problem, ProblemKind
-from slidescribe.reports.refining import deduced_inputs, inferred, refined
-from slidescribe.reports.report import OTHER, Detail, Finding, Report
-from slidescribe.reports.rows import Assertion, Severity
+from slidescribe.reports.extraction.unparsed import UNCLEAR, UnparsedClassifier, UnparsedSpan, quote, unparsed_in_header
+from slidescribe.reports.report import OTHER, Detail, Finding, Problem, ProblemKind, Report
 from slidescribe.reports.vocabulary import ARISING_FROM, Term, Vocabulary
+from slidescribe.reports.vocabulary.schema import Assertion, Kind, Severity, Stance
 
-LinkAttributes = Callable[[str, Sequence[Statement], str | None, Vocabulary], Linked]
+LinkAttributes = Callable[[str, Sequence[Statement], str | None, Vocabulary], LinkedFindings]
 
 _HEADER_ORDER = ("amendment", "diagnosis", "untitled", "synoptic", "microscopy", "addendum", "specimen")
+_OFTEN_INCIDENTAL = "Prostate"
+"""Its cancers are often found by chance, in a specimen that was taken for another."""
 
 
 @dataclass(slots=True, eq=False)
-class Reading:
+class ExtractedSpecimen:
     """A specimen's report, with the place of each thing in the text."""
 
     part: Part
     report: Report
     problems: list[Problem]
     is_a_resection: bool
-    is_beside_the_point: bool
+    is_node_or_margin: bool
     """It is a lymph node or a margin, as come with a cancer's resection."""
     is_standard: bool
     """It is in the form that rendering writes, with nothing besides."""
-    entries: list[Entry]
+    entries: list[FindingEntry]
     """One for each finding."""
     notes: dict[str, Span]
     header: dict[str, Concept]
     """The words for its "organ" and its "procedure", if the header has them."""
-    leftovers: list[Leftover]
-    set_aside: list[Leftover]
+    unparsed: list[UnparsedSpan]
+    set_aside: list[UnparsedSpan]
     """What its lesser sections say."""
     concepts: list[Concept]
 
 
-class SpecimenReader:
+class SpecimenAssembler:
     def __init__(
         self,
         text: str,
@@ -77,44 +83,46 @@ class SpecimenReader:
             self._headers += [header.concepts for header in outer.headers]
             outer = outer.parent
         self._body = [concept for passage in part.passages for concept in passage.concepts]
-        self._is_tidy = is_tidy(self._body)
+        self._is_controlled = is_controlled_language(self._body)
         self._has_standard_header = not self._own_header or self._own_header[-1].gap_after.semicolon
 
-    def read(self, organ: str | None = None) -> Reading:
+    def read(self, organ: str | None = None) -> ExtractedSpecimen:
         vocabulary, part = self._vocabulary, self._part
         procedure = next(filter(None, (procedure_in(header, vocabulary) for header in self._headers)), None)
         self._is_a_resection = self._find_if_a_resection(procedure)
         has_a_header = any(header.kind == "untitled" for header in part.headers)
-        lead = choose_lead(self._statements, has_a_header, self._is_a_resection, vocabulary)
-        self._lead = [statement for kind in lead.kinds for statement in self._statements.get(kind, ())]
+        primary = choose_sections(self._statements, has_a_header, self._is_a_resection, vocabulary)
+        self._primary = [statement for kind in primary.kinds for statement in self._statements.get(kind, ())]
         self._organ = organ or self._find_organ()
         header = self._header(procedure or self._procedure_in_prose())
-        self._lesser = list(lesser_statements(self._statements, lead))
-        linked, findings = self._find([*self._lead, *self._lesser])
+        self._secondary = list(secondary_statements(self._statements, primary))
+        linked, findings = self._find([*self._primary, *self._secondary])
 
-        weighing = Significance(findings, linked.unplaced, self._is_a_resection, self._organ, vocabulary)
-        leftovers = [
-            *leftovers_of_header(self._own_header, list(header.values())),
-            *weighing.leftovers(self._text, self._lead),
+        classifier = UnparsedClassifier(findings, linked.unlinked, self._is_a_resection, self._organ, vocabulary)
+        unparsed = [
+            *unparsed_in_header(self._own_header, list(header.values())),
+            *classifier.unparsed(self._text, self._primary),
         ]
         # A resected cancer is described part by part, and its parts may differ.
-        may_differ = self._is_a_resection and weighing.severity is Severity.MALIGNANT and bool(leftovers)
+        may_differ = self._is_a_resection and classifier.severity is Severity.MALIGNANT and bool(unparsed)
         problems = [Problem(ProblemKind.CONTRADICTION, why) for why in linked.contradictions if not may_differ]
-        objections = (lead.objection, *self._objections(linked, weighing.severity))
-        problems += [Problem(ProblemKind.UNCLEAR, why) for why in objections if why]
-        lesser = (one for one in part.passages if one.concepts and one.kind not in (*lead.kinds, "comment"))
-        return Reading(
+        ambiguities = (primary.ambiguity, *self._ambiguities(linked, classifier.severity))
+        problems += [Problem(ProblemKind.UNCLEAR, why) for why in ambiguities if why]
+        secondary = (one for one in part.passages if one.concepts and one.kind not in (*primary.kinds, "comment"))
+        return ExtractedSpecimen(
             part,
-            self._report(header.get("procedure"), findings, linked, leftovers),
+            self._report(header.get("procedure"), findings, linked, unparsed),
             problems,
             self._is_a_resection,
-            is_beside_the_point=self._organ == LYMPH_NODE or any(c.senses.topic == "margins" for c in self._own_header),
-            is_standard=not (leftovers or part.name) and len(self._statements) < 2 and self._has_standard_header,
+            is_node_or_margin=self._organ == LYMPH_NODE or any(c.senses.topic == "margins" for c in self._own_header),
+            is_standard=not (unparsed or part.name) and len(self._statements) < 2 and self._has_standard_header,
             entries=self._entries,
             notes={name: span for name, (_, span) in linked.notes.items()},
             header=header,
-            leftovers=leftovers,
-            set_aside=[Leftover(kind, Span(concepts[0].start, concepts[-1].end)) for kind, concepts, _ in lesser],
+            unparsed=unparsed,
+            set_aside=[
+                UnparsedSpan(kind, Span(concepts[0].start, concepts[-1].end)) for kind, concepts, _ in secondary
+            ],
             concepts=[*self._own_header, *self._body],
         )
 
@@ -122,11 +130,13 @@ class SpecimenReader:
         organ = next((one for one in self._own_header if self._organ and one.senses.organ == self._organ), None)
         return {name: concept for name, concept in (("procedure", procedure), ("organ", organ)) if concept}
 
-    def _find(self, statements: Sequence[Statement]) -> tuple[Linked, tuple[Finding, ...]]:
+    def _find(self, statements: Sequence[Statement]) -> tuple[LinkedFindings, tuple[Finding, ...]]:
         organ, vocabulary = self._organ, self._vocabulary
         linked = self._link_attributes(self._text, statements, organ, vocabulary)
-        self._entries = self._ordered(pruned(linked, self._is_a_resection and not self._is_tidy, organ, vocabulary))
-        if self._entries and not (self._has_standard_header and self._is_tidy):
+        self._entries = self._ordered(
+            pruned(linked, self._is_a_resection and not self._is_controlled, organ, vocabulary)
+        )
+        if self._entries and not (self._has_standard_header and self._is_controlled):
             narrow(self._entries[0], statements, organ, vocabulary)
         for entry in self._entries if not self._has_standard_header else ():
             entry.values |= deduced_inputs(entry.values, vocabulary)
@@ -134,9 +144,13 @@ class SpecimenReader:
         return linked, tuple(inferred(findings, vocabulary))
 
     def _report(
-        self, procedure: Concept | None, findings: tuple[Finding, ...], linked: Linked, leftovers: Sequence[Leftover]
+        self,
+        procedure: Concept | None,
+        findings: tuple[Finding, ...],
+        linked: LinkedFindings,
+        unparsed: Sequence[UnparsedSpan],
     ) -> Report:
-        quoted = [(kind, quote(self._text, span)) for kind, span in leftovers if kind]
+        quoted = [(kind, quote(self._text, span)) for kind, span in unparsed if kind]
         unclear = {text for kind, text in quoted if kind == UNCLEAR}
         return Report(
             self._organ,
@@ -153,11 +167,11 @@ class SpecimenReader:
         if "synoptic" in self._statements or any(concept.senses.detail == "stage" for concept in self._body):
             return True
         named = procedure_in(self._body, self._vocabulary) or self._procedure_nearby()
-        return named is not None and self._find_if_a_resection(named) and not self._is_tidy
+        return named is not None and self._find_if_a_resection(named) and not self._is_controlled
 
     def _procedure_in_prose(self) -> Concept | None:
         """Take it from a table's line or an opening sentence: "Right hemicolectomy showing an adenocarcinoma"."""
-        opening = [concept for statement in self._lead[:1] for concept in statement.sentence.clauses[0].concepts]
+        opening = [concept for statement in self._primary[:1] for concept in statement.sentence.clauses[0].concepts]
         opening = [] if any(concept.senses.before for concept in opening) else opening
         return procedure_in(opening, self._vocabulary) or self._procedure_nearby()
 
@@ -169,12 +183,12 @@ class SpecimenReader:
     def _find_organ(self) -> str | None:
         vocabulary, own = self._vocabulary, self._own_header
         # The standard form says all that it means to, and must parse back.
-        is_standard = self._is_tidy and self._has_standard_header
+        is_standard = self._is_controlled and self._has_standard_header
         if is_standard and len(own) == 2 and own[0].senses.organ and own[1].senses.procedure:
             return own[0].senses.organ
-        stated = [pair for pair in diagnoses_in(self._lead, vocabulary) if pair[0].assertion is not Assertion.ABSENT]
+        stated = [pair for pair in diagnoses_in(self._primary, vocabulary) if pair[0].assertion is not Assertion.ABSENT]
         main = max(stated, key=lambda pair: _rank_for_the_organ(*pair), default=None)
-        beside = next((one.sentence.concepts for one in self._lead if main and main[0] in one.mentions), [])
+        beside = next((one.sentence.concepts for one in self._primary if main and main[0] in one.mentions), [])
         is_spread = main is not None and (main[0].is_metastatic or vocabulary.is_metastasis(main[1].name))
         header = next((one for one in self._headers if names_an_organ(one, vocabulary)), own)
         has_an_unknown_organ = any(not first.senses.is_known and len(first.key) > 3 for first in header[:1])
@@ -189,12 +203,12 @@ class SpecimenReader:
         term = main[1] if main and not is_spread and not is_all_said else None
         is_a_cancer = term is not None and term.severity is Severity.MALIGNANT
         is_a_resection = is_a_cancer and (self._is_a_resection or not any(one.senses.procedure for one in header))
-        evidence = Evidence(
+        evidence = OrganEvidence(
             header, [] if is_foreign else beside, elsewhere, term.name if term else None, is_a_resection
         )
         return choose_organ(evidence, vocabulary)
 
-    def _ordered(self, entries: list[Entry]) -> list[Entry]:
+    def _ordered(self, entries: list[FindingEntry]) -> list[FindingEntry]:
         """Put the main diagnosis first. The standard form is taken as it is, since it must parse back."""
         is_listed = all(entry.is_listed or entry.term.startswith(ARISING_FROM) for entry in entries)
         if len(entries) < 2 or (self._has_standard_header and is_listed):
@@ -202,20 +216,20 @@ class SpecimenReader:
         main = main_entry(entries, self._organ, self._vocabulary)
         return [main, *(entry for entry in entries if entry is not main)]
 
-    def _objections(self, linked: Linked, severity: Severity) -> Iterator[str | None]:
-        yield rival_amendments(self._part.passages, self._vocabulary)
+    def _ambiguities(self, linked: LinkedFindings, severity: Severity) -> Iterator[str | None]:
+        yield conflicting_amendments(self._part.passages, self._vocabulary)
         if self._is_a_resection and severity is Severity.MALIGNANT:
             return
-        if not self._is_tidy:
-            yield foreign_tissue(self._body, self._vocabulary)
-        if self._lesser:
-            yield unheeded_change(self._lesser, linked, self._organ, self._vocabulary)
-        if not self._is_a_resection and len(self._lead) > 1:
+        if not self._is_controlled:
+            yield contaminant(self._body, self._vocabulary)
+        if self._secondary:
+            yield unapplied_amendment(self._secondary, linked, self._organ, self._vocabulary)
+        if not self._is_a_resection and len(self._primary) > 1:
             in_header = {concept.key for header in self._headers for concept in header}
             in_header |= {self._organ} if self._organ and self._headers else set()
-            yield several_places(self._lead, in_header, self._vocabulary)
+            yield several_places(self._primary, in_header, self._vocabulary)
         if not self._is_a_resection and severity >= Severity.IN_SITU:
-            yield afterthought(self._text, self._entries[0].mention, self._lead, self._vocabulary)
+            yield incidental_cancer(self._text, self._entries[0].mention, self._primary, self._vocabulary)
 
 
 def _rank_for_the_organ(mention: Mention, term: Term) -> tuple[object, ...]:
@@ -223,5 +237,57 @@ def _rank_for_the_organ(mention: Mention, term: Term) -> tuple[object, ...]:
     return severity, mention.assertion is Assertion.PRESENT, *rest
 
 
-def with_objection(reading: Reading, message: str) -> Reading:
+def with_ambiguity(reading: ExtractedSpecimen, message: str) -> ExtractedSpecimen:
     return replace(reading, problems=[*reading.problems, Problem(ProblemKind.UNCLEAR, message)])
+
+
+def gravest_of(readings: Sequence[ExtractedSpecimen], vocabulary: Vocabulary) -> ExtractedSpecimen:
+    return readings[0] if len(readings) == 1 else max(readings, key=lambda reading: _specimen_rank(reading, vocabulary))
+
+
+def named_severity(reading: ExtractedSpecimen, vocabulary: Vocabulary) -> Severity:
+    """That of the gravest term, leaving out a bare "tumor" and all that was not understood."""
+    report = reading.report
+    terms = (vocabulary.term(name, report.organ) for finding in report.findings for name in finding.terms)
+    return max([term.severity for term in terms if term.name != "tumor"], default=Severity.NON_NEOPLASTIC)
+
+
+def _specimen_rank(reading: ExtractedSpecimen, vocabulary: Vocabulary) -> tuple[object, ...]:
+    """Among cancers, the main tumor is a primary one, in the resection, about which most is said."""
+    report, severity = reading.report, named_severity(reading, vocabulary)
+    at_least = Severity.UNKNOWN if report.unclear else Severity.NON_NEOPLASTIC
+    if not report.findings:
+        return at_least, False
+    first = max(reading.entries, key=lambda entry: vocabulary.term(entry.term, report.organ).severity)
+    term = vocabulary.term(first.term, report.organ)
+    if severity < Severity.IN_SITU:
+        return max(severity, at_least), True, term.stance is not Stance.ABSENT, _grade(first, vocabulary)
+    organs = vocabulary.organs_of(term.name)
+    commonest = organs[:1] if len(organs) <= MOST_ORGANS_TO_IMPLY_ONE else organs
+    return (
+        severity,
+        term.role == "diagnosis" and term.severity is severity and term.stance is Stance.PRESENT,
+        not first.mention.is_metastatic and not reading.is_node_or_margin,
+        not organs or report.organ in organs,
+        bool(report.organ),
+        not term.generic,
+        report.organ != _OFTEN_INCIDENTAL,
+        report.organ in commonest,
+        bool(reading.part.name or reading.header),
+        reading.is_a_resection,
+        report.procedure is not None and vocabulary.procedures[report.procedure].organ == report.organ,
+        bool(first.values),
+        bool(reading.part.name),
+        _grade(first, vocabulary),
+    )
+
+
+def _grade(entry: FindingEntry, vocabulary: Vocabulary) -> tuple[float, ...]:
+    """Say how far up its scale each grade is, so that Gleason 4+3 outranks 3+4, and 3+5 both."""
+    overall, highest = 0.0, 0.0
+    for row in vocabulary.attributes.values() if entry.values else ():
+        value = entry.values.get(row.name) or (row.derived(entry.values) if row.derived_from else None)
+        if value and row.kind is Kind.ORDINAL and not row.extent and value in row.values:
+            share = (row.values.index(value) + 1) / len(row.values)
+            overall, highest = overall + share * bool(row.derived_from), max(highest, share)
+    return overall, highest

@@ -204,7 +204,7 @@ class Qualifier(Row, frozen=True):
     after: Phrases = ()
 
 
-class Clue(Row, frozen=True):
+class SeverityCue(Row, frozen=True):
     """Word endings that tell how grave a term from outside the vocabulary is."""
 
     name: Name
@@ -290,7 +290,7 @@ WordClass = Literal[
 ]  # fmt: skip
 
 
-class Rows(Row, frozen=True):
+class VocabularyTables(Row, frozen=True):
     """One vocabulary file, or several merged."""
 
     version: int = 1
@@ -305,10 +305,10 @@ class Rows(Row, frozen=True):
     detail: tuple[DetailKind, ...] = ()
     section: tuple[SectionRow, ...] = ()
     inference: tuple[Inference, ...] = ()
-    clue: tuple[Clue, ...] = ()
+    cue: tuple[SeverityCue, ...] = Field((), alias="clue")
     words: dict[WordClass, Phrases] = {}
     spellings: dict[str, str] = {}
     preferred: Phrases = ()
     """The names of a user's own rows, which come first where a wording has several meanings."""
-    habits: dict[str, str] = {}
-    """Templates learned from training reports. See habits.py."""
+    templates: dict[str, str] = Field({}, alias="habits")
+    """Templates learned from training reports. See templates.py."""

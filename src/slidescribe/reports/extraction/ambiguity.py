@@ -3,22 +3,23 @@
 from collections.abc import Container, Sequence
 from itertools import combinations, islice
 
-from slidescribe.reports.extraction.concepts import Concept, Span
-from slidescribe.reports.extraction.leftovers import quote
-from slidescribe.reports.extraction.linking import Linked, Statement
+from slidescribe.reports.extraction.concepts import Concept, Span, is_controlled_language
+from slidescribe.reports.extraction.linking import LinkedFindings, Statement
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.extraction.organs import organs_named
+from slidescribe.reports.extraction.precedence import diagnoses_in
 from slidescribe.reports.extraction.specimens import Passage
-from slidescribe.reports.extraction.tidiness import is_tidy
-from slidescribe.reports.extraction.tiers import diagnoses_in
+from slidescribe.reports.extraction.unparsed import quote
 from slidescribe.reports.report import Report
-from slidescribe.reports.rows import Assertion, Severity, Stance
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.vocabulary.schema import Assertion, Severity, Stance
 
 SEVERAL_SPECIMENS = "It seems to be about several specimens, which have no letters or headers."
 
 
-def afterthought(text: str, cancer: Mention, statements: Sequence[Statement], vocabulary: Vocabulary) -> str | None:
+def incidental_cancer(
+    text: str, cancer: Mention, statements: Sequence[Statement], vocabulary: Vocabulary
+) -> str | None:
     """A pathologist leads with the cancer. One that follows a milder diagnosis, in odd words, may not be meant."""
     sentence = next((one.sentence for one in statements if cancer in one.mentions), None)
     if not sentence or (sentence.is_an_item and sentence.concepts[0].start >= cancer.start):
@@ -32,18 +33,18 @@ def afterthought(text: str, cancer: Mention, statements: Sequence[Statement], vo
         return None
     clause = cancer.clause
     odd = [one for one in clause.concepts if one.key.isalpha() and not one.senses.is_known and one not in cancer.parts]
-    is_taken_back = any(one.senses.after and one.start > cancer.end for one in sentence.concepts)
-    if len(odd) < (1 if is_taken_back else 2):
+    is_retracted = any(one.senses.after and one.start > cancer.end for one in sentence.concepts)
+    if len(odd) < (1 if is_retracted else 2):
         return None
     return f'It is unclear whether this is meant as a finding: "{quote(text, Span(clause.start, clause.end))}".'
 
 
-def foreign_tissue(concepts: Sequence[Concept], vocabulary: Vocabulary) -> str | None:
+def contaminant(concepts: Sequence[Concept], vocabulary: Vocabulary) -> str | None:
     word = next((one.key for one in concepts if one.key in vocabulary.rows.words["foreign"]), None)
     return word and f"It speaks of a {word}, so a finding may be another patient's."
 
 
-def rival_amendments(passages: Sequence[Passage], vocabulary: Vocabulary) -> str | None:
+def conflicting_amendments(passages: Sequence[Passage], vocabulary: Vocabulary) -> str | None:
     """Some laboratories put the latest amendment first, and others last."""
     named = set()
     for passage in [passage for passage in passages if passage.kind == "amendment" and passage.has_a_heading]:
@@ -54,21 +55,21 @@ def rival_amendments(passages: Sequence[Passage], vocabulary: Vocabulary) -> str
     return None
 
 
-def unheeded_change(
-    lesser: Sequence[Statement], linked: Linked, organ: str | None, vocabulary: Vocabulary
+def unapplied_amendment(
+    secondary: Sequence[Statement], linked: LinkedFindings, organ: str | None, vocabulary: Vocabulary
 ) -> str | None:
     """An amendment that gave no finding may still have taken one back. So may a word such as "upgraded"."""
     words = vocabulary.rows.words
-    concepts = [concept for statement in lesser for concept in statement.sentence.concepts]
-    amending = [concept for statement in lesser if statement.amends for concept in statement.sentence.concepts]
-    mentions = [mention for statement in lesser if statement.amends for mention in statement.mentions]
+    concepts = [concept for statement in secondary for concept in statement.sentence.concepts]
+    amending = [concept for statement in secondary if statement.amends for concept in statement.sentence.concepts]
+    mentions = [mention for statement in secondary if statement.amends for mention in statement.mentions]
     if any(concept.key in words["upholding"] for concept in concepts):
         return None
-    is_heeded = any(mention not in linked.unplaced for mention in mentions)
+    is_applied = any(mention not in linked.unlinked for mention in mentions)
     is_on_a_detail = any(concept.senses.detail for concept in amending) and not any(one.term for one in mentions)
     names_another_organ = organ is not None and not set(organs_named(amending)) <= {organ}
     is_revised = any(concept.key in words["revising"] for concept in set(concepts) - set(amending))
-    if is_revised or names_another_organ or (amending and not is_heeded and not is_on_a_detail):
+    if is_revised or names_another_organ or (amending and not is_applied and not is_on_a_detail):
         return "An amendment or addendum changes it, and is not understood."
     return None
 
@@ -81,7 +82,7 @@ def graver_finding(statements: Sequence[Statement], reports: Sequence[Report], v
     gravest = max([Severity.PREMALIGNANT, *(term.severity for term in found)])
     values = {pair for finding in findings for pair in finding.attributes}
     for mention in (mention for statement in statements for mention in statement.mentions):
-        if not mention.term or mention.assertion is not Assertion.PRESENT or mention.is_oblique:
+        if not mention.term or mention.assertion is not Assertion.PRESENT or mention.is_presupposed:
             continue
         term, grades = vocabulary.term(mention.term.name), mention.concept.senses.values
         is_given = any(values.issuperset(grade.values) for grade in grades) or any(
@@ -107,7 +108,9 @@ def several_places(statements: Sequence[Statement], in_header: Container[str], v
         mention, term = stated[0]
         is_new = not any(vocabulary.are_related(term.name, name) for seen in places.values() for name in seen)
         organs = (one.senses.organ for one in concepts[:2] if one.senses.organ and one.start < mention.start)
-        stands_apart = not is_tidy(_label_of(mention, concepts)) or any(organ not in in_header for organ in organs)
+        stands_apart = not is_controlled_language(_label_of(mention, concepts)) or any(
+            organ not in in_header for organ in organs
+        )
         if places and is_new and term.severity > Severity.NON_NEOPLASTIC and stands_apart:
             return SEVERAL_SPECIMENS
         named = (one.senses.organ or one.key for one in concepts if _is_a_place(one) and one.key not in in_header)

@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
-from slidescribe.reports.rows import Rows
 from slidescribe.reports.toml_files import Tables, read_toml
-from slidescribe.reports.vocabulary_faults import faults_of
+from slidescribe.reports.vocabulary.schema import VocabularyTables
+from slidescribe.reports.vocabulary.validation import validation_errors
 
 FORMAT_VERSION = 2
 _DATA = Path(__file__).with_name("data")
@@ -109,15 +109,15 @@ def _with_parents_matched(tables: Tables) -> Tables:
     return tables
 
 
-def checked_rows(tables: Tables, source: str) -> Rows:
+def checked_rows(tables: Tables, source: str) -> VocabularyTables:
     _refuse_newer(tables, source)
     try:
-        rows = Rows.model_validate(tables)
+        rows = VocabularyTables.model_validate(tables)
     except ValidationError as error:
         first = error.errors()[0]
         cause = _IN_TOML_TERMS.get(first["type"], first["msg"].removeprefix("Value error, "))
         raise SlidescribeError(f"{source}: {_place(tables, first['loc'])}: {cause}. {_CURE}") from error
-    if fault := next(faults_of(rows), None):
+    if fault := next(validation_errors(rows), None):
         raise SlidescribeError(f"{source}: {fault}. {_CURE}")
     return rows
 

@@ -1,13 +1,14 @@
-"""What a finding's other words make of it: "grade 2" in the breast is a Nottingham grade."""
+"""Working out attribute values: which grading system is meant, what a value implies, and values given twice."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from enum import Enum, auto
 
-from slidescribe.reports.report import Finding, Value
-from slidescribe.reports.vocabulary import Attribute, Vocabulary
+from slidescribe.reports.report import Finding, Value, Values
+from slidescribe.reports.vocabulary import Attribute, Kind, Vocabulary
 
 
-def goes_without_saying(attribute: Attribute, finding: Finding, organ: str | None, vocabulary: Vocabulary) -> bool:
+def is_implied_system(attribute: Attribute, finding: Finding, organ: str | None, vocabulary: Vocabulary) -> bool:
     """Whether the organ, the diagnosis or the finding's other grades show which system is meant."""
     term = vocabulary.term(finding.favored or finding.term, organ)
     if attribute.name not in term.attributes:
@@ -25,7 +26,7 @@ def refinements_of(finding: Finding, organ: str | None, vocabulary: Vocabulary) 
         special.refines: special.name
         for special in vocabulary.refinements
         if special.refines in stated
-        and (special.name in stated or goes_without_saying(special, finding, organ, vocabulary))
+        and (special.name in stated or is_implied_system(special, finding, organ, vocabulary))
     }
 
 
@@ -62,3 +63,40 @@ def deduced_inputs(values: Mapping[str, Value], vocabulary: Vocabulary) -> dict[
             if vocabulary.attribute(missing).admits(total - sum(given)):
                 deduced[missing] = total - sum(given)
     return deduced
+
+
+class ValueConflict(Enum):
+    """What becomes of two values of one attribute."""
+
+    CONTRADICTS = auto()
+    WORSE_WINS = auto()
+    """A lesion is graded by its worst part: "low grade dysplasia with focal high grade dysplasia"."""
+    LATER_WINS = auto()
+
+
+def merged_values(
+    known: Mapping[str, Value], more: Values, conflict: ValueConflict, vocabulary: Vocabulary
+) -> dict[str, Value] | str:
+    """Give all the values, or say why they cannot hold."""
+    values = dict(known)
+    for name, value in more:
+        attribute, old = vocabulary.attribute(name), values.get(name, value)
+        if not attribute.admits(value):
+            return f"The {attribute.label} cannot be {value}: {_bounds(attribute)}."
+        if isinstance(value, tuple) and isinstance(old, tuple):
+            value = tuple({*old, *value})
+        elif conflict is ValueConflict.LATER_WINS:
+            outdated = {one for one in values if name in vocabulary.attribute(one).derived_from} - dict(more).keys()
+            values = {one: kept for one, kept in values.items() if one not in outdated}
+        elif old != value:
+            is_a_plain_scale = attribute.kind is Kind.ORDINAL and not attribute.is_numeric
+            if not is_a_plain_scale or not (conflict is ValueConflict.WORSE_WINS or attribute.extent):
+                return f"The {attribute.label} is given as both {old} and {value}."
+            value = max(old, value, key=attribute.values.index)
+        values[name] = value
+    return values
+
+
+def _bounds(attribute: Attribute) -> str:
+    low, high = (attribute.values[0], attribute.values[-1]) if attribute.values else attribute.range
+    return f"it runs from {low} to {high}{attribute.unit}"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
 
 PLAIN = "Lung, biopsy: Adenocarcinoma."
 DETAILED = [

@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import Literal, NamedTuple
 
 from slidescribe.reports.report import Values
-from slidescribe.reports.rows import Attribute, Kind, Rows, Term, WordClass
+from slidescribe.reports.vocabulary.schema import Attribute, Kind, Term, VocabularyTables, WordClass
 from slidescribe.reports.words import NUMBER, phrase_key, split_words
 
 SLOT = re.compile(r"\{(?P<name>\w*)(?:=(?P<only>[^}]+)|:(?P<unspoken>[^}]+))?\}")
@@ -17,7 +17,7 @@ SLOT = re.compile(r"\{(?P<name>\w*)(?:=(?P<only>[^}]+)|:(?P<unspoken>[^}]+))?\}"
 WITH = " with "
 """An attribute whose wording starts so is listed among the features."""
 CHOICE = re.compile(r"\[([^\]]*)\]")
-UNSETTLING = "unsettling"
+AMBIGUOUS = "unsettling"
 """The name of the trigger that the unsettling words make."""
 _LINKS: tuple[WordClass, ...] = ("with", "and", "or", "but")
 _PLAIN_WORDS: tuple[WordClass, ...] = ("filler", "affirming", "site", "descriptor", "preposition", "verb", "adverb")
@@ -31,7 +31,7 @@ Role = (
 Numbers = tuple[int | float, ...]
 
 
-class Number(NamedTuple):
+class NumberSlot(NamedTuple):
     """A number in a phrase: the value of an attribute, a fixed part of the wording ("type 2"), or both."""
 
     attribute: str | None
@@ -42,7 +42,7 @@ class Meaning(NamedTuple):
     role: Role
     name: str = ""
     values: Values = ()
-    numbers: tuple[Number, ...] = ()
+    numbers: tuple[NumberSlot, ...] = ()
 
     def gives_values_of(self, term: Term) -> bool:
         return self.role == "values" and all(name in term.attributes for name, _ in self.values)
@@ -77,16 +77,16 @@ class Senses:
 
 UNKNOWN = Senses()
 
-Spelled = tuple[str, Values, tuple[Number, ...], int]
+Expansion = tuple[str, Values, tuple[NumberSlot, ...], int]
 """A phrase's key, the values and the numbers in it, and how many words it has."""
 
 
 class Lexicon:
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: VocabularyTables) -> None:
         self._spellings, self._preferred = rows.spellings, frozenset(rows.preferred)
         self._attributes = {attribute.name: attribute for attribute in rows.attribute}
         self._meanings: dict[str, list[Meaning]] = defaultdict(list)
-        self._fragments: dict[str, Spelled] = {}
+        self._fragments: dict[str, Expansion] = {}
         self.senses = lru_cache(maxsize=2**15)(self._senses)
         """Look up a key, with the numbers that stand in it."""
         self.words: set[str] = set()
@@ -121,9 +121,9 @@ class Lexicon:
         for qualifier in rows.qualifier:
             self._add("before", qualifier.name, qualifier.before)
             self._add("after", qualifier.name, qualifier.after, by_name=False)
-        self._add("after", UNSETTLING, rows.words.get("unsettling", ()), by_name=False)
+        self._add("after", AMBIGUOUS, rows.words.get("unsettling", ()), by_name=False)
         self._add("affirming", "", rows.words.get("affirming", ()), by_name=False)
-        self.mendable = frozenset(self.words)
+        self.correctable = frozenset(self.words)
         """The words that a typo may be taken for. A slip in any other does no harm."""
         for detail in rows.detail:
             self._add("detail", detail.name, detail.phrases, by_name=False)
@@ -202,16 +202,16 @@ class Lexicon:
             if len(key) <= _LONGEST_ABBREVIATION:
                 self.most_words[key] = max(count, self.most_words.get(key, 0))
 
-    def _expand(self, pattern: str, owner: str) -> list[Spelled]:
+    def _expand(self, pattern: str, owner: str) -> list[Expansion]:
         """Spell out each [choice|of|words] and each {attribute}."""
         if "[" not in pattern and "{" not in pattern:
             return [self._fragment(pattern)]
-        spelled: list[Spelled] = [("", (), (), 0)]
+        spelled: list[Expansion] = [("", (), (), 0)]
         for options in self._options(pattern, owner):
             spelled = [(a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]) for a in spelled for b in options]
         return spelled
 
-    def _options(self, pattern: str, owner: str) -> Iterator[list[Spelled]]:
+    def _options(self, pattern: str, owner: str) -> Iterator[list[Expansion]]:
         for index, part in enumerate(CHOICE.split(pattern)):
             if index % 2 and "|" in part:
                 yield [self._fragment(choice) for choice in part.split("|")]
@@ -224,16 +224,16 @@ class Lexicon:
             if part[position:].strip():
                 yield [self._fragment(part[position:])]
 
-    def _fillings(self, attribute: Attribute | None, only: str | None, unspoken: str | None) -> list[Spelled]:
+    def _fillings(self, attribute: Attribute | None, only: str | None, unspoken: str | None) -> list[Expansion]:
         """Outside an attribute's row, {} is any number."""
         if attribute is None:
-            return [(NUMBER, (), (Number(None, None),), 1)]
+            return [(NUMBER, (), (NumberSlot(None, None),), 1)]
         if unspoken:
             return [("", ((attribute.name, int(unspoken) if unspoken.isdecimal() else unspoken),), (), 0)]
         chosen = only.split(",") if only else []
         if attribute.is_numeric:
             fixed: list[int | None] = [int(value) for value in chosen if value.isdecimal()] or [None]
-            return [(NUMBER, (), (Number(attribute.name, number),), 1) for number in fixed]
+            return [(NUMBER, (), (NumberSlot(attribute.name, number),), 1) for number in fixed]
         return [
             (key, ((attribute.name, (name,) if attribute.kind is Kind.SET else value),), numbers, count)
             for value, name in zip(attribute.values, map(str, attribute.values), strict=True)
@@ -243,11 +243,11 @@ class Lexicon:
             )
         ]
 
-    def _fragment(self, text: str) -> Spelled:
+    def _fragment(self, text: str) -> Expansion:
         if text not in self._fragments:
             words = split_words(text, self._spellings)
             self.words.update([word.key for word in words])
-            numbers = tuple([Number(None, word.number) for word in words if word.number is not None])
+            numbers = tuple([NumberSlot(None, word.number) for word in words if word.number is not None])
             self._fragments[text] = phrase_key(words), (), numbers, len(words)
         return self._fragments[text]
 

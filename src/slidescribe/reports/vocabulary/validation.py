@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
 
-from slidescribe.reports.lexicon import CHOICE, SLOT
-from slidescribe.reports.rows import Attribute, Kind, Rows, Term
+from slidescribe.reports.vocabulary.lexicon import CHOICE, SLOT
+from slidescribe.reports.vocabulary.schema import Attribute, Kind, Term, VocabularyTables
 
 _BRACKET = re.compile(r"[\[\]{}]")
 
 
-def faults_of(rows: Rows) -> Iterator[str]:
+def validation_errors(rows: VocabularyTables) -> Iterator[str]:
     """Take only the first: each check relies on those before it."""
     attributes = {attribute.name: attribute for attribute in rows.attribute}
     names = {"term": {t.name for t in rows.term}, "organ": {o.name for o in rows.organ}, "attribute": set(attributes)}
@@ -21,7 +21,7 @@ def faults_of(rows: Rows) -> Iterator[str]:
             if name and name not in names[kind]:
                 yield f"{owner!r} refers to the {kind} {name!r}, which has no row"
     for attribute in rows.attribute:
-        yield from _attribute_faults(attribute, [attributes[name] for name in attribute.derived_from])
+        yield from _attribute_errors(attribute, [attributes[name] for name in attribute.derived_from])
     for owner, name, values in _values_named(rows, attributes):
         for value in values:
             if not attributes[name].admits(value):
@@ -36,7 +36,7 @@ def faults_of(rows: Rows) -> Iterator[str]:
         yield f"{error.args[1][0]!r} is its own ancestor"
 
 
-def _references(rows: Rows) -> Iterator[tuple[str, str, Iterable[str | None]]]:
+def _references(rows: VocabularyTables) -> Iterator[tuple[str, str, Iterable[str | None]]]:
     """Yield a row's name, a kind of row, and the names of that kind that it uses."""
     for organ in rows.organ:
         yield organ.name, "organ", [organ.part_of, *organ.contains]
@@ -60,11 +60,11 @@ def _references(rows: Rows) -> Iterator[tuple[str, str, Iterable[str | None]]]:
         yield inference.name, "attribute", inference.attributes
     for modifier in rows.modifier:
         yield modifier.name, "modifier", modifier.both or ()
-    for clue in rows.clue:
-        yield clue.name, "term", [clue.parent]
+    for cue in rows.cue:
+        yield cue.name, "term", [cue.parent]
 
 
-def _attribute_faults(attribute: Attribute, inputs: list[Attribute]) -> Iterator[str]:
+def _attribute_errors(attribute: Attribute, inputs: list[Attribute]) -> Iterator[str]:
     name = attribute.name
     if not any(_slot_names([wording], name) == [name] for wording in attribute.write):
         yield f"{name!r} needs a wording of its own under write, such as {attribute.labelled_wording!r}"
@@ -80,7 +80,9 @@ def _attribute_faults(attribute: Attribute, inputs: list[Attribute]) -> Iterator
             yield f"{name!r} is {value} for the inputs {'+'.join(map(str, choice))}, which is none of its values"
 
 
-def _values_named(rows: Rows, attributes: Mapping[str, Attribute]) -> Iterator[tuple[str, str, Iterable[int | str]]]:
+def _values_named(
+    rows: VocabularyTables, attributes: Mapping[str, Attribute]
+) -> Iterator[tuple[str, str, Iterable[int | str]]]:
     """Yield a row's name, an attribute, and the values of it that the row uses."""
     for attribute in rows.attribute:
         keys = (*attribute.written, *attribute.synonyms, *attribute.asserts, *filter(None, [attribute.negated]))
@@ -99,7 +101,7 @@ def _as_values(texts: Iterable[str], attribute: Attribute) -> list[int | str]:
     return [int(text) if text.isdecimal() and text not in attribute.values else text for text in texts]
 
 
-def _worded(rows: Rows) -> list[Term | Attribute]:
+def _worded(rows: VocabularyTables) -> list[Term | Attribute]:
     return [*rows.term, *rows.attribute]
 
 

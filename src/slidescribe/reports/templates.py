@@ -1,31 +1,75 @@
-"""Learning how the training reports are worded.
+"""Templates: how a set of reports words and lays out its fields.
 
-A template is cut only from words that state a finding, with typos mended and values replaced by slots. So it holds
+A template is taken only from words that state a finding, with typos corrected and values replaced by slots. So it holds
 the vocabulary's words and punctuation alone, and no name or number can travel in it.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from slidescribe.reports.extraction.concepts import Span
-from slidescribe.reports.extraction.leftovers import closed
-from slidescribe.reports.extraction.linking import Entry
+from slidescribe.reports.extraction.linking import FindingEntry
 from slidescribe.reports.extraction.pipeline import Extraction
-from slidescribe.reports.habits import finding_subject, habit_keys, layout_subject, note_subject
+from slidescribe.reports.extraction.unparsed import closed
 from slidescribe.reports.labels import label_of_case
 from slidescribe.reports.parsing import extraction_of, parse_or_refusal
-from slidescribe.reports.report import Finding, Report
-from slidescribe.reports.vocabulary import Vocabulary
-from slidescribe.reports.words import capitalised, split_words
+from slidescribe.reports.report import Finding, Report, Value
+from slidescribe.reports.rules import stated_values
+from slidescribe.reports.vocabulary import ARISING_FROM, Vocabulary
+from slidescribe.reports.vocabulary.lexicon import SLOT
+from slidescribe.reports.words import ROMAN, capitalised, split_words
 
+_ANY_ORGAN = "*"
 Edit = tuple[Span, str]
 _SEPARATORS = " \n,(-"
-_ITEM_MARK = re.compile(r"\d\d?[.)]")
+_ITEM_MARKER = re.compile(r"\d\d?[.)]")
 
 
-def with_habits(vocabulary: Vocabulary, texts: Iterable[str]) -> Vocabulary:
+def find_template(subject: str, organ: str | None, vocabulary: Vocabulary) -> str | None:
+    """Find the template for `subject` in this organ, or else in any."""
+    return next(filter(None, map(vocabulary.rows.templates.get, template_keys(subject, organ))), None)
+
+
+def template_keys(subject: str, organ: str | None) -> tuple[str, str]:
+    return f"{organ}|{subject}", f"{_ANY_ORGAN}|{subject}"
+
+
+def finding_subject(finding: Finding, vocabulary: Vocabulary) -> str:
+    """Findings that differ only in their numbers share a template."""
+    values = stated_values(finding, vocabulary).items()
+    described = (name if isinstance(value, int | float) else f"{name}={value}" for name, value in values)
+    return "|".join(["finding", finding.term, finding.favored or "", *finding.accompanied_by, *described])
+
+
+def note_subject(name: str, value: Value) -> str:
+    return f"note|{name}={value}"
+
+
+def layout_subject(report: Report) -> str:
+    findings = "".join("b" if is_background(finding) else "f" for finding in report.findings)
+    return f"layout|{bool(report.organ)}|{bool(report.procedure)}|{findings}|{len(report.notes)}"
+
+
+def is_background(finding: Finding) -> bool:
+    """Whether a finding is written on the line of the one before: "..., arising from an adenoma"."""
+    return finding.term.startswith(ARISING_FROM)
+
+
+def fill(template: str, values: Mapping[str, object]) -> str:
+    def written(name: str, form: str | None) -> str:
+        value = values[name]
+        return (
+            ROMAN[value - 1] if form == "roman" and isinstance(value, int) and 0 < value <= len(ROMAN) else str(value)
+        )
+
+    return SLOT.sub(
+        lambda slot: written(slot["name"], slot["unspoken"]) if slot["name"] in values else slot[0], template
+    )
+
+
+def with_templates(vocabulary: Vocabulary, texts: Iterable[str]) -> Vocabulary:
     """Give a vocabulary that writes each thing as most of these reports do."""
     # Spacing is voted on last: it must not split the votes of one wording.
     votes: dict[str, dict[tuple[str, ...], Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
@@ -35,27 +79,29 @@ def with_habits(vocabulary: Vocabulary, texts: Iterable[str]) -> Vocabulary:
         is_prose = parsed.gravest.is_a_resection and bool(parsed.report.details)
         if len(parsed.specimens) > 1 or is_prose or not label_of_case(parsed, vocabulary).report:
             continue
-        for subject, template in _Cutter(extraction_of(text, vocabulary)).habits(parsed.report, vocabulary):
-            for key in habit_keys(subject, parsed.report.organ):
+        for subject, template in _TemplateExtractor(extraction_of(text, vocabulary)).templates(
+            parsed.report, vocabulary
+        ):
+            for key in template_keys(subject, parsed.report.organ):
                 votes[key][tuple(template.split())][template] += count
-    habits = {
+    templates = {
         key: max(wordings.values(), key=Counter.total).most_common(1)[0][0] for key, wordings in sorted(votes.items())
     }
-    return Vocabulary(vocabulary.rows.model_copy(update={"habits": habits}))
+    return Vocabulary(vocabulary.rows.model_copy(update={"templates": templates}))
 
 
-class _Cutter:
+class _TemplateExtractor:
     def __init__(self, found: Extraction) -> None:
         self._text, self._reading = found.text, found.gravest
         reading = self._reading
-        marks = (Span(concept.start, concept.end) for concept in reading.concepts if concept.mark)
-        self._barred = [
-            *(leftover.span for leftover in (*reading.leftovers, *reading.set_aside, *found.set_aside)),
-            *(span for span in marks if not _ITEM_MARK.match(self._text, span.start)),
+        markers = (Span(concept.start, concept.end) for concept in reading.concepts if concept.marker)
+        self._excluded = [
+            *(one.span for one in (*reading.unparsed, *reading.set_aside, *found.set_aside)),
+            *(span for span in markers if not _ITEM_MARKER.match(self._text, span.start)),
         ]
         self._stated = [Span(concept.start, concept.end) for concept in reading.concepts]
 
-    def habits(self, report: Report, vocabulary: Vocabulary) -> Iterator[tuple[str, str]]:
+    def templates(self, report: Report, vocabulary: Vocabulary) -> Iterator[tuple[str, str]]:
         """Yield each subject that the text has a way of writing, with its template."""
         reading, text = self._reading, self._text
         parts: list[Edit] = []
@@ -86,13 +132,13 @@ class _Cutter:
     def _start_of_layout(self) -> int:
         """Leave off all that stands above the specimen, but for a bare title such as "FINAL DIAGNOSIS:"."""
         first = min(span.start for span in self._stated)
-        above = [span.end for span in self._barred if span.end <= first]
+        above = [span.end for span in self._excluded if span.end <= first]
         return first if above or any(map(str.isdigit, self._text[:first])) or "(" in self._text[:first] else 0
 
     def _with_full_stop(self, span: Span) -> Span:
         return Span(span.start, span.end + self._text.startswith(".", span.end))
 
-    def _number_slots(self, entry: Entry, finding: Finding, vocabulary: Vocabulary) -> list[Edit]:
+    def _number_slots(self, entry: FindingEntry, finding: Finding, vocabulary: Vocabulary) -> list[Edit]:
         refined = {row.refines: row.name for row in vocabulary.refinements if finding.get(row.name) is not None}
         slots = []
         for meaning, concept in entry.worded_values:
@@ -108,18 +154,18 @@ class _Cutter:
     def _header_cuts(self) -> Iterator[Edit]:
         """Cut out of the layout what the header says besides organ and procedure, such as the side."""
         first_finding = min((entry.span.start for entry in self._reading.entries), default=0)
-        for start, end in (one.span for one in self._reading.leftovers if one.span.end < first_finding):
+        for start, end in (one.span for one in self._reading.unparsed if one.span.end < first_finding):
             if self._text[self._start_of_layout() : start].strip(_SEPARATORS):
                 yield closed(self._text, Span(len(self._text[:start].rstrip(_SEPARATORS)), end)), ""
             else:
                 yield Span(start, len(self._text) - len(self._text[end:].lstrip(_SEPARATORS))), ""
 
     def _template(self, span: Span, slots: Sequence[Edit]) -> str | None:
-        for start, end in (barred for barred in self._barred if _overlap(span, barred)):
+        for start, end in (barred for barred in self._excluded if _overlap(span, barred)):
             if not any(slot.start <= start and end <= slot.end for slot, _ in slots):
                 return None
-        mends = (edit for edit in self._mends() if not any(_overlap(edit[0], slot) for slot, _ in slots))
-        edits = sorted(edit for edit in (*slots, *mends) if _overlap(edit[0], span))
+        corrections = (edit for edit in self._corrections() if not any(_overlap(edit[0], slot) for slot, _ in slots))
+        edits = sorted(edit for edit in (*slots, *corrections) if _overlap(edit[0], span))
         if any(_overlap(first, second) for (first, _), (second, _) in pairwise(edits)):
             return None
         template, position = "", span.start
@@ -128,9 +174,9 @@ class _Cutter:
             position = end
         return template + self._text[position : span.end]
 
-    def _mends(self) -> Iterator[Edit]:
+    def _corrections(self) -> Iterator[Edit]:
         for concept in self._reading.concepts:
-            for span, meant in concept.mends:
+            for span, meant in concept.corrections:
                 typed = self._text[span.start : span.end]
                 yield span, meant.upper() if typed.isupper() else capitalised(meant) if typed[0].isupper() else meant
 

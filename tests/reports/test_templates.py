@@ -1,16 +1,16 @@
 import pytest
 
 from slidescribe.reports.labels import read_label
-from slidescribe.reports.learning import with_habits
 from slidescribe.reports.parsing import MAX_CHARACTERS, parse
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
+from slidescribe.reports.templates import with_templates
 from slidescribe.reports.vocabulary import Vocabulary
 
 
 @pytest.fixture
 def learn(vocabulary):
     """Learn from texts, and pass the result through its stored form."""
-    return lambda *texts: Vocabulary.from_json(with_habits(vocabulary, texts).to_json())
+    return lambda *texts: Vocabulary.from_json(with_templates(vocabulary, texts).to_json())
 
 
 def test_wording_layout_and_stated_grades_follow_the_training_reports(learn, fields):
@@ -79,7 +79,7 @@ def test_an_unknown_diagnosis_is_never_learned(learn, vocabulary):
     text = "Colon, biopsy; Vorloma"
     learned = learn(*[text] * 50)
     assert learned.terms == vocabulary.terms
-    assert learned.rows.habits == {}
+    assert learned.rows.templates == {}
     assert read_label(text, learned).report is None
 
 
@@ -93,7 +93,7 @@ def test_an_unknown_diagnosis_is_never_learned(learn, vocabulary):
     ids=["several parts", "hedged", "too long"],
 )
 def test_a_report_that_gives_no_label_teaches_no_habit(learn, text):
-    assert learn(text, "Colon, biopsy; Lipoma").rows.habits == learn("Colon, biopsy; Lipoma").rows.habits != {}
+    assert learn(text, "Colon, biopsy; Lipoma").rows.templates == learn("Colon, biopsy; Lipoma").rows.templates != {}
 
 
 def test_a_negation_that_starts_the_text_is_learned_with_its_term(learn):

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from itertools import pairwise
 
-from slidescribe.reports.extraction.concepts import Mark
+from slidescribe.reports.extraction.concepts import ListMarker
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.reports.words import DASHES
 
@@ -25,7 +25,7 @@ def _pattern(vocabulary: Vocabulary) -> re.Pattern[str]:
     )
 
 
-def mark_at(text: str, start: int, end: int, vocabulary: Vocabulary) -> tuple[Mark, int] | None:
+def marker_at(text: str, start: int, end: int, vocabulary: Vocabulary) -> tuple[ListMarker, int] | None:
     """Read the mark that starts here, if one does, and say where its name ends."""
     match = _pattern(vocabulary).match(text, start, end)
     if not match:
@@ -35,16 +35,16 @@ def mark_at(text: str, start: int, end: int, vocabulary: Vocabulary) -> tuple[Ma
         reach = max(0, start - _BRACKET_REACH)
         if text.rfind("(", reach, start) > text.rfind(")", reach, start):
             return None
-    mark = mark_named(match["names"], close, bool(match["word"]))
-    return (mark, match.end("names")) if mark else None
+    marker = marker_named(match["names"], close, bool(match["word"]))
+    return (marker, match.end("names")) if marker else None
 
 
 @lru_cache(maxsize=1024)
-def mark_named(written: str, close: str, names_a_part: bool) -> Mark | None:
+def marker_named(written: str, close: str, names_a_part: bool) -> ListMarker | None:
     name = _BETWEEN_NAMES.sub(lambda joint: "-" if joint["range"] else ",", written)
     names = re.split("[-,]", name)
     if len({one.isdecimal() for one in names}) > 1 or any(a.zfill(2) >= b.zfill(2) for a, b in pairwise(names)):
         return None
     style = ("1" if name[0].isdecimal() else "A" if name[0].isupper() else "a") + (")" if close == ")" else ".")
     successor = str(int(names[-1]) + 1) if names[-1].isdecimal() else chr(ord(names[-1]) + 1)
-    return Mark(name, style, names_a_part, names[0], successor)
+    return ListMarker(name, style, names_a_part, names[0], successor)

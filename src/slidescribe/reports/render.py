@@ -4,12 +4,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from slidescribe.reports.doubts import hedged
 from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES
-from slidescribe.reports.habits import fill, finding_subject, habit, is_background, layout_subject, note_subject
+from slidescribe.reports.hedging import hedged
 from slidescribe.reports.parsing import AS_WRITTEN, DETAIL, WITHHELD, parse
 from slidescribe.reports.report import Finding, Report, Value, Values
 from slidescribe.reports.rules import completed
+from slidescribe.reports.templates import (
+    fill,
+    find_template,
+    finding_subject,
+    is_background,
+    layout_subject,
+    note_subject,
+)
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.reports.wording import word_finding, word_term, word_values
 from slidescribe.reports.words import capitalised, one_line
@@ -38,7 +45,7 @@ def _body(
     organ: str | None, procedure: str | None, stated: tuple[Finding, ...], notes: Values, vocabulary: Vocabulary
 ) -> str:
     report = Report(organ, procedure, tuple(completed(finding, vocabulary) for finding in stated), notes)
-    if vocabulary.rows.habits:
+    if vocabulary.rows.templates:
         # A habit can fail to say something, such as a grade group that does not follow from the patterns.
         for text in _in_learned_forms(report, vocabulary):
             if parse(text, vocabulary, DEFAULT_STAGES).report == report:
@@ -49,14 +56,15 @@ def _body(
 
 def _in_learned_forms(report: Report, vocabulary: Vocabulary) -> list[str]:
     """Write a report in the learned layout and in the usual one, both with the learned wording."""
-    organ = habit(f"organ|{report.organ}", report.organ, vocabulary) or report.organ
-    procedure = habit(f"procedure|{report.procedure}", report.organ, vocabulary) or report.procedure
+    organ = find_template(f"organ|{report.organ}", report.organ, vocabulary) or report.organ
+    procedure = find_template(f"procedure|{report.procedure}", report.organ, vocabulary) or report.procedure
     findings = [_learned_finding(finding, report.organ, vocabulary) for finding in report.findings]
     notes = [
-        habit(note_subject(*note), report.organ, vocabulary) or _word_note(note, vocabulary) for note in report.notes
+        find_template(note_subject(*note), report.organ, vocabulary) or _word_note(note, vocabulary)
+        for note in report.notes
     ]
     usual = _laid_out(report, [organ, procedure], findings, notes)
-    if not (layout := habit(layout_subject(report), report.organ, vocabulary)):
+    if not (layout := find_template(layout_subject(report), report.organ, vocabulary)):
         return [usual]
     parts = {"organ": organ, "procedure": procedure}
     parts |= {f"finding{index}": text for index, text in enumerate(findings)}
@@ -65,15 +73,17 @@ def _in_learned_forms(report: Report, vocabulary: Vocabulary) -> list[str]:
 
 
 def _learned_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) -> str:
-    if template := habit(finding_subject(finding, vocabulary), organ, vocabulary):
+    if template := find_template(finding_subject(finding, vocabulary), organ, vocabulary):
         return fill(template, dict(finding.attributes))
     bare = replace(finding, accompanied_by=())
     text = word_finding(finding, organ, vocabulary)
     # Keep as much of the learned wording as there is: that of the finding without its features, or of its term.
-    starts = [(word_finding(bare, organ, vocabulary), habit(finding_subject(bare, vocabulary), organ, vocabulary))]
+    starts = [
+        (word_finding(bare, organ, vocabulary), find_template(finding_subject(bare, vocabulary), organ, vocabulary))
+    ]
     if not vocabulary.term(finding.term, organ).about:
         starts.append(
-            (word_term(finding.term, organ, vocabulary, {}), habit(f"term|{finding.term}", organ, vocabulary))
+            (word_term(finding.term, organ, vocabulary, {}), find_template(f"term|{finding.term}", organ, vocabulary))
         )
     for usual, learned in starts:
         if learned and text.startswith(usual) and text != usual:

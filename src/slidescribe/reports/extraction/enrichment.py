@@ -1,10 +1,11 @@
-"""The kind of a cancer, where a report gives it apart from the noun: "Carcinoma. Histologic type: lobular"."""
+"""Finding a cancer's type or grade away from its name: "Carcinoma. Histologic type: lobular"."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from slidescribe.reports.extraction.concepts import Concept
-from slidescribe.reports.extraction.linking import Entry, Statement
-from slidescribe.reports.vocabulary import Severity, Stance, Vocabulary
+from slidescribe.reports.extraction.concepts import Concept, Span
+from slidescribe.reports.extraction.linking import FindingEntry, Statement
+from slidescribe.reports.report import Finding
+from slidescribe.reports.vocabulary import Severity, Stance, Term, Vocabulary
 
 _SENTENCES_THAT_GO_ON = 2
 _MOST_WORDS = 3
@@ -12,7 +13,7 @@ _NOUNS = ("carcinoma", "adenocarcinoma")
 _ONLY_A_LIKENESS = ("feature", "differentiation", "component", "area", "change", "like", "foc", "pattern", "growth")
 
 
-def narrow(entry: Entry, statements: Sequence[Statement], organ: str | None, vocabulary: Vocabulary) -> None:
+def narrow(entry: FindingEntry, statements: Sequence[Statement], organ: str | None, vocabulary: Vocabulary) -> None:
     """Narrow a family's name by the first words after it, or on a table's line for the type, that name one of it."""
     term = vocabulary.term(entry.term, organ)
     if (
@@ -23,7 +24,7 @@ def narrow(entry: Entry, statements: Sequence[Statement], organ: str | None, voc
     ):
         return
     nouns = (vocabulary.lexicon.key_of_name(term.name), *_NOUNS)
-    for concepts in _stretches(entry, statements):
+    for concepts in _describing_runs(entry, statements):
         for first in range(len(concepts)):
             for after in range(min(first + _MOST_WORDS, len(concepts)), first, -1):
                 words, following = concepts[first:after], concepts[after : after + 1]
@@ -50,7 +51,7 @@ def _is_a_kind(name: str, family: str, organ: str | None, vocabulary: Vocabulary
     return is_narrower and is_a_primary and (not organs or organ in organs)
 
 
-def _stretches(entry: Entry, statements: Sequence[Statement]) -> Iterator[Sequence[Concept]]:
+def _describing_runs(entry: FindingEntry, statements: Sequence[Statement]) -> Iterator[Sequence[Concept]]:
     """Yield runs of words that may describe the entry. A negation, a hedge or another diagnosis ends each."""
     own = next((index for index, one in enumerate(statements) if entry.mention in one.mentions), len(statements))
     goes_on = True
@@ -68,3 +69,33 @@ def _stretches(entry: Entry, statements: Sequence[Statement]) -> Iterator[Sequen
 def _ends_it(concept: Concept) -> bool:
     senses = concept.senses
     return bool(senses.before or senses.after or senses.topic or senses.term or senses.link in ("with", "or", "but"))
+
+
+def lacks_its_organs_grade(finding: Finding, term: Term, vocabulary: Vocabulary) -> bool:
+    """As a prostate cancer with no grade group does, given or derived."""
+    values = dict(finding.attributes)
+    grades = [row for row in map(vocabulary.attribute, term.attributes) if row.organs and row.table]
+    return bool(grades) and not any(row.name in values or row.derived(values) for row in grades)
+
+
+def affirmed_sentences(statements: Iterable[Statement]) -> Iterator[Span]:
+    """Yield the sentences that name a diagnosis or a grade, and neither deny, doubt nor recall anything."""
+    for concepts in (statement.sentence.concepts for statement in statements):
+        is_a_hint = any(one.senses.term or (one.senses.values and not one.senses.classes) for one in concepts)
+        if is_a_hint and _is_plain(concepts):
+            yield Span(concepts[0].start, concepts[-1].end)
+
+
+def named_grades(statements: Iterable[Statement], vocabulary: Vocabulary) -> Iterator[Span]:
+    """Yield each grade that names its system, such as Gleason's. A resection's table may stand anywhere."""
+    for concepts in (statement.sentence.concepts for statement in statements):
+        for concept in [one for one in concepts if one.senses.values] if _is_plain(concepts) else ():
+            rows = [vocabulary.attribute(meaning.name) for meaning in concept.senses.values]
+            if all(row.organs and row.is_numeric and row.values for row in rows) and not vocabulary.vague.fullmatch(
+                concept.key
+            ):
+                yield Span(concept.start, concept.end)
+
+
+def _is_plain(concepts: Iterable[Concept]) -> bool:
+    return not any(concept.senses.before or concept.senses.after for concept in concepts)

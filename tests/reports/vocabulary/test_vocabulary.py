@@ -7,7 +7,7 @@ import pytest
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.labels import read_label
 from slidescribe.reports.parsing import parse
-from slidescribe.reports.rendering import render
+from slidescribe.reports.render import render
 from slidescribe.reports.report import Finding, Report
 from slidescribe.reports.vocabulary import Severity, Vocabulary, load_vocabulary
 
@@ -175,7 +175,7 @@ def test_a_stored_vocabulary_takes_the_word_lists_that_it_lacks_from_todays(voca
 
 
 def test_the_manuals_example_works(load):
-    manual = (Path(__file__).parents[2] / "docs" / "reports.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs" / "reports.md").read_text(encoding="utf-8")
     vocabulary = load(manual.partition("```toml")[2].partition("```")[0])
     report = parse("Renal biopsy: ccRCC, ISUP grade 3", vocabulary).report
     assert render(report, vocabulary) == "Kidney, biopsy;\n  Clear cell renal cell carcinoma, nucleolar grade 3"
