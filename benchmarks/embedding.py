@@ -10,8 +10,8 @@ from pathlib import Path
 from common import SLIDESCRIBE, Results, generated, timed
 
 import slidescribe
+from slidescribe.features.discovery import find_feature_files, open_features
 from slidescribe.features.encoders.checkpoint import find_checkpoint
-from slidescribe.features.finding import find_feature_files, open_features
 from slidescribe.slides.tiles import TileSpec
 
 ENCODER = "dinov2-small"

@@ -15,7 +15,7 @@ from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.bag import Provenance
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.features.compatibility import require_compatible
-from slidescribe.features.finding import find_feature_files, is_feature_input, open_features
+from slidescribe.features.discovery import find_feature_files, is_feature_input, open_features
 
 FEATURES = np.arange(40, dtype="f4").reshape(5, 8)
 COORDS = np.array([[0, 0], [512, 0], [1024, 0], [0, 512], [512, 512]])

@@ -30,10 +30,10 @@ from slidescribe.models.recipes import RECIPES, medinsight
 from slidescribe.models.recipes.pathomozhi import _Flamingo
 from slidescribe.models.settings import TrainSettings
 from slidescribe.models.training import train_model
+from slidescribe.parallel.map_slides import Machine
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rules import derive
 from slidescribe.reports.vocabulary import load_vocabulary
-from slidescribe.workflows.parallel.map_slides import Machine
 from slidescribe.workflows.steps.embedding import EmbedSettings
 from slidescribe.workflows.steps.gathering import find_inputs, gather
 from slidescribe.workflows.steps.labelling import reported_cohort

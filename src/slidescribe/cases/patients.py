@@ -1,5 +1,6 @@
 """Whose each case is. A patient taken for two could land in two splits."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,12 +10,25 @@ from slidescribe.cases.case import Case
 from slidescribe.cases.ids import fold, patient_of
 from slidescribe.cases.linking import Clue, patient_keys
 
+_WHOLE_NUMBER = re.compile(r"'?(\d{1,3}(?:[, ]\d{3})+|\d[\d ]*)(?:[.,]0{1,2})?")
+
+
+def patient_key(patient: str) -> str:
+    """Patients are one when their keys are equal: in any letter case, and however a spreadsheet wrote the number."""
+    key = fold(patient)
+    number = _WHOLE_NUMBER.fullmatch(key)
+    return (re.sub(r"\D", "", number[1]).lstrip("0") or "0") if number else key
+
 
 def with_patients(cases: Sequence[Case]) -> tuple[Case, ...]:
     """Give each case its patient. Those typed as "p1" and as "P1" are one, and so are such sites."""
     implied = [patient_of(case.sources[0].id) for case in cases]
     clues = [
-        Clue(fold(case.stated_patient or ""), fold(name or case.id), case.patient_is_a_case_id and name is not None)
+        Clue(
+            patient_key(case.stated_patient or ""),
+            fold(name or case.id),
+            case.patient_is_a_case_id and name is not None,
+        )
         for case, name in zip(cases, implied, strict=True)
     ]
     keys = patient_keys(clues)

@@ -25,8 +25,8 @@ def command(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Turn slides into tile features, one file a slide. Run it again to continue."""
+    from slidescribe.parallel.map_slides import Failure
     from slidescribe.workflows.embed import embed
-    from slidescribe.workflows.parallel.map_slides import Failure
 
     results = embed(
         slides,

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidescribe.cases.case import Source
+from slidescribe.cases.identity import Fingerprint
 from slidescribe.errors import CaseError
 from slidescribe.features.encoders.checkpoint import Checkpoint
 from slidescribe.features.encoders.runtime import Runtime
-from slidescribe.features.record import Fingerprint, Record
+from slidescribe.features.record import Record
 from slidescribe.progress import stage
 from slidescribe.slides.slide import Slide, open_slide
 from slidescribe.slides.survey import survey_slide

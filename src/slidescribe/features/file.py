@@ -1,8 +1,10 @@
 """What a feature file holds, whichever tool wrote it."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -16,6 +18,7 @@ from slidescribe.slides import limits
 
 NO_TILES = "The feature file holds no tiles: no tissue was found on the slide."
 MOST_WIDTH = 65_536
+_HASHED_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,18 @@ class FeatureFile:
     @property
     def status(self) -> Literal["ok", "inadequate"]:
         return "inadequate" if self.reason else "ok"
+
+    @property
+    def identity(self) -> str:
+        """The same under any name: the slide's own where the file records it, else `digest`. Raises CaseError."""
+        return self.record.fingerprint.content if self.record else self.digest
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of evenly spaced rows, which is the same in any file format. Raises CaseError."""
+        rows = np.linspace(0, self.tiles - 1, min(self.tiles, _HASHED_ROWS)).astype(np.intp)
+        sample = self.read_rows(rows).tobytes() if self.tiles else self.id.encode()
+        return hashlib.sha256(f"{self.tiles} ".encode() + sample).hexdigest()
 
     def read(self) -> Bag:
         with reading(self.path):

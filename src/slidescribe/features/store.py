@@ -1,20 +1,25 @@
 """The folder that `embed` fills: which of its files are finished work, and which must not be overwritten."""
 
 import math
+import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock
 
 from slidescribe.cases.case import Source
+from slidescribe.cases.identity import content_of, stamp_of
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.bag import Provenance
 from slidescribe.features.compatibility import difference
+from slidescribe.features.discovery import open_features
 from slidescribe.features.file import FeatureFile
-from slidescribe.features.finding import open_features
 from slidescribe.features.record import Record
 
 _SAME_MPP_WITHIN = 1e-4
+_HASHED = ".slide-hashes"
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,9 @@ class Wanted:
             return f"was made with {differs}"
         if self.precision not in (None, record.precision):
             return f"was made in {record.precision}, not {self.precision}"
-        # A scale that was once given holds until another is. Scales in the slide's own tags outrank --mpp.
+        if record.mpp_source == "table" and source.mpp is None:
+            return f"was made with the slide at {record.slide_mpp:.4g} µm/px, which no table gives now"
+        # A slide that states no scale keeps the one that it was given until another is.
         given_mpp = source.mpp or (self.fallback_mpp if record.mpp_source in ("option", "reg") else None)
         if given_mpp and not math.isclose(given_mpp, record.slide_mpp, rel_tol=_SAME_MPP_WITHIN):
             return f"was made with the slide at {record.slide_mpp:.4g} µm/px, not {given_mpp:.4g}"
@@ -76,16 +83,30 @@ class Store:
         if held.record is None:
             return Conflict(path, "was made by another tool")
         try:
-            same_slide = held.record.fingerprint.matches(source.path)
+            stamp, made_from = stamp_of(source.path), held.record.fingerprint
+            same_slide = stamp == made_from.stamp or self._content_of(source.path, stamp) == made_from.content
         except OSError:
             return None  # The slide will fail, with its own cause, and nothing is written.
         objection = wanted.objection(held.record, source) if same_slide else "was made from another slide of that name"
-        if objection is None and held.record.damaged and not held.record.fingerprint.is_untouched(source.path):
+        if objection is None and held.record.damaged and stamp != made_from.stamp:
             return None  # A sound copy may differ from the damaged one only where the fingerprint does not look.
         if objection is None:
             return replace(held, id=source.id, slide_path=source.path)
         # With no tiles there is nothing to lose, and an inadequate slide is often scanned again.
         return Conflict(path, objection) if held.tiles else None
+
+    def _content_of(self, slide: Path, stamp: str) -> str:
+        """A slide that was copied or moved is hashed once, and not by every later run."""
+        if stamp not in self._hashed:
+            self._hashed[stamp] = content_of(slide)
+            with suppress(OSError), (self.folder / _HASHED).open("a") as file:  # The folder may be read-only.
+                file.write(f"{stamp} {self._hashed[stamp]}\n")
+        return self._hashed[stamp]
+
+    @cached_property
+    def _hashed(self) -> dict[str, str]:
+        path = self.folder / _HASHED
+        return dict(re.findall(r"(\w{64}) (\w{64})\n", path.read_text("latin-1"))) if path.exists() else {}
 
 
 def _held(path: Path) -> FeatureFile | Conflict | None:

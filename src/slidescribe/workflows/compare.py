@@ -14,6 +14,7 @@ from slidescribe.files import PathLike, Paths, alone, as_paths, read_text
 from slidescribe.models.folder import refuse_inside_model
 from slidescribe.models.recipes import FLOORS, NO_LANGUAGE_MODEL, RECIPES, recipe_named
 from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
+from slidescribe.parallel.map_slides import Machine
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Status
@@ -24,7 +25,6 @@ from slidescribe.scoring.challenge.standings import Entrant
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
-from slidescribe.workflows.parallel.map_slides import Machine
 from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.contender import Contender, Drafting, Material, Training
 from slidescribe.workflows.steps.embedding import EmbedSettings

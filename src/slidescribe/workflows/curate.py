@@ -25,11 +25,11 @@ from slidescribe.curation.slides.records import Job
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, alone, remove_partial_files, write_text
 from slidescribe.models.folder import refuse_inside_model
+from slidescribe.parallel.map_slides import Machine, current_worker, map_slides
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.labels import read_true_reports
 from slidescribe.slides.discovery import find_slides
 from slidescribe.slides.scale import check_fallback_mpp
-from slidescribe.workflows.parallel.map_slides import Machine, current_worker, map_slides
 from slidescribe.workflows.steps.arguments import checking_paths
 
 log = logging.getLogger(__name__)

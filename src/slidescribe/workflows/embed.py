@@ -4,8 +4,8 @@ from slidescribe.cases.sheet import Columns
 from slidescribe.features.file import FeatureFile
 from slidescribe.files import PathLike, Paths
 from slidescribe.models.folder import refuse_inside_model
+from slidescribe.parallel.map_slides import Failure, Machine
 from slidescribe.slides.discovery import find_slides
-from slidescribe.workflows.parallel.map_slides import Failure, Machine
 from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.embedding import EmbedSettings, embed_sources
 from slidescribe.workflows.steps.tables import Tables

@@ -14,10 +14,10 @@ from slidescribe.cases.sheet import Columns
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.files import PathLike, Paths
 from slidescribe.models.folder import refuse_inside_model
+from slidescribe.parallel.map_slides import Failure, Machine, current_worker, map_slides
+from slidescribe.parallel.worker import result_or_failure
 from slidescribe.slides.discovery import find_slides
 from slidescribe.slides.scale import ScaleSource, check_fallback_mpp
-from slidescribe.workflows.parallel.map_slides import Failure, Machine, current_worker, map_slides
-from slidescribe.workflows.parallel.worker import result_or_failure
 from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.tables import Tables
 

@@ -15,11 +15,11 @@ from slidescribe.files import PathLike, Paths
 from slidescribe.models.drafting import draft_cases
 from slidescribe.models.folder import refuse_inside_model
 from slidescribe.models.model import Model, load_model
+from slidescribe.parallel.map_slides import Machine
 from slidescribe.progress import track
 from slidescribe.reports.render import render_uncertain
 from slidescribe.runs.draft import Draft, Evidence, Status
 from slidescribe.runs.run import ModelRef, RunSetup, refuse_to_lose_drafts, write_run
-from slidescribe.workflows.parallel.map_slides import Machine
 from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.embedding import EmbedSettings
 from slidescribe.workflows.steps.gathering import (

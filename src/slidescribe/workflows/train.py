@@ -15,13 +15,13 @@ from slidescribe.files import PathLike, Paths, alone, as_paths
 from slidescribe.models.folder import is_model, refuse_inside_model, refuse_other_files
 from slidescribe.models.recipes import recipe_named
 from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
+from slidescribe.parallel.map_slides import Machine
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.runs.draft import Draft, Status
 from slidescribe.runs.label_counts import LabelCounts
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import Scores
-from slidescribe.workflows.parallel.map_slides import Machine
 from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.embedding import EmbedSettings
 from slidescribe.workflows.steps.gathering import features_beside, find_inputs, gather

@@ -4,13 +4,13 @@ import math
 from pathlib import Path
 
 from slidescribe.cases.case import Source
+from slidescribe.cases.identity import Fingerprint
 from slidescribe.curation.slides.cutting import Cutter
 from slidescribe.curation.slides.icc import without_text
 from slidescribe.curation.slides.pyramid import write_pyramid
 from slidescribe.curation.slides.records import Export, Job, sha256_of
 from slidescribe.curation.slides.sketch import sketch_slide
 from slidescribe.errors import CaseError
-from slidescribe.features.record import Fingerprint
 from slidescribe.files import writing_file
 from slidescribe.slides import limits
 from slidescribe.slides.scale import Scale, resolve_scale

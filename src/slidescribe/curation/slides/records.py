@@ -7,8 +7,8 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from slidescribe.cases.case import Source
+from slidescribe.cases.identity import Fingerprint
 from slidescribe.curation.slides.outlines import Outline
-from slidescribe.features.record import Fingerprint
 
 SKETCH_PX = 32
 _VERSION = 1

@@ -13,6 +13,7 @@ from slidescribe.cases.ids import fold
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.bag import Provenance
 from slidescribe.features.compatibility import difference
+from slidescribe.features.discovery import open_features
 from slidescribe.features.encoders.checkpoint import Checkpoint, find_checkpoint
 from slidescribe.features.encoders.choosing import (
     checkpoint_like,
@@ -24,14 +25,13 @@ from slidescribe.features.encoders.choosing import (
 from slidescribe.features.encoders.devices import CPU, check_device_name, find_devices, workers_for
 from slidescribe.features.encoders.runtime import Precision, load_runtime, precision_named
 from slidescribe.features.file import FeatureFile
-from slidescribe.features.finding import open_features
 from slidescribe.features.formats.native import write_features
 from slidescribe.features.store import Conflict, Store, Wanted
 from slidescribe.files import PathLike, remove_partial_files
+from slidescribe.parallel.map_slides import Failure, Machine, current_worker, map_slides
+from slidescribe.parallel.worker import Worker
 from slidescribe.progress import stage
 from slidescribe.slides.scale import check_fallback_mpp
-from slidescribe.workflows.parallel.map_slides import Failure, Machine, current_worker, map_slides
-from slidescribe.workflows.parallel.worker import Worker
 
 if TYPE_CHECKING:
     from slidescribe.features.embedding import Embedder
@@ -80,7 +80,9 @@ def embed_sources(
         log.info("%s of %s slides are already embedded in %s.", f"{len(results):,}", f"{len(sources):,}", folder)
     if pending := [source for source in sources if source not in results]:
         checkpoint = checkpoint or checkpoint_like(provenance, settings.encoder)
-        task = _EmbedSlide(checkpoint, wanted, store, settings.overwrite, long_job=len(sources) >= _LONG_JOB_SLIDES)
+        task = _EmbedSlide(
+            checkpoint, wanted, Store(store.folder), settings.overwrite, long_job=len(sources) >= _LONG_JOB_SLIDES
+        )
         results.update(_embed_all(pending, task, machine))
     return [results[source] for source in sources]
 

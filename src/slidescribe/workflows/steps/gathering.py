@@ -9,21 +9,21 @@ from slidescribe.cases.case import Case, Source
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.case_bags import MAIN, CaseBags
-from slidescribe.features.file import FeatureFile
-from slidescribe.features.finding import (
+from slidescribe.features.discovery import (
     feature_files_under,
     find_feature_files,
     is_feature_input,
     is_missing_folder,
     open_features,
 )
+from slidescribe.features.file import FeatureFile
 from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.models.folder import is_model
+from slidescribe.parallel.map_slides import Failure, Machine
 from slidescribe.progress import stage
 from slidescribe.runs.draft import Draft, Status
 from slidescribe.runs.folder import is_run
 from slidescribe.slides.discovery import find_slides, slides_under
-from slidescribe.workflows.parallel.map_slides import Failure, Machine
 from slidescribe.workflows.steps.embedding import EmbedSettings, embed_sources
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from slidescribe.cases.join import Cohort
 from slidescribe.cases.patients import with_patients_in_common
 from slidescribe.cases.sheet import USUAL_COLUMNS, Columns, Entry, read_reports
 from slidescribe.errors import CaseError, SlidescribeError
-from slidescribe.features.finding import open_features
+from slidescribe.features.discovery import open_features
 from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.runs.folder import is_run
 from slidescribe.runs.labels import read_true_reports

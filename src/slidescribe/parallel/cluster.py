@@ -13,7 +13,7 @@ from typing import Any
 
 from slidescribe.cases.case import Source
 from slidescribe.errors import SlidescribeError
-from slidescribe.workflows.parallel.worker import Failure, Result, Task, Worker, WorkerProcess, current_worker
+from slidescribe.parallel.worker import Failure, Result, Task, Worker, WorkerProcess, current_worker
 
 try:
     import cloudpickle

@@ -18,7 +18,7 @@ from distributed import LocalCluster
 from slidescribe import progress
 from slidescribe.cases.case import Source
 from slidescribe.errors import CaseError, SlidescribeError
-from slidescribe.workflows.parallel.map_slides import Failure, Machine, current_worker, map_slides
+from slidescribe.parallel.map_slides import Failure, Machine, current_worker, map_slides
 
 # Worker processes cannot import a test module.
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
@@ -139,7 +139,7 @@ def test_no_worker_outlives_a_script_with_no_main_guard(tmp_path, stop):
     script.write_text(
         "import os, pathlib, time\n"
         "from slidescribe.cases.case import Source\n"
-        "from slidescribe.workflows.parallel.map_slides import Machine, map_slides\n"
+        "from slidescribe.parallel.map_slides import Machine, map_slides\n"
         "def task(source): print(os.getpid(), flush=True); time.sleep(600)\n"
         "list(map_slides(task, [Source('a', pathlib.Path('a'))], Machine(), 'Testing'))\n"
     )

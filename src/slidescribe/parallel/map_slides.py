@@ -1,17 +1,18 @@
 """Every per-slide job runs through here: in local processes, or on a Dask cluster."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Protocol
+from typing import Any, Protocol
 
-from slidescribe import progress
+from slidescribe import plugins, progress
 from slidescribe.cases.case import Source
 from slidescribe.errors import SlidescribeError
-from slidescribe.workflows.parallel.worker import (
+from slidescribe.parallel.worker import (
     MAX_SILENCE_S,
     Failure,
     Result,
@@ -59,6 +60,7 @@ def map_slides(
     """
     if not sources:
         return
+    task = partial(_with_plugins, dict(plugins.registered), task)
     sizes = {source: _size_bytes(source) for source in sources}
     with closing(_open_pool(machine, list(sizes.values()), devices)) as pool:
         futures = {pool.submit(task, source): source for source in sorted(sizes, key=sizes.__getitem__, reverse=True)}
@@ -76,6 +78,11 @@ def map_slides(
                     yield source, result
 
 
+def _with_plugins(registered: Mapping[str, dict[str, Any]], task: Task[Result], source: Source) -> Result:
+    plugins.registered.update(registered)
+    return task(source)
+
+
 def _size_bytes(source: Source) -> int:
     try:
         return max(1, source.path.stat().st_size)
@@ -85,7 +92,7 @@ def _size_bytes(source: Source) -> int:
 
 def _open_pool(machine: Machine, sizes_bytes: Sequence[int], devices: Sequence[str]) -> Pool:
     if machine.scheduler:
-        from slidescribe.workflows.parallel.cluster import ClusterPool
+        from slidescribe.parallel.cluster import ClusterPool
 
         return ClusterPool(machine.scheduler, machine.device, machine.max_silence_s)
     cores = current_worker().threads
