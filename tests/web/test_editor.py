@@ -77,7 +77,7 @@ def test_details_and_comments_outlast_a_change_of_a_field():
     text = "{} breast, biopsy: {} DCIS, {}. {}. {}.\nComment: {}\n{}".format(*kept)
     changed = through_the_fields(text, procedure="excision")
     assert [changed["text"].count(words) for words in kept] == [1] * len(kept)
-    assert (changed["problems"], changed["has_objections"]) == ([], False)
+    assert (changed["problems"], changed["has_warnings"]) == ([], False)
     assert through_the_fields(changed["text"])["text"] == changed["text"]
 
 
@@ -88,7 +88,7 @@ def test_other_specimens_stay_specimens_with_their_own_words(parts):
     first, second = (specimen.report for specimen in parse(changed["text"], VOCABULARY).specimens)
     assert (first.organ, first.unclear, second.organ, second.unclear) == ("Colon", ("Frobnoma",), "Duodenum", ())
     assert f"size: ({parts[0][:1] or 'A'}) 4 mm" in changed["text"]
-    assert "Its parts differ" in changed["why_no_label"]
+    assert "Its parts differ" in changed["label_warning"]
     assert through_the_fields(changed["text"])["text"] == changed["text"]
 
 

@@ -17,8 +17,8 @@ def whole_level(pyramid, downsample):
 @pytest.mark.parametrize("layout", [{"tile": (256, 256)}, {"tile": (512, 512)}, {"rowsperstrip": 32}])
 def test_every_level_shows_the_slide_whether_read_or_put_together(tmp_path, monkeypatch, layout):
     # So a small slide is handled as a gigapixel one is.
-    monkeypatch.setattr(module, "_STORED_PIXELS_A_READ", 512**2)
-    monkeypatch.setattr(module, "_MOST_TILES_IN_THE_OVERVIEW", 2)
+    monkeypatch.setattr(module, "_MAX_PIXELS_PER_READ", 512**2)
+    monkeypatch.setattr(module, "_MAX_OVERVIEW_TILES", 2)
     y, x = np.mgrid[:1104, :2120]
     pixels = np.dstack([x // 9, y // 5, (x + y) // 13]).astype(np.uint8)
     tifffile.imwrite(tmp_path / "slide.tiff", pixels, compression="zlib", compressionargs={"level": 1}, **layout)

@@ -4,7 +4,7 @@ import mimetypes
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import Body, FastAPI, Query, Request
+from fastapi import Body, Depends, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
@@ -16,9 +16,9 @@ from slidescribe.runs.records import record_of
 from slidescribe.runs.reviews import ConflictError
 from slidescribe.web import editor
 from slidescribe.web.case_view import case_view, tissue_view
-from slidescribe.web.deciding import DecisionRequest, ruling_on
-from slidescribe.web.desk import Desk, NotFoundError
 from slidescribe.web.pyramid import as_jpeg
+from slidescribe.web.session import NotFoundError, ReviewSession, RunSnapshot
+from slidescribe.web.validation import DecisionRequest, validate_decision
 
 STATIC = Path(__file__).with_name("static")
 
@@ -29,7 +29,7 @@ _Position = Annotated[int, Query(gt=-(2**31), lt=2**31)]
 
 
 class _Json(Response):
-    """Several times as fast as FastAPI's own encoding, which a long worklist would feel."""
+    """A JSON response encoded by pydantic-core, which is several times as fast as FastAPI's default."""
 
     media_type = "application/json"
 
@@ -41,7 +41,7 @@ class _Jpeg(Response):
     media_type = "image/jpeg"
 
 
-def review_app(desk: Desk) -> FastAPI:
+def review_app(session: ReviewSession) -> FastAPI:
     if not (STATIC / "vendor" / "openseadragon.min.js").is_file():
         raise SlidescribeError("This copy of Slidescribe lacks its slide viewer. Install it again with pip.")
     # FastAPI's documentation pages load from the internet, and its telemetry would carry report text.
@@ -49,34 +49,34 @@ def review_app(desk: Desk) -> FastAPI:
         openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
     )
 
-    @app.get("/api/worklist")
-    def worklist() -> _Json:
-        now = desk.current()
-        about = {"run": now.run.folder.resolve().name, "model": now.run.model.name, "stamp": now.stamp}
-        cases = now.worklist.rows(desk.reviews.latest())
-        return _Json({**about, "cases": cases, "suggestions": editor.suggestions(now.run.vocabulary)})
+    Current = Annotated[RunSnapshot, Depends(session.current)]  # noqa: N806
 
-    @app.get("/api/stamp")
-    def stamp() -> _Json:
-        return _Json(desk.current().stamp)
+    @app.get("/api/worklist")
+    def worklist(snapshot: Current) -> _Json:
+        run = snapshot.run
+        about = {"run": run.folder.resolve().name, "model": run.model.name, "version": snapshot.version}
+        cases = snapshot.worklist.rows(session.reviews.latest())
+        return _Json({**about, "cases": cases, "suggestions": editor.suggestions(run.vocabulary)})
+
+    @app.get("/api/version")
+    def version() -> _Json:
+        return _Json(session.current().version)
 
     @app.get("/api/case")
-    def case(id: str) -> _Json:
-        now = desk.current()
-        return _Json(case_view(now, now.draft(id), desk.reviews.history(id)))
+    def case(snapshot: Current, id: str) -> _Json:
+        return _Json(case_view(snapshot, snapshot.draft(id), session.reviews.history(id)))
 
     @app.get("/api/tissue")
-    def tissue(id: str) -> _Json:
-        now = desk.current()
-        return _Json(tissue_view(now, now.draft(id)))
+    def tissue(snapshot: Current, id: str) -> _Json:
+        return _Json(tissue_view(snapshot, snapshot.draft(id)))
 
-    @app.post("/api/read-ahead")
-    def read_ahead(id: Annotated[str, Body(embed=True)]) -> None:
-        desk.current().read_ahead(id)
+    @app.post("/api/prefetch")
+    def prefetch(id: Annotated[str, Body(embed=True)]) -> None:
+        session.current().prefetch(id)
 
     @app.get("/api/tile")
     def tile(slide: str, downsample: int, column: int, row: int) -> _Jpeg:
-        pyramid = desk.current().shelf.pyramid(slide)
+        pyramid = session.current().slide_cache.pyramid(slide)
         if not pyramid.has_tile(downsample, column, row):
             raise NotFoundError("The slide has no such tile.")
         return _Jpeg(pyramid.tile(downsample, column, row))
@@ -85,29 +85,32 @@ def review_app(desk: Desk) -> FastAPI:
     def thumbnail(
         slide: str, left: _Position, top: _Position, side: Annotated[int, Query(ge=1, le=_LARGEST_TILE_PX)]
     ) -> _Jpeg:
-        opened = desk.current().shelf.pyramid(slide).slide
+        opened = session.current().slide_cache.pyramid(slide).slide
         return _Jpeg(as_jpeg(opened.read_region(left, top, side, side, (_THUMBNAIL_PX, _THUMBNAIL_PX))))
 
     @app.post("/api/form/from-text")
     def form_from_text(text: Annotated[str, Body(embed=True, max_length=2**20)]) -> _Json:
-        return _Json(editor.form_of_text(text, desk.current().run.vocabulary))
+        return _Json(editor.form_of_text(text, session.current().run.vocabulary))
 
     @app.post("/api/form/from-fields")
     def form_from_fields(fields: editor.Fields) -> _Json:
-        return _Json(editor.form_of_fields(fields, desk.current().run.vocabulary))
+        return _Json(editor.form_of_fields(fields, session.current().run.vocabulary))
 
     @app.post("/api/decisions")
-    def decide(request: DecisionRequest) -> _Json:
-        now = desk.current()
-        draft = now.draft(request.case)
-        desk.reviews.add(ruling_on(draft, request, now.run.vocabulary), draft, now.run.model.fingerprint, request.after)
-        return case(draft.id)
+    def decide(snapshot: Current, request: DecisionRequest) -> _Json:
+        draft = snapshot.draft(request.case)
+        session.reviews.add(
+            validate_decision(draft, request, snapshot.run.vocabulary),
+            draft,
+            snapshot.run.model.fingerprint,
+            request.after,
+        )
+        return case(snapshot, draft.id)
 
     @app.get("/print")
-    def printable(id: str) -> HTMLResponse:
-        now = desk.current()
-        latest = next(reversed(desk.reviews.history(id)), None)
-        return HTMLResponse(printable_page([record_of(now.draft(id), latest, now.run.vocabulary)]))
+    def printable(snapshot: Current, id: str) -> HTMLResponse:
+        latest = next(reversed(session.reviews.history(id)), None)
+        return HTMLResponse(printable_page([record_of(snapshot.draft(id), latest, snapshot.run.vocabulary)]))
 
     @app.exception_handler(SlidescribeError)
     def refuse(_: Request, error: SlidescribeError) -> JSONResponse:

@@ -1,4 +1,4 @@
-"""A report as a form. The page only draws it: what a term may have, what follows and what clashes is decided here."""
+"""The report editor's form. The server works out attributes, derived values and problems, and the page draws them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,8 +15,8 @@ from slidescribe.reports.rules import allowed_range, derive, severity_of, stated
 from slidescribe.reports.vocabulary import Attribute, Kind, Vocabulary
 from slidescribe.reports.wording import word_term, word_value
 from slidescribe.reports.words import capitalised, one_line
-from slidescribe.web.objections import misspelt_diagnoses, objections, why_no_label
-from slidescribe.web.specimens import DetailFields, SpecimenText, joined, taken_apart
+from slidescribe.web.specimens import DetailFields, SpecimenText, join_specimens, split_specimens
+from slidescribe.web.validation import label_warning, misspelt_diagnoses, save_warnings
 
 _FEW_ATTRIBUTES = 2
 
@@ -31,7 +31,7 @@ class FindingFields(BaseModel, str_max_length=MAX_CHARACTERS):
 
 
 class Fields(BaseModel, str_max_length=MAX_CHARACTERS):
-    """As typed: a name may be a synonym, or no part of the vocabulary."""
+    """The form as the reviewer filled it in. A name may be a synonym, or unknown to the vocabulary."""
 
     organ: str | None = None
     procedure: str | None = None
@@ -44,7 +44,7 @@ class Fields(BaseModel, str_max_length=MAX_CHARACTERS):
 
 
 def form_of_text(text: str, vocabulary: Vocabulary) -> Json:
-    return _form(*taken_apart(text, vocabulary), text, vocabulary)
+    return _form(*split_specimens(text, vocabulary), text, vocabulary)
 
 
 def form_of_fields(fields: Fields, vocabulary: Vocabulary) -> Json:
@@ -62,7 +62,7 @@ def form_of_fields(fields: Fields, vocabulary: Vocabulary) -> Json:
     report = derive(report, vocabulary)
     specimens = [one for one in fields.specimens if one.text is None or one.text.strip()]
     specimens = specimens if any(one.text for one in specimens) else []
-    return _form(report, specimens, joined(report, specimens, vocabulary), vocabulary)
+    return _form(report, specimens, join_specimens(report, specimens, vocabulary), vocabulary)
 
 
 @lru_cache(maxsize=2)
@@ -121,8 +121,8 @@ def _form(report: Report, specimens: Sequence[SpecimenText], text: str, vocabula
     return {
         "text": text,
         "problems": [{"kind": problem.kind, "message": problem.message} for problem in problems],
-        "has_objections": bool(objections(parsed, vocabulary)),
-        "why_no_label": why_no_label(parsed, vocabulary),
+        "has_warnings": bool(save_warnings(parsed, vocabulary)),
+        "label_warning": label_warning(parsed, vocabulary),
         "severity": severity_of(parsed.report, vocabulary).label,
         "organ": report.organ,
         "procedure": report.procedure,
@@ -169,7 +169,7 @@ def _finding_form(finding: Finding, organ: str | None, vocabulary: Vocabulary) -
 
 
 def _after_its_inputs(name: str, vocabulary: Vocabulary) -> tuple[int, bool]:
-    """A report states a score before its components, but a form is filled in the other way round."""
+    """Sort key that puts a derived value, such as the Gleason score, after its components."""
     order, row = list(vocabulary.attributes), vocabulary.attribute(name)
     return max(map(order.index, row.derived_from or [name])), bool(row.derived_from)
 

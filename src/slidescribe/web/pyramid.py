@@ -1,4 +1,4 @@
-"""A slide as the viewer asks for it: JPEG tiles at downsamples of 1, 2, 4 and so on, whatever the file stores."""
+"""A deep-zoom tile source: JPEG tiles at downsamples of 1, 2, 4 and so on, whatever the file stores."""
 
 import math
 import threading
@@ -14,28 +14,26 @@ from slidescribe.slides.slide import Slide
 TILE_PX = 256
 
 _JPEG_QUALITY = 90
-_STORED_PIXELS_A_READ = 2**24
-_MOST_TILES_IN_THE_OVERVIEW = 48
+_MAX_PIXELS_PER_READ = 2**24
+_MAX_OVERVIEW_TILES = 48
 _CACHED_TILES = 2048
-_LEAST_CACHED_ROWS = 128
+_MIN_CACHED_ROWS = 128
 
 
 class Pyramid:
-    """Where the file has no pyramid, a low-power tile stands for many stored pixels. Such a tile is put together from
-    the four below it, and tiles are kept, so one pass over the slide serves every low power.
-    """
+    """Makes and caches tiles. A level that the file lacks is built from the one below, so pixels are read once."""
 
     def __init__(self, slide: Slide) -> None:
         self.slide = slide
-        # Not when it leaves the shelf: a request may still be reading it then.
+        # Not closed on eviction from the cache: a request may still be reading it then.
         weakref.finalize(self, slide.close)
         self._rows: dict[tuple[int, int, int], Future[list[bytes]]] = {}
         self._lock = threading.Lock()
-        self._most_rows = max(_LEAST_CACHED_ROWS, _CACHED_TILES // self._side_by_side(1))
+        self._max_rows = max(_MIN_CACHED_ROWS, _CACHED_TILES // self._tiles_per_chunk(1))
         self.coarsest = 1
-        """The viewer scales these tiles down itself. They come one by one, where a single tile would be a long wait."""
+        """The largest downsample served. It may have several tiles, so that a slow overview fills in gradually."""
         while (tiles := math.prod(self.tile_counts(self.coarsest))) > 1 and (
-            tiles > _MOST_TILES_IN_THE_OVERVIEW or self._is_one_read(2 * self.coarsest)
+            tiles > _MAX_OVERVIEW_TILES or self._is_one_read(2 * self.coarsest)
         ):
             self.coarsest *= 2
 
@@ -54,14 +52,14 @@ class Pyramid:
         return 0 <= column < columns and 0 <= row < rows
 
     def tile(self, downsample: int, column: int, row: int) -> bytes:
-        """Tiles at the right and bottom edges are cut to the slide."""
-        count = self._side_by_side(downsample) if self._is_one_read(downsample) else 1
+        """Return one tile as JPEG. Those at the right and bottom edges are cropped to the slide."""
+        count = self._tiles_per_chunk(downsample) if self._is_one_read(downsample) else 1
         key = downsample, column - column % count, row
         # The viewer and its navigator ask for the same tiles at once: one thread makes each, and the other waits.
         with self._lock:
             earlier = self._rows.pop(key, None)
             made = self._rows[key] = earlier or Future()
-            if len(self._rows) > self._most_rows:
+            if len(self._rows) > self._max_rows:
                 del self._rows[next(iter(self._rows))]
         if not earlier:
             try:
@@ -89,9 +87,9 @@ class Pyramid:
         )
 
     def _is_one_read(self, downsample: int) -> bool:
-        return (TILE_PX * downsample / self.slide.level_for(downsample).downsample) ** 2 <= _STORED_PIXELS_A_READ
+        return (TILE_PX * downsample / self.slide.level_for(downsample).downsample) ** 2 <= _MAX_PIXELS_PER_READ
 
-    def _side_by_side(self, downsample: int) -> int:
+    def _tiles_per_chunk(self, downsample: int) -> int:
         """How many tiles lie across one stored chunk. They are made together, or each would decode a whole strip."""
         level = self.slide.level_for(downsample)
         return max(1, math.ceil(level.chunk_px[0] * round(level.downsample) / downsample / TILE_PX))

@@ -10,7 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from slidescribe.errors import SlidescribeError
-from slidescribe.web.guard import Guard
+from slidescribe.web.auth import AuthMiddleware
 
 LOOPBACK = "127.0.0.1"
 # The browser remembers the reviewer's name for one port.
@@ -22,16 +22,16 @@ _WAKE_EVERY_S = 0.5
 
 
 class ReviewServer:
-    """It answers from the moment that it is made, until it is closed or the program ends."""
+    """A review server in a background thread. It serves until it is closed or the program ends."""
 
     def __init__(self, app: ASGIApp, port: int | None) -> None:
         listener = _listen(port)
         self.port: int = listener.getsockname()[1]
-        self._guard = Guard(app, self.port)
-        self.url = self._link(self._guard.token)
+        self._auth = AuthMiddleware(app, self.port)
+        self.url = self._link(self._auth.token)
         # No access log: addresses hold the token and the names of slides.
         config = uvicorn.Config(
-            self._guard,
+            self._auth,
             lifespan="off",
             ws="none",
             log_config=None,
@@ -54,7 +54,7 @@ class ReviewServer:
 
     def open_in_browser(self) -> None:
         # Other users of the machine can read a browser's command line, so this link works only once.
-        webbrowser.open(self._link(self._guard.single_use_token()))
+        webbrowser.open(self._link(self._auth.single_use_token()))
 
     def wait(self) -> None:
         while self._thread.is_alive():

@@ -1,4 +1,4 @@
-"""All of a report that is not the fields being edited: details, comments and other specimens. None may be lost."""
+"""Keeps a report's details, comments and other specimens while one specimen's fields are edited."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ class SpecimenText(BaseModel, str_max_length=MAX_CHARACTERS):
     """None for the specimen whose fields are being edited."""
 
 
-def taken_apart(text: str, vocabulary: Vocabulary) -> tuple[Report, list[SpecimenText]]:
+def split_specimens(text: str, vocabulary: Vocabulary) -> tuple[Report, list[SpecimenText]]:
     """Give the gravest specimen with the details of the whole report, and each specimen if there are several."""
     parsed, readings = parse(text, vocabulary), extraction_of(text, vocabulary).specimens
     has_parts, details, specimens = len(readings) > 1, list[Detail](), []
@@ -44,7 +44,7 @@ def taken_apart(text: str, vocabulary: Vocabulary) -> tuple[Report, list[Specime
     return replace(parsed.report, unrecognised=parsed.report.unclear, details=tuple(details)), specimens
 
 
-def joined(report: Report, specimens: Sequence[SpecimenText], vocabulary: Vocabulary) -> str:
+def join_specimens(report: Report, specimens: Sequence[SpecimenText], vocabulary: Vocabulary) -> str:
     if not specimens:
         return render(report, vocabulary)
     parts = [f"Part {one.part}: {(one.text or _body(report, vocabulary)).strip()}" for one in specimens]

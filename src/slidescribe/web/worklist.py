@@ -1,4 +1,4 @@
-"""The cases in the order in which they need a pathologist."""
+"""The worklist: a run's cases, sorted by priority."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -18,8 +18,8 @@ from slidescribe.runs.run import Run
 _CACHED_REPORTS = 2**14
 
 
-class Need(StrEnum):
-    """Most pressing first."""
+class Priority(StrEnum):
+    """The worklist's groups, most urgent first."""
 
     POSSIBLE_CANCER = "possible-cancer"
     CANCER = "cancer"
@@ -28,40 +28,40 @@ class Need(StrEnum):
     ROUTINE = "routine"
 
 
-_RANKS = {need: rank for rank, need in enumerate(Need)}
+_RANKS = {priority: rank for rank, priority in enumerate(Priority)}
 
 
 class Worklist:
     def __init__(self, run: Run) -> None:
         self._vocabulary = run.vocabulary
-        needs = {draft.id: need_of(draft, run.vocabulary) for draft in run.drafts}
+        priorities = {draft.id: priority_of(draft, run.vocabulary) for draft in run.drafts}
 
         def urgency(draft: Draft) -> tuple[int, float, float]:
             # To a tenth, so that among near-certain cancers the least sure draft comes first.
-            return _RANKS[needs[draft.id]], -round(draft.cancer_probability or 0, 1), draft.confidence or 0
+            return _RANKS[priorities[draft.id]], -round(draft.cancer_probability or 0, 1), draft.confidence or 0
 
-        self._rows = [(draft, _row(draft, needs[draft.id], run)) for draft in sorted(run.drafts, key=urgency)]
+        self._rows = [(draft, _row(draft, priorities[draft.id], run)) for draft in sorted(run.drafts, key=urgency)]
 
     def rows(self, latest: Mapping[str, Decision]) -> list[Json]:
         return [
-            row | decided(draft, latest[draft.id], self._vocabulary) if draft.id in latest else row
+            row | row_state(draft, latest[draft.id], self._vocabulary) if draft.id in latest else row
             for draft, row in self._rows
         ]
 
 
-def need_of(draft: Draft, vocabulary: Vocabulary) -> Need:
+def priority_of(draft: Draft, vocabulary: Vocabulary) -> Priority:
     if draft.is_withheld or draft.fields is None:
-        return Need.NO_DRAFT
+        return Priority.NO_DRAFT
     cancer = _severity(draft.fields, vocabulary) >= Severity.IN_SITU
     if draft.status is Status.CONFIDENT and cancer:
-        return Need.CANCER
+        return Priority.CANCER
     if cancer or (draft.cancer_probability or 0) >= PLAUSIBLE_CANCER:
-        return Need.POSSIBLE_CANCER
-    return Need.ROUTINE if draft.status is Status.CONFIDENT else Need.UNCERTAIN
+        return Priority.POSSIBLE_CANCER
+    return Priority.ROUTINE if draft.status is Status.CONFIDENT else Priority.UNCERTAIN
 
 
-def decided(draft: Draft, latest: Decision | None, vocabulary: Vocabulary) -> Json:
-    """The part of a row that a decision changes."""
+def row_state(draft: Draft, latest: Decision | None, vocabulary: Vocabulary) -> Json:
+    """Return the fields of a worklist row that depend on the latest decision."""
     if latest is None or latest.report is None:
         verdict = latest.verdict if latest and latest.stands_for(draft) else None
         return {"verdict": verdict, **_as_drafted(draft, vocabulary)}
@@ -70,16 +70,16 @@ def decided(draft: Draft, latest: Decision | None, vocabulary: Vocabulary) -> Js
     return {"verdict": latest.verdict, **_summary(report, latest.report, False, vocabulary)}
 
 
-def _row(draft: Draft, need: Need, run: Run) -> Json:
+def _row(draft: Draft, priority: Priority, run: Run) -> Json:
     case = run.cases[draft.id]
     names = {case.patient, *(source.id for source in case.sources)} - {case.id}
     return {
         "id": draft.id,
-        "need": need,
+        "priority": priority,
         "status": draft.status,
         "confidence": None if draft.is_withheld else draft.confidence,
         "also": " ".join(sorted(names)),
-        **decided(draft, None, run.vocabulary),
+        **row_state(draft, None, run.vocabulary),
     }
 
 

@@ -9,8 +9,8 @@ from slidescribe.files import PathLike
 from slidescribe.slides.discovery import find_slides
 from slidescribe.slides.scale import check_fallback_mpp
 from slidescribe.web.app import review_app
-from slidescribe.web.desk import Desk
 from slidescribe.web.server import ReviewServer
+from slidescribe.web.session import ReviewSession
 from slidescribe.workflows.steps.arguments import checking_paths
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def review(
     check_fallback_mpp(mpp)
     if slides and not Path(slides).exists():
         raise SlidescribeError(f"The folder {slides} does not exist. Check the path.")
-    desk = Desk(Path(run).absolute(), find_slides(slides) if slides else (), mpp)
-    if missing := desk.current().shelf.missing():
+    session = ReviewSession(Path(run).absolute(), find_slides(slides) if slides else (), mpp)
+    if missing := session.current().slide_cache.missing():
         log.warning("There is no picture of %s. Give the slides' folder with --slides.", name_some(missing))
-    return ReviewServer(review_app(desk), port)
+    return ReviewServer(review_app(session), port)

@@ -2,7 +2,7 @@
 
 import { capitalised, h } from "./dom.js";
 
-const MOST_CHARACTERS_IN_A_ROW = 26;
+const MAX_ROW_CHARACTERS = 26;
 
 export function attributeControl(control, group, set) {
   const key = `${group}-${control.name}`;
@@ -11,13 +11,13 @@ export function attributeControl(control, group, set) {
   if (control.kind === "quantity") return row("label", quantity(control, set));
   const fitsARow =
     control.choices.length <= 5 &&
-    control.choices.map(({ label }) => label).join("").length <= MOST_CHARACTERS_IN_A_ROW;
+    control.choices.map(({ label }) => label).join("").length <= MAX_ROW_CHARACTERS;
   return control.kind === "set" || fitsARow
     ? row("div", segments(control, key, set))
     : row("label", menu(control, set));
 }
 
-/** Free text, with the vocabulary on offer. It counts once it is left or picked: half a term means nothing. */
+/** A text input that suggests the vocabulary's terms. It calls `set` on change, not on each key. */
 export function wordInput(label, list, value, set, properties = {}) {
   const onchange = ({ target }) => set(target.value, target);
   return h("input", { "aria-label": label, list, value: value ?? "", autocomplete: "off", onchange, ...properties });

@@ -24,7 +24,7 @@ export function h(selector, properties = {}, ...children) {
   return element;
 }
 
-/** Give `parent` these children, keeping the nodes that it has where it can: focus, carets and clicks survive. */
+/** Patch `parent` to have these children. Existing nodes are reused, so focus, carets and clicks survive. */
 export function show(parent, ...children) {
   patchChildren(parent, h("div", {}, children));
 }

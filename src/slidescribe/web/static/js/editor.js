@@ -3,7 +3,7 @@
 import { post } from "./api.js";
 import { attributeControl, keptLine, wordInput } from "./controls.js";
 import { capitalised, h } from "./dom.js";
-import { detailLabel, fieldsCard, partLabel, problemList } from "./sheet.js";
+import { detailLabel, fieldsCard, partLabel, problemList } from "./panel.js";
 
 export class Editor {
   asText = false;
@@ -34,8 +34,8 @@ export class Editor {
     return this.#form.problems.some(({ kind }) => kind === "contradiction");
   }
 
-  get hasObjections() {
-    return this.#form.has_objections;
+  get hasWarnings() {
+    return this.#form.has_warnings;
   }
 
   /** The text with every change in it, even one whose answer has not come yet. */
@@ -215,13 +215,13 @@ export class Editor {
 
 const linesOf = ({ findings, unclear, details, specimens }) => [findings, unclear, details, specimens].flat().length;
 
-/** For an input that adds something, and is then ready for the next. */
+/** Wrap `add` so that its input is cleared after each entry. */
 const emptying = (add) => (text, input) => {
   input.value = "";
   if (text.trim()) add(text);
 };
 
-/** What a person has stated. The server works out the rest again. */
+/** The form's stated values, without those that the server derives. */
 function fieldsOf({ organ, procedure, findings, notes, unclear, details, specimens }) {
   const stated = (controls) =>
     Object.fromEntries(

@@ -6,7 +6,7 @@ import { SAVE_KEYS } from "./review.js";
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export function listenToKeys(review) {
-  const { stage } = review;
+  const { evidence } = review;
   const reading = [
     { keys: ["a"], does: "Accept, and go on", act: () => review.accept() },
     { keys: ["c"], does: "Correct", act: () => review.correct() },
@@ -23,29 +23,29 @@ export function listenToKeys(review) {
     { keys: ["/"], does: "Search", act: () => byId("search").select() },
   ];
   const looking = [
-    { keys: ["f"], does: "Evidence for the next finding", act: () => stage.nextLayer() },
+    { keys: ["f"], does: "Evidence for the next finding", act: () => evidence.nextLayer() },
     {
       keys: ["t"],
       does: "Next best tile; with Shift, previous",
-      act: ({ shiftKey }) => stage.nextTile(shiftKey ? -1 : 1),
+      act: ({ shiftKey }) => evidence.nextTile(shiftKey ? -1 : 1),
     },
-    { keys: ["h"], does: "Hide or show the colours", act: () => stage.toggleColours() },
-    { keys: ["s"], does: "Next slide of the case", act: () => stage.nextSlide() },
+    { keys: ["h"], does: "Hide or show the colours", act: () => evidence.toggleColours() },
+    { keys: ["s"], does: "Next slide of the case", act: () => evidence.nextSlide() },
     {
       keys: ["+", "=", "-"],
       shown: ["+", "−"],
       does: "Zoom",
       repeats: true,
-      act: ({ key }) => stage.viewer.zoomBy(key === "-" ? 0.5 : 2),
+      act: ({ key }) => evidence.viewer.zoomBy(key === "-" ? 0.5 : 2),
     },
     {
       keys: Object.keys(ARROWS),
       shown: [..."←→↑↓"],
       does: "Pan",
       repeats: true,
-      act: ({ key }) => stage.viewer.pan(...ARROWS[key]),
+      act: ({ key }) => evidence.viewer.pan(...ARROWS[key]),
     },
-    { keys: ["0"], does: "The whole slide", act: () => stage.viewer.fit() },
+    { keys: ["0"], does: "The whole slide", act: () => evidence.viewer.fit() },
     { keys: ["?"], does: "These shortcuts", act: () => byId("keys").showModal() },
   ];
   const editing = [

@@ -5,7 +5,7 @@ import { listenToKeys } from "./keys.js";
 import { askName, showName, toast } from "./messages.js";
 import { Review } from "./review.js";
 
-const LOOK_EVERY_MS = 2000;
+const POLL_MS = 2000;
 
 // Every action is a promise, so this is where any refusal or failure is shown.
 addEventListener("unhandledrejection", (event) => {
@@ -24,7 +24,7 @@ async function start() {
   const review = new Review(worklist.cases);
   listenToKeys(review);
   addEventListener("beforeunload", (event) => review.editor?.isChanged && event.preventDefault());
-  followRun(review, worklist.stamp);
+  followRun(review, worklist.version);
 }
 
 function describe({ run, model, suggestions }) {
@@ -34,17 +34,17 @@ function describe({ run, model, suggestions }) {
 }
 
 /** `report` may write the run again while the page is open. */
-async function followRun(review, stamp) {
+async function followRun(review, version) {
   // A run that is half written, or a server that is gone, is told of when the reviewer next does something.
   const quietly = (path) => get(path).catch(() => null);
   for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, LOOK_EVERY_MS));
-    if (((await quietly("stamp")) ?? stamp) === stamp) continue;
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+    if (((await quietly("version")) ?? version) === version) continue;
     const saved = review.savedCount;
     const worklist = await quietly("worklist");
     // A list that crossed with a decision may lack it.
     if (!worklist || saved !== review.savedCount) continue;
-    stamp = worklist.stamp;
+    version = worklist.version;
     describe(worklist);
     review.relist(worklist.cases);
   }

@@ -1,8 +1,8 @@
-// Tile scores, drawn over the slide. The colours are those that H&E lacks.
+// The heat map, drawn over the slide in colours that H&E lacks.
 
 import { h } from "./dom.js";
 
-const MOST_TILES_A_FRAME = 2500;
+const MAX_TILES_PER_FRAME = 2500;
 const BITMAP_PX = 2048;
 // Between these sizes of a tile on the screen its colour fades out, because then it is the cells that are looked at.
 const FADE_FROM_PX = 130;
@@ -60,13 +60,13 @@ export class Overlay {
     const sidePx = (visible[0]?.side ?? 0) * placement.scale;
     const fade = this.#bare ? 1 : (FADE_TO_PX - sidePx) / (FADE_TO_PX - FADE_FROM_PX);
     context.globalAlpha = Math.min(1, Math.max(0, fade));
-    if (visible.length <= MOST_TILES_A_FRAME) this.#fill(context, visible, place);
+    if (visible.length <= MAX_TILES_PER_FRAME) this.#fill(context, visible, place);
     else {
       const { image, ratio } = (this.#bitmap ??= this.#drawnOnce());
       context.drawImage(image, x, y, (image.width * scale) / ratio, (image.height * scale) / ratio);
     }
     context.globalAlpha = 1;
-    if (visible.length <= MOST_TILES_A_FRAME) stroke(context, this.#edges.filter(inView), place, COUNTED.outline, 2);
+    if (visible.length <= MAX_TILES_PER_FRAME) stroke(context, this.#edges.filter(inView), place, COUNTED.outline, 2);
     if (this.marked) {
       const [left, top, side] = this.marked;
       stroke(context, edgesOf({ left, top, side }), place, "#1c1b29", 4);

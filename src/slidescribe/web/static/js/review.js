@@ -1,17 +1,17 @@
-// The case on the screen, and what a reviewer can do with it.
+// The page's controller: opens cases and sends decisions.
 
 import { get, post } from "./api.js";
 import { byId, capitalised, h, keyed, show } from "./dom.js";
 import { Editor } from "./editor.js";
 import { ask, reviewerName, toast } from "./messages.js";
-import { caseHeading, draftSheet } from "./sheet.js";
-import { Stage } from "./stage.js";
+import { caseHeading, draftPanel } from "./panel.js";
+import { EvidenceView } from "./evidence.js";
 import { Worklist } from "./worklist.js";
 
 export const SAVE_KEYS = navigator.platform.startsWith("Mac") ? "⌘ ↵" : "Ctrl ↵";
 
 export class Review {
-  stage = new Stage(() => this.#draw());
+  evidence = new EvidenceView(() => this.#draw());
   editor = null;
   savedCount = 0;
   #worklist;
@@ -37,15 +37,15 @@ export class Review {
     const opening = (this.#opening = Symbol());
     this.#view = this.editor = null;
     this.#worklist.select(id);
-    this.stage.clear();
+    this.evidence.clear();
     history.replaceState(null, "", `/#${new URLSearchParams({ case: id })}`);
     const [viewing, viewingTissue] = [get("case", { id }), get("tissue", { id })];
     const view = await viewing;
     if (opening !== this.#opening) return;
     this.#take(view);
-    byId("sheet").scrollTop = 0;
+    byId("report").scrollTop = 0;
     const tissue = await viewingTissue;
-    if (opening === this.#opening) this.stage.open(tissue, this.#worklist.nextToReview());
+    if (opening === this.#opening) this.evidence.open(tissue, this.#worklist.nextToReview());
   }
 
   /** The open case stays as it is: a draft that changed under the eye could be accepted unread. */
@@ -90,7 +90,7 @@ export class Review {
     if (view !== this.#view) return;
     this.editor = editor;
     this.#draw();
-    const first = byId("sheet").querySelector("[aria-label$='iagnosis']:is(input)");
+    const first = byId("report").querySelector("[aria-label$='iagnosis']:is(input)");
     first.focus();
     first.select();
   }
@@ -100,8 +100,8 @@ export class Review {
     if (alternative) await this.correct(alternative.report);
   }
 
-  /** A report that the server objects to is saved only from the button that says so, never by the shortcut. */
-  async save(despiteObjections = false) {
+  /** A report with warnings is saved only from the button that says so, never by the shortcut. */
+  async save(ignoreWarnings = false) {
     const { editor } = this;
     if (!editor) return;
     document.activeElement.blur();
@@ -111,7 +111,7 @@ export class Review {
       verdict: "corrected",
       report,
       comment: editor.comment,
-      despite_objections: despiteObjections,
+      ignore_warnings: ignoreWarnings,
     });
   }
 
@@ -136,7 +136,7 @@ export class Review {
     try {
       const reviewer = await reviewerName();
       if (!reviewer) return;
-      const seen = { case: view.id, edition: view.edition, after: view.history.at(-1)?.number ?? null };
+      const seen = { case: view.id, draft_hash: view.draft_hash, after: view.history.at(-1)?.number ?? null };
       this.#decided(await post("decisions", { ...seen, ...decision, reviewer }));
     } catch (error) {
       if (error.isConflict) await this.#catchUp(view);
@@ -167,8 +167,8 @@ export class Review {
     const [view, tissue] = await Promise.all([get("case", { id: stale.id }), get("tissue", { id: stale.id })]);
     if (stale !== this.#view) return;
     this.#take(view);
-    byId("sheet").scrollTop = 0;
-    if (view.edition !== stale.edition) this.stage.open(tissue);
+    byId("report").scrollTop = 0;
+    if (view.draft_hash !== stale.draft_hash) this.evidence.open(tissue);
   }
 
   #take(view) {
@@ -179,8 +179,8 @@ export class Review {
 
   #draw() {
     const view = this.#view;
-    const body = () => (this.editor ? this.editor.draw() : draftSheet(view, this.stage, (text) => this.correct(text)));
-    show(byId("sheet"), view && [caseHeading(view), body()]);
+    const body = () => (this.editor ? this.editor.draw() : draftPanel(view, this.evidence, (text) => this.correct(text)));
+    show(byId("report"), view && [caseHeading(view), body()]);
     show(byId("actions"), view && this.#actions(view));
   }
 
@@ -188,7 +188,7 @@ export class Review {
     const primary = { class: "primary" };
     if (this.editor) {
       const despite = this.editor.contradicts ? "Save despite the contradiction" : "Save as written";
-      const save = this.editor.hasObjections
+      const save = this.editor.hasWarnings
         ? h("button.danger", { onclick: () => this.save(true) }, despite)
         : keyed("Save", SAVE_KEYS, () => this.save(), primary);
       return [save, keyed("Cancel", "Esc", () => this.cancel())];

@@ -11,7 +11,7 @@ const PAN_SHARE = 0.3;
 // More would only queue, in front of the tiles of wherever the reviewer goes next.
 const TILES_AT_ONCE = 3;
 // OpenSeadragon gives up for good after 30 s, which one low-power tile of a slide with no pyramid may need.
-const TILE_PATIENCE_MS = 600_000;
+const TILE_TIMEOUT_MS = 600_000;
 
 export class Viewer {
   #slide = null;
@@ -39,13 +39,13 @@ export class Viewer {
     // Enough to keep the server busy between two frames. OpenSeadragon empties its queue at each.
     maxTilesPerFrame: 24,
     imageLoaderLimit: TILES_AT_ONCE,
-    timeout: TILE_PATIENCE_MS,
+    timeout: TILE_TIMEOUT_MS,
     maxImageCacheCount: 800,
   });
 
   /** `onmove` is called whenever the picture has moved, and `onsettle` when all of the view has come. */
   constructor({ onmove, onsettle }) {
-    Object.assign(this.#osd.navigator.imageLoader, { jobLimit: 1, timeout: TILE_PATIENCE_MS });
+    Object.assign(this.#osd.navigator.imageLoader, { jobLimit: 1, timeout: TILE_TIMEOUT_MS });
     const moved = () => {
       // Each tile that arrives makes a frame too, in which nothing has moved.
       const now = JSON.stringify([this.placement, this.#osd.viewport.getContainerSize()]);
@@ -84,7 +84,7 @@ export class Viewer {
     this.#osd.close();
     byId("view").dataset.shows = slide?.picture ? "picture" : slide?.boxes ? "tiles" : "nothing";
     byId("view").setAttribute("aria-busy", Boolean(slide?.picture));
-    show(byId("no-picture"), slide?.why_not);
+    show(byId("no-picture"), slide?.error);
     if (slide?.picture) this.#osd.open(pictureSource(slide));
     else if (slide?.boxes) this.#osd.open(emptySource(slide.boxes));
   }

@@ -4,7 +4,7 @@ import { byId, capitalised, h, percent, show } from "./dom.js";
 
 const ROW_PX = 54;
 const HEADING_PX = 32;
-const NEEDS = {
+const PRIORITIES = {
   "possible-cancer": "Possible cancer",
   cancer: "Cancer",
   uncertain: "Uncertain",
@@ -21,7 +21,7 @@ export class Worklist {
   #cases;
   #listed = [];
   #items = [];
-  #need = null;
+  #priority = null;
   #current = null;
   #onpick;
 
@@ -103,9 +103,9 @@ export class Worklist {
     const matching = all
       .filter((row) => (!state || state === (row.verdict ?? "open")) && (!organ || organ === row.organ))
       .filter((row) => words.every((word) => searchable(row).includes(word)));
-    this.#listed = matching.filter((row) => !this.#need || row.need === this.#need);
+    this.#listed = matching.filter((row) => !this.#priority || row.priority === this.#priority);
     this.#layOut();
-    this.#drawNeeds(Map.groupBy(matching, (row) => row.need));
+    this.#drawPriorities(Map.groupBy(matching, (row) => row.priority));
 
     const done = all.filter((row) => row.verdict).length;
     Object.assign(byId("progress"), { max: all.length || 1, value: done });
@@ -115,8 +115,8 @@ export class Worklist {
   #layOut() {
     let top = 0;
     this.#items = [];
-    for (const [need, rows] of Map.groupBy(this.#listed, (row) => row.need)) {
-      this.#items.push({ top, need });
+    for (const [priority, rows] of Map.groupBy(this.#listed, (row) => row.priority)) {
+      this.#items.push({ top, priority });
       top += HEADING_PX;
       for (const row of rows) {
         this.#items.push({ top, row });
@@ -127,20 +127,20 @@ export class Worklist {
     this.#draw();
   }
 
-  #drawNeeds(groups) {
-    const chip = ([need, label]) => {
+  #drawPriorities(groups) {
+    const chip = ([priority, label]) => {
       const onclick = () => {
-        this.#need = this.#need === need ? null : need;
+        this.#priority = this.#priority === priority ? null : priority;
         this.#refilter();
       };
-      const count = (groups.get(need)?.length ?? 0).toLocaleString();
-      const properties = { "data-key": need, "data-need": need, "aria-pressed": need === this.#need, onclick };
+      const count = (groups.get(priority)?.length ?? 0).toLocaleString();
+      const properties = { "data-key": priority, "data-priority": priority, "aria-pressed": priority === this.#priority, onclick };
       return h("button.chip", properties, h("i.dot"), label, h("b", {}, count));
     };
     show(
-      byId("needs"),
-      Object.entries(NEEDS)
-        .filter(([need]) => groups.has(need) || need === this.#need)
+      byId("priorities"),
+      Object.entries(PRIORITIES)
+        .filter(([priority]) => groups.has(priority) || priority === this.#priority)
         .map(chip),
     );
   }
@@ -148,14 +148,14 @@ export class Worklist {
   #draw() {
     const { scrollTop, clientHeight } = byId("scroller");
     const inView = this.#items.filter(({ top }) => Math.abs(top - scrollTop - clientHeight / 2) < clientHeight);
-    const drawn = inView.map(({ top, need, row }) => (row ? this.#row(row, top) : heading(need, top)));
+    const drawn = inView.map(({ top, priority, row }) => (row ? this.#row(row, top) : heading(priority, top)));
     show(byId("rows"), this.#items.length ? drawn : h("p.empty", {}, "No case matches."));
   }
 
   #row(row, top) {
     const properties = {
       "data-key": row.id,
-      "data-need": row.need,
+      "data-priority": row.priority,
       "data-verdict": row.verdict,
       "aria-current": row === this.#current,
       style: placed(top, ROW_PX),
@@ -175,9 +175,9 @@ export class Worklist {
   }
 }
 
-function heading(need, top) {
+function heading(priority, top) {
   const column = h("small", { title: "The chance that every field of the best guess is right" }, "Wholly right");
-  return h("h3", { "data-key": need, style: placed(top, HEADING_PX) }, NEEDS[need], need !== "no-draft" && column);
+  return h("h3", { "data-key": priority, style: placed(top, HEADING_PX) }, PRIORITIES[priority], priority !== "no-draft" && column);
 }
 
 const placed = (top, height) => `top: ${top}px; height: ${height}px`;

@@ -1,4 +1,4 @@
-"""The run's own slides, by id. No request names a path, and nothing but a slide's scanned image is ever read."""
+"""An LRU cache of open slides. Requests name a slide by id, never by path, and only its scanned image is read."""
 
 import threading
 from collections.abc import Mapping
@@ -14,25 +14,25 @@ from slidescribe.slides.slide import open_slide
 from slidescribe.web.pyramid import Pyramid
 from slidescribe.web.trial import is_safe_to_open
 
-_KEPT_OPEN = 6
+_MAX_OPEN_SLIDES = 6
 _CURE = "To see it, start `slidescribe review` with --slides and its folder."
 
 
-class Shelf:
+class SlideCache:
     def __init__(self, run: Run, paths: Mapping[str, Path], fallback_mpp: float | None) -> None:
         self._sources = {source.id: source for case in run.cases.values() for source in case.sources}
         self._failed = {s.id for d in run.drafts if d.status is Status.FAILED for s in run.cases[d.id].sources}
         self._paths = paths
         self._fallback_mpp = fallback_mpp or run.fallback_mpp
-        self._open = lru_cache(_KEPT_OPEN)(lambda path: Pyramid(open_slide(path)))
+        self._open = lru_cache(_MAX_OPEN_SLIDES)(lambda path: Pyramid(open_slide(path)))
         self._lock = threading.Lock()
-        self._wanted_next: str | None = None
+        self._prefetching: str | None = None
 
     def missing(self) -> list[str]:
         return [id for id in self._sources if id not in self._paths or not self._paths[id].is_file()]
 
     def pyramid(self, slide_id: str) -> Pyramid:
-        """Raises a CaseError that says why there is no picture."""
+        """Open a slide, or raise a CaseError that says why it cannot be shown."""
         if (path := self._paths.get(slide_id)) is None or slide_id not in self._sources:
             raise CaseError(f"The draft was made from features, without the slide. {_CURE}")
         if not path.is_file():
@@ -43,22 +43,22 @@ class Shelf:
             return self._open(path)
 
     def mpp(self, slide_id: str) -> float | None:
-        """As it was when the slide was read for the draft. A scale bar is never guessed."""
+        """Return the scale that the slide was drafted at, or None if it is unknown."""
         with suppress(CaseError):
             stated = self.pyramid(slide_id).slide.stated_scale
             return resolve_scale(stated, self._sources[slide_id], self._fallback_mpp).mpp
         return None
 
-    def read_ahead(self, slide_id: str) -> None:
-        """Make a slide's overview in the background, until another slide is wanted instead."""
+    def prefetch(self, slide_id: str) -> None:
+        """Cache a slide's overview in the background. A later call cancels this one."""
 
         def read() -> None:
-            with suppress(CaseError, OSError):  # It is said when the case is opened.
+            with suppress(CaseError, OSError):  # The error is shown when the case is opened.
                 pyramid = self.pyramid(slide_id)
                 for place in pyramid.overview():
-                    if self._wanted_next == slide_id:
+                    if self._prefetching == slide_id:
                         pyramid.tile(*place)
 
-        if self._wanted_next != slide_id:
-            self._wanted_next = slide_id
+        if self._prefetching != slide_id:
+            self._prefetching = slide_id
             threading.Thread(target=read, daemon=True).start()

@@ -1,4 +1,4 @@
-"""Who may use the server: whoever has its link, in a page that it served itself."""
+"""Token authentication, host and origin checks, and security headers."""
 
 import re
 import secrets
@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-# Any port, for the sake of SSH tunnels. Another name would be a site that has pointed its DNS at this machine.
+# Any port is allowed, for SSH tunnels. Any other host name would be DNS rebinding.
 _THIS_MACHINE = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _HEADERS = {
     # OpenSeadragon adds a style sheet, and decodes tiles in a worker that it makes from a blob.
@@ -22,7 +22,7 @@ _HEADERS = {
 }
 
 
-class Guard:
+class AuthMiddleware:
     def __init__(self, app: ASGIApp, port: int) -> None:
         self.token = secrets.token_hex(24)
         self._app = app
@@ -40,7 +40,7 @@ class Guard:
         in_link = self._is_token(offered) or offered in self._single_use
         self._single_use.discard(offered)
 
-        async def send_guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
@@ -55,7 +55,7 @@ class Guard:
             app = _refusal("This server answers only to its own page.", scope)
         elif not in_link and not self._is_token(request.cookies.get(self._cookie, "")):
             app = _refusal("Open the link that `slidescribe review` printed. Each start makes a new one.", scope)
-        await app(scope, receive, send_guarded)
+        await app(scope, receive, send_with_headers)
 
     def _is_token(self, text: str) -> bool:
         return text.isascii() and secrets.compare_digest(text, self.token)

@@ -14,7 +14,7 @@ def tissue(client, id):
 
 def test_the_worklist_puts_cancer_and_doubt_first_and_hides_no_case(client):
     rows = client.get("/api/worklist").json()["cases"]
-    assert [(row["need"], row["headline"]) for row in rows] == [
+    assert [(row["priority"], row["headline"]) for row in rows] == [
         ("possible-cancer", "Favor acinar adenocarcinoma"),
         ("cancer", "Adenocarcinoma"),
         ("uncertain", "Favor tubular adenoma"),
@@ -57,12 +57,12 @@ def test_only_the_runs_own_slides_are_served(write_drafts, serve, connect, slide
 
 def test_a_slide_that_cannot_be_shown_says_why(write_drafts, serve, connect, tmp_path):
     client = connect(serve(write_drafts()))
-    assert "cut short" in tissue(client, "cut.tiff")["slides"][0]["why_not"]
-    assert "--slides" in tissue(client, "odd")["slides"][0]["why_not"]
+    assert "cut short" in tissue(client, "cut.tiff")["slides"][0]["error"]
+    assert "--slides" in tissue(client, "odd")["slides"][0]["error"]
 
     write_slide(tmp_path / "others" / "core.tiff", np.zeros((256, 256, 3), np.uint8))
     (namesake,) = tissue(connect(serve(write_drafts(), slides=tmp_path / "others")), "core.tiff")["slides"]
-    assert (namesake["picture"], "smaller" in namesake["why_not"]) == (None, True)
+    assert (namesake["picture"], "smaller" in namesake["error"]) == (None, True)
 
 
 def test_the_scale_is_the_drafts_and_is_never_guessed(write_drafts, client):
@@ -86,4 +86,4 @@ def test_a_failed_slide_that_crashes_its_reader_does_not_take_the_server_with_it
     pixels = np.zeros((16, 16, 3), np.uint8)
     tifffile.imwrite(tmp_path / "cut.scn", pixels, tile=(16, 16), description=description, metadata=None)
     (slide,) = tissue(connect(serve(run, slides=tmp_path)), "cut.tiff")["slides"]
-    assert slide["picture"] or "again" in slide["why_not"]
+    assert slide["picture"] or "again" in slide["error"]

@@ -5,8 +5,8 @@ import { byId, h, keyed, show } from "./dom.js";
 import { heat, Overlay } from "./overlay.js";
 import { Viewer } from "./viewer.js";
 
-export class Stage {
-  viewer = new Viewer({ onmove: () => this.#redraw(), onsettle: () => this.#readAhead() });
+export class EvidenceView {
+  viewer = new Viewer({ onmove: () => this.#redraw(), onsettle: () => this.#prefetch() });
   layers = [];
   layer = null;
   #overlay = new Overlay(this.viewer.surface);
@@ -138,9 +138,9 @@ export class Stage {
     });
   }
 
-  #readAhead() {
+  #prefetch() {
     // Nothing is lost if this fails: whatever is wrong is said when that case is opened.
-    if (this.#nextCase) post("read-ahead", { id: this.#nextCase }).catch(() => {});
+    if (this.#nextCase) post("prefetch", { id: this.#nextCase }).catch(() => {});
     this.#nextCase = null;
   }
 }

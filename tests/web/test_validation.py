@@ -12,8 +12,8 @@ def look(client, id="core.tiff"):
 
 def decide(client, seen, verdict, **more):
     after = seen["history"][-1]["number"] if seen["history"] else None
-    sent = {"case": seen["id"], "edition": seen["edition"], "after": after, "verdict": verdict, "reviewer": "Dr Ito"}
-    return client.post("/api/decisions", json=sent | more)
+    sent = {"case": seen["id"], "draft_hash": seen["draft_hash"], "after": after, "verdict": verdict}
+    return client.post("/api/decisions", json=sent | {"reviewer": "Dr Ito"} | more)
 
 
 def test_accepting_an_uncertain_draft_signs_its_best_guess(client):
@@ -50,7 +50,7 @@ def test_what_cannot_stand_is_refused_and_not_saved(client, id, verdict, more, c
 
 
 def test_the_reviewer_has_the_last_word_on_a_contradiction(client):
-    saved = decide(client, look(client), "corrected", report=CLASHING, despite_objections=True)
+    saved = decide(client, look(client), "corrected", report=CLASHING, ignore_warnings=True)
     assert saved.json()["signed"] == CLASHING
 
 
@@ -60,7 +60,7 @@ def test_other_unknown_text_beside_a_diagnosis_needs_no_confirming(client):
 
 def test_the_headline_is_the_gravest_diagnosis_without_harmless_words(client):
     text = f"A. {BENIGN}\nB. Colon, biopsy; Adenocarcinoma. Seen with Dr Rao."
-    row = decide(client, look(client), "corrected", report=text, despite_objections=True).json()["row"]
+    row = decide(client, look(client), "corrected", report=text, ignore_warnings=True).json()["row"]
     assert (row["organ"], row["headline"]) == ("Colon", "Adenocarcinoma")
 
 

@@ -1,4 +1,4 @@
-// The right-hand side while reading: the draft, how sure it is, what else it could be, and who decided what.
+// The report panel: the draft, its probabilities and alternatives, and the decisions on it.
 
 import { address } from "./api.js";
 import { capitalised, h, percent } from "./dom.js";
@@ -52,7 +52,7 @@ export function caseHeading(view) {
 }
 
 /** `onuse` is given the text of an alternative. */
-export function draftSheet(view, stage, onuse) {
+export function draftPanel(view, evidence, onuse) {
   if (!view.best_guess) {
     const advice = view.row.verdict ? "" : " Write a report from the slide, or reject the case.";
     return [h("p.soft", {}, `The model gives no diagnosis.${advice}`), history(view)];
@@ -77,7 +77,7 @@ export function draftSheet(view, stage, onuse) {
   return [
     section(
       (view.status === "confident" ? "Draft" : "Best guess") + (isOverruled ? ", overruled" : ""),
-      fieldsCard(form, { stage, measurements: view.measurements }),
+      fieldsCard(form, { evidence, measurements: view.measurements }),
       problemList(form),
       h("div.meters", {}, meter("Wholly right", view.confidence), meter("Cancer", view.cancer_probability)),
       h("details", { "data-key": view.id }, h("summary", {}, "As text"), wording(view)),
@@ -88,13 +88,13 @@ export function draftSheet(view, stage, onuse) {
   ];
 }
 
-/** With a `stage`, a finding or a quantity that has evidence is a button that shows it. */
-export function fieldsCard(form, { stage, measurements = [] } = {}) {
+/** With a `evidence`, a finding or a quantity that has evidence is a button that shows it. */
+export function fieldsCard(form, { evidence, measurements = [] } = {}) {
   const line = (className, kind, name, ...children) => {
-    const layer = stage?.layers.find((candidate) => candidate.kind === kind && candidate.name === name);
+    const layer = evidence?.layers.find((candidate) => candidate.kind === kind && candidate.name === name);
     if (!layer) return h(`div.${className}`, {}, children);
     const title = kind === "counted" ? "Show the area that was counted" : "Show the evidence";
-    const properties = { title, "aria-pressed": layer === stage.layer, onclick: () => stage.choose(layer) };
+    const properties = { title, "aria-pressed": layer === evidence.layer, onclick: () => evidence.choose(layer) };
     return h(`button.${className}`, properties, children, h("i.eye"));
   };
   const value = (finding) => (control) => {
@@ -140,9 +140,9 @@ export function fieldsCard(form, { stage, measurements = [] } = {}) {
   );
 }
 
-export function problemList({ problems, why_no_label }) {
+export function problemList({ problems, label_warning }) {
   const item = ({ kind, message }) => h("li", { "data-kind": kind }, message);
-  return h("ul.problems", { "aria-live": "polite" }, problems.map(item), why_no_label && h("li", {}, why_no_label));
+  return h("ul.problems", { "aria-live": "polite" }, problems.map(item), label_warning && h("li", {}, label_warning));
 }
 
 function wording(view) {
