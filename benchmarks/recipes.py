@@ -5,7 +5,7 @@ import sys
 from common import DATA, SCRATCH, machine
 
 import slidescribe
-from slidescribe.models.recipes import FLOORS
+from slidescribe.models.registry import BASELINES
 from slidescribe.scoring.intervals import Sample, estimate_weighted_sum
 
 STAND_INS = {
@@ -50,7 +50,10 @@ for name, entrant in entrants.items():
     print(
         f"| `{name}` | {' | '.join(scores)} | {training_s} | {drafting_ms} | {STAND_INS.get(name, '').split('/')[-1]} |"
     )
-    if name not in FLOORS and lead_in_exact(entrant.results["phase1"], entrants["constant"].results["phase1"]).low <= 0:
+    if (
+        name not in BASELINES
+        and lead_in_exact(entrant.results["phase1"], entrants["constant"].results["phase1"]).low <= 0
+    ):
         missed.append((name, "does not clearly beat the constant floor"))
     if not isinstance(training_s, int) or training_s > MOST_TRAINING_S:
         missed.append((name, f"trained for {training_s} s"))

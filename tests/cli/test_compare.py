@@ -104,7 +104,7 @@ def test_a_stopped_training_continues_and_its_time_says_so(folder, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(training, "make_card", interrupt)
         again(folder)
-    monkeypatch.setattr("slidescribe.models.parts.method.optimise", interrupt)
+    monkeypatch.setattr("slidescribe.models.reg2025.base.optimise", interrupt)
     again(folder)
     assert ranking(folder / "out")["tree-of-experts"]["Training (s)"].startswith("over ")
 

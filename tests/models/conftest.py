@@ -10,7 +10,7 @@ import pytest
 from slidescribe.cases.case import Case, Source
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.features.formats.hdf5 import open_hdf5
-from slidescribe.models.settings import TrainSettings
+from slidescribe.models.registry import TrainSettings
 from slidescribe.models.training import train_model
 from slidescribe.reports.vocabulary import load_vocabulary
 

@@ -13,22 +13,21 @@ from tokenizers import ByteLevelBPETokenizer
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.bag import Bag
-from slidescribe.models.cohort.examples import prepare, read_bags
-from slidescribe.models.cohort.tile_store import TileStore
+from slidescribe.models.dataset import prepare, read_bags
 from slidescribe.models.drafting import draft_cases
-from slidescribe.models.model import load_model
-from slidescribe.models.parts.fields.tree import ReportTree
-from slidescribe.models.parts.method import Entry
-from slidescribe.models.parts.text.bridge import Bridge
-from slidescribe.models.parts.text.pretrained import Pretrained
-from slidescribe.models.parts.text.script import NgramScript, Script
-from slidescribe.models.parts.text.search import END, beam_search
-from slidescribe.models.parts.text.spelling import Words
-from slidescribe.models.parts.transformer import TextDecoder
-from slidescribe.models.recipe import Lesson, Query
-from slidescribe.models.recipes import RECIPES, medinsight
-from slidescribe.models.recipes.pathomozhi import _Flamingo
-from slidescribe.models.settings import TrainSettings
+from slidescribe.models.nn.decoding import ConstrainedDecoder, NgramDecoder
+from slidescribe.models.nn.heads import ReportClass
+from slidescribe.models.nn.language_model import FrozenLanguageModel, LanguageModelFiles
+from slidescribe.models.nn.search import END, beam_search
+from slidescribe.models.nn.tokenizers import WordTokenizer
+from slidescribe.models.nn.transformer import TextDecoder
+from slidescribe.models.recipe import Query, TrainingData
+from slidescribe.models.reg2025 import medinsight
+from slidescribe.models.reg2025.pathomozhi import _Flamingo
+from slidescribe.models.reg2025.report_tree import ReportTree
+from slidescribe.models.registry import RECIPES, TrainSettings
+from slidescribe.models.storage import load_model
+from slidescribe.models.tile_store import TileStore
 from slidescribe.models.training import train_model
 from slidescribe.parallel.map_slides import Machine
 from slidescribe.reports.parsing import parse
@@ -82,7 +81,7 @@ def fields(text):
 
 
 def entries(*texts):
-    return [Entry(report=fields(text), text=text, cases=len(texts) - n) for n, text in enumerate(texts)]
+    return [ReportClass(report=fields(text), text=text, cases=len(texts) - n) for n, text in enumerate(texts)]
 
 
 @pytest.fixture(scope="module")
@@ -129,18 +128,18 @@ def cohort(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def lesson(cohort):
-    data = prepare(cohort[0], VOCABULARY)
-    return Lesson(data.examples, TileStore(), data.vocabulary, seed=0)
+def data(cohort):
+    dataset = prepare(cohort[0], VOCABULARY)
+    return TrainingData(dataset.examples, TileStore(), dataset.vocabulary, seed=0)
 
 
 def query(bags):
     return Query({source: bags.bag(source) for source in bags.files})
 
 
-def test_the_name_comes_to_training_in_each_of_its_places(lesson):
+def test_the_name_comes_to_training_in_each_of_its_places(data):
     """Beside a benign diagnosis an unknown word may hold a case back, which would prove nothing of the models."""
-    numbers = [int(example.bags.case.id.removeprefix("case")) for example in lesson.examples]
+    numbers = [int(example.bags.case.id.removeprefix("case")) for example in data.examples]
     assert {number // len(REPORTS) % len(PLANTED) for number in numbers} == set(range(len(PLANTED)))
 
 
@@ -197,9 +196,9 @@ def test_on_a_gpu_a_seed_repeats_and_the_model_drafts_on_a_cpu(
 
 
 @pytest.mark.parametrize("name", ["icgi", "tree-of-experts", "adct", "rag", "vqa"])
-def test_a_cohort_with_one_report_leaves_nothing_to_choose(name, cohort, lesson, language_models):
+def test_a_cohort_with_one_report_leaves_nothing_to_choose(name, cohort, data, language_models):
     language_model = str(language_models / name) if name == "vqa" else None
-    alike = replace(lesson, examples=lesson.examples[1:6:4], language_model=language_model)
+    alike = replace(data, examples=data.examples[1:6:4], language_model=language_model)
     with torch.enable_grad():
         recipe = RECIPES[name].load().fit(alike)
     with torch.inference_mode():
@@ -208,7 +207,7 @@ def test_a_cohort_with_one_report_leaves_nothing_to_choose(name, cohort, lesson,
     assert candidate.probability == pytest.approx(1)
 
 
-def test_adct_keeps_a_source_named_after_an_organ_for_that_organ(cohort, lesson):
+def test_adct_keeps_a_source_named_after_an_organ_for_that_organ(cohort, data):
     def renamed(by_source):
         return {"lung" if source == "prism" else source: value for source, value in by_source.items()}
 
@@ -219,10 +218,10 @@ def test_adct_keeps_a_source_named_after_an_organ_for_that_organ(cohort, lesson)
             mean_tile=renamed(e.mean_tile),
             tile_counts=renamed(e.tile_counts),
         )
-        for e in lesson.examples
+        for e in data.examples
     ]
     torch.manual_seed(0)
-    recipe = RECIPES["adct"].load().fit(replace(lesson, examples=examples))
+    recipe = RECIPES["adct"].load().fit(replace(data, examples=examples))
     cancer, benign, prostate, _ = (renamed(query(bags).bags) for bags in cohort[1][:4])
     with torch.inference_mode():
         assert recipe.predict(Query(cancer | {"lung": benign["lung"]})).candidates[0].report == REPORTS[1]
@@ -233,15 +232,18 @@ def test_adct_keeps_a_source_named_after_an_organ_for_that_organ(cohort, lesson)
     ("name", "language_model", "cure"),
     [("pathomozhi", "adct", "decoder alone"), ("mpath", "sentences", "no weights for writing"), ("vqa", "", "whole")],
 )
-def test_the_wrong_kind_of_language_model_is_refused(name, language_model, cure, lesson, language_models):
+def test_the_wrong_kind_of_language_model_is_refused(name, language_model, cure, data, language_models):
     with pytest.raises(SlidescribeError, match=cure):
-        RECIPES[name].load().fit(replace(lesson, language_model=str(language_models / language_model)))
+        RECIPES[name].load().fit(replace(data, language_model=str(language_models / language_model)))
 
 
 @pytest.mark.parametrize("language_model", ["pathomozhi", "rag"])
 def test_a_language_model_split_for_cross_attention_computes_what_the_whole_does(language_model, language_models):
-    pretrained, tokens = Pretrained.named(str(language_models / language_model)), torch.tensor([[0, 2, 1], [0, 3, 0]])
-    whole, split = (Bridge(pretrained.network("cpu"), [5, 6, 7]) for _ in range(2))
+    pretrained, tokens = (
+        LanguageModelFiles.named(str(language_models / language_model)),
+        torch.tensor([[0, 2, 1], [0, 3, 0]]),
+    )
+    whole, split = (FrozenLanguageModel(pretrained.network("cpu"), [5, 6, 7]) for _ in range(2))
     split.load_state_dict(whole.state_dict())
     expected, found = whole(torch.zeros(2, 0, 32), tokens), _Flamingo(split, 8)(torch.randn(2, 4, 8), tokens)
     torch.testing.assert_close(found[0], expected[0])
@@ -250,12 +252,12 @@ def test_a_language_model_split_for_cross_attention_computes_what_the_whole_does
 
 def test_a_language_model_of_pickles_is_kept_as_safetensors(language_models, tmp_path):
     folder = shutil.copytree(language_models / "pathomozhi", tmp_path / "pickled")
-    weights = Pretrained.named(str(folder)).network("cpu").state_dict()
+    weights = LanguageModelFiles.named(str(folder)).network("cpu").state_dict()
     torch.save(weights, folder / "pytorch_model.bin")
     (folder / "model.safetensors").unlink()
-    Pretrained.named(str(folder)).keep_in(tmp_path)
+    LanguageModelFiles.named(str(folder)).keep_in(tmp_path)
 
-    kept = Pretrained.kept_in(tmp_path)
+    kept = LanguageModelFiles.kept_in(tmp_path)
     assert not list(kept.folder.glob("*.bin"))
     torch.testing.assert_close(kept.network("cpu").state_dict(), weights)
 
@@ -276,33 +278,33 @@ def test_the_beam_finds_what_a_greedy_search_misses():
     assert found[2,] == pytest.approx(0.36)
 
 
-@pytest.mark.parametrize("kind", [Script, NgramScript])
+@pytest.mark.parametrize("kind", [ConstrainedDecoder, NgramDecoder])
 def test_guessing_ahead_finds_what_a_pass_for_each_token_does(kind):
-    script = kind(entries(*REPORTS), Words())
+    decoder = kind(entries(*REPORTS), WordTokenizer())
     torch.manual_seed(0)
-    decoder, contexts = TextDecoder(32, 1, script.size, script.longest), torch.randn(len(REPORTS), 2, 32)
-    optimiser = torch.optim.Rprop(decoder.parameters(), 2e-3)
+    network, contexts = TextDecoder(32, 1, decoder.size, decoder.longest), torch.randn(len(REPORTS), 2, 32)
+    optimiser = torch.optim.Rprop(network.parameters(), 2e-3)
     for _ in range(12):
         optimiser.zero_grad()
-        script.loss(decoder, torch.randn_like(contexts), list(script.tokens)).backward()
+        decoder.loss(network, torch.randn_like(contexts), list(decoder.tokens)).backward()
         optimiser.step()
 
     def chances(start):
-        logits, allowed = decoder(contexts[:1], torch.tensor([[END, *start]]))[0, -1], list(script.allowed(start))
-        return torch.zeros(script.size).index_put_((torch.tensor(allowed),), logits[allowed].softmax(dim=0)).numpy()
+        logits, allowed = network(contexts[:1], torch.tensor([[END, *start]]))[0, -1], list(decoder.allowed(start))
+        return torch.zeros(decoder.size).index_put_((torch.tensor(allowed),), logits[allowed].softmax(dim=0)).numpy()
 
     with torch.inference_mode():
-        plain = beam_search(lambda starts: [chances(start) for start in starts], script.longest)
-        guessed = script.search(decoder, contexts[:1])
+        plain = beam_search(lambda starts: [chances(start) for start in starts], decoder.longest)
+        guessed = decoder.search(network, contexts[:1])
     assert len(plain) > 1
     assert [candidate.probability for candidate in guessed] == pytest.approx(list(plain.values()), rel=1e-4)
 
 
 def test_the_ngram_mask_allows_new_reports_but_no_new_phrase():
     texts = ["Lung, core biopsy;\n  Adenocarcinoma", "Colon, core biopsy;\n  Tubular adenoma"]
-    script = NgramScript(entries(*texts), Words())
+    decoder = NgramDecoder(entries(*texts), WordTokenizer())
     with torch.inference_mode():
-        found = script.search(lambda _, tokens: torch.zeros(*tokens.shape, script.size), torch.zeros(1, 1), width=8)
+        found = decoder.search(lambda _, tokens: torch.zeros(*tokens.shape, decoder.size), torch.zeros(1, 1), width=8)
     crossed = {"Colon, core biopsy;\n  Adenocarcinoma", "Lung, core biopsy;\n  Tubular adenoma"}
     assert {candidate.report for candidate in found} == {*map(fields, texts), *crossed}
 

@@ -6,11 +6,11 @@ import pytest
 from slidescribe import progress
 from slidescribe.errors import SlidescribeError
 from slidescribe.models import training
-from slidescribe.models.cohort.examples import prepare
-from slidescribe.models.cohort.tile_store import TileStore
+from slidescribe.models.dataset import prepare
 from slidescribe.models.drafting import draft_cases
-from slidescribe.models.parts import loop
-from slidescribe.models.settings import TrainSettings
+from slidescribe.models.nn import loop
+from slidescribe.models.registry import TrainSettings
+from slidescribe.models.tile_store import TileStore
 from slidescribe.models.training import train_model
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Status

@@ -28,7 +28,7 @@ def _print_encoders() -> None:
 
 
 def _print_recipes() -> None:
-    from slidescribe.models.recipes import RECIPES
+    from slidescribe.models.registry import RECIPES
 
     print_table(["Recipe", "Method", "Licence"], ([row.name, row.description, row.licence] for row in RECIPES.values()))
     print_text()

@@ -79,7 +79,7 @@ def command(
 
 
 def print_drafts(drafts: Iterable["Draft"]) -> None:
-    from slidescribe.models.doubt.judging import percent
+    from slidescribe.models.uncertainty.drafts import percent
 
     for draft in drafts:
         heading = [draft.id, draft.status.replace("_", " ")]

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 from slidescribe.cli import options
 from slidescribe.cli.output import print_by_cause, print_text
 from slidescribe.cli.score import print_scores
-from slidescribe.models.settings import DEFAULT_RECIPE
+from slidescribe.models.registry import DEFAULT_RECIPE
 
 if TYPE_CHECKING:
     from slidescribe.workflows.train import Training

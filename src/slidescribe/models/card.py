@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from pydantic import BaseModel
 
 from slidescribe.features.case_bags import MAIN
-from slidescribe.models.cohort.examples import Example, TrainingSet
-from slidescribe.models.doubt.calibration import FEWEST_CASES, Calibration
-from slidescribe.models.quantities.scales import INTERVAL_COVERAGE
-from slidescribe.models.settings import TrainSettings
+from slidescribe.models.dataset import Dataset, Example
+from slidescribe.models.registry import TrainSettings
+from slidescribe.models.uncertainty.calibration import FEWEST_CASES, Calibration
+from slidescribe.models.uncertainty.intervals import INTERVAL_COVERAGE
 from slidescribe.reports.report import Report
 from slidescribe.runs.draft import Draft, Status
 
@@ -21,7 +21,7 @@ _NO_ORGAN = "No organ named"
 HeldOut = tuple[Example, Draft]
 
 
-class Results(BaseModel, frozen=True):
+class HeldOutCounts(BaseModel, frozen=True):
     """Counts of held-out cases."""
 
     group: str
@@ -43,9 +43,9 @@ class Card(BaseModel, frozen=True):
     left_out: int
     diagnoses: dict[str, dict[str, int]]
     """Training cases by organ and finding."""
-    overall: Results
-    by_organ: list[Results]
-    by_site: list[Results]
+    overall: HeldOutCounts
+    by_organ: list[HeldOutCounts]
+    by_site: list[HeldOutCounts]
     """Sites are numbered, largest first: a model is shared, and a hospital's name narrows down its patients."""
     quantities: list[str]
     caveat: str | None
@@ -81,9 +81,7 @@ class Card(BaseModel, frozen=True):
         yield "It keeps each training case's mean feature vector and diagnosis, with no id, file name or site."
 
 
-def make_card(
-    data: TrainingSet, held_out: Sequence[HeldOut], calibration: Calibration, settings: TrainSettings
-) -> Card:
+def make_card(data: Dataset, held_out: Sequence[HeldOut], calibration: Calibration, settings: TrainSettings) -> Card:
     cases, kind = [example.bags.case for example in data.examples], data.kinds[MAIN]
     diagnoses: dict[str, Counter[str]] = defaultdict(Counter)
     for example in data.examples:
@@ -113,12 +111,12 @@ def make_card(
     )
 
 
-def _results(group: str, held_out: Sequence[HeldOut]) -> Results:
+def _results(group: str, held_out: Sequence[HeldOut]) -> HeldOutCounts:
     def terms(report: Report | None) -> list[str]:
         return sorted(finding.term for finding in report.findings) if report else []
 
     confident = [(example, draft) for example, draft in held_out if draft.status is Status.CONFIDENT]
-    return Results(
+    return HeldOutCounts(
         group=group,
         cases=len(held_out),
         exact=sum(draft.fields == example.report for example, draft in held_out),
@@ -129,7 +127,7 @@ def _results(group: str, held_out: Sequence[HeldOut]) -> Results:
     )
 
 
-def _quantities(calibration: Calibration, data: TrainingSet) -> Iterator[str]:
+def _quantities(calibration: Calibration, data: Dataset) -> Iterator[str]:
     for name, scale in calibration.scales.items():
         if scale.usual_values:
             yield (
@@ -155,7 +153,7 @@ def _unverified(calibration: Calibration, organs: Sequence[str]) -> str | None:
     return None
 
 
-def _results_table(heading: str, groups: Sequence[Results]) -> str:
+def _results_table(heading: str, groups: Sequence[HeldOutCounts]) -> str:
     def share(part: int, whole: int) -> str:
         return f"{part / whole:.2f}" if whole else ""
 

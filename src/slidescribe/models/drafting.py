@@ -8,12 +8,11 @@ import numpy as np
 from slidescribe.errors import CaseError
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN, CaseBags
-from slidescribe.models.cohort.examples import read_bags
-from slidescribe.models.doubt.consulting import Panel
-from slidescribe.models.doubt.judging import Judge
-from slidescribe.models.doubt.opinion import Vote
-from slidescribe.models.model import Model
-from slidescribe.models.quantities.measuring import counted_tiles
+from slidescribe.models.dataset import read_bags
+from slidescribe.models.measuring import counted_tiles
+from slidescribe.models.storage import Model
+from slidescribe.models.uncertainty.drafts import DraftBuilder
+from slidescribe.models.uncertainty.ensemble import Ensemble, PooledPrediction
 from slidescribe.runs.draft import Draft, Evidence, Status
 
 log = logging.getLogger(__name__)
@@ -26,8 +25,8 @@ def draft_cases(
     if caveat := model.card.caveat:
         log.warning("%s", caveat)
     measures = {scale.measure for scale in model.calibration.scales.values()}
-    panel = Panel(model.members, model.memory, model.vocabulary, measures)
-    judge = Judge(model.calibration, model.vocabulary)
+    ensemble = Ensemble(model.members, model.memory, model.vocabulary, measures)
+    judge = DraftBuilder(model.calibration, model.vocabulary)
     for case_bags in cases:
         case = case_bags.case
         try:
@@ -35,13 +34,13 @@ def draft_cases(
         except CaseError as error:
             yield Draft.unread(case.id, Status.FAILED, str(error)), None
             continue
-        opinion, vote = panel.consult(bags, case.organ, case.procedure)
-        draft = judge.draft(case.id, opinion)
+        raw, vote = ensemble.predict(bags, case.organ, case.procedure)
+        draft = judge.draft(case.id, raw)
         shown = with_evidence and draft.status is not Status.OUT_OF_SCOPE
         yield draft, _evidence(draft, vote, bags[MAIN]) if shown else None
 
 
-def _evidence(draft: Draft, vote: Vote, bag: Bag) -> Evidence:
+def _evidence(draft: Draft, vote: PooledPrediction, bag: Bag) -> Evidence:
     assert draft.fields is not None
     boxes_px = None
     if bag.in_level0_px and bag.coords is not None and bag.tile_side is not None:

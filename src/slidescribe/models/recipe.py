@@ -8,21 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, Self
 
-import numpy as np
-from numpy.typing import NDArray
-
 from slidescribe.features.bag import Bag
-from slidescribe.models.cohort.examples import Example
-from slidescribe.models.cohort.tile_store import TileStore
+from slidescribe.models.dataset import Example
+from slidescribe.models.measuring import TileScores, TileShares
+from slidescribe.models.tile_store import TileStore
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Vocabulary
 
-TileScores = NDArray[np.float32]
-"""A number from 0 to 1 for each tile of the main features."""
-
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingData:
     """All that one member of a model may learn from. PyTorch's generator is seeded before `fit` is called."""
 
     examples: Sequence[Example]
@@ -63,16 +58,6 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class TileShares:
-    """A quantity, tile by tile."""
-
-    values: TileScores
-    """How far each tile counts towards the part."""
-    weights: TileScores
-    """How far each tile counts towards the whole."""
-
-
-@dataclass(frozen=True)
 class Prediction:
     candidates: Sequence[Candidate]
     """Several where possible: they become an uncertain draft's alternatives."""
@@ -84,7 +69,7 @@ class Prediction:
 
 class Recipe(Protocol):
     @classmethod
-    def fit(cls, lesson: Lesson) -> Self: ...
+    def fit(cls, data: TrainingData) -> Self: ...
 
     def save(self, folder: Path) -> None:
         """Write safetensors and JSON into an empty folder: no pickle, and nothing of a case but its label."""

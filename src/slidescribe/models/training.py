@@ -9,17 +9,16 @@ import torch
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.files import writing_folder
 from slidescribe.models.card import HeldOut, make_card
-from slidescribe.models.cohort.examples import Example, TrainingSet, prepare, read_bags
-from slidescribe.models.cohort.folds import FOLDS, split_into_folds
-from slidescribe.models.cohort.tile_store import TileStore
-from slidescribe.models.doubt.calibration import Calibration, Trial
-from slidescribe.models.doubt.consulting import Panel
-from slidescribe.models.doubt.judging import Judge
-from slidescribe.models.doubt.memory import Memory
-from slidescribe.models.model import FORMAT_VERSION, Model
-from slidescribe.models.recipe import Lesson, Recipe
-from slidescribe.models.recipes import recipe_named
-from slidescribe.models.settings import TrainSettings
+from slidescribe.models.dataset import Dataset, Example, prepare, read_bags
+from slidescribe.models.folds import FOLDS, split_into_folds
+from slidescribe.models.recipe import Recipe, TrainingData
+from slidescribe.models.registry import TrainSettings, recipe_named
+from slidescribe.models.storage import FORMAT_VERSION, Model
+from slidescribe.models.tile_store import TileStore
+from slidescribe.models.uncertainty.calibration import Calibration, OutOfFold
+from slidescribe.models.uncertainty.drafts import DraftBuilder
+from slidescribe.models.uncertainty.ensemble import Ensemble
+from slidescribe.models.uncertainty.neighbours import NeighbourIndex
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft
@@ -30,7 +29,7 @@ _FEWEST_TRIED, _MOST_TRIED = 400, 2_000
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainingResult:
     model: Model
     held_out: list[Draft]
     """Each by the member that never saw its patient. A sample of a large cohort, and empty for a handful."""
@@ -38,40 +37,49 @@ class Trained:
     """Each case's id, and why."""
     unreadable: list[str]
 
-    def with_held_back(self, cases: Sequence[tuple[str, str]]) -> "Trained":
+    def with_held_back(self, cases: Sequence[tuple[str, str]]) -> "TrainingResult":
         """Count the cases that never came to training, for want of a label."""
         left_out = sorted([*self.left_out, *cases])
         card = self.model.card.model_copy(update={"left_out": len(left_out)})
         return replace(self, model=replace(self.model, card=card), left_out=left_out)
 
 
-def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: TrainSettings) -> Trained:
+def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: TrainSettings) -> TrainingResult:
     """Learn the label of each `example.case.report`. The vocabulary gains how those reports word it, and no term."""
     row = recipe_named(settings.recipe)
-    data = prepare(examples, vocabulary)
+    dataset = prepare(examples, vocabulary)
     # Unless every fold is held out in turn, the whole model would never see the hospitals of those that are.
-    split = split_into_folds(data.examples, settings.seed % 2**32, by_site=row.members == FOLDS)
+    split = split_into_folds(dataset.examples, settings.seed % 2**32, by_site=row.members == FOLDS)
     folds = split.folds[: row.members] or [[]]
 
-    members, trials, tried = [], [], [_some_of(fold) for fold in folds]
+    members, out_of_fold, tried = [], [], [_some_of(fold) for fold in folds]
     tiles = TileStore()
-    lessons = zip(_lessons(data, folds, tiles, settings), tried, strict=True)
-    for lesson, fold in track(lessons, "Training, a fold at a time", len(folds)):
-        members.append(_fit_or_resume(row.load(), lesson))
-        panel = Panel(members[-1:], Memory.of(lesson.examples, tiles), data.vocabulary)
-        trials.append(
+    member_data = zip(_member_data(dataset, folds, tiles, settings), tried, strict=True)
+    for data, fold in track(member_data, "Training, a fold at a time", len(folds)):
+        members.append(_fit_or_resume(row.load(), data))
+        ensemble = Ensemble(members[-1:], NeighbourIndex.of(data.examples, tiles), dataset.vocabulary)
+        out_of_fold.append(
             [
-                Trial(panel.consult(read_bags(e.bags, data.kinds))[0], e.report, e.bags.case.site in split.whole_sites)
+                OutOfFold(
+                    ensemble.predict(read_bags(e.bags, dataset.kinds))[0],
+                    e.report,
+                    e.bags.case.site in split.whole_sites,
+                )
                 for e in track(fold, "Drafting held-out cases", len(fold))
             ]
         )
 
-    calibration = Calibration.fit([trial for fold in trials for trial in fold], data.vocabulary)
-    held_out = list(_held_out_drafts(tried, trials, data.vocabulary))
-    card = make_card(data, held_out, calibration, settings)
-    model = Model(members, data.vocabulary, data.kinds, Memory.of(data.examples, tiles), calibration, card)
-    return Trained(
-        model, sorted((draft for _, draft in held_out), key=lambda draft: draft.id), data.left_out, data.unreadable
+    calibration = Calibration.fit([case for fold in out_of_fold for case in fold], dataset.vocabulary)
+    held_out = list(_held_out_drafts(tried, out_of_fold, dataset.vocabulary))
+    card = make_card(dataset, held_out, calibration, settings)
+    model = Model(
+        members, dataset.vocabulary, dataset.kinds, NeighbourIndex.of(dataset.examples, tiles), calibration, card
+    )
+    return TrainingResult(
+        model,
+        sorted((draft for _, draft in held_out), key=lambda draft: draft.id),
+        dataset.left_out,
+        dataset.unreadable,
     )
 
 
@@ -82,15 +90,15 @@ def _some_of(fold: Sequence[Example]) -> list[Example]:
     return [fold[number * len(fold) // count] for number in range(count)]
 
 
-def _lessons(
-    data: TrainingSet, folds: Sequence[Sequence[Example]], tiles: TileStore, settings: TrainSettings
-) -> Iterator[Lesson]:
-    checkpoints = settings.checkpoints and settings.checkpoints / _fingerprint(data, settings)
+def _member_data(
+    dataset: Dataset, folds: Sequence[Sequence[Example]], tiles: TileStore, settings: TrainSettings
+) -> Iterator[TrainingData]:
+    checkpoints = settings.checkpoints and settings.checkpoints / _fingerprint(dataset, settings)
     for number, fold in enumerate(map(set, folds)):
-        yield Lesson(
-            examples=[example for example in data.examples if example not in fold],
+        yield TrainingData(
+            examples=[example for example in dataset.examples if example not in fold],
             tiles=tiles,
-            vocabulary=data.vocabulary,
+            vocabulary=dataset.vocabulary,
             seed=(settings.seed * FOLDS + number) % 2**32,
             device=settings.device,
             language_model=recipe_named(settings.recipe).language_model_for(settings.language_model),
@@ -98,13 +106,13 @@ def _lessons(
         )
 
 
-def _fit_or_resume(recipe: type[Recipe], lesson: Lesson) -> Recipe:
-    finished = lesson.checkpoints and lesson.checkpoints / "finished"
+def _fit_or_resume(recipe: type[Recipe], data: TrainingData) -> Recipe:
+    finished = data.checkpoints and data.checkpoints / "finished"
     if finished and finished.is_dir():
-        return recipe.load(finished, lesson.vocabulary, lesson.device)
+        return recipe.load(finished, data.vocabulary, data.device)
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.manual_seed(lesson.seed)
-        member = recipe.fit(lesson)
+        torch.manual_seed(data.seed)
+        member = recipe.fit(data)
     if finished:
         with writing_folder(finished) as partial:
             member.save(partial)
@@ -112,21 +120,21 @@ def _fit_or_resume(recipe: type[Recipe], lesson: Lesson) -> Recipe:
 
 
 def _held_out_drafts(
-    folds: Sequence[Sequence[Example]], trials: Sequence[Sequence[Trial]], vocabulary: Vocabulary
+    folds: Sequence[Sequence[Example]], out_of_fold: Sequence[Sequence[OutOfFold]], vocabulary: Vocabulary
 ) -> Iterator[HeldOut]:
     """Each fold is judged by a calibration on the others, where there are any, so that its results flatter nothing."""
-    for fold, own in zip(folds, trials, strict=True):
-        others = [trial for part in trials if part is not own for trial in part]
-        judge = Judge(Calibration.fit(others or own, vocabulary), vocabulary)
-        for example, trial in zip(fold, own, strict=True):
-            yield example, judge.draft(example.bags.case.id, trial.opinion)
+    for fold, own in zip(folds, out_of_fold, strict=True):
+        others = [case for part in out_of_fold if part is not own for case in part]
+        judge = DraftBuilder(Calibration.fit(others or own, vocabulary), vocabulary)
+        for example, case in zip(fold, own, strict=True):
+            yield example, judge.draft(example.bags.case.id, case.raw)
 
 
-def _fingerprint(data: TrainingSet, settings: TrainSettings) -> str:
+def _fingerprint(dataset: Dataset, settings: TrainSettings) -> str:
     """Of everything that a checkpoint depends on."""
     digest = hashlib.sha256(repr((FORMAT_VERSION, replace(settings, checkpoints=None))).encode())
-    digest.update(data.vocabulary.to_json().encode())
-    for example in data.examples:
+    digest.update(dataset.vocabulary.to_json().encode())
+    for example in dataset.examples:
         case = example.bags.case
         digest.update(
             repr((case.patient, case.site, example.report, example.tile_counts[MAIN], example.layout_checksum)).encode()

@@ -12,8 +12,14 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, alone, as_paths, read_text
 from slidescribe.models.folder import refuse_inside_model
-from slidescribe.models.recipes import FLOORS, NO_LANGUAGE_MODEL, RECIPES, recipe_named
-from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
+from slidescribe.models.registry import (
+    BASELINES,
+    DEFAULT_RECIPE,
+    NO_LANGUAGE_MODEL,
+    RECIPES,
+    TrainSettings,
+    recipe_named,
+)
 from slidescribe.parallel.map_slides import Machine
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary
@@ -152,7 +158,9 @@ def _choose(recipes: str | Sequence[str] | None, language_models: Mapping[str, s
     given = {recipe_named(name).name: model for name, model in language_models.items()}
     typed = recipes.replace(",", " ").split() if isinstance(recipes, str) else recipes
     names = typed or [row.name for row in RECIPES.values() if not row.language_model or row.name in given]
-    rows = [recipe_named(name) for name in (DEFAULT_RECIPE, *FLOORS, *(RECIPES if ALL in map(fold, names) else names))]
+    rows = [
+        recipe_named(name) for name in (DEFAULT_RECIPE, *BASELINES, *(RECIPES if ALL in map(fold, names) else names))
+    ]
     chosen = {row.name: row.language_model_for(given.get(row.name)) or NO_LANGUAGE_MODEL for row in rows}
     if unused := sorted(given.keys() - chosen.keys()):
         raise SlidescribeError(f"--language-model names {unused[0]}, which is not compared. Add it to --recipes.")

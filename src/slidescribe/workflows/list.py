@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.rows import ENCODERS, Encoder
-from slidescribe.models.recipes import RECIPES, RecipeRow
+from slidescribe.models.registry import RECIPES, RecipeRow
 
 
 def list(kind: str) -> Sequence[Encoder] | Sequence[RecipeRow]:

@@ -14,7 +14,7 @@ from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths
 from slidescribe.models.drafting import draft_cases
 from slidescribe.models.folder import refuse_inside_model
-from slidescribe.models.model import Model, load_model
+from slidescribe.models.storage import Model, load_model
 from slidescribe.parallel.map_slides import Machine
 from slidescribe.progress import track
 from slidescribe.reports.render import render_uncertain

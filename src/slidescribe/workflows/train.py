@@ -13,8 +13,7 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, alone, as_paths
 from slidescribe.models.folder import is_model, refuse_inside_model, refuse_other_files
-from slidescribe.models.recipes import recipe_named
-from slidescribe.models.settings import DEFAULT_RECIPE, TrainSettings
+from slidescribe.models.registry import DEFAULT_RECIPE, TrainSettings, recipe_named
 from slidescribe.parallel.map_slides import Machine
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.runs.draft import Draft, Status

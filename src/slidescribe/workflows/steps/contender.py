@@ -18,13 +18,12 @@ from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.case_bags import CaseBags
 from slidescribe.files import write_text
 from slidescribe.models.folder import is_model, refuse_other_files
-from slidescribe.models.recipes import recipe_named
-from slidescribe.models.settings import TrainSettings
+from slidescribe.models.registry import TrainSettings, recipe_named
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from slidescribe.models.model import Model
+    from slidescribe.models.storage import Model
 
 log = logging.getLogger(__name__)
 
@@ -136,7 +135,7 @@ class Contender:
         return done
 
     def draft(self, phases: Iterable[Material]) -> list[Drafting]:
-        from slidescribe.models.model import load_model
+        from slidescribe.models.storage import load_model
 
         draftings, model = [], None
         for phase in phases:

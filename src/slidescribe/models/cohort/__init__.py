@@ -1,1 +1,0 @@
-"""The training cases: their labels, their folds, and their tiles."""

@@ -1,0 +1,130 @@
+"""From cases with report text to examples fit to learn from, and the list of those that are not."""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.features.bag import Bag, Provenance
+from slidescribe.features.case_bags import MAIN, CaseBags
+from slidescribe.features.compatibility import commonest_kind, require_compatible
+from slidescribe.progress import track
+from slidescribe.reports.labels import read_labels
+from slidescribe.reports.report import Report
+from slidescribe.reports.templates import with_templates
+from slidescribe.reports.vocabulary import Vocabulary
+
+_MOST_SIZE_RATIO = 8
+_TILES_SIZED = 64
+
+
+@dataclass(frozen=True)
+class FeatureKind:
+    provenance: Provenance
+    width: int
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    bags: CaseBags
+    report: Report
+    """Its label: the fields that were understood, and no other text."""
+    mean_tile: Mapping[str, NDArray[np.float32]]
+    tile_counts: Mapping[str, int]
+    """Both by feature source."""
+    magnitude: float
+    has_one_row_a_slide: bool
+    """Both of its main features."""
+    layout_checksum: int
+    """Of its tiles' coordinates."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    examples: list[Example]
+    vocabulary: Vocabulary
+    kinds: dict[str, FeatureKind]
+    left_out: list[tuple[str, str]]
+    """Each case's id, and why."""
+    unreadable: list[str]
+    """Those of them whose features are at fault, not their reports."""
+
+
+def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> Dataset:
+    """Learn the templates and read every case once, so that nothing surprises a training that has begun."""
+    cases = sorted(cases, key=lambda bags: bags.case.id)
+    texts = [bags.case.report or "" for bags in cases]
+    labels, vocabulary = read_labels(texts, base), with_templates(base, texts)
+    kinds = dict(_commonest_kinds(cases))
+
+    examples, left_out, unreadable = [], [], []
+    for bags, label in track(zip(cases, labels, strict=True), "Reading the training cases", len(cases)):
+        if label.report is None:
+            left_out.append((bags.case.id, label.reason))
+            continue
+        try:
+            examples.append(_example(bags, label.report, read_bags(bags, kinds)))
+        except SlidescribeError as error:
+            left_out.append((bags.case.id, str(error)))
+            unreadable.append(bags.case.id)
+
+    usual = float(np.median([example.magnitude for example in examples] or 1))
+    misfits = {example: why for example in examples if (why := odd_magnitude(example.magnitude, usual))}
+    unreadable += [example.bags.case.id for example in misfits]
+    left_out += [(example.bags.case.id, why) for example, why in misfits.items()]
+    examples = [example for example in examples if example not in misfits]
+    if not examples:
+        first = f" {left_out[0][0]}, for one: {left_out[0][1]}" if left_out else " Give slides with their reports."
+        raise SlidescribeError(f"No case is fit to train on.{first}")
+    return Dataset(examples, vocabulary, kinds, sorted(left_out), unreadable)
+
+
+def read_bags(bags: CaseBags, kinds: Mapping[str, FeatureKind]) -> dict[str, Bag]:
+    """Raises CaseError for features that are missing, damaged or of another kind."""
+    for name, kind in kinds.items():
+        for file in bags.files.get(name, ()):
+            require_compatible(kind.provenance, kind.width, file)
+    return {name: bags.bag(name) for name in kinds}
+
+
+def mean_tile(bag: Bag) -> NDArray[np.float32]:
+    mean: NDArray[np.float32] = bag.features.mean(axis=0)
+    return mean
+
+
+def magnitude_of(features: NDArray[np.float32]) -> float:
+    return float(np.sqrt(np.square(features[:: 1 + len(features) // _TILES_SIZED], dtype=np.float64).mean()))
+
+
+def odd_magnitude(magnitude: float, usual: float) -> str | None:
+    """No tissue explains such a difference, and one such case would drown all others in training."""
+    if usual / _MOST_SIZE_RATIO <= magnitude <= usual * _MOST_SIZE_RATIO:
+        return None
+    return (
+        f"Its features have a typical size of {magnitude:.2g}, and the training cases' of {usual:.2g}. "
+        "Make them again, with the same encoder and normalisation."
+    )
+
+
+def _example(bags: CaseBags, label: Report, read: Mapping[str, Bag]) -> Example:
+    coords = read[MAIN].coords
+    return Example(
+        bags,
+        label,
+        mean_tile={name: mean_tile(bag) for name, bag in read.items()},
+        tile_counts={name: len(bag.features) for name, bag in read.items()},
+        magnitude=magnitude_of(read[MAIN].features),
+        has_one_row_a_slide=read[MAIN].has_one_row_a_slide,
+        layout_checksum=0 if coords is None else zlib.crc32(coords.tobytes()),
+    )
+
+
+def _commonest_kinds(cases: Sequence[CaseBags]) -> Iterator[tuple[str, FeatureKind]]:
+    for name in dict.fromkeys([MAIN, *sorted({name for bags in cases for name in bags.files})]):
+        kind = commonest_kind(file for bags in cases for file in bags.files.get(name, ()))
+        if kind is None:
+            raise SlidescribeError(f"No training case has tiles among its {name} features. Check the input.")
+        yield name, FeatureKind(*kind)

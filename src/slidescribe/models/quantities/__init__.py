@@ -1,1 +1,0 @@
-"""From tile scores to the quantity that a report states."""

@@ -1,0 +1,61 @@
+"""The tree of the training reports: organ, then procedure and findings, then each finding's attributes."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+from slidescribe.models.default.schema import FieldSchema, Slot, SlotKind, SlotValue, UnfilledSlot
+from slidescribe.models.nn.heads import ReportClass
+from slidescribe.reports.report import Report
+from slidescribe.reports.rules import stated
+from slidescribe.reports.vocabulary import Vocabulary
+
+
+class TreeNode(NamedTuple):
+    """A question that training reports answer in more than one way."""
+
+    number: int
+    slot: Slot
+    options: tuple[SlotValue, ...]
+
+
+class ReportTree:
+    """Sibling attributes are separate nodes, so a path can make a report that training never had."""
+
+    def __init__(self, entries: Sequence[ReportClass], vocabulary: Vocabulary) -> None:
+        outlines = {entry.report: stated(entry.report, vocabulary) for entry in entries}
+        self._schema = FieldSchema(outlines.values(), vocabulary)
+        steps = {report: self._schema.answers(outline) for report, outline in outlines.items()}
+        seen: dict[Hashable, tuple[Slot, dict[SlotValue, None]]] = {}
+        for slot, answer in (step for path in steps.values() for step in path):
+            seen.setdefault(_place(slot), (slot, {}))[1][answer] = None
+        self._settled = {place: next(iter(answers)) for place, (_, answers) in seen.items() if len(answers) == 1}
+        self._nodes: dict[Hashable, TreeNode] = {}
+        for place, (slot, answers) in seen.items():
+            if len(answers) > 1:
+                self._nodes[place] = TreeNode(len(self._nodes), slot, tuple(answers))
+        self.nodes = list(self._nodes.values())
+        self.paths = {
+            report: [(node, node.options.index(a)) for q, a in path if (node := self._nodes.get(_place(q)))]
+            for report, path in steps.items()
+        }
+        """Each training report's nodes, and the option taken at each."""
+
+    def walk(self, choose: Callable[[TreeNode], int | None]) -> Report | TreeNode:
+        """The report that the chosen options lead to, or the first node for which `choose` has none."""
+
+        def ask(slot: Slot) -> SlotValue:
+            if (node := self._nodes.get(_place(slot))) is None:
+                return self._settled.get(_place(slot))
+            if (option := choose(node)) is None:
+                raise UnfilledSlot(slot)
+            return node.options[option]
+
+        try:
+            return self._schema.fill(ask)
+        except UnfilledSlot as stop:
+            return self._nodes[_place(stop.slot)]
+
+
+def _place(slot: Slot) -> Hashable:
+    is_further_finding = slot.kind is not SlotKind.FINDING and slot.position > 0
+    return slot.kind, slot.organ, slot.term, slot.attribute, slot.listed, is_further_finding

@@ -1,0 +1,211 @@
+"""What a model's members make of one case together, before calibration."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+import torch
+
+from slidescribe.features.bag import Bag
+from slidescribe.features.case_bags import MAIN
+from slidescribe.models.measuring import Measure, Proportion, TileScores, TileShares, measure_proportion
+from slidescribe.models.outline import CACHED_REPORTS, MEASURED, marked, outline_severity, without_marks
+from slidescribe.models.recipe import Prediction, Query, Recipe
+from slidescribe.models.uncertainty.neighbours import Neighbourhood, NeighbourIndex
+from slidescribe.reports.labels import read_label
+from slidescribe.reports.report import Report
+from slidescribe.reports.rules import contradictions, derive
+from slidescribe.reports.vocabulary import Severity, Vocabulary
+
+_DOUBT = 0.002
+"""Added to every probability, so that no member can veto a report that it never saw."""
+_PLAINLY_NOT = 0.02
+"""A given organ or procedure that the slide alone gives less than this is flagged."""
+_COMMON_PROCEDURE = 0.1
+"""A procedure rarer than this in its organ is unlikely on any slide, which is no disagreement."""
+
+
+@dataclass(frozen=True)
+class RawPrediction:
+    """All that a draft is made from. It holds nothing the size of a bag, so that a cohort's fit in memory."""
+
+    outlines: Mapping[Report, float]
+    """Those that keep the rules, with their uncalibrated probabilities, likeliest first."""
+    neighbourhood: Neighbourhood
+    proportions: Mapping[str, Proportion] = field(default_factory=dict)
+    """Of each quantity that one of the outlines states."""
+    objections: tuple[str, ...] = ()
+    """What forbids a confident draft, whatever the probability."""
+    beyond_scope: str | None = None
+    """Why the case is out of scope, however familiar its tissue looks."""
+
+    @property
+    def best(self) -> Report:
+        return next(iter(self.outlines))
+
+
+@dataclass(frozen=True)
+class PooledPrediction:
+    predictions: Sequence[Prediction]
+    outlines: Mapping[Report, float]
+    """Empty where no member gave anything that reads as a report."""
+
+    @torch.inference_mode()
+    def shares(self, attribute: str) -> TileShares:
+        given = [shares[attribute] for prediction in self.predictions if attribute in (shares := prediction.shares())]
+        return TileShares(np.mean([s.values for s in given], axis=0), np.mean([s.weights for s in given], axis=0))
+
+    @torch.inference_mode()
+    def support(self, organ: str | None, term: str) -> TileScores | None:
+        given = [prediction.support(organ, term) for prediction in self.predictions if prediction.support]
+        if not given:
+            return None
+        total: TileScores = np.sum(given, axis=0)
+        return total / (total.max() or 1)
+
+
+@torch.inference_mode()
+def pool_members(members: Sequence[Recipe], query: Query, vocabulary: Vocabulary) -> PooledPrediction:
+    predictions = [member.predict(query) for member in members]
+    beliefs = [
+        ranked(
+            (outline, candidate.probability)
+            for candidate in prediction.candidates
+            if candidate.probability >= 0 and (outline := _lawful(candidate.report, vocabulary))
+        )
+        for prediction in predictions
+    ]
+    return PooledPrediction(predictions, _pooled(beliefs, vocabulary))
+
+
+def _pooled(beliefs: Sequence[Mapping[Report, float]], vocabulary: Vocabulary) -> dict[Report, float]:
+    """The geometric mean, which is as sharp as one member, and so suits a calibration on single members.
+
+    A cancer that is graver than the winner keeps its plain mean: one member's alarm is not averaged away.
+    """
+    rows: dict[Report, list[float]] = defaultdict(lambda: [0.0] * len(beliefs))
+    for number, belief in enumerate(beliefs):
+        for outline, probability in belief.items():
+            rows[outline][number] = probability
+    table = np.array(list(rows.values())).reshape(-1, len(beliefs))
+    plain, pooled = table.mean(axis=1), np.expm1(np.log1p(table / _DOUBT).mean(axis=1))
+    if pooled.any():
+        severities = np.array([outline_severity(outline, vocabulary) for outline in rows])
+        alarming = (severities >= Severity.IN_SITU) & (severities > severities[pooled.argmax()])
+        pooled = np.maximum(pooled * plain.sum() / pooled.sum(), plain * alarming)
+        pooled *= plain.sum() / pooled.sum()
+    return dict(sorted(zip(rows, pooled.tolist(), strict=True), key=lambda item: -item[1]))
+
+
+def ranked(scored: Iterable[tuple[Report, float]]) -> dict[Report, float]:
+    totals: dict[Report, float] = defaultdict(float)
+    for outline, probability in scored:
+        totals[outline] += probability
+    return dict(sorted(totals.items(), key=lambda item: -item[1]))
+
+
+@lru_cache(CACHED_REPORTS)
+def _lawful(report: Report | str, vocabulary: Vocabulary) -> Report | None:
+    """The candidate with its derived values filled in, or None if it says nothing or breaks a rule."""
+    fields = read_label(report, vocabulary).report if isinstance(report, str) else report
+    if fields is None or not fields.findings:
+        return None
+    derived = derive(without_marks(fields), vocabulary)
+    if contradictions(derived, vocabulary):
+        return None
+    findings = (
+        replace(new, attributes=(*new.attributes, *(pair for pair in old.attributes if pair[1] == MEASURED)))
+        for old, new in zip(fields.findings, derived.findings, strict=True)
+    )
+    return replace(derived, findings=tuple(findings))
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    members: Sequence[Recipe]
+    memory: NeighbourIndex
+    vocabulary: Vocabulary
+    measures: Collection[Measure] = tuple(Measure)
+    """The ways in which quantities are measured."""
+
+    def predict(
+        self, bags: Mapping[str, Bag], organ: str | None = None, procedure: str | None = None
+    ) -> tuple[RawPrediction, PooledPrediction]:
+        bag = bags[MAIN]
+        neighbourhood = self.memory.search(bag)
+        query = Query(bags, similar=neighbourhood.similar)
+        vote = pool_members(self.members, query, self.vocabulary)
+        if vote.outlines:
+            raw = RawPrediction(vote.outlines, neighbourhood)
+        else:
+            nearest, _ = neighbourhood.similar[0]
+            objection = "The model wrote no valid report, so this is the nearest training case's."
+            raw = _objecting(RawPrediction({nearest: 0.0}, neighbourhood), objection)
+        if organ:
+            raw = self._given_organ(raw, replace(query, organ=self.vocabulary.organ_named(organ) or organ))
+        if procedure:
+            named = self.vocabulary.procedure_named(procedure) or procedure
+            query = replace(query, organ=raw.best.organ if organ else None, procedure=named)
+            raw = self._given_procedure(raw, query)
+        quantities = sorted({name for outline in raw.outlines for name in marked(outline)})
+        proportions = {name: measure_proportion(vote.shares(name), bag, self.measures) for name in quantities}
+        return replace(raw, proportions=proportions, beyond_scope=self.memory.misfit(bag) or raw.beyond_scope), vote
+
+    def _given_organ(self, raw: RawPrediction, query: Query) -> RawPrediction:
+        if query.organ not in self._procedures:
+            known = ", ".join(sorted(filter(None, self._procedures))) or "none by name"
+            return replace(raw, beyond_scope=f"The model was not trained on the organ given. It knows {known}.")
+        if _share(raw, query) < _PLAINLY_NOT:
+            looks = f"but the slide looks like {raw.best.organ}"
+            raw = _objecting(raw, f"The organ was given as {query.organ}, {looks}.")
+        return self._conditioned(raw, query)
+
+    def _given_procedure(self, raw: RawPrediction, query: Query) -> RawPrediction:
+        seen = self._procedures.get(raw.best.organ, Counter())
+        if query.procedure not in seen:
+            objection = "The model was not trained on the procedure given, for the organ that this seems to be."
+            raw = _objecting(raw, objection)
+            if not self.vocabulary.procedure_named(str(query.procedure)):
+                return raw
+            return replace(raw, outlines=_headed(raw.outlines, query))
+        if seen[query.procedure] >= _COMMON_PROCEDURE * seen.total() and _share(raw, query) < _PLAINLY_NOT:
+            looks = f"but the slide looks like {raw.best.procedure}"
+            raw = _objecting(raw, f"The procedure was given as {query.procedure}, {looks}.")
+        return self._conditioned(raw, query)
+
+    def _conditioned(self, raw: RawPrediction, query: Query) -> RawPrediction:
+        """Search again under what is given. A recipe that ignores it is filtered, and failing that overruled."""
+        outlines = pool_members(self.members, query, self.vocabulary).outlines or raw.outlines
+        kept = {outline: probability for outline, probability in outlines.items() if query.allows(outline)}
+        if not sum(kept.values()):
+            raw = _objecting(raw, "No report that the model finds likely agrees with what was given.")
+            return replace(raw, outlines=_headed(outlines, query))
+        remaining = 1 - sum(outlines.values()) + sum(kept.values())
+        return replace(raw, outlines={outline: kept[outline] / max(remaining, kept[outline]) for outline in kept})
+
+    @cached_property
+    def _procedures(self) -> dict[str | None, Counter[str | None]]:
+        """Training cases by organ and procedure."""
+        counts: dict[str | None, Counter[str | None]] = {}
+        for number, cases in Counter(self.memory.label_numbers.tolist()).items():
+            label = self.memory.labels[number]
+            counts.setdefault(label.organ, Counter())[label.procedure] += cases
+        return counts
+
+
+def _share(raw: RawPrediction, query: Query) -> float:
+    total = sum(raw.outlines.values())
+    return sum(p for outline, p in raw.outlines.items() if query.allows(outline)) / total if total else 1.0
+
+
+def _headed(outlines: Mapping[Report, float], query: Query) -> dict[Report, float]:
+    return ranked(
+        (replace(outline, organ=query.organ or outline.organ, procedure=query.procedure or outline.procedure), p)
+        for outline, p in outlines.items()
+    )
+
+
+def _objecting(raw: RawPrediction, objection: str) -> RawPrediction:
+    return replace(raw, objections=(*raw.objections, objection))

@@ -1,0 +1,128 @@
+"""The monotone map from what is measured on the tiles to what reports say, with its interval."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from slidescribe.models.measuring import Measure, Proportion
+from slidescribe.reports.vocabulary import Attribute
+
+INTERVAL_COVERAGE = 0.9
+_FEWEST_READINGS = 10
+_PARTS = 5
+_USUAL_SHARE = 0.98
+_NEGLIGIBLE_DOUBT = 0.002
+_MARGIN_PER_DOUBT = 3
+_SNAP_WITHIN = 0.075
+"""Of the attribute's range. A measurement farther from every usual value is written as it is."""
+
+Floats = NDArray[np.float64]
+
+
+class IsotonicCalibrator(BaseModel, frozen=True):
+    measure: Measure
+    measured: list[float]
+    stated: list[float]
+    """The map's knots."""
+    usual_values: list[int | float]
+    """Those that training reports use: 10, 20, 30 rather than 27."""
+    margin: float
+    """Half the interval."""
+    exact_rate: float
+    """How often a held-out measurement gave the very value of its report."""
+    usual_doubt: float
+    """The last two hold for readings no more doubtful than this, as nearly all held-out ones were."""
+
+    @classmethod
+    def fit(cls, row: Attribute, proportions: Sequence[tuple[Proportion, int | float]]) -> Self:
+        """From held-out cases' measurements, each with the value that its report states."""
+        low, high = row.range
+        values = [value for _, value in proportions]
+        unproven = cls(
+            measure=Measure.MEAN_SCORE,
+            measured=[0, 1],
+            stated=[low, high],
+            usual_values=_usual(values),
+            margin=high - low,
+            exact_rate=0,
+            usual_doubt=1,
+        )
+        if len(proportions) < _FEWEST_READINGS:
+            return unproven
+        stated = np.array(values, float)
+        measured = {
+            measure: np.array([proportion.by_measure[measure] for proportion, _ in proportions]) for measure in Measure
+        }
+        estimates = {measure: _cross_fitted(measured[measure], stated, row) for measure in Measure}
+        measure = min(Measure, key=lambda measure: np.abs(estimates[measure] - stated).mean())
+        errors = np.abs([unproven.written(estimate, row.range) for estimate in estimates[measure]] - stated)
+        rank = min(len(errors), int(np.ceil(INTERVAL_COVERAGE * (len(errors) + 1))))
+        knots = _monotone_knots(measured[measure], stated, row)
+        return cls(
+            measure=measure,
+            measured=knots[0].tolist(),
+            stated=knots[1].tolist(),
+            usual_values=unproven.usual_values,
+            margin=np.sort(errors)[rank - 1],
+            exact_rate=((errors == 0).sum() + 0.5) / (len(errors) + 1),
+            usual_doubt=np.quantile([proportion.doubt for proportion, _ in proportions], _USUAL_SHARE)
+            + _NEGLIGIBLE_DOUBT,
+        )
+
+    def estimate(self, proportion: Proportion) -> float:
+        return float(np.interp(proportion.by_measure[self.measure], self.measured, self.stated))
+
+    def margin_of(self, proportion: Proportion) -> float:
+        excess = max(0.0, proportion.doubt - self.usual_doubt)
+        return self.margin + math.ceil(_MARGIN_PER_DOUBT * excess * self._span)
+
+    def chance_exact(self, proportion: Proportion) -> float:
+        usual = self.written(self.estimate(proportion), (self.stated[0], self.stated[-1])) in self.usual_values
+        rate = self.exact_rate if usual else min(self.exact_rate, 1 - _USUAL_SHARE)
+        return rate * self.usual_doubt / max(proportion.doubt, self.usual_doubt)
+
+    @property
+    def _span(self) -> float:
+        return self.stated[-1] - self.stated[0]
+
+    def written(self, estimate: float, allowed: tuple[float, float]) -> int | float:
+        """The value that a report would state. A finding that is there has no share of 0."""
+        low, high = allowed
+        estimate = min(max(estimate, low or min(1, high)), high)
+        reach = _SNAP_WITHIN * self._span
+        near = [value for value in self.usual_values if low <= value <= high and abs(value - estimate) <= reach]
+        return min(near, key=lambda value: abs(value - estimate), default=round(estimate))
+
+
+def _usual(values: Sequence[int | float]) -> list[int | float]:
+    counts, covered = Counter(values), 0
+    usual = []
+    for value, count in counts.most_common():
+        if covered < _USUAL_SHARE * len(values):
+            usual.append(value)
+        covered += count
+    return sorted(usual)
+
+
+def _cross_fitted(measured: Floats, stated: Floats, row: Attribute) -> Floats:
+    estimates, parts = np.empty_like(stated), np.arange(len(stated)) % _PARTS
+    for part in range(_PARTS):
+        out = parts == part
+        estimates[out] = np.interp(measured[out], *_monotone_knots(measured[~out], stated[~out], row))
+    return estimates
+
+
+def _monotone_knots(measured: Floats, stated: Floats, row: Attribute) -> tuple[Floats, Floats]:
+    """Isotonic regression, drawn through the centres of its steps, and on to the ends of the range."""
+    from scipy.optimize import isotonic_regression
+
+    places, place_of, counts = np.unique(measured, return_inverse=True, return_counts=True)
+    steps = isotonic_regression(np.bincount(place_of, stated) / counts, weights=counts)
+    centres = np.add.reduceat(places * counts, steps.blocks[:-1]) / steps.weights
+    beyond = np.finfo(np.float32).eps
+    return np.r_[-beyond, centres, 1 + beyond], np.r_[row.range[0], steps.x[steps.blocks[:-1]], row.range[1]]
