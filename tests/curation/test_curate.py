@@ -154,7 +154,7 @@ def test_later_batches_move_nothing_and_leak_nothing(lab):
         lab.curate(hold_out=["North"])
 
     lab.rows[tested] = earlier_rows[trained]
-    assert causes(lab.curate())[tested] == "would leak between splits"
+    assert causes(lab.curate(overwrite=True))[tested] == "would leak between splits"
     assert not (lab.cohort / "phase1" / before[tested][0]).exists()
 
     lab.add(trained, draw_biopsy(size_px=(448, 448), seed=99).pixels)

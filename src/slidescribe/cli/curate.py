@@ -54,9 +54,7 @@ def command(
     mpp: options.Mpp = None,
     overwrite: Annotated[
         bool,
-        Option(
-            "--overwrite", help="Take changed files under known names, and forget removed outlines. No split moves."
-        ),
+        Option("--overwrite", help="Take changed files and rows under known names, and forget removed outlines."),
     ] = False,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,

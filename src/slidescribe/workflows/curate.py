@@ -13,15 +13,16 @@ from slidescribe.curation.cohort import sheets
 from slidescribe.curation.cohort.held_out import hold_out_sites
 from slidescribe.curation.cohort.intake import find_specimens, take_in
 from slidescribe.curation.cohort.ledger import read_ledger
+from slidescribe.curation.cohort.namesakes import check_namesakes
 from slidescribe.curation.cohort.placing import Member, place
-from slidescribe.curation.cohort.publishing import publish
+from slidescribe.curation.cohort.publishing import pair_folders, publish
 from slidescribe.curation.cohort.selection import Assessment, Cause, Exclusion, open_questions, select
 from slidescribe.curation.cohort.standards import standardise_reports, tell_of_idle_answers
 from slidescribe.curation.cohort.upgrading import upgrade
 from slidescribe.curation.cohort.work import look_over_work
 from slidescribe.curation.folders import SPLITS, Folders, lies_in
 from slidescribe.curation.reports.questions import Question
-from slidescribe.curation.slides.records import Job
+from slidescribe.curation.slides.records import Job, read_export
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, alone, remove_partial_files, write_text
 from slidescribe.models.folder import refuse_inside_model
@@ -101,24 +102,27 @@ def curate(
     )
     sources = [source for source in find_slides(slides) if not folders.holds(source.path)]
     excluded = read_ids(exclude, columns) if exclude else set()
+    slide_keys, answer_sheet = {match_key(source.id) for source in sources}, Path(answers) if answers else None
 
     folders.claim()
     with alone(folders.private / ".lock", f"Another run is curating {folders.cohort}. Wait for it to end."):
         remove_partial_files(folders.work)
         ledger = read_ledger(folders.ledger)
-        upgrade(ledger, folders)
+        pair_folders(folders, ledger, slide_keys)
+        upgrade(ledger, folders, answer_sheet)
         answers_before = ledger.given_answers
         ledger.remember(test_share, seed, vocabulary, crops)
         terms = load_vocabulary(ledger.vocabulary)
-        unmatched = take_in(find_specimens(sources, ledger, mpp, recrop=overwrite), ledger, entries, table)
+        updates, unmatched = take_in(find_specimens(sources, ledger, mpp, recrop=overwrite), ledger, entries, table)
+        check_namesakes(updates, slide_keys, ledger, folders, overwrite)
         hold_out_sites([hold_out] if isinstance(hold_out, str) else hold_out, ledger)
 
         failures: dict[str, str] = {}
         # Slides can take hours, so the sheets are read again before they are written.
         while True:
-            sheets.take_answers(ledger, folders, Path(answers) if answers else None)
+            sheets.take_answers(ledger, folders, answer_sheet)
             sheets.take_overrules(ledger, folders, excluded)
-            work = look_over_work(ledger, folders, overwrite)
+            work = look_over_work(ledger, folders)
             ledger.save(folders.ledger)
             if not (pending := [job for job in work.pending if match_key(job.id) not in failures]):
                 break
@@ -154,9 +158,13 @@ class _ExportSlide:
     folders: Folders
 
     def __call__(self, job: Source) -> None:
-        from slidescribe.curation.slides.exporting import export_slide
+        from slidescribe.curation.slides.exporting import export_slide, upgrade_export
 
         assert isinstance(job, Job)
         key = match_key(job.id)
-        export = export_slide(job, self.folders.held(key), current_worker().threads)
+        target, threads = self.folders.held(key), current_worker().threads
+        if job.outdated_copy and (outdated := read_export(self.folders.record(key))):
+            export = upgrade_export(outdated, job, target, threads)
+        else:
+            export = export_slide(job, target, threads)
         write_text(self.folders.record(key), export.model_dump_json())

@@ -50,8 +50,23 @@ def difference(one, other):
     return np.abs(one.astype(int) - other).mean()
 
 
+def assert_same_but_for_edge_tiles(copy, source, level=0):
+    pixels, original = seen(copy), seen(source, level)
+    with tifffile.TiffFile(copy) as tiff:
+        height, width = (side - side % tiff.pages[0].tilewidth for side in pixels.shape[:2])
+    assert np.array_equal(pixels[:height, :width], original[:height, :width])
+    assert difference(pixels, original) < 0.5
+
+
 def segment(marker, text):
     return bytes([0xFF, marker]) + (len(text) + 2).to_bytes(2) + text.encode()
+
+
+def greenest(path):
+    """How far green exceeds red in any stored tile, with its padding."""
+    with tifffile.TiffFile(path) as tiff:
+        tiles = np.array([tile for page in tiff.pages for tile, *_ in page.segments()], int)
+    return (tiles[..., 1] - tiles[..., 0]).max()
 
 
 def write_tiles(path, change, **tags):
@@ -83,10 +98,10 @@ def profile_with_secret():
 def test_tiles_at_20x_are_copied_pixel_for_pixel(tmp_path, export, coding):
     tifffile.imwrite(source := tmp_path / "a.tiff", TISSUE, **JPEG | coding, **scale(0.46))
     made, copy = export(source)
-    assert made.copied_share == 1
+    assert made.copied_share == (20 / 30 if "tile" in coding else 1)
     assert made.fault is None
-    assert np.array_equal(seen(copy), seen(source))
-    assert difference(tifffile.imread(copy), seen(source)) < 0.1
+    assert_same_but_for_edge_tiles(copy, source)
+    assert difference(tifffile.imread(copy), seen(copy)) < 0.1
     assert mpp_of(copy) == pytest.approx(0.46)
     assert difference(seen(copy, 1), resized(TISSUE, (320, 256))) < 5
 
@@ -102,6 +117,20 @@ def test_a_wide_slide_gets_every_level_of_its_pyramid(tmp_path, export):
 def test_the_padding_of_edge_tiles_leaves_no_dark_line_in_the_pyramid(tmp_path, export):
     tifffile.imwrite(source := tmp_path / "a.tiff", np.full((1301, 1297, 3), 240, np.uint8), **JPEG, **scale(0.5))
     assert seen(export(source)[1], 1).min() > 225
+
+
+@pytest.mark.parametrize(("height", "width"), [(900, 1100), (1024, 1277), (1019, 1280)])
+def test_nothing_is_left_of_what_lay_in_the_padding(tmp_path, export, height, width):
+    padded = np.full_like(TISSUE, (0, 160, 0))
+    padded[:height, :width] = TISSUE[:height, :width]
+    tifffile.imwrite(source := tmp_path / "a.tiff", padded, **JPEG, subsampling=(1, 1), **scale(0.5))
+    with tifffile.TiffFile(source, mode="r+") as tiff:
+        tiff.pages[0].tags["ImageLength"].overwrite(height)
+        tiff.pages[0].tags["ImageWidth"].overwrite(width)
+    assert greenest(source) > 150
+    _, copy = export(source)
+    assert greenest(copy) < 80
+    assert_same_but_for_edge_tiles(copy, source)
 
 
 def test_ycbcr_tagged_as_rgb_comes_out_in_the_right_colours(tmp_path, export):
@@ -124,8 +153,8 @@ def test_the_20x_level_of_a_40x_pyramid_is_copied(tmp_path, export):
         tiff.write(TISSUE, **JPEG, **scale(0.25))
         tiff.write(resized(TISSUE, (640, 512)), **JPEG, subfiletype=1)
     made, copy = export(source)
-    assert (made.copied_share, mpp_of(copy)) == (1, 0.5)
-    assert np.array_equal(seen(copy), seen(source, 1))
+    assert (made.copied_share, mpp_of(copy)) == (4 / 6, 0.5)
+    assert_same_but_for_edge_tiles(copy, source, level=1)
 
 
 def test_no_text_survives_in_tags_tiles_labels_or_the_profile(tmp_path, export):
@@ -168,7 +197,7 @@ def test_a_profile_without_its_text_gives_the_same_colours():
 def test_real_scanner_files_keep_their_pixels_and_profile(shared_data, export):
     source = shared_data / "slides" / "CMU-1-Small-Region.svs"
     _, copy = export(source)
-    assert np.array_equal(seen(copy), seen(source))
+    assert_same_but_for_edge_tiles(copy, source)
     assert b"Aperio" not in copy.read_bytes()
     with open_slide(shared_data / "slides" / "TCGA-CR-7395-01A-01-TS1.svs") as slide:
         assert converted(without_text(slide.colour_profile())) == converted(slide.colour_profile())
@@ -202,9 +231,7 @@ def test_nothing_outside_an_outline_is_left(tmp_path, export, layout):
         assert (level[..., 1].astype(int) - level[..., 0]).max() < 80
     assert difference(pixels[-600:-300, -800:-400], TISSUE[300:600, 300:700]) < 4
     # Nor in the padding of the last tiles.
-    with tifffile.TiffFile(copy) as tiff:
-        tiles = np.array([tile for tile, *_ in tiff.pages[0].segments()], int)
-    assert (tiles[..., 1] - tiles[..., 0]).max() < 80
+    assert greenest(copy) < 80
 
 
 def test_an_outline_beside_the_slide_fails(tmp_path, export):
@@ -222,3 +249,10 @@ def test_copies_are_found_however_they_were_saved_and_lookalikes_are_not(tmp_pat
         write_slide(tmp_path / "enlarged.tiff", resized(TISSUE, (1829, 1463)), 0.35),
     ]
     assert find_copies([export(source)[0] for source in sources]) == {2: 0, 3: 0, 4: 0}
+
+
+@pytest.mark.parametrize("size", [np.s_[:, :], np.s_[:931, :1197]])
+def test_a_copy_is_found_in_every_rotation_and_reflection(tmp_path, export, size):
+    turned = [np.rot90(side, turns) for side in (TISSUE[size], TISSUE[size][::-1]) for turns in range(4)]
+    first, *others = (export(write_slide(tmp_path / f"{n}.tiff", one.copy()))[0] for n, one in enumerate(turned))
+    assert [find_copies([first, other]) for other in others] == [{1: 0}] * 7

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -11,8 +12,11 @@ from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key, name_some
 from slidescribe.cases.join import join_cases
 from slidescribe.cases.sheet import Entry
 from slidescribe.curation.cohort.ledger import Ledger, Specimen
+from slidescribe.curation.cohort.namesakes import Update
 from slidescribe.curation.slides.outlines import find_outline_files, read_outlines
 from slidescribe.errors import CaseError, SlidescribeError
+from slidescribe.features.record import Fingerprint
+from slidescribe.progress import track
 
 _BEFORE_A_PIECE = ("/", "\\", "_", "-", " ", "#", ":", " / ", " - ")
 _OF_A_WHOLE_SLIDE = ("patient", "patient_is_a_case_id", "site", "mpp")
@@ -33,7 +37,10 @@ def find_specimens(
         )
 
     specimens: list[Specimen] = []
-    for key, slide in known.items():
+    for key, slide in track(known.items(), "Identifying slides", len(known)):
+        fingerprint = next((piece.fingerprint for piece in before[key]), None)
+        if key in given:
+            fingerprint = current_fingerprint(slide.path, fingerprint)
         kept = [] if recrop and key in given else before[key]
         outlines = {piece.piece: piece.outline for piece in kept} or {"": ()}
         fault = next((piece.bad_outline for piece in kept), None)
@@ -45,7 +52,12 @@ def find_specimens(
         is_new = key in given and not any(piece.key in ledger.placements for piece in kept)
         mpp = (fallback_mpp if is_new else None) or next((piece.fallback_mpp for piece in before[key]), None)
         whole = Specimen(
-            id=slide.id, slide=slide.id, path=str(slide.path.absolute()), fallback_mpp=mpp, bad_outline=fault
+            id=slide.id,
+            slide=slide.id,
+            path=str(slide.path.absolute()),
+            fingerprint=fingerprint,
+            fallback_mpp=mpp,
+            bad_outline=fault,
         )
         specimens += (
             whole.model_copy(
@@ -56,10 +68,19 @@ def find_specimens(
     return specimens
 
 
-def take_in(found: Sequence[Specimen], ledger: Ledger, reports: Sequence[Entry], table: Sequence[Entry]) -> list[str]:
-    """Join the specimens to the tables, as the ledger's new ones, and return the ids of the reports that have none.
+def current_fingerprint(path: Path, known: Fingerprint | None = None) -> Fingerprint | None:
+    """The file's fingerprint, or the known one where the file cannot be read."""
+    with suppress(OSError):
+        return known if known and known.is_untouched(path) else Fingerprint.of(path)
+    return known
 
-    A fact that the tables do not give stays as it was.
+
+def take_in(
+    found: Sequence[Specimen], ledger: Ledger, reports: Sequence[Entry], table: Sequence[Entry]
+) -> tuple[list[Update], list[str]]:
+    """Join the specimens to the tables, as the ledger's new ones. A fact that the tables do not give stays as it was.
+
+    Returns what became of the known slides, and the ids of the reports that have no slide.
     """
     earlier = ledger.specimens
     reports, table = (_by_piece(entries, found) for entries in (reports, table))
@@ -70,6 +91,7 @@ def take_in(found: Sequence[Specimen], ledger: Ledger, reports: Sequence[Entry],
     before = _by_slide(earlier.values())
     with_site = _stating("site", [*table, *reports])
     specimens: dict[str, Specimen] = {}
+    known: list[tuple[Specimen, set[str]]] = []
     for case in cohort.cases:
         names = {match_key(case.id), *(match_key(source.id) for source in case.sources)}
         for source in case.sources:
@@ -86,6 +108,9 @@ def take_in(found: Sequence[Specimen], ledger: Ledger, reports: Sequence[Entry],
                 "procedure": case.procedure or old.procedure,
             }
             specimens[specimen.key] = specimen.model_copy(update=facts)
+            if before[match_key(specimen.slide)]:
+                stated = {"patient": case.stated_patient, "site": names & with_site, "report": case.report}
+                known.append((old, {name for name in stated if stated[name]}))
 
     texts = {specimen.case_key: specimen.report for specimen in earlier.values() if specimen.report}
     for case in cohort.reported:
@@ -99,7 +124,7 @@ def take_in(found: Sequence[Specimen], ledger: Ledger, reports: Sequence[Entry],
             f"No slide has a report. Make the ids agree: the slides are {name_some(s.id for s in found) or 'none'}, "
             f"and the reports are for {name_some(unmatched) or 'nothing else'}."
         )
-    return unmatched
+    return [Update(old, ledger.specimens[old.key], stated) for old, stated in known], unmatched
 
 
 def piece_spellings(specimens: Iterable[Specimen]) -> dict[str, str]:
@@ -134,7 +159,7 @@ def _earlier_cases(entries: Sequence[Entry], earlier: Mapping[str, Specimen]) ->
 
 def _cropped_anew(specimen: Specimen, before: Sequence[Specimen]) -> Specimen:
     """With what was known of its whole slide."""
-    known = {name: {getattr(piece, name) for piece in before} - {None} for name in _OF_A_WHOLE_SLIDE}
+    known = {name: {getattr(piece, name) for piece in before} - {None} for name in (*_OF_A_WHOLE_SLIDE, "fingerprint")}
     return specimen.model_copy(update={name: values.pop() for name, values in known.items() if len(values) == 1})
 
 

@@ -14,6 +14,7 @@ from slidescribe.curation.folders import Split
 from slidescribe.curation.slides.outlines import Outline
 from slidescribe.curation.slides.records import Job
 from slidescribe.errors import SlidescribeError
+from slidescribe.features.record import Fingerprint
 from slidescribe.files import PathLike, write_text
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,8 @@ class Specimen(BaseModel, frozen=True):
     slide: str
     piece: str = ""
     path: str
+    fingerprint: Fingerprint | None = None
+    """None until its file could be read."""
     outline: Outline = ()
     bad_outline: str | None = None
     """Why the slide's GeoJSON cannot be used."""
@@ -71,7 +74,7 @@ class Specimen(BaseModel, frozen=True):
 
     @property
     def job(self) -> Job:
-        return Job(self.id, Path(self.path), self.mpp, self.outline, self.fallback_mpp)
+        return Job(self.id, Path(self.path), self.mpp, self.outline, self.fallback_mpp, self.fingerprint)
 
 
 class Placement(BaseModel, frozen=True):
@@ -102,8 +105,17 @@ class Outcome(BaseModel, frozen=True):
     """The codes of those that it was waiting for."""
 
 
+class Sheet(BaseModel, frozen=True):
+    """What a sheet held when it was last read or written."""
+
+    sha256: str = ""
+    cells: dict[str, str] = {}
+
+
 class Ledger(BaseModel):
     version: int = FORMAT_VERSION
+    cohort: str | None = None
+    """The path to its cohort's folder from the private one."""
     vocabulary: str | None = None
     crops: str | None = None
     test_share: float = 0.1
@@ -115,8 +127,9 @@ class Ledger(BaseModel):
     numbers: dict[Numbered, dict[str, int]] = {}
     answers: dict[str, Answer] = {}
     overrules: dict[str, Overrule] = {}
+    known_sheets: dict[str, Sheet] = {}
     sheets: dict[str, str] = {}
-    """Each sheet's size and time when it was last read or written."""
+    """Each sheet's size and time, as format 1 noted them. The upgrade empties it."""
     outcomes: dict[str, Outcome] = {}
     answers_at_upgrade: dict[str, str] = {}
 

@@ -6,24 +6,52 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 
-from slidescribe.cases.ids import name_some
-from slidescribe.cases.sheet import read_reports
+from slidescribe.cases.ids import match_key, name_some
+from slidescribe.cases.sheet import read_case_table, read_reports
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.curation.cohort.card import data_card
-from slidescribe.curation.cohort.ledger import Placement
+from slidescribe.curation.cohort.ledger import Ledger, Placement
 from slidescribe.curation.cohort.placing import Member
 from slidescribe.curation.cohort.selection import Cause
 from slidescribe.curation.folders import CARD, CASES, CHECKSUMS, SPLITS, Folders
 from slidescribe.curation.slides.records import sha256_of
+from slidescribe.errors import SlidescribeError
 from slidescribe.files import remove_partial_files, write_text, writing_file
 
 log = logging.getLogger(__name__)
 
 _HAND_OUT_AGAIN = "If it has been handed out, hand it out again."
 _SCORE_AGAIN = "If that phase has been scored, score it again."
+
+
+def pair_folders(folders: Folders, ledger: Ledger, given: Set[str]) -> None:
+    """Stop unless the ledger is this cohort's, since all that it knows is published. `given` are the slides' keys."""
+    is_one_drive = folders.cohort.drive == folders.private.drive
+    route = os.path.relpath(folders.cohort, folders.private) if is_one_drive else str(folders.cohort)
+    shared, published = (_slide_names(folder) for folder in (folders.cohort, folders.private))
+    if shared:
+        # The names are random, so they identify a cohort wherever it has been moved.
+        is_pair = len(shared & {placed.name for placed in ledger.placements.values()}) > len(shared) / 2
+    else:
+        is_home = route == ledger.cohort or folders == Folders.of(folders.cohort)
+        if ledger.cohort is None and not published:  # Format 1 noted no path.
+            known = {match_key(specimen.slide) for specimen in ledger.specimens.values()}
+            is_home |= bool(known & given) or (folders.cohort / CARD).exists()
+        is_pair = is_home and {one.slide for one in ledger.placements.values() if one.name in published} <= given
+    if ledger.specimens and not is_pair:
+        raise SlidescribeError(
+            f"{folders.private} belongs to a cohort that is not in {folders.cohort}. For a new cohort, give --private "
+            f"a new folder. To continue that one, give -o its folder or, if that is lost, copy "
+            f"{folders.private / CASES} into an empty one."
+        )
+    ledger.cohort = route
+
+
+def _slide_names(folder: Path) -> set[str]:
+    return {entry.id for entry in read_case_table(folder / CASES)} if (folder / CASES).exists() else set()
 
 
 def publish(
@@ -59,15 +87,22 @@ def published_in(path: Path) -> dict[str, str]:
 def _move_slides(folders: Folders, members: Mapping[str, Member], placements: Mapping[str, Placement]) -> None:
     # One time for all, since the order in which they were made says something of the originals.
     now = int(time.time())
+    rewritten = []
     for key, placement in sorted(placements.items(), key=lambda entry: entry[1].name):
         held, shared = folders.held(key), placement.path_in(folders.cohort)
         if key in members and held.exists():
+            rewritten += [placement.name] if shared.exists() else []
             _move(held, shared)
             os.utime(shared, (now, now))
         elif key not in members and held.exists():
             shared.unlink(missing_ok=True)
         elif key not in members and shared.exists():
             _move(shared, held)
+    if rewritten:
+        log.warning(
+            "Slides of the cohort have been written again (%s): %s. %s",
+            *(f"{len(rewritten):,}", name_some(rewritten), _HAND_OUT_AGAIN),
+        )
 
 
 def _move(source: Path, target: Path) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from slidescribe.curation.cohort.ledger import Ledger, Specimen
+from slidescribe.curation.folders import SPLITS
 from slidescribe.curation.reports.questions import Question
 from slidescribe.curation.reports.standardising import Standard
 from slidescribe.curation.slides.copies import find_copies
@@ -123,7 +124,8 @@ def _originals(ledger: Ledger, assessment: Assessment) -> dict[str, str]:
     def precedence(key: str) -> tuple[int | str, ...]:
         # A withdrawn slide comes early, so that it cannot come back under another name.
         overrule, export = ledger.overrules.get(key), assessment.exports[key]
-        standing = key not in ledger.placements, overrule == "keep", not overrule, not assessment.standards[key].report
+        split = SPLITS.index(ledger.placements[key].split) if key in ledger.placements else len(SPLITS)
+        standing = split, overrule == "keep", not overrule, not assessment.standards[key].report
         return *standing, len(export.warnings), -export.size_bytes, key
 
     usable = (key for key, export in assessment.exports.items() if not export.fault or key in ledger.overrules)

@@ -2,20 +2,21 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from slidescribe.cases.ids import fold, match_key, name_some, patient_of
-from slidescribe.cases.spreadsheet import cut_to_a_cell, write_csv
+from slidescribe.cases.spreadsheet import cut_to_a_cell, unguarded, write_csv
 from slidescribe.cases.tables import WORKBOOK_SUFFIXES, read_table
 from slidescribe.curation.cohort.intake import piece_spellings
-from slidescribe.curation.cohort.ledger import Answer, Ledger, Overrule, Specimen, label_key
+from slidescribe.curation.cohort.ledger import Answer, Ledger, Overrule, Sheet, Specimen, label_key
 from slidescribe.curation.cohort.names import case_name, patient_name
 from slidescribe.curation.cohort.placing import Member
 from slidescribe.curation.cohort.selection import Cause, Exclusion
 from slidescribe.curation.cohort.splits import group_by_patient, patient_key
 from slidescribe.curation.folders import Folders
 from slidescribe.curation.reports.questions import HOW_TO_ANSWER, Question, as_word
+from slidescribe.curation.slides.records import sha256_of
 from slidescribe.errors import SlidescribeError
 
 log = logging.getLogger(__name__)
@@ -24,25 +25,41 @@ _SHEET_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv", ".txt"}
 _OVERRULES: dict[str, Overrule] = {"keep": "keep", "include": "keep", "exclude": "exclude"}
 _LONGEST_EXAMPLE = 1000
 
+Cells = dict[str, str]
+
 
 def take_answers(ledger: Ledger, folders: Folders, further: Path | None) -> None:
     """An empty cell takes no answer back, so that several people can each fill in a copy."""
-    for path in _changed([*_saved_as(folders.questions), *([further] if further else [])], ledger):
-        replies: dict[str, Answer] = {}
+    paths = {path.name: path for path in saved_as(folders.questions)}
+    if further and not any(further.exists() and further.samefile(path) for path in paths.values()):
+        paths[f"--answers {further.name}"] = further
+    before, answered_in = ledger.given_answers, {}
+    for path, edited in _edits(paths, answer_cells, ledger):
         for row in read_table(path, ("question", "answer"), ("text", "comment")):
-            reply = Answer(text=typed(row, "text"), answer=typed(row, "answer"), comment=typed(row, "comment"))
             code = fold(row["question"])
-            if reply.answer and not code:
-                raise SlidescribeError(
-                    f"In {path}, the answer {reply.answer[:40]!r} has no question. Put its code back."
-                )
-            if reply.answer and fold(replies.setdefault(code, reply).answer) != fold(reply.answer):
-                raise SlidescribeError(f"{path} has two answers to {code}. Keep one.")
-            earlier = ledger.answers[code].answer if code in ledger.answers else ""
-            if reply.answer and earlier and fold(reply.answer) != fold(earlier):
-                log.warning("%s changes the answer to %s from %r to %r.", path, code, earlier, reply.answer)
-            if reply.answer or (reply.comment and not earlier):
-                ledger.answers[code] = reply
+            reply = ledger.answers.get(code, Answer(text=_text(row, "text"), answer=""))
+            if f"{code} comment" in edited:
+                ledger.answers[code] = reply = reply.model_copy(update={"comment": edited[f"{code} comment"]})
+            if code not in edited or edited[code] == before.get(code):
+                continue
+            if answered_in.setdefault(code, path) != path and fold(reply.answer) != fold(edited[code]):
+                raise SlidescribeError(f"{answered_in[code]} and {path} have two new answers to {code}. Keep one.")
+            if reply.answer and fold(reply.answer) != fold(edited[code]):
+                log.warning("%s changes the answer to %s from %r to %r.", path, code, reply.answer, edited[code])
+            ledger.answers[code] = reply.model_copy(update={"answer": edited[code]})
+
+
+def answer_cells(path: Path) -> Cells:
+    """The answers by their questions' codes, and the comments."""
+    cells: Cells = {}
+    for row in read_table(path, ("question", "answer"), ("text", "comment")):
+        code, answer, comment = fold(row["question"]), _text(row, "answer"), _text(row, "comment")
+        if answer and not code:
+            raise SlidescribeError(f"In {path}, the answer {answer[:40]!r} has no question. Put its code back.")
+        if answer and fold(cells.setdefault(code, answer)) != fold(answer):
+            raise SlidescribeError(f"{path} has two answers to {code}. Keep one.")
+        cells |= {f"{code} comment": comment} if comment and code else {}
+    return cells
 
 
 def take_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) -> None:
@@ -54,24 +71,28 @@ def take_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) ->
     for name in [name for name, overrule in ledger.overrules.items() if overrule == "exclude"]:
         for key in named.get(name) or of_patient.get(label_key(name), []):
             ledger.overrules.setdefault(key, "exclude")
-    kept_before = {key for key, overrule in ledger.overrules.items() if overrule == "keep"}
-    for path in _changed(_saved_as(folders.exclusions), ledger):
-        said: dict[str, set[Overrule | None]] = defaultdict(set)
-        for row in read_table(path, ("id", "overrule")):
-            id, word = typed(row, "id"), as_word(row["overrule"])
-            if word and word not in _OVERRULES:
-                raise SlidescribeError(f"In {path}, the overrule of {id} is {word!r}. Write keep, exclude or nothing.")
-            if word and match_key(id) not in named and match_key(id) not in ledger.overrules:
-                raise SlidescribeError(f"{path} overrules {id!r}, which is no slide of this cohort. Mend that id.")
-            for key in named.get(match_key(id), []):
-                said[key].add(_OVERRULES.get(word))
-        for key, words in said.items():
-            if "keep" in words and "exclude" not in words and ledger.overrules.get(key) == "exclude":
-                log.warning("%s takes back the withdrawal of %s.", path, ledger.specimens[key].id)
-            if any(words):
-                ledger.overrules[key] = "exclude" if "exclude" in words else "keep"
-            elif key in kept_before and ledger.overrules.get(key) == "keep":
-                del ledger.overrules[key]
+    said: dict[str, set[str]] = defaultdict(set)
+    for path, edited in _edits({path.name: path for path in saved_as(folders.exclusions)}, overrule_cells, ledger):
+        outdated = _shown_as_not_withdrawn(path)
+        for name, word in edited.items():
+            if word and name not in named and name not in ledger.overrules:
+                raise SlidescribeError(f"{path} overrules {name!r}, which is no slide of this cohort. Mend that id.")
+            for key in named.get(name, []):
+                if word == "keep" and name in outdated and ledger.overrules.get(key) == "exclude":
+                    log.warning(
+                        "%s keeps %s in a row from before its withdrawal, so it stays withdrawn. "
+                        "To take that back, write keep in the newest %s.",
+                        *(path, ledger.specimens[key].id, folders.exclusions.name),
+                    )
+                else:
+                    said[key].add(word)
+    for key, words in said.items():
+        if "keep" in words and "exclude" not in words and ledger.overrules.get(key) == "exclude":
+            log.warning("A sheet takes back the withdrawal of %s.", ledger.specimens[key].id)
+        if any(words):
+            ledger.overrules[key] = "exclude" if "exclude" in words else "keep"
+        elif ledger.overrules.get(key) == "keep":
+            del ledger.overrules[key]
     for name in excluded:
         slides, theirs = named.get(name, []), of_patient.get(label_key(name), [])
         if slides and theirs and set(slides).isdisjoint(theirs):
@@ -81,6 +102,27 @@ def take_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) ->
             )
         # The name itself is kept for the slides that come later.
         ledger.overrules |= dict.fromkeys([*slides, *theirs, *([] if slides else [name])], "exclude")
+
+
+def overrule_cells(path: Path) -> Cells:
+    """Each id's overrule, or the empty text, by its match key. Where rows differ, "exclude" counts."""
+    cells: Cells = {}
+    for row in read_table(path, ("id", "overrule")):
+        id, word = _text(row, "id"), as_word(row["overrule"])
+        if word and word not in _OVERRULES:
+            raise SlidescribeError(f"In {path}, the overrule of {id} is {word!r}. Write keep, exclude or nothing.")
+        words = {cells.get(match_key(id)), _OVERRULES.get(word)}
+        cells[match_key(id)] = "exclude" if "exclude" in words else "keep" if "keep" in words else ""
+    return cells
+
+
+def _shown_as_not_withdrawn(path: Path) -> set[str]:
+    """The match keys of the ids that a run listed in this sheet for another cause, and no person has added since."""
+    listed: dict[bool, set[str]] = {True: set(), False: set()}
+    for row in read_table(path, ("id", "overrule")):
+        is_other = _text(row, "cause") != Cause.WITHDRAWN and bool(_text(row, "cause") or _text(row, "reason"))
+        listed[is_other].add(match_key(_text(row, "id")))
+    return listed[True] - listed[False]
 
 
 def unknown_names(names: Iterable[str], ledger: Ledger) -> list[str]:
@@ -127,7 +169,7 @@ def write_questions(path: Path, waiting: Mapping[Question, Sequence[Specimen]], 
                 yield code, "answered", answers[code].text, answers[code].answer, answers[code].comment, *[None] * 5
 
     headers = ["question", "kind", "text", "answer", "comment", "why", "how to answer", "slides", "ids", "example"]
-    _write_sheet(path, headers, rows(), ledger)
+    _write_sheet(path, headers, rows(), answer_cells, ledger)
 
 
 def write_exclusions(path: Path, exclusions: Sequence[Exclusion], ledger: Ledger, folders: Folders) -> None:
@@ -140,7 +182,8 @@ def write_exclusions(path: Path, exclusions: Sequence[Exclusion], ledger: Ledger
     kept = {key for key, overrule in ledger.overrules.items() if overrule == "keep" and key in ledger.specimens}
     kept -= {match_key(exclusion.id) for exclusion in exclusions}
     overruled = ((ledger.specimens[key].id, None, "It is in the cohort.", "keep", None) for key in sorted(kept))
-    _write_sheet(path, ["id", "cause", "reason", "overrule", "image"], [*map(row, exclusions), *overruled], ledger)
+    headers = ["id", "cause", "reason", "overrule", "image"]
+    _write_sheet(path, headers, [*map(row, exclusions), *overruled], overrule_cells, ledger)
 
 
 def write_key(path: Path, members: Mapping[str, Member], specimens: Mapping[str, Specimen]) -> None:
@@ -167,47 +210,40 @@ def write_key(path: Path, members: Mapping[str, Member], specimens: Mapping[str,
     write_csv(path, list(rows[0]) if rows else ["name"], (_fitted(cells.values()) for cells in rows))
 
 
-def _write_sheet(path: Path, headers: Sequence[str], rows: Iterable[Sequence[object]], ledger: Ledger) -> None:
-    if path.exists() and _is_news(path, ledger):
+def _write_sheet(
+    path: Path, headers: Sequence[str], rows: Iterable[Sequence[object]], read: Callable[[Path], Cells], ledger: Ledger
+) -> None:
+    if path.exists() and sha256_of(path) != ledger.known_sheets.get(path.name, Sheet()).sha256:
         log.warning("%s was saved during this run, and is left as it is. Run this again to take it in.", path)
     else:
         write_csv(path, headers, map(_fitted, rows))
-        _note(path, ledger)
+        ledger.known_sheets[path.name] = Sheet(sha256=sha256_of(path), cells=read(path))
 
 
 def _fitted(row: Iterable[object]) -> list[object]:
     return [cut_to_a_cell(cell) if isinstance(cell, str) else cell for cell in row]
 
 
-def _saved_as(sheet: Path) -> list[Path]:
-    """The sheet, and what a spreadsheet has saved it as, oldest first."""
-    saved = (path for path in sheet.parent.glob(f"{sheet.stem}.*") if path.suffix.lower() in _SHEET_SUFFIXES)
-    return sorted(saved, key=lambda path: path.stat().st_mtime_ns)
+def saved_as(sheet: Path) -> list[Path]:
+    """The sheet, and what a spreadsheet has saved it as."""
+    return sorted(path for path in sheet.parent.glob(f"{sheet.stem}.*") if path.suffix.lower() in _SHEET_SUFFIXES)
 
 
-def _changed(paths: Iterable[Path], ledger: Ledger) -> Iterator[Path]:
-    """A sheet that nobody has saved since has nothing new to say, and would undo what another has corrected."""
-    for path in paths:
-        if not path.is_file():
-            yield path  # Reading it says what is wrong.
-        elif _is_news(path, ledger):
-            _note(path, ledger)
-            yield path
+def _edits(paths: Mapping[str, Path], read: Callable[[Path], Cells], ledger: Ledger) -> Iterator[tuple[Path, Cells]]:
+    """Each sheet that was edited, with the cells that differ from when it was last seen.
+
+    A cell counts once. Otherwise an old copy would undo what has been corrected since.
+    """
+    by_digest = {sheet.sha256: sheet for sheet in ledger.known_sheets.values()}
+    for name, path in paths.items():
+        digest = sha256_of(path) if path.is_file() else None  # Reading it says what is wrong.
+        known = ledger.known_sheets.get(name) or by_digest.get(digest or "") or Sheet()
+        if digest != known.sha256:
+            cells = read(path)
+            yield path, {key: cell for key, cell in cells.items() if cell != known.cells.get(key)}
+            known = Sheet(sha256=digest or "", cells=known.cells | cells)
+        ledger.known_sheets[name] = known
 
 
-def _is_news(sheet: Path, ledger: Ledger) -> bool:
-    return ledger.sheets.get(str(sheet.resolve())) != _stamp(sheet)
-
-
-def _note(sheet: Path, ledger: Ledger) -> None:
-    ledger.sheets[str(sheet.resolve())] = _stamp(sheet)
-
-
-def _stamp(sheet: Path) -> str:
-    status = sheet.stat()
-    return f"{status.st_size} {status.st_mtime_ns}"
-
-
-def typed(row: Mapping[str, str], column: str) -> str:
-    """Without the apostrophe that kept a cell from being a formula."""
-    return row.get(column, "").strip().removeprefix("'")
+def _text(row: Mapping[str, str], column: str) -> str:
+    return unguarded(row.get(column, "")).strip()

@@ -1,30 +1,61 @@
-"""What a ledger of format 1 had settled. It names no case's outcome, so that is taken from the files beside it.
-
-Reports were read and cut into phrases differently then, so its answers alone would not give the same cohort again.
-"""
+"""Bringing a ledger of format 1 up to date, from the files beside it."""
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path, PureWindowsPath
 
 from slidescribe.cases.ids import match_key
+from slidescribe.cases.spreadsheet import unguarded
 from slidescribe.cases.tables import read_table
-from slidescribe.curation.cohort.ledger import FORMAT_VERSION, Ledger, Outcome, Specimen
+from slidescribe.curation.cohort.intake import current_fingerprint
+from slidescribe.curation.cohort.ledger import FORMAT_VERSION, Ledger, Outcome, Sheet, Specimen
 from slidescribe.curation.cohort.names import case_name
 from slidescribe.curation.cohort.publishing import published_in
 from slidescribe.curation.cohort.selection import Cause
-from slidescribe.curation.cohort.sheets import typed
+from slidescribe.curation.cohort.sheets import answer_cells, overrule_cells, saved_as
 from slidescribe.curation.folders import SPLITS, Folders
+from slidescribe.curation.slides.records import read_export, sha256_of
 
 _CODE = re.compile(r"\bq[0-9a-f]{12}\b")
 
 
-def upgrade(ledger: Ledger, folders: Folders) -> None:
+def upgrade(ledger: Ledger, folders: Folders, answers: Path | None) -> None:
     """Call it before the ledger takes in this run's tables and sheets."""
-    if ledger.version == FORMAT_VERSION:
-        return
+    if ledger.specimens and not ledger.known_sheets:
+        _note_fingerprints(ledger, folders)
+        _note_sheets(ledger, folders, answers)
+    if ledger.version < FORMAT_VERSION:
+        _note_outcomes(ledger, folders)
+        ledger.version = FORMAT_VERSION
+
+
+def _note_fingerprints(ledger: Ledger, folders: Folders) -> None:
+    exported = {one.slide: e.source for key, one in ledger.specimens.items() if (e := read_export(folders.record(key)))}
+    for key, one in ledger.specimens.items():
+        fingerprint = one.fingerprint or exported.get(one.slide) or current_fingerprint(Path(one.path))
+        ledger.specimens[key] = one.model_copy(update={"fingerprint": fingerprint})
+
+
+def _note_sheets(ledger: Ledger, folders: Folders, answers: Path | None) -> None:
+    """A copy of a sheet counts as read if it has the name and size that were noted, since times get lost."""
+    noted = {(PureWindowsPath(path).name, int(stamp.split()[0])) for path, stamp in ledger.sheets.items()}
+    copies = [(path.name, path, answer_cells) for path in saved_as(folders.questions)]
+    copies += [(path.name, path, overrule_cells) for path in saved_as(folders.exclusions)]
+    copies += [(f"--answers {answers.name}", answers, answer_cells)] if answers and answers.is_file() else []
+    for name, path, read in copies:
+        if path not in (folders.questions, folders.exclusions) and (path.name, path.stat().st_size) in noted:
+            ledger.known_sheets[name] = Sheet(sha256=sha256_of(path), cells=read(path))
+    # The run's own sheets were written from the ledger, so whatever differs from it is an edit.
+    ledger.known_sheets[folders.questions.name] = Sheet(cells=ledger.given_answers)
+    ledger.known_sheets[folders.exclusions.name] = Sheet(cells=dict(ledger.overrules))
+    ledger.sheets = {}
+
+
+def _note_outcomes(ledger: Ledger, folders: Folders) -> None:
+    """Note what became of each report. They were read differently then, so the answers alone would not repeat it."""
     published = {id: text for split in SPLITS for id, text in published_in(folders.reports(split)).items()}
     rows = read_table(folders.exclusions, ("id",), ("cause", "reason")) if folders.exclusions.exists() else []
-    left_out = {match_key(typed(row, "id")): row for row in rows if row.get("cause")}
+    left_out = {match_key(unguarded(row["id"])): row for row in rows if row.get("cause")}
     has_questions = bool(
         ledger.answers or (folders.questions.exists() and read_table(folders.questions, ("question",)))
     )
@@ -40,7 +71,6 @@ def upgrade(ledger: Ledger, folders: Folders) -> None:
         elif specimen.report and has_questions:
             ledger.outcomes[key] = Outcome(state="unknown", source=source)
     ledger.answers_at_upgrade = ledger.given_answers
-    ledger.version = FORMAT_VERSION
 
 
 def _published_ids(specimen: Specimen, ledger: Ledger) -> Sequence[str]:

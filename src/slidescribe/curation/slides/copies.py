@@ -1,14 +1,18 @@
-"""Finding the slides that are one scan under two names, recompressed or not."""
+"""Finding the slides that are one scan under two names, even if recompressed, rotated or mirrored."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from slidescribe.curation.slides.records import Export
+from slidescribe.curation.slides.records import SKETCH_PX, Export
+from slidescribe.curation.slides.sketch import orientations
 
 LEAST_CORRELATION = 0.6
-_ROWS_AT_ONCE = 1024
+_SLIDES_AT_ONCE = 128
+# A quarter of a sketch gives the correlation to about 0.04, so a pair that falls this far short is no copy.
+_SCREENING_MARGIN = 0.25
 
 
 def find_copies(exports: Sequence[Export]) -> dict[int, int]:
@@ -30,10 +34,25 @@ def alike(exports: Sequence[Export], least: float) -> Iterator[tuple[int, int, f
         for view_px in export.sketches:
             by_view[view_px].append(index)
     for view_px, members in by_view.items():
-        sketches = np.array([np.frombuffer(exports[index].sketches[view_px], np.int8) for index in members], np.float32)
-        sketches /= np.linalg.norm(sketches, axis=1, keepdims=True).clip(min=1)
-        for start in range(0, len(members), _ROWS_AT_ONCE):
-            end = start + _ROWS_AT_ONCE
-            correlations = np.tril(sketches[start:end] @ sketches[:end].T, start - 1)
-            for row, column in np.argwhere(correlations >= least).tolist():
-                yield members[start + row], members[column], float(correlations[row, column])
+        upright = np.array([np.frombuffer(exports[index].sketches[view_px], np.int8) for index in members])
+        rough = _normalised(_quartered(upright))
+        for start in range(0, len(members), _SLIDES_AT_ONCE):
+            batch = (exports[index] for index in members[start : start + _SLIDES_AT_ONCE])
+            turned = np.array([[*orientations(one.sketches[view_px], view_px, one.size_px)] for one in batch])
+            turned = turned.reshape(len(turned), -1, SKETCH_PX**2)
+            estimates = _normalised(_quartered(turned)) @ rough[: start + len(turned)].T
+            candidates = np.tril(
+                estimates.reshape(*turned.shape[:2], -1).max(axis=1) >= least - _SCREENING_MARGIN, start - 1
+            )
+            for row, column in np.argwhere(candidates).tolist():
+                if (correlation := float((_normalised(turned[row]) @ _normalised(upright[column])).max())) >= least:
+                    yield members[start + row], members[column], correlation
+
+
+def _quartered(sketches: NDArray[np.int8]) -> NDArray[np.float32]:
+    """Each sketch's four quarters summed, as one row."""
+    return np.asarray(sketches.reshape(-1, 4, SKETCH_PX**2 // 4).sum(axis=1), np.float32)
+
+
+def _normalised(vectors: NDArray[np.int8 | np.float32]) -> NDArray[np.float32]:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1), np.float32)

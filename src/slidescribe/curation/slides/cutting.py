@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -52,28 +53,28 @@ class Cutter:
         self._blank_tile = self.coding.encode(blank(*self.coding.tile_px))
 
     def rows(self) -> list[list[Box]]:
-        """The runs of each row of tiles."""
+        """The runs of each row of tiles. A last tile that is not full has a run to itself, since it is not copied."""
         (width, height), (left, top, right, bottom) = self.coding.tile_px, self.box
-        step = _RUN_PX // width * width
+        edges = sorted({*range(left, right, _RUN_PX // width * width), right - self.box.width % width, right})
         return [
-            [Box(x, y, x + step, y + height).clipped_to(self.box) for x in range(left, right, step)]
+            [Box(start, y, end, min(y + height, bottom)) for start, end in pairwise(edges)]
             for y in range(top, bottom, height)
         ]
 
     def cut(self, run: Box) -> Run:
         inside = self._inside(run)
-        if self._stored is None:
-            return self._code_anew(run, inside)
         width, height = self.coding.tile_px
+        # A tile that reaches past the edge has pixels that no viewer shows, and anything may be written there.
+        if self._stored is None or run.width < width or run.height < height:
+            return self._code_anew(run, inside)
         first = run.top // height * math.ceil(self._stored.size_px[0] / width) + run.left // width
-        stored = self._stored.stored_run(first, first + math.ceil(run.width / width))
+        stored = self._stored.stored_run(first, first + run.width // width)
         if inside is None and (whole_run := self._copy(stored, run)):
             return whole_run
         parts = []
         for cell, tile in zip(self._cells(run), stored, strict=True):
             part = None if inside is None else inside[cell.within(run)]
-            # A copy brings along its padding, so at the edge of a piece there must be none.
-            is_whole = part is None or (part.shape == (height, width) and part.all())
+            is_whole = part is None or part.all()
             parts.append((is_whole and self._copy([tile], cell)) or self._code_anew(cell, part))
         return Run(
             tiles=[part.tiles[0] for part in parts],
@@ -100,10 +101,7 @@ class Cutter:
             )
         except ValueError:
             return None
-        # A shrunk pixel that straddles the image's edge is left white: it takes in a tile's padding, often black.
-        shown, inside = blank(*shrunk((run.width, run.height), STEP)), np.s_[: run.height // STEP, : run.width // STEP]
-        shown[inside] = reduced[inside]
-        return Run(tiles, shown, copied=len(tiles))
+        return Run(tiles, reduced, copied=len(tiles))
 
     def _code_anew(self, run: Box, inside: NDArray[np.bool_] | None) -> Run:
         cells = self._cells(run)

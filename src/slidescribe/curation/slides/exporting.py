@@ -5,10 +5,10 @@ from pathlib import Path
 
 from slidescribe.cases.case import Source
 from slidescribe.cases.identity import Fingerprint
-from slidescribe.curation.slides.cutting import Cutter
+from slidescribe.curation.slides.cutting import MPP, Cutter
 from slidescribe.curation.slides.icc import without_text
 from slidescribe.curation.slides.pyramid import write_pyramid
-from slidescribe.curation.slides.records import Export, Job, sha256_of
+from slidescribe.curation.slides.records import EXPORT_VERSION, Export, Job, sha256_of
 from slidescribe.curation.slides.sketch import sketch_slide
 from slidescribe.errors import CaseError
 from slidescribe.files import writing_file
@@ -22,6 +22,8 @@ def export_slide(job: Job, target: Path, threads: int | None = None) -> Export:
     """Raises CaseError where the slide cannot be read or has no scale."""
     with open_slide(job.path) as source, writing_file(target) as partial:
         fingerprint = Fingerprint.of(job.path)
+        if job.fingerprint and job.fingerprint.content != fingerprint.content:
+            raise CaseError(f"{job.path} is no longer the file that the cohort was given. Give that slide again.")
         scale = resolve_scale(source.stated_scale, job, job.fallback_mpp)
         pixel_mm2 = (scale.mpp / 1000) ** 2
         glass_mm2 = math.prod(source.size_px) * pixel_mm2
@@ -40,6 +42,7 @@ def export_slide(job: Job, target: Path, threads: int | None = None) -> Export:
         warnings.append(damage)
         fault = f"Too much is unreadable: {damage}" if unreadable_mm2 > survey.tissue_mm2 else fault
     return Export(
+        version=EXPORT_VERSION,
         settings=job.settings,
         fallback_mpp=job.fallback_mpp,
         source=fingerprint,
@@ -50,9 +53,28 @@ def export_slide(job: Job, target: Path, threads: int | None = None) -> Export:
         fault=fault,
         warnings=tuple(dict.fromkeys((*scale.warnings, *warnings, *survey.warnings))),
         sketches=sketches,
+        size_px=(cutter.box.width, cutter.box.height),
         size_bytes=target.stat().st_size,
         sha256=sha256_of(target),
     )
+
+
+def upgrade_export(export: Export, job: Job, target: Path, threads: int | None = None) -> Export:
+    """Bring an export of version 1 up to date. If it has its source's padding, write it to `target` without."""
+    assert job.outdated_copy
+    with open_slide(job.outdated_copy) as copy:
+        export = export.model_copy(update={"version": EXPORT_VERSION, "size_px": copy.size_px})
+        is_padded = any(side % tile for side, tile in zip(copy.size_px, copy.levels[0].chunk_px, strict=True))
+        if job.outline or not (is_padded and export.copied_share):
+            return export
+        pixel_um = copy.stated_scale.mpp_x or export.mpp, copy.stated_scale.mpp_y or export.mpp
+        with writing_file(target) as partial:
+            # A copy is at its final scale, and the cutter leaves a slide of this scale as it is.
+            tally = write_pyramid(partial, Cutter(copy, MPP), pixel_um, copy.colour_profile(), threads)
+            copy.close()  # It may be the target, which Windows does not replace while it is open.
+            # Before the file takes its place: a run that stops between a copy and its record needs the source.
+            written = {"size_bytes": partial.stat().st_size, "sha256": sha256_of(partial)}
+    return export.model_copy(update={"copied_share": min(export.copied_share, tally.copied / tally.tiles), **written})
 
 
 def _profile(slide: Slide) -> tuple[bytes | None, list[str]]:

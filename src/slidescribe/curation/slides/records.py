@@ -11,20 +11,27 @@ from slidescribe.cases.identity import Fingerprint
 from slidescribe.curation.slides.outlines import Outline
 
 SKETCH_PX = 32
-_VERSION = 1
+EXPORT_VERSION = 2
+"""In version 1, edge tiles were copied with their padding, and the size was not noted."""
+_SETTINGS_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Job(Source):
     outline: Outline = ()
     fallback_mpp: float | None = None
+    fingerprint: Fingerprint | None = None
+    """Of the file that is meant, since another may have taken its path."""
+    outdated_copy: Path | None = None
+    """An export of an earlier version, which is upgraded without the source."""
 
     @property
     def settings(self) -> str:
-        return hashlib.sha256(repr((_VERSION, self.mpp, self.outline)).encode()).hexdigest()
+        return hashlib.sha256(repr((_SETTINGS_VERSION, self.mpp, self.outline)).encode()).hexdigest()
 
 
 class Export(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+    version: int = 1
     settings: str
     fallback_mpp: float | None
     source: Fingerprint
@@ -37,13 +44,15 @@ class Export(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
     """Why it is inadequate."""
     warnings: tuple[str, ...]
     sketches: dict[int, bytes]
+    size_px: tuple[int, int] | None = None
     size_bytes: int
     sha256: str
 
     def suits(self, job: Job) -> bool:
-        """Whether the same file would give this export again."""
-        needed_fallback = self.mpp_source in ("option", "reg")
-        return self.settings == job.settings and not (needed_fallback and self.fallback_mpp != job.fallback_mpp)
+        """Whether the job would give this export again."""
+        is_same_file = job.fingerprint is None or job.fingerprint.content == self.source.content
+        is_rescaled = self.mpp_source in ("option", "reg") and self.fallback_mpp != job.fallback_mpp
+        return is_same_file and self.settings == job.settings and not is_rescaled
 
 
 def read_export(path: Path) -> Export | None:

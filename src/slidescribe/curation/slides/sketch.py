@@ -5,9 +5,11 @@ changes of colour leave alone. Cut into squares and summed, two views correlate 
 """
 
 import math
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from slidescribe.curation.slides.records import SKETCH_PX
 from slidescribe.slides.level import resized
@@ -41,6 +43,16 @@ def sketch_slide(slide: Slide, survey: Survey) -> dict[int, bytes]:
             summed -= summed.mean()
             sketches[side] = np.round(summed * 127 / max(abs(summed).max(), 1)).astype(np.int8).tobytes()
     return sketches
+
+
+def orientations(sketch: bytes, side_px: int, size_px: tuple[int, int] | None) -> Iterator[NDArray[np.int8]]:
+    """The sketches of the slide in its eight rotations and reflections, the upright one first."""
+    upright = np.frombuffer(sketch, np.int8).reshape(SKETCH_PX, SKETCH_PX)
+    # A mirrored view is cut into squares from its other edge, which shifts their sum by the view's length.
+    width, height = _fitted(size_px or (side_px, side_px), side_px)
+    for across in (upright, np.roll(upright[:, ::-1], width, axis=1)):
+        for down in (across, np.roll(across[::-1], height, axis=0)):
+            yield from (down, down.T)
 
 
 def _fitted(size_px: tuple[int, int], longer_px: int) -> tuple[int, int]:
