@@ -131,7 +131,7 @@ def write_planted_slides(folder: Path, mosaic: Path) -> list[Path]:
     renamed = Path(shutil.copy(first, folder / "renamed.tiff"))
     layout = {"tile": (256, 256), "compression": "jpeg", "resolution": (2e4, 2e4), "resolutionunit": "CENTIMETER"}
     tifffile.imwrite(folder / "recompressed.tiff", tifffile.imread(second), compressionargs={"level": 40}, **layout)
-    pixels = np.flipud(tifffile.imread(second))[:1280, :1280]
+    pixels = np.roll(tifffile.imread(second), 200, axis=0)[:1280, :1280]
     comment = b"\xff\xd8\xff\xfe" + (len(NAME) + 2).to_bytes(2) + NAME.encode()
     squares = (pixels[y : y + 256, x : x + 256].copy() for y in range(0, 1280, 256) for x in range(0, 1280, 256))
     tiles = (comment + imagecodecs.jpeg8_encode(square, level=90)[2:] for square in squares)

@@ -1,11 +1,16 @@
 """A cohort whose ledger has format 1 keeps what was decided. `make_format_1.py` wrote it, and it is never rewritten."""
 
 import csv
+import hashlib
 import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import tifffile
+
+from slidescribe import SlidescribeError
 
 EXCLUDED = {"exclude", "exclude-known", "exclude-whole", "late-exclude"}
 ADENOMA = "Colon, biopsy;\n  Tubular adenoma"
@@ -94,6 +99,54 @@ def test_an_excluded_report_that_is_reworded_waits_to_be_confirmed(old):
     assert "unconfirmed" in {question.kind for question in old.curate().questions}
     answer(old, "3 mm", "keep")
     assert outcomes(old.curate())["exclude"] == ADENOMA
+
+
+@pytest.fixture
+def exported(lab):
+    """The cohort of `make_format_1_slides.py`, without its sources and its file times, and a next batch."""
+    stored = Path(__file__).with_name("format_1_slides")
+    shutil.copytree(stored, lab.folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    lab.add("new.tiff", patient="1007")
+    return lab
+
+
+def test_stored_slides_lose_their_padding_and_keep_their_names_and_splits(exported, caplog):
+    before = {row["original id"]: row for row in exported.sheet("key.csv")}
+    old = before["padded.tiff"]
+    path = exported.cohort / old["split"] / old["name"]
+    pixels = tifffile.imread(path).astype(int)
+
+    def greenest():
+        with tifffile.TiffFile(path) as tiff:
+            tiles = np.array([tile for tile, *_ in tiff.pages[0].segments()], int)
+        return (tiles[..., 1] - tiles[..., 0]).max()
+
+    assert greenest() > 150
+    members = exported.curate().members
+    assert greenest() < 80
+    assert abs(tifffile.imread(path) - pixels).mean() < 1
+    assert f"written again (1): {old['name']}" in caplog.text
+    assert hashlib.sha256(path.read_bytes()).hexdigest() in (exported.cohort / "checksums.sha256").read_text()
+    for id in ("padded.tiff", "new.tiff"):
+        assert (members[id].split, members[id].patient) == (old["split"], old["patient"])
+    caplog.clear()
+    assert exported.curate().members == members
+    assert "written again" not in caplog.text
+
+
+def test_a_stored_turned_copy_leaves_the_later_split_and_an_old_keep_stays_dead(exported):
+    splits = {row["original id"]: row["split"] for row in exported.sheet("key.csv")}
+    trained, tested = sorted(["upright.tiff", "turned.tiff"], key=splits.get, reverse=True)
+    assert (splits[trained], splits[tested]) == ("train", "phase1")
+    result = exported.curate()
+    assert {one.id: one.cause for one in result.exclusions} == {tested: "copy", "blank.tiff": "withdrawn"}
+    assert result.members[trained].split == "train"
+
+
+def test_a_stored_slide_is_told_from_its_namesake(exported):
+    exported.add("blank.tiff")
+    with pytest.raises(SlidescribeError, match="another slide by the name of blank"):
+        exported.curate()
 
 
 def test_an_answer_that_fits_no_report_is_told_of(lab, caplog):

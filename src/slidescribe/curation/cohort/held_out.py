@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from rapidfuzz.distance import OSA
 
 from slidescribe.cases.ids import name_some
-from slidescribe.curation.cohort.ledger import HOW_TO_START_AGAIN, Ledger, Specimen, label_key
+from slidescribe.curation.cohort.ledger import HOW_TO_START_AGAIN, Ledger, Specimen, site_key
 from slidescribe.errors import SlidescribeError
 
 _SHORTEST_WORD_WITH_A_SLIP = 4
@@ -16,15 +16,15 @@ _SHORTEST_WORD_WITH_A_SLIP = 4
 def hold_out_sites(sites: Iterable[str], ledger: Ledger) -> None:
     """Note further sites, and refuse slides of which it is unclear whether they are from a held-out one."""
     specimens = ledger.specimens.values()
-    known = {label_key(specimen.site): specimen.site for specimen in specimens if specimen.site}
-    for site in (site for site in sites if label_key(site) not in ledger.held_out_sites):
-        if label_key(site) not in known:
+    known = {site_key(specimen.site): specimen.site for specimen in specimens if specimen.site}
+    for site in (site for site in sites if site_key(site) not in ledger.held_out_sites):
+        if site_key(site) not in known:
             others = f"The sites are {name_some(sorted(known.values()))}" if known else "Add a site column"
             raise SlidescribeError(f"No slide is from {site!r}, which --hold-out names. {others}.")
-        theirs = (specimen.key for specimen in specimens if label_key(specimen.site) == label_key(site))
+        theirs = (specimen.key for specimen in specimens if site_key(specimen.site) == site_key(site))
         if any(ledger.placements[key].split != "phase2" for key in theirs if key in ledger.placements):
             raise SlidescribeError(f"{site!r} already has slides in other splits. {HOW_TO_START_AGAIN}")
-        ledger.held_out_sites.append(label_key(site))
+        ledger.held_out_sites.append(site_key(site))
     for held in ledger.held_out_sites:
         if alike := [repr(known[key]) for key in known if key not in ledger.held_out_sites and _are_alike(key, held)]:
             raise SlidescribeError(
@@ -41,7 +41,7 @@ def hold_out_sites(sites: Iterable[str], ledger: Ledger) -> None:
 
 
 def is_held_out(specimen: Specimen, ledger: Ledger) -> bool:
-    return label_key(specimen.site) in ledger.held_out_sites
+    return site_key(specimen.site) in ledger.held_out_sites
 
 
 def _are_alike(one: str, other: str) -> bool:

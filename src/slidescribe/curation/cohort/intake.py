@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from slidescribe.cases.case import Source
+from slidescribe.cases.identity import Fingerprint, stamp_of
 from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key, name_some
 from slidescribe.cases.join import join_cases
 from slidescribe.cases.sheet import Entry
@@ -15,7 +16,6 @@ from slidescribe.curation.cohort.ledger import Ledger, Specimen
 from slidescribe.curation.cohort.namesakes import Update
 from slidescribe.curation.slides.outlines import find_outline_files, read_outlines
 from slidescribe.errors import CaseError, SlidescribeError
-from slidescribe.features.record import Fingerprint
 from slidescribe.progress import track
 
 _BEFORE_A_PIECE = ("/", "\\", "_", "-", " ", "#", ":", " / ", " - ")
@@ -71,7 +71,7 @@ def find_specimens(
 def current_fingerprint(path: Path, known: Fingerprint | None = None) -> Fingerprint | None:
     """The file's fingerprint, or the known one where the file cannot be read."""
     with suppress(OSError):
-        return known if known and known.is_untouched(path) else Fingerprint.of(path)
+        return known if known and known.stamp == stamp_of(path) else Fingerprint.of(path)
     return known
 
 

@@ -9,12 +9,12 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from slidescribe.cases.identity import Fingerprint
 from slidescribe.cases.ids import fold, match_key
 from slidescribe.curation.folders import Split
 from slidescribe.curation.slides.outlines import Outline
 from slidescribe.curation.slides.records import Job
 from slidescribe.errors import SlidescribeError
-from slidescribe.features.record import Fingerprint
 from slidescribe.files import PathLike, write_text
 
 log = logging.getLogger(__name__)
@@ -31,9 +31,9 @@ Numbered = Literal["site", "slide", "case", "patient"]
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0)?")
 
 
-def label_key(label: str | None) -> str:
-    """What a patient or a site is matched by. From one batch to the next, 007 becomes 7 in Excel and 7.0 in pandas."""
-    folded = fold(label or "")
+def site_key(site: str | None) -> str:
+    """What a site is matched by. From one batch to the next, 007 becomes 7 in Excel and 7.0 in pandas."""
+    folded = fold(site or "")
     return number[1] if (number := _WHOLE_NUMBER.fullmatch(folded)) else folded
 
 

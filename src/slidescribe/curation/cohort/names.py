@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from slidescribe.cases.ids import match_key
-from slidescribe.curation.cohort.ledger import Ledger, Numbered, Specimen, label_key
+from slidescribe.curation.cohort.ledger import Ledger, Numbered, Specimen, site_key
 
 _DIGITS = 5
 
@@ -26,12 +26,12 @@ class Pseudonyms:
         self._taken = {kind: set(numbers.values()) for kind, numbers in ledger.numbers.items()}
         self._pieces = Counter(int(placement.name.split("_")[2]) for placement in ledger.placements.values())
         known = self._numbers.setdefault("site", {})
-        new = list({label_key(site) for site in sites} - known.keys())
+        new = list({site_key(site) for site in sites} - known.keys())
         secrets.SystemRandom().shuffle(new)
         known |= {site: number for number, site in enumerate(new, len(known) + 1)}
 
     def site(self, specimen: Specimen) -> str:
-        return f"{self._numbers['site'][label_key(specimen.site)]:02}"
+        return f"{self._numbers['site'][site_key(specimen.site)]:02}"
 
     def new_file_name(self, specimen: Specimen) -> str:
         slide = self._number("slide", [match_key(specimen.slide)])

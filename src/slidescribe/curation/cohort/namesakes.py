@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from slidescribe.cases.ids import fold, match_key, name_some
-from slidescribe.curation.cohort.ledger import Ledger, Specimen, label_key
+from slidescribe.cases.patients import patient_key
+from slidescribe.curation.cohort.ledger import Ledger, Specimen, site_key
 from slidescribe.curation.folders import Folders
 from slidescribe.errors import SlidescribeError
 
@@ -58,8 +59,8 @@ def check_namesakes(
 def _facts(one: Specimen) -> dict[str, object]:
     return {
         "file": one.fingerprint and one.fingerprint.content,
-        "patient": label_key(one.patient),
-        "site": label_key(one.site),
+        "patient": patient_key(one.patient or ""),
+        "site": site_key(one.site),
         "report": fold(one.report or ""),
         "case": one.case_key,
         "organ": fold(one.organ or ""),

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from slidescribe.cases.ids import match_key, name_some, patient_of
 from slidescribe.curation.cohort.held_out import is_held_out
-from slidescribe.curation.cohort.ledger import HOW_TO_START_AGAIN, Ledger, Placement, Specimen, label_key
+from slidescribe.curation.cohort.ledger import HOW_TO_START_AGAIN, Ledger, Placement, Specimen, site_key
 from slidescribe.curation.cohort.names import Pseudonyms
 from slidescribe.curation.cohort.selection import Assessment, Cause, Exclusion, Selection
-from slidescribe.curation.cohort.splits import Patient, choose_splits, group_by_patient, patient_key
+from slidescribe.curation.cohort.splits import Patient, choose_splits, group_by_patient, own_patient_key
 from slidescribe.curation.folders import SPLITS, Split
 from slidescribe.curation.reports.standardising import organ_group
 from slidescribe.curation.slides.records import Export
@@ -48,7 +48,7 @@ def place(ledger: Ledger, assessment: Assessment, selection: Selection, vocabula
             if split and key not in selection.excluded and (reason := _leak(ledger.specimens[key], split, ledger)):
                 selection.excluded[key] = Exclusion(ledger.specimens[key].id, Cause.WOULD_LEAK, reason)
         if chosen := [ledger.specimens[key] for key in keys if key not in selection.excluded]:
-            strata = Counter((organ_group(reports[s.key].organ, vocabulary), label_key(s.site)) for s in chosen)
+            strata = Counter((organ_group(reports[s.key].organ, vocabulary), site_key(s.site)) for s in chosen)
             patients.append(Patient(first, strata.most_common(1)[0][0], len({s.case_key for s in chosen}), split))
 
     if lost := [exclusion.id for exclusion in selection.excluded.values() if exclusion.cause is Cause.WOULD_LEAK]:
@@ -62,7 +62,7 @@ def place(ledger: Ledger, assessment: Assessment, selection: Selection, vocabula
     slides_in_case = Counter(specimen.case_key for specimen in ledger.specimens.values())
     members = {}
     for first, split in choose_splits(patients, ledger.test_share, ledger.seed).items():
-        patient = pseudonyms.patient([patient_key(ledger.specimens[key]) for key in groups[first]])
+        patient = pseudonyms.patient([own_patient_key(ledger.specimens[key]) for key in groups[first]])
         for key in (key for key in groups[first] if key not in selection.excluded):
             specimen, report = ledger.specimens[key], reports[key]
             if key not in ledger.placements:

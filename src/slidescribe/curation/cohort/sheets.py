@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from slidescribe.cases.ids import fold, match_key, name_some, patient_of
+from slidescribe.cases.patients import patient_key
 from slidescribe.cases.spreadsheet import cut_to_a_cell, unguarded, write_csv
 from slidescribe.cases.tables import WORKBOOK_SUFFIXES, read_table
 from slidescribe.curation.cohort.intake import piece_spellings
-from slidescribe.curation.cohort.ledger import Answer, Ledger, Overrule, Sheet, Specimen, label_key
+from slidescribe.curation.cohort.ledger import Answer, Ledger, Overrule, Sheet, Specimen
 from slidescribe.curation.cohort.names import case_name, patient_name
 from slidescribe.curation.cohort.placing import Member
 from slidescribe.curation.cohort.selection import Cause, Exclusion
-from slidescribe.curation.cohort.splits import group_by_patient, patient_key
+from slidescribe.curation.cohort.splits import group_by_patient, own_patient_key
 from slidescribe.curation.folders import Folders
 from slidescribe.curation.reports.questions import HOW_TO_ANSWER, Question, as_word
 from slidescribe.curation.slides.records import sha256_of
@@ -69,7 +70,7 @@ def take_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) ->
     """
     named, of_patient = _specimens_by_name(ledger), _specimens_by_patient(ledger)
     for name in [name for name, overrule in ledger.overrules.items() if overrule == "exclude"]:
-        for key in named.get(name) or of_patient.get(label_key(name), []):
+        for key in named.get(name) or of_patient.get(patient_key(name), []):
             ledger.overrules.setdefault(key, "exclude")
     said: dict[str, set[str]] = defaultdict(set)
     for path, edited in _edits({path.name: path for path in saved_as(folders.exclusions)}, overrule_cells, ledger):
@@ -94,7 +95,7 @@ def take_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) ->
         elif ledger.overrules.get(key) == "keep":
             del ledger.overrules[key]
     for name in excluded:
-        slides, theirs = named.get(name, []), of_patient.get(label_key(name), [])
+        slides, theirs = named.get(name, []), of_patient.get(patient_key(name), [])
         if slides and theirs and set(slides).isdisjoint(theirs):
             raise SlidescribeError(
                 f"{name!r}, which --exclude lists, is both a patient and another patient's slide. "
@@ -127,18 +128,18 @@ def _shown_as_not_withdrawn(path: Path) -> set[str]:
 
 def unknown_names(names: Iterable[str], ledger: Ledger) -> list[str]:
     named, of_patient = _specimens_by_name(ledger), _specimens_by_patient(ledger)
-    return [name for name in names if name not in named and label_key(name) not in of_patient]
+    return [name for name in names if name not in named and patient_key(name) not in of_patient]
 
 
 def _specimens_by_patient(ledger: Ledger) -> dict[str, list[str]]:
-    """The specimens' keys, by the label key of their patient's old or new name."""
+    """The specimens' keys, by the key of their patient's old or new name."""
     named: dict[str, list[str]] = {}
     numbers = ledger.numbers.get("patient", {})
     for keys in group_by_patient(ledger.specimens, copies=()):
         for specimen in (ledger.specimens[key] for key in keys):
-            number = numbers.get(patient_key(specimen))
+            number = numbers.get(own_patient_key(specimen))
             names = [specimen.patient or patient_of(specimen.slide), patient_name(number) if number else None]
-            named |= {label_key(name): keys for name in names if name}
+            named |= {patient_key(name): keys for name in names if name}
     return named
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from slidescribe.cases.ids import match_key, patient_of
 from slidescribe.cases.linking import Clue, leaders, patient_keys
-from slidescribe.curation.cohort.ledger import Specimen, label_key
+from slidescribe.cases.patients import patient_key
+from slidescribe.curation.cohort.ledger import Specimen
 from slidescribe.curation.folders import Split
 
 
@@ -21,19 +22,23 @@ class Patient:
     """None where it is still to be chosen."""
 
 
-def patient_key(specimen: Specimen) -> str:
-    return label_key(specimen.patient) or _implied_patient(specimen)
+def own_patient_key(specimen: Specimen) -> str:
+    return patient_key(specimen.patient or "") or _implied_patient(specimen)
 
 
 def _implied_patient(specimen: Specimen) -> str:
     """With no patient stated, a barcode gives one, or else the slide stands for its patient."""
-    return label_key(patient_of(specimen.slide) or match_key(specimen.slide))
+    return patient_key(patient_of(specimen.slide) or match_key(specimen.slide))
 
 
 def group_by_patient(specimens: Mapping[str, Specimen], copies: Iterable[tuple[str, str]]) -> list[list[str]]:
     """The keys of each person's specimens. Two patients who share a scan are taken for one."""
     clues = [
-        Clue(label_key(one.patient), _implied_patient(one), one.patient_is_a_case_id and bool(patient_of(one.slide)))
+        Clue(
+            patient_key(one.patient or ""),
+            _implied_patient(one),
+            one.patient_is_a_case_id and bool(patient_of(one.slide)),
+        )
         for one in specimens.values()
     ]
     firsts: dict[tuple[str, str], str] = {}

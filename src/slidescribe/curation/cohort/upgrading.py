@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
 from slidescribe.cases.ids import match_key
+from slidescribe.cases.patients import patient_key
 from slidescribe.cases.spreadsheet import unguarded
 from slidescribe.cases.tables import read_table
 from slidescribe.curation.cohort.intake import current_fingerprint
@@ -24,6 +25,8 @@ def upgrade(ledger: Ledger, folders: Folders, answers: Path | None) -> None:
     if ledger.specimens and not ledger.known_sheets:
         _note_fingerprints(ledger, folders)
         _note_sheets(ledger, folders, answers)
+        numbers = ledger.numbers.get("patient", {})  # Format 1 knew fewer spellings of a number.
+        numbers |= {patient_key(key): number for key, number in numbers.items() if patient_key(key) not in numbers}
     if ledger.version < FORMAT_VERSION:
         _note_outcomes(ledger, folders)
         ledger.version = FORMAT_VERSION
