@@ -22,7 +22,13 @@ def upgraded():
 
 @pytest.mark.parametrize("section", ["organ", "procedure", "term", "attribute", "rule", "habits"])
 def test_it_keeps_every_row_and_gains_none(upgraded, section):
-    assert json.loads(upgraded.to_json())[section] == json.loads(STORED)[section]
+    stored = json.loads(STORED)
+    next(row for row in stored["term"] if row["name"] == "tumor")["placeholder"] = True
+    assert json.loads(upgraded.to_json())[section] == stored[section]
+
+
+def test_a_bare_tumor_is_still_no_diagnosis(upgraded):
+    assert read_label("Colon, biopsy; Tumor", upgraded).cause == "no diagnosis"
 
 
 def test_it_is_stored_again_in_todays_format(upgraded):

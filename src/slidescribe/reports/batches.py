@@ -10,12 +10,12 @@ from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.reports.vocabulary.schema import VocabularyTables
 
 _CHARACTERS_A_PROCESS = 750_000
-"""Reading these takes longer than starting a process does."""
+"""Below this much text a process, starting one costs more than it saves."""
 _CHARACTERS_A_BATCH = 50_000
 _MOST_PROCESSES = 8
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _IDLE_S = 10
-"""A process whose parent was killed then exits."""
+"""An idle worker exits after this, as when its parent was killed."""
 
 _vocabulary_of_worker: Vocabulary
 
@@ -42,7 +42,7 @@ def _count_workers(characters: int) -> int:
 
 
 def _parse_in_pool(texts: Sequence[str], vocabulary: Vocabulary, workers: int) -> Iterator[tuple[str, Parsed]]:
-    """The workers take batches from the front, and this process takes them from the back, until they meet."""
+    """Parse in workers and in this process at once: they take batches from the front, and it from the back."""
     import loky
 
     batches = list(_batches(texts))

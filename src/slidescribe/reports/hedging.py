@@ -37,7 +37,7 @@ def _backed_off(index: int, report: Report, alternatives: Sequence[Report], voca
         return finding
     if term.stance is Stance.PRESENT and not term.about:
         for broader in vocabulary.ancestors(finding.term, report.organ):
-            if all(_holds(broader, other, vocabulary) for other in alternatives) and _may_stand(
+            if all(_holds(broader, other, vocabulary) for other in alternatives) and _can_back_off_to(
                 broader, report, vocabulary
             ):
                 return replace(finding, term=broader, favored=finding.favored or finding.term)
@@ -49,8 +49,8 @@ def _holds(broader: str, report: Report, vocabulary: Vocabulary) -> bool:
     return any(vocabulary.is_a(name, broader, report.organ) for name in plain)
 
 
-def _may_stand(broader: str, report: Report, vocabulary: Vocabulary) -> bool:
-    """A negative term would read as an all-clear, and one that the report already has would stand twice."""
+def _can_back_off_to(broader: str, report: Report, vocabulary: Vocabulary) -> bool:
+    """Whether a finding can back off to this term: not a negative one, nor one that the report already has."""
     negative = vocabulary.term(broader, report.organ).stance is Stance.ABSENT
     return not negative and all(finding.term != broader for finding in report.findings)
 

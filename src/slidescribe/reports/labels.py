@@ -118,9 +118,9 @@ def _causes_to_hold_back(specimen: Specimen, vocabulary: Vocabulary) -> Iterator
         yield Cause.UNKNOWN_WORDS, f'"{quoted}" is not understood, and {how}.'
     terms = [vocabulary.term(name, report.organ) for one in report.findings for name in (one.term, *one.accompanied_by)]
     is_named = any(
-        term.role == "diagnosis" and term.name != "tumor" and term.stance is not Stance.ABSENT for term in terms
+        term.role == "diagnosis" and not term.placeholder and term.stance is not Stance.ABSENT for term in terms
     )
-    if not is_named and (not terms or any(term.name == "tumor" or term.severity > Severity.UNKNOWN for term in terms)):
+    if not is_named and (not terms or any(term.placeholder or term.severity > Severity.UNKNOWN for term in terms)):
         yield Cause.NO_DIAGNOSIS, "It gives no plain diagnosis that is known."
     diagnosed = max((term.severity for term in terms if term.role == "diagnosis"), default=Severity.NON_NEOPLASTIC)
     for term in terms if diagnosed < Severity.MALIGNANT and not specimen.is_standard else ():

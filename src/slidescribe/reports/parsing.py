@@ -17,7 +17,7 @@ from slidescribe.reports.words import one_line
 
 MAX_CHARACTERS = 200_000
 
-# These end a report. What follows each is kept, and never read as a finding.
+# Trailers: lines that end a report. What follows each is kept, and never read as a finding.
 AS_WRITTEN = "As written)"
 DETAIL = "Detail)"
 UNCERTAIN = "Note) Uncertain draft"
@@ -53,7 +53,7 @@ class Parsed:
     doubt: str | None = None
     """What keeps the report from being a plain one: a draft's remark, or a hedged diagnosis."""
     text: str = ""
-    """What was read, with plain line ends. Every span counts in it."""
+    """What was read, with normalised line ends. Every span is an offset into it."""
     non_diagnostic: tuple[UnparsedSpan, ...] = ()
 
     @property

@@ -46,7 +46,7 @@ def _body(
 ) -> str:
     report = Report(organ, procedure, tuple(completed(finding, vocabulary) for finding in stated), notes)
     if vocabulary.rows.templates:
-        # A habit can fail to say something, such as a grade group that does not follow from the patterns.
+        # A template can fail to say something, such as a grade group that does not follow from the patterns.
         for text in _in_learned_forms(report, vocabulary):
             if parse(text, vocabulary, DEFAULT_STAGES).report == report:
                 return text

@@ -135,7 +135,7 @@ def _broken_rules(finding: Finding, report: Report, vocabulary: Vocabulary) -> I
 
 
 def _denials(report: Report, vocabulary: Vocabulary) -> Iterator[str]:
-    """A negative finding denies a term anywhere in the report; "without" denies it in its own finding."""
+    """Yield terms both stated and denied. A negative finding denies across the report, "without" only in its own."""
     named = [{*_terms(finding), *_asserted_terms(finding, vocabulary)} for finding in report.findings]
     scopes = [({finding.term for finding in report.findings}, set[str]().union(*named))]
     scopes += ((set(finding.accompanied_by), names) for finding, names in zip(report.findings, named, strict=True))
@@ -154,7 +154,7 @@ def _asserted_terms(finding: Finding, vocabulary: Vocabulary) -> Iterator[str]:
 
 @lru_cache(maxsize=4096)
 def severity_of_unknown(wording: str, vocabulary: Vocabulary) -> Severity:
-    """It is never below UNKNOWN. A word that is negated or doubted is no clue."""
+    """Estimate the severity of words that were not understood: at least UNKNOWN. Negated words do not count."""
     concepts = match_concepts(wording, Span(0, len(wording)), vocabulary)
     severities = [Severity.UNKNOWN]
     for statement in statements_in(wording, concepts, vocabulary, DEFAULT_STAGES):

@@ -37,7 +37,7 @@ def template_keys(subject: str, organ: str | None) -> tuple[str, str]:
 
 
 def finding_subject(finding: Finding, vocabulary: Vocabulary) -> str:
-    """Findings that differ only in their numbers share a template."""
+    """Give a finding's template key. Findings that differ only in their numbers share one."""
     values = stated_values(finding, vocabulary).items()
     described = (name if isinstance(value, int | float) else f"{name}={value}" for name, value in values)
     return "|".join(["finding", finding.term, finding.favored or "", *finding.accompanied_by, *described])

@@ -39,14 +39,14 @@ def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary) ->
 
 
 def _is_plain(grade: Attribute, finding: Finding, organ: str | None, vocabulary: Vocabulary) -> bool:
-    """Away from its own organ, a diagnosis's grade could be taken for that of the organ where it is."""
+    """Whether a bare "grade 2" is unambiguous. Outside its home organ, a diagnosis's grade needs its name."""
     homes = vocabulary.organs_of(finding.term) if organ and not grade.organs else ()
     return (not homes or organ in homes) and is_implied_system(grade, finding, organ, vocabulary)
 
 
 @lru_cache(maxsize=4096)
 def _makes_another_term(term: str, phrase: str, vocabulary: Vocabulary) -> bool:
-    """As "serous carcinoma" and ", high grade" do."""
+    """Whether a term and a phrase read as another term, as "serous carcinoma" and ", high grade" do."""
     words = term.split()
     return any(vocabulary.lexicon.look_up(" ".join(words[first:]) + phrase).term for first in range(len(words)))
 

@@ -1,4 +1,4 @@
-"""Signs that a specimen's findings, although each was understood, are not its label."""
+"""Checks for a specimen whose findings were each understood, but may not be its label. Each gives a reason or None."""
 
 from collections.abc import Container, Sequence
 from itertools import combinations, islice
@@ -20,7 +20,7 @@ SEVERAL_SPECIMENS = "It seems to be about several specimens, which have no lette
 def incidental_cancer(
     text: str, cancer: Mention, statements: Sequence[Statement], vocabulary: Vocabulary
 ) -> str | None:
-    """A pathologist leads with the cancer. One that follows a milder diagnosis, in odd words, may not be meant."""
+    """Flag a cancer that follows a milder diagnosis, among unknown words: a real one is usually stated first."""
     sentence = next((one.sentence for one in statements if cancer in one.mentions), None)
     if not sentence or (sentence.is_an_item and sentence.concepts[0].start >= cancer.start):
         return None
@@ -29,7 +29,7 @@ def incidental_cancer(
         for mention, term in diagnoses_in(statements, vocabulary)
         if mention.end < cancer.start and mention.assertion is Assertion.PRESENT
     )
-    if not any(term.severity < Severity.IN_SITU and term.name != "tumor" for term in earlier):
+    if not any(term.severity < Severity.IN_SITU and not term.placeholder for term in earlier):
         return None
     clause = cancer.clause
     odd = [one for one in clause.concepts if one.key.isalpha() and not one.senses.is_known and one not in cancer.parts]
@@ -45,7 +45,7 @@ def contaminant(concepts: Sequence[Concept], vocabulary: Vocabulary) -> str | No
 
 
 def conflicting_amendments(passages: Sequence[Passage], vocabulary: Vocabulary) -> str | None:
-    """Some laboratories put the latest amendment first, and others last."""
+    """Flag amendments that disagree. Their order says nothing, since laboratories differ in it."""
     named = set()
     for passage in [passage for passage in passages if passage.kind == "amendment" and passage.has_a_heading]:
         terms = (vocabulary.term(one.senses.term.name) for one in passage.concepts if one.senses.term)
@@ -58,7 +58,7 @@ def conflicting_amendments(passages: Sequence[Passage], vocabulary: Vocabulary) 
 def unapplied_amendment(
     secondary: Sequence[Statement], linked: LinkedFindings, organ: str | None, vocabulary: Vocabulary
 ) -> str | None:
-    """An amendment that gave no finding may still have taken one back. So may a word such as "upgraded"."""
+    """Flag an amendment that changed no finding, or a word such as "upgraded" outside one."""
     words = vocabulary.rows.words
     concepts = [concept for statement in secondary for concept in statement.sentence.concepts]
     amending = [concept for statement in secondary if statement.amends for concept in statement.sentence.concepts]
@@ -95,7 +95,7 @@ def graver_finding(statements: Sequence[Statement], reports: Sequence[Report], v
 
 
 def several_places(statements: Sequence[Statement], in_header: Container[str], vocabulary: Vocabulary) -> str | None:
-    """Object to diagnoses that stand each with its own place or label, as those of several biopsies would."""
+    """Flag diagnoses that stand each with its own place or label, as those of several biopsies would."""
     places: dict[frozenset[str], frozenset[str]] = {}
     for statement in statements:
         stated = [

@@ -58,7 +58,7 @@ class ExtractedSpecimen:
     """The words for its "organ" and its "procedure", if the header has them."""
     unparsed: list[UnparsedSpan]
     set_aside: list[UnparsedSpan]
-    """What its lesser sections say."""
+    """What its secondary sections say."""
     concepts: list[Concept]
 
 
@@ -170,13 +170,13 @@ class SpecimenAssembler:
         return named is not None and self._find_if_a_resection(named) and not self._is_controlled
 
     def _procedure_in_prose(self) -> Concept | None:
-        """Take it from a table's line or an opening sentence: "Right hemicolectomy showing an adenocarcinoma"."""
+        """Take the procedure from a table's line or an opening sentence: "Right hemicolectomy showing ..."."""
         opening = [concept for statement in self._primary[:1] for concept in statement.sentence.clauses[0].concepts]
         opening = [] if any(concept.senses.before for concept in opening) else opening
         return procedure_in(opening, self._vocabulary) or self._procedure_nearby()
 
     def _procedure_nearby(self) -> Concept | None:
-        """A node or a margin was not taken as the organ was."""
+        """Take the procedure from the rest of the report, except for a node or a margin, which has its own."""
         is_a_node = any(one.senses.organ == LYMPH_NODE or one.senses.topic for one in self._own_header[:4])
         return None if is_a_node else procedure_in(self._surroundings(), self._vocabulary)
 
@@ -246,14 +246,14 @@ def gravest_of(readings: Sequence[ExtractedSpecimen], vocabulary: Vocabulary) ->
 
 
 def named_severity(reading: ExtractedSpecimen, vocabulary: Vocabulary) -> Severity:
-    """That of the gravest term, leaving out a bare "tumor" and all that was not understood."""
+    """Give the severity of the gravest term, leaving out a bare "tumor" and all that was not understood."""
     report = reading.report
     terms = (vocabulary.term(name, report.organ) for finding in report.findings for name in finding.terms)
-    return max([term.severity for term in terms if term.name != "tumor"], default=Severity.NON_NEOPLASTIC)
+    return max([term.severity for term in terms if not term.placeholder], default=Severity.NON_NEOPLASTIC)
 
 
 def _specimen_rank(reading: ExtractedSpecimen, vocabulary: Vocabulary) -> tuple[object, ...]:
-    """Among cancers, the main tumor is a primary one, in the resection, about which most is said."""
+    """Rank by severity. Among cancers, prefer a primary one, in the resection, about which most is said."""
     report, severity = reading.report, named_severity(reading, vocabulary)
     at_least = Severity.UNKNOWN if report.unclear else Severity.NON_NEOPLASTIC
     if not report.findings:

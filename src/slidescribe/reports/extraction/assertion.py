@@ -72,7 +72,7 @@ class _TriggerScoper:
             self._attach(earlier[-1], word)
 
     def _put_under_topic(self, number: int, index: int) -> None:
-        """What follows "margins" is said of the margins. So is a denial before it: "no tumor at the margins"."""
+        """Attach mentions to a topic such as "margins": those after it, and a denial before it."""
         clause = self._clauses[number]
         cue, rest = clause.concepts[index], clause.concepts[index + 1 :]
         for mention in self._own(clause):
@@ -98,7 +98,7 @@ class _TriggerScoper:
         return self._vocabulary.triggers[word.senses.before or word.senses.after or ""]
 
     def _scope_adjacent(self, clause: Clause, index: int) -> None:
-        """As in "cancer center", and not in "carcinoma in the center"."""
+        """Apply a trigger to the adjacent term: in "cancer center", and not in "carcinoma in the center"."""
         word = clause.concepts[index]
         beside = clause.concepts[index + 1 : index + 2] if word.senses.before else clause.concepts[:index][-1:]
         own = (mention for mention in self._own(clause) if mention.concept in beside)
@@ -122,7 +122,7 @@ class _TriggerScoper:
         return all("preposition" in other.senses.classes for other in following)
 
     def _scope_forward(self, number: int, index: int) -> None:
-        """As in "negative for metaplasia, dysplasia and carcinoma"."""
+        """Apply a trigger to the terms after it: "negative for metaplasia, dysplasia and carcinoma"."""
         clause = self._clauses[number]
         word, rest = clause.concepts[index], clause.concepts[index + 1 :]
         trigger = self._trigger_of(word)
@@ -241,7 +241,7 @@ class _TriggerScoper:
         return last is not None or (trigger.assertion is Assertion.ABSENT and trigger.scope == "list")
 
     def _scope_backward(self, number: int, index: int, trigger: Trigger | None = None) -> None:
-        """As in "dysplasia and carcinoma are not identified"."""
+        """Apply a trigger to the terms before it: "dysplasia and carcinoma are not identified"."""
         clause = self._clauses[number]
         word, following = clause.concepts[index], clause.concepts[index + 1 : index + 2]
         trigger = trigger or self._vocabulary.triggers[word.senses.after or ""]
@@ -310,7 +310,7 @@ class _TriggerScoper:
             return
 
     def _read_as_a_question(self, mention: Mention, following: Mention | None) -> None:
-        """In a form a term is a question, and says nothing without its answer: "LVI:", "LVI -", "Lymphoma:"."""
+        """Read a term as a form's question, which affirms nothing without its answer: "LVI:", "LVI -", "Lymphoma:"."""
         if mention.assertion is not Assertion.PRESENT or mention.is_affirmed or not mention.term:
             return
         after, is_a_feature = mention.concept.gap_after, not self._is_a_diagnosis(mention)

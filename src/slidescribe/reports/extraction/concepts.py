@@ -93,7 +93,7 @@ class ListMarker(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Concept:
-    """A phrase with all that it can mean, an unknown word, or the mark of an item."""
+    """A phrase with all that it can mean, an unknown word, or a list marker."""
 
     key: str
     """Its words in lower case, run together."""
@@ -112,7 +112,7 @@ class Concept:
 
 
 def is_controlled_language(concepts: Iterable[Concept]) -> bool:
-    """Whether all concepts are of the kinds that rendering writes."""
+    """Whether the text has only the kinds of words that rendering writes, and so needs no interpretation."""
     for concept in concepts:
         senses = concept.senses
         is_plain = senses.bears_on_findings or senses.before or senses.after or senses.link or concept.marker

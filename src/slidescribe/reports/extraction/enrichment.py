@@ -72,7 +72,7 @@ def _ends_it(concept: Concept) -> bool:
 
 
 def lacks_its_organs_grade(finding: Finding, term: Term, vocabulary: Vocabulary) -> bool:
-    """As a prostate cancer with no grade group does, given or derived."""
+    """Whether a finding lacks its organ's own grade, such as a prostate cancer's grade group."""
     values = dict(finding.attributes)
     grades = [row for row in map(vocabulary.attribute, term.attributes) if row.organs and row.table]
     return bool(grades) and not any(row.name in values or row.derived(values) for row in grades)

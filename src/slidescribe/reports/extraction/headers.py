@@ -26,7 +26,7 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
     procedure, line_ends, depth = -1, 0, 0
     has_place = has_unknown = is_quoted = False
     lesion: Severity | None = None
-    """That of a term in it. "Colon polyp, biopsy" names what was taken, not what was found."""
+    """The severity of a term in it. "Colon polyp, biopsy" names what was taken, not what was found."""
     for index in range(first, min(first + _MOST_CONCEPTS, len(concepts))):
         concept = concepts[index]
         senses, gap, after = concept.senses, concept.gap, concept.gap_after
@@ -98,7 +98,7 @@ def _may_start_a_header(concept: Concept, last: Concept) -> bool:
 
 
 def _goes_on_after_a_colon(last: Concept, following: Concept, found: Header | None) -> bool:
-    """As in "SP: Colon, biopsy" and "Colon: biopsy"."""
+    """Whether a header continues past a colon, as in "SP: Colon, biopsy" and "Colon: biopsy"."""
     if found and found.is_strong:
         return False
     return bool(following.senses.procedure) or (not found and len(last.key) <= 2)

@@ -29,7 +29,7 @@ class Statement(NamedTuple):
     sentence: Sentence
     mentions: Sequence[Mention]
     only_adds: bool = False
-    """It is from a lesser section, so it can only narrow a finding or give a value that is missing."""
+    """It is from a secondary section, so it can only narrow a finding or give a value that is missing."""
 
     amends: bool = False
     """It is from an amendment that names no diagnosis, so its values and features replace the earlier ones."""
@@ -103,7 +103,7 @@ class _AttributeLinker:
         self._linked.unlinked.update(mention for mention in waiting if not self._link(mention))
 
     def _describes_a_later_term(self, mention: Mention, later: Sequence[Mention]) -> bool:
-        """As in "grade 3 of 4, hepatocellular carcinoma"."""
+        """Whether a value stands before its diagnosis: "grade 3 of 4, hepatocellular carcinoma"."""
         terms = (self._term(one.term.name) for one in later[:3] if one.term and one.assertion is Assertion.PRESENT)
         meanings = () if mention.term else mention.concept.senses.values
         return bool(meanings) and any(meaning.gives_values_of(term) for term in terms for meaning in meanings)
@@ -247,7 +247,7 @@ class _AttributeLinker:
         return self._vocabulary.vague.fullmatch(concept.key) is not None
 
     def _is_beside(self, mention: Mention, entry: FindingEntry | None) -> bool:
-        """A word that could describe anything ("mild", "solid") counts only if it describes no other."""
+        """Whether a common word ("mild", "solid") describes this finding, and not another noun."""
         following = [concept for concept in mention.clause.concepts if concept.start > mention.concept.start][:1]
         if any(not (one.senses.values or one.senses.classes & {"preposition", "affirming"}) for one in following):
             return False
@@ -307,7 +307,7 @@ class _AttributeLinker:
         return True
 
     def _follows_an_unknown_word(self, mention: Mention, term: Term) -> bool:
-        """Between a diagnosis and its feature, such a word may be a misspelt "without"."""
+        """Whether an unknown word, perhaps a misspelt "without", stands between a diagnosis and its feature."""
         concepts = mention.clause.concepts
         index = concepts.index(mention.concept)
         is_run_on = term.role == "feature" and mention.link == "none" and not mention.parts and index > 1
@@ -423,5 +423,5 @@ class _AttributeLinker:
 
 
 def _generality(attribute: Attribute) -> int:
-    """A diagnosis's own system comes first, then the general one, then an organ's."""
+    """Rank grading systems: a diagnosis's own comes first, then the general one, then an organ's."""
     return 1 if not attribute.refines else 2 if attribute.organs else 0

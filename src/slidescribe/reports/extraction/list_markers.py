@@ -26,7 +26,7 @@ def _pattern(vocabulary: Vocabulary) -> re.Pattern[str]:
 
 
 def marker_at(text: str, start: int, end: int, vocabulary: Vocabulary) -> tuple[ListMarker, int] | None:
-    """Read the mark that starts here, if one does, and say where its name ends."""
+    """Read the marker that starts here, if one does, and say where its name ends."""
     match = _pattern(vocabulary).match(text, start, end)
     if not match:
         return None

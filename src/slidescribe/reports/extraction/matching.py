@@ -21,7 +21,7 @@ _Phrase = tuple[int, str, Senses]
 
 
 _Token = tuple[str, Senses, bool, bool]
-"""A word's key, what it means by itself, whether a longer phrase starts with it, and whether it may start a mark."""
+"""A word's key, what it means by itself, whether a longer phrase starts with it, and whether it may start a marker."""
 
 
 class _Corrected(str):
@@ -58,7 +58,7 @@ class _Matcher:
         self._tokens = list(map(_tokens(vocabulary).__getitem__, self._words))
         self._keys = list(map(itemgetter(0), self._tokens))
         self._expected = {"1"}
-        """The marks that would start a list, or go on with one."""
+        """The list markers that would start a list, or go on with one."""
 
     def concepts(self) -> list[Concept]:
         keys, gaps, starts, ends = [*self._keys, "\n"], self._gaps, self._starts, self._ends
@@ -162,8 +162,9 @@ class _Matcher:
         if senses.organ and longest[2].term and any(end == after and one.term for end, _, one in self._phrases(cut)):
             return True  # "Prostate: Adenocarcinoma"
         if not gap.comma:
-            if senses.term and not longest[2].term and self._vocabulary.term(senses.term.name).role == "diagnosis":
-                return bool(gap.line_ends) and senses.term.name != "tumor"  # "DCIS", and under it "Type: solid"
+            term = self._vocabulary.term(senses.term.name) if senses.term and not longest[2].term else None
+            if term and term.role == "diagnosis":
+                return bool(gap.line_ends) and not term.placeholder  # "DCIS", and under it "Type: solid"
             # "Urothelial carcinoma" with "Invasive: no" under it, or "Type: solid and comedo" with "Necrosis: absent"
             label = gap.line_ends and _LABEL.match(self._text, self._ends[after - 1], self._end)
             return bool(label and (senses.term or label[0].strip() == ":"))
@@ -191,7 +192,7 @@ class _Matcher:
         )
 
     def _read_marker(self, concept: Concept, first: int) -> int | None:
-        """Turn a concept into the mark that starts with it, and give the index of the word after that."""
+        """Turn a concept into the list marker that starts with it, and give the index of the word after that."""
         found = marker_at(self._text, concept.start, self._end, self._vocabulary)
         if not found:
             return None

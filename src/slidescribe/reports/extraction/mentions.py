@@ -40,7 +40,7 @@ class Mention:
     topic: str | None = None
     """The kind of detail that it is said of: "margins", in "margins free of carcinoma"."""
     is_presupposed: bool = False
-    """The sentence takes it for granted, and does not state it: "no dysplasia in the polyp"."""
+    """The sentence presupposes it, and does not state it: "no dysplasia in the polyp"."""
     is_metastatic: bool = False
     is_partly_known: bool = False
     """An unknown word makes it a kind that the vocabulary lacks: "sebaceous adenoma"."""
@@ -73,7 +73,7 @@ def find_mentions(sentence: Sentence, vocabulary: Vocabulary) -> list[Mention]:
 
 @lru_cache(maxsize=256)
 def _cue_of_modifier(name: str, vocabulary: Vocabulary) -> SeverityCue | None:
-    """A modifier that finds no term describes an unknown one: "malignant spindle cells"."""
+    """Treat a modifier with no term as the cue of an unknown diagnosis: "malignant spindle cells"."""
     severity = vocabulary.modifiers[name].severity
     return SeverityCue(name=name, endings=(), severity=severity) if severity > Severity.BENIGN else None
 
@@ -163,7 +163,7 @@ class _MentionMerger:
                 return
 
     def _complete_from_after(self, mention: Mention) -> None:
-        """As in "urothelial carcinoma, high grade, non-invasive" and "carcinoma, clear cell type"."""
+        """Join the words that follow a term: "urothelial carcinoma, high grade, non-invasive"."""
         first = self._clauses.index(mention.clause)
         for clause in self._clauses[first : first + 6]:
             concepts = [concept for concept in clause.concepts if concept.start > mention.concept.start]
@@ -255,7 +255,7 @@ class _MentionMerger:
 
 
 def _may_follow_a_modifier(concept: Concept) -> bool:
-    """Not the noun that it describes, as in "carcinoma, benign margins" or "in situ hybridization"."""
+    """Whether a word is not the modifier's own noun, as it is in "carcinoma, benign margins"."""
     return "preposition" in concept.senses.classes or bool(concept.senses.values) or concept.gap.line_ends > 0
 
 

@@ -54,7 +54,7 @@ def names_an_organ(header: Sequence[Concept], vocabulary: Vocabulary) -> bool:
 
 
 def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
-    """A biopsy is from the organ that its header names first. In a resection, the organ is that of the tumor."""
+    """Choose the first organ in a biopsy's header, or the organ of a resection's tumor."""
     header, _, _, term, is_a_resection = evidence
     named = list(dict.fromkeys(organs_named(header)))
     listed = named or list(dict.fromkeys(_organs_implied(header, vocabulary)))
@@ -131,7 +131,7 @@ def organs_named(concepts: Sequence[Concept]) -> Iterator[str]:
 
 
 def _organs_of_terms(concepts: Sequence[Concept], vocabulary: Vocabulary) -> Iterator[str]:
-    """As in "colonic adenocarcinoma" and "myometrial invasion"."""
+    """Yield the organs that terms start with, as in "colonic adenocarcinoma" and "myometrial invasion"."""
     for concept in concepts:
         if concept.senses.term:
             yield from _organ_that_starts(concept.key, vocabulary) * _TIMES_IN_A_TERM

@@ -38,7 +38,7 @@ _OPENING_CHARACTERS = 400
 
 @dataclass(frozen=True, eq=False)
 class Stages:
-    """The functions that read a report. Each is the default of its field."""
+    """The five functions that read a report. A user can replace any of them."""
 
     sections: Callable[[str, Vocabulary], Sequence[Section]] = find_sections
     concepts: Callable[[str, Span, Vocabulary], Sequence[Concept]] = match_concepts
@@ -63,7 +63,7 @@ def using_stages(**stages: Any) -> Iterator[Stages]:
 
 class Extraction(NamedTuple):
     text: str
-    """With plain line ends. Every span counts in it."""
+    """With normalised line ends. Every span is an offset into it."""
     specimens: list[ExtractedSpecimen]
     """At least one."""
     gravest: ExtractedSpecimen
@@ -87,6 +87,7 @@ class _Extractor:
         self._text, self._vocabulary, self._stages = text, vocabulary, stages
         self._sections = stages.sections(text, vocabulary)
         self._statements: dict[object, list[Statement]] = {}
+        self._matched: dict[Span, Sequence[Concept]] = {}
         self._passages = [self._passage(section) for section in self._sections if section.kind in READ]
         self._sent = [concept for kind, concepts, _ in self._passages if kind == "specimen" for concept in concepts]
 
@@ -102,7 +103,12 @@ class _Extractor:
     def _passage(self, section: Section, limit: int | None = None) -> Passage:
         start, end = section.body
         span = Span(start, min(end, start + limit) if limit else end)
-        return Passage(section.kind, self._stages.concepts(self._text, span, self._vocabulary), section.start < start)
+        return Passage(section.kind, self._concepts_in(span), section.start < start)
+
+    def _concepts_in(self, span: Span) -> Sequence[Concept]:
+        if span not in self._matched:
+            self._matched[span] = self._stages.concepts(self._text, span, self._vocabulary)
+        return self._matched[span]
 
     def _read_parts(self, passages: Sequence[Passage]) -> list[ExtractedSpecimen]:
         parts = self._stages.specimens(passages, self._vocabulary)
@@ -113,7 +119,7 @@ class _Extractor:
         return [self._narrowed(one) for one in self._with_common_organ(readings)]
 
     def _with_common_organ(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:
-        """Parts such as "Left apex" are from the one organ that the others name."""
+        """Give parts such as "Left apex" the one organ that the others name."""
         organs = {one.report.organ for one in readings}
         if len(organs) != 2 or None not in organs:
             return readings
@@ -147,11 +153,11 @@ class _Extractor:
 
     @cached_property
     def _named_grades(self) -> list[Passage]:
-        """All that is read has been cut into statements by now. A table comes late, and a history early."""
+        """Grades that name their system, anywhere in the report. Later text comes first, since a history is early."""
         return self._as_comments(named_grades(chain(*reversed(self._statements.values())), self._vocabulary))
 
     def _as_comments(self, spans: Iterable[Span]) -> list[Passage]:
-        return [Passage("comment", self._stages.concepts(self._text, span, self._vocabulary)) for span in spans]
+        return [Passage("comment", self._concepts_in(span)) for span in spans]
 
     def _read(self, part: Part, organ: str | None = None) -> ExtractedSpecimen:
         statements: dict[SectionKind, list[Statement]] = {}
@@ -165,7 +171,7 @@ class _Extractor:
         return reader.read(organ)
 
     def _statements_of(self, concepts: Sequence[Concept]) -> list[Statement]:
-        """A part may be read again with more text, and its sentences are the same."""
+        """Split concepts into asserted sentences. Cached, since a part may be assembled again with more text."""
         key = (concepts[0], len(concepts)) if concepts else None
         if key not in self._statements:
             self._statements[key] = statements_in(self._text, concepts, self._vocabulary, self._stages)
@@ -183,7 +189,7 @@ class _Extractor:
         return self._sent + [concept for one in gross for concept in self._passage(one, _OPENING_CHARACTERS).concepts]
 
     def _header_in_the_gross(self, name: str) -> Sequence[Concept]:
-        """One of several parts takes no organ from the others' words."""
+        """Find the words that open this part in the gross description, so that it takes no other part's organ."""
         opening = re.compile(rf"(?:^|[.:] )\W*(?:(?i:part|specimen) )?{re.escape(name)}[.):]", re.MULTILINE)
         for section in self._sections:
             if section.kind == "gross" and (found := opening.search(self._text, section.start, section.body.end)):
@@ -209,7 +215,7 @@ class _Extractor:
             if has_heading and not (part.has("diagnosis") or part.has("amendment")):
                 return not part.has("specimen") and self._severity(reading) > max(gravest, Severity.PREMALIGNANT)
             is_a_specimen = bool(part.name or report.procedure) and bool(report.unclear)
-            return is_a_specimen or any(self._vocabulary.term(one.term).name != "tumor" for one in report.findings)
+            return is_a_specimen or any(not self._vocabulary.term(one.term).placeholder for one in report.findings)
 
         kept = [reading for reading in readings if counts(reading)] or readings
         kept_ones = set(kept)
@@ -237,9 +243,9 @@ class _Extractor:
         return [again if one is gravest else one for one in readings]
 
     def _checked_against_other_sections(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:
-        """No label comes from a comment or a frozen section, but one may speak against it, or be all there is."""
+        """Hold a report back where a comment, history or frozen section names a cancer that its diagnosis lacks."""
         others = [section for section in self._sections if section.kind in _LAST_RESORT]
-        if all(self._vocabulary.term(one.term).name == "tumor" for r in readings for one in r.report.findings):
+        if all(self._vocabulary.term(one.term).placeholder for r in readings for one in r.report.findings):
             for section in sorted(others, key=lambda section: _LAST_RESORT.index(section.kind)):
                 passage = Passage("untitled", self._passage(section).concepts)
                 if names_a_cancer(self._statements_of(passage.concepts), self._vocabulary):
@@ -263,7 +269,7 @@ class _Extractor:
         is_last = all(entry.span.end < start for reading in readings for entry in reading.entries)
         if not (line.strip() and rest.strip() and is_last):
             return False
-        concepts = self._stages.concepts(self._text, Span(end - len(rest), end), self._vocabulary)
+        concepts = self._concepts_in(Span(end - len(rest), end))
         return names_a_cancer(self._statements_of(concepts), self._vocabulary)
 
     def _gravest(self, readings: Sequence[ExtractedSpecimen]) -> ExtractedSpecimen:

@@ -1,4 +1,4 @@
-"""Which section's word counts for a specimen, where several speak of it. An amendment wins."""
+"""Choosing the sections that a specimen's findings come from. An amendment takes precedence over all."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -32,7 +32,7 @@ def choose_sections(
     def stated(*kinds: SectionKind) -> list[tuple[Mention, Term]]:
         return [pair for kind in kinds for pair in diagnoses_in(statements.get(kind, ()), vocabulary)]
 
-    amended = [(one, term) for one, term in stated("amendment") if term.role == "diagnosis" and term.name != "tumor"]
+    amended = [(one, term) for one, term in stated("amendment") if term.role == "diagnosis" and not term.placeholder]
     if any(_is_plain(one) and not term.generic and not one.is_metastatic for one, term in amended) or (
         amended and not is_a_resection
     ):
@@ -116,7 +116,7 @@ def _retracts(mention: Mention, term: Term, primary: Sequence[tuple[Mention, Ter
     grave = [
         known for one, known in primary if one.assertion is not Assertion.ABSENT and known.severity > Severity.BENIGN
     ]
-    if term.role != "diagnosis" or not grave or term.name == "tumor":
+    if term.role != "diagnosis" or not grave or term.placeholder:
         return False
     is_related = any(vocabulary.are_related(term.name, known.name) for known in grave)
     return is_related if mention.assertion is not Assertion.PRESENT else not is_related and _is_plain(mention)

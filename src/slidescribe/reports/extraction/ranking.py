@@ -9,7 +9,7 @@ from slidescribe.reports.vocabulary.schema import Severity, Stance
 
 
 def rank_of_term(term: Term, mention: Mention) -> tuple[Severity, bool, bool]:
-    """The gravest comes first, and among cancers the primary one that is named most exactly."""
+    """Rank a term: the gravest comes first, and among cancers the primary one that is named most exactly."""
     severity = Severity.NON_NEOPLASTIC if term.unspecific and term.severity is Severity.UNKNOWN else term.severity
     is_a_cancer = severity is Severity.MALIGNANT and term.role == "diagnosis"
     is_primary = not mention.is_metastatic and not term.name.startswith("metasta")

@@ -39,13 +39,13 @@ _STOP_AFTER_NO_SENTENCE = re.compile(r"[,;:(-]\. |(?i:\b(?:of|for|with|and|or|th
 _STOP_BEFORE_NO_SENTENCE = re.compile(r"[a-z]{3}\. [a-z]")
 _STOP_AT_A_LINE_END = re.compile(r"\.(?<!\b\w\.)(?<!\b[12]\d\.)(?!(?<=\b[Nn][Oo]\.) \d)(?!(?<=\b[Nn]os\.) \d) ")
 _LONGEST_SHORT_TEXT = 300
-"""In a short text one odd stop may be a slip."""
+"""In a short text one odd stop may be a typo."""
 
 
 class Section(NamedTuple):
     kind: SectionKind
     start: int
-    """Of its heading."""
+    """Where its heading starts."""
     body: Span
 
 
@@ -86,7 +86,7 @@ def find_sections(text: str, vocabulary: Vocabulary) -> list[Section]:
             heading = heading._replace(kind=kind)  # The "interpretation" of a further test.
         amends = heading.kind == "diagnosis" and kind == "addendum" and heading.start > sections[0].body.end
         amends = amends and any(one.kind in ("diagnosis", "untitled") and _has_words(text, one) for one in sections)
-        kind = "amendment" if amends and _on_one_line(text, sections[-1].start, heading.start) else heading.kind
+        kind = "amendment" if amends and _in_one_paragraph(text, sections[-1].start, heading.start) else heading.kind
         resumed = kind if kind in READ and kind not in ("addendum", "specimen") else resumed
         sections.append(Section(kind, heading.start, Span(heading.end, end)))
         may_end = kind in ("comment", "history", "stains", "signature", "superseded") and (
@@ -100,7 +100,7 @@ def find_sections(text: str, vocabulary: Vocabulary) -> list[Section]:
 
 
 def _without_redundant_entries(headings: Iterable[_Heading]) -> Iterator[_Heading]:
-    """A table's line starts a section only where it would otherwise be set aside."""
+    """Keep a synoptic table's line as a heading only where the line would otherwise be set aside."""
     kinds: list[SectionKind] = ["untitled"]
     for heading in headings:
         is_in_a_table = kinds[-2:] == ["synoptic", "history"]
@@ -121,8 +121,8 @@ def _is_read(text: str, sections: list[Section]) -> bool:
     return any(section.kind in ("microscopy", "synoptic") and _has_words(text, section) for section in sections)
 
 
-def _on_one_line(text: str, start: int, end: int) -> bool:
-    """Or in one paragraph. An addendum that is put on top is followed by the first diagnosis, which amends nothing."""
+def _in_one_paragraph(text: str, start: int, end: int) -> bool:
+    """Whether two headings are in one paragraph. A diagnosis far below an addendum is the original one."""
     return text.count("\n", start, end) <= 3
 
 

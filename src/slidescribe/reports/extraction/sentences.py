@@ -53,7 +53,7 @@ class _SentenceSplitter:
         self._sentences: list[Sentence] = []
         self._depth = 0
         self._list_style = ""
-        """That of a list inside the sentence: "with 1) ... 2) ...". A line end, if its items have no mark."""
+        """The marker style of a list inside the sentence: "with 1) ... 2) ...". A line end, if its items have none."""
 
     def split(self) -> list[Sentence]:
         previous = linking = marker = None
@@ -102,7 +102,7 @@ class _SentenceSplitter:
             self._sentences[-1].clauses.append(Clause("comma", linking.start, [linking]))
 
     def _with_lone_triggers_joined(self) -> list[Sentence]:
-        """ "Adenocarcinoma. Not confirmed." is one statement."""
+        """Join a sentence that is only a trigger to the one before: "Adenocarcinoma. Not confirmed."."""
         sentences = self._sentences[:1]
         for sentence in self._sentences[1:]:
             first = sentence.clauses[0]
@@ -220,7 +220,7 @@ class _SentenceSplitter:
 
 
 def _is_cut_from_its_object(previous: Concept, concept: Concept) -> bool:
-    """As by a stray comma or full stop: "negative for. carcinoma"."""
+    """Whether a stray comma or full stop parts a trigger from its object: "negative for. carcinoma"."""
     if concept.gap.colon or concept.gap.bullet or concept.gap.opens or concept.senses.link:
         return False
     if previous.senses.before and previous.key.endswith(OBJECT_PREPOSITIONS):

@@ -98,7 +98,7 @@ class _SpecimenSplitter:
         self._keep(passage._replace(concepts=concepts[start:]))
 
     def _header_in_prose(self, concepts: Sequence[Concept], first: int) -> Header | None:
-        """After the first sentence, only another organ's name makes one: "The rectal biopsy shows"."""
+        """Find a header that opens a sentence. After the first, it must name another organ: "Rectal biopsy"."""
         if first and (self._has_a_resection or concepts[first - 1].marker):
             return None
         header = _leading_header(concepts, first)
@@ -109,7 +109,7 @@ class _SpecimenSplitter:
             self._current.passages.append(passage)
 
     def _start_section(self, kind: SectionKind) -> None:
-        """Choose the part that text with no mark or header is about."""
+        """Choose the part that text with no marker or header is about."""
         current, site = self._current, self._site
         others = [part for part in self.parts[-_MOST_PARTS_COMPARED:] if part is not current and part.passages]
         others = [part for part in others if part.name or part.headers]
@@ -247,7 +247,7 @@ def _leading_header(concepts: Sequence[Concept], first: int) -> Header | None:
 
 
 def _first_line(concepts: Sequence[Concept], first: int) -> Header | None:
-    """What follows "Part 3" on its line is a header, whatever its words, unless it names a finding."""
+    """Take what follows "Part 3" on its line as a header, whatever its words, unless it names a finding."""
     for index, concept in enumerate(concepts[first : first + 30], first):
         if concept.senses.bears_on_findings or concept.senses.before or concept.marker:
             break
@@ -257,7 +257,7 @@ def _first_line(concepts: Sequence[Concept], first: int) -> Header | None:
 
 
 def _trailing_marker(last: Concept) -> ListMarker | None:
-    """As in "Left distal ureter (B):"."""
+    """Read a part's letter that ends its header: "Left distal ureter (B):"."""
     is_a_letter = (
         len(last.key) == 1 and last.key.isalpha() and last.key.isascii() and last.gap.opens and last.gap_after.closes
     )

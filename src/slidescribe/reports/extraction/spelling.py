@@ -1,4 +1,4 @@
-"""Spelling correction: a misspelt word is mended where only one reading is possible."""
+"""Spelling correction: a misspelt word is corrected where only one reading is possible."""
 
 import re
 import unicodedata
@@ -84,7 +84,7 @@ def _beginnings_of(ending: str, vocabulary: Vocabulary) -> list[str]:
 
 
 def is_safe_alone(word: str, meant: str) -> bool:
-    """Whether a mend needs no neighbouring word to bear it out. "Cancel" and "dysphagia" are words too."""
+    """Whether a correction is safe outside a longer phrase. "Cancel" and "dysphagia" are words too."""
     from rapidfuzz.distance import OSA
 
     if OSA.distance(word, meant) > 1:
@@ -96,7 +96,7 @@ def is_safe_alone(word: str, meant: str) -> bool:
 
 @lru_cache(maxsize=8192)
 def _candidates(vocabulary: Vocabulary, length: int, edits: int, first: str, last: str) -> list[str]:
-    """List the words of about this length that start or end alike. Slips at both ends are too much to mend."""
+    """List the words of about this length that start or end alike. Errors at both ends are not corrected."""
     by_end = _by_length_and_end(vocabulary)
     lengths = range(length - edits, length + edits + 1)
     return [word for one in lengths for end in (f"{first}-", f"-{last}") for word in by_end.get((one, end), ())]

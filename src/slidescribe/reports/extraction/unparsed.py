@@ -21,7 +21,7 @@ _LONG_WORD = re.compile(r"[^\W\d_]{3,}")
 
 class UnparsedSpan(NamedTuple):
     kind: str
-    """That of a detail, OTHER or UNCLEAR. Empty for words that add nothing: "fragments of"."""
+    """A detail's kind, OTHER or UNCLEAR. Empty for words that add nothing: "fragments of"."""
     span: Span
 
 
@@ -115,7 +115,7 @@ def _is_filler(run: Sequence[Concept]) -> bool:
 
 
 class UnparsedClassifier:
-    """Weighs words against what was found: beside a certain cancer, an unknown inflammation changes nothing."""
+    """Decides whether unparsed words could change the label: beside a certain cancer, an unknown inflammation changes nothing."""
 
     def __init__(
         self,
@@ -141,7 +141,7 @@ class UnparsedClassifier:
             is_first = is_first and not any(mention.term for mention in statement.mentions)
 
     def _may_hide_a_diagnosis(self, statement: Statement, is_first: bool) -> bool:
-        """With no known diagnosis in it, the first sentence or an item of a list may give an unknown one."""
+        """Whether a sentence with no known diagnosis may give an unknown one, as a first sentence may."""
         if not self._findings or (is_first and all(term.role != "diagnosis" for term in self._found)):
             return True
         concepts, lesions = statement.sentence.concepts, self._vocabulary.rows.words["lesion"]

@@ -40,7 +40,7 @@ ARISING_FROM = "arising from"
 
 
 class Vocabulary:
-    """Never changes once made, so whatever is worked out from it can be cached."""
+    """The terms, organs, attributes and grammar that reports are read with. Immutable, so results can be cached."""
 
     def __init__(self, rows: VocabularyTables) -> None:
         self.rows = rows
@@ -158,7 +158,7 @@ class Vocabulary:
         if qualifier.stance is not Stance.ABSENT:
             update = {"name": name, "stance": qualifier.stance, "about": about.name, "code": None, "rules_out": ()}
             # Suspecting a term is related to stating it, but is not a kind of it: the two share a parent.
-            return about.model_copy(update=update)
+            return about.model_copy(update=update | {"placeholder": False})
         broader_negations = (
             self._negations.get(broader) for broader in (about.name, *self.ancestors(about.name, organ))
         )

@@ -91,7 +91,7 @@ class Lexicon:
         """Look up a key, with the numbers that stand in it."""
         self.words: set[str] = set()
         self.most_words: dict[str, int] = {}
-        """Of each short key, since "c is" is no CIS."""
+        """How many words each short key may span, so that "c is" is not read as CIS."""
 
         for procedure in rows.procedure:
             self._add("procedure", procedure.name, procedure.synonyms)
@@ -101,7 +101,7 @@ class Lexicon:
         self.procedure_words = frozenset(
             {*nouns, *(f"{noun}s" for noun in nouns), *(word for word, same in rows.spellings.items() if same in nouns)}
         )
-        """A line with none of these names no procedure."""
+        """The last words of procedures, to rule out most lines cheaply."""
         for organ in rows.organ:
             self._add("organ", organ.name, organ.synonyms)
             self._add("subsite", organ.name, organ.subsites, by_name=False)
@@ -124,14 +124,14 @@ class Lexicon:
         self._add("after", AMBIGUOUS, rows.words.get("unsettling", ()), by_name=False)
         self._add("affirming", "", rows.words.get("affirming", ()), by_name=False)
         self.correctable = frozenset(self.words)
-        """The words that a typo may be taken for. A slip in any other does no harm."""
+        """The words that a typo may be taken for. A typo in any other does no harm."""
         for detail in rows.detail:
             self._add("detail", detail.name, detail.phrases, by_name=False)
             self._add("topic", detail.name, detail.topics, by_name=False)
         for word_class in (*_LINKS, *_PLAIN_WORDS):
             self._add(word_class, "", rows.words.get(word_class, ()), by_name=False)
         self.keys = {*self._meanings, *[f"{key}s" for key, all_ in self._meanings.items() if _is_countable(all_)]}
-        """No other key has a meaning."""
+        """Every key that has a meaning."""
 
     @cached_property
     def beginnings(self) -> set[str]:
@@ -225,7 +225,7 @@ class Lexicon:
                 yield [self._fragment(part[position:])]
 
     def _fillings(self, attribute: Attribute | None, only: str | None, unspoken: str | None) -> list[Expansion]:
-        """Outside an attribute's row, {} is any number."""
+        """List what a slot may hold. Outside an attribute's row, {} is any number."""
         if attribute is None:
             return [(NUMBER, (), (NumberSlot(None, None),), 1)]
         if unspoken:

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from pydantic import ValidationError
 
@@ -48,6 +48,10 @@ def upgraded(stored: Tables) -> Tables:
     if not isinstance(stored, dict):
         return stored
     grammar = _with_files({}, sorted(_DATA.glob("grammar/*.toml")))
+    if _are_rows(terms := stored.get("term")):  # Older formats have no `placeholder`, and knew that term by its name.
+        stored = stored | {
+            "term": [{"placeholder": True} | row if row.get("name") == "tumor" else row for row in terms]
+        }
     if stored.get("version", 1) == 1:
         return _merged(grammar, stored | {"clue": []}) | {"version": FORMAT_VERSION}
     return (
@@ -65,7 +69,7 @@ def _rows_of(tables: Tables) -> list[Tables]:
     return [row for section in tables.values() if _are_rows(section) for row in section]
 
 
-def _are_rows(section: object) -> bool:
+def _are_rows(section: object) -> TypeGuard[list[Tables]]:
     return isinstance(section, list) and all(isinstance(row, dict) for row in section)
 
 

@@ -1,4 +1,4 @@
-"""The rows of a vocabulary file. docs/reports.md describes each field for those who write one."""
+"""The schema of a vocabulary file. docs/reports.md describes each field for those who write one."""
 
 from collections.abc import Mapping
 from enum import IntEnum, StrEnum
@@ -15,7 +15,7 @@ class Severity(IntEnum):
     NON_NEOPLASTIC = 0
     BENIGN = 1
     UNKNOWN = 2
-    """Wording from outside the vocabulary that gives no clue. It ranks above benign, so that it never passes for it."""
+    """Wording from outside the vocabulary with no severity cue. It ranks above benign, so as never to pass for it."""
     PREMALIGNANT = 3
     IN_SITU = 4
     MALIGNANT = 5
@@ -51,7 +51,7 @@ class Stance(StrEnum):
 
 
 class Row(BaseModel, frozen=True, extra="forbid"):
-    """A misspelt field is refused, so that a user's file never half applies."""
+    """One entry of a file. A misspelt field is refused, so that a user's file never half applies."""
 
 
 class Organ(Row, frozen=True):
@@ -70,7 +70,7 @@ class Procedure(Row, frozen=True):
     name: Name
     synonyms: Phrases = ()
     organ: str | None = None
-    """The organ that goes without saying: the kidney, for a nephrectomy."""
+    """The organ that it implies: the kidney, for a nephrectomy."""
     resection: bool = False
     """It yields many blocks, of which a slide shows only one."""
 
@@ -109,8 +109,10 @@ class Term(Row, frozen=True):
     """It names a family, so an unknown word before it may make another diagnosis: "sebaceous carcinoma"."""
     unspecific: bool = False
     """It adds nothing to a tumor that is named beside it: "polyp", "tumor", "normal"."""
+    placeholder: bool = False
+    """It refers to a growth without diagnosing it, as "the tumor" does. Alone, it gives no label."""
     usual: str | None = None
-    """The narrower term that goes without saying, which labels take in its place."""
+    """The narrower term that is implied, which labels take in its place."""
 
     # Vocabulary.term fills in the rest.
     attributes: Phrases = ()
@@ -141,7 +143,7 @@ class Attribute(Row, frozen=True):
     implied: bool = False
     """Written only where it does not follow from the other values."""
     beside_term: bool = False
-    """Its words could describe anything ("mild"), so they count only next to the term that has it."""
+    """Its values are common words ("mild"), so they are read only next to the term that has it."""
     extent: bool = False
     """It says how far a tumor reaches, which one slide of a resection need not show."""
     read: Phrases = ()

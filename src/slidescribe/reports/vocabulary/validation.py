@@ -1,4 +1,4 @@
-"""What can be wrong between the rows of a vocabulary. Left in, each fault would make a row do nothing, unnoticed."""
+"""Validating a vocabulary across its rows. Each error would otherwise make a row do nothing, unnoticed."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +12,7 @@ _BRACKET = re.compile(r"[\[\]{}]")
 
 
 def validation_errors(rows: VocabularyTables) -> Iterator[str]:
-    """Take only the first: each check relies on those before it."""
+    """Yield the errors. Use only the first, since each check relies on those before it."""
     attributes = {attribute.name: attribute for attribute in rows.attribute}
     names = {"term": {t.name for t in rows.term}, "organ": {o.name for o in rows.organ}, "attribute": set(attributes)}
     names["modifier"] = {modifier.name for modifier in rows.modifier}
