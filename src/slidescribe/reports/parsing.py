@@ -4,15 +4,19 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from html import escape
+from itertools import chain, count
+from string import ascii_uppercase
 
 from slidescribe.errors import SlidescribeError
+from slidescribe.files import PathLike
 from slidescribe.reports.extraction.assembly import ExtractedSpecimen
 from slidescribe.reports.extraction.concepts import Memo, Span
 from slidescribe.reports.extraction.pipeline import Extraction, Stages, current_stages, extract
 from slidescribe.reports.extraction.unparsed import UNCLEAR, UnparsedSpan, closed, quote
 from slidescribe.reports.report import OTHER, Detail, Finding, Problem, ProblemKind, Report, Values
 from slidescribe.reports.rules import completed, contradictions
-from slidescribe.reports.vocabulary import Stance, Vocabulary
+from slidescribe.reports.vocabulary import Stance, Vocabulary, load_vocabulary
 from slidescribe.reports.words import one_line
 
 MAX_CHARACTERS = 200_000
@@ -47,6 +51,8 @@ class Specimen:
 
 @dataclass(frozen=True)
 class Parsed:
+    """What was read from one text. `organ`, `procedure` and `findings` are those of its gravest specimen."""
+
     specimens: tuple[Specimen, ...]
     """At least one."""
     gravest: Specimen
@@ -59,6 +65,40 @@ class Parsed:
     @property
     def report(self) -> Report:
         return self.gravest.report
+
+    @property
+    def organ(self) -> str | None:
+        return self.report.organ
+
+    @property
+    def procedure(self) -> str | None:
+        return self.report.procedure
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.report.findings
+
+    @property
+    def part_names(self) -> list[str]:
+        """Each specimen's letter or number. One that has none gets the next that is free."""
+        taken = {specimen.part for specimen in self.specimens}
+        letters = "" if any(part and part[0].isdecimal() for part in taken) else ascii_uppercase
+        spare = (name for name in chain(letters, map(str, count(1))) if name not in taken)
+        return [specimen.part or next(spare) for specimen in self.specimens]
+
+    def __repr__(self) -> str:
+        reports = (f"{one.part}: {one.report!r}" if one.part else repr(one.report) for one in self.specimens)
+        kinds = list(dict.fromkeys(problem.kind.value for problem in self.problems))
+        return f"Parsed({', '.join(reports)}, problems={kinds})"
+
+    def _repr_html_(self) -> str:
+        """Show each specimen's fields and problems in Jupyter."""
+        return "".join(
+            (f"<p><b>Part {escape(one.part)}</b></p>" if one.part else "")
+            + one.report._repr_html_()
+            + "".join(f"<p>{problem.kind}: {escape(problem.message)}</p>" for problem in one.problems)
+            for one in self.specimens
+        )
 
     @property
     def problems(self) -> tuple[Problem, ...]:
@@ -74,13 +114,19 @@ class Parsed:
         ]
 
 
-def parse(text: str, vocabulary: Vocabulary, stages: Stages | None = None) -> Parsed:
-    """Read a report. Derived values that it leaves out are filled in; those that it gets wrong are kept."""
+def parse(text: str, vocabulary: Vocabulary | PathLike | None = None, stages: Stages | None = None) -> Parsed:
+    """Read a report's text into its specimens, each with its fields and problems.
+
+    `vocabulary` is a TOML file of further terms, or a model's vocabulary. Derived values that the text leaves out are
+    filled in; those that it gets wrong are kept.
+    """
+    if not isinstance(text, str):
+        raise SlidescribeError(f"`parse` takes one report's text, not {type(text).__name__}. For a table, use `lint`.")
     if len(text) > MAX_CHARACTERS:
         raise SlidescribeError(
             f"A report of {len(text):,} characters is over the limit of {MAX_CHARACTERS:,}. Keep only its diagnosis."
         )
-    return parse_cache[text, vocabulary, stages or current_stages.get()]
+    return parse_cache[text, load_vocabulary(vocabulary), stages or current_stages.get()]
 
 
 def parse_or_refusal(text: str, vocabulary: Vocabulary) -> Parsed:

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from slidescribe.errors import SlidescribeError
+from slidescribe.files import PathLike
 from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES
 from slidescribe.reports.hedging import hedged
-from slidescribe.reports.parsing import AS_WRITTEN, DETAIL, WITHHELD, parse
-from slidescribe.reports.report import Finding, Report, Value, Values
+from slidescribe.reports.parsing import AS_WRITTEN, DETAIL, WITHHELD, Parsed, parse
+from slidescribe.reports.report import Detail, Finding, Report, Value, Values
 from slidescribe.reports.rules import completed
 from slidescribe.reports.templates import (
     fill,
@@ -17,17 +19,44 @@ from slidescribe.reports.templates import (
     layout_subject,
     note_subject,
 )
-from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.reports.wording import word_finding, word_term, word_values
 from slidescribe.reports.words import capitalised, one_line
 
 
-def render(report: Report, vocabulary: Vocabulary) -> str:
-    """Write a report so that parsing it gives the same fields."""
+def render(report: Report | Parsed, vocabulary: Vocabulary | PathLike | None = None) -> str:
+    """Write a report, or every specimen of what `parse` gave, so that parsing the text gives the same fields."""
+    vocabulary = load_vocabulary(vocabulary)
+    if isinstance(report, Parsed):
+        return _render_parts(report, vocabulary)
+    if not isinstance(report, Report):
+        raise SlidescribeError(f"`render` takes a Report, not {type(report).__name__}. Make one with `parse`.")
+    if unknown := [
+        name
+        for name, _ in sum((f.attributes for f in report.findings), report.notes)
+        if name not in vocabulary.attributes
+    ]:
+        raise SlidescribeError(f"The vocabulary has no attribute {unknown[0]!r}. Give the one that it was read with.")
     lines = [_body(report.organ, report.procedure, report.findings, report.notes, vocabulary)]
     lines += (f"{AS_WRITTEN} {wording}" for wording in report.unclear)
     lines += (f"{DETAIL} {kind}: {wording}" for kind, wording in report.details)
     return "\n\n".join(filter(None, ["\n".join(filter(None, lines)), report.doubt]))
+
+
+def render_part(report: Report, vocabulary: Vocabulary) -> str:
+    """Write one of several specimens. Unclear wording stays in it: after "As written)" it would go to the gravest."""
+    fields = render(replace(report, unrecognised=(), details=(), doubt=None), vocabulary)
+    return "\n  ".join(filter(None, [fields, *report.unclear]))
+
+
+def _render_parts(parsed: Parsed, vocabulary: Vocabulary) -> str:
+    if len(parsed.specimens) == 1:
+        return render(parsed.report, vocabulary)
+    named = list(zip(parsed.part_names, (specimen.report for specimen in parsed.specimens), strict=True))
+    parts = [f"Part {name}: {render_part(report, vocabulary)}" for name, report in named]
+    details = tuple(Detail(kind, f"({name}) {text}") for name, report in named for kind, text in report.details)
+    trailers = render(Report(None, None, (), doubt=parsed.report.doubt, details=details), vocabulary)
+    return "\n".join(filter(None, [*parts, trailers]))
 
 
 def render_uncertain(report: Report, alternatives: Sequence[Report], vocabulary: Vocabulary) -> str:

@@ -1,12 +1,16 @@
 """A report as a typed value, and the problems that one can have. Text is only its rendering."""
 
+import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from html import escape
 from typing import NamedTuple
 
 Value = int | float | str | tuple[str, ...]
 Values = tuple[tuple[str, Value], ...]
 """(attribute, value) pairs."""
+_SHOWN_CHARACTERS = 60
 
 
 def _in_order(pairs: Values) -> Values:
@@ -45,6 +49,14 @@ class Finding:
     def get(self, attribute: str) -> Value | None:
         return dict(self.attributes).get(attribute)
 
+    def _particulars(self) -> list[str]:
+        favored = [f"favor {self.favored}"] if self.favored else []
+        return [*favored, *_as_words(self.attributes), *self.accompanied_by]
+
+
+def _as_words(values: Values) -> Iterator[str]:
+    return (f"{name}={'+'.join(value) if isinstance(value, tuple) else value}" for name, value in values)
+
 
 OTHER = "other"
 """The kind of a detail that was not understood, and leaves the diagnosis as it is."""
@@ -59,7 +71,7 @@ class Detail(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """Reports with the same fields are equal, however they were worded and whatever details they add."""
+    """One specimen's organ, procedure and findings. Equal fields make equal reports, whatever details they add."""
 
     organ: str | None
     procedure: str | None
@@ -92,6 +104,34 @@ class Report:
 
     def __hash__(self) -> int:
         return hash(self._identity())
+
+    def __repr__(self) -> str:
+        findings = [f"{f.term} ({', '.join(more)})" if (more := f._particulars()) else f.term for f in self.findings]
+        counts = {"unrecognised": len(self.unrecognised), "details": len(self.details)}
+        parts = [
+            ", ".join(filter(None, [self.organ, self.procedure])),
+            *(findings or ["no finding"]),
+            *_as_words(self.notes),
+            *(f"{name}: {count}" for name, count in counts.items() if count),
+            self.doubt and textwrap.shorten(self.doubt, _SHOWN_CHARACTERS),
+        ]
+        return f"<Report: {'; '.join(filter(None, parts))}>"
+
+    def _repr_html_(self) -> str:
+        """Show the fields as a table in Jupyter."""
+        rows = [
+            ("organ", self.organ),
+            ("procedure", self.procedure),
+            *(("finding", ", ".join([finding.term, *finding._particulars()])) for finding in self.findings),
+            *(("note", note) for note in _as_words(self.notes)),
+            *(("unrecognised", wording) for wording in self.unclear),
+            *self.details,
+            ("doubt", self.doubt),
+        ]
+        cell = '<td style="text-align: left">'
+        body = "".join(f"<tr><th>{escape(name)}</th>{cell}{escape(text)}</td></tr>" for name, text in rows if text)
+        # The class keeps MathJax from reading dollar signs as formulas.
+        return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
 
 
 class ProblemKind(StrEnum):

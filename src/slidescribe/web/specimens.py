@@ -3,14 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, count
-from string import ascii_uppercase
 
 from pydantic import BaseModel, Field
 
 from slidescribe.reports.extraction.unparsed import quote
-from slidescribe.reports.parsing import MAX_CHARACTERS, Parsed, extraction_of, parse
-from slidescribe.reports.render import render
+from slidescribe.reports.parsing import MAX_CHARACTERS, extraction_of, parse
+from slidescribe.reports.render import render, render_part
 from slidescribe.reports.report import Detail, Report
 from slidescribe.reports.vocabulary import Vocabulary
 
@@ -30,7 +28,7 @@ def split_specimens(text: str, vocabulary: Vocabulary) -> tuple[Report, list[Spe
     """Give the gravest specimen with the details of the whole report, and each specimen if there are several."""
     parsed, readings = parse(text, vocabulary), extraction_of(text, vocabulary).specimens
     has_parts, details, specimens = len(readings) > 1, list[Detail](), []
-    for part, specimen, reading in zip(_part_names(parsed), parsed.specimens, readings, strict=True):
+    for part, specimen, reading in zip(parsed.part_names, parsed.specimens, readings, strict=True):
         # Words such as "focal" add nothing to a label, but a reviewer meant them.
         described = [Detail("description", quote(parsed.text, span)) for kind, span in reading.unparsed if not kind]
         for detail in (*described, *specimen.report.details):
@@ -38,7 +36,7 @@ def split_specimens(text: str, vocabulary: Vocabulary) -> tuple[Report, list[Spe
             is_of_the_part = has_parts and detail in (*described, *reading.report.details)
             details.append(Detail(detail.kind, f"({part}) {detail.text}") if is_of_the_part else detail)
         if has_parts:
-            body = None if specimen is parsed.gravest else _body(specimen.report, vocabulary)
+            body = None if specimen is parsed.gravest else render_part(specimen.report, vocabulary)
             specimens.append(SpecimenText(part=part, text=body))
     details += (Detail(kind, re.sub(rf"(?i)^{kind} ?: ", "", words)) for kind, words in parsed.set_aside)
     return replace(parsed.report, unrecognised=parsed.report.unclear, details=tuple(details)), specimens
@@ -47,19 +45,6 @@ def split_specimens(text: str, vocabulary: Vocabulary) -> tuple[Report, list[Spe
 def join_specimens(report: Report, specimens: Sequence[SpecimenText], vocabulary: Vocabulary) -> str:
     if not specimens:
         return render(report, vocabulary)
-    parts = [f"Part {one.part}: {(one.text or _body(report, vocabulary)).strip()}" for one in specimens]
+    parts = [f"Part {one.part}: {(one.text or render_part(report, vocabulary)).strip()}" for one in specimens]
     details = render(Report(None, None, (), details=report.details), vocabulary)
     return "\n".join(filter(None, [*parts, details]))
-
-
-def _body(report: Report, vocabulary: Vocabulary) -> str:
-    """Unclear wording stays in its part. After "As written)" it would go to the gravest."""
-    fields = render(replace(report, unrecognised=(), details=(), doubt=None), vocabulary)
-    return "\n  ".join(filter(None, [fields, *report.unclear]))
-
-
-def _part_names(parsed: Parsed) -> list[str]:
-    taken = {specimen.part for specimen in parsed.specimens}
-    letters = "" if any(part and part[0].isdecimal() for part in taken) else ascii_uppercase
-    spare = (name for name in chain(letters, map(str, count(1))) if name not in taken)
-    return [specimen.part or next(spare) for specimen in parsed.specimens]

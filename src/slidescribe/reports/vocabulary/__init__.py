@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Literal
 
 from slidescribe.errors import SlidescribeError
@@ -186,11 +186,17 @@ def _is_given(field: tuple[str, object]) -> bool:
     return field[1] not in (None, ())
 
 
-def load_vocabulary(extra: PathLike | None = None) -> Vocabulary:
-    """Load the built-in vocabulary, with the rows of a user's TOML file added to it."""
-    if extra is None:
-        return _built_in()
-    vocabulary = Vocabulary(checked_rows(with_users_rows(read_tables(extra), str(extra)), str(extra)))
+def load_vocabulary(extra: Vocabulary | PathLike | None = None) -> Vocabulary:
+    """Load the built-in vocabulary, with the rows of a user's TOML file added to it. A Vocabulary is given back."""
+    if extra is None or isinstance(extra, Vocabulary):
+        return extra or _built_in()
+    return _extended(json.dumps(read_tables(extra), default=str), str(extra))
+
+
+@lru_cache(maxsize=4)
+def _extended(tables: str, extra: str) -> Vocabulary:
+    """Cached by the file's content, since a notebook may name one file for each of many reports."""
+    vocabulary = Vocabulary(checked_rows(with_users_rows(json.loads(tables), extra), extra))
     for key, *names in vocabulary.lexicon.clashes():
         # A user's wording wins over the general vocabulary's, which grows from release to release.
         is_all_theirs = set(names) <= set(vocabulary.rows.preferred)
