@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from enum import Enum, auto
 
 from slidescribe.reports.report import Finding, Value, Values
 from slidescribe.reports.vocabulary import Attribute, Kind, Vocabulary
@@ -65,19 +64,10 @@ def deduced_inputs(values: Mapping[str, Value], vocabulary: Vocabulary) -> dict[
     return deduced
 
 
-class ValueConflict(Enum):
-    """What becomes of two values of one attribute."""
-
-    CONTRADICTS = auto()
-    WORSE_WINS = auto()
-    """A lesion is graded by its worst part: "low grade dysplasia with focal high grade dysplasia"."""
-    LATER_WINS = auto()
-
-
 def merged_values(
-    known: Mapping[str, Value], more: Values, conflict: ValueConflict, vocabulary: Vocabulary
+    known: Mapping[str, Value], more: Values, vocabulary: Vocabulary, *, later_wins: bool, worse_wins: bool
 ) -> dict[str, Value] | str:
-    """Give all the values, or say why they cannot hold."""
+    """Give all the values, or say why they cannot hold. With `worse_wins`, a lesion is graded by its worst part."""
     values = dict(known)
     for name, value in more:
         attribute, old = vocabulary.attribute(name), values.get(name, value)
@@ -85,12 +75,12 @@ def merged_values(
             return f"The {attribute.label} cannot be {value}: {_bounds(attribute)}."
         if isinstance(value, tuple) and isinstance(old, tuple):
             value = tuple({*old, *value})
-        elif conflict is ValueConflict.LATER_WINS:
+        elif later_wins:
             outdated = {one for one in values if name in vocabulary.attribute(one).derived_from} - dict(more).keys()
             values = {one: kept for one, kept in values.items() if one not in outdated}
         elif old != value:
             is_a_plain_scale = attribute.kind is Kind.ORDINAL and not attribute.is_numeric
-            if not is_a_plain_scale or not (conflict is ValueConflict.WORSE_WINS or attribute.extent):
+            if not is_a_plain_scale or not (worse_wins or attribute.extent):
                 return f"The {attribute.label} is given as both {old} and {value}."
             value = max(old, value, key=attribute.values.index)
         values[name] = value

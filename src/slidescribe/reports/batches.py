@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES, current_stages
 from slidescribe.reports.parsing import Parsed, parse_cache, parse_or_refusal
 from slidescribe.reports.vocabulary import Vocabulary
-from slidescribe.reports.vocabulary.schema import VocabularyTables
+from slidescribe.reports.vocabulary.schema import VocabularyRows
 
 _CHARACTERS_A_PROCESS = 750_000
 """Below this much text a process, starting one costs more than it saves."""
@@ -72,7 +72,7 @@ def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
     yield batch
 
 
-def _become_worker(rows: VocabularyTables) -> None:
+def _become_worker(rows: VocabularyRows) -> None:
     global _vocabulary_of_worker
     # Ctrl-C reaches the whole process group, and it is the parent's to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)

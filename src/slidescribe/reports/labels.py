@@ -52,7 +52,7 @@ def with_organs_alike(labels: Sequence[Label]) -> list[Label]:
     organs = [label.report.organ for label in labels if label.report]
     if organs.count(None) >= len(organs) / 2:
         return list(labels)
-    headless = _held_back(Cause.NO_ORGAN, "Its report names no organ, as the others do.")
+    headless = Label(None, Cause.NO_ORGAN, "Its report names no organ, as the others do.")
     return [headless if label.report and not label.report.organ else label for label in labels]
 
 
@@ -72,21 +72,21 @@ def label_of_case(parsed: Parsed, vocabulary: Vocabulary) -> Label:
         main = _main_tumor(label.report, vocabulary)
         if second := next((one for one in others if _is_another_cancer(one, main, vocabulary)), None):
             found = " and ".join(_named(one) for one in (gravest, second))
-            return _held_back(Cause.SEVERAL_SPECIMENS, f"Its parts have different cancers: {found}. {_WHICH}")
+            return Label(None, Cause.SEVERAL_SPECIMENS, f"Its parts have different cancers: {found}. {_WHICH}")
         return Label(main, is_the_main_tumor=True)
     for other in others:
         same = label_of_specimen(other, vocabulary).report
         if not same or replace(same, procedure=label.report.procedure) != label.report:
             found = " and ".join(_named(one) for one in (gravest, other))
             how = " in a grade or a lesser finding" if _in_brief(gravest) == _in_brief(other) else ""
-            return _held_back(Cause.SEVERAL_SPECIMENS, f"Its parts differ{how}: {found}. {_WHICH}")
+            return Label(None, Cause.SEVERAL_SPECIMENS, f"Its parts differ{how}: {found}. {_WHICH}")
     return label
 
 
 def label_of_specimen(specimen: Specimen, vocabulary: Vocabulary) -> Label:
     report = specimen.report
     if cause := next(_causes_to_hold_back(specimen, vocabulary), None):
-        return _held_back(*cause)
+        return Label(None, *cause)
     fields = _fields(report.organ, report.procedure, report.findings, report.notes, vocabulary)
     is_prose = bool(report.details or report.unrecognised)
     is_reduced = specimen.is_a_resection and is_prose and _is_a_cancer(specimen, vocabulary)
@@ -94,10 +94,6 @@ def label_of_specimen(specimen: Specimen, vocabulary: Vocabulary) -> Label:
 
 
 _WHICH = "It does not say which is on the slide."
-
-
-def _held_back(cause: Cause, reason: str) -> Label:
-    return Label(None, cause, reason)
 
 
 def _causes_to_hold_back(specimen: Specimen, vocabulary: Vocabulary) -> Iterator[tuple[Cause, str]]:

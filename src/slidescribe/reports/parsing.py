@@ -13,7 +13,7 @@ from slidescribe.files import PathLike
 from slidescribe.reports.extraction.assembly import ExtractedSpecimen
 from slidescribe.reports.extraction.concepts import Memo, Span
 from slidescribe.reports.extraction.pipeline import Extraction, Stages, current_stages, extract
-from slidescribe.reports.extraction.unparsed import UNCLEAR, UnparsedSpan, closed, quote
+from slidescribe.reports.extraction.unparsed import UNCLEAR, Unparsed, closed, quote
 from slidescribe.reports.report import OTHER, Detail, Finding, Problem, ProblemKind, Report, Values
 from slidescribe.reports.rules import completed, contradictions
 from slidescribe.reports.vocabulary import Stance, Vocabulary, load_vocabulary
@@ -60,7 +60,7 @@ class Parsed:
     """What keeps the report from being a plain one: a draft's remark, or a hedged diagnosis."""
     text: str = ""
     """What was read, with normalised line ends. Every span is an offset into it."""
-    non_diagnostic: tuple[UnparsedSpan, ...] = ()
+    non_diagnostic: tuple[Unparsed, ...] = ()
 
     @property
     def report(self) -> Report:
@@ -182,7 +182,7 @@ def _specimen(reading: ExtractedSpecimen, text: str, endings: Sequence[str], voc
         reading.is_a_resection,
         reading.is_node_or_margin,
         reading.is_standard,
-        Span(concepts[0].start, concepts[-1].end) if concepts else _NOWHERE,
+        Span.over(concepts) if concepts else _NOWHERE,
         tuple([closed(text, span) for kind, span in reading.unparsed if kind in (UNCLEAR, OTHER)]),
     )
 

@@ -10,8 +10,8 @@ from slidescribe.reports.extraction.concepts import Span
 from slidescribe.reports.extraction.matching import match_concepts
 from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES, statements_in
 from slidescribe.reports.report import Finding, Problem, ProblemKind, Report, Value
-from slidescribe.reports.vocabulary import Attribute, Severity, Stance, Vocabulary
-from slidescribe.reports.vocabulary.schema import Assertion, Rule
+from slidescribe.reports.vocabulary import Assertion, Attribute, Severity, Stance, Vocabulary
+from slidescribe.reports.vocabulary.schema import Rule
 
 
 def derive(report: Report, vocabulary: Vocabulary) -> Report:

@@ -11,8 +11,7 @@ from slidescribe.reports.extraction.precedence import diagnoses_in
 from slidescribe.reports.extraction.specimens import Passage
 from slidescribe.reports.extraction.unparsed import quote
 from slidescribe.reports.report import Report
-from slidescribe.reports.vocabulary import Vocabulary
-from slidescribe.reports.vocabulary.schema import Assertion, Severity, Stance
+from slidescribe.reports.vocabulary import Assertion, Severity, Stance, Vocabulary
 
 SEVERAL_SPECIMENS = "It seems to be about several specimens, which have no letters or headers."
 

@@ -5,13 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from slidescribe.reports.attributes import deduced_inputs, inferred, refined
-from slidescribe.reports.extraction.ambiguity import (
-    conflicting_amendments,
-    contaminant,
-    incidental_cancer,
-    several_places,
-    unapplied_amendment,
-)
+from slidescribe.reports.extraction import ambiguity
 from slidescribe.reports.extraction.concepts import Concept, Span, is_controlled_language
 from slidescribe.reports.extraction.enrichment import narrow
 from slidescribe.reports.extraction.linking import FindingEntry, LinkedFindings, Statement
@@ -27,10 +21,9 @@ from slidescribe.reports.extraction.organs import (
 from slidescribe.reports.extraction.precedence import Statements, choose_sections, diagnoses_in, secondary_statements
 from slidescribe.reports.extraction.ranking import main_entry, pruned, rank_of_term
 from slidescribe.reports.extraction.specimens import MOST_HEADERS, Part
-from slidescribe.reports.extraction.unparsed import UNCLEAR, UnparsedClassifier, UnparsedSpan, quote, unparsed_in_header
+from slidescribe.reports.extraction.unparsed import UNCLEAR, Unparsed, UnparsedClassifier, quote, unparsed_in_header
 from slidescribe.reports.report import OTHER, Detail, Finding, Problem, ProblemKind, Report
-from slidescribe.reports.vocabulary import ARISING_FROM, Term, Vocabulary
-from slidescribe.reports.vocabulary.schema import Assertion, Kind, Severity, Stance
+from slidescribe.reports.vocabulary import ARISING_FROM, Assertion, Kind, Severity, Stance, Term, Vocabulary
 
 LinkAttributes = Callable[[str, Sequence[Statement], str | None, Vocabulary], LinkedFindings]
 
@@ -56,8 +49,8 @@ class ExtractedSpecimen:
     notes: dict[str, Span]
     header: dict[str, Concept]
     """The words for its "organ" and its "procedure", if the header has them."""
-    unparsed: list[UnparsedSpan]
-    set_aside: list[UnparsedSpan]
+    unparsed: list[Unparsed]
+    set_aside: list[Unparsed]
     """What its secondary sections say."""
     concepts: list[Concept]
 
@@ -120,9 +113,7 @@ class SpecimenAssembler:
             notes={name: span for name, (_, span) in linked.notes.items()},
             header=header,
             unparsed=unparsed,
-            set_aside=[
-                UnparsedSpan(kind, Span(concepts[0].start, concepts[-1].end)) for kind, concepts, _ in secondary
-            ],
+            set_aside=[Unparsed(kind, Span.over(concepts)) for kind, concepts, _ in secondary],
             concepts=[*self._own_header, *self._body],
         )
 
@@ -148,7 +139,7 @@ class SpecimenAssembler:
         procedure: Concept | None,
         findings: tuple[Finding, ...],
         linked: LinkedFindings,
-        unparsed: Sequence[UnparsedSpan],
+        unparsed: Sequence[Unparsed],
     ) -> Report:
         quoted = [(kind, quote(self._text, span)) for kind, span in unparsed if kind]
         unclear = {text for kind, text in quoted if kind == UNCLEAR}
@@ -217,19 +208,19 @@ class SpecimenAssembler:
         return [main, *(entry for entry in entries if entry is not main)]
 
     def _ambiguities(self, linked: LinkedFindings, severity: Severity) -> Iterator[str | None]:
-        yield conflicting_amendments(self._part.passages, self._vocabulary)
+        yield ambiguity.conflicting_amendments(self._part.passages, self._vocabulary)
         if self._is_a_resection and severity is Severity.MALIGNANT:
             return
         if not self._is_controlled:
-            yield contaminant(self._body, self._vocabulary)
+            yield ambiguity.contaminant(self._body, self._vocabulary)
         if self._secondary:
-            yield unapplied_amendment(self._secondary, linked, self._organ, self._vocabulary)
+            yield ambiguity.unapplied_amendment(self._secondary, linked, self._organ, self._vocabulary)
         if not self._is_a_resection and len(self._primary) > 1:
             in_header = {concept.key for header in self._headers for concept in header}
             in_header |= {self._organ} if self._organ and self._headers else set()
-            yield several_places(self._primary, in_header, self._vocabulary)
+            yield ambiguity.several_places(self._primary, in_header, self._vocabulary)
         if not self._is_a_resection and severity >= Severity.IN_SITU:
-            yield incidental_cancer(self._text, self._entries[0].mention, self._primary, self._vocabulary)
+            yield ambiguity.incidental_cancer(self._text, self._entries[0].mention, self._primary, self._vocabulary)
 
 
 def _rank_for_the_organ(mention: Mention, term: Term) -> tuple[object, ...]:

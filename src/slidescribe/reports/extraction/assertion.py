@@ -10,9 +10,9 @@ from itertools import pairwise
 from slidescribe.reports.extraction.concepts import Concept
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.extraction.sentences import OBJECT_PREPOSITIONS, Clause, Sentence
-from slidescribe.reports.vocabulary import NO_EVIDENCE_OF, POSSIBLE, Term, Vocabulary
+from slidescribe.reports.vocabulary import NO_EVIDENCE_OF, POSSIBLE, Assertion, Severity, Stance, Term, Vocabulary
 from slidescribe.reports.vocabulary.lexicon import AMBIGUOUS
-from slidescribe.reports.vocabulary.schema import Assertion, Severity, Stance, Trigger
+from slidescribe.reports.vocabulary.schema import Trigger
 from slidescribe.reports.words import DASHES, NUMBER
 
 SET_ASIDE = (Assertion.HISTORICAL, Assertion.MIMIC, Assertion.HYPOTHETICAL)

@@ -1,7 +1,7 @@
 """A text as phrases of the vocabulary and unknown words, with the punctuation between them."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -34,6 +34,10 @@ class Memo(dict[Key, Item]):
 class Span(NamedTuple):
     start: int
     end: int
+
+    @staticmethod
+    def over(concepts: Sequence["Concept"]) -> "Span":
+        return Span(concepts[0].start, concepts[-1].end)
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,12 +16,7 @@ _ONLY_A_LIKENESS = ("feature", "differentiation", "component", "area", "change",
 def narrow(entry: FindingEntry, statements: Sequence[Statement], organ: str | None, vocabulary: Vocabulary) -> None:
     """Narrow a family's name by the first words after it, or on a table's line for the type, that name one of it."""
     term = vocabulary.term(entry.term, organ)
-    if (
-        not term.generic
-        or term.severity is not Severity.MALIGNANT
-        or term.stance is not Stance.PRESENT
-        or entry.favored
-    ):
+    if entry.favored or not (term.generic and term.severity is Severity.MALIGNANT and term.stance is Stance.PRESENT):
         return
     nouns = (vocabulary.lexicon.key_of_name(term.name), *_NOUNS)
     for concepts in _describing_runs(entry, statements):
@@ -34,11 +29,8 @@ def narrow(entry: FindingEntry, statements: Sequence[Statement], organ: str | No
                 for found in filter(None, (vocabulary.lexicon.senses(stem + noun).term for noun in nouns)):
                     name = vocabulary.term(found.name, organ).usual or found.name
                     if _is_a_kind(name, entry.term, organ, vocabulary):
-                        entry.term, entry.mention.is_partly_known = name, False
+                        entry.narrow_to(vocabulary.term(name, organ))
                         entry.mention.parts += words
-                        entry.values = {
-                            k: v for k, v in entry.values.items() if k in vocabulary.term(name, organ).attributes
-                        }
                         return
 
 
@@ -83,7 +75,7 @@ def affirmed_sentences(statements: Iterable[Statement]) -> Iterator[Span]:
     for concepts in (statement.sentence.concepts for statement in statements):
         is_a_hint = any(one.senses.term or (one.senses.values and not one.senses.classes) for one in concepts)
         if is_a_hint and _is_plain(concepts):
-            yield Span(concepts[0].start, concepts[-1].end)
+            yield Span.over(concepts)
 
 
 def named_grades(statements: Iterable[Statement], vocabulary: Vocabulary) -> Iterator[Span]:

@@ -5,16 +5,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from slidescribe.reports.attributes import ValueConflict, merged_values
+from slidescribe.reports.attributes import merged_values
 from slidescribe.reports.extraction.assertion import SET_ASIDE
 from slidescribe.reports.extraction.concepts import Concept, Span, is_controlled_language
 from slidescribe.reports.extraction.list_markers import MAX_ITEMS
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.extraction.sentences import Sentence
 from slidescribe.reports.report import Finding, Value, Values
-from slidescribe.reports.vocabulary import FAVOR, NO_EVIDENCE_OF, Severity, Stance, Term, Vocabulary
+from slidescribe.reports.vocabulary import (
+    FAVOR,
+    NO_EVIDENCE_OF,
+    Assertion,
+    Attribute,
+    Severity,
+    Stance,
+    Term,
+    Vocabulary,
+)
 from slidescribe.reports.vocabulary.lexicon import Meaning
-from slidescribe.reports.vocabulary.schema import Assertion, Attribute
 from slidescribe.reports.words import DASHES, NUMBER
 
 # "Grade 2a", "CIN 2+", "grade 1 - 2", "5% to 10%" and "CIN 2, 3", but not "grade 2, 3 of 12 cores" or "grade 2 (40%)".
@@ -53,6 +61,10 @@ class FindingEntry:
 
     def finding(self) -> Finding:
         return Finding(self.term, tuple(self.values.items()), tuple(self.accompanied_by), self.favored)
+
+    def narrow_to(self, term: Term) -> None:
+        self.term, self.mention.is_partly_known = term.name, False
+        self.values = {name: value for name, value in self.values.items() if name in term.attributes}
 
 
 @dataclass(slots=True)
@@ -347,8 +359,7 @@ class _AttributeLinker:
                 vocabulary.is_metastasis(term.name) or (not known.generic and (self._after_with or entry.is_listed))
             )
             if may_narrow and not entry.favored and vocabulary.is_a(term.name, entry.term, self._organ):
-                entry.term, entry.mention.is_partly_known = term.name, False
-                entry.values = {name: value for name, value in entry.values.items() if name in term.attributes}
+                entry.narrow_to(term)
                 return entry
         return None
 
@@ -398,14 +409,7 @@ class _AttributeLinker:
         return values is not None
 
     def _merged(self, known: dict[str, Value], more: Values, worse_wins: bool = False) -> dict[str, Value] | None:
-        conflict = (
-            ValueConflict.LATER_WINS
-            if self._statement.amends
-            else ValueConflict.WORSE_WINS
-            if worse_wins
-            else ValueConflict.CONTRADICTS
-        )
-        values = merged_values(known, more, conflict, self._vocabulary)
+        values = merged_values(known, more, self._vocabulary, later_wins=self._statement.amends, worse_wins=worse_wins)
         if isinstance(values, str):
             self._contradict(values)
             return None

@@ -7,9 +7,9 @@ from functools import lru_cache
 from slidescribe.reports.extraction.concepts import Concept, Memo, Span
 from slidescribe.reports.extraction.sentences import Clause, Link, Sentence
 from slidescribe.reports.extraction.spelling import corrected_phrase
-from slidescribe.reports.vocabulary import Term, Vocabulary
+from slidescribe.reports.vocabulary import Assertion, Severity, Term, Vocabulary
 from slidescribe.reports.vocabulary.lexicon import Meaning
-from slidescribe.reports.vocabulary.schema import Assertion, Modifier, Severity, SeverityCue
+from slidescribe.reports.vocabulary.schema import Modifier, SeverityCue
 
 _SUBTYPE_WORDS = ("type", "subtype", "variant")
 _SHORTEST_STEM = 2

@@ -28,9 +28,8 @@ from slidescribe.reports.extraction.precedence import names_a_cancer
 from slidescribe.reports.extraction.sections import READ, Section, find_sections, normalise_line_ends
 from slidescribe.reports.extraction.sentences import Sentence, split_sentences
 from slidescribe.reports.extraction.specimens import Part, Passage, split_specimens
-from slidescribe.reports.extraction.unparsed import UnparsedSpan
-from slidescribe.reports.vocabulary import Vocabulary
-from slidescribe.reports.vocabulary.schema import SectionKind, Severity
+from slidescribe.reports.extraction.unparsed import Unparsed
+from slidescribe.reports.vocabulary import SectionKind, Severity, Vocabulary
 
 _LAST_RESORT: tuple[SectionKind, ...] = ("comment", "frozen", "stains", "gross", "signature", "superseded")
 _OPENING_CHARACTERS = 400
@@ -67,7 +66,7 @@ class Extraction(NamedTuple):
     specimens: list[ExtractedSpecimen]
     """At least one."""
     gravest: ExtractedSpecimen
-    set_aside: list[UnparsedSpan]
+    set_aside: list[Unparsed]
 
 
 def extract(text: str, vocabulary: Vocabulary, stages: Stages = DEFAULT_STAGES) -> Extraction:
@@ -85,6 +84,8 @@ def statements_in(text: str, concepts: Sequence[Concept], vocabulary: Vocabulary
 class _Extractor:
     def __init__(self, text: str, vocabulary: Vocabulary, stages: Stages) -> None:
         self._text, self._vocabulary, self._stages = text, vocabulary, stages
+        self._gravest = partial(gravest_of, vocabulary=vocabulary)
+        self._severity = partial(named_severity, vocabulary=vocabulary)
         self._sections = stages.sections(text, vocabulary)
         self._statements: dict[object, list[Statement]] = {}
         self._matched: dict[Span, Sequence[Concept]] = {}
@@ -96,7 +97,7 @@ class _Extractor:
         if self._severity(self._gravest(readings)) < Severity.MALIGNANT:
             readings = self._checked_against_other_sections(readings)
         set_aside = [
-            UnparsedSpan(one.kind, Span(one.start, one.body.end)) for one in self._sections if one.kind not in READ
+            Unparsed(one.kind, Span(one.start, one.body.end)) for one in self._sections if one.kind not in READ
         ]
         return Extraction(self._text, readings, self._gravest(readings), [*set_aside, *self._dropped])
 
@@ -164,7 +165,7 @@ class _Extractor:
         for kind, concepts, _ in part.passages:
             statements.setdefault(kind, []).extend(self._statements_of(concepts))
         name = part.name if len(self._parts) > 2 else None
-        surroundings = cache(partial(self._header_in_the_gross, name)) if name else self._surroundings
+        surroundings = cache(partial(self._header_in_the_gross, name)) if name else lambda: self._sites
         reader = SpecimenAssembler(
             self._text, part, statements, surroundings, self._stages.attributes, self._vocabulary
         )
@@ -176,9 +177,6 @@ class _Extractor:
         if key not in self._statements:
             self._statements[key] = statements_in(self._text, concepts, self._vocabulary, self._stages)
         return self._statements[key]
-
-    def _surroundings(self) -> Sequence[Concept]:
-        return self._sites
 
     @cached_property
     def _sites(self) -> list[Concept]:
@@ -220,7 +218,7 @@ class _Extractor:
         kept = [reading for reading in readings if counts(reading)] or readings
         kept_ones = set(kept)
         self._dropped = [
-            UnparsedSpan("untitled", Span(concepts[0].start, concepts[-1].end))
+            Unparsed("untitled", Span.over(concepts))
             for reading in readings
             if reading not in kept_ones
             for _, concepts, _ in (*reading.part.headers, *reading.part.passages)
@@ -271,12 +269,6 @@ class _Extractor:
             return False
         concepts = self._concepts_in(Span(end - len(rest), end))
         return names_a_cancer(self._statements_of(concepts), self._vocabulary)
-
-    def _gravest(self, readings: Sequence[ExtractedSpecimen]) -> ExtractedSpecimen:
-        return gravest_of(readings, self._vocabulary)
-
-    def _severity(self, reading: ExtractedSpecimen) -> Severity:
-        return named_severity(reading, self._vocabulary)
 
 
 def _is_a_place(part: Part) -> bool:

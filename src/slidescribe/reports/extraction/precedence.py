@@ -6,15 +6,14 @@ from typing import NamedTuple
 from slidescribe.reports.extraction.assertion import SET_ASIDE
 from slidescribe.reports.extraction.linking import Statement
 from slidescribe.reports.extraction.mentions import Mention
-from slidescribe.reports.vocabulary import Term, Vocabulary
-from slidescribe.reports.vocabulary.schema import Assertion, SectionKind, Severity
+from slidescribe.reports.vocabulary import Assertion, SectionKind, Severity, Term, Vocabulary
 
 Statements = Mapping[SectionKind, Sequence[Statement]]
 
 _ADDING: tuple[SectionKind, ...] = ("microscopy", "addendum", "comment")
 
 
-class SectionPrecedence(NamedTuple):
+class Precedence(NamedTuple):
     kinds: tuple[SectionKind, ...]
     """Those that give the findings."""
     adding: tuple[SectionKind, ...] = ()
@@ -25,9 +24,9 @@ class SectionPrecedence(NamedTuple):
 
 def choose_sections(
     statements: Statements, has_a_header: bool, is_a_resection: bool, vocabulary: Vocabulary
-) -> SectionPrecedence:
+) -> Precedence:
     if len(statements) == 1 and "specimen" not in statements:
-        return SectionPrecedence(tuple(statements))
+        return Precedence(tuple(statements))
 
     def stated(*kinds: SectionKind) -> list[tuple[Mention, Term]]:
         return [pair for kind in kinds for pair in diagnoses_in(statements.get(kind, ()), vocabulary)]
@@ -36,15 +35,13 @@ def choose_sections(
     if any(_is_plain(one) and not term.generic and not one.is_metastatic for one, term in amended) or (
         amended and not is_a_resection
     ):
-        return SectionPrecedence(("amendment",), ("diagnosis", "synoptic") if is_a_resection else ())
+        return Precedence(("amendment",), ("diagnosis", "synoptic") if is_a_resection else ())
     choices: list[tuple[SectionKind, ...]] = [("diagnosis", "synoptic"), ("microscopy",), ("untitled",), ("addendum",)]
     if has_a_header and any(_is_plain(mention) for mention, _ in stated("untitled")):
         choices.insert(1, choices.pop(2))
     kinds = next((kinds for kinds in (*choices, ("specimen",)) if stated(*kinds)), None)
     if kinds is None:
-        return SectionPrecedence(
-            next((kinds for kinds in choices if not statements.keys().isdisjoint(kinds)), ("specimen",))
-        )
+        return Precedence(next((kinds for kinds in choices if not statements.keys().isdisjoint(kinds)), ("specimen",)))
     opening = _gravest(stated("untitled"))
     if kinds[0] == "diagnosis" and opening is Severity.MALIGNANT and _gravest(stated(*kinds)) <= opening:
         # In a resection, or above a table, the opening text is a diagnosis whose heading was lost.
@@ -55,26 +52,26 @@ def choose_sections(
         kinds = (("untitled", *kinds) if is_first else (*kinds, "untitled")) if is_a_diagnosis else kinds
     primary, adding = stated(*kinds), tuple(kind for kind in _ADDING if kind not in kinds)
     if kinds in (("untitled",), ("specimen",)) and ("diagnosis" in statements or kinds == ("specimen",)):
-        return SectionPrecedence(kinds, adding, "What stands under its diagnosis heading is not understood.")
+        return Precedence(kinds, adding, "What stands under its diagnosis heading is not understood.")
 
     gravest = _gravest(primary, hedged_too=True)
     is_open = _gravest(primary) < gravest or gravest is Severity.UNKNOWN
     if "addendum" in adding and (added := [pair for pair in stated("addendum") if not pair[0].is_metastatic]):
         if _gravest(added) > max(gravest, Severity.BENIGN) or (is_open and any(_is_plain(one) for one, _ in added)):
-            return SectionPrecedence(("addendum",))
+            return Precedence(("addendum",))
         if not is_a_resection and any(_retracts(mention, term, primary, vocabulary) for mention, term in added):
-            return SectionPrecedence(
+            return Precedence(
                 kinds, adding, "Its addendum gives another diagnosis, and does not say that it amends the first."
             )
     for kind in ("microscopy", "untitled"):
         if kind not in kinds and _gravest(stated(kind)) > max(gravest, Severity.PREMALIGNANT):
             ambiguity = f"Its {kind.replace('untitled', 'opening')} names a cancer that its diagnosis does not."
             is_silent = kind == "microscopy" or all(term.unspecific for _, term in primary)
-            return SectionPrecedence((*kinds, kind) if is_silent else kinds, ambiguity=ambiguity)
-    return SectionPrecedence(kinds, adding)
+            return Precedence((*kinds, kind) if is_silent else kinds, ambiguity=ambiguity)
+    return Precedence(kinds, adding)
 
 
-def secondary_statements(statements: Statements, primary: SectionPrecedence) -> Iterator[Statement]:
+def secondary_statements(statements: Statements, primary: Precedence) -> Iterator[Statement]:
     for kind in primary.adding:
         yield from (one._replace(only_adds=True) for one in statements.get(kind, ()))
     if "amendment" not in primary.kinds:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from slidescribe.reports.extraction.linking import FindingEntry, LinkedFindings
 from slidescribe.reports.extraction.mentions import Mention
-from slidescribe.reports.vocabulary import ARISING_FROM, Term, Vocabulary
-from slidescribe.reports.vocabulary.schema import Severity, Stance
+from slidescribe.reports.vocabulary import ARISING_FROM, Severity, Stance, Term, Vocabulary
 
 
 def rank_of_term(term: Term, mention: Mention) -> tuple[Severity, bool, bool]:

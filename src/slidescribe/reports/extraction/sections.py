@@ -9,9 +9,8 @@ from typing import Literal, NamedTuple
 from slidescribe.reports.extraction.concepts import Span
 from slidescribe.reports.extraction.headers import header_at
 from slidescribe.reports.extraction.matching import match_concepts
-from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.vocabulary import SectionKind, Vocabulary
 from slidescribe.reports.vocabulary.lexicon import CHOICE
-from slidescribe.reports.vocabulary.schema import SectionKind
 from slidescribe.reports.words import DASHES
 
 READ: tuple[SectionKind, ...] = ("amendment", "diagnosis", "synoptic", "untitled", "microscopy", "addendum", "specimen")

@@ -8,8 +8,7 @@ from slidescribe.reports.extraction.concepts import Concept, ListMarker
 from slidescribe.reports.extraction.headers import Header, header_at
 from slidescribe.reports.extraction.list_markers import marker_named
 from slidescribe.reports.extraction.organs import organs_named
-from slidescribe.reports.vocabulary import Vocabulary
-from slidescribe.reports.vocabulary.schema import SectionKind
+from slidescribe.reports.vocabulary import SectionKind, Vocabulary
 
 MOST_HEADERS = 8
 _LOOK_AHEAD = 12

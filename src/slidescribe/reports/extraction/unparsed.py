@@ -10,8 +10,7 @@ from slidescribe.reports.extraction.concepts import Concept, Span
 from slidescribe.reports.extraction.linking import Statement
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.report import OTHER, Finding
-from slidescribe.reports.vocabulary import Term, Vocabulary
-from slidescribe.reports.vocabulary.schema import Assertion, Kind, Severity, Stance
+from slidescribe.reports.vocabulary import Assertion, Kind, Severity, Stance, Term, Vocabulary
 from slidescribe.reports.words import one_line
 
 UNCLEAR = "unclear"
@@ -19,13 +18,13 @@ SUBSITE = "subsite"
 _LONG_WORD = re.compile(r"[^\W\d_]{3,}")
 
 
-class UnparsedSpan(NamedTuple):
+class Unparsed(NamedTuple):
     kind: str
     """A detail's kind, OTHER or UNCLEAR. Empty for words that add nothing: "fragments of"."""
     span: Span
 
 
-def unparsed_in(statement: Statement, unlinked: set[Mention], matters: Callable[[Mention], bool]) -> list[UnparsedSpan]:
+def unparsed_in(statement: Statement, unlinked: set[Mention], matters: Callable[[Mention], bool]) -> list[Unparsed]:
     placed: set[Concept] = set()
     loose: dict[Concept, Mention] = {}
     for mention in statement.mentions:
@@ -36,8 +35,8 @@ def unparsed_in(statement: Statement, unlinked: set[Mention], matters: Callable[
     clauses = statement.sentence.clauses
     if any(mention.assertion is Assertion.UNCLEAR and matters(mention) for mention in loose.values()):
         # Cut from its trigger, it would read as a finding.
-        return [UnparsedSpan(UNCLEAR, Span(clauses[0].start, clauses[-1].end))]
-    found: list[UnparsedSpan] = []
+        return [Unparsed(UNCLEAR, Span(clauses[0].start, clauses[-1].end))]
+    found: list[Unparsed] = []
     was_whole = False
     for clause in clauses:
         if not was_whole and _is_filler(clause.concepts):
@@ -49,16 +48,16 @@ def unparsed_in(statement: Statement, unlinked: set[Mention], matters: Callable[
                 last == kind or (UNCLEAR not in (last, kind) and not {last, kind}.isdisjoint(("", OTHER)))
             ):
                 kind, start = max(last, kind, key=lambda one: (one not in ("", OTHER), one)), found.pop().span.start
-            found.append(UnparsedSpan(kind, Span(start, clause.end)))
+            found.append(Unparsed(kind, Span(start, clause.end)))
         else:
             for is_placed, group in groupby(clause.concepts, placed.__contains__):
                 if not is_placed and not _is_filler(run := list(group)):
-                    found.append(UnparsedSpan(_kind_of(run, loose, matters), Span(run[0].start, run[-1].end)))
+                    found.append(Unparsed(_kind_of(run, loose, matters), Span.over(run)))
         was_whole = is_whole
     return found
 
 
-def unparsed_in_header(concepts: Sequence[Concept], taken: Sequence[Concept]) -> Iterator[UnparsedSpan]:
+def unparsed_in_header(concepts: Sequence[Concept], taken: Sequence[Concept]) -> Iterator[Unparsed]:
     def kind_of(concept: Concept) -> str | None:
         senses = concept.senses
         if concept in taken or _is_filler([concept]):
@@ -70,7 +69,7 @@ def unparsed_in_header(concepts: Sequence[Concept], taken: Sequence[Concept]) ->
     for kind, group in groupby(concepts, kind_of):
         if kind:
             run = list(group)
-            yield UnparsedSpan(kind, Span(run[0].start, run[-1].end))
+            yield Unparsed(kind, Span.over(run))
 
 
 def closed(text: str, span: Span) -> Span:
@@ -115,7 +114,7 @@ def _is_filler(run: Sequence[Concept]) -> bool:
 
 
 class UnparsedClassifier:
-    """Decides whether unparsed words could change the label: beside a certain cancer, an unknown inflammation changes nothing."""
+    """Decides whether unparsed words could change the label. Beside a certain cancer, an inflammation does not."""
 
     def __init__(
         self,
@@ -131,7 +130,7 @@ class UnparsedClassifier:
         self._found = [term for name in names if (term := vocabulary.term(name, organ)).stance is not Stance.ABSENT]
         self.severity = max([term.severity for term in self._found], default=Severity.NON_NEOPLASTIC)
 
-    def unparsed(self, text: str, statements: Sequence[Statement]) -> Iterator[UnparsedSpan]:
+    def unparsed(self, text: str, statements: Sequence[Statement]) -> Iterator[Unparsed]:
         is_first = True
         for statement in statements:
             found = unparsed_in(statement, self._unlinked, self._matters)
@@ -150,7 +149,7 @@ class UnparsedClassifier:
         names_a_lesion = any(one.key in lesions for one in concepts) and not any(one.senses.detail for one in concepts)
         return is_first or statement.sentence.is_an_item or names_a_lesion
 
-    def _may_be_a_name(self, text: str, unparsed: UnparsedSpan) -> bool:
+    def _may_be_a_name(self, text: str, unparsed: Unparsed) -> bool:
         words = _LONG_WORD.findall(text, *unparsed.span)
         is_a_lesion = any(word.lower() in self._vocabulary.rows.words["lesion"] for word in words)
         return (unparsed.kind == OTHER and bool(words)) or (unparsed.kind == SUBSITE and is_a_lesion)

@@ -8,29 +8,33 @@ from typing import Literal
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
+from slidescribe.reports.vocabulary import loading
 from slidescribe.reports.vocabulary.lexicon import AMBIGUOUS, Lexicon
-from slidescribe.reports.vocabulary.loading import (
-    built_in_tables,
-    checked_rows,
-    core_tables,
-    read_tables,
-    upgraded,
-    with_users_rows,
-)
 from slidescribe.reports.vocabulary.schema import (
     Assertion,
     Attribute,
     Kind,
     Qualifier,
+    SectionKind,
     Severity,
     Stance,
     Term,
     Trigger,
-    VocabularyTables,
+    VocabularyRows,
 )
 from slidescribe.reports.words import NUMBER
 
-__all__ = ["Attribute", "Kind", "Severity", "Stance", "Term", "Vocabulary", "load_vocabulary"]
+__all__ = [
+    "Assertion",
+    "Attribute",
+    "Kind",
+    "SectionKind",
+    "Severity",
+    "Stance",
+    "Term",
+    "Vocabulary",
+    "load_vocabulary",
+]
 
 # The qualifiers that the code itself writes. Their other wordings are in data/grammar/assertion.toml.
 NO_EVIDENCE_OF = "no evidence of"
@@ -42,7 +46,7 @@ ARISING_FROM = "arising from"
 class Vocabulary:
     """The terms, organs, attributes and grammar that reports are read with. Immutable, so results can be cached."""
 
-    def __init__(self, rows: VocabularyTables) -> None:
+    def __init__(self, rows: VocabularyRows) -> None:
         self.rows = rows
         self.organs = {organ.name: organ for organ in rows.organ}
         self.terms = {term.name: term for term in rows.term}
@@ -73,7 +77,7 @@ class Vocabulary:
             tables = json.loads(text)
         except ValueError as error:
             raise SlidescribeError(f"The stored vocabulary is damaged ({error}). Restore it from a copy.") from error
-        return cls(checked_rows(upgraded(tables), "The stored vocabulary"))
+        return cls(loading.checked_rows(loading.upgraded(tables), "The stored vocabulary"))
 
     @cached_property
     def lexicon(self) -> Lexicon:
@@ -173,7 +177,7 @@ class Vocabulary:
         )
 
 
-def _triggers(rows: VocabularyTables) -> Iterator[Trigger]:
+def _triggers(rows: VocabularyRows) -> Iterator[Trigger]:
     assertions = {Stance.PRESENT: Assertion.PRESENT, Stance.ABSENT: Assertion.ABSENT, Stance.HEDGED: Assertion.POSSIBLE}
     for qualifier in rows.qualifier:
         scope: Literal["phrase", "list"] = "phrase" if qualifier.stance is Stance.PRESENT else "list"
@@ -190,17 +194,17 @@ def load_vocabulary(extra: Vocabulary | PathLike | None = None) -> Vocabulary:
     """Load the built-in vocabulary, with the rows of a user's TOML file added to it. A Vocabulary is given back."""
     if extra is None or isinstance(extra, Vocabulary):
         return extra or _built_in()
-    return _extended(json.dumps(read_tables(extra), default=str), str(extra))
+    return _extended(json.dumps(loading.read_tables(extra), default=str), str(extra))
 
 
 @lru_cache(maxsize=4)
 def _extended(tables: str, extra: str) -> Vocabulary:
     """Cached by the file's content, since a notebook may name one file for each of many reports."""
-    vocabulary = Vocabulary(checked_rows(with_users_rows(json.loads(tables), extra), extra))
+    vocabulary = Vocabulary(loading.checked_rows(loading.with_users_rows(json.loads(tables), extra), extra))
     for key, *names in vocabulary.lexicon.clashes():
         # A user's wording wins over the general vocabulary's, which grows from release to release.
         is_all_theirs = set(names) <= set(vocabulary.rows.preferred)
-        if is_all_theirs or key in Lexicon(VocabularyTables.model_validate(core_tables())).keys:
+        if is_all_theirs or key in Lexicon(VocabularyRows.model_validate(loading.core_tables())).keys:
             raise SlidescribeError(
                 f"{extra}: {names[1]!r} and {names[0]!r} share a wording. "
                 f"Remove it, or give your row the name {names[0]!r} to change that one."
@@ -210,4 +214,4 @@ def _extended(tables: str, extra: str) -> Vocabulary:
 
 @cache
 def _built_in() -> Vocabulary:
-    return Vocabulary(checked_rows(built_in_tables(), "The built-in vocabulary"))
+    return Vocabulary(loading.checked_rows(loading.built_in_tables(), "The built-in vocabulary"))

@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import Literal, NamedTuple
 
 from slidescribe.reports.report import Values
-from slidescribe.reports.vocabulary.schema import Attribute, Kind, Term, VocabularyTables, WordClass
+from slidescribe.reports.vocabulary.schema import Attribute, Kind, Term, VocabularyRows, WordClass
 from slidescribe.reports.words import NUMBER, phrase_key, split_words
 
 SLOT = re.compile(r"\{(?P<name>\w*)(?:=(?P<only>[^}]+)|:(?P<unspoken>[^}]+))?\}")
@@ -82,7 +82,7 @@ Expansion = tuple[str, Values, tuple[NumberSlot, ...], int]
 
 
 class Lexicon:
-    def __init__(self, rows: VocabularyTables) -> None:
+    def __init__(self, rows: VocabularyRows) -> None:
         self._spellings, self._preferred = rows.spellings, frozenset(rows.preferred)
         self._attributes = {attribute.name: attribute for attribute in rows.attribute}
         self._meanings: dict[str, list[Meaning]] = defaultdict(list)

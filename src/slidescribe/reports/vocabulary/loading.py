@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 from slidescribe.reports.toml_files import Tables, read_toml
-from slidescribe.reports.vocabulary.schema import VocabularyTables
+from slidescribe.reports.vocabulary.schema import VocabularyRows
 from slidescribe.reports.vocabulary.validation import validation_errors
 
 FORMAT_VERSION = 2
@@ -113,10 +113,10 @@ def _with_parents_matched(tables: Tables) -> Tables:
     return tables
 
 
-def checked_rows(tables: Tables, source: str) -> VocabularyTables:
+def checked_rows(tables: Tables, source: str) -> VocabularyRows:
     _refuse_newer(tables, source)
     try:
-        rows = VocabularyTables.model_validate(tables)
+        rows = VocabularyRows.model_validate(tables)
     except ValidationError as error:
         first = error.errors()[0]
         cause = _IN_TOML_TERMS.get(first["type"], first["msg"].removeprefix("Value error, "))

@@ -292,7 +292,7 @@ WordClass = Literal[
 ]  # fmt: skip
 
 
-class VocabularyTables(Row, frozen=True):
+class VocabularyRows(Row, frozen=True):
     """One vocabulary file, or several merged."""
 
     version: int = 1

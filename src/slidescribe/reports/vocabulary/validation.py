@@ -6,12 +6,12 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import product
 
 from slidescribe.reports.vocabulary.lexicon import CHOICE, SLOT
-from slidescribe.reports.vocabulary.schema import Attribute, Kind, Term, VocabularyTables
+from slidescribe.reports.vocabulary.schema import Attribute, Kind, Term, VocabularyRows
 
 _BRACKET = re.compile(r"[\[\]{}]")
 
 
-def validation_errors(rows: VocabularyTables) -> Iterator[str]:
+def validation_errors(rows: VocabularyRows) -> Iterator[str]:
     """Yield the errors. Use only the first, since each check relies on those before it."""
     attributes = {attribute.name: attribute for attribute in rows.attribute}
     names = {"term": {t.name for t in rows.term}, "organ": {o.name for o in rows.organ}, "attribute": set(attributes)}
@@ -36,7 +36,7 @@ def validation_errors(rows: VocabularyTables) -> Iterator[str]:
         yield f"{error.args[1][0]!r} is its own ancestor"
 
 
-def _references(rows: VocabularyTables) -> Iterator[tuple[str, str, Iterable[str | None]]]:
+def _references(rows: VocabularyRows) -> Iterator[tuple[str, str, Iterable[str | None]]]:
     """Yield a row's name, a kind of row, and the names of that kind that it uses."""
     for organ in rows.organ:
         yield organ.name, "organ", [organ.part_of, *organ.contains]
@@ -81,7 +81,7 @@ def _attribute_errors(attribute: Attribute, inputs: list[Attribute]) -> Iterator
 
 
 def _values_named(
-    rows: VocabularyTables, attributes: Mapping[str, Attribute]
+    rows: VocabularyRows, attributes: Mapping[str, Attribute]
 ) -> Iterator[tuple[str, str, Iterable[int | str]]]:
     """Yield a row's name, an attribute, and the values of it that the row uses."""
     for attribute in rows.attribute:
@@ -101,7 +101,7 @@ def _as_values(texts: Iterable[str], attribute: Attribute) -> list[int | str]:
     return [int(text) if text.isdecimal() and text not in attribute.values else text for text in texts]
 
 
-def _worded(rows: VocabularyTables) -> list[Term | Attribute]:
+def _worded(rows: VocabularyRows) -> list[Term | Attribute]:
     return [*rows.term, *rows.attribute]
 
 
