@@ -22,8 +22,8 @@ from common import DATA, SCRATCH, SLIDESCRIBE, Results, generated, timed
 
 from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key
 from slidescribe.curation.folders import Folders
-from slidescribe.curation.slides.copies import LEAST_CORRELATION, alike
-from slidescribe.curation.slides.records import read_export
+from slidescribe.curation.slides.perceptual_hash import LEAST_CORRELATION, similar_pairs
+from slidescribe.curation.slides.schema import read_export
 from slidescribe.slides.slide import open_slide
 
 REPEATS = 3
@@ -96,7 +96,7 @@ def check_cohort(folders: Folders, mosaic: Path, results: Results) -> None:
     results.add("Copies found, of 2 planted", len(copies), at_least=2, at_most=2)
     results.add("Excluded for any other cause", sum(map(len, causes.values())), at_most=0)
     exports = [read_export(folders.record(match_key(path.name))) for path in mosaic.glob("t*/*.tiff")]
-    closest = max(correlation for *_, correlation in alike(exports, 0.1))
+    closest = max(correlation for *_, correlation in similar_pairs(exports, 0.1))
     results.add(f"Highest correlation among {len(exports)} mosaic slides", closest, at_most=LEAST_CORRELATION)
 
     splits, width_errors = defaultdict(set), []

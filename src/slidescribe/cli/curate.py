@@ -60,7 +60,7 @@ def command(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Make a de-identified cohort, split by patient. Run it again to take corrections or to add cases."""
-    from slidescribe.curation.cohort.selection import Cause
+    from slidescribe.curation.cohort.selection import ExclusionCause
     from slidescribe.workflows.curate import curate
 
     result = curate(
@@ -83,7 +83,7 @@ def command(
         workers=workers,
         scheduler=scheduler,
     )
-    failed = [(exclusion.id, exclusion.reason) for exclusion in result.exclusions if exclusion.cause is Cause.FAILED]
+    failed = [(one.id, one.reason) for one in result.exclusions if one.cause is ExclusionCause.FAILED]
     if failed:
         print_table(["Failed", "Reason"], failed[:_MOST_FAILURES_SHOWN])
     _print_summary(result)

@@ -1,4 +1,4 @@
-"""Where things lie: all in the cohort's folder may be shared, and nothing in the private one."""
+"""The paths of a cohort's files. All in its folder may be shared, and nothing in the private one."""
 
 import hashlib
 import os
@@ -53,7 +53,7 @@ class Folders:
         return self.work / f"{_file_name(key)}.json"
 
     def held(self, key: str) -> Path:
-        """Where a slide's copy lies while it is not in the cohort."""
+        """The path of a slide's copy while it is not in the cohort."""
         return self.work / f"{_file_name(key)}.tiff"
 
     def reports(self, split: Split) -> Path:
@@ -77,7 +77,7 @@ class Folders:
 
 
 def lies_in(path: PathLike, folder: Path) -> bool:
-    """On macOS two spellings of a name are one folder. Where neither exists yet, they are taken for one."""
+    """Whether `path` is in `folder`, in any spelling that macOS would take for the same."""
     ancestor = Path(*Path(path).resolve().parts[: len(folder.parts)])
     if fold(str(ancestor)) != fold(str(folder)):
         return False
@@ -89,7 +89,7 @@ def _file_name(key: str) -> str:
 
 
 def case_table_beside(path: PathLike) -> Path | None:
-    """The table of the curated cohort that `path` is, or whose reports, split or slide it is."""
+    """Find the cases.csv of the cohort that `path` is or lies in."""
     place = Path(path).absolute()
     cohorts = (folder for folder in (place, *place.parents[:2]) if (folder / CARD).is_file())
     return next((folder / CASES for folder in cohorts if (folder / CASES).is_file()), None)

@@ -10,19 +10,19 @@ from slidescribe.cases.case import Source
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.cases.sheet import Columns, read_case_table, read_ids, with_stand_ins
 from slidescribe.curation.cohort import sheets
-from slidescribe.curation.cohort.held_out import hold_out_sites
-from slidescribe.curation.cohort.intake import find_specimens, take_in
+from slidescribe.curation.cohort.export_plan import plan_exports
+from slidescribe.curation.cohort.intake import find_specimens, merge_tables
 from slidescribe.curation.cohort.ledger import read_ledger
+from slidescribe.curation.cohort.members import Member, assign_members
 from slidescribe.curation.cohort.namesakes import check_namesakes
-from slidescribe.curation.cohort.placing import Member, place
 from slidescribe.curation.cohort.publishing import pair_folders, publish
-from slidescribe.curation.cohort.selection import Assessment, Cause, Exclusion, open_questions, select
-from slidescribe.curation.cohort.standards import standardise_reports, tell_of_idle_answers
+from slidescribe.curation.cohort.selection import Assessment, Exclusion, ExclusionCause, open_questions, select
+from slidescribe.curation.cohort.splits import hold_out_sites
+from slidescribe.curation.cohort.standard_reports import standardise_reports, warn_of_unused_answers
 from slidescribe.curation.cohort.upgrading import upgrade
-from slidescribe.curation.cohort.work import look_over_work
 from slidescribe.curation.folders import SPLITS, Folders, lies_in
 from slidescribe.curation.reports.questions import Question
-from slidescribe.curation.slides.records import Job, read_export
+from slidescribe.curation.slides.schema import ExportJob, read_export
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, alone, remove_partial_files, write_text
 from slidescribe.models.folder import refuse_inside_model
@@ -111,33 +111,34 @@ def curate(
         pair_folders(folders, ledger, slide_keys)
         upgrade(ledger, folders, answer_sheet)
         answers_before = ledger.given_answers
-        ledger.remember(test_share, seed, vocabulary, crops)
+        ledger.update_settings(test_share, seed, vocabulary, crops)
         terms = load_vocabulary(ledger.vocabulary)
-        updates, unmatched = take_in(find_specimens(sources, ledger, mpp, recrop=overwrite), ledger, entries, table)
+        found = find_specimens(sources, ledger, mpp, recrop=overwrite)
+        updates, unmatched = merge_tables(found, ledger, entries, table)
         check_namesakes(updates, slide_keys, ledger, folders, overwrite)
         hold_out_sites([hold_out] if isinstance(hold_out, str) else hold_out, ledger)
 
         failures: dict[str, str] = {}
         # Slides can take hours, so the sheets are read again before they are written.
         while True:
-            sheets.take_answers(ledger, folders, answer_sheet)
-            sheets.take_overrules(ledger, folders, excluded)
-            work = look_over_work(ledger, folders)
+            sheets.read_answers(ledger, folders, answer_sheet)
+            sheets.read_overrules(ledger, folders, excluded)
+            plan = plan_exports(ledger, folders)
             ledger.save(folders.ledger)
-            if not (pending := [job for job in work.pending if match_key(job.id) not in failures]):
+            if not (pending := [job for job in plan.pending if match_key(job.id) not in failures]):
                 break
             results = map_slides(_ExportSlide(folders), pending, machine, "Exporting slides")
             failures |= {match_key(job.id): failure.reason if failure else _NOT_FOUND for job, failure in results}
 
-        failures = {key: reason for key, reason in failures.items() if key not in work.exports}
-        assessment = Assessment(work.exports, failures, standardise_reports(ledger, terms))
+        failures = {key: reason for key, reason in failures.items() if key not in plan.exports}
+        assessment = Assessment(plan.exports, failures, standardise_reports(ledger, terms))
         fresh = [code for code, answer in ledger.given_answers.items() if answer != answers_before.get(code)]
-        tell_of_idle_answers(fresh, assessment.standards)
+        warn_of_unused_answers(fresh, assessment.standards)
         selection = select(ledger, assessment)
-        members = place(ledger, assessment, selection, terms)
+        members = assign_members(ledger, assessment, selection, terms)
         ledger.save(folders.ledger)
         exclusions = [*selection.excluded.values()]
-        exclusions += (Exclusion(id, Cause.NO_SLIDE, "No slide has this report's id.") for id in unmatched)
+        exclusions += (Exclusion(id, ExclusionCause.NO_SLIDE, "No slide has this report's id.") for id in unmatched)
         publish(folders, members, ledger.placements, [exclusion.cause for exclusion in exclusions])
         waiting = open_questions(ledger, assessment, selection)
         sheets.write_key(folders.key, members, ledger.specimens)
@@ -160,11 +161,11 @@ class _ExportSlide:
     def __call__(self, job: Source) -> None:
         from slidescribe.curation.slides.exporting import export_slide, upgrade_export
 
-        assert isinstance(job, Job)
+        assert isinstance(job, ExportJob)
         key = match_key(job.id)
         target, threads = self.folders.held(key), current_worker().threads
         if job.outdated_copy and (outdated := read_export(self.folders.record(key))):
             export = upgrade_export(outdated, job, target, threads)
         else:
             export = export_slide(job, target, threads)
-        write_text(self.folders.record(key), export.model_dump_json())
+        write_text(self.folders.record(key), export.model_dump_json(by_alias=True))

@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slidescribe.curation.cohort.ledger import Specimen
+from slidescribe.curation.cohort.ledger import ScannedSpecimen
 from slidescribe.curation.cohort.splits import Patient, choose_splits, group_by_patient
 
 
@@ -32,7 +32,7 @@ def test_the_seed_decides_and_the_order_does_not():
 
 
 def groups_of(facts, copies=()):
-    specimens = {fact["id"]: Specimen(**{"slide": fact["id"], "path": ""} | fact) for fact in facts}
+    specimens = {fact["id"]: ScannedSpecimen(**{"slide": fact["id"], "path": ""} | fact) for fact in facts}
     return group_by_patient(specimens, copies)
 
 

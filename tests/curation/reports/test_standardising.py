@@ -3,7 +3,7 @@ import json
 import pytest
 
 from slidescribe.curation.reports.questions import about_phrase, with_own_numbers
-from slidescribe.curation.reports.standardising import Standard, standardise
+from slidescribe.curation.reports.standardising import StandardReport, standardise
 from slidescribe.reports.labels import read_label
 from slidescribe.reports.parsing import MAX_CHARACTERS, parse
 from slidescribe.reports.render import render
@@ -102,7 +102,7 @@ def test_what_is_not_plain_is_asked(text, kind):
         "Colon, biopsy:\nA. Tubular adenoma\nB. Adenocarcinoma",
         "Colon, biopsy;\na) Tubular adenoma\nb) Adenocarcinoma",
         "Colon, biopsy: B. Tubular adenoma. C. Adenocarcinoma",
-        "Colon, biopsy: Specimen 1 - Tubular adenoma. Specimen 2 - Adenocarcinoma",
+        "Colon, biopsy: ScannedSpecimen 1 - Tubular adenoma. ScannedSpecimen 2 - Adenocarcinoma",
         "Colon, biopsy: Tubular adenoma\nAt 30 cm: Adenocarcinoma",
         "Colon, biopsy: Tubular adenoma (ascending). Adenocarcinoma (sigmoid)",
         "Colon, biopsy: Schleimhautpolyp\nSigma, Biopsie: Adenocarcinoma",
@@ -169,7 +169,7 @@ def test_each_kind_of_answer():
     code = question(text).code
     assert written(text, answers={code: "Drop"}) == ADENOMA
     assert written(text, answers={code: '"drop"'}) == ADENOMA
-    assert standard(text, answers={code: "EXCLUDE."}) == Standard()
+    assert standard(text, answers={code: "EXCLUDE."}) == StandardReport()
     for unhelpful in ("keep", "frobnoma", "No", "none", "yes", "-", "?", "delete", "OK", "by Ann Smith"):
         still = question(text, answers={code: unhelpful})
         assert (still.code, "does not settle" in still.why, "--vocabulary" in still.why) == (code, True, True)
@@ -195,7 +195,7 @@ def test_a_hedge_in_prose_can_be_kept():
 
 def test_an_answer_holds_where_its_phrase_stands_alone_even_if_that_is_understood():
     answers = {about_phrase("Chronic inflammation").code: "exclude", about_phrase("Karzinom").code: "adenocarcinoma"}
-    assert standard("Colon, biopsy; Tubular adenoma. Chronic inflammation.", answers=answers) == Standard()
+    assert standard("Colon, biopsy; Tubular adenoma. Chronic inflammation.", answers=answers) == StandardReport()
     assert written(f"{ADENOMA}\nClinical history: chronic inflammation", answers=answers) == ADENOMA
     assert written("Colon, biopsy; Karzinom", answers=answers).endswith("Adenocarcinoma")
     assert question("Colon, biopsy; kein Karzinom", answers=answers).text == "kein Karzinom"

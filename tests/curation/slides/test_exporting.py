@@ -8,10 +8,10 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms
 
-from slidescribe.curation.slides.copies import find_copies
 from slidescribe.curation.slides.exporting import export_slide
 from slidescribe.curation.slides.icc import without_text
-from slidescribe.curation.slides.records import Job
+from slidescribe.curation.slides.perceptual_hash import find_copies
+from slidescribe.curation.slides.schema import ExportJob
 from slidescribe.errors import CaseError
 from slidescribe.slides.level import resized
 from slidescribe.slides.phantoms import draw_biopsy, write_slide
@@ -31,7 +31,7 @@ def scale(mpp):
 def export(tmp_path):
     def run(source, **options):
         target = tmp_path / f"{source.stem}-copy.tiff"
-        return export_slide(Job(source.name, source, **options), target, threads=1), target
+        return export_slide(ExportJob(source.name, source, **options), target, threads=1), target
 
     return run
 

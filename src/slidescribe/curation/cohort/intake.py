@@ -1,4 +1,4 @@
-"""This run's slides, outlines and tables, laid over what earlier runs were given. What a run leaves out stays."""
+"""Merge this run's slides, outlines and tables into the ledger. What a run leaves out stays as it was."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,19 +12,19 @@ from slidescribe.cases.identity import Fingerprint, stamp_of
 from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key, name_some
 from slidescribe.cases.join import join_cases
 from slidescribe.cases.sheet import Entry
-from slidescribe.curation.cohort.ledger import Ledger, Specimen
-from slidescribe.curation.cohort.namesakes import Update
+from slidescribe.curation.cohort.ledger import Ledger, ScannedSpecimen
+from slidescribe.curation.cohort.namesakes import SpecimenChange
 from slidescribe.curation.slides.outlines import find_outline_files, read_outlines
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.progress import track
 
-_BEFORE_A_PIECE = ("/", "\\", "_", "-", " ", "#", ":", " / ", " - ")
-_OF_A_WHOLE_SLIDE = ("patient", "patient_is_a_case_id", "site", "mpp")
+_PIECE_SEPARATORS = ("/", "\\", "_", "-", " ", "#", ":", " / ", " - ")
+_SLIDE_FACTS = ("patient", "patient_is_a_case_id", "site", "mpp")
 
 
 def find_specimens(
     slides: Sequence[Source], ledger: Ledger, fallback_mpp: float | None, recrop: bool
-) -> list[Specimen]:
+) -> list[ScannedSpecimen]:
     """Each slide's pieces, with no facts yet. A slide keeps its outlines when their file goes, unless `recrop`."""
     before = _by_slide(ledger.specimens.values())
     given = {match_key(slide.id): slide for slide in slides}
@@ -36,7 +36,7 @@ def find_specimens(
             f"Give each its slide's name, or move it out of {ledger.crops}."
         )
 
-    specimens: list[Specimen] = []
+    specimens: list[ScannedSpecimen] = []
     for key, slide in track(known.items(), "Identifying slides", len(known)):
         fingerprint = next((piece.fingerprint for piece in before[key]), None)
         if key in given:
@@ -51,7 +51,7 @@ def find_specimens(
         # --mpp speaks for the slides that it comes with, and never rescales one that is in the cohort.
         is_new = key in given and not any(piece.key in ledger.placements for piece in kept)
         mpp = (fallback_mpp if is_new else None) or next((piece.fallback_mpp for piece in before[key]), None)
-        whole = Specimen(
+        whole = ScannedSpecimen(
             id=slide.id,
             slide=slide.id,
             path=str(slide.path.absolute()),
@@ -75,9 +75,9 @@ def current_fingerprint(path: Path, known: Fingerprint | None = None) -> Fingerp
     return known
 
 
-def take_in(
-    found: Sequence[Specimen], ledger: Ledger, reports: Sequence[Entry], table: Sequence[Entry]
-) -> tuple[list[Update], list[str]]:
+def merge_tables(
+    found: Sequence[ScannedSpecimen], ledger: Ledger, reports: Sequence[Entry], table: Sequence[Entry]
+) -> tuple[list[SpecimenChange], list[str]]:
     """Join the specimens to the tables, as the ledger's new ones. A fact that the tables do not give stays as it was.
 
     Returns what became of the known slides, and the ids of the reports that have no slide.
@@ -90,13 +90,13 @@ def take_in(
     by_key = {specimen.key: specimen for specimen in found}
     before = _by_slide(earlier.values())
     with_site = _stating("site", [*table, *reports])
-    specimens: dict[str, Specimen] = {}
-    known: list[tuple[Specimen, set[str]]] = []
+    specimens: dict[str, ScannedSpecimen] = {}
+    known: list[tuple[ScannedSpecimen, set[str]]] = []
     for case in cohort.cases:
         names = {match_key(case.id), *(match_key(source.id) for source in case.sources)}
         for source in case.sources:
             specimen = by_key[match_key(source.id)]
-            old = earlier.get(specimen.key) or _cropped_anew(specimen, before[match_key(specimen.slide)])
+            old = earlier.get(specimen.key) or _with_slide_facts(specimen, before[match_key(specimen.slide)])
             # The join also reads sites from file names, which must not undo what a table once said.
             facts = {
                 "case": None if match_key(case.id) == specimen.key else case.id,
@@ -124,22 +124,22 @@ def take_in(
             f"No slide has a report. Make the ids agree: the slides are {name_some(s.id for s in found) or 'none'}, "
             f"and the reports are for {name_some(unmatched) or 'nothing else'}."
         )
-    return [Update(old, ledger.specimens[old.key], stated) for old, stated in known], unmatched
+    return [SpecimenChange(old, ledger.specimens[old.key], stated) for old, stated in known], unmatched
 
 
-def piece_spellings(specimens: Iterable[Specimen]) -> dict[str, str]:
+def piece_spellings(specimens: Iterable[ScannedSpecimen]) -> dict[str, str]:
     """Each piece's proper id, by the match keys of how it may be typed: "S1.svs/A", "S1_A" or "S1 A"."""
     proper: dict[str, str] = {}
     for specimen in (specimen for specimen in specimens if specimen.piece):
         slide = Path(specimen.slide)
         stems = {specimen.slide, slide.stem if slide.suffix.lower() in SLIDE_SUFFIXES else specimen.slide}
         proper |= {
-            match_key(stem + mark + specimen.piece): specimen.id for stem, mark in product(stems, _BEFORE_A_PIECE)
+            match_key(stem + mark + specimen.piece): specimen.id for stem, mark in product(stems, _PIECE_SEPARATORS)
         }
     return proper
 
 
-def _by_slide(specimens: Iterable[Specimen]) -> dict[str, list[Specimen]]:
+def _by_slide(specimens: Iterable[ScannedSpecimen]) -> dict[str, list[ScannedSpecimen]]:
     pieces = defaultdict(list)
     for specimen in specimens:
         pieces[match_key(specimen.slide)].append(specimen)
@@ -150,20 +150,20 @@ def _stating(fact: str, entries: Iterable[Entry]) -> set[str]:
     return {match_key(entry.id) for entry in entries if getattr(entry, fact)}
 
 
-def _earlier_cases(entries: Sequence[Entry], earlier: Mapping[str, Specimen]) -> list[Entry]:
+def _earlier_cases(entries: Sequence[Entry], earlier: Mapping[str, ScannedSpecimen]) -> list[Entry]:
     """Rows that keep the slides of a case together, so that a later row for the case still finds them."""
     restated, cases = _stating("case", entries), {one.case_key for one in earlier.values() if one.case}
     kept = (one for one in earlier.values() if one.case_key in cases and one.key not in restated)
     return [Entry(one.id, case=one.case or one.id) for one in kept]
 
 
-def _cropped_anew(specimen: Specimen, before: Sequence[Specimen]) -> Specimen:
-    """With what was known of its whole slide."""
-    known = {name: {getattr(piece, name) for piece in before} - {None} for name in (*_OF_A_WHOLE_SLIDE, "fingerprint")}
+def _with_slide_facts(specimen: ScannedSpecimen, before: Sequence[ScannedSpecimen]) -> ScannedSpecimen:
+    """Give a newly cropped piece the facts that all earlier pieces of its slide share."""
+    known = {name: {getattr(piece, name) for piece in before} - {None} for name in (*_SLIDE_FACTS, "fingerprint")}
     return specimen.model_copy(update={name: values.pop() for name, values in known.items() if len(values) == 1})
 
 
-def _by_piece(entries: Sequence[Entry], found: Sequence[Specimen]) -> list[Entry]:
+def _by_piece(entries: Sequence[Entry], found: Sequence[ScannedSpecimen]) -> list[Entry]:
     proper = piece_spellings(found)
     taken = {specimen.key for specimen in found}
     keys = (match_key(entry.id) for entry in entries)
@@ -173,12 +173,12 @@ def _by_piece(entries: Sequence[Entry], found: Sequence[Specimen]) -> list[Entry
     ]
 
 
-def _facts_of_whole_slides(entries: Sequence[Entry], found: Sequence[Specimen]) -> Iterator[Entry]:
+def _facts_of_whole_slides(entries: Sequence[Entry], found: Sequence[ScannedSpecimen]) -> Iterator[Entry]:
     """A slide's patient, site and scale are those of its pieces, unless their own rows say otherwise."""
     rows: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         rows[match_key(entry.id)].append(entry)
     for specimen in (specimen for specimen in found if specimen.piece):
-        open_facts = [name for name in _OF_A_WHOLE_SLIDE if not any(getattr(e, name) for e in rows[specimen.key])]
+        open_facts = [name for name in _SLIDE_FACTS if not any(getattr(e, name) for e in rows[specimen.key])]
         for whole in rows[match_key(specimen.slide)]:
             yield Entry(specimen.id, **{name: getattr(whole, name) for name in open_facts})

@@ -1,4 +1,4 @@
-"""The private memory of a cohort: every slide that it was ever given, and all that must not change between runs."""
+"""A cohort's private state: every slide that it was given, its pseudonyms and splits, and people's decisions."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from slidescribe.cases.identity import Fingerprint
 from slidescribe.cases.ids import fold, match_key
 from slidescribe.curation.folders import Split
 from slidescribe.curation.slides.outlines import Outline
-from slidescribe.curation.slides.records import Job
+from slidescribe.curation.slides.schema import ExportJob
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, write_text
 
@@ -37,7 +37,7 @@ def site_key(site: str | None) -> str:
     return number[1] if (number := _WHOLE_NUMBER.fullmatch(folded)) else folded
 
 
-class Specimen(BaseModel, frozen=True):
+class ScannedSpecimen(BaseModel, frozen=True):
     """A slide, or a piece of one, with what the tables said of it."""
 
     id: str
@@ -73,8 +73,8 @@ class Specimen(BaseModel, frozen=True):
         return hashlib.sha256(json.dumps([self.report, self.organ, self.procedure]).encode()).hexdigest()[:16]
 
     @property
-    def job(self) -> Job:
-        return Job(self.id, Path(self.path), self.mpp, self.outline, self.fallback_mpp, self.fingerprint)
+    def job(self) -> ExportJob:
+        return ExportJob(self.id, Path(self.path), self.mpp, self.outline, self.fallback_mpp, self.fingerprint)
 
 
 class Placement(BaseModel, frozen=True):
@@ -121,9 +121,9 @@ class Ledger(BaseModel):
     test_share: float = 0.1
     seed: int = 0
     held_out_sites: list[str] = []
-    specimens: dict[str, Specimen] = {}
+    specimens: dict[str, ScannedSpecimen] = {}
     placements: dict[str, Placement] = {}
-    """These outlast an exclusion: the slide may have been handed out, and it may come back."""
+    """Kept after an exclusion, since the slide may have been handed out and may come back."""
     numbers: dict[Numbered, dict[str, int]] = {}
     answers: dict[str, Answer] = {}
     overrules: dict[str, Overrule] = {}
@@ -137,7 +137,7 @@ class Ledger(BaseModel):
     def given_answers(self) -> dict[str, str]:
         return {code: reply.answer for code, reply in self.answers.items() if reply.answer}
 
-    def remember(
+    def update_settings(
         self, test_share: float | None, seed: int | None, vocabulary: PathLike | None, crops: PathLike | None
     ) -> None:
         """A setting that a run leaves out stays as it was."""

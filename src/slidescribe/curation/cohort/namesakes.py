@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from slidescribe.cases.ids import fold, match_key, name_some
 from slidescribe.cases.patients import patient_key
-from slidescribe.curation.cohort.ledger import Ledger, Specimen, site_key
+from slidescribe.curation.cohort.ledger import Ledger, ScannedSpecimen, site_key
 from slidescribe.curation.folders import Folders
 from slidescribe.errors import SlidescribeError
 
@@ -16,17 +16,17 @@ _IDENTIFYING = ("file", "patient", "site", "report")
 
 
 @dataclass(frozen=True)
-class Update:
+class SpecimenChange:
     """A specimen of a known slide, before and after this run's files and tables."""
 
-    old: Specimen
-    new: Specimen
+    old: ScannedSpecimen
+    new: ScannedSpecimen
     stated: Collection[str]
     """Which of patient, site and report this run's rows give."""
 
 
 def check_namesakes(
-    updates: Iterable[Update], given: Collection[str], ledger: Ledger, folders: Folders, overwrite: bool
+    updates: Iterable[SpecimenChange], given: Collection[str], ledger: Ledger, folders: Folders, overwrite: bool
 ) -> None:
     """Stop at a change that may be meant for other tissue, unless `overwrite`. `given` are this run's slides' keys."""
     doubtful = []
@@ -56,7 +56,7 @@ def check_namesakes(
         log.warning("--overwrite changes these slides (%s): %s.", f"{len(doubtful):,}", name_some(doubtful))
 
 
-def _facts(one: Specimen) -> dict[str, object]:
+def _facts(one: ScannedSpecimen) -> dict[str, object]:
     return {
         "file": one.fingerprint and one.fingerprint.content,
         "patient": patient_key(one.patient or ""),

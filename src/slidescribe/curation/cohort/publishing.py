@@ -1,4 +1,4 @@
-"""Making the cohort's folder hold its members and nothing else. Everything is written in the order of the new names."""
+"""Write the shared folder. Files are written in the order of their pseudonyms, which hides the original order."""
 
 import hashlib
 import json
@@ -12,12 +12,12 @@ from pathlib import Path
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.cases.sheet import read_case_table, read_reports
 from slidescribe.cases.spreadsheet import write_csv
-from slidescribe.curation.cohort.card import data_card
+from slidescribe.curation.cohort.data_card import data_card
 from slidescribe.curation.cohort.ledger import Ledger, Placement
-from slidescribe.curation.cohort.placing import Member
-from slidescribe.curation.cohort.selection import Cause
+from slidescribe.curation.cohort.members import Member
+from slidescribe.curation.cohort.selection import ExclusionCause
 from slidescribe.curation.folders import CARD, CASES, CHECKSUMS, SPLITS, Folders
-from slidescribe.curation.slides.records import sha256_of
+from slidescribe.curation.slides.schema import sha256_of
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import remove_partial_files, write_text, writing_file
 
@@ -55,7 +55,10 @@ def _slide_names(folder: Path) -> set[str]:
 
 
 def publish(
-    folders: Folders, members: Mapping[str, Member], placements: Mapping[str, Placement], causes: Sequence[Cause]
+    folders: Folders,
+    members: Mapping[str, Member],
+    placements: Mapping[str, Placement],
+    causes: Sequence[ExclusionCause],
 ) -> None:
     for folder in (folders.cohort, *(folders.cohort / split for split in SPLITS)):
         remove_partial_files(folder)
@@ -77,7 +80,7 @@ def publish(
         )
 
 
-def published_in(path: Path) -> dict[str, str]:
+def read_published(path: Path) -> dict[str, str]:
     """Give the reports of one split by id. A cohort whose slides all wait has an empty list of them."""
     if not path.exists() or path.read_bytes().strip() == b"[]":
         return {}
@@ -119,7 +122,7 @@ def _write_tables(folders: Folders, members: Sequence[Member]) -> list[Path]:
     """Write the reports and the case table, and return those that are shared."""
     for split in SPLITS:
         reports = dict(sorted((member.case, member.report) for member in members if member.split == split))
-        _tell_of_changes(folders.reports(split), reports, _HAND_OUT_AGAIN if split == "train" else _SCORE_AGAIN)
+        _warn_of_changes(folders.reports(split), reports, _HAND_OUT_AGAIN if split == "train" else _SCORE_AGAIN)
         if reports or split == "train":
             rows = [{"id": id, "report": text} for id, text in reports.items()]
             write_text(folders.reports(split), json.dumps(rows, indent=1))
@@ -132,10 +135,10 @@ def _write_tables(folders: Folders, members: Sequence[Member]) -> list[Path]:
     return [folders.reports("train"), folders.cohort / CASES]
 
 
-def _tell_of_changes(path: Path, references: Mapping[str, str], advice: str) -> None:
+def _warn_of_changes(path: Path, references: Mapping[str, str], advice: str) -> None:
     if not path.exists():
         return
-    before = published_in(path)
+    before = read_published(path)
     changes = {
         "corrected": [id for id in references if id in before and before[id] != references[id]],
         "added": [id for id in references if id not in before],

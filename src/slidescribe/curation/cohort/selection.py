@@ -2,18 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 
-from slidescribe.curation.cohort.ledger import Ledger, Specimen
+from slidescribe.curation.cohort.ledger import Ledger, ScannedSpecimen
 from slidescribe.curation.folders import SPLITS
 from slidescribe.curation.reports.questions import Question
-from slidescribe.curation.reports.standardising import Standard
-from slidescribe.curation.slides.copies import find_copies
-from slidescribe.curation.slides.records import Export
+from slidescribe.curation.reports.standardising import StandardReport
+from slidescribe.curation.slides.perceptual_hash import find_copies
+from slidescribe.curation.slides.schema import Export
 
 
-class Cause(StrEnum):
+class ExclusionCause(StrEnum):
     """These words are all that the data card says of an exclusion."""
 
     WITHDRAWN = "withdrawn"
@@ -29,13 +29,13 @@ class Cause(StrEnum):
 
     @property
     def can_be_overruled(self) -> bool:
-        return self in (Cause.WITHDRAWN, Cause.INADEQUATE, Cause.COPY, Cause.INCOMPLETE_CASE)
+        return self in (self.WITHDRAWN, self.INADEQUATE, self.COPY, self.INCOMPLETE_CASE)
 
 
 @dataclass(frozen=True)
 class Exclusion:
     id: str
-    cause: Cause
+    cause: ExclusionCause
     reason: str
     """It may quote names and paths."""
 
@@ -46,74 +46,75 @@ class Assessment:
 
     exports: Mapping[str, Export]
     failures: Mapping[str, str]
-    standards: Mapping[str, Standard]
+    standards: Mapping[str, StandardReport]
 
 
 @dataclass
 class Selection:
-    excluded: dict[str, Exclusion] = field(default_factory=dict)
-    originals: dict[str, str] = field(default_factory=dict)
+    excluded: dict[str, Exclusion]
+    originals: dict[str, str]
     """For each copy, kept or not, the specimen that it repeats."""
 
 
 def select(ledger: Ledger, assessment: Assessment) -> Selection:
-    selection = Selection(originals=_originals(ledger, assessment))
+    excluded, originals = dict[str, Exclusion](), _originals(ledger, assessment)
     for key, specimen in ledger.specimens.items():
-        if fault := _fault(specimen, ledger, assessment, selection.originals.get(key)):
-            selection.excluded[key] = Exclusion(specimen.id, *fault)
-    for copy, original in selection.originals.items():
+        if fault := _cause_of_exclusion(specimen, ledger, assessment, originals.get(key)):
+            excluded[key] = Exclusion(specimen.id, *fault)
+    for copy, original in originals.items():
         # One of the two reports is on the wrong slide, and only a person can tell which.
         is_new = original not in ledger.placements and original not in ledger.overrules
-        if is_new and original not in selection.excluded and _disagree(assessment, copy, original):
-            selection.excluded[original] = Exclusion(
-                ledger.specimens[original].id, *_repeats(original, copy, ledger, assessment)
-            )
+        if is_new and original not in excluded and _disagree(assessment, copy, original):
+            reason = _as_copy_of(original, copy, ledger, assessment)
+            excluded[original] = Exclusion(ledger.specimens[original].id, *reason)
     # A report may rest on the very slide that is missing.
-    lost = (key for key, why in selection.excluded.items() if why.cause in (Cause.FAILED, Cause.INADEQUATE))
-    lacking = {ledger.specimens[key].case_key: ledger.specimens[key].id for key in lost}
+    unusable = ExclusionCause.FAILED, ExclusionCause.INADEQUATE
+    lacking = {ledger.specimens[key].case_key: why.id for key, why in excluded.items() if why.cause in unusable}
     for key, specimen in ledger.specimens.items():
-        if specimen.case_key in lacking and key not in selection.excluded and ledger.overrules.get(key) != "keep":
+        if specimen.case_key in lacking and key not in excluded and ledger.overrules.get(key) != "keep":
             reason = f"It shares its report with {lacking[specimen.case_key]}, which cannot be used."
-            selection.excluded[key] = Exclusion(specimen.id, Cause.INCOMPLETE_CASE, reason)
-    return selection
+            excluded[key] = Exclusion(specimen.id, ExclusionCause.INCOMPLETE_CASE, reason)
+    return Selection(excluded, originals)
 
 
-def open_questions(ledger: Ledger, assessment: Assessment, selection: Selection) -> dict[Question, list[Specimen]]:
-    """With the slides that each holds back, most first. Nobody is asked about an unfit slide."""
+def open_questions(
+    ledger: Ledger, assessment: Assessment, selection: Selection
+) -> dict[Question, list[ScannedSpecimen]]:
+    """Each open question with the slides that wait for it, most first. Slides excluded otherwise raise none."""
     asked: dict[str, Question] = {}
     waiting = defaultdict(list)
-    for key in (key for key, exclusion in selection.excluded.items() if exclusion.cause is Cause.WAITING):
+    for key in (key for key, exclusion in selection.excluded.items() if exclusion.cause is ExclusionCause.WAITING):
         for question in assessment.standards[key].questions:
             waiting[asked.setdefault(question.code, question)].append(ledger.specimens[key])
     return dict(sorted(waiting.items(), key=lambda entry: -len(entry[1])))
 
 
-def _fault(
-    specimen: Specimen, ledger: Ledger, assessment: Assessment, original: str | None
-) -> tuple[Cause, str] | None:
+def _cause_of_exclusion(
+    specimen: ScannedSpecimen, ledger: Ledger, assessment: Assessment, original: str | None
+) -> tuple[ExclusionCause, str] | None:
     key, overrule = specimen.key, ledger.overrules.get(specimen.key)
     if overrule == "exclude":
-        return Cause.WITHDRAWN, "It was excluded on request."
+        return ExclusionCause.WITHDRAWN, "It was excluded on request."
     if failure := specimen.bad_outline or assessment.failures.get(key):
-        return Cause.FAILED, failure
+        return ExclusionCause.FAILED, failure
     if not specimen.report:
-        return Cause.UNREPORTED, f"The table has no report for {specimen.case or specimen.id}."
+        return ExclusionCause.UNREPORTED, f"The table has no report for {specimen.case or specimen.id}."
     standard = assessment.standards[key]
     if (fault := assessment.exports[key].fault) and overrule != "keep":
-        return Cause.INADEQUATE, fault
+        return ExclusionCause.INADEQUATE, fault
     if original and overrule != "keep":
-        return _repeats(key, original, ledger, assessment)
+        return _as_copy_of(key, original, ledger, assessment)
     if standard.questions:
         codes = ", ".join(question.code for question in standard.questions)
-        return Cause.WAITING, f"See {codes} in the questions. {standard.questions[0].why}"
+        return ExclusionCause.WAITING, f"See {codes} in the questions. {standard.questions[0].why}"
     if not standard.report:
-        return Cause.REJECTED, "The answer to a question about its report is to exclude it."
+        return ExclusionCause.REJECTED, "The answer to a question about its report is to exclude it."
     return None
 
 
-def _repeats(key: str, other: str, ledger: Ledger, assessment: Assessment) -> tuple[Cause, str]:
+def _as_copy_of(key: str, other: str, ledger: Ledger, assessment: Assessment) -> tuple[ExclusionCause, str]:
     advice = " Their diagnoses differ: keep the one whose report is right." if _disagree(assessment, key, other) else ""
-    return Cause.COPY, f"It is the same scan as {ledger.specimens[other].id}.{advice}"
+    return ExclusionCause.COPY, f"It is the same scan as {ledger.specimens[other].id}.{advice}"
 
 
 def _disagree(assessment: Assessment, *keys: str) -> bool:

@@ -10,14 +10,13 @@ from slidescribe.cases.patients import patient_key
 from slidescribe.cases.spreadsheet import cut_to_a_cell, unguarded, write_csv
 from slidescribe.cases.tables import WORKBOOK_SUFFIXES, read_table
 from slidescribe.curation.cohort.intake import piece_spellings
-from slidescribe.curation.cohort.ledger import Answer, Ledger, Overrule, Sheet, Specimen
-from slidescribe.curation.cohort.names import case_name, patient_name
-from slidescribe.curation.cohort.placing import Member
-from slidescribe.curation.cohort.selection import Cause, Exclusion
+from slidescribe.curation.cohort.ledger import Answer, Ledger, Overrule, ScannedSpecimen, Sheet
+from slidescribe.curation.cohort.members import Member, case_name, patient_name
+from slidescribe.curation.cohort.selection import Exclusion, ExclusionCause
 from slidescribe.curation.cohort.splits import group_by_patient, own_patient_key
 from slidescribe.curation.folders import Folders
 from slidescribe.curation.reports.questions import HOW_TO_ANSWER, Question, as_word
-from slidescribe.curation.slides.records import sha256_of
+from slidescribe.curation.slides.schema import sha256_of
 from slidescribe.errors import SlidescribeError
 
 log = logging.getLogger(__name__)
@@ -29,7 +28,7 @@ _LONGEST_EXAMPLE = 1000
 Cells = dict[str, str]
 
 
-def take_answers(ledger: Ledger, folders: Folders, further: Path | None) -> None:
+def read_answers(ledger: Ledger, folders: Folders, further: Path | None) -> None:
     """An empty cell takes no answer back, so that several people can each fill in a copy."""
     paths = {path.name: path for path in saved_as(folders.questions)}
     if further and not any(further.exists() and further.samefile(path) for path in paths.values()):
@@ -63,7 +62,7 @@ def answer_cells(path: Path) -> Cells:
     return cells
 
 
-def take_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) -> None:
+def read_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) -> None:
     """An id may name a piece, a slide or a case. `excluded` holds match keys, also of patients or slides to come.
 
     An emptied cell takes back a "keep". Only "keep" takes back a withdrawal, and that is said aloud.
@@ -121,7 +120,7 @@ def _shown_as_not_withdrawn(path: Path) -> set[str]:
     """The match keys of the ids that a run listed in this sheet for another cause, and no person has added since."""
     listed: dict[bool, set[str]] = {True: set(), False: set()}
     for row in read_table(path, ("id", "overrule")):
-        is_other = _text(row, "cause") != Cause.WITHDRAWN and bool(_text(row, "cause") or _text(row, "reason"))
+        is_other = _text(row, "cause") != ExclusionCause.WITHDRAWN and bool(_text(row, "cause") or _text(row, "reason"))
         listed[is_other].add(match_key(_text(row, "id")))
     return listed[True] - listed[False]
 
@@ -155,7 +154,7 @@ def _specimens_by_name(ledger: Ledger) -> dict[str, list[str]]:
     return {name: [match_key(id)] for name, id in piece_spellings(ledger.specimens.values()).items()} | named
 
 
-def write_questions(path: Path, waiting: Mapping[Question, Sequence[Specimen]], ledger: Ledger) -> None:
+def write_questions(path: Path, waiting: Mapping[Question, Sequence[ScannedSpecimen]], ledger: Ledger) -> None:
     """The open questions, and then the answered ones."""
     answers = ledger.answers
 
@@ -177,7 +176,7 @@ def write_exclusions(path: Path, exclusions: Sequence[Exclusion], ledger: Ledger
     def row(exclusion: Exclusion) -> Sequence[object]:
         held = folders.held(key := match_key(exclusion.id))
         picture = held.relative_to(folders.private).as_posix() if held.exists() else None
-        overrule = None if exclusion.cause is Cause.NO_SLIDE else ledger.overrules.get(key)
+        overrule = None if exclusion.cause is ExclusionCause.NO_SLIDE else ledger.overrules.get(key)
         return exclusion.id, exclusion.cause, exclusion.reason, overrule, picture
 
     kept = {key for key, overrule in ledger.overrules.items() if overrule == "keep" and key in ledger.specimens}
@@ -187,8 +186,8 @@ def write_exclusions(path: Path, exclusions: Sequence[Exclusion], ledger: Ledger
     _write_sheet(path, headers, [*map(row, exclusions), *overruled], overrule_cells, ledger)
 
 
-def write_key(path: Path, members: Mapping[str, Member], specimens: Mapping[str, Specimen]) -> None:
-    def row(member: Member, source: Specimen) -> dict[str, object]:
+def write_key(path: Path, members: Mapping[str, Member], specimens: Mapping[str, ScannedSpecimen]) -> None:
+    def row(member: Member, source: ScannedSpecimen) -> dict[str, object]:
         return {
             "name": member.name,
             "split": member.split,
@@ -208,7 +207,7 @@ def write_key(path: Path, members: Mapping[str, Member], specimens: Mapping[str,
         }
 
     rows = [row(member, specimens[key]) for key, member in members.items()]
-    write_csv(path, list(rows[0]) if rows else ["name"], (_fitted(cells.values()) for cells in rows))
+    write_csv(path, list(rows[0]) if rows else ["name"], (_cut_to_cells(cells.values()) for cells in rows))
 
 
 def _write_sheet(
@@ -217,11 +216,11 @@ def _write_sheet(
     if path.exists() and sha256_of(path) != ledger.known_sheets.get(path.name, Sheet()).sha256:
         log.warning("%s was saved during this run, and is left as it is. Run this again to take it in.", path)
     else:
-        write_csv(path, headers, map(_fitted, rows))
+        write_csv(path, headers, map(_cut_to_cells, rows))
         ledger.known_sheets[path.name] = Sheet(sha256=sha256_of(path), cells=read(path))
 
 
-def _fitted(row: Iterable[object]) -> list[object]:
+def _cut_to_cells(row: Iterable[object]) -> list[object]:
     return [cut_to_a_cell(cell) if isinstance(cell, str) else cell for cell in row]
 
 

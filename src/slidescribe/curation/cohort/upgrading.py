@@ -1,7 +1,6 @@
 """Bringing a ledger of format 1 up to date, from the files beside it."""
 
 import re
-from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
 from slidescribe.cases.ids import match_key
@@ -9,13 +8,13 @@ from slidescribe.cases.patients import patient_key
 from slidescribe.cases.spreadsheet import unguarded
 from slidescribe.cases.tables import read_table
 from slidescribe.curation.cohort.intake import current_fingerprint
-from slidescribe.curation.cohort.ledger import FORMAT_VERSION, Ledger, Outcome, Sheet, Specimen
-from slidescribe.curation.cohort.names import case_name
-from slidescribe.curation.cohort.publishing import published_in
-from slidescribe.curation.cohort.selection import Cause
+from slidescribe.curation.cohort.ledger import FORMAT_VERSION, Ledger, Outcome, ScannedSpecimen, Sheet
+from slidescribe.curation.cohort.members import case_name
+from slidescribe.curation.cohort.publishing import read_published
+from slidescribe.curation.cohort.selection import ExclusionCause
 from slidescribe.curation.cohort.sheets import answer_cells, overrule_cells, saved_as
 from slidescribe.curation.folders import SPLITS, Folders
-from slidescribe.curation.slides.records import read_export, sha256_of
+from slidescribe.curation.slides.schema import read_export, sha256_of
 
 _CODE = re.compile(r"\bq[0-9a-f]{12}\b")
 
@@ -56,7 +55,7 @@ def _note_sheets(ledger: Ledger, folders: Folders, answers: Path | None) -> None
 
 def _note_outcomes(ledger: Ledger, folders: Folders) -> None:
     """Note what became of each report. They were read differently then, so the answers alone would not repeat it."""
-    published = {id: text for split in SPLITS for id, text in published_in(folders.reports(split)).items()}
+    published = {id: text for split in SPLITS for id, text in read_published(folders.reports(split)).items()}
     rows = read_table(folders.exclusions, ("id",), ("cause", "reason")) if folders.exclusions.exists() else []
     left_out = {match_key(unguarded(row["id"])): row for row in rows if row.get("cause")}
     has_questions = bool(
@@ -67,16 +66,16 @@ def _note_outcomes(ledger: Ledger, folders: Folders) -> None:
         codes = _CODE.findall(row.get("reason", ""))
         if report := next(filter(None, map(published.get, _published_ids(specimen, ledger))), None):
             ledger.outcomes[key] = Outcome(state="published", source=source, report=report)
-        elif row.get("cause") == Cause.REJECTED:
+        elif row.get("cause") == ExclusionCause.REJECTED:
             ledger.outcomes[key] = Outcome(state="excluded", source=source)
-        elif row.get("cause") == Cause.WAITING and codes:
+        elif row.get("cause") == ExclusionCause.WAITING and codes:
             ledger.outcomes[key] = Outcome(state="waiting", source=source, questions=tuple(codes))
         elif specimen.report and has_questions:
             ledger.outcomes[key] = Outcome(state="unknown", source=source)
     ledger.answers_at_upgrade = ledger.given_answers
 
 
-def _published_ids(specimen: Specimen, ledger: Ledger) -> Sequence[str]:
-    cases: Mapping[str, int] = ledger.numbers.get("case", {})
+def _published_ids(specimen: ScannedSpecimen, ledger: Ledger) -> list[str]:
+    cases = ledger.numbers.get("case", {})
     own = [ledger.placements[specimen.key].name] if specimen.key in ledger.placements else []
     return own + ([case_name(cases[specimen.case_key])] if specimen.case_key in cases else [])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from slidescribe.curation.reports.questions import DROP, about_phrase, as_word, is_no_wording, with_own_numbers
+from slidescribe.curation.reports.questions import DROP, about_phrase, as_word, is_unusable_wording, with_own_numbers
 from slidescribe.reports.extraction.concepts import Span
 from slidescribe.reports.extraction.matching import match_concepts
 from slidescribe.reports.extraction.unparsed import closed, quote
@@ -11,7 +11,7 @@ from slidescribe.reports.parsing import Parsed
 from slidescribe.reports.vocabulary import Vocabulary
 
 _BETWEEN_MARKS = re.compile(r"[^\s,;:.()](?:[^\n,;:.()]|(?<=\d)[.,](?=\d))*(?<!\s)")
-_MOST_STRETCHES = 4
+_MOST_CLAUSES = 4
 _LONGEST_PHRASE = 200
 
 
@@ -30,7 +30,7 @@ def answered_phrases(parsed: Parsed, answers: Mapping[str, str]) -> dict[Span, s
         return {}
     unread = [span for specimen in parsed.specimens for span in specimen.unread]
     found: dict[Span, str] = {}
-    for span in [*unread, *_stretches(parsed)]:
+    for span in [*unread, *_clauses(parsed)]:
         code = about_phrase(quote(parsed.text, span)).code
         if code in answers and not any(span.start < other.end and other.start < span.end for other in found):
             found[span] = code
@@ -44,7 +44,7 @@ def wording_for(phrase: str, answer: str, vocabulary: Vocabulary) -> str | None:
     wording = with_own_numbers(answer, phrase)
     concepts = match_concepts(wording, Span(0, len(wording)), vocabulary)
     is_known = all(concept.senses.is_known or not concept.key.isalpha() for concept in concepts)
-    return wording if is_known and not is_no_wording(wording) else None
+    return wording if is_known and not is_unusable_wording(wording) else None
 
 
 def edited(text: str, edits: Mapping[Span, str]) -> str:
@@ -53,12 +53,12 @@ def edited(text: str, edits: Mapping[Span, str]) -> str:
     return text
 
 
-def _stretches(parsed: Parsed) -> Iterator[Span]:
+def _clauses(parsed: Parsed) -> Iterator[Span]:
     """Yield the text between punctuation marks that was not set aside, the longest runs first."""
     text = parsed.text
     read = edited(text, {span: "\n" * (span.end - span.start) for _, span in parsed.non_diagnostic})
     spans = [Span(*match.span()) for match in _BETWEEN_MARKS.finditer(read)]
-    for count in range(_MOST_STRETCHES, 0, -1):
+    for count in range(_MOST_CLAUSES, 0, -1):
         for first, last in zip(spans, spans[count - 1 :], strict=False):
             if last.end - first.start <= _LONGEST_PHRASE:
                 yield closed(text, Span(first.start, last.end))

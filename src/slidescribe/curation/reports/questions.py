@@ -63,7 +63,7 @@ def as_word(answer: str) -> str:
     return fold(answer).strip("\"'`\u2018\u2019\u201c\u201d.!")
 
 
-def is_no_wording(answer: str) -> bool:
+def is_unusable_wording(answer: str) -> bool:
     """Put in a phrase's place, "no" would deny the finding before it, and "yes" or a dash would drop the phrase."""
     return as_word(answer) in (KEEP, "yes", "no", "none") or not any(mark.isalnum() or mark == _SLOT for mark in answer)
 

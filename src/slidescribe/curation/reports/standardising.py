@@ -31,7 +31,7 @@ _UNQUOTED = ("identifiers", "signature", "history", "gross")
 
 
 @dataclass(frozen=True)
-class Standard:
+class StandardReport:
     """A report, or else open questions. With neither, the pathologist has excluded the case."""
 
     report: Report | None = None
@@ -64,20 +64,20 @@ def standardise(
     vocabulary: Vocabulary,
     case: str = "",
     doubt: str | None = None,
-) -> Standard:
+) -> StandardReport:
     """`organ` and `procedure` are the table's columns, and `answers` go by their questions' codes.
 
     With a `doubt`, even a report that gives a label waits until a pathologist has confirmed it.
     """
-    editor = _Editor({"organ": organ, "procedure": procedure}, answers, vocabulary, case)
+    standardiser = _Standardiser({"organ": organ, "procedure": procedure}, answers, vocabulary, case)
     try:
-        standard = editor.settle(text, doubt)
+        standard = standardiser.settle(text, doubt)
     except _UnsettledError as unsettled:
-        standard = Standard(questions=tuple({question.code: question for question in unsettled.questions}.values()))
-    return replace(standard, answered=frozenset(editor.answered))
+        standard = StandardReport(questions=tuple({one.code: one for one in unsettled.questions}.values()))
+    return replace(standard, answered=frozenset(standardiser.answered))
 
 
-class _Editor:
+class _Standardiser:
     def __init__(
         self, columns: Mapping[str, str | None], answers: Mapping[str, str], vocabulary: Vocabulary, case: str
     ) -> None:
@@ -85,7 +85,7 @@ class _Editor:
         self._asked: set[str] = set()
         self.answered: set[str] = set()
 
-    def settle(self, text: str, doubt: str | None) -> Standard:
+    def settle(self, text: str, doubt: str | None) -> StandardReport:
         if question := self._answered_as_a_whole(text):
             return self._resolved(None, question)
         standard = self._resolved(*self._examine(text))
@@ -106,7 +106,7 @@ class _Editor:
                 return question
         return None
 
-    def _resolved(self, standard: Standard | None, question: Question | None) -> Standard:
+    def _resolved(self, standard: StandardReport | None, question: Question | None) -> StandardReport:
         while question:
             if question.code in self._asked:
                 raise _UnsettledError(_still_open(question))
@@ -131,7 +131,7 @@ class _Editor:
         assert standard
         return standard
 
-    def _examine(self, text: str) -> tuple[Standard | None, Question | None]:
+    def _examine(self, text: str) -> tuple[StandardReport | None, Question | None]:
         """Give the report's fields, and the question that they raise as a whole."""
         vocabulary = self._vocabulary
         parsed, label = self._read(text)
@@ -154,7 +154,7 @@ class _Editor:
         if not (report := learned.report) or (stated.organ and report != replace(stated, procedure=procedure)):
             why = learned.reason if learned.cause is Cause.CONTRADICTION else "It does not fit the standard template."
             return None, self._about(_KINDS.get(learned.cause, "incomplete"), text, why)
-        standard = Standard(report, render(report, vocabulary), is_the_main_tumor=label.is_the_main_tumor)
+        standard = StandardReport(report, render(report, vocabulary), is_the_main_tumor=label.is_the_main_tumor)
         if self._is_hedged(report):
             return standard, about_report("equivocal", standard.text, "The diagnosis is hedged.")
         return standard, None

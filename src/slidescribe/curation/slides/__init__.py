@@ -1,1 +1,1 @@
-"""From a scanner's file to a de-identified copy, and what tells one scan from another."""
+"""Exporting de-identified slides, and finding duplicate scans."""

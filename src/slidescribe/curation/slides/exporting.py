@@ -1,15 +1,15 @@
-"""The work on one slide or piece: write its de-identified copy, and then screen that copy, as its users will see it."""
+"""Write the de-identified copy of one slide or piece, and run the quality checks on that copy."""
 
 import math
 from pathlib import Path
 
 from slidescribe.cases.case import Source
 from slidescribe.cases.identity import Fingerprint
-from slidescribe.curation.slides.cutting import MPP, Cutter
 from slidescribe.curation.slides.icc import without_text
+from slidescribe.curation.slides.perceptual_hash import hash_slide
 from slidescribe.curation.slides.pyramid import write_pyramid
-from slidescribe.curation.slides.records import EXPORT_VERSION, Export, Job, sha256_of
-from slidescribe.curation.slides.sketch import sketch_slide
+from slidescribe.curation.slides.retiling import MPP, Retiler
+from slidescribe.curation.slides.schema import EXPORT_VERSION, Export, ExportJob, sha256_of
 from slidescribe.errors import CaseError
 from slidescribe.files import writing_file
 from slidescribe.slides import limits
@@ -18,7 +18,7 @@ from slidescribe.slides.slide import Slide, open_slide
 from slidescribe.slides.survey import TileSpec, survey_slide
 
 
-def export_slide(job: Job, target: Path, threads: int | None = None) -> Export:
+def export_slide(job: ExportJob, target: Path, threads: int | None = None) -> Export:
     """Raises CaseError where the slide cannot be read or has no scale."""
     with open_slide(job.path) as source, writing_file(target) as partial:
         fingerprint = Fingerprint.of(job.path)
@@ -29,15 +29,15 @@ def export_slide(job: Job, target: Path, threads: int | None = None) -> Export:
         glass_mm2 = math.prod(source.size_px) * pixel_mm2
         limits.require_at_most(limits.SLIDE_MM2, glass_mm2, "mm² of glass", "Check its scale.")
         profile, warnings = _profile(source)
-        cutter = Cutter(source, scale.mpp, job.outline)
-        across, down = (mpp * cutter.downsample for mpp in _pixel_um(source, scale))
-        tally = write_pyramid(partial, cutter, (across, down), profile, threads)
+        retiler = Retiler(source, scale.mpp, job.outline)
+        across, down = (mpp * retiler.downsample for mpp in _pixel_um(source, scale))
+        counts = write_pyramid(partial, retiler, (across, down), profile, threads)
         with open_slide(partial) as copy:
             survey = survey_slide(copy, Source(job.id, partial), TileSpec(), threads=threads)
-            sketches = sketch_slide(copy, survey)
+            hashes = hash_slide(copy, survey)
 
     fault = survey.reason
-    if unreadable_mm2 := tally.unreadable_px * pixel_mm2:
+    if unreadable_mm2 := counts.unreadable_px * pixel_mm2:
         damage = f"{unreadable_mm2:.3f} mm² is damaged in the file, and white in the copy."
         warnings.append(damage)
         fault = f"Too much is unreadable: {damage}" if unreadable_mm2 > survey.tissue_mm2 else fault
@@ -48,18 +48,18 @@ def export_slide(job: Job, target: Path, threads: int | None = None) -> Export:
         source=fingerprint,
         mpp=survey.mpp,
         mpp_source=scale.source,
-        copied_share=tally.copied / tally.tiles,
+        copied_share=counts.copied / counts.tiles,
         tissue_mm2=survey.tissue_mm2,
         fault=fault,
         warnings=tuple(dict.fromkeys((*scale.warnings, *warnings, *survey.warnings))),
-        sketches=sketches,
-        size_px=(cutter.box.width, cutter.box.height),
+        sketches=hashes,
+        size_px=(retiler.box.width, retiler.box.height),
         size_bytes=target.stat().st_size,
         sha256=sha256_of(target),
     )
 
 
-def upgrade_export(export: Export, job: Job, target: Path, threads: int | None = None) -> Export:
+def upgrade_export(export: Export, job: ExportJob, target: Path, threads: int | None = None) -> Export:
     """Bring an export of version 1 up to date. If it has its source's padding, write it to `target` without."""
     assert job.outdated_copy
     with open_slide(job.outdated_copy) as copy:
@@ -69,12 +69,12 @@ def upgrade_export(export: Export, job: Job, target: Path, threads: int | None =
             return export
         pixel_um = copy.stated_scale.mpp_x or export.mpp, copy.stated_scale.mpp_y or export.mpp
         with writing_file(target) as partial:
-            # A copy is at its final scale, and the cutter leaves a slide of this scale as it is.
-            tally = write_pyramid(partial, Cutter(copy, MPP), pixel_um, copy.colour_profile(), threads)
+            # A copy is at its final scale, and the retiler leaves a slide of this scale as it is.
+            counts = write_pyramid(partial, Retiler(copy, MPP), pixel_um, copy.colour_profile(), threads)
             copy.close()  # It may be the target, which Windows does not replace while it is open.
             # Before the file takes its place: a run that stops between a copy and its record needs the source.
             written = {"size_bytes": partial.stat().st_size, "sha256": sha256_of(partial)}
-    return export.model_copy(update={"copied_share": min(export.copied_share, tally.copied / tally.tiles), **written})
+    return export.model_copy(update={"copied_share": min(export.copied_share, counts.copied / counts.tiles), **written})
 
 
 def _profile(slide: Slide) -> tuple[bytes | None, list[str]]:

@@ -21,7 +21,7 @@ _SAMPLINGS = {b"\x11\x11\x11": (1, 1), b"\x21\x11\x11": (2, 1), b"\x22\x11\x11":
 
 
 @dataclass(frozen=True)
-class Coding:
+class JpegCoding:
     """What all tiles of a TIFF level must share, because its tags state it once."""
 
     tile_px: tuple[int, int] = (256, 256)
@@ -39,7 +39,7 @@ class Coding:
         return bytes(stream)
 
 
-def bare(stream: bytes) -> tuple[bytes, Coding] | None:
+def strip_metadata(stream: bytes) -> tuple[bytes, JpegCoding] | None:
     """The same coded picture with only the segments that decode it. None unless it is one plain baseline scan.
 
     The stream must say its colour space in an Adobe segment at its start, as the slide reader's do.
@@ -59,5 +59,5 @@ def bare(stream: bytes) -> tuple[bytes, Coding] | None:
     if not ending or ending[0] != _END or (subsampling := _SAMPLINGS.get(frame[11::3])) is None:
         return None
     height, width = struct.unpack_from(">HH", frame, 5)
-    coding = Coding((width, height), subsampling, is_rgb=stream[3] == _ADOBE and stream[17] == 0)
+    coding = JpegCoding((width, height), subsampling, is_rgb=stream[3] == _ADOBE and stream[17] == 0)
     return b"".join([_START, *segments, memoryview(stream)[at : ending.end()]]), coding

@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from slidescribe.curation.slides.cutting import STEP, Cutter, reduce
-from slidescribe.curation.slides.jpeg_streams import Coding
+from slidescribe.curation.slides.jpeg_streams import JpegCoding
+from slidescribe.curation.slides.retiling import STEP, Retiler, next_level
 from slidescribe.progress import track
 from slidescribe.slides.level import Pixels, shrunk
 from slidescribe.slides.threads import map_ahead
 
 _UM_IN_CM = 10_000
 _LARGEST_TOP_PX = 1024
-_UPPER = Coding()
+_UPPER = JpegCoding()
 
 
 @dataclass
-class Tally:
+class TileCounts:
     tiles: int = 0
     copied: int = 0
     unreadable_px: int = 0
@@ -46,17 +46,17 @@ class _UpperLevel:
             self._waiting = [rest]
             self.tiles += (_UPPER.encode(band[:, x : x + width]) for x in range(0, band.shape[1], width))
             if self.above:
-                self.above.add(reduce(band))
+                self.above.add(next_level(band))
 
 
 def write_pyramid(
-    path: Path, cutter: Cutter, mpp: tuple[float, float], profile: bytes | None, threads: int | None = None
-) -> Tally:
+    path: Path, retiler: Retiler, mpp: tuple[float, float], profile: bytes | None, threads: int | None = None
+) -> TileCounts:
     """`mpp` is that of the image written, across and down."""
-    size_px, tally = (cutter.box.width, cutter.box.height), Tally()
+    size_px, counts = (retiler.box.width, retiler.box.height), TileCounts()
     upper: _UpperLevel | None = _UpperLevel(size_px)
 
-    def write(tiles: Iterator[bytes], size_px: tuple[int, int], coding: Coding, downsample: int) -> None:
+    def write(tiles: Iterator[bytes], size_px: tuple[int, int], coding: JpegCoding, downsample: int) -> None:
         tiff.write(
             tiles,
             shape=(*size_px[::-1], 3),
@@ -76,21 +76,21 @@ def write_pyramid(
 
     with tifffile.TiffWriter(path, bigtiff=True) as tiff:
         assert upper
-        write(_full_tiles(cutter, upper, tally, threads), size_px, cutter.coding, downsample := 1)
+        write(_full_tiles(retiler, upper, counts, threads), size_px, retiler.coding, downsample := 1)
         while upper:
             write(iter(upper.tiles), upper.size_px, _UPPER, downsample := downsample * STEP)
             upper = upper.above
-    return tally
+    return counts
 
 
-def _full_tiles(cutter: Cutter, upper: _UpperLevel, tally: Tally, threads: int | None) -> Iterator[bytes]:
-    rows = cutter.rows()
-    cut = map_ahead(cutter.cut, (box for row in rows for box in row), threads)
+def _full_tiles(retiler: Retiler, upper: _UpperLevel, counts: TileCounts, threads: int | None) -> Iterator[bytes]:
+    rows = retiler.rows()
+    results = map_ahead(retiler.tiles, (box for row in rows for box in row), threads)
     for row in track(rows, "Writing the slide", len(rows)):
-        runs = list(islice(cut, len(row)))
+        runs = list(islice(results, len(row)))
         upper.add(np.concatenate([run.reduced for run in runs], axis=1))
         for run in runs:
-            tally.tiles += len(run.tiles)
-            tally.copied += run.copied
-            tally.unreadable_px += run.unreadable_px
+            counts.tiles += len(run.tiles)
+            counts.copied += run.copied
+            counts.unreadable_px += run.unreadable_px
         yield from (tile for run in runs for tile in run.tiles)

@@ -1,4 +1,4 @@
-"""A slide's 20x image, or a piece of it, as JPEG tiles: copied where they can be, and coded anew where not."""
+"""A slide's 20x image, or a piece of it, as JPEG tiles: copied where possible, and otherwise re-encoded."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.curation.slides.jpeg_streams import Coding, bare
+from slidescribe.curation.slides.jpeg_streams import JpegCoding, strip_metadata
 from slidescribe.curation.slides.outlines import Outline
 from slidescribe.errors import CaseError
 from slidescribe.slides.level import WHITE, Box, Level, Pixels, blank, shrunk
@@ -27,7 +27,7 @@ _SUBPIXEL_BITS = 4
 
 
 @dataclass(frozen=True)
-class Run:
+class TileRun:
     """Tiles that lie side by side."""
 
     tiles: list[bytes]
@@ -37,8 +37,8 @@ class Run:
     unreadable_px: int = 0
 
 
-class Cutter:
-    """Boxes are in pixels of the whole slide at 20x."""
+class Retiler:
+    """Gives the tiles of the copy. Boxes are in pixels of the whole slide at 20x."""
 
     def __init__(self, slide: Slide, slide_mpp: float, outline: Outline = ()) -> None:
         self._slide = slide
@@ -61,12 +61,12 @@ class Cutter:
             for y in range(top, bottom, height)
         ]
 
-    def cut(self, run: Box) -> Run:
+    def tiles(self, run: Box) -> TileRun:
         inside = self._inside(run)
         width, height = self.coding.tile_px
         # A tile that reaches past the edge has pixels that no viewer shows, and anything may be written there.
         if self._stored is None or run.width < width or run.height < height:
-            return self._code_anew(run, inside)
+            return self._reencode(run, inside)
         first = run.top // height * math.ceil(self._stored.size_px[0] / width) + run.left // width
         stored = self._stored.stored_run(first, first + run.width // width)
         if inside is None and (whole_run := self._copy(stored, run)):
@@ -75,8 +75,8 @@ class Cutter:
         for cell, tile in zip(self._cells(run), stored, strict=True):
             part = None if inside is None else inside[cell.within(run)]
             is_whole = part is None or part.all()
-            parts.append((is_whole and self._copy([tile], cell)) or self._code_anew(cell, part))
-        return Run(
+            parts.append((is_whole and self._copy([tile], cell)) or self._reencode(cell, part))
+        return TileRun(
             tiles=[part.tiles[0] for part in parts],
             reduced=np.concatenate([part.reduced for part in parts], axis=1),
             copied=sum(part.copied for part in parts),
@@ -87,11 +87,11 @@ class Cutter:
         lefts = range(run.left, run.right, width := self.coding.tile_px[0])
         return [run._replace(left=left, right=min(left + width, run.right)) for left in lefts]
 
-    def _copy(self, stored: list[bytes], run: Box) -> Run | None:
-        """None if a tile is damaged, missing or unlike the others."""
+    def _copy(self, stored: list[bytes], run: Box) -> TileRun | None:
+        """Copy the tiles without their metadata. None if a tile is damaged, missing or unlike the others."""
         jpeg = self._stored and self._stored.jpeg
         assert jpeg
-        cleaned = (bare(jpeg.standalone(tile)) for tile in stored)
+        cleaned = (strip_metadata(jpeg.standalone(tile)) for tile in stored)
         tiles = [tile for tile, coding in filter(None, cleaned) if coding == self.coding]
         if len(tiles) < len(stored):
             return None
@@ -101,16 +101,16 @@ class Cutter:
             )
         except ValueError:
             return None
-        return Run(tiles, reduced, copied=len(tiles))
+        return TileRun(tiles, reduced, copied=len(tiles))
 
-    def _code_anew(self, run: Box, inside: NDArray[np.bool_] | None) -> Run:
+    def _reencode(self, run: Box, inside: NDArray[np.bool_] | None) -> TileRun:
         cells = self._cells(run)
         if inside is not None and not inside.any():
-            return Run([self._blank_tile] * len(cells), blank(*shrunk((run.width, run.height), STEP)))
+            return TileRun([self._blank_tile] * len(cells), blank(*shrunk((run.width, run.height), STEP)))
         region = self._slide.read(run.scaled(self.downsample), (run.width, run.height))
         pixels = region.pixels if inside is None else np.where(inside[..., None], region.pixels, np.uint8(WHITE))
         tiles = [self.coding.encode(pixels[cell.within(run)]) for cell in cells]
-        return Run(tiles, reduce(pixels), unreadable_px=region.unreadable_px)
+        return TileRun(tiles, next_level(pixels), unreadable_px=region.unreadable_px)
 
     def _around_outline(self, whole: Box) -> Box:
         if not self._polygons:
@@ -136,7 +136,7 @@ class Cutter:
         return np.asarray(cv2.erode(mask, np.ones((3, 3), np.uint8))[1:-1, 1:-1], np.bool_)
 
 
-def reduce(pixels: Pixels) -> Pixels:
+def next_level(pixels: Pixels) -> Pixels:
     """The next level's pixels. Halving twice is much quicker in OpenCV than shrinking by four."""
     padded = cv2.copyMakeBorder(pixels, 0, -pixels.shape[0] % STEP, 0, -pixels.shape[1] % STEP, cv2.BORDER_REPLICATE)
     half = cv2.resize(padded, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
@@ -153,14 +153,14 @@ def _twenty_x(slide: Slide, mpp: float) -> tuple[float, Level | None]:
     return whole if _FINEST_20X_MPP <= whole * mpp <= _COARSEST_20X_MPP else MPP / mpp, None
 
 
-def _storage(level: Level | None) -> tuple[TiffLevel | None, Coding]:
-    """The level and the coding of its tiles, if a TIFF can take them as they are. Else the usual coding alone."""
+def _storage(level: Level | None) -> tuple[TiffLevel | None, JpegCoding]:
+    """The level and its JPEG coding if its tiles can be copied, and otherwise None and the default coding."""
     if not isinstance(level, TiffLevel) or level.jpeg is None:
-        return None, Coding()
+        return None, JpegCoding()
     if any(side % _TIFF_TILE_MULTIPLE_PX or side > _LARGEST_TILE_PX for side in level.chunk_px):
-        return None, Coding()
+        return None, JpegCoding()
     count = math.prod(math.ceil(side / tile) for side, tile in zip(level.size_px, level.chunk_px, strict=True))
     stored = (level.stored_run(index, index + 1)[0] for index in range(count))
     sample = next((tile for tile in stored if tile.startswith(b"\xff\xd8")), b"")
-    _, coding = bare(level.jpeg.standalone(sample)) or (None, None)
-    return (level, coding) if coding and coding.tile_px == level.chunk_px else (None, Coding())
+    _, coding = strip_metadata(level.jpeg.standalone(sample)) or (None, None)
+    return (level, coding) if coding and coding.tile_px == level.chunk_px else (None, JpegCoding())

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import cache, partial
 
 from slidescribe.cases.ids import fold, name_some
-from slidescribe.curation.cohort.ledger import Ledger, Outcome, Specimen
+from slidescribe.curation.cohort.ledger import Ledger, Outcome, ScannedSpecimen
 from slidescribe.curation.reports.questions import EXCLUDE, as_word
-from slidescribe.curation.reports.standardising import Standard, standardise
+from slidescribe.curation.reports.standardising import StandardReport, standardise
 from slidescribe.progress import track
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.vocabulary import Vocabulary
@@ -19,13 +19,13 @@ log = logging.getLogger(__name__)
 _DOUBT = "An answer that was given for an earlier version of Slidescribe may be about this report."
 
 
-def standardise_reports(ledger: Ledger, vocabulary: Vocabulary) -> dict[str, Standard]:
+def standardise_reports(ledger: Ledger, vocabulary: Vocabulary) -> dict[str, StandardReport]:
     answers = ledger.given_answers
     changed = {code: was for code, was in ledger.answers_at_upgrade.items() if fold(answers[code]) != fold(was)}
     read = cache(partial(standardise, answers=answers, vocabulary=vocabulary))
     outcomes, read_otherwise = _outcomes(ledger), []
 
-    def standard_of(one: Specimen) -> Standard:
+    def standard_of(one: ScannedSpecimen) -> StandardReport:
         reading = partial(read, one.report, one.organ, one.procedure, case=one.case_key)
         standard, outcome = reading(), outcomes.get(one.key)
         if outcome is None:
@@ -37,13 +37,13 @@ def standardise_reports(ledger: Ledger, vocabulary: Vocabulary) -> dict[str, Sta
                 return standard
             if standard.text != outcome.report:
                 read_otherwise.append(one.id)
-            return Standard(parse(outcome.report, vocabulary).report, outcome.report, answered=standard.answered)
+            return StandardReport(parse(outcome.report, vocabulary).report, outcome.report, answered=standard.answered)
         if outcome.state == "excluded" and EXCLUDE in revoked:
             return standard
         lost = {code: as_word(answers[code]) for code in outcome.questions if code in answers}
         lost = {code: word for code, word in lost.items() if code not in standard.answered}
         if is_the_same and (outcome.state == "excluded" or EXCLUDE in lost.values()):
-            return Standard(answered=standard.answered.union(lost))
+            return StandardReport(answered=standard.answered.union(lost))
         if outcome.state == "waiting" and not lost:
             return standard
         standard = reading(doubt=_DOUBT)
@@ -60,7 +60,7 @@ def standardise_reports(ledger: Ledger, vocabulary: Vocabulary) -> dict[str, Sta
     return standards
 
 
-def tell_of_idle_answers(codes: Collection[str], standards: Mapping[str, Standard]) -> None:
+def warn_of_unused_answers(codes: Collection[str], standards: Mapping[str, StandardReport]) -> None:
     if idle := sorted(set(codes).difference(*(standard.answered for standard in standards.values()))):
         log.warning(
             "These answers fit no report, and change nothing now: %s. "

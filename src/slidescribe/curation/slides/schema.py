@@ -1,23 +1,22 @@
-"""What is asked of a slide's export, and what is noted when it is done, so that a later run need not repeat it."""
+"""The job of exporting a slide, and the record of its result, which saves a later run from repeating it."""
 
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from slidescribe.cases.case import Source
 from slidescribe.cases.identity import Fingerprint
 from slidescribe.curation.slides.outlines import Outline
 
-SKETCH_PX = 32
 EXPORT_VERSION = 2
 """In version 1, edge tiles were copied with their padding, and the size was not noted."""
 _SETTINGS_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Job(Source):
+class ExportJob(Source):
     outline: Outline = ()
     fallback_mpp: float | None = None
     fingerprint: Fingerprint | None = None
@@ -43,12 +42,12 @@ class Export(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
     fault: str | None
     """Why it is inadequate."""
     warnings: tuple[str, ...]
-    sketches: dict[int, bytes]
+    hashes: dict[int, bytes] = Field(alias="sketches")
     size_px: tuple[int, int] | None = None
     size_bytes: int
     sha256: str
 
-    def suits(self, job: Job) -> bool:
+    def suits(self, job: ExportJob) -> bool:
         """Whether the job would give this export again."""
         is_same_file = job.fingerprint is None or job.fingerprint.content == self.source.content
         is_rescaled = self.mpp_source in ("option", "reg") and self.fallback_mpp != job.fallback_mpp

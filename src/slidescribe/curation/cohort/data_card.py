@@ -1,10 +1,10 @@
-"""The data card. It is made from the members and the causes of exclusion, so it has no source's words to repeat."""
+"""The data card. It is built from the members and the causes of exclusion alone, so it cannot quote a source."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from slidescribe.curation.cohort.placing import Member
-from slidescribe.curation.cohort.selection import Cause
+from slidescribe.curation.cohort.members import Member
+from slidescribe.curation.cohort.selection import ExclusionCause
 from slidescribe.curation.folders import CASES, CHECKSUMS, SPLITS, Split
 from slidescribe.reports.words import capitalised
 
@@ -24,7 +24,7 @@ For research, not for diagnosis.
 Phase 1 is from the training set's institutions. Phase 2 has the patients of institutions that are held out."""
 
 
-def data_card(members: Sequence[Member], causes: Iterable[Cause], checksum: str, with_answers: bool) -> str:
+def data_card(members: Sequence[Member], causes: Iterable[ExclusionCause], checksum: str, with_answers: bool) -> str:
     """Only the organisers' card, `with_answers`, counts the test phases' diagnoses."""
     cases = list({member.case: member for member in members}.values())
     splits = [split for split in SPLITS if any(member.split == split for member in members)]
@@ -34,7 +34,7 @@ def data_card(members: Sequence[Member], causes: Iterable[Cause], checksum: str,
         for label, trait in _SIZES.items()
     ]
     excluded = Counter(causes)
-    considered = len(members) + excluded.total() - excluded[Cause.NO_SLIDE]
+    considered = len(members) + excluded.total() - excluded[ExclusionCause.NO_SLIDE]
     sections = {
         "Size": _table(["", *splits, "all"], sizes) + _scales(members),
         "Cases by organ": _counts(["organ"], lambda case: [case.organ], cases, splits),
