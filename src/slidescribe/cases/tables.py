@@ -7,14 +7,11 @@ from collections.abc import Sequence
 from itertools import islice, product
 from pathlib import Path
 
-import python_calamine as calamine
-
 from slidescribe.cases.annotations import CHAIN, as_report_row
 from slidescribe.cases.ids import fold, name_some
+from slidescribe.cases.workbooks import Grid, cell_text, read_sheets
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import read_text
-
-Grid = list[list[str]]
 
 WORKBOOK_SUFFIXES = frozenset({".xls", ".xlsb", ".xlsm", ".xlsx"})
 MAX_TABLE_BYTES = 512 * 2**20
@@ -40,6 +37,8 @@ def read_table(
     width = max(column for column, name in enumerate(header, start=1) if name)
     rows = []
     for number, cells in enumerate(grid[top + 1 :], start=top + 2):
+        if not cells:
+            continue
         if any(cell.strip() for cell in cells[width:]):
             raise SlidescribeError(
                 f"Row {number} of {path} has more cells than the header has names. "
@@ -120,7 +119,7 @@ def _json_grid(path: Path, expected: Sequence[str]) -> Grid:
         if not isinstance(record.get(name), str | None):
             raise SlidescribeError(f"In {path}, the {name!r} of entry {number} is not text. Put it in quotes.")
     header = list(dict.fromkeys(name for record in records for name in record))
-    return [header, *([_cell_text(record.get(name)) for name in header] for record in records)]
+    return [header, *([cell_text(record.get(name)) for name in header] for record in records)]
 
 
 def _delimited_grid(path: Path, expected: Sequence[str]) -> Grid:
@@ -147,28 +146,8 @@ def _delimited_grid(path: Path, expected: Sequence[str]) -> Grid:
 
 
 def _workbook_grid(path: Path, expected: Sequence[str]) -> Grid:
-    try:
-        with calamine.CalamineWorkbook.from_path(path) as book:
-            shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible]
-            grids = {name: _sheet_grid(book.get_sheet_by_name(name, load_merged_cells=True)) for name in shown}
-    except calamine.CalamineError as error:
-        raise SlidescribeError(f"{path} cannot be read ({error}). Save it again as xlsx, with no password.") from None
+    grids = read_sheets(path)
     fitting = [name for name, grid in grids.items() if _header_row(grid, expected) is not None]
     if len(fitting) > 1:
         raise SlidescribeError(f"{path} has several sheets that fit: {name_some(fitting)}. Hide all but one.")
     return grids[fitting[0]] if fitting else max(grids.values(), key=len, default=[])
-
-
-def _sheet_grid(sheet: calamine.CalamineSheet) -> Grid:
-    grid = [[_cell_text(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
-    # A patient or case written once beside several slides belongs to each of them.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        for cells in grid[top + 1 : bottom + 1]:
-            cells[left : left + 1] = grid[top][left : left + 1]
-    return grid
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return "" if value is None else str(value)
