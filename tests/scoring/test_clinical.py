@@ -1,5 +1,5 @@
 import json
-from itertools import pairwise
+from itertools import pairwise, product
 
 import pytest
 from hypothesis import given
@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
 from slidescribe.reports.vocabulary import load_vocabulary
+from slidescribe.scoring import clinical
 from slidescribe.scoring.clinical import ClinicalScorer
 
 
@@ -202,3 +203,15 @@ def test_a_plain_grade_is_compared_with_a_nottingham_grade(compare):
     reference, predicted = "Invasive carcinoma, grade 2", "Breast, biopsy; Invasive carcinoma, grade {}"
     same, other = (compare(reference, predicted.format(grade)).clinical for grade in (2, 3))
     assert same == 1 > other
+
+
+def test_unknown_sentences_are_not_compared_each_with_each(monkeypatch):
+    words = ["".join(letters) for letters in product("qzjw", repeat=5)]
+    reference, prediction = (breast(".\n".join(f"Xq{word} zz{word}" for word in words[n : n + 300])) for n in (0, 150))
+    compared, match = [], clinical._match
+    monkeypatch.setattr(clinical, "_match", lambda *claims: compared.append(claims) or match(*claims))
+    comparison = ClinicalScorer(load_vocabulary()).compare(reference, prediction)
+    assert len(comparison.reference.claims) == 300
+    assert len(compared) < 2 * 300
+    # Half of the sentences are the same, and the rest unrelated.
+    assert comparison.clinical == pytest.approx((10 * (1 + 0.1) / 2 + 0.5) / 10.5)

@@ -3,10 +3,12 @@
 It knows no diagnosis by name: hierarchy, severity and the kinds of attributes all come from the vocabulary.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import Enum
 from functools import cache, lru_cache
+from itertools import product
 from typing import NamedTuple
 
 from slidescribe.cases.ids import fold
@@ -159,20 +161,20 @@ class ClinicalScorer:
         )
 
     def _pair_claims(self, reference: Side, prediction: Side) -> _Pairing:
-        """Pair the claims one to one, the most alike first."""
-        candidates = [
-            (row, column, self._likeness(expected, given))
-            for row, expected in enumerate(reference.claims)
-            for column, given in enumerate(prediction.claims)
-        ]
-        candidates.sort(key=lambda candidate: (candidate[2].match, candidate[2].credit), reverse=True)
-        pairing, rows, columns = {}, set(), set()
-        for row, column, alike in candidates:
-            if row not in rows and column not in columns:
-                pairing[row, column] = alike
-                rows.add(row)
-                columns.add(column)
-        return pairing
+        """Pair the claims one to one, the most alike first, and equally alike ones in their order."""
+        expected, given = reference.claims, prediction.claims
+        if len(expected) == len(given) == 1:
+            return {(0, 0): self._likeness(*expected, *given)}
+        pairs, row_groups, column_groups = _group_claims(expected, given)
+        rivals: dict[tuple[Match, float], dict[int, list[deque[int]]]] = defaultdict(lambda: defaultdict(list))
+        for (group, rows), columns in product(enumerate(row_groups), column_groups):
+            alike = self._likeness(expected[rows[0]], given[columns[0]])
+            rivals[alike.match, alike.credit][group].append(columns)
+        for level in sorted(rivals, reverse=True):
+            for row, group in sorted((row, n) for n in rivals[level] for row in row_groups[n]):
+                if row not in pairs and (free := [columns for columns in rivals[level][group] if columns]):
+                    pairs[row] = min(free, key=lambda columns: columns[0]).popleft()
+        return {(row, column): self._likeness(expected[row], given[column]) for row, column in pairs.items()}
 
     def _new_likeness(self, expected: Claim, given: Claim) -> _Likeness:
         match = _match(expected, given)
@@ -219,6 +221,31 @@ def _read_as(special: Attribute, details: Mapping[str, Value]) -> Mapping[str, V
 @lru_cache(_RECENT_KEPT)
 def _claim_in_words(words: str, severity: Severity) -> Claim:
     return Claim(words, severity, (), None, {}, SEVERITY_WEIGHTS.get(severity, 1))
+
+
+def _group_claims(
+    expected: Sequence[Claim], given: Sequence[Claim]
+) -> tuple[dict[int, int], list[deque[int]], list[deque[int]]]:
+    """Pair equal unknown words by position, and group each side's other positions where they match all claims alike.
+
+    Unknown words differ only in severity then, so a report with thousands of them has few groups to compare.
+    """
+    related = (one for one in (*expected, *given) if one.ancestors or one.leans_to or one.details or one.denies)
+    known = {term for claim in related for term in (claim.term, claim.leans_to, *claim.ancestors, *claim.denies)}
+    columns_of: dict[str, deque[int]] = defaultdict(deque)
+    for column, claim in enumerate(given):
+        if claim.term not in known:
+            columns_of[claim.term].append(column)
+    pairs = {row: same.popleft() for row, claim in enumerate(expected) if (same := columns_of.get(claim.term))}
+
+    def groups(claims: Sequence[Claim], paired: set[int]) -> list[deque[int]]:
+        positions: dict[Claim | Severity, deque[int]] = defaultdict(deque)
+        for position, claim in enumerate(claims):
+            if position not in paired:
+                positions[claim if claim.term in known else claim.severity].append(position)
+        return list(positions.values())
+
+    return pairs, groups(expected, set(pairs)), groups(given, set(pairs.values()))
 
 
 def _match(expected: Claim, given: Claim) -> Match:
