@@ -68,8 +68,7 @@ def pair_by_pair(reference: Path, prediction: Path, ruler: Path) -> float:
     from transformers import AutoModel, AutoTokenizer
 
     from slidescribe.hub import fetch_model
-    from slidescribe.scoring.official import emb_score, key_score, ranking_score
-    from slidescribe.scoring.overlap import Wording, bleu, rouge
+    from slidescribe.scoring.official import TokenizedText, bleu, emb_score, key_score, ranking_score, rouge
 
     folder, pipeline = fetch_model(MINILM).path, spacy.load(ruler)
     tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder)
@@ -80,7 +79,7 @@ def pair_by_pair(reference: Path, prediction: Path, ruler: Path) -> float:
             tokens = [tokenizer(text, return_tensors="pt", truncation=True, max_length=512) for text in texts]
             cosine = torch.cosine_similarity(*(model(**ids).last_hidden_state.mean(dim=1) for ids in tokens)).item()
             entities = [frozenset(e.text.lower() for e in pipeline(text).ents if len(e.text) >= 3) for text in texts]
-            words = [Wording.of(text) for text in texts]
+            words = [TokenizedText.of(text) for text in texts]
             scores.append(ranking_score(rouge(*words), bleu(*words), key_score(*entities), emb_score(cosine)))
     return sum(scores) / len(scores)
 

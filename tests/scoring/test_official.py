@@ -9,7 +9,7 @@ import slidescribe
 from slidescribe.errors import SlidescribeError
 from slidescribe.hub import fetch_model
 from slidescribe.scoring.official import emb_score, key_score
-from slidescribe.scoring.official_models import Embedder, EntityFinder
+from slidescribe.scoring.official_models import EntityFinder, TextEmbedder
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 PAIRS = [
@@ -102,8 +102,10 @@ def test_batches_give_what_one_text_at_a_time_gives(request, files, ruler, model
 
 
 def test_each_distinct_text_is_embedded_once_for_all_systems(files, ruler, minilm, monkeypatch):
-    embedded, directions = [], Embedder.directions
-    monkeypatch.setattr(Embedder, "directions", lambda self, texts: embedded.extend(texts) or directions(self, texts))
+    embedded, embeddings = [], TextEmbedder.embeddings
+    monkeypatch.setattr(
+        TextEmbedder, "embeddings", lambda self, texts: embedded.extend(texts) or embeddings(self, texts)
+    )
     slidescribe.score(files[0], files, entity_model=str(ruler), embedding_model=MINILM)
     assert sorted(embedded) == sorted({text for pair in PAIRS for text in pair})
 
@@ -138,7 +140,7 @@ def test_a_pipeline_with_scispacys_quoted_booleans_loads(ruler, tmp_path):
 
 def test_a_folder_that_holds_no_model_is_named(ruler):
     with pytest.raises(SlidescribeError, match="cannot be loaded"):
-        Embedder(str(ruler), None)
+        TextEmbedder(str(ruler), None)
 
 
 def test_a_leaderboard_by_stand_ins_says_so_on_both_pages(files, ruler, minilm, tmp_path):

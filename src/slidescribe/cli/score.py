@@ -8,7 +8,7 @@ from slidescribe.cli import options
 from slidescribe.cli.output import print_json, print_table, print_text
 
 if TYPE_CHECKING:
-    from slidescribe.scoring.calibration import Calibration
+    from slidescribe.scoring.calibration import CalibrationMetrics
     from slidescribe.scoring.intervals import Estimate
     from slidescribe.scoring.scores import Scores
 
@@ -143,7 +143,7 @@ def _p_value(p: float) -> str:
     return f"< {_SMALLEST_P_SHOWN}" if p < _SMALLEST_P_SHOWN else f"{p:.3f}"
 
 
-def _print_calibration(name: str, calibration: "Calibration") -> None:
+def _print_calibration(name: str, calibration: "CalibrationMetrics") -> None:
     selections = {f"confidence {least:g} or more": kept for least, kept in calibration.by_threshold.items()}
     selections |= {f"status {status}": kept for status, kept in calibration.by_status.items()}
     rows = [(label, kept.cases, kept.coverage, kept.exact, kept.missed_cancers) for label, kept in selections.items()]

@@ -1,4 +1,4 @@
-"""Where a system is right and wrong: by field, on cancer, on grades and on quantities."""
+"""Agreement with the references: accuracy by field, sensitivity and specificity, kappa and errors of quantities."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from slidescribe.reports.vocabulary import Severity
-from slidescribe.scoring.comparison import Comparison
+from slidescribe.scoring.comparison import ReportComparison
 from slidescribe.scoring.intervals import Estimate, estimate_means
 
 Observations = dict[tuple[str, str], float | bool]
@@ -27,7 +27,7 @@ class Kappa:
 
 @dataclass(frozen=True)
 class Agreement:
-    """Whatever no case speaks to is left out."""
+    """A measure that no case has data for is left out."""
 
     accuracy: Mapping[str, Estimate]
     """By field, over the cases whose reference states it."""
@@ -43,7 +43,7 @@ class Agreement:
     """Shares of all cases: contradiction, over_specification and overcall."""
 
 
-def measure_agreement(comparisons: Sequence[Comparison], patients: Sequence[str]) -> Agreement:
+def measure_agreement(comparisons: Sequence[ReportComparison], patients: Sequence[str]) -> Agreement:
     observe = cache(_observe)
     cells: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
     ranks = defaultdict(list)
@@ -77,8 +77,8 @@ def quadratic_kappa(ranks: Sequence[tuple[int, int]]) -> float | None:
     return float(1 - np.mean((reference - prediction) ** 2) / by_chance) if by_chance else None
 
 
-def _observe(comparison: Comparison) -> tuple[Observations, list[tuple[str, tuple[int, int]]]]:
-    """Also give both sides' ranks in each grade."""
+def _observe(comparison: ReportComparison) -> tuple[Observations, list[tuple[str, tuple[int, int]]]]:
+    """Give one case's observations, and both sides' ranks in each grade."""
     observations: Observations = {
         ("rates", "contradiction"): comparison.prediction.contradicts_itself,
         ("rates", "over_specification"): comparison.over_specified,

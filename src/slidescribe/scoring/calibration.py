@@ -1,4 +1,4 @@
-"""Whether a model's confidence can be believed, and what is gained by keeping only its surest drafts."""
+"""Calibration error and selective accuracy: how often drafts are right at each confidence."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 @dataclass(frozen=True)
-class Guess:
+class DraftOutcome:
     """One case. A case with no draft, or a draft with no best guess, has no confidence."""
 
     status: str
@@ -29,8 +29,8 @@ class ConfidenceBin:
 
 
 @dataclass(frozen=True)
-class Selection:
-    """Some of the cases: how many, their share of all, and how often their best guess is wholly right."""
+class SelectiveAccuracy:
+    """A subset's size, its share of all cases, and how often its best guesses are exact."""
 
     cases: int
     coverage: float
@@ -39,29 +39,29 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Calibration:
+class CalibrationMetrics:
     expected_error: float | None
     """The mean gap between confidence and accuracy, over `bins`."""
     brier: float | None
     bins: tuple[ConfidenceBin, ...]
-    by_threshold: dict[float, Selection]
+    by_threshold: dict[float, SelectiveAccuracy]
     """Accuracy against coverage: the drafts with at least each confidence."""
-    by_status: dict[str, Selection]
+    by_status: dict[str, SelectiveAccuracy]
 
 
-def measure_calibration(guesses: Sequence[Guess]) -> Calibration:
-    stated = [(guess.confidence, guess) for guess in guesses if guess.confidence is not None]
-    bins = _bins([(confidence, guess.exact) for confidence, guess in stated])
-    above = {least: [guess for confidence, guess in stated if confidence >= least] for least in THRESHOLDS}
+def measure_calibration(drafts: Sequence[DraftOutcome]) -> CalibrationMetrics:
+    stated = [(draft.confidence, draft) for draft in drafts if draft.confidence is not None]
+    bins = _bins([(confidence, draft.exact) for confidence, draft in stated])
+    above = {least: [draft for confidence, draft in stated if confidence >= least] for least in THRESHOLDS}
     by_status = defaultdict(list)
-    for guess in guesses:
-        by_status[guess.status].append(guess)
-    return Calibration(
+    for draft in drafts:
+        by_status[draft.status].append(draft)
+    return CalibrationMetrics(
         expected_error=sum(b.cases * abs(b.confidence - b.exact) for b in bins) / len(stated) if stated else None,
-        brier=fmean((confidence - guess.exact) ** 2 for confidence, guess in stated) if stated else None,
+        brier=fmean((confidence - draft.exact) ** 2 for confidence, draft in stated) if stated else None,
         bins=bins,
-        by_threshold={least: _selection(kept, len(guesses)) for least, kept in above.items() if kept},
-        by_status={status: _selection(kept, len(guesses)) for status, kept in sorted(by_status.items())},
+        by_threshold={least: _selective_accuracy(kept, len(drafts)) for least, kept in above.items() if kept},
+        by_status={status: _selective_accuracy(kept, len(drafts)) for status, kept in sorted(by_status.items())},
     )
 
 
@@ -75,6 +75,6 @@ def _bins(outcomes: Sequence[tuple[float, bool]]) -> tuple[ConfidenceBin, ...]:
     )
 
 
-def _selection(kept: Sequence[Guess], total: int) -> Selection:
-    exact, missed_cancers = fmean(guess.exact for guess in kept), sum(guess.missed_cancer for guess in kept)
-    return Selection(len(kept), len(kept) / total, exact, missed_cancers)
+def _selective_accuracy(kept: Sequence[DraftOutcome], total: int) -> SelectiveAccuracy:
+    exact, missed_cancers = fmean(draft.exact for draft in kept), sum(draft.missed_cancer for draft in kept)
+    return SelectiveAccuracy(len(kept), len(kept) / total, exact, missed_cancers)

@@ -17,14 +17,14 @@ from slidescribe.reports.parsing import parse_or_refusal
 from slidescribe.reports.report import Finding, ProblemKind, Report, Value
 from slidescribe.reports.rules import severity_of, severity_of_unknown
 from slidescribe.reports.vocabulary import Attribute, Kind, Severity, Stance, Vocabulary
-from slidescribe.scoring.comparison import Claim, Comparison, Field, Side
+from slidescribe.scoring.comparison import Claim, ComparedReport, FieldPair, ReportComparison
 
 FORMULA_VERSION = 2
-_RECENT_KEPT = 4096
+_CACHE_SIZE = 4096
 
 
 class Match(float, Enum):
-    """How a predicted term stands to the true one, and what that earns."""
+    """A predicted term's relation to the true one. The value is its credit."""
 
     SAME = 1.0
     HEDGED = 0.8
@@ -63,19 +63,19 @@ WRONG_ORGAN = 0.5
 NEIGHBOURING_ORGAN = 0.9
 
 
-class _Weighed(NamedTuple):
-    field: Field
+class _WeightedCredit(NamedTuple):
+    field: FieldPair
     credit: float
     weight: float
 
 
-class _Likeness(NamedTuple):
+class _Similarity(NamedTuple):
     match: Match
     credit: float
-    details: list[Field]
+    details: list[FieldPair]
 
 
-_Pairing = dict[tuple[int, int], _Likeness]
+_Pairing = dict[tuple[int, int], _Similarity]
 """By the positions of a claim of each side."""
 
 
@@ -86,13 +86,13 @@ class ClinicalScorer:
         self.labels = {name: attribute.label for name, attribute in vocabulary.attributes.items()}
         # Texts that all differ still state the same few findings.
         self._claims = cache(self._new_claims)
-        self._likeness = lru_cache(_RECENT_KEPT)(self._new_likeness)
+        self._similarity = lru_cache(_CACHE_SIZE)(self._new_similarity)
         self._weigh = cache(self._weigh_detail)
         derived = [attribute for attribute in vocabulary.attributes.values() if attribute.derived_from]
         self.parts_of_grades = {name for attribute in derived for name in attribute.derived_from}
         self.parts_of_grades |= {attribute.name for attribute in derived if not attribute.table}
 
-    def compare(self, reference_text: str, prediction_text: str) -> Comparison:
+    def compare(self, reference_text: str, prediction_text: str) -> ReportComparison:
         reference, prediction = self.read(reference_text), self.read(prediction_text)
         expected, given = reference.report, prediction.report
         pairing = self._pair_claims(reference, prediction)
@@ -107,7 +107,7 @@ class ClinicalScorer:
         is_answered = bool(prediction_text.strip())
         exact = is_answered and expected == given
         credit = is_answered * content * _harm(reference, prediction) * _organ_credit(reference, prediction)
-        return Comparison(
+        return ReportComparison(
             reference,
             prediction,
             clinical=1.0 if exact else credit,
@@ -119,7 +119,7 @@ class ClinicalScorer:
             over_specified=any(alike.match in _OVER_SPECIFIC for alike in pairing.values()),
         )
 
-    def _read(self, text: str) -> Side:
+    def _read(self, text: str) -> ComparedReport:
         parsed = parse_or_refusal(text, self._vocabulary)
         label = label_of_case(parsed, self._vocabulary)
         report = label.report or parsed.report
@@ -129,10 +129,10 @@ class ClinicalScorer:
             report = replace(report, unrecognised=tuple(words), details=())
         claims = self._claims(report.findings, report.organ)
         claims += tuple(
-            _claim_in_words(fold(words), severity_of_unknown(words, self._vocabulary)) for words in report.unclear
+            _unknown_claim(fold(words), severity_of_unknown(words, self._vocabulary)) for words in report.unclear
         )
         organ = self._vocabulary.organs.get(report.organ or "")
-        return Side(
+        return ComparedReport(
             report,
             organ_group=(organ and organ.part_of) or report.organ,
             claims=tuple(sorted(claims, key=lambda claim: -claim.weight)),
@@ -160,52 +160,52 @@ class ClinicalScorer:
             denies=term.rules_out,
         )
 
-    def _pair_claims(self, reference: Side, prediction: Side) -> _Pairing:
+    def _pair_claims(self, reference: ComparedReport, prediction: ComparedReport) -> _Pairing:
         """Pair the claims one to one, the most alike first, and equally alike ones in their order."""
         expected, given = reference.claims, prediction.claims
         if len(expected) == len(given) == 1:
-            return {(0, 0): self._likeness(*expected, *given)}
+            return {(0, 0): self._similarity(*expected, *given)}
         pairs, row_groups, column_groups = _group_claims(expected, given)
-        rivals: dict[tuple[Match, float], dict[int, list[deque[int]]]] = defaultdict(lambda: defaultdict(list))
+        by_score: dict[tuple[Match, float], dict[int, list[deque[int]]]] = defaultdict(lambda: defaultdict(list))
         for (group, rows), columns in product(enumerate(row_groups), column_groups):
-            alike = self._likeness(expected[rows[0]], given[columns[0]])
-            rivals[alike.match, alike.credit][group].append(columns)
-        for level in sorted(rivals, reverse=True):
-            for row, group in sorted((row, n) for n in rivals[level] for row in row_groups[n]):
-                if row not in pairs and (free := [columns for columns in rivals[level][group] if columns]):
+            alike = self._similarity(expected[rows[0]], given[columns[0]])
+            by_score[alike.match, alike.credit][group].append(columns)
+        for level in sorted(by_score, reverse=True):
+            for row, group in sorted((row, n) for n in by_score[level] for row in row_groups[n]):
+                if row not in pairs and (free := [columns for columns in by_score[level][group] if columns]):
                     pairs[row] = min(free, key=lambda columns: columns[0]).popleft()
-        return {(row, column): self._likeness(expected[row], given[column]) for row, column in pairs.items()}
+        return {(row, column): self._similarity(expected[row], given[column]) for row, column in pairs.items()}
 
-    def _new_likeness(self, expected: Claim, given: Claim) -> _Likeness:
+    def _new_similarity(self, expected: Claim, given: Claim) -> _Similarity:
         match = _match(expected, given)
         if not (expected.details or given.details):
-            return _Likeness(match, match, [])
+            return _Similarity(match, match, [])
         details = self._details(expected.details, given.details)
         detail_credit = _weighted_mean((1, TERM_WEIGHT), *[(detail.credit, detail.weight) for detail in details])
-        return _Likeness(match, match * detail_credit, [detail.field for detail in details])
+        return _Similarity(match, match * detail_credit, [detail.field for detail in details])
 
-    def _details(self, expected: Mapping[str, Value], given: Mapping[str, Value]) -> list[_Weighed]:
+    def _details(self, expected: Mapping[str, Value], given: Mapping[str, Value]) -> list[_WeightedCredit]:
         for special in self._vocabulary.refinements:
             if special.name in expected or special.name in given:
                 expected, given = _read_as(special, expected), _read_as(special, given)
         return [self._weigh(name, expected.get(name), given.get(name)) for name in {**expected, **given}]
 
-    def _weigh_detail(self, name: str, expected: Value | None, given: Value | None) -> _Weighed:
-        attribute, field = self._vocabulary.attributes.get(name), Field(name, expected, given)
+    def _weigh_detail(self, name: str, expected: Value | None, given: Value | None) -> _WeightedCredit:
+        attribute, field = self._vocabulary.attributes.get(name), FieldPair(name, expected, given)
         kind = attribute.kind if attribute else Kind.SET
         weight = PART_OF_A_GRADE_WEIGHT if name in self.parts_of_grades else DETAIL_WEIGHTS[kind]
         if expected is None or given is None:
-            return _Weighed(field, UNVERIFIED_CREDIT if expected is None else 0, weight)
+            return _WeightedCredit(field, UNVERIFIED_CREDIT if expected is None else 0, weight)
         if isinstance(expected, tuple) and isinstance(given, tuple):
-            return _Weighed(field, len({*expected} & {*given}) / len({*expected, *given}), weight)
+            return _WeightedCredit(field, len({*expected} & {*given}) / len({*expected, *given}), weight)
         if attribute and kind is Kind.ORDINAL:
             ranks = attribute.values.index(expected), attribute.values.index(given)
             distance = abs(ranks[0] - ranks[1]) / max(len(attribute.values) - 1, 1)
-            return _Weighed(field._replace(ranks=ranks), 1 - distance, weight)
+            return _WeightedCredit(field._replace(ranks=ranks), 1 - distance, weight)
         if attribute and kind is Kind.QUANTITY and isinstance(expected, int | float) and isinstance(given, int | float):
             distance = abs(given - expected) / max(attribute.range[1] - attribute.range[0], 1)
-            return _Weighed(field._replace(error=given - expected), 1 - distance, weight)
-        return _Weighed(field, field.right, weight)
+            return _WeightedCredit(field._replace(error=given - expected), 1 - distance, weight)
+        return _WeightedCredit(field, field.right, weight)
 
 
 def _read_as(special: Attribute, details: Mapping[str, Value]) -> Mapping[str, Value]:
@@ -218,8 +218,8 @@ def _read_as(special: Attribute, details: Mapping[str, Value]) -> Mapping[str, V
     }
 
 
-@lru_cache(_RECENT_KEPT)
-def _claim_in_words(words: str, severity: Severity) -> Claim:
+@lru_cache(_CACHE_SIZE)
+def _unknown_claim(words: str, severity: Severity) -> Claim:
     return Claim(words, severity, (), None, {}, SEVERITY_WEIGHTS.get(severity, 1))
 
 
@@ -272,29 +272,29 @@ def _denies(claim: Claim, other: Claim) -> bool:
     return bool(claim.denies) and not {other.term, *other.ancestors}.isdisjoint(claim.denies)
 
 
-def _findings_credit(reference: Side, prediction: Side, pairing: _Pairing) -> float:
+def _findings_credit(reference: ComparedReport, prediction: ComparedReport, pairing: _Pairing) -> float:
     """An F1 in which graver findings weigh more, so that neither leaving out nor listing everything pays."""
     expected, given = [claim.weight for claim in reference.claims], [claim.weight for claim in prediction.claims]
     earned = sum([alike.credit * (expected[row] + given[column]) for (row, column), alike in pairing.items()])
     return earned / (sum(expected) + sum(given)) if expected or given else 1
 
 
-def _organ_credit(reference: Side, prediction: Side) -> float:
+def _organ_credit(reference: ComparedReport, prediction: ComparedReport) -> float:
     if reference.report.organ in (None, prediction.report.organ):
         return 1
     return NEIGHBOURING_ORGAN if reference.organ_group == prediction.organ_group else WRONG_ORGAN
 
 
-def _misses_cancer(reference: Side, prediction: Side) -> bool:
+def _misses_cancer(reference: ComparedReport, prediction: ComparedReport) -> bool:
     return prediction.severity < Severity.IN_SITU <= reference.severity
 
 
-def _overcalls(reference: Side, prediction: Side) -> bool:
+def _overcalls(reference: ComparedReport, prediction: ComparedReport) -> bool:
     is_graver = prediction.severity > max(reference.severity, Severity.UNKNOWN)
     return is_graver and reference.severity is not Severity.UNKNOWN
 
 
-def _harm(reference: Side, prediction: Side) -> float:
+def _harm(reference: ComparedReport, prediction: ComparedReport) -> float:
     if _misses_cancer(reference, prediction) or (reference.claims and not prediction.claims):
         return MISSED_CANCER
     if _overcalls(reference, prediction):

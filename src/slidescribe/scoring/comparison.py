@@ -1,4 +1,4 @@
-"""A report laid out for comparing, and the outcome of comparing two."""
+"""The inputs and the result of comparing a predicted report with its reference."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Claim:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Side:
+class ComparedReport:
     """The reference or the prediction."""
 
     report: Report
@@ -32,7 +32,7 @@ class Side:
     organ_group: str | None
     """The organ, or what it is a part of: the colorectum for the rectum."""
     claims: tuple[Claim, ...]
-    """The weightiest first."""
+    """By falling weight."""
     severity: Severity
     """Unknown where there is no claim."""
     contradicts_itself: bool
@@ -52,8 +52,8 @@ class Side:
         return None if self.severity is Severity.UNKNOWN else self.severity >= severity
 
 
-class Field(NamedTuple):
-    """What each side says of one thing. A side that is silent has None."""
+class FieldPair(NamedTuple):
+    """One field's value in the reference and in the prediction. It is None where it is not stated."""
 
     name: str
     reference: Value | None
@@ -69,38 +69,38 @@ class Field(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Comparison:
-    reference: Side
-    prediction: Side
+class ReportComparison:
+    reference: ComparedReport
+    prediction: ComparedReport
     clinical: float
     exact: bool
-    partners: Mapping[int, tuple[Claim, Sequence[Field]]]
+    partners: Mapping[int, tuple[Claim, Sequence[FieldPair]]]
     """By the position of a reference's claim: the predicted one that is paired with it, and their details."""
-    notes: Sequence[Field]
+    notes: Sequence[FieldPair]
     missed_cancer: bool
     """The reference has an in situ or invasive cancer, and the prediction has neither."""
     overcalled: bool
     """The prediction is premalignant or worse, and graver than the reference."""
     over_specified: bool
-    """The prediction asserts a narrower term than the reference dares to."""
+    """The prediction asserts a narrower term than the reference."""
 
     @property
-    def fields(self) -> tuple[Field, ...]:
+    def fields(self) -> tuple[FieldPair, ...]:
         """All that either side states."""
         return tuple(field for field in self._fields() if field.reference is not None or field.prediction is not None)
 
-    def _fields(self) -> Iterator[Field]:
+    def _fields(self) -> Iterator[FieldPair]:
         reference, prediction = self.reference, self.prediction
-        yield Field("organ", reference.report.organ, prediction.report.organ)
-        yield Field("procedure", reference.report.procedure, prediction.report.procedure)
-        yield Field("diagnosis", reference.diagnosis, prediction.diagnosis)
-        yield Field("further_findings", reference.further_findings, prediction.further_findings)
+        yield FieldPair("organ", reference.report.organ, prediction.report.organ)
+        yield FieldPair("procedure", reference.report.procedure, prediction.report.procedure)
+        yield FieldPair("diagnosis", reference.diagnosis, prediction.diagnosis)
+        yield FieldPair("further_findings", reference.further_findings, prediction.further_findings)
         for position, claim in enumerate(reference.claims):
             if position in self.partners:
                 partner, details = self.partners[position]
-                yield Field("favored", claim.leans_to, partner.leans_to)
+                yield FieldPair("favored", claim.leans_to, partner.leans_to)
                 yield from details
             else:
-                yield Field("favored", claim.leans_to, None)
-                yield from (Field(name, value, None) for name, value in claim.details.items())
+                yield FieldPair("favored", claim.leans_to, None)
+                yield from (FieldPair(name, value, None) for name, value in claim.details.items())
         yield from self.notes

@@ -1,4 +1,4 @@
-"""Intervals and tests that resample patients, not cases: one patient's slides tend to be right or wrong together."""
+"""Cluster bootstrap intervals and permutation tests. They resample patients, whose slides' errors are correlated."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class Sample:
 def estimate_means(values: ArrayLike, patients: Sequence[str], shares: Container[int] = ()) -> list[Estimate]:
     """The mean of each column of (cases, columns) over the cases that are not NaN in it, of which it needs one.
 
-    `shares` are the columns that say only yes or no.
+    `shares` are the binary columns.
     """
     table = np.asarray(values, dtype=float)
     stated = ~np.isnan(table)
@@ -61,7 +61,7 @@ def estimate_means(values: ArrayLike, patients: Sequence[str], shares: Container
         if patient_count == 1:
             estimates.append(Estimate(mean, None, None, cases))
         elif column in shares and mean in (0, 1):
-            estimates.append(_unanimous(mean, patient_count, cases))
+            estimates.append(_clopper_pearson(mean, patient_count, cases))
         else:
             estimates.append(_with_interval(mean, draws[:, column], cases))
     return estimates
@@ -117,7 +117,7 @@ def _with_interval(mean: float, draws: Floats, cases: int) -> Estimate:
     return Estimate(mean, float(low), float(high), cases)
 
 
-def _unanimous(share: float, patients: int, cases: int) -> Estimate:
+def _clopper_pearson(share: float, patients: int, cases: int) -> Estimate:
     """Resampling five hits out of five would claim certainty. This is the exact binomial interval instead."""
     bound = _TAIL ** (1 / patients)
     return Estimate(share, bound, 1.0, cases) if share else Estimate(share, 0.0, 1 - bound, cases)

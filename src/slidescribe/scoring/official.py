@@ -1,14 +1,10 @@
-"""The two components of the REG score that need a model, and the weighted sum of all four."""
+"""The formulas of the official REG score, quirks included. Its ROUGE and BLEU are not the usual ones."""
 
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-import numpy as np
-from numpy.typing import NDArray
-
-if TYPE_CHECKING:
-    from slidescribe.scoring.official_models import Embedder, EntityFinder
+from rapidfuzz.distance import LCSseq
 
 ENTITY_MODEL = "en_core_sci_lg"
 EMBEDDING_MODEL = "aaditya/Llama3-OpenBioLLM-8B"
@@ -51,33 +47,27 @@ def emb_score(cosine: float) -> float:
     return (cosine - _STRETCHED_ABOVE) / (1 - _STRETCHED_ABOVE) if cosine > _STRETCHED_ABOVE else cosine
 
 
-class OfficialScorer:
-    """Runs each distinct text through each model once, however many pairs and systems it occurs in."""
+@dataclass(frozen=True)
+class TokenizedText:
+    """What both scores need of one text, so that it is split only once."""
 
-    def __init__(self, entity_finder: "EntityFinder", embedder: "Embedder") -> None:
-        self._entity_finder, self._embedder = entity_finder, embedder
-        self._entities: dict[str, frozenset[str]] = {}
-        self._directions: dict[str, NDArray[np.float32]] = {}
+    lower_words: list[str]
+    four_grams: Counter[tuple[str, ...]]
 
-    @property
-    def stand_in(self) -> bool:
-        return not (self._entity_finder.is_official and self._embedder.is_official)
+    @classmethod
+    def of(cls, text: str) -> Self:
+        words = text.split()
+        return cls(text.lower().split(), Counter(zip(words, words[1:], words[2:], words[3:], strict=False)))
 
-    @property
-    def signature(self) -> str:
-        models = "stand-ins" if self.stand_in else "official"
-        return f"models:{models}|key:{self._entity_finder.signature}|emb:{self._embedder.signature}"
 
-    def read(self, texts: Iterable[str]) -> None:
-        """Texts that differ only in white space are distinct: a model may see line breaks."""
-        if new := [text for text in dict.fromkeys(texts) if text not in self._entities]:
-            # JSON can hold half of a surrogate pair, which neither tokenizer takes.
-            whole = [text.encode(errors="replace").decode() for text in new]
-            self._directions.update(zip(new, self._embedder.directions(whole), strict=True))
-            self._entities.update(zip(new, self._entity_finder.entities(whole), strict=True))
+def rouge(reference: TokenizedText, prediction: TokenizedText) -> float:
+    """F1 of the longest common subsequence of lower-cased words."""
+    common = LCSseq.similarity(reference.lower_words, prediction.lower_words)
+    return 2 * common / (len(reference.lower_words) + len(prediction.lower_words)) if common else 0.0
 
-    def key(self, reference: str, prediction: str) -> float:
-        return key_score(self._entities[reference], self._entities[prediction])
 
-    def emb(self, reference: str, prediction: str) -> float:
-        return emb_score(float(self._directions[reference] @ self._directions[prediction]))
+def bleu(reference: TokenizedText, prediction: TokenizedText) -> float:
+    """Precision of case-sensitive 4-grams. One that both texts repeat counts at every position, so this can pass 1."""
+    expected, written = reference.four_grams, prediction.four_grams
+    matches = sum(written[gram] * min(written[gram], expected[gram]) for gram in written.keys() & expected.keys())
+    return matches / written.total() if matches else 0.0

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from slidescribe.errors import SlidescribeError
 from slidescribe.hub import fetch_model
 from slidescribe.progress import stage, track
-from slidescribe.scoring.official import EMBEDDING_MODEL, ENTITY_MODEL, OfficialModels, OfficialScorer
+from slidescribe.scoring.official import EMBEDDING_MODEL, ENTITY_MODEL, OfficialModels, emb_score, key_score
 
 if TYPE_CHECKING:
     import torch
@@ -35,11 +35,6 @@ _QUOTED_BOOLEANS = {"True": True, "False": False}
 log = logging.getLogger(__name__)
 
 
-def load_official_scorer(models: OfficialModels) -> OfficialScorer:
-    # Entities first: to learn that their model is missing should not take a download of 16 GB.
-    return OfficialScorer(EntityFinder(models.entity_model), Embedder(models.embedding_model, models.device))
-
-
 class EntityFinder:
     def __init__(self, name: str) -> None:
         folder = _pipeline_folder(name)
@@ -53,7 +48,7 @@ class EntityFinder:
         meta = self._pipeline.meta
         identity = f"{meta['lang']}_{meta['name']}-{meta['version']}"
         self.is_official = identity == f"{ENTITY_MODEL}-{ENTITY_MODEL_VERSION}"
-        self.signature = identity if self.is_official else f"{identity}@{_fingerprint(folder)}"
+        self.signature = identity if self.is_official else f"{identity}@{_folder_digest(folder)}"
 
     def entities(self, texts: Sequence[str]) -> list[frozenset[str]]:
         return [
@@ -89,7 +84,7 @@ def _unquoted_booleans(section: Mapping[str, Any], path: str) -> Iterator[tuple[
             yield f"{path}.{name}", _QUOTED_BOOLEANS[value]
 
 
-class Embedder:
+class TextEmbedder:
     def __init__(self, name: str, device: str | None) -> None:
         folder = fetch_model(name)
         from transformers import AutoModel, AutoTokenizer
@@ -108,27 +103,61 @@ class Embedder:
             raise SlidescribeError(
                 f"{name} is an encoder-decoder. Give an encoder or a decoder, such as BERT or Llama."
             )
-        self._model = _moved(model, device)
+        self._model = _to_device(model, device)
         title = name if folder.revision else folder.path.resolve().name
         self.is_official = title in (EMBEDDING_MODEL, EMBEDDING_MODEL.partition("/")[2]) and all(
             getattr(model.config, key, None) == value for key, value in _EMBEDDING_MODEL_SHAPE.items()
         )
-        self.signature = f"{title}@{folder.revision[:8] if folder.revision else _fingerprint(folder.path)}"
+        self.signature = f"{title}@{folder.revision[:8] if folder.revision else _folder_digest(folder.path)}"
 
-    def directions(self, texts: Sequence[str]) -> NDArray[np.float32]:
+    def embeddings(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """Each text's mean last hidden state, at unit length. A text without tokens gets zeros."""
         import torch
 
         encoded = self._tokenizer(list(texts), truncation=True, max_length=MAX_TOKENS)["input_ids"]
         # Where the tokenizer drops letter case or spacing, texts that differ only in those are embedded once.
         rows = {ids: row for row, ids in enumerate(dict.fromkeys(map(tuple, encoded)))}
-        tokens, directions = list(rows), np.zeros((len(rows), self._model.config.hidden_size), np.float32)
+        tokens, embeddings = list(rows), np.zeros((len(rows), self._model.config.hidden_size), np.float32)
         with torch.inference_mode(), stage("Embedding reports", len(tokens)) as advance:
             for batch in _batches_of_equal_length(tokens):
                 states = self._model(input_ids=torch.tensor([tokens[row] for row in batch], device=self._model.device))
-                directions[batch] = torch.nn.functional.normalize(states.last_hidden_state.mean(dim=1)).cpu().numpy()
+                embeddings[batch] = torch.nn.functional.normalize(states.last_hidden_state.mean(dim=1)).cpu().numpy()
                 advance(len(batch))
-        return directions[[rows[tuple(ids)] for ids in encoded]]
+        return embeddings[[rows[tuple(ids)] for ids in encoded]]
+
+
+class OfficialScorer:
+    """Runs each distinct text through each model once, however many pairs and systems it occurs in."""
+
+    def __init__(self, models: OfficialModels) -> None:
+        # Entities first: to learn that their model is missing should not take a download of 16 GB.
+        self._entity_finder = EntityFinder(models.entity_model)
+        self._embedder = TextEmbedder(models.embedding_model, models.device)
+        self._entities: dict[str, frozenset[str]] = {}
+        self._embeddings: dict[str, NDArray[np.float32]] = {}
+
+    @property
+    def stand_in(self) -> bool:
+        return not (self._entity_finder.is_official and self._embedder.is_official)
+
+    @property
+    def signature(self) -> str:
+        models = "stand-ins" if self.stand_in else "official"
+        return f"models:{models}|key:{self._entity_finder.signature}|emb:{self._embedder.signature}"
+
+    def read(self, texts: Iterable[str]) -> None:
+        """Texts that differ only in white space are distinct: a model may see line breaks."""
+        if new := [text for text in dict.fromkeys(texts) if text not in self._entities]:
+            # JSON can hold half of a surrogate pair, which neither tokenizer takes.
+            whole = [text.encode(errors="replace").decode() for text in new]
+            self._embeddings.update(zip(new, self._embedder.embeddings(whole), strict=True))
+            self._entities.update(zip(new, self._entity_finder.entities(whole), strict=True))
+
+    def key(self, reference: str, prediction: str) -> float:
+        return key_score(self._entities[reference], self._entities[prediction])
+
+    def emb(self, reference: str, prediction: str) -> float:
+        return emb_score(float(self._embeddings[reference] @ self._embeddings[prediction]))
 
 
 def _batches_of_equal_length(tokens: Sequence[Sequence[int]]) -> Iterator[list[int]]:
@@ -142,7 +171,7 @@ def _batches_of_equal_length(tokens: Sequence[Sequence[int]]) -> Iterator[list[i
         yield from (rows[start : start + size] for start in range(0, len(rows), size))
 
 
-def _moved(model: Any, device: str | None) -> Any:
+def _to_device(model: Any, device: str | None) -> Any:
     try:
         return model.to(device or _device_with_room(model))
     except (RuntimeError, AssertionError) as error:
@@ -161,7 +190,7 @@ def _device_with_room(model: "torch.nn.Module") -> str:
     return "cpu"
 
 
-def _fingerprint(folder: Path) -> str:
+def _folder_digest(folder: Path) -> str:
     """Tells one folder's model from another's by the start of each file: reading 16 GB would take too long."""
     digest = hashlib.sha256()
     for path in sorted(folder.rglob("*")):

@@ -1,4 +1,4 @@
-"""Reading predictions, and setting each beside its reference."""
+"""Read predictions, and pair each with its reference."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -51,7 +51,7 @@ class Predictions:
 
 def read_predictions(path: Path, columns: Columns = USUAL_COLUMNS) -> Predictions:
     if not path.is_dir():
-        return Predictions(path, {entry.id: entry.report or "" for entry in _read_either_way(path, columns)})
+        return Predictions(path, {entry.id: entry.report or "" for entry in _read_with_either_columns(path, columns)})
     from slidescribe.runs.run import read_run
 
     run = read_run(path)
@@ -59,7 +59,7 @@ def read_predictions(path: Path, columns: Columns = USUAL_COLUMNS) -> Prediction
     return Predictions(path, {draft.id: draft for draft in run.drafts}, slides, run.vocabulary)
 
 
-def _read_either_way(path: Path, columns: Columns) -> list[Entry]:
+def _read_with_either_columns(path: Path, columns: Columns) -> list[Entry]:
     """References in a laboratory's own columns are often scored against a submission in REG's."""
     try:
         return read_reports(path, columns)

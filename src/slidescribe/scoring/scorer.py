@@ -12,26 +12,33 @@ import numpy as np
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.scoring.agreement import measure_agreement
-from slidescribe.scoring.calibration import Calibration, Guess, measure_calibration
+from slidescribe.scoring.calibration import CalibrationMetrics, DraftOutcome, measure_calibration
 from slidescribe.scoring.clinical import FORMULA_VERSION, ClinicalScorer
-from slidescribe.scoring.comparison import Comparison
+from slidescribe.scoring.comparison import ReportComparison
 from slidescribe.scoring.intervals import RESAMPLES, Difference, Floats, Sample, estimate_means, paired_p_value
-from slidescribe.scoring.official import OfficialScorer, ranking_score
-from slidescribe.scoring.overlap import Wording, bleu, rouge
+from slidescribe.scoring.official import TokenizedText, bleu, ranking_score, rouge
+from slidescribe.scoring.official_models import OfficialScorer
 from slidescribe.scoring.pairs import Pair
-from slidescribe.scoring.scores import OFFICIAL_METRICS, STAND_IN_METRICS, CaseScore, Floor, Scores, Versus
+from slidescribe.scoring.scores import (
+    OFFICIAL_METRICS,
+    STAND_IN_METRICS,
+    CaseScore,
+    ConstantBaseline,
+    PairedTests,
+    Scores,
+)
 
-_WORDINGS_KEPT = 2048
+_TEXTS_CACHED = 2048
 """Keeping the words of every text costs more than splitting a rare one again."""
 
 
 class Scorer:
-    """Use one for all the systems that are to be compared: they share its vocabulary, models and memory."""
+    """Use one for all the systems that are to be compared: they share its vocabulary, models and caches."""
 
     def __init__(self, vocabulary: Vocabulary, official: OfficialScorer | None = None) -> None:
         self.clinical = ClinicalScorer(vocabulary)
         self._official = official
-        self._wording = lru_cache(_WORDINGS_KEPT)(Wording.of)
+        self._tokenize = lru_cache(_TEXTS_CACHED)(TokenizedText.of)
         self._score_texts = cache(self._score_new_texts)
         self._floor = cache(self._new_floor)
         terms = hashlib.sha256(vocabulary.to_json().encode()).hexdigest()[:8]
@@ -73,24 +80,24 @@ class Scorer:
         shared = Counter(map(labels.get, counts.elements()))
         return min(counts, key=lambda text: (-counts[text], -shared[labels[text]], text))
 
-    def floor(self, references: Sequence[str], report: str) -> Floor:
+    def floor(self, references: Sequence[str], report: str) -> ConstantBaseline:
         return self._floor(tuple(references), report)
 
-    def _new_floor(self, references: tuple[str, ...], report: str) -> Floor:
+    def _new_floor(self, references: tuple[str, ...], report: str) -> ConstantBaseline:
         if self._official:
             self._official.read([*references, report])
         metrics = {reference: self._score_new_texts(reference, report)[0] for reference in set(references)}
         cases = [metrics[reference] for reference in references]
-        return Floor(report, {metric: fmean([case[metric] for case in cases]) for metric in cases[0]})
+        return ConstantBaseline(report, {metric: fmean([case[metric] for case in cases]) for metric in cases[0]})
 
-    def _score_new_texts(self, reference: str, prediction: str) -> tuple[dict[str, float], Comparison]:
+    def _score_new_texts(self, reference: str, prediction: str) -> tuple[dict[str, float], ReportComparison]:
         comparison = self.clinical.compare(reference, prediction)
-        wordings = self._wording(reference), self._wording(prediction)
+        texts = self._tokenize(reference), self._tokenize(prediction)
         metrics = {
             "clinical": comparison.clinical,
             "exact": comparison.exact,
-            "rouge": rouge(*wordings),
-            "bleu": bleu(*wordings),
+            "rouge": rouge(*texts),
+            "bleu": bleu(*texts),
         }
         if self._official:
             key, emb = self._official.key(reference, prediction), self._official.emb(reference, prediction)
@@ -107,20 +114,20 @@ def tested_against(scores: Scores, other: Scores) -> Scores:
         metric: Difference(mean, paired_p_value([Sample(column.tolist(), patients)]))
         for metric, mean, column in zip(scores.means, estimate_means(gaps, patients), gaps.T, strict=True)
     }
-    return replace(scores, versus=Versus(other.name, differences))
+    return replace(scores, versus=PairedTests(other.name, differences))
 
 
 def _table(per_case: Sequence[CaseScore]) -> Floats:
     return np.array([list(case.metrics.values()) for case in per_case], dtype=float)
 
 
-def _calibration(per_case: Sequence[CaseScore]) -> Calibration | None:
+def _calibration(per_case: Sequence[CaseScore]) -> CalibrationMetrics | None:
     if not any(case.pair.draft for case in per_case):
         return None
-    return measure_calibration([_guess(case) for case in per_case])
+    return measure_calibration([_outcome(case) for case in per_case])
 
 
-def _guess(case: CaseScore) -> Guess:
+def _outcome(case: CaseScore) -> DraftOutcome:
     draft = case.pair.draft
     status, confidence = (draft.status.value, draft.confidence) if draft else ("missing", None)
-    return Guess(status, confidence, case.comparison.exact, case.comparison.missed_cancer)
+    return DraftOutcome(status, confidence, case.comparison.exact, case.comparison.missed_cancer)

@@ -6,8 +6,8 @@ from typing import Any
 
 from slidescribe.reports.words import capitalised
 from slidescribe.scoring.agreement import Agreement
-from slidescribe.scoring.calibration import Calibration
-from slidescribe.scoring.comparison import Comparison
+from slidescribe.scoring.calibration import CalibrationMetrics
+from slidescribe.scoring.comparison import ReportComparison
 from slidescribe.scoring.intervals import Difference, Estimate
 from slidescribe.scoring.pairs import Pair
 
@@ -32,7 +32,7 @@ METRIC_LABELS = {
 class CaseScore:
     pair: Pair
     metrics: Mapping[str, float]
-    comparison: Comparison
+    comparison: ReportComparison
 
 
 def unread_predictions(cases: Sequence[CaseScore]) -> list[str]:
@@ -41,7 +41,7 @@ def unread_predictions(cases: Sequence[CaseScore]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Floor:
+class ConstantBaseline:
     """What one report scores when it is given for every case."""
 
     report: str
@@ -49,7 +49,7 @@ class Floor:
 
 
 @dataclass(frozen=True)
-class Versus:
+class PairedTests:
     """Paired tests against another system, by metric. A positive difference means that the other is worse."""
 
     name: str
@@ -64,14 +64,14 @@ class Scores:
     means: Mapping[str, Estimate]
     """By metric. Those that need models are here only if models were used, and named as stand-ins if they were."""
     agreement: Agreement
-    floor: Floor
-    calibration: Calibration | None
+    floor: ConstantBaseline
+    calibration: CalibrationMetrics | None
     """For drafts only."""
     per_case: Sequence[CaseScore]
     labels: Mapping[str, str]
     """What people call each attribute: "CIN grade" for cin_grade."""
     extra_ids: Sequence[str] = ()
-    versus: Versus | None = None
+    versus: PairedTests | None = None
 
     def __repr__(self) -> str:
         means = ", ".join(f"{metric}={mean.value:.3f}" for metric, mean in self.means.items())

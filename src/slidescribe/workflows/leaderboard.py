@@ -13,7 +13,7 @@ from slidescribe.files import PathLike
 from slidescribe.models.folder import refuse_inside_model
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary
-from slidescribe.scoring.challenge.board import Challenge, Leaderboard, Phase, Receipt, build_leaderboard
+from slidescribe.scoring.challenge.board import Challenge, Leaderboard, Phase, SubmissionResult, build_leaderboard
 from slidescribe.scoring.challenge.config import ChallengeConfig, read_config
 from slidescribe.scoring.challenge.output import (
     PUBLIC_FOLDER,
@@ -22,7 +22,7 @@ from slidescribe.scoring.challenge.output import (
     write_public_view,
 )
 from slidescribe.scoring.challenge.standings import Entrant
-from slidescribe.scoring.challenge.submissions import Submission, admit
+from slidescribe.scoring.challenge.submissions import Submission, validate_submissions
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import unread_predictions
@@ -70,14 +70,14 @@ def leaderboard(config: PathLike, output: PathLike | None = None, *, device: str
 def _admit_all(settings: ChallengeConfig, cohorts: Mapping[str, Cohort]) -> dict[str, dict[str, list[Submission]]]:
     """By team, then by phase."""
     return {
-        team: {phase: admit(paths, cohorts[phase]) for phase, paths in phases.items()}
+        team: {phase: validate_submissions(paths, cohorts[phase]) for phase, paths in phases.items()}
         for team, phases in track(settings.teams.items(), "Checking submissions", len(settings.teams))
     }
 
 
 def _keep_the_better(
     submissions: Mapping[str, Mapping[str, Sequence[Submission]]], scorer: Scorer, metric: str
-) -> tuple[list[Entrant], list[Receipt]]:
+) -> tuple[list[Entrant], list[SubmissionResult]]:
     entrants, receipts = [], []
     for team, phases in track(submissions.items(), "Scoring teams", len(submissions)):
         results = {}
@@ -88,7 +88,7 @@ def _keep_the_better(
             best = max(means, key=means.__getitem__, default=None)
             if best:
                 results[phase] = scorer.score(best.pairs, team)
-            receipts += [Receipt(team, phase, s, means.get(s), unread.get(s), counts=s is best) for s in tries]
+            receipts += [SubmissionResult(team, phase, s, means.get(s), unread.get(s), counts=s is best) for s in tries]
         entrants.append(Entrant(team, results))
     return entrants, receipts
 

@@ -13,7 +13,7 @@ from slidescribe.models.nn.transformer import TextDecoder
 from slidescribe.models.recipe import Candidate, Prediction, Query
 from slidescribe.models.reg2025.base import NetworkSetup, TextGenerator, TrainingStage
 from slidescribe.reports.report import Report
-from slidescribe.scoring.official_models import Embedder
+from slidescribe.scoring.official_models import TextEmbedder
 
 SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _LAYERS = 6
@@ -29,7 +29,7 @@ class MedInsight(TextGenerator):
         self.decoder = ConstrainedDecoder(setup.entries, SubwordTokenizer(required(setup.language_model).tokenizer()))
         self.project = nn.Sequential(Adapters(setup.widths, setup.hidden), nn.LayerNorm(setup.hidden))
         self.write = TextDecoder(setup.hidden, _LAYERS, self.decoder.size, self.decoder.longest)
-        self._sentences = Embedder(SENTENCE_MODEL, setup.device)
+        self._sentences = TextEmbedder(SENTENCE_MODEL, setup.device)
         self.snapped = lru_cache(_CACHED_TEXTS)(self._snap)
 
     def encode(self, tiles: Tiles) -> Tensor:
@@ -42,9 +42,9 @@ class MedInsight(TextGenerator):
     def _snap(self, written: Report | str) -> Report | str:
         if isinstance(written, Report):
             return written
-        similarities = self._training_reports @ self._sentences.directions([written])[0]
+        similarities = self._training_reports @ self._sentences.embeddings([written])[0]
         return self.setup.entries[similarities.argmax()].report if similarities.max() >= _NEAR else written
 
     @cached_property
     def _training_reports(self) -> np.ndarray:
-        return self._sentences.directions([entry.text for entry in self.setup.entries])
+        return self._sentences.embeddings([entry.text for entry in self.setup.entries])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from statistics import fmean
 
-from slidescribe.scoring.comparison import Side
+from slidescribe.scoring.comparison import ComparedReport
 from slidescribe.scoring.scores import CaseScore, Scores
 
 RARE_BELOW_CASES = 10
@@ -19,7 +19,7 @@ Diagnosis = tuple[str | None, str | None]
 
 @dataclass(frozen=True)
 class Group:
-    """Some of a phase's cases, with each entrant's mean of each metric on them."""
+    """A subgroup of a phase's cases, with each entrant's mean of each metric on them."""
 
     label: str
     cases: int
@@ -56,8 +56,8 @@ class PhaseAnalysis:
 
 
 @dataclass(frozen=True)
-class Background:
-    """What the whole data set says about a case."""
+class DatasetFacts:
+    """The counts of diagnoses over all splits, and the sites of the training set."""
 
     diagnoses: Counter[Diagnosis]
     training_sites: Set[str]
@@ -72,26 +72,26 @@ class Background:
         return KNOWN_INSTITUTIONS if case.pair.site in self.training_sites else NEW_INSTITUTIONS
 
 
-def count_diagnoses(references: Sequence[Side]) -> Counter[Diagnosis]:
+def count_diagnoses(references: Sequence[ComparedReport]) -> Counter[Diagnosis]:
     """How many cases have each diagnosis, as their main finding or as a further one."""
     return Counter(
         (reading.organ_group, term) for reading in references for term in {claim.term for claim in reading.claims}
     )
 
 
-def analyse_phase(results: Mapping[str, Scores], metric: str, background: Background) -> PhaseAnalysis:
+def analyse_phase(results: Mapping[str, Scores], metric: str, dataset: DatasetFacts) -> PhaseAnalysis:
     def rare_diagnosis(case: CaseScore) -> str | None:
-        return f"{_organ(case)}: {case.comparison.reference.diagnosis}" if background.is_rare(case) else None
+        return f"{_organ(case)}: {case.comparison.reference.diagnosis}" if dataset.is_rare(case) else None
 
     ranked = dict(sorted(results.items(), key=lambda item: -item[1].means[metric].value))
     return PhaseAnalysis(
         results=ranked,
         whole=_group(ranked, "All cases", range(len(_any_cases(ranked)))),
         by_organ=_groups(ranked, _organ),
-        by_organ_without_rare=_groups(ranked, lambda case: None if background.is_rare(case) else _organ(case)),
+        by_organ_without_rare=_groups(ranked, lambda case: None if dataset.is_rare(case) else _organ(case)),
         by_rare_diagnosis=_groups(ranked, rare_diagnosis),
         by_institution=_groups(ranked, lambda case: case.pair.site or NOT_STATED),
-        by_familiarity=_groups(ranked, background.familiarity),
+        by_familiarity=_groups(ranked, dataset.familiarity),
         confusions=_confusions(ranked),
         worst_cases={name: _worst_cases(scores, metric) for name, scores in ranked.items()},
     )
@@ -140,7 +140,7 @@ def _worst_cases(scores: Scores, metric: str) -> list[CaseScore]:
     """Each mistake once, however many cases repeat it."""
     wrong = {case.comparison: case for case in reversed(scores.per_case) if not case.comparison.exact}
 
-    def merit(case: CaseScore) -> tuple[float, bool, str]:
+    def rank(case: CaseScore) -> tuple[float, bool, str]:
         return case.metrics[metric], not case.comparison.missed_cancer, case.pair.id
 
-    return sorted(wrong.values(), key=merit)[:WORST_CASES]
+    return sorted(wrong.values(), key=rank)[:WORST_CASES]

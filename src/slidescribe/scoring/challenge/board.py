@@ -1,11 +1,11 @@
-"""A leaderboard as a value, made from results in memory."""
+"""Build a leaderboard from the entrants' scores."""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from slidescribe.cases.case import Case
 from slidescribe.cases.ids import match_key
-from slidescribe.scoring.challenge.analysis import Background, PhaseAnalysis, analyse_phase, count_diagnoses
+from slidescribe.scoring.challenge.analysis import DatasetFacts, PhaseAnalysis, analyse_phase, count_diagnoses
 from slidescribe.scoring.challenge.standings import Entrant, Standing, final_score, rank_entrants
 from slidescribe.scoring.challenge.submissions import Submission
 from slidescribe.scoring.scorer import Scorer
@@ -22,7 +22,7 @@ class Phase:
 class Challenge:
     title: str
     metric: str
-    """The one that ranks: a key of `Scores.means`."""
+    """The metric that ranks the entrants: a key of `Scores.means`."""
     phases: Sequence[Phase]
     training: Sequence[Case] = field(default=(), repr=False)
     entrant: str = "team"
@@ -38,8 +38,8 @@ class Challenge:
 
 
 @dataclass(frozen=True)
-class Receipt:
-    """What became of one submission."""
+class SubmissionResult:
+    """A submission's score, and whether it counts."""
 
     team: str
     phase: str
@@ -55,7 +55,7 @@ class Receipt:
 
 
 @dataclass(frozen=True)
-class ConstantFloor:
+class PhaseBaseline:
     """What the commonest training report scores when it is given for every case."""
 
     report: str
@@ -68,9 +68,9 @@ class Leaderboard:
     challenge: Challenge
     signature: str
     standings: Sequence[Standing]
-    floor: ConstantFloor | None
+    floor: PhaseBaseline | None
     analyses: Mapping[str, PhaseAnalysis]
-    receipts: Sequence[Receipt]
+    receipts: Sequence[SubmissionResult]
     parts_of_grades: Set[str]
     """Such as the Gleason patterns. The page leaves them to the tables."""
 
@@ -86,7 +86,7 @@ class Leaderboard:
         return [refused.get(phase) if score is None else score for phase, score in standing.phase_scores.items()]
 
     @property
-    def rejected(self) -> list[Receipt]:
+    def rejected(self) -> list[SubmissionResult]:
         return [receipt for receipt in self.receipts if receipt.submission.rejection]
 
     @property
@@ -95,22 +95,22 @@ class Leaderboard:
 
 
 def build_leaderboard(
-    challenge: Challenge, entrants: Sequence[Entrant], scorer: Scorer, receipts: Sequence[Receipt] = ()
+    challenge: Challenge, entrants: Sequence[Entrant], scorer: Scorer, receipts: Sequence[SubmissionResult] = ()
 ) -> Leaderboard:
     """`scorer` is the one that scored the entrants."""
     every_case = (*challenge.training, *(case for phase in challenge.phases for case in phase.cases))
     reports = {match_key(case.id): case.report for case in every_case if case.report}
     counts = count_diagnoses([scorer.clinical.read(report) for report in reports.values()])
-    background, analyses = Background(counts, challenge.training_sites), {}
+    dataset, analyses = DatasetFacts(counts, challenge.training_sites), {}
     for phase in challenge.weights:
         results = {entrant.name: entrant.results[phase] for entrant in entrants if phase in entrant.results}
-        analyses[phase] = analyse_phase(results, challenge.metric, background)
+        analyses[phase] = analyse_phase(results, challenge.metric, dataset)
     standings = rank_entrants(entrants, challenge.weights, challenge.metric)
     floor, parts = _floor(challenge, scorer), scorer.clinical.parts_of_grades
     return Leaderboard(challenge, scorer.signature, standings, floor, analyses, receipts, parts)
 
 
-def _floor(challenge: Challenge, scorer: Scorer) -> ConstantFloor | None:
+def _floor(challenge: Challenge, scorer: Scorer) -> PhaseBaseline | None:
     if not (training := [case.report for case in challenge.training if case.report]):
         return None
     report = scorer.commonest_report(training)
@@ -118,4 +118,4 @@ def _floor(challenge: Challenge, scorer: Scorer) -> ConstantFloor | None:
         phase.name: scorer.floor([case.report or "" for case in phase.cases], report).means[challenge.metric]
         for phase in challenge.phases
     }
-    return ConstantFloor(report, scores, final_score(scores, challenge.weights))
+    return PhaseBaseline(report, scores, final_score(scores, challenge.weights))

@@ -26,7 +26,7 @@ class Submission:
     """All that are missing, extra or duplicate: `rejection` names only the first few."""
 
 
-def admit(paths: Iterable[Path], cohort: Cohort) -> list[Submission]:
+def validate_submissions(paths: Iterable[Path], cohort: Cohort) -> list[Submission]:
     """A team's submissions to one phase. A rejected one reveals no score, so it does not use up a turn."""
     submissions: list[Submission] = []
     for path in paths:

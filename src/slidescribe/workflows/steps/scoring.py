@@ -13,7 +13,7 @@ from slidescribe.reports.parsing import MAX_CHARACTERS
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.scoring.clinical import ClinicalScorer
 from slidescribe.scoring.official import OfficialModels
-from slidescribe.scoring.official_models import load_official_scorer
+from slidescribe.scoring.official_models import OfficialScorer
 from slidescribe.scoring.pairs import overlong
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import Scores, unread_predictions
@@ -37,7 +37,7 @@ def read_references(path: Path, tables: Tables) -> Cohort:
 
 
 def make_scorer(vocabulary: Vocabulary, models: OfficialModels | None) -> Scorer:
-    official = load_official_scorer(models) if models else None
+    official = OfficialScorer(models) if models else None
     if official and official.stand_in:
         log.warning("These are not the challenge's models, so the result is a stand-in, not the REG score.")
     return Scorer(vocabulary, official)

@@ -1,7 +1,6 @@
 import pytest
 
-from slidescribe.scoring.official import ranking_score
-from slidescribe.scoring.overlap import Wording, bleu, rouge
+from slidescribe.scoring.official import TokenizedText, bleu, ranking_score, rouge
 
 
 @pytest.mark.parametrize(
@@ -20,14 +19,14 @@ from slidescribe.scoring.overlap import Wording, bleu, rouge
     ],
 )
 def test_the_definitions_and_their_quirks(reference, prediction, expected_rouge, expected_bleu):
-    wordings = Wording.of(reference), Wording.of(prediction)
+    wordings = TokenizedText.of(reference), TokenizedText.of(prediction)
     assert (rouge(*wordings), bleu(*wordings)) == pytest.approx((expected_rouge, expected_bleu), abs=1e-15)
 
 
 def test_the_organisers_figures_are_reproduced(official_components):
     assert len(official_components) == 81
     for pair in official_components:
-        wordings = Wording.of(pair["reference"]), Wording.of(pair["prediction"])
+        wordings = TokenizedText.of(pair["reference"]), TokenizedText.of(pair["prediction"])
         overlap = rouge(*wordings), bleu(*wordings)
         assert overlap == pytest.approx((pair["rouge"], pair["bleu"]), abs=1e-12, rel=0)
         assert ranking_score(*overlap, pair["key"], pair["embedding"]) == pytest.approx(pair["ranking_score"], abs=1e-7)
