@@ -20,8 +20,8 @@ def laid_out(places, scores, slides=0):
     return TileShares(np.array(scores, "f4"), np.ones(count, "f4")), bag
 
 
-def proportion(share, doubt=0.01):
-    return Proportion(dict.fromkeys(Measure, share), doubt)
+def proportion(share, miscounted=0.01):
+    return Proportion(dict.fromkeys(Measure, share), miscounted)
 
 
 def test_length_follows_a_bent_core_whatever_its_width():
@@ -64,7 +64,7 @@ def test_tiles_more_doubtful_than_any_held_out_widen_the_interval():
     scale = IsotonicCalibrator.fit(
         VOLUME, [(proportion(percent / 100), percent) for percent in range(10, 100, 10)] * 11
     )
-    usual, doubtful = proportion(0.5), proportion(0.5, doubt=0.1)
+    usual, doubtful = proportion(0.5), proportion(0.5, miscounted=0.1)
     assert (scale.margin_of(usual), scale.chance_exact(usual)) == (0, pytest.approx(1, abs=0.01))
     assert scale.margin_of(doubtful) > 20
     assert scale.chance_exact(doubtful) < 0.2

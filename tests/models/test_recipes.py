@@ -15,12 +15,11 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.features.bag import Bag
 from slidescribe.models.dataset import prepare, read_bags
 from slidescribe.models.drafting import draft_cases
-from slidescribe.models.nn.decoding import ConstrainedDecoder, NgramDecoder
+from slidescribe.models.nn.decoding import NgramDecoder
 from slidescribe.models.nn.heads import ReportClass
 from slidescribe.models.nn.language_model import FrozenLanguageModel, LanguageModelFiles
-from slidescribe.models.nn.search import END, beam_search
+from slidescribe.models.nn.search import END, likeliest_first
 from slidescribe.models.nn.tokenizers import WordTokenizer
-from slidescribe.models.nn.transformer import TextDecoder
 from slidescribe.models.recipe import Query, TrainingData
 from slidescribe.models.reg2025 import medinsight
 from slidescribe.models.reg2025.pathomozhi import _Flamingo
@@ -145,7 +144,7 @@ def test_the_name_comes_to_training_in_each_of_its_places(data):
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_every_recipe_learns_saves_loads_and_drafts_the_same(name, cohort, language_models, tmp_path, monkeypatch):
-    monkeypatch.setitem(RECIPES, name, replace(RECIPES[name], members=1))
+    monkeypatch.setitem(RECIPES._built_in, name, replace(RECIPES[name], members=1))
     own_copy = RECIPES[name].language_model and shutil.copytree(language_models / name, tmp_path / OWNER)
     training, test = cohort
     model = train_model(training, VOCABULARY, TrainSettings(name, language_model=own_copy and str(own_copy))).model
@@ -179,7 +178,7 @@ def test_every_recipe_learns_saves_loads_and_drafts_the_same(name, cohort, langu
 def test_on_a_gpu_a_seed_repeats_and_the_model_drafts_on_a_cpu(
     name, gpu, cohort, language_models, tmp_path, monkeypatch
 ):
-    monkeypatch.setitem(RECIPES, name, replace(RECIPES[name], members=1))
+    monkeypatch.setitem(RECIPES._built_in, name, replace(RECIPES[name], members=1))
     language_model = RECIPES[name].language_model and str(language_models / name)
     (training, test), weights = cohort, []
     for folder in (tmp_path / "first", tmp_path / "second"):
@@ -238,7 +237,7 @@ def test_the_wrong_kind_of_language_model_is_refused(name, language_model, cure,
 
 
 @pytest.mark.parametrize("language_model", ["pathomozhi", "rag"])
-def test_a_language_model_split_for_cross_attention_computes_what_the_whole_does(language_model, language_models):
+def test_new_cross_attention_leaves_a_language_model_as_it_was(language_model, language_models):
     pretrained, tokens = (
         LanguageModelFiles.named(str(language_models / language_model)),
         torch.tensor([[0, 2, 1], [0, 3, 0]]),
@@ -273,31 +272,23 @@ def test_language_models_default_to_the_teams_and_none_is_only_for_those_that_ca
 
 def test_the_beam_finds_what_a_greedy_search_misses():
     chances = {(): [0, 0.6, 0.4], (1,): [0.4, 0.3, 0.3], (2,): [0.9, 0.1, 0]}
-    found = beam_search(lambda starts: [np.array(chances.get(start, [1.0])) for start in starts], longest=3)
+    found = dict(likeliest_first(lambda start: np.array(chances.get(start, [1.0])), beam_width=3))
     assert list(found)[:2] == [(2,), (1,)]
     assert found[2,] == pytest.approx(0.36)
 
 
-@pytest.mark.parametrize("kind", [ConstrainedDecoder, NgramDecoder])
-def test_guessing_ahead_finds_what_a_pass_for_each_token_does(kind):
-    decoder = kind(entries(*REPORTS), WordTokenizer())
-    torch.manual_seed(0)
-    network, contexts = TextDecoder(32, 1, decoder.size, decoder.longest), torch.randn(len(REPORTS), 2, 32)
-    optimiser = torch.optim.Rprop(network.parameters(), 2e-3)
-    for _ in range(12):
-        optimiser.zero_grad()
-        decoder.loss(network, torch.randn_like(contexts), list(decoder.tokens)).backward()
-        optimiser.step()
-
+@pytest.mark.parametrize("seed", range(20))
+def test_with_a_width_the_search_finds_what_a_beam_does_level_by_level(seed):
     def chances(start):
-        logits, allowed = network(contexts[:1], torch.tensor([[END, *start]]))[0, -1], list(decoder.allowed(start))
-        return torch.zeros(decoder.size).index_put_((torch.tensor(allowed),), logits[allowed].softmax(dim=0)).numpy()
+        return np.random.default_rng([seed, *start]).dirichlet([0.4] * 5) if len(start) < 6 else np.ones(1)
 
-    with torch.inference_mode():
-        plain = beam_search(lambda starts: [chances(start) for start in starts], decoder.longest)
-        guessed = decoder.search(network, contexts[:1])
-    assert len(plain) > 1
-    assert [candidate.probability for candidate in guessed] == pytest.approx(list(plain.values()), rel=1e-4)
+    beam, ended = [(1.0, ())], {}
+    while beam:
+        options = [(p * chances(s)[t], (*s, t)) for p, s in beam for t in np.argsort(-chances(s))[:3]]
+        least = 0.05 * max([max(options)[0], *ended.values()])
+        ended |= {s[:-1]: p for p, s in options if s[-1] == END and p > least}
+        beam = sorted(((p, s) for p, s in options if s[-1] != END and p > least), reverse=True)[:3]
+    assert list(likeliest_first(chances, beam_width=3)) == sorted(ended.items(), key=lambda item: -item[1])
 
 
 def test_the_ngram_mask_allows_new_reports_but_no_new_phrase():

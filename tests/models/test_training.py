@@ -90,7 +90,7 @@ def test_one_case_with_one_tile_can_be_learned(lab):
 
 
 def test_a_large_cohort_drafts_only_some_held_out_cases(few, monkeypatch):
-    monkeypatch.setattr(training, "_MOST_TRIED", 1)
+    monkeypatch.setattr(training, "_MOST_PREDICTED", 1)
     trained = train_model(few, VOCABULARY, TrainSettings(recipe="constant"))
     assert (trained.model.card.cases, len(trained.held_out)) == (10, len(trained.model.members))
 

@@ -1,1 +1,1 @@
-"""Models: recipes, the parts that they share, and the training, calibration and drafting around them."""
+"""Recipes, and the training, calibration, storage and drafting that they share."""

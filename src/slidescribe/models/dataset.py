@@ -1,4 +1,4 @@
-"""From cases with report text to examples fit to learn from, and the list of those that are not."""
+"""The training examples: each case with its label and mean tile. Cases that are unfit are listed with the reason."""
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -54,7 +54,7 @@ class Dataset:
 
 
 def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> Dataset:
-    """Learn the templates and read every case once, so that nothing surprises a training that has begun."""
+    """Learn the templates and read every case once, so that a bad file is found before training begins."""
     cases = sorted(cases, key=lambda bags: bags.case.id)
     texts = [bags.case.report or "" for bags in cases]
     labels, vocabulary = read_labels(texts, base), with_templates(base, texts)
@@ -100,7 +100,7 @@ def magnitude_of(features: NDArray[np.float32]) -> float:
 
 
 def odd_magnitude(magnitude: float, usual: float) -> str | None:
-    """No tissue explains such a difference, and one such case would drown all others in training."""
+    """Why features of this size cannot be from the same encoder, if they cannot."""
     if usual / _MOST_SIZE_RATIO <= magnitude <= usual * _MOST_SIZE_RATIO:
         return None
     return (

@@ -26,7 +26,7 @@ def draft_cases(
         log.warning("%s", caveat)
     measures = {scale.measure for scale in model.calibration.scales.values()}
     ensemble = Ensemble(model.members, model.memory, model.vocabulary, measures)
-    judge = DraftBuilder(model.calibration, model.vocabulary)
+    builder = DraftBuilder(model.calibration, model.vocabulary)
     for case_bags in cases:
         case = case_bags.case
         try:
@@ -34,22 +34,22 @@ def draft_cases(
         except CaseError as error:
             yield Draft.unread(case.id, Status.FAILED, str(error)), None
             continue
-        raw, vote = ensemble.predict(bags, case.organ, case.procedure)
-        draft = judge.draft(case.id, raw)
+        raw, pooled = ensemble.predict(bags, case.organ, case.procedure)
+        draft = builder.draft(case.id, raw)
         shown = with_evidence and draft.status is not Status.OUT_OF_SCOPE
-        yield draft, _evidence(draft, vote, bags[MAIN]) if shown else None
+        yield draft, _evidence(draft, pooled, bags[MAIN]) if shown else None
 
 
-def _evidence(draft: Draft, vote: PooledPrediction, bag: Bag) -> Evidence:
+def _evidence(draft: Draft, pooled: PooledPrediction, bag: Bag) -> Evidence:
     assert draft.fields is not None
     boxes_px = None
     if bag.in_level0_px and bag.coords is not None and bag.tile_side is not None:
         boxes_px = np.column_stack([bag.coords, bag.tile_side]).round().astype(np.int64)
-    support = {finding.term: vote.support(draft.fields.organ, finding.term) for finding in draft.fields.findings}
+    support = {finding.term: pooled.support(draft.fields.organ, finding.term) for finding in draft.fields.findings}
     measured = [quantity.attribute for quantity in draft.measurements]
     return Evidence(
         slide_index=bag.slide_index,
         boxes_px=boxes_px,
         support={term: scores for term, scores in support.items() if scores is not None},
-        counted={name: counted_tiles(vote.shares(name), bag) for name in measured},
+        counted={name: counted_tiles(pooled.shares(name), bag) for name in measured},
     )

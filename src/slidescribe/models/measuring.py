@@ -1,4 +1,4 @@
-"""From tile scores to a share of a case's tissue, by area and by length."""
+"""From tile scores to a proportion of a case's tissue, by area and by length along each core."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ TileScores = NDArray[np.float32]
 _COUNTED_ABOVE = 0.5
 _NEIGHBOURS_LOG_ODDS = 8.0
 """What a tile's neighbours add to its score when they all agree. A tile that is surer than this stands alone."""
-_SETTLING_ROUNDS = 4
+_SMOOTHING_ROUNDS = 4
 _NEIGHBOUR_REACH = 1.5
 """In tile sides: corners touch at 1.41."""
 
@@ -44,22 +44,22 @@ class Proportion:
     """One quantity of one case. All are shares from 0 to 1."""
 
     by_measure: Mapping[Measure, float]
-    doubt: float
-    """How much of the tissue is expected to be miscounted, by the tiles' own scores."""
+    miscounted: float
+    """The share of the tissue that is expected to be miscounted, by the tiles' own scores."""
 
 
 def measure_proportion(shares: TileShares, bag: Bag, measures: Collection[Measure] = tuple(Measure)) -> Proportion:
-    doubt = _weighted_mean(np.minimum(shares.values, 1 - shares.values), shares, bag)
-    shares = _settled(shares, bag)
-    return Proportion({measure: _measure(shares, bag, measure) for measure in measures}, doubt)
+    miscounted = _weighted_mean(np.minimum(shares.values, 1 - shares.values), shares, bag)
+    shares = _smoothed(shares, bag)
+    return Proportion({measure: _measure(shares, bag, measure) for measure in measures}, miscounted)
 
 
 def counted_tiles(shares: TileShares, bag: Bag) -> NDArray[np.bool_]:
-    return (_settled(shares, bag).values > _COUNTED_ABOVE) & (shares.weights > _COUNTED_ABOVE)
+    return (_smoothed(shares, bag).values > _COUNTED_ABOVE) & (shares.weights > _COUNTED_ABOVE)
 
 
-def _settled(shares: TileShares, bag: Bag) -> TileShares:
-    """Let doubtful tiles follow their neighbours: a tumor grows in patches, and mistakes are scattered."""
+def _smoothed(shares: TileShares, bag: Bag) -> TileShares:
+    """Mean-field smoothing over touching tiles: a tumor grows in patches, and mistakes are scattered."""
     if not _is_laid_out(shares, bag):
         return shares
     from scipy.special import expit, logit
@@ -67,7 +67,7 @@ def _settled(shares: TileShares, bag: Bag) -> TileShares:
     touching = distances_to_neighbours(bag) > 0
     own, neighbours = logit(shares.values.clip(1e-7, 1 - 1e-7)), touching.sum(axis=1).clip(min=1)
     values = shares.values
-    for _ in range(_SETTLING_ROUNDS):
+    for _ in range(_SMOOTHING_ROUNDS):
         values = expit(own + _NEIGHBOURS_LOG_ODDS * (touching @ (2 * values - 1)) / neighbours)
     return replace(shares, values=values.astype(np.float32))
 

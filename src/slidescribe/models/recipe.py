@@ -1,6 +1,6 @@
 """What a method must do: fit, save, load and predict.
 
-Folds, grading rules, calibration, scope, similar cases and the draft itself are the same for all, and are not its job.
+Folds, grading rules, calibration, out-of-distribution detection and the draft are the same for all recipes.
 """
 
 from collections.abc import Callable, Mapping, Sequence

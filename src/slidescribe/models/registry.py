@@ -1,16 +1,19 @@
-"""The methods that `train` offers, a row each. Importing the rows does not load PyTorch."""
+"""The recipes that `train` offers, and its settings. Importing this does not load PyTorch."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slidescribe.cases.ids import fold
 from slidescribe.errors import SlidescribeError
+from slidescribe.plugins import Registry
 
 if TYPE_CHECKING:
     from slidescribe.models.recipe import Recipe
 
+FOLDS = 5
 NO_LANGUAGE_MODEL = "none"
 BASELINES = ("constant", "nearest-neighbour")
 DEFAULT_RECIPE = "default"
@@ -20,9 +23,9 @@ _REG = "slidescribe.models.reg2025"
 @dataclass(frozen=True)
 class RecipeRow:
     name: str
-    implementation: str
-    """As "package.module:Class"."""
-    description: str
+    implementation: "str | type[Recipe]"
+    """The class, or "package.module:Class", which is imported only when the recipe is used."""
+    description: str = ""
     team: str | None = None
     """The REG 2025 team whose method this reimplements."""
     encoders: str | None = None
@@ -34,7 +37,15 @@ class RecipeRow:
     members: int = 1
     """How many of the five folds are held out in turn. Each gives one member of the model."""
 
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", self.name):  # `compare` makes a folder of it.
+            raise SlidescribeError(f"{self.name!r} cannot name a recipe. Use lower-case letters, digits, - and _.")
+        if not 1 <= self.members <= FOLDS:
+            raise SlidescribeError(f"The recipe {self.name} has {self.members} members. Give it 1 to {FOLDS}.")
+
     def load(self) -> "type[Recipe]":
+        if not isinstance(self.implementation, str):
+            return self.implementation
         module, name = self.implementation.split(":")
         recipe: type[Recipe] = getattr(import_module(module), name)
         return recipe
@@ -154,12 +165,24 @@ _ROWS = (
         BASELINES[1], f"{_REG}.baselines:NearestNeighbour", "A baseline: the 15 nearest training cases vote", members=5
     ),
 )
-RECIPES = {row.name: row for row in _ROWS}
+RECIPES = Registry("recipes", RecipeRow, {row.name: row for row in _ROWS})
+
+
+def register_recipe(
+    name: str, recipe: "type[Recipe] | str", *, description: str = "", members: int = 1, licence: str = "unstated"
+) -> None:
+    """Offer a class that follows the `Recipe` protocol to `train` and `compare`, and let its models be loaded.
+
+    `members`, from 1 to 5, is the size of its ensemble. A package does the same for every process with a `RecipeRow`
+    under the entry-point group `slidescribe.recipes`.
+    """
+    RECIPES.register(name, RecipeRow(name.casefold(), recipe, description, licence=licence, members=members))
 
 
 def recipe_named(name: str) -> RecipeRow:
     if row := RECIPES.get(fold(name)):
-        return row
+        # A model records the name by which its recipe is found again, which is its entry point's.
+        return replace(row, name=fold(name))
     raise SlidescribeError(f"There is no recipe {name}. Choose one of {', '.join(RECIPES)}.")
 
 

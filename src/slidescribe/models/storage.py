@@ -81,7 +81,10 @@ def load_model(folder: PathLike, device: str = "cpu") -> Model:
         manifest = _verified_manifest(folder)
         facts = _Facts.model_validate_json((folder / FACTS).read_bytes())
         if facts.card.recipe not in RECIPES:
-            raise SlidescribeError(f"The model {folder} needs the recipe {facts.card.recipe}. Upgrade Slidescribe.")
+            raise SlidescribeError(
+                f"The model {folder} needs the recipe {facts.card.recipe!r}. "
+                "Install or register that recipe, or upgrade Slidescribe."
+            )
         vocabulary = Vocabulary.from_json((folder / VOCABULARY).read_bytes().decode())
         recipe = RECIPES[facts.card.recipe].load()
         members = [recipe.load(member_folder(folder, number), vocabulary, device) for number in range(facts.members)]

@@ -27,7 +27,7 @@ class TileSample:
     means: Tensor
     """(cases, width): each case's mean tile."""
     centred: Tensor
-    """(cases, tiles, width): the tiles less their case's mean. Only these are rounded, however large the mean."""
+    """(cases, tiles, width): the tiles less their case's mean. Only these are rounded to bfloat16."""
 
     @property
     def tiles(self) -> Tensor:
@@ -35,7 +35,7 @@ class TileSample:
 
 
 class TileStore:
-    """What it gives depends on the generator alone, never on what happens to be cached."""
+    """Samples cases' tiles. A sample depends on the generator alone, never on what is cached."""
 
     def __init__(self, cache_bytes: int = CACHE_BYTES) -> None:
         self._free_bytes = cache_bytes

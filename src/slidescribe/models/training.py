@@ -1,4 +1,4 @@
-"""Trains a model: a member for each held-out fold, then calibration and the card from what they made of those folds."""
+"""Trains an ensemble by cross-validation, and makes its calibration and card from the out-of-fold predictions."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -10,9 +10,9 @@ from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.files import writing_folder
 from slidescribe.models.card import HeldOut, make_card
 from slidescribe.models.dataset import Dataset, Example, prepare, read_bags
-from slidescribe.models.folds import FOLDS, split_into_folds
+from slidescribe.models.folds import split_into_folds
 from slidescribe.models.recipe import Recipe, TrainingData
-from slidescribe.models.registry import TrainSettings, recipe_named
+from slidescribe.models.registry import FOLDS, TrainSettings, recipe_named
 from slidescribe.models.storage import FORMAT_VERSION, Model
 from slidescribe.models.tile_store import TileStore
 from slidescribe.models.uncertainty.calibration import Calibration, OutOfFold
@@ -23,8 +23,8 @@ from slidescribe.progress import track
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft
 
-_TRIED_TILES = 1_000_000
-_FEWEST_TRIED, _MOST_TRIED = 400, 2_000
+_PREDICTED_TILES = 1_000_000
+_FEWEST_PREDICTED, _MOST_PREDICTED = 400, 2_000
 """Of each fold. More held-out drafts would sharpen no figure, and each costs a reading of the whole bag."""
 
 
@@ -52,9 +52,9 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
     split = split_into_folds(dataset.examples, settings.seed % 2**32, by_site=row.members == FOLDS)
     folds = split.folds[: row.members] or [[]]
 
-    members, out_of_fold, tried = [], [], [_some_of(fold) for fold in folds]
+    members, out_of_fold, samples = [], [], [_sample_of(fold) for fold in folds]
     tiles = TileStore()
-    member_data = zip(_member_data(dataset, folds, tiles, settings), tried, strict=True)
+    member_data = zip(_member_data(dataset, folds, tiles, settings), samples, strict=True)
     for data, fold in track(member_data, "Training, a fold at a time", len(folds)):
         members.append(_fit_or_resume(row.load(), data))
         ensemble = Ensemble(members[-1:], NeighbourIndex.of(data.examples, tiles), dataset.vocabulary)
@@ -70,7 +70,7 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
         )
 
     calibration = Calibration.fit([case for fold in out_of_fold for case in fold], dataset.vocabulary)
-    held_out = list(_held_out_drafts(tried, out_of_fold, dataset.vocabulary))
+    held_out = list(_held_out_drafts(samples, out_of_fold, dataset.vocabulary))
     card = make_card(dataset, held_out, calibration, settings)
     model = Model(
         members, dataset.vocabulary, dataset.kinds, NeighbourIndex.of(dataset.examples, tiles), calibration, card
@@ -83,10 +83,10 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
     )
 
 
-def _some_of(fold: Sequence[Example]) -> list[Example]:
+def _sample_of(fold: Sequence[Example]) -> list[Example]:
     """Evenly spaced, since a fold is in the order of its sites and patients."""
-    affordable = _TRIED_TILES * len(fold) // max(1, sum(example.tile_counts[MAIN] for example in fold))
-    count = min(len(fold), _MOST_TRIED, max(_FEWEST_TRIED, affordable))
+    affordable = _PREDICTED_TILES * len(fold) // max(1, sum(example.tile_counts[MAIN] for example in fold))
+    count = min(len(fold), _MOST_PREDICTED, max(_FEWEST_PREDICTED, affordable))
     return [fold[number * len(fold) // count] for number in range(count)]
 
 
@@ -122,12 +122,12 @@ def _fit_or_resume(recipe: type[Recipe], data: TrainingData) -> Recipe:
 def _held_out_drafts(
     folds: Sequence[Sequence[Example]], out_of_fold: Sequence[Sequence[OutOfFold]], vocabulary: Vocabulary
 ) -> Iterator[HeldOut]:
-    """Each fold is judged by a calibration on the others, where there are any, so that its results flatter nothing."""
+    """Draft each fold with a calibration that is fitted on the other folds, where there are any."""
     for fold, own in zip(folds, out_of_fold, strict=True):
         others = [case for part in out_of_fold if part is not own for case in part]
-        judge = DraftBuilder(Calibration.fit(others or own, vocabulary), vocabulary)
+        builder = DraftBuilder(Calibration.fit(others or own, vocabulary), vocabulary)
         for example, case in zip(fold, own, strict=True):
-            yield example, judge.draft(example.bags.case.id, case.raw)
+            yield example, builder.draft(example.bags.case.id, case.raw)
 
 
 def _fingerprint(dataset: Dataset, settings: TrainSettings) -> str:

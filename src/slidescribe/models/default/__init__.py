@@ -1,1 +1,1 @@
-"""Parts for recipes that predict a report's fields."""
+"""The default recipe: attention MIL, an autoregressive decoder of fields, and tile proportions."""

@@ -1,4 +1,4 @@
-"""Keeps a network from learning hospitals in place of diagnoses."""
+"""Site-shift augmentation and site weights, which keep a network from learning hospitals in place of diagnoses."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -12,13 +12,13 @@ from slidescribe.models.nn.standardising import Standardiser
 from slidescribe.models.tile_store import TileSample
 
 _SITE_SHIFT = 4.5
-"""In units of the shift between training sites. That understates it: each site's diagnoses absorb part of its look."""
+"""In units of the shift between training sites. That understates it: a site's diagnoses absorb some of it."""
 _NOISE = 0.4
 _SHRINKAGE_CASES = 3
 
 
 class SiteShift:
-    """Moves a case's tiles, as another stain or scanner would.
+    """Adds one random shift to all of a case's features, as another stain or scanner would.
 
     The shifts lie mostly along the directions in which hospitals differ on cases with the same report.
     """
@@ -29,15 +29,17 @@ class SiteShift:
         for alike in _groups([example.report for example in examples]):
             means[alike] -= means[alike].mean(axis=0)
         sites = _groups([example.bags.case.site for example in examples])
-        looks = torch.from_numpy(np.stack([means[site].sum(axis=0) / (len(site) + _SHRINKAGE_CASES) for site in sites]))
-        # A large site's look is better known, but the next hospital is no likelier to share it.
+        offsets = torch.from_numpy(
+            np.stack([means[site].sum(axis=0) / (len(site) + _SHRINKAGE_CASES) for site in sites])
+        )
+        # A large site's offset is better known, but the next hospital is no likelier to share it.
         weights = torch.tensor([len(site) ** 0.5 for site in sites])
-        self._looks = looks / standardise.spread.cpu() * (weights / weights.sum()).sqrt()[:, None]
+        self._offsets = offsets / standardise.spread.cpu() * (weights / weights.sum()).sqrt()[:, None]
 
     def augment(self, sample: TileSample) -> tuple[Tensor, Tensor]:
-        """The departures, and their shifted and standardised origins, on the network's device."""
-        cases, (sites, width), device = len(sample.means), self._looks.shape, self._standardise.mean.device
-        shifts = _SITE_SHIFT * torch.randn(cases, sites) @ self._looks + _NOISE * torch.randn(cases, width)
+        """The mean-centred tiles, and their shifted and standardised means, on the network's device."""
+        cases, (sites, width), device = len(sample.means), self._offsets.shape, self._standardise.mean.device
+        shifts = _SITE_SHIFT * torch.randn(cases, sites) @ self._offsets + _NOISE * torch.randn(cases, width)
         origins = self._standardise(sample.means.to(device)) + shifts.to(device)
         return sample.centred.to(_fastest_format(device)).to(device), origins
 

@@ -1,4 +1,4 @@
-"""The default model's network: from one source's tiles to evidence for each clue."""
+"""The default recipe's network: attention MIL from one source's tiles to the shared logits."""
 
 from torch import Tensor, nn
 
@@ -22,39 +22,39 @@ class _AttentionPool(nn.Module):
 
 
 class AttentionMil(nn.Module):
-    """Reads a case in two parts: its mean tile, and how each tile departs from that.
+    """Reads a case in two parts: its mean tile, and its mean-centred tiles.
 
-    A hospital's stain and scanner move all of a slide's tiles alike, so the departures carry over to new hospitals,
-    and only the mean needs disturbing in training.
+    A hospital's stain and scanner move all of a slide's tiles alike, so the centred tiles carry over to new hospitals,
+    and only the mean needs augmenting.
     """
 
-    def __init__(self, width: int, logit_ids: int) -> None:
+    def __init__(self, width: int, outputs: int) -> None:
         super().__init__()
         self.standardise = Standardiser(width)
         self.embed = nn.Linear(width, _HIDDEN)
         self.context = nn.Linear(width, _HIDDEN, bias=False)
         self.pool = _AttentionPool()
         self.dropout = nn.Dropout(_DROPOUT)
-        self.from_pooled = nn.Linear(_HIDDEN, logit_ids)
-        self.from_mean = nn.Linear(width, logit_ids, bias=False)
-        # Without evidence, the prior decides.
+        self.from_pooled = nn.Linear(_HIDDEN, outputs)
+        self.from_mean = nn.Linear(width, outputs, bias=False)
+        # With logits of 0, training starts from the prior.
         for parameter in (self.context.weight, *self.from_pooled.parameters(), self.from_mean.weight):
             nn.init.zeros_(parameter)
 
     def forward(self, tiles: Tensor, origins: Tensor | None = None) -> Tensor:
-        """(cases, tiles, width) to (cases, clues). With standardised `origins`, the tiles are departures from those."""
+        """(cases, tiles, width) to (cases, outputs). Given standardised `origins`, the tiles are centred on those."""
         # Not `mean`, which would first copy bfloat16 tiles to float32.
         centre = tiles.sum(dim=1).float() / (tiles.shape[1] * self.standardise.spread)
         mean = centre + (self.standardise.zero if origins is None else origins)
         offset = self.embed(-centre) + self.context(mean)
         hidden = self.standardise.project(tiles, self.embed.weight, offset[:, None]).relu_()
-        evidence: Tensor = self.from_pooled(self.dropout(self.pool(hidden))) + self.from_mean(mean)
-        return evidence
+        logits: Tensor = self.from_pooled(self.dropout(self.pool(hidden))) + self.from_mean(mean)
+        return logits
 
     def tile_by_tile(self, tiles: Tensor, logit_weights: Tensor) -> Tensor:
-        """`evidence @ clue_weights` for each of (tiles, width), were it a case of its own.
+        """`logits @ logit_weights` for each of (tiles, width), were it a case of its own.
 
-        A tile's part in its real case would mislead: in a core full of tumor, the one benign tile departs most.
+        Attention would mislead as a heat map: in a core full of tumor, the one benign tile is farthest from the mean.
         """
         zero, direct_weight = self.standardise.zero, (logit_weights @ self.from_mean.weight)[None]
         hidden = self.standardise.project(tiles, self.context.weight, self.context(zero) + self.embed.bias).relu_()

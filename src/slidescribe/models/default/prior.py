@@ -1,7 +1,7 @@
-"""What each question of the form may be answered with, how often it was, and which evidence speaks for each option.
+"""Each slot's options, their prior from the training reports, and the shared logits that add to their scores.
 
-An option's score is its log prior plus the evidence for each of its *clues*. Clues are shared: every adenocarcinoma
-has the clue "adenocarcinoma", whatever the organ, and grade 3 has the clues of all the grades that it exceeds.
+An option's score is its log prior plus a sum of logits that other options share: every adenocarcinoma has the logit
+"adenocarcinoma", whatever the organ, and grade 3 has the logits "above 1" and "above 2".
 """
 
 from collections import Counter, defaultdict
@@ -16,7 +16,7 @@ from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Kind, Vocabulary
 
 _SMALLEST_PRIOR = 1e-4
-_KINDRED_SHARE = 0.8
+_SHARED_TERMS = 0.8
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ class SlotOptions:
     options: tuple[SlotValue, ...]
     log_prior: NDArray[np.float32]
     logit_ids: NDArray[np.intp]
-    """The clues of all options, one option after another."""
+    """The shared logits of all options, one option after another."""
     owners: NDArray[np.intp]
-    """The option that each of `clues` belongs to."""
+    """The option that each of `logit_ids` belongs to."""
 
-    def probabilities(self, evidence: NDArray[np.float32]) -> NDArray[np.float64]:
-        scores = self.log_prior + np.bincount(self.owners, evidence[self.logit_ids], len(self.options))
+    def probabilities(self, logits: NDArray[np.float32]) -> NDArray[np.float64]:
+        scores = self.log_prior + np.bincount(self.owners, logits[self.logit_ids], len(self.options))
         odds = np.exp(scores - scores.max())
         probabilities: NDArray[np.float64] = odds / odds.sum()
         return probabilities
@@ -37,7 +37,7 @@ class SlotOptions:
 
 class FieldPrior:
     def __init__(self, outlines: Mapping[Report, int], vocabulary: Vocabulary) -> None:
-        """`outlines` counts the training reports. The same outlines in the same order give the same clue numbers."""
+        """`outlines` counts the training reports. The same outlines in the same order number the logits alike."""
         self.schema, self._vocabulary = FieldSchema(outlines, vocabulary), vocabulary
         self.logit_numbers: dict[Hashable, int] = {}
         self._counts: dict[Hashable, Counter[SlotValue]] = defaultdict(Counter)
@@ -45,15 +45,15 @@ class FieldPrior:
         self._choices: dict[Slot, SlotOptions] = {}
         steps: Counter[tuple[Slot, SlotValue]] = Counter()
         for outline, count in outlines.items():
-            for step in self.schema.answers(outline):
+            for step in self.schema.values(outline):
                 steps[step] += count
-        for (slot, answer), count in steps.items():
+        for (slot, value), count in steps.items():
             for key in _keys(slot):
-                self._counts[key][answer] += count
-            for logit in self._logit_keys(slot, answer):
+                self._counts[key][value] += count
+            for logit in self._logit_keys(slot, value):
                 self.logit_numbers.setdefault(logit, len(self.logit_numbers))
-            if answer in slot.listed:
-                self._repeated.add(answer)
+            if value in slot.listed:
+                self._repeated.add(value)
         self._terms = _terms_by_organ(outlines)
 
     def choice(self, slot: Slot) -> SlotOptions:
@@ -69,12 +69,12 @@ class FieldPrior:
             self._choices[slot] = SlotOptions(options, self._log_prior(slot, options), logit_ids, owners)
         return self._choices[slot]
 
-    def log_prior_without(self, slot: Slot, answer: SlotValue) -> NDArray[np.float32]:
-        """The prior had one training case not given `answer`: a case's own count must not excuse its evidence."""
-        return self._log_prior(slot, self.choice(slot).options, Counter([answer]))
+    def log_prior_without(self, slot: Slot, value: SlotValue) -> NDArray[np.float32]:
+        """The leave-one-out prior, so that a training case's own count does not explain its label."""
+        return self._log_prior(slot, self.choice(slot).options, Counter([value]))
 
     def contrast(self, organ: str | None, term: str) -> NDArray[np.float32]:
-        """A weight for each clue, such that the weighted evidence favours `term` over the organ's usual diagnoses."""
+        """A weight for each logit, such that their weighted sum favours `term` over the organ's usual diagnoses."""
         weights = np.zeros(len(self.logit_numbers), np.float32)
         if term in self._terms.get(organ, ()):
             choice = self.choice(finding_slot(organ, None, ()))
@@ -90,7 +90,7 @@ class FieldPrior:
         seen = tuple(self._counts[next(_keys(slot))])
         # A set is listed in sorted order, so that each has one way to be reached.
         after = str(slot.listed[-1]) if slot.listed else ""
-        return tuple(answer for answer in seen if answer is None or str(answer) > after)
+        return tuple(value for value in seen if value is None or str(value) > after)
 
     def _log_prior(
         self, slot: Slot, options: tuple[SlotValue, ...], without: Counter[SlotValue] | None = None
@@ -106,19 +106,19 @@ class FieldPrior:
         log_prior: NDArray[np.float32] = np.log(smoothed + _SMALLEST_PRIOR, dtype=np.float32)
         return log_prior
 
-    def _logit_keys(self, slot: Slot, answer: SlotValue) -> Iterator[Hashable]:
+    def _logit_keys(self, slot: Slot, value: SlotValue) -> Iterator[Hashable]:
         if slot.kind in (SlotKind.ORGAN, SlotKind.PROCEDURE):
-            yield slot.kind, answer
-        elif answer is None:
+            yield slot.kind, value
+        elif value is None:
             yield slot.kind, slot.attribute, "ends" if slot.listed else "lacks"
         elif slot.attribute:
-            yield slot.attribute, answer
-            yield slot.attribute, answer, slot.term
+            yield slot.attribute, value
+            yield slot.attribute, value, slot.term
             row = self._vocabulary.attribute(slot.attribute)
-            if row.kind is Kind.ORDINAL and isinstance(answer, int | str):
-                yield from ((row.name, "above", lower) for lower in row.values[: row.values.index(answer)])
+            if row.kind is Kind.ORDINAL and isinstance(value, int | str):
+                yield from ((row.name, "above", lower) for lower in row.values[: row.values.index(value)])
         else:
-            term = str(answer)
+            term = str(value)
             yield "term", term
             if slot.kind is SlotKind.FINDING and not slot.position:
                 yield "leads", slot.organ, term
@@ -138,8 +138,8 @@ def _terms_by_organ(outlines: Mapping[Report, int]) -> dict[str | None, list[str
     for outline, count in outlines.items():
         own[outline.organ].update({finding.term: count for finding in outline.findings})
 
-    def kindred(terms: Counter[str]) -> Iterator[Counter[str]]:
-        needed = _KINDRED_SHARE * terms.total()
+    def similar(terms: Counter[str]) -> Iterator[Counter[str]]:
+        needed = _SHARED_TERMS * terms.total()
         return (others for others in own.values() if sum(terms[term] for term in others) >= needed)
 
-    return {organ: sorted({term for others in kindred(terms) for term in others}) for organ, terms in own.items()}
+    return {organ: sorted({term for others in similar(terms) for term in others}) for organ, terms in own.items()}

@@ -1,4 +1,4 @@
-"""Learns from the quantities in reports, with no annotation, which tiles they count."""
+"""Learning from label proportions: which tiles a quantity counts, from the shares that reports state."""
 
 import math
 from collections.abc import Sequence
@@ -63,7 +63,7 @@ class ProportionRegressor(nn.Module):
             lengths = data.tiles.lengths(batch, sample).to(data.device)
             stated = torch.tensor([shares[example.report] for example in batch], device=data.device)
             known = ~stated.isnan()
-            # Reports state a share of the area or of the length. Held to the wrong one, tiles would learn core widths.
+            # Reports state a share of the area or of the length. Fitted to the wrong one, scores would learn widths.
             by_area, by_length = (
                 functional.binary_cross_entropy(_share(values, each)[known], stated[known])
                 for each in (weights, weights * lengths[..., None])

@@ -22,7 +22,7 @@ from slidescribe.models.default.proportions import ProportionRegressor
 from slidescribe.models.default.schema import SlotKind
 from slidescribe.models.measuring import TileScores
 from slidescribe.models.nn.loop import Schedule, optimise
-from slidescribe.models.nn.weights import load_weights, save_weights
+from slidescribe.models.nn.weights import StoredNetwork
 from slidescribe.models.outline import CACHED_REPORTS, marked, outline_of
 from slidescribe.models.recipe import Candidate, Prediction, Query, TrainingData
 from slidescribe.models.tile_store import usual_tile_count
@@ -47,55 +47,53 @@ class _DefaultConfig(BaseModel):
 
 @lru_cache(CACHED_REPORTS)
 def _outline(report: Report, vocabulary: Vocabulary) -> Report:
-    """What the decoder answers for: neither quantities, which are measured, nor grades that follow from others."""
+    """What the decoder predicts: no quantities, which are measured, and no grades that follow from others."""
     quantities = {name for name, row in vocabulary.attributes.items() if row.kind is Kind.QUANTITY}
     return outline_of(stated(report, vocabulary), quantities)
 
 
-class Default(nn.Module):
-    def __init__(self, shape: _DefaultConfig, vocabulary: Vocabulary, device: str) -> None:
+class Default(StoredNetwork):
+    CONFIG = _DefaultConfig
+
+    def __init__(self, config: _DefaultConfig, vocabulary: Vocabulary, device: str) -> None:
         super().__init__()
-        self.shape, self.device, self.vocabulary = shape, device, vocabulary
-        self._rare = {outline for outline, cases in shape.outlines if cases <= _RARE_CASES}
-        self.decoder = FieldDecoder(FieldPrior(dict(shape.outlines), vocabulary))
-        logit_ids = len(self.decoder.prior.logit_numbers)
-        self.by_source = {source: AttentionMil(width, logit_ids) for source, width in shape.widths.items()}
+        self.config, self.device, self.vocabulary = config, device, vocabulary
+        self._rare = {outline for outline, cases in config.outlines if cases <= _RARE_CASES}
+        self.decoder = FieldDecoder(FieldPrior(dict(config.outlines), vocabulary))
+        outputs = len(self.decoder.prior.logit_numbers)
+        self.by_source = {source: AttentionMil(width, outputs) for source, width in config.widths.items()}
         self.networks = nn.ModuleList(self.by_source.values())
-        quantities = sorted({name for outline, _ in shape.outlines for name in marked(outline)})
+        quantities = sorted({name for outline, _ in config.outlines for name in marked(outline)})
         self.proportions = (
-            ProportionRegressor(shape.widths[MAIN], list(map(vocabulary.attribute, quantities))) if quantities else None
+            ProportionRegressor(config.widths[MAIN], list(map(vocabulary.attribute, quantities)))
+            if quantities
+            else None
         )
 
     @classmethod
     def fit(cls, data: TrainingData) -> Self:
         outlines = {example: _outline(example.report, data.vocabulary) for example in data.examples}
-        shape = _DefaultConfig(widths=data.widths, outlines=Counter(outlines.values()).most_common())
-        model = cls(shape, data.vocabulary, data.device)
+        config = _DefaultConfig(widths=data.widths, outlines=Counter(outlines.values()).most_common())
+        model = cls(config, data.vocabulary, data.device)
         model._fit_fields(data, outlines)
         if model.proportions:
             model.proportions.fit(data)
         return model
 
-    def save(self, folder: Path) -> None:
-        (folder / "shape.json").write_bytes(self.shape.model_dump_json(exclude_defaults=True).encode())
-        save_weights(self, folder / "weights.safetensors")
-
     @classmethod
-    def load(cls, folder: Path, vocabulary: Vocabulary, device: str) -> Self:
-        model = cls(_DefaultConfig.model_validate_json((folder / "shape.json").read_bytes()), vocabulary, device)
-        load_weights(model, folder / "weights.safetensors", device)
-        return model
+    def build(cls, config: _DefaultConfig, folder: Path, vocabulary: Vocabulary, device: str) -> Self:
+        return cls(config, vocabulary, device)
 
     def predict(self, query: Query) -> Prediction:
         tiles = {source: torch.from_numpy(query.bags[source].features).to(self.device) for source in self.by_source}
         by_source = torch.cat([network(tiles[source][None]) for source, network in self.by_source.items()])
-        evidence = by_source.sum(dim=0).cpu().numpy()
-        candidates = self.decoder.search(evidence, {SlotKind.ORGAN: query.organ, SlotKind.PROCEDURE: query.procedure})
+        logits = by_source.sum(dim=0).cpu().numpy()
+        candidates = self.decoder.search(logits, {SlotKind.ORGAN: query.organ, SlotKind.PROCEDURE: query.procedure})
         shares = cache(partial(self.proportions.read, tiles[MAIN])) if self.proportions else dict
         return Prediction(self._with_nearest(candidates, query), partial(self._support, tiles[MAIN]), shares)
 
     def _with_nearest(self, candidates: list[Candidate], query: Query) -> list[Candidate]:
-        """Give the nearest training case a vote if its report is rare. On common ones it votes for its hospital."""
+        """Use the nearest neighbour only for rare reports: for common ones it reflects the site, not the diagnosis."""
         similar = [(_outline(label, self.vocabulary), 1 - similarity) for label, similarity in query.similar]
         if not similar or similar[0][0] not in self._rare or not query.allows(similar[0][0]):
             return candidates
@@ -119,8 +117,8 @@ class Default(nn.Module):
                 network(*site_shifts[source].augment(data.tiles.sample(batch, counts[source], rng, source)))
                 for source, network in self.by_source.items()
             ]
-            evidence = torch.stack(by_source).sum(dim=0)
-            return self.decoder.loss(evidence, [targets[e] for e in batch], [weights[e] for e in batch])
+            logits = torch.stack(by_source).sum(dim=0)
+            return self.decoder.loss(logits, [targets[e] for e in batch], [weights[e] for e in batch])
 
         steps = math.ceil(_STEPS_PER_ROOT_CASE * len(data.examples) ** 0.5)
         optimise(self.networks, loss, data, Schedule("fields", steps, _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY))

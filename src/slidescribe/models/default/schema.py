@@ -1,6 +1,6 @@
-"""A report as a form: a series of questions, each depending on the answers so far.
+"""A report as a sequence of slots, each of which depends on the values of those before.
 
-The questions come from the vocabulary's rows and from what training reports state. No diagnosis is named here.
+The slots come from the vocabulary's attributes and from what training reports state.
 """
 
 from collections import defaultdict
@@ -28,21 +28,21 @@ class SlotKind(Enum):
 class Slot(NamedTuple):
     kind: SlotKind
     contexts: tuple[Hashable, ...] = ((),)
-    """What is known, from the broadest view to the narrowest. Answers seen in the broadest are the options."""
+    """What is known, from the broadest view to the narrowest. Values seen in the broadest are the options."""
     organ: str | None = None
     term: str | None = None
     attribute: str = ""
     position: int = 0
     """Which of the report's findings it is about."""
     listed: tuple[SlotValue, ...] = ()
-    """The answers so far, where a list is asked for item by item."""
+    """The values so far, where a list is filled item by item."""
 
 
 Fill = Callable[[Slot], Any]
 
 
 class UnfilledSlot(Exception):  # noqa: N818
-    """Raised by an `Ask` to stop the filling at a question."""
+    """Raised by a `Fill` that has no value for a slot."""
 
     def __init__(self, slot: Slot) -> None:
         self.slot = slot
@@ -60,46 +60,53 @@ class FieldSchema:
                 self._stated[report.organ, finding.term].update(dict(finding.attributes))
                 self._stated[SlotKind.FINDING, finding.term].update(dict(finding.attributes))
 
-    def fill(self, ask: Fill) -> Report:
-        organ = ask(Slot(SlotKind.ORGAN))
-        procedure = ask(Slot(SlotKind.PROCEDURE, (organ,), organ))
+    def fill(self, choose: Fill) -> Report | Slot:
+        """The report with the values that `choose` gives, or the first slot that it leaves unfilled."""
+        try:
+            return self._report(choose)
+        except UnfilledSlot as stop:
+            return stop.slot
+
+    def _report(self, choose: Fill) -> Report:
+        organ = choose(Slot(SlotKind.ORGAN))
+        procedure = choose(Slot(SlotKind.PROCEDURE, (organ,), organ))
         findings: list[Finding] = []
         while len(findings) < self._most_findings:
-            term = ask(finding_slot(organ, procedure, tuple(finding.term for finding in findings)))
+            term = choose(finding_slot(organ, procedure, tuple(finding.term for finding in findings)))
             if term is None:
                 break
-            findings.append(self._finding(Slot(SlotKind.ATTRIBUTE, (), organ, term, position=len(findings)), ask))
+            findings.append(self._finding(Slot(SlotKind.ATTRIBUTE, (), organ, term, position=len(findings)), choose))
         notes: list[tuple[str, Value]] = []
         for name in self._in_order(self._stated.get(organ, ())):
             contexts = ((), organ, (organ, procedure), (organ, procedure, tuple(findings[:1]), tuple(notes)))
-            notes += self._attribute(Slot(SlotKind.NOTE, contexts, organ, attribute=name), ask)
+            notes += self._attribute(Slot(SlotKind.NOTE, contexts, organ, attribute=name), choose)
         return Report(organ, procedure, tuple(findings), tuple(notes))
 
-    def answers(self, outline: Report) -> list[tuple[Slot, SlotValue]]:
-        """The questions and answers that lead to one of the outlines that the form was made from."""
+    def values(self, outline: Report) -> list[tuple[Slot, SlotValue]]:
+        """The slots of a training outline, in order, with their values."""
         steps: list[tuple[Slot, SlotValue]] = []
 
-        def ask(slot: Slot) -> SlotValue:
-            steps.append((slot, _answer_in(outline, slot)))
+        def choose(slot: Slot) -> SlotValue:
+            steps.append((slot, _value_in(outline, slot)))
             return steps[-1][1]
 
-        self.fill(ask)
+        self.fill(choose)
         return steps
 
-    def _finding(self, about: Slot, ask: Fill) -> Finding:
+    def _finding(self, about: Slot, choose: Fill) -> Finding:
         organ, term, role = about.organ, str(about.term), (about.organ, about.term, about.position > 0)
         stated = self._stated.get((organ, term), self._stated[SlotKind.FINDING, term])
         attributes: list[tuple[str, Value]] = []
         for name in self._in_order(stated):
             contexts = ((), term, role, (role, tuple(attributes)))
-            attributes += self._attribute(about._replace(contexts=contexts, attribute=name), ask)
+            attributes += self._attribute(about._replace(contexts=contexts, attribute=name), choose)
         about = about._replace(contexts=(term, role, (role, tuple(attributes))))
-        favored = ask(about._replace(kind=SlotKind.FAVORED))
-        return Finding(term, tuple(attributes), _items(about._replace(kind=SlotKind.ACCOMPANIMENT), ask), favored)
+        favored = choose(about._replace(kind=SlotKind.FAVORED))
+        return Finding(term, tuple(attributes), _items(about._replace(kind=SlotKind.ACCOMPANIMENT), choose), favored)
 
-    def _attribute(self, slot: Slot, ask: Fill) -> list[tuple[str, Value]]:
+    def _attribute(self, slot: Slot, choose: Fill) -> list[tuple[str, Value]]:
         is_set = self.vocabulary.attribute(slot.attribute).kind is Kind.SET
-        value = (_items(slot, ask) or None) if is_set else ask(slot)
+        value = (_items(slot, choose) or None) if is_set else choose(slot)
         return [] if value is None else [(slot.attribute, value)]
 
     def _in_order(self, names: Iterable[str]) -> list[str]:
@@ -113,18 +120,18 @@ def finding_slot(organ: str | None, procedure: str | None, earlier: tuple[str, .
     return Slot(SlotKind.FINDING, contexts, organ, position=len(earlier), listed=earlier)
 
 
-def _items(slot: Slot, ask: Fill) -> tuple[str, ...]:
+def _items(slot: Slot, choose: Fill) -> tuple[str, ...]:
     broadest, *narrower = slot.contexts
     items: tuple[str, ...] = ()
     while True:
         contexts = (broadest, *((context, items) for context in narrower))
-        item = ask(slot._replace(contexts=contexts, listed=items))
+        item = choose(slot._replace(contexts=contexts, listed=items))
         if item is None:
             return items
         items += (item,)
 
 
-def _answer_in(report: Report, slot: Slot) -> SlotValue:
+def _value_in(report: Report, slot: Slot) -> SlotValue:
     value: Value | None
     match slot.kind:
         case SlotKind.ORGAN:

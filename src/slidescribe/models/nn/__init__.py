@@ -1,1 +1,1 @@
-"""What recipes are built from."""
+"""Layers, decoding, language models and the training loop, for any recipe to use."""

@@ -1,8 +1,8 @@
-"""The training reports as tokens: the loss of a network that writes them, and the search for what it would write."""
+"""Autoregressive decoding over the tokens of the training reports: its loss, its n-gram masks, and its search."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Generic
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from slidescribe.models.nn.heads import ReportClass
-from slidescribe.models.nn.search import BEAM_WIDTH, END, Tokens, beam_search
+from slidescribe.models.nn.search import BEAM_WIDTH, END, Tokens, likeliest_first
 from slidescribe.models.nn.tokenizers import Piece, Tokenizer
 from slidescribe.models.recipe import Candidate
 from slidescribe.reports.report import Report
@@ -32,34 +32,29 @@ class ConstrainedDecoder(Generic[Piece]):
         self, entries: Sequence[ReportClass], tokenizer: Tokenizer[Piece], further: Iterable[Piece] = ()
     ) -> None:
         self.tokenizer: Tokenizer[Piece] = tokenizer
-        spelled = [tokenizer.encode(entry) for entry in entries]
-        self.pieces: list[Piece] = sorted({*further, *(piece for pieces in spelled for piece in pieces)})
+        encoded = [tokenizer.encode(entry) for entry in entries]
+        self.pieces: list[Piece] = sorted({*further, *(piece for pieces in encoded for piece in pieces)})
         """Token n is `pieces[n - 1]`."""
         self.numbers: dict[Piece, int] = {piece: number for number, piece in enumerate(self.pieces, 1)}
         self.size = len(self.pieces) + 1
         self.tokens: dict[Report, Tokens] = {}
         self._reports: dict[Tokens, Report] = {}
-        self._seen: dict[Tokens, Counter[int]] = defaultdict(Counter)
-        for entry, pieces in zip(entries, spelled, strict=True):
+        for entry, pieces in zip(entries, encoded, strict=True):
             tokens = self.tokens[entry.report] = tuple(self.numbers[piece] for piece in pieces)
             self._reports.setdefault(tokens, entry.report)
-            for position, token in enumerate((*tokens, END)):
-                for context in set(_contexts(tokens[:position])):
-                    self._seen[context][token] += entry.cases
-        self.longest = round(_ROOM_TO_OVERRUN * max(map(len, spelled)))
-        self._likeliest = {context: seen.most_common(1)[0][0] for context, seen in self._seen.items()}
+        self.longest = round(_ROOM_TO_OVERRUN * max(map(len, encoded)))
         self._forbidden = lru_cache(_CACHED_MASKS)(self._mask)
         self._masks: dict[Tokens, Tensor] = {}
 
     def allowed(self, start: Tokens) -> Iterable[int]:
-        """The tokens that may follow a beginning. Here any may."""
+        """The tokens that may follow a prefix. Subclasses allow fewer."""
         return range(self.size)
 
     def loss(self, write: NextTokenLogits, context: Tensor, reports: Sequence[Report]) -> Tensor:
         """The mean negative log probability of the reports, given a context for each."""
         texts, losses = [self.tokens[report] for report in reports], []
         masks = [self._masks_along(text) for text in texts]
-        for rows in _of_like_length([len(mask) for mask in masks]):
+        for rows in _length_buckets([len(mask) for mask in masks]):
             forbidden = pad_sequence([masks[row] for row in rows], batch_first=True).to(context.device)
             length = forbidden.shape[1]
             given = _padded([(END, *texts[row]) for row in rows], length, END).to(context.device)
@@ -71,45 +66,27 @@ class ConstrainedDecoder(Generic[Piece]):
         return torch.stack(losses).sum() / len(reports)
 
     def search(self, write: NextTokenLogits, context: Tensor, width: int = BEAM_WIDTH) -> list[Candidate]:
-        """Beam search for one case. A text that training had is given as its report.
+        """Beam search for one case. A text that training had is given as its report."""
 
-        Reports are formulaic, so each pass reads a guess at the rest of the text, and the search needs another only
-        where the network departs from the guess. The result is that of a pass for each token.
-        """
-        chances: dict[Tokens, np.ndarray] = {}
+        def next_token(start: Tokens) -> np.ndarray:
+            if len(start) > self.longest:
+                return np.zeros(1)
+            if not self._is_open(start):
+                return np.where(self._forbidden(start), 0.0, 1.0)
+            logits = write(context, torch.tensor([(END, *start)], device=context.device))[0, -1].cpu()
+            return logits.masked_fill(torch.from_numpy(self._forbidden(start)), -torch.inf).softmax(dim=0).numpy()
 
-        def following(starts: Sequence[Tokens]) -> list[np.ndarray]:
-            if guesses := [self._guess(start) for start in starts if start not in chances and self._is_open(start)]:
-                given = _padded([(END, *guess) for guess in guesses], 1 + max(map(len, guesses)), END)
-                logits = write(context.expand(len(guesses), *context.shape[1:]), given.to(context.device)).cpu()
-                for guess, row in zip(guesses, logits, strict=True):
-                    beginnings = [guess[:length] for length in range(len(guess) + 1)]
-                    forbidden = torch.from_numpy(np.stack([self._forbidden(start) for start in beginnings]))
-                    along = row[: len(beginnings)].masked_fill(forbidden, -torch.inf).softmax(dim=1).numpy()
-                    chances.update(zip(beginnings, along, strict=True))
-            return [chances[start] if self._is_open(start) else 1.0 - self._forbidden(start) for start in starts]
-
-        found = beam_search(following, self.longest, width)
-        return [Candidate(self._reports.get(text) or self.decode(text), chance) for text, chance in found.items()]
+        found = likeliest_first(next_token, width)
+        return [Candidate(self._reports.get(text) or self.decode(text), chance) for text, chance in found]
 
     def decode(self, tokens: Tokens) -> Report | str:
         return self.tokenizer.decode([self.pieces[token - 1] for token in tokens])
-
-    def _guess(self, start: Tokens) -> Tokens:
-        """How training reports most often go on. The first token is too uncertain to guess beyond."""
-        guess = start
-        while guess and len(guess) < self.longest:
-            token = next((self._likeliest[c] for c in _contexts(guess) if c in self._likeliest), END)
-            if token == END:
-                break
-            guess += (token,)
-        return guess[: max(len(start), self._last_open(guess))]
 
     def _is_open(self, start: Tokens) -> bool:
         return self.size - int(np.count_nonzero(self._forbidden(start))) > 1
 
     def _last_open(self, text: Tokens) -> int:
-        """No network need read further than this: all that follows is forced."""
+        """The length of the last prefix that more than one token may follow. The rest adds no loss."""
         return next((length for length in range(len(text), 0, -1) if self._is_open(text[:length])), 0)
 
     def _mask(self, start: Tokens) -> np.ndarray:
@@ -130,26 +107,28 @@ class NgramDecoder(ConstrainedDecoder[Piece]):
     ORDER = 4
 
     def allowed(self, start: Tokens) -> Iterable[int]:
-        return self._seen.get((END, *start)[1 - self.ORDER :]) or [END]
+        return self._followers.get((END, *start)[1 - self.ORDER :]) or [END]
+
+    @cached_property
+    def _followers(self) -> dict[Tokens, set[int]]:
+        followers = defaultdict(set)
+        for tokens in self._reports:
+            for position, token in enumerate((*tokens, END)):
+                followers[(END, *tokens[:position])[1 - self.ORDER :]].add(token)
+        return followers
 
 
 class BigramDecoder(NgramDecoder[Piece]):
-    """Allows only the pairs of tokens that they have, so that a frozen model's few steps are not spent on spelling."""
+    """Allows only the bigrams of training reports, so that a frozen model need not learn their spelling."""
 
     ORDER = 2
-
-
-def _contexts(start: Tokens) -> list[Tokens]:
-    """The whole of a beginning, and then ever shorter ends of it."""
-    whole = (END, *start)
-    return [whole, *(whole[1 - decoder.ORDER :] for decoder in (NgramDecoder, BigramDecoder))]
 
 
 def _padded(rows: Sequence[Tokens], length: int, padding: int) -> Tensor:
     return torch.tensor([(*row, *[padding] * length)[:length] for row in rows])
 
 
-def _of_like_length(lengths: Sequence[int]) -> Iterator[list[int]]:
+def _length_buckets(lengths: Sequence[int]) -> Iterator[list[int]]:
     """Groups of rows that waste little on padding."""
     group: list[int] = []
     for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):

@@ -38,7 +38,7 @@ def whole(report: Report) -> Hashable:
 
 
 class LabelEncoder:
-    """The values that one aspect of a report takes in training."""
+    """Numbers the values that one label, such as the organ, takes in training."""
 
     def __init__(self, entries: Sequence[ReportClass], label_of: LabelOf) -> None:
         self.values = list(dict.fromkeys(label_of(entry.report) for entry in entries))

@@ -1,4 +1,4 @@
-"""A recipe's language model: finding it, loading it, and keeping hold of it in a saved model."""
+"""A recipe's pretrained language model: its files, and the frozen network with its learned head and adapters."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -113,8 +113,8 @@ class _ReducedHead(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         # A few of a language model's units are a hundred times larger than the rest.
-        tamed = functional.rms_norm(states.tanh(), states.shape[-1:])
-        logits: Tensor = functional.linear(states, self.weight) + self.correction(tamed)
+        bounded = functional.rms_norm(states.tanh(), states.shape[-1:])
+        logits: Tensor = functional.linear(states, self.weight) + self.correction(bounded)
         return logits
 
 
@@ -131,12 +131,12 @@ class _LoraAdapter(nn.Module):
 
 
 class FrozenLanguageModel(nn.Module):
-    """A `script.Write`."""
+    """A decoder or encoder-decoder as a `NextTokenLogits`. Its own weights never change."""
 
     ids: Tensor
 
     def __init__(self, network: Any, pieces: Sequence[int], rank: int = 0) -> None:
-        """`pieces` are the script's. With a `rank`, the model's attention is tuned by adapters of that rank."""
+        """It writes only `pieces`. With a `rank`, its attention is tuned by adapters of that rank."""
         super().__init__()
         # Not a submodule: it is neither saved nor put into training mode.
         self._frozen, config = (network,), network.config

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,6 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.optim.adamw import adamw
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.models.dataset import Example
@@ -22,7 +21,7 @@ from slidescribe.models.recipe import TrainingData
 from slidescribe.progress import stage
 
 Loss = Callable[[Sequence[Example], np.random.Generator], Tensor]
-"""The loss of a batch. All its chance comes from this generator or from PyTorch's."""
+"""The loss of a batch. All its randomness comes from this generator or from PyTorch's."""
 
 CHECKPOINT_EVERY_S = 30.0
 _WARM_UP_SHARE = 0.1
@@ -43,64 +42,29 @@ class Schedule:
         return self.learning_rate * warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
 
 
-class _AdamW:
-    """PyTorch's fused step without its Optimizer class, whose imports take longer than a small training."""
-
-    def __init__(self, network: nn.Module, weight_decay: float) -> None:
-        self._parameters: list[Tensor] = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self._weight_decay = weight_decay
-        self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
-        self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
-        self._steps = [torch.zeros((), device=parameter.device) for parameter in self._parameters]
-
-    def state(self) -> dict[str, Tensor]:
-        return {f"optimiser/{n}": tensor for n, tensor in enumerate((*self._means, *self._squares, *self._steps))}
-
-    def step(self, loss: Tensor, learning_rate: float) -> None:
-        gradients = list(torch.autograd.grad(loss, self._parameters, materialize_grads=True))
-        norm = nn.utils.get_total_norm(gradients)
-        if not norm.isfinite():
-            raise SlidescribeError("Training diverged. Check the features for extreme values, or try another --seed.")
-        excess = (norm / _MAX_GRADIENT_NORM).clamp(min=1)
-        gradients = [(gradient / excess).contiguous() for gradient in gradients]
-        with torch.no_grad():
-            adamw(
-                *(self._parameters, gradients, self._means, self._squares, [], self._steps),
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=learning_rate,
-                weight_decay=self._weight_decay,
-                eps=1e-8,
-                maximize=False,
-            )
-
-
 def optimise(network: nn.Module, loss: Loss, data: TrainingData, schedule: Schedule) -> None:
-    """Train the parameters that require gradients on the lesson's examples, and leave `network` ready to predict."""
+    """Train the parameters that require gradients on the training data, and leave `network` ready to predict."""
     network.to(data.device).train()
-    optimiser, done = _AdamW(network, schedule.weight_decay), torch.tensor(0)
-    # These tensors are updated in place, so the one mapping serves every checkpoint.
-    state = learned_state(network) | optimiser.state() | {"loop/done": done}
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    optimiser = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=True)
     checkpoint = data.checkpoints and data.checkpoints / f"{schedule.name}.safetensors"
-    if checkpoint:
-        _resume(checkpoint, state)
+    done = _resume(checkpoint, network, optimiser) if checkpoint else 0
     batches, saved_at = _batches(data, schedule), time.monotonic()
 
     with _repeatable(data.device), stage(f"Learning {schedule.name}", schedule.steps) as advance:
-        advance(int(done))
-        for step in range(int(done), schedule.steps):
+        advance(done)
+        for step in range(done, schedule.steps):
             # Each step has its own seed, so a checkpoint needs no generator's state.
             rng = np.random.default_rng([data.seed, step])
             _seed_torch(int(rng.integers(2**32)), data.device)
-            optimiser.step(loss([data.examples[n] for n in batches[step]], rng), schedule.learning_rate_at(step))
-            done += 1
+            _set_gradients(parameters, loss([data.examples[n] for n in batches[step]], rng))
+            optimiser.param_groups[0]["lr"] = schedule.learning_rate_at(step)
+            optimiser.step()
             if checkpoint and time.monotonic() - saved_at >= CHECKPOINT_EVERY_S:
-                save_tensors(state, checkpoint)
+                _save_checkpoint(checkpoint, network, optimiser)
                 saved_at = time.monotonic()
             advance(1)
-    network.eval()
+    network.eval().zero_grad()
     # What is built next must not depend on whether any step was left to run.
     _seed_torch(data.seed + 1, data.device)
 
@@ -133,9 +97,30 @@ def _batches(data: TrainingData, schedule: Schedule) -> np.ndarray:
     return np.concatenate(epochs)[:drawn].reshape(schedule.steps, -1)
 
 
-def _resume(path: Path, state: Mapping[str, Tensor]) -> None:
-    with suppress(FileNotFoundError, SafetensorError):
-        saved = load_file(path)
-        if saved.keys() == state.keys():
-            for name, tensor in state.items():
-                tensor.copy_(saved[name])
+def _set_gradients(parameters: Sequence[Tensor], loss: Tensor) -> None:
+    """Clip them by their norm. A parameter that the batch did not use gets zeros, so that its weight decay goes on."""
+    gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+    norm = nn.utils.get_total_norm(gradients)
+    if not norm.isfinite():
+        raise SlidescribeError("Training diverged. Check the features for extreme values, or try another --seed.")
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        parameter.grad = (gradient / (norm / _MAX_GRADIENT_NORM).clamp(min=1)).contiguous()
+
+
+def _save_checkpoint(path: Path, network: nn.Module, optimiser: torch.optim.AdamW) -> None:
+    states = optimiser.state_dict()["state"]
+    save_tensors(learned_state(network) | {f"{n}/{key}": states[n][key] for n in states for key in states[n]}, path)
+
+
+def _resume(path: Path, network: nn.Module, optimiser: torch.optim.AdamW) -> int:
+    """Load the checkpoint, if there is a whole one, and return the steps that it has done."""
+    try:
+        saved, state = load_file(path), optimiser.state_dict()
+        weights = {name: saved[name] for name in learned_state(network)}
+        for n in state["param_groups"][0]["params"]:
+            state["state"][n] = {key: saved[f"{n}/{key}"] for key in ("step", "exp_avg", "exp_avg_sq")}
+    except (FileNotFoundError, SafetensorError, KeyError):
+        return 0
+    network.load_state_dict(weights, strict=False)
+    optimiser.load_state_dict(state)
+    return int(saved["0/step"])

@@ -1,4 +1,4 @@
-"""From each feature source's tiles to one hidden width, and ABMIL from there to one vector a case."""
+"""Multiple-instance learning: adapters from each feature source to one hidden width, and ABMIL pooling."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,7 @@ class Adapters(nn.Module):
     def forward(self, tiles: Tiles) -> Tensor:
         """(cases, tiles, hidden), one source's tiles after another's."""
         adapted = [adapt(source) for adapt, source in zip(self.by_source, tiles, strict=True)]
-        # A further source also colours every tile, or a slide encoder's one row would be lost among them.
+        # A further source is also added to every tile, or a slide encoder's one row would be lost among them.
         states = sum((source.mean(dim=1, keepdim=True) for source in adapted[1:]), torch.cat(adapted, dim=1)).relu()
         # One draw for all of a case's tiles: independent draws would average out in pooling.
         return nn.functional.dropout1d(states.transpose(1, 2), DROPOUT, self.training).transpose(1, 2)
@@ -49,6 +49,6 @@ class Abmil(nn.Module):
         return self.attention(states) @ states
 
     def support(self, states: Tensor, main_tiles: int) -> TileScores:
-        """Where it looked in one case, whatever the finding."""
+        """One case's attention as a heat map, which is the same for every finding."""
         attention = self.attention(states)[0].mean(dim=0)[:main_tiles]
         return (attention / attention.max().clamp(min=torch.finfo().tiny)).cpu().numpy()

@@ -1,33 +1,68 @@
-"""The one search: a beam over sequences of numbered tokens, be they words or the answers on a path through a tree."""
+"""The search for the likeliest reports, whether they are spelled in tokens or in the options of their fields."""
 
-from collections.abc import Callable, Sequence
+import heapq
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import TypeVar
 
 import numpy as np
 
+from slidescribe.models.recipe import Candidate
+from slidescribe.reports.report import Report
+
 END = 0
 BEAM_WIDTH = 3
-_HOPELESS = 0.05
-"""A beginning with less than this share of the likeliest one's probability is dropped."""
+_BRANCHES = 8
+_MOST_EXPANSIONS = 2_000
+_PRUNED_BELOW = 0.05
+"""A beam drops a prefix with less than this share of the probability of the best that is no longer."""
 
 Tokens = tuple[int, ...]
-Following = Callable[[Sequence[Tokens]], Sequence[np.ndarray]]
-"""For each beginning, the probability of each token that may come next."""
+Open = TypeVar("Open")
 
 
-def beam_search(following: Following, longest: int, width: int = BEAM_WIDTH) -> dict[Tokens, float]:
-    """The sequences that ended, without their END, likeliest first."""
-    beam: dict[Tokens, float] = {(): 1.0}
-    ended: dict[Tokens, float] = {}
-    for _ in range(longest + 1):
-        extended = [
-            (probability * float(chances[token]), start, token)
-            for (start, probability), chances in zip(beam.items(), following(list(beam)), strict=True)
-            for token in np.argsort(-chances, kind="stable")[:width].tolist()
-        ]
-        extended.sort(key=lambda option: -option[0])
-        least = _HOPELESS * max([extended[0][0], *ended.values()])
-        ended |= {start: p for p, start, token in extended if token == END and p > least}
-        beam = dict([((*start, token), p) for p, start, token in extended if token != END and p > least][:width])
-        if not beam:
-            break
-    return dict(sorted(ended.items(), key=lambda item: -item[1]))
+def likeliest_first(
+    next_token: Callable[[Tokens], np.ndarray], beam_width: int | None = None
+) -> Iterator[tuple[Tokens, float]]:
+    """Whole sequences, without their END, and their probabilities. `next_token` gives the distribution after a prefix.
+
+    This is best-first search. With `beam_width`, it extends only that many prefixes of each length, and so finds what
+    beam search does (Meister et al., 2020).
+    """
+    frontier: list[tuple[float, int, Tokens]] = [(-1.0, 0, ())]
+    pushed, extended = count(1), Counter[int]()
+    best_of_length: dict[int, float] = {}
+    ended: list[tuple[int, float]] = []
+    while frontier and extended.total() < _MOST_EXPANSIONS:
+        negated, _, tokens = heapq.heappop(frontier)
+        probability, length = -negated, len(tokens)
+        if beam_width:
+            best = max([best_of_length.setdefault(length, probability), *(p for n, p in ended if n < length)])
+            if probability <= _PRUNED_BELOW * best:
+                continue
+        if tokens[-1:] == (END,):
+            ended.append((length, probability))
+            yield tokens[:-1], probability
+        elif not beam_width or extended[length] < beam_width:
+            extended[length] += 1
+            chances = next_token(tokens)
+            for token in np.argsort(-chances, kind="stable")[: beam_width or _BRANCHES].tolist():
+                if chances[token]:
+                    heapq.heappush(frontier, (negated * float(chances[token]), -next(pushed), (*tokens, token)))
+
+
+def likeliest_reports(
+    after: Callable[[Tokens], Report | Open], chances: Callable[[Open], np.ndarray], beam_width: int | None = None
+) -> Iterator[Candidate]:
+    """Search over fields. `after` gives the report that some options make, or the next field that is open."""
+
+    def reached(tokens: Tokens) -> Report | Open:
+        return after(tuple(token - 1 for token in tokens))
+
+    def next_token(tokens: Tokens) -> np.ndarray:
+        return np.ones(1) if isinstance(step := reached(tokens), Report) else np.append(0, chances(step))
+
+    for tokens, probability in likeliest_first(next_token, beam_width):
+        if isinstance(report := reached(tokens), Report):
+            yield Candidate(report, probability)

@@ -1,4 +1,4 @@
-"""How a report is cut into the pieces that a decoder writes, and read back from them."""
+"""Tokenizers: from a report to the pieces that a decoder writes, and back."""
 
 import re
 from collections.abc import Sequence

@@ -51,7 +51,7 @@ class TransformerBlock(nn.Module):
 
 
 class TextDecoder(nn.Module):
-    """A `script.Write`. The embedded words pass through `enrich` first."""
+    """A Transformer decoder as a `NextTokenLogits`. The embedded words pass through `enrich` first."""
 
     def __init__(self, width: int, layers: int, tokens: int, longest: int, enrich: nn.Module | None = None) -> None:
         super().__init__()

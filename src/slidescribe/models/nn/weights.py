@@ -1,13 +1,18 @@
-"""A network's weights as safetensors. Frozen parameters, such as a pretrained model's, are not stored."""
+"""Saving and loading a recipe's network. Frozen parameters, such as a pretrained model's, are not stored."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, ClassVar, Self
 
+from pydantic import BaseModel
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from slidescribe.files import writing_file
+from slidescribe.reports.vocabulary import Vocabulary
 
+_CONFIG, _WEIGHTS = "shape.json", "weights.safetensors"
 _STORED_NAMES = {"proportions": "gauge", "cross_attend": "consult", "language_model": "bridge"}
 """Modules whose keys in a weights file are spelled otherwise than their attributes."""
 
@@ -24,17 +29,28 @@ def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
         partial.write_bytes(save(copies))
 
 
-def save_weights(network: nn.Module, path: Path) -> None:
-    save_tensors({_stored_key(name): tensor for name, tensor in learned_state(network).items()}, path)
+class StoredNetwork(nn.Module, ABC):
+    """A network that is built from its config alone, so that the config as JSON and the weights restore it."""
 
+    CONFIG: ClassVar[type[BaseModel]]
+    config: Any
 
-def load_weights(network: nn.Module, path: Path, device: str) -> None:
-    """Load what `save_weights` wrote, and leave `network` ready to predict."""
-    tensors, names = load_file(path), {_stored_key(name): name for name in learned_state(network)}
-    if tensors.keys() != names.keys():
-        raise ValueError(f"{path.name} holds the weights of another network")
-    network.load_state_dict({name: tensors[key] for key, name in names.items()}, strict=False)
-    network.to(device).eval()
+    @classmethod
+    @abstractmethod
+    def build(cls, config: Any, folder: Path, vocabulary: Vocabulary, device: str) -> Self: ...
+
+    def save(self, folder: Path) -> None:
+        (folder / _CONFIG).write_bytes(self.config.model_dump_json(exclude_defaults=True).encode())
+        save_tensors({_stored_key(name): tensor for name, tensor in learned_state(self).items()}, folder / _WEIGHTS)
+
+    @classmethod
+    def load(cls, folder: Path, vocabulary: Vocabulary, device: str) -> Self:
+        network = cls.build(cls.CONFIG.model_validate_json((folder / _CONFIG).read_bytes()), folder, vocabulary, device)
+        tensors, names = load_file(folder / _WEIGHTS), {_stored_key(name): name for name in learned_state(network)}
+        if tensors.keys() != names.keys():
+            raise ValueError(f"{_WEIGHTS} holds the weights of another network")
+        network.load_state_dict({name: tensors[key] for key, name in names.items()}, strict=False)
+        return network.to(device).eval()
 
 
 def _stored_key(name: str) -> str:

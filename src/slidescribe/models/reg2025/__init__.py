@@ -1,1 +1,1 @@
-"""Parts for recipes that write a report token by token."""
+"""The REG 2025 teams' methods, a file each, and the baselines."""

@@ -45,7 +45,7 @@ class Adct(NetworkRecipe):
         for entry in setup.entries:
             self.codebooks[entry.report.organ].append(entry)
         # A source that is named after an organ, as in --also prostate=DIR, serves that organ's codebook alone.
-        serves = [setup.vocabulary.organ_named(source) for source in setup.shape.widths]
+        serves = [setup.vocabulary.organ_named(source) for source in setup.config.widths]
         general = [source for source, organ in enumerate(serves) if organ is None]
         self.router = _Classifier(setup, LabelEncoder(setup.entries, organ_of), general)
         self.by_organ = {
@@ -60,8 +60,8 @@ class Adct(NetworkRecipe):
         self.fit_stage(data, _CODEBOOKS, self._loss)
         if language_model := self.setup.language_model:
             # A code always gets the same words, so they are written once, and drafting needs no language model.
-            shape = self.setup.shape.model_copy(update={"entries": list(_reworded(self.setup, language_model, data))})
-            self.setup = replace(self.setup, shape=shape, language_model=None)
+            self.config = self.config.model_copy(update={"entries": list(_reworded(self.setup, language_model, data))})
+            self.setup = replace(self.setup, config=self.config, language_model=None)
 
     def predict(self, query: Query) -> Prediction:
         tiles, texts = self.tiles_of(query), {entry.report: entry.text for entry in self.setup.entries}

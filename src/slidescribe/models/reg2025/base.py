@@ -1,10 +1,7 @@
-"""What the challenge's methods share: standardised tiles, the length of training, saving and loading.
-
-A method builds its network from a `Setup` alone, so that the same code serves fitting and loading.
-"""
+"""What the challenge's methods share: standardised tiles, the stages of training, and writing token by token."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,7 +21,7 @@ from slidescribe.models.nn.loop import Schedule, optimise
 from slidescribe.models.nn.mil import Tiles
 from slidescribe.models.nn.standardising import Standardiser
 from slidescribe.models.nn.transformer import MOST_TILES
-from slidescribe.models.nn.weights import load_weights, save_weights
+from slidescribe.models.nn.weights import StoredNetwork
 from slidescribe.models.recipe import Prediction, Query, TrainingData
 from slidescribe.models.tile_store import usual_tile_count
 from slidescribe.reports.render import render
@@ -33,7 +30,6 @@ from slidescribe.reports.vocabulary import Vocabulary
 
 Objective = Callable[[Tiles, Sequence[Report]], Tensor]
 
-_SHAPE, _WEIGHTS = "shape.json", "weights.safetensors"
 _HIDDEN_STEP, _WIDEST_HIDDEN = 32, 512
 _TUNED_AT_HIDDEN = 96
 _FEWEST_STEPS = 80
@@ -49,18 +45,18 @@ class NetworkConfig(BaseModel):
 
 @dataclass(frozen=True)
 class NetworkSetup:
-    shape: NetworkConfig
+    config: NetworkConfig
     vocabulary: Vocabulary
     device: str
     language_model: LanguageModelFiles | None
 
     @property
     def entries(self) -> list[ReportClass]:
-        return self.shape.entries
+        return self.config.entries
 
     @property
     def widths(self) -> list[int]:
-        return list(self.shape.widths.values())
+        return list(self.config.widths.values())
 
     @property
     def hidden(self) -> int:
@@ -88,11 +84,13 @@ class TrainingStage:
         return Schedule(self.name, max(steps, _FEWEST_STEPS), self.batch_size, learning_rate, self.weight_decay)
 
 
-class NetworkRecipe(nn.Module, ABC):
+class NetworkRecipe(StoredNetwork):
+    CONFIG = NetworkConfig
+
     def __init__(self, setup: NetworkSetup) -> None:
         super().__init__()
-        self.setup = setup
-        self._standardise = {source: Standardiser(width) for source, width in setup.shape.widths.items()}
+        self.setup, self.config = setup, setup.config
+        self._standardise = {source: Standardiser(width) for source, width in setup.config.widths.items()}
         self.standardisers = nn.ModuleList(self._standardise.values())
 
     @abstractmethod
@@ -104,30 +102,26 @@ class NetworkRecipe(nn.Module, ABC):
     @classmethod
     def fit(cls, data: TrainingData) -> Self:
         counts = Counter(example.report for example in data.examples).most_common()
-        shape = NetworkConfig(
+        config = NetworkConfig(
             widths=data.widths,
             tile_counts={source: usual_tile_count(data.examples, source) for source in data.widths},
             entries=[ReportClass(report=report, text=render(report, data.vocabulary), cases=n) for report, n in counts],
         )
         language_model = LanguageModelFiles.named(data.language_model) if data.language_model else None
-        method = cls(NetworkSetup(shape, data.vocabulary, data.device, language_model))
-        for source, standardiser in method._standardise.items():
+        recipe = cls(NetworkSetup(config, data.vocabulary, data.device, language_model))
+        for source, standardiser in recipe._standardise.items():
             standardiser.fit(data, source)
-        method.to(data.device).learn(data)
-        return method.eval()
-
-    def save(self, folder: Path) -> None:
-        (folder / _SHAPE).write_bytes(self.setup.shape.model_dump_json(exclude_defaults=True).encode())
-        save_weights(self, folder / _WEIGHTS)
-        if self.setup.language_model:
-            self.setup.language_model.keep_in(folder)
+        recipe.to(data.device).learn(data)
+        return recipe.eval()
 
     @classmethod
-    def load(cls, folder: Path, vocabulary: Vocabulary, device: str) -> Self:
-        shape = NetworkConfig.model_validate_json((folder / _SHAPE).read_bytes())
-        method = cls(NetworkSetup(shape, vocabulary, device, LanguageModelFiles.kept_in(folder)))
-        load_weights(method, folder / _WEIGHTS, device)
-        return method
+    def build(cls, config: NetworkConfig, folder: Path, vocabulary: Vocabulary, device: str) -> Self:
+        return cls(NetworkSetup(config, vocabulary, device, LanguageModelFiles.kept_in(folder)))
+
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        if self.setup.language_model:
+            self.setup.language_model.keep_in(folder)
 
     def fit_stage(
         self, data: TrainingData, stage: TrainingStage, objective: Objective, part: nn.Module | None = None
@@ -150,13 +144,13 @@ class NetworkRecipe(nn.Module, ABC):
             tiles = query.bags[source].features
             if most is None:
                 return tiles[None]
-            count = min(most, max(len(tiles), self.setup.shape.tile_counts[source]))
+            count = min(most, max(len(tiles), self.setup.config.tile_counts[source]))
             return tiles[None, np.arange(count) * len(tiles) // count]
 
         return self._standardised(taken)
 
     def _drawn(self, data: TrainingData, batch: Sequence[Example], rng: np.random.Generator, most: int | None) -> Tiles:
-        counts = {source: min(count, most or count) for source, count in self.setup.shape.tile_counts.items()}
+        counts = {source: min(count, most or count) for source, count in self.setup.config.tile_counts.items()}
         return self._standardised(lambda source: data.tiles.sample(batch, counts[source], rng, source).tiles.numpy())
 
     def _standardised(self, tiles: Callable[[str], np.ndarray]) -> Tiles:

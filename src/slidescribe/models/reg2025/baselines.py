@@ -1,4 +1,4 @@
-"""Two floors, which any method must beat."""
+"""Two baselines, which any method must beat."""
 
 from collections import Counter
 
@@ -27,7 +27,7 @@ class NearestNeighbour(NetworkRecipe):
 
     def learn(self, data: TrainingData) -> None:
         points = slide_embedding(self.mean_tiles(data.examples))
-        self.neighbours.remember(points, [example.report for example in data.examples])
+        self.neighbours.add(points, [example.report for example in data.examples])
 
     def predict(self, query: Query) -> Prediction:
         nearest = self.neighbours.nearest(slide_embedding(self.tiles_of(query)), _NEIGHBOURS)

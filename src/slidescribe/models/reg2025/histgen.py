@@ -37,7 +37,7 @@ class _LocalGlobal(nn.Module):
 
 
 class _CrossModalContext(nn.Module):
-    """One learned memory that regions and words both consult, which draws the two into one space."""
+    """One learned memory that regions and words both attend to, which draws the two into one space."""
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class HistGen(TextGenerator):
 
     def __init__(self, setup: NetworkSetup) -> None:
         super().__init__(setup)
-        hidden, region_tiles = setup.hidden, math.ceil(sum(setup.shape.tile_counts.values()) ** 0.5)
+        hidden, region_tiles = setup.hidden, math.ceil(sum(setup.config.tile_counts.values()) ** 0.5)
         context = _CrossModalContext(hidden)
         self.decoder = ConstrainedDecoder(setup.entries, WordTokenizer())
         self.encoder = nn.Sequential(Adapters(setup.widths, hidden), _LocalGlobal(hidden, region_tiles), context)

@@ -53,13 +53,13 @@ class Rag(NetworkRecipe):
         super().__init__(setup)
         self.project = mlp(sum(setup.widths), 2 * setup.hidden, setup.hidden)
         self.neighbours = CosineIndex(setup.entries, setup.hidden)
-        self.likenesses = [LabelEncoder(setup.entries, label_of) for label_of in (organ_of, diagnosis_of, whole)]
+        self.labellings = [LabelEncoder(setup.entries, label_of) for label_of in (organ_of, diagnosis_of, whole)]
         self.chat_voter = setup.language_model and _ChatVoter(setup.language_model, setup.device)
 
     def learn(self, data: TrainingData) -> None:
         self.fit_stage(data, _STAGE, self._contrastive_loss, self.project)
         points = self.project(slide_embedding(self.mean_tiles(data.examples)))
-        self.neighbours.remember(points, [example.report for example in data.examples])
+        self.neighbours.add(points, [example.report for example in data.examples])
 
     def predict(self, query: Query) -> Prediction:
         nearest = self.neighbours.nearest(self.project(slide_embedding(self.tiles_of(query))), _MOST_NEIGHBOURS)
@@ -73,7 +73,7 @@ class Rag(NetworkRecipe):
         return Prediction([Candidate(elected, most / count), *others])
 
     def _elected(self, voters: list[Report]) -> Report:
-        """Each ballot is among those who backed the last winner."""
+        """Vote on one field at a time, among the neighbours that agree with the winners so far."""
         for subject, label_of in _BALLOTS.items():
             counts, winner = Counter(map(label_of, voters)).most_common(), 0
             if self.chat_voter and len(counts) > 1:
@@ -86,7 +86,7 @@ class Rag(NetworkRecipe):
         points = functional.normalize(self.project(slide_embedding(tiles)))
         others = ~torch.eye(len(points), dtype=torch.bool, device=points.device)
         closeness = (points @ points.T / _TEMPERATURE)[others].view(len(points), -1).log_softmax(dim=1)
-        labels = torch.stack([classes.numbers(reports, points.device) for classes in self.likenesses])
+        labels = torch.stack([classes.numbers(reports, points.device) for classes in self.labellings])
         alike = (labels[:, :, None] == labels[:, None])[:, others].view(len(labels), len(points), -1)
         return -((alike * closeness).sum(dim=2) / alike.sum(dim=2).clamp(min=1)).mean()
 

@@ -11,7 +11,7 @@ from slidescribe.reports.vocabulary import Vocabulary
 
 
 class TreeNode(NamedTuple):
-    """A question that training reports answer in more than one way."""
+    """A slot that training reports fill in more than one way."""
 
     number: int
     slot: Slot
@@ -24,18 +24,18 @@ class ReportTree:
     def __init__(self, entries: Sequence[ReportClass], vocabulary: Vocabulary) -> None:
         outlines = {entry.report: stated(entry.report, vocabulary) for entry in entries}
         self._schema = FieldSchema(outlines.values(), vocabulary)
-        steps = {report: self._schema.answers(outline) for report, outline in outlines.items()}
+        steps = {report: self._schema.values(outline) for report, outline in outlines.items()}
         seen: dict[Hashable, tuple[Slot, dict[SlotValue, None]]] = {}
-        for slot, answer in (step for path in steps.values() for step in path):
-            seen.setdefault(_place(slot), (slot, {}))[1][answer] = None
-        self._settled = {place: next(iter(answers)) for place, (_, answers) in seen.items() if len(answers) == 1}
+        for slot, value in (step for path in steps.values() for step in path):
+            seen.setdefault(_place(slot), (slot, {}))[1][value] = None
+        self._settled = {place: next(iter(values)) for place, (_, values) in seen.items() if len(values) == 1}
         self._nodes: dict[Hashable, TreeNode] = {}
-        for place, (slot, answers) in seen.items():
-            if len(answers) > 1:
-                self._nodes[place] = TreeNode(len(self._nodes), slot, tuple(answers))
+        for place, (slot, values) in seen.items():
+            if len(values) > 1:
+                self._nodes[place] = TreeNode(len(self._nodes), slot, tuple(values))
         self.nodes = list(self._nodes.values())
         self.paths = {
-            report: [(node, node.options.index(a)) for q, a in path if (node := self._nodes.get(_place(q)))]
+            report: [(node, node.options.index(v)) for slot, v in path if (node := self._nodes.get(_place(slot)))]
             for report, path in steps.items()
         }
         """Each training report's nodes, and the option taken at each."""
@@ -43,17 +43,15 @@ class ReportTree:
     def walk(self, choose: Callable[[TreeNode], int | None]) -> Report | TreeNode:
         """The report that the chosen options lead to, or the first node for which `choose` has none."""
 
-        def ask(slot: Slot) -> SlotValue:
+        def value_of(slot: Slot) -> SlotValue:
             if (node := self._nodes.get(_place(slot))) is None:
                 return self._settled.get(_place(slot))
             if (option := choose(node)) is None:
                 raise UnfilledSlot(slot)
             return node.options[option]
 
-        try:
-            return self._schema.fill(ask)
-        except UnfilledSlot as stop:
-            return self._nodes[_place(stop.slot)]
+        reached = self._schema.fill(value_of)
+        return reached if isinstance(reached, Report) else self._nodes[_place(reached)]
 
 
 def _place(slot: Slot) -> Hashable:

@@ -1,4 +1,4 @@
-"""Training cases as points, to look up the reports of the nearest."""
+"""An index of training cases' embeddings, searched by cosine similarity."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ class CosineIndex(nn.Module):
         self.register_buffer("labels", torch.zeros(cases, dtype=torch.long))
 
     @torch.no_grad()
-    def remember(self, points: Tensor, reports: Sequence[Report]) -> None:
+    def add(self, points: Tensor, reports: Sequence[Report]) -> None:
         # In an order of their own, so that a case cannot be named from its place among sorted ids.
         order = points[:, 0].argsort(stable=True)
         self.points.copy_(functional.normalize(points)[order])

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from slidescribe.models.nn.mil import Tiles, mlp
-from slidescribe.models.nn.search import Tokens, beam_search
-from slidescribe.models.recipe import Candidate, Prediction, Query, TrainingData
+from slidescribe.models.nn.search import BEAM_WIDTH, Tokens, likeliest_reports
+from slidescribe.models.recipe import Prediction, Query, TrainingData
 from slidescribe.models.reg2025.base import NetworkRecipe, NetworkSetup, TrainingStage, slide_embedding
 from slidescribe.models.reg2025.report_tree import ReportTree, TreeNode
 from slidescribe.reports.report import Report
@@ -19,7 +19,6 @@ from slidescribe.reports.report import Report
 _STAGE = TrainingStage("experts", length=3, batch_size=128, pooled=True)
 _NOISE = 0.5
 _MIXUP = torch.distributions.Beta(0.4, 0.4)
-_LONGEST_PATH = 200
 
 
 class TreeOfExperts(NetworkRecipe):
@@ -36,16 +35,14 @@ class TreeOfExperts(NetworkRecipe):
     def predict(self, query: Query) -> Prediction:
         embedding = slide_embedding(self.tiles_of(query))
 
-        def chances(path: Tokens) -> np.ndarray:
-            if isinstance(node := self._after(path), Report):
-                return np.ones(1)
-            return np.append(0, self.experts[node.number](embedding)[0].softmax(dim=0).cpu().numpy())
+        def chances(node: TreeNode) -> np.ndarray:
+            logits: Tensor = self.experts[node.number](embedding)
+            return logits[0].softmax(dim=0).cpu().numpy()
 
-        found = beam_search(lambda paths: [chances(path) for path in paths], _LONGEST_PATH)
-        return Prediction([Candidate(r, p) for path, p in found.items() if isinstance(r := self._after(path), Report)])
+        return Prediction(list(likeliest_reports(self._after, chances, BEAM_WIDTH)))
 
     def _walk(self, path: Tokens) -> Report | TreeNode:
-        options = (token - 1 for token in path)
+        options = iter(path)
         return self.tree.walk(lambda _: next(options, None))
 
     def _loss(self, tiles: Tiles, reports: Sequence[Report]) -> Tensor:

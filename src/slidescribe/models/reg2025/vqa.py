@@ -76,8 +76,8 @@ class Vqa(NetworkRecipe):
         super().__init__(setup)
         language_model, entries, hidden = required(setup.language_model), setup.entries, setup.hidden
         dialogue = _DialogueTokenizer(language_model.tokenizer(), ReportTree(entries, setup.vocabulary))
-        spoken = (piece for entry in entries for piece in dialogue.encode(entry))
-        self.prose = BigramDecoder(entries, SubwordTokenizer(dialogue.pretrained), further=spoken)
+        asked = (piece for entry in entries for piece in dialogue.encode(entry))
+        self.prose = BigramDecoder(entries, SubwordTokenizer(dialogue.pretrained), further=asked)
         self.answers = _AnswerDecoder(entries, dialogue, further=self.prose.pieces)
         self.write = FrozenLanguageModel(language_model.network(setup.device), self.prose.pieces, _RANK)
         self.encoder = nn.Sequential(Adapters(setup.widths, hidden), Abmil(hidden), nn.Flatten())
@@ -95,17 +95,17 @@ class Vqa(NetworkRecipe):
         self.fit_stage(data, _REPORTS, self._tuning_loss)
 
     def predict(self, query: Query) -> Prediction:
-        return Prediction(self.answers.search(self.write, self._seen(self.tiles_of(query))))
+        return Prediction(self.answers.search(self.write, self._context(self.tiles_of(query))))
 
-    def _seen(self, tiles: Tiles, instruction: Tensor | float = 0) -> Tensor:
+    def _context(self, tiles: Tiles, instruction: Tensor | float = 0) -> Tensor:
         return self.write.context(self.prefix(self.encoder(tiles)) + self.write.spread * instruction)
 
     def _answers_loss(self, tiles: Tiles, reports: Sequence[Report]) -> Tensor:
-        return self.answers.loss(self.write, self._seen(tiles), reports)
+        return self.answers.loss(self.write, self._context(tiles), reports)
 
     def _tuning_loss(self, tiles: Tiles, reports: Sequence[Report]) -> Tensor:
         """A few cases are asked for whole reports. The rest keep the answers from being forgotten."""
         few = len(reports) // 4
-        context = self._seen([source[:few] for source in tiles], self.instruction)
+        context = self._context([source[:few] for source in tiles], self.instruction)
         answers = self._answers_loss([source[few:] for source in tiles], reports[few:])
         return answers + self.prose.loss(self.write, context, reports[:few]) / 4

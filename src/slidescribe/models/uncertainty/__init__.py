@@ -1,1 +1,1 @@
-"""From the members' candidates to a draft: their vote, its scope and calibration, and the verdict."""
+"""From the ensemble's prediction to a draft: out-of-distribution detection, calibration and hedging."""

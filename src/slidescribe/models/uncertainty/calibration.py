@@ -1,4 +1,4 @@
-"""From held-out opinions: how far to trust a probability, when to be confident, and what tissue is out of scope."""
+"""What is fitted on out-of-fold predictions: the logistic calibrator, the confidence threshold and the OOD limit."""
 
 import math
 from collections import Counter
@@ -33,7 +33,7 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class OutOfFold:
-    """A held-out case."""
+    """The prediction for a case by the member that never saw its patient, with the case's label."""
 
     raw: RawPrediction
     truth: Report
@@ -62,31 +62,31 @@ class LogisticCalibrator(BaseModel, frozen=True):
         return trust._refitted(out_of_fold, [(None, None), (0, None), (None, 0)] + [(None, None)] * len(organs))
 
     def lowered_to(self, out_of_fold: Sequence[OutOfFold]) -> Self:
-        """With no more confidence than these cases bear out, which are too few to learn its shape from."""
+        """Refit only the intercept, on held-out sites. It may go down, never up."""
         intercept, *others = self.weights
         return self._refitted(out_of_fold, [(None, intercept), *zip(others, others, strict=True)])
 
     def in_fields(self, raw: RawPrediction) -> float:
-        return float(_sigmoid(self._signs(raw) @ self.weights))
+        return float(_sigmoid(self._covariates(raw) @ self.weights))
 
-    def _signs(self, raw: RawPrediction) -> Floats:
+    def _covariates(self, raw: RawPrediction) -> Floats:
         probability = min(max(raw.outlines[raw.best], _PROBABILITY_LIMIT), 1 - _PROBABILITY_LIMIT)
         excess = math.log((raw.neighbourhood.novelty + 1e-3) / (self.usual_novelty + 1e-3))
         organs = (_ORGAN_SPREAD * (organ == raw.best.organ) for organ in self.organs)
         return np.array([1.0, math.log(probability / (1 - probability)), max(excess, 0.0), *organs])
 
     def _refitted(self, out_of_fold: Sequence[OutOfFold], bounds: Sequence[tuple[float | None, float | None]]) -> Self:
-        """The present weights are the prior."""
+        """Fit with a Gaussian prior that is centred on the present weights."""
         from scipy.optimize import minimize
 
         prior = np.array(self.weights)
-        signs = np.array([self._signs(case.raw) for case in out_of_fold]).reshape(-1, len(prior))
+        covariates = np.array([self._covariates(case.raw) for case in out_of_fold]).reshape(-1, len(prior))
         right = np.array([case.fields_right for case in out_of_fold], float)
 
         def cost(weights: Floats) -> tuple[float, Floats]:
-            logits, pull = signs @ weights, weights - prior
+            logits, pull = covariates @ weights, weights - prior
             value = (np.logaddexp(0, logits) - right * logits).sum() + pull @ pull / 2
-            return value, (_sigmoid(logits) - right) @ signs + pull
+            return value, (_sigmoid(logits) - right) @ covariates + pull
 
         return self.model_copy(update={"weights": minimize(cost, prior, jac=True, bounds=bounds).x.tolist()})
 

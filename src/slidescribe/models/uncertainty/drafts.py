@@ -1,4 +1,4 @@
-"""The one place where an opinion becomes a draft: quantities, confidence, status and the text as shown."""
+"""Builds a draft from a raw prediction: its quantities, confidence, status and the text as shown."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -35,7 +35,7 @@ class DraftBuilder:
         chances = self._chances(raw)
         confidence = self._wholly_right(raw.best, chances, raw)
         hidden_cancer = self._hidden_cancer(chances)
-        status, reason = self._verdict(raw, confidence, hidden_cancer)
+        status, reason = self._status(raw, confidence, hidden_cancer)
         draft = Draft(
             id=case_id,
             status=status,
@@ -52,7 +52,7 @@ class DraftBuilder:
                 for label, similarity in raw.neighbourhood.similar
             ),
             trained_on=raw.neighbourhood.trained_on,
-            warnings=raw.objections,
+            warnings=raw.warnings,
         )
         if status is Status.OUT_OF_SCOPE:
             # Calibration has seen no such tissue, so its probabilities would be invented.
@@ -63,16 +63,14 @@ class DraftBuilder:
             return draft.model_copy(update={"report": render_uncertain(best, rivals, self.vocabulary)})
         return draft
 
-    def _verdict(
-        self, raw: RawPrediction, confidence: float, hidden_cancer: Report | None
-    ) -> tuple[Status, str | None]:
+    def _status(self, raw: RawPrediction, confidence: float, hidden_cancer: Report | None) -> tuple[Status, str | None]:
         threshold = self.calibration.threshold
-        if raw.beyond_scope:
-            return Status.OUT_OF_SCOPE, raw.beyond_scope
+        if raw.out_of_scope:
+            return Status.OUT_OF_SCOPE, raw.out_of_scope
         if self.calibration.is_unfamiliar(raw):
             return Status.OUT_OF_SCOPE, "The tissue is unlike that of the model's training cases."
-        if raw.objections:
-            return Status.UNCERTAIN, " ".join(raw.objections)
+        if raw.warnings:
+            return Status.UNCERTAIN, " ".join(raw.warnings)
         if threshold is None:
             return Status.UNCERTAIN, self.calibration.why_never_confident
         if confidence < threshold:

@@ -1,4 +1,4 @@
-"""What a model's members make of one case together, before calibration."""
+"""The ensemble's uncalibrated prediction for one case, given what the user knows of it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -19,9 +19,9 @@ from slidescribe.reports.report import Report
 from slidescribe.reports.rules import contradictions, derive
 from slidescribe.reports.vocabulary import Severity, Vocabulary
 
-_DOUBT = 0.002
+_SMOOTHING = 0.002
 """Added to every probability, so that no member can veto a report that it never saw."""
-_PLAINLY_NOT = 0.02
+_CONFLICT_BELOW = 0.02
 """A given organ or procedure that the slide alone gives less than this is flagged."""
 _COMMON_PROCEDURE = 0.1
 """A procedure rarer than this in its organ is unlikely on any slide, which is no disagreement."""
@@ -36,9 +36,9 @@ class RawPrediction:
     neighbourhood: Neighbourhood
     proportions: Mapping[str, Proportion] = field(default_factory=dict)
     """Of each quantity that one of the outlines states."""
-    objections: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     """What forbids a confident draft, whatever the probability."""
-    beyond_scope: str | None = None
+    out_of_scope: str | None = None
     """Why the case is out of scope, however familiar its tissue looks."""
 
     @property
@@ -69,28 +69,28 @@ class PooledPrediction:
 @torch.inference_mode()
 def pool_members(members: Sequence[Recipe], query: Query, vocabulary: Vocabulary) -> PooledPrediction:
     predictions = [member.predict(query) for member in members]
-    beliefs = [
+    distributions = [
         ranked(
             (outline, candidate.probability)
             for candidate in prediction.candidates
-            if candidate.probability >= 0 and (outline := _lawful(candidate.report, vocabulary))
+            if candidate.probability >= 0 and (outline := _valid_outline(candidate.report, vocabulary))
         )
         for prediction in predictions
     ]
-    return PooledPrediction(predictions, _pooled(beliefs, vocabulary))
+    return PooledPrediction(predictions, _pooled(distributions, vocabulary))
 
 
-def _pooled(beliefs: Sequence[Mapping[Report, float]], vocabulary: Vocabulary) -> dict[Report, float]:
+def _pooled(distributions: Sequence[Mapping[Report, float]], vocabulary: Vocabulary) -> dict[Report, float]:
     """The geometric mean, which is as sharp as one member, and so suits a calibration on single members.
 
     A cancer that is graver than the winner keeps its plain mean: one member's alarm is not averaged away.
     """
-    rows: dict[Report, list[float]] = defaultdict(lambda: [0.0] * len(beliefs))
-    for number, belief in enumerate(beliefs):
-        for outline, probability in belief.items():
+    rows: dict[Report, list[float]] = defaultdict(lambda: [0.0] * len(distributions))
+    for number, distribution in enumerate(distributions):
+        for outline, probability in distribution.items():
             rows[outline][number] = probability
-    table = np.array(list(rows.values())).reshape(-1, len(beliefs))
-    plain, pooled = table.mean(axis=1), np.expm1(np.log1p(table / _DOUBT).mean(axis=1))
+    table = np.array(list(rows.values())).reshape(-1, len(distributions))
+    plain, pooled = table.mean(axis=1), np.expm1(np.log1p(table / _SMOOTHING).mean(axis=1))
     if pooled.any():
         severities = np.array([outline_severity(outline, vocabulary) for outline in rows])
         alarming = (severities >= Severity.IN_SITU) & (severities > severities[pooled.argmax()])
@@ -107,7 +107,7 @@ def ranked(scored: Iterable[tuple[Report, float]]) -> dict[Report, float]:
 
 
 @lru_cache(CACHED_REPORTS)
-def _lawful(report: Report | str, vocabulary: Vocabulary) -> Report | None:
+def _valid_outline(report: Report | str, vocabulary: Vocabulary) -> Report | None:
     """The candidate with its derived values filled in, or None if it says nothing or breaks a rule."""
     fields = read_label(report, vocabulary).report if isinstance(report, str) else report
     if fields is None or not fields.findings:
@@ -136,13 +136,13 @@ class Ensemble:
         bag = bags[MAIN]
         neighbourhood = self.memory.search(bag)
         query = Query(bags, similar=neighbourhood.similar)
-        vote = pool_members(self.members, query, self.vocabulary)
-        if vote.outlines:
-            raw = RawPrediction(vote.outlines, neighbourhood)
+        pooled = pool_members(self.members, query, self.vocabulary)
+        if pooled.outlines:
+            raw = RawPrediction(pooled.outlines, neighbourhood)
         else:
             nearest, _ = neighbourhood.similar[0]
-            objection = "The model wrote no valid report, so this is the nearest training case's."
-            raw = _objecting(RawPrediction({nearest: 0.0}, neighbourhood), objection)
+            warning = "The model wrote no valid report, so this is the nearest training case's."
+            raw = _with_warning(RawPrediction({nearest: 0.0}, neighbourhood), warning)
         if organ:
             raw = self._given_organ(raw, replace(query, organ=self.vocabulary.organ_named(organ) or organ))
         if procedure:
@@ -150,29 +150,29 @@ class Ensemble:
             query = replace(query, organ=raw.best.organ if organ else None, procedure=named)
             raw = self._given_procedure(raw, query)
         quantities = sorted({name for outline in raw.outlines for name in marked(outline)})
-        proportions = {name: measure_proportion(vote.shares(name), bag, self.measures) for name in quantities}
-        return replace(raw, proportions=proportions, beyond_scope=self.memory.misfit(bag) or raw.beyond_scope), vote
+        proportions = {name: measure_proportion(pooled.shares(name), bag, self.measures) for name in quantities}
+        return replace(raw, proportions=proportions, out_of_scope=self.memory.misfit(bag) or raw.out_of_scope), pooled
 
     def _given_organ(self, raw: RawPrediction, query: Query) -> RawPrediction:
         if query.organ not in self._procedures:
             known = ", ".join(sorted(filter(None, self._procedures))) or "none by name"
-            return replace(raw, beyond_scope=f"The model was not trained on the organ given. It knows {known}.")
-        if _share(raw, query) < _PLAINLY_NOT:
+            return replace(raw, out_of_scope=f"The model was not trained on the organ given. It knows {known}.")
+        if _share(raw, query) < _CONFLICT_BELOW:
             looks = f"but the slide looks like {raw.best.organ}"
-            raw = _objecting(raw, f"The organ was given as {query.organ}, {looks}.")
+            raw = _with_warning(raw, f"The organ was given as {query.organ}, {looks}.")
         return self._conditioned(raw, query)
 
     def _given_procedure(self, raw: RawPrediction, query: Query) -> RawPrediction:
         seen = self._procedures.get(raw.best.organ, Counter())
         if query.procedure not in seen:
-            objection = "The model was not trained on the procedure given, for the organ that this seems to be."
-            raw = _objecting(raw, objection)
+            warning = "The model was not trained on the procedure given, for the organ that this seems to be."
+            raw = _with_warning(raw, warning)
             if not self.vocabulary.procedure_named(str(query.procedure)):
                 return raw
-            return replace(raw, outlines=_headed(raw.outlines, query))
-        if seen[query.procedure] >= _COMMON_PROCEDURE * seen.total() and _share(raw, query) < _PLAINLY_NOT:
+            return replace(raw, outlines=_with_given_header(raw.outlines, query))
+        if seen[query.procedure] >= _COMMON_PROCEDURE * seen.total() and _share(raw, query) < _CONFLICT_BELOW:
             looks = f"but the slide looks like {raw.best.procedure}"
-            raw = _objecting(raw, f"The procedure was given as {query.procedure}, {looks}.")
+            raw = _with_warning(raw, f"The procedure was given as {query.procedure}, {looks}.")
         return self._conditioned(raw, query)
 
     def _conditioned(self, raw: RawPrediction, query: Query) -> RawPrediction:
@@ -180,8 +180,8 @@ class Ensemble:
         outlines = pool_members(self.members, query, self.vocabulary).outlines or raw.outlines
         kept = {outline: probability for outline, probability in outlines.items() if query.allows(outline)}
         if not sum(kept.values()):
-            raw = _objecting(raw, "No report that the model finds likely agrees with what was given.")
-            return replace(raw, outlines=_headed(outlines, query))
+            raw = _with_warning(raw, "No report that the model finds likely agrees with what was given.")
+            return replace(raw, outlines=_with_given_header(outlines, query))
         remaining = 1 - sum(outlines.values()) + sum(kept.values())
         return replace(raw, outlines={outline: kept[outline] / max(remaining, kept[outline]) for outline in kept})
 
@@ -200,12 +200,12 @@ def _share(raw: RawPrediction, query: Query) -> float:
     return sum(p for outline, p in raw.outlines.items() if query.allows(outline)) / total if total else 1.0
 
 
-def _headed(outlines: Mapping[Report, float], query: Query) -> dict[Report, float]:
+def _with_given_header(outlines: Mapping[Report, float], query: Query) -> dict[Report, float]:
     return ranked(
         (replace(outline, organ=query.organ or outline.organ, procedure=query.procedure or outline.procedure), p)
         for outline, p in outlines.items()
     )
 
 
-def _objecting(raw: RawPrediction, objection: str) -> RawPrediction:
-    return replace(raw, objections=(*raw.objections, objection))
+def _with_warning(raw: RawPrediction, warning: str) -> RawPrediction:
+    return replace(raw, warnings=(*raw.warnings, warning))

@@ -1,4 +1,4 @@
-"""The monotone map from what is measured on the tiles to what reports say, with its interval."""
+"""From a measured proportion to the value that a report states: isotonic regression, with a conformal margin."""
 
 import math
 from collections import Counter
@@ -13,7 +13,7 @@ from slidescribe.models.measuring import Measure, Proportion
 from slidescribe.reports.vocabulary import Attribute
 
 INTERVAL_COVERAGE = 0.9
-_FEWEST_READINGS = 10
+_FEWEST_CASES = 10
 _PARTS = 5
 _USUAL_SHARE = 0.98
 _NEGLIGIBLE_DOUBT = 0.002
@@ -36,14 +36,14 @@ class IsotonicCalibrator(BaseModel, frozen=True):
     exact_rate: float
     """How often a held-out measurement gave the very value of its report."""
     usual_doubt: float
-    """The last two hold for readings no more doubtful than this, as nearly all held-out ones were."""
+    """The last two hold where `Proportion.miscounted` is at most this, as in nearly all held-out cases."""
 
     @classmethod
     def fit(cls, row: Attribute, proportions: Sequence[tuple[Proportion, int | float]]) -> Self:
         """From held-out cases' measurements, each with the value that its report states."""
         low, high = row.range
         values = [value for _, value in proportions]
-        unproven = cls(
+        identity = cls(
             measure=Measure.MEAN_SCORE,
             measured=[0, 1],
             stated=[low, high],
@@ -52,25 +52,25 @@ class IsotonicCalibrator(BaseModel, frozen=True):
             exact_rate=0,
             usual_doubt=1,
         )
-        if len(proportions) < _FEWEST_READINGS:
-            return unproven
+        if len(proportions) < _FEWEST_CASES:
+            return identity
         stated = np.array(values, float)
         measured = {
             measure: np.array([proportion.by_measure[measure] for proportion, _ in proportions]) for measure in Measure
         }
         estimates = {measure: _cross_fitted(measured[measure], stated, row) for measure in Measure}
         measure = min(Measure, key=lambda measure: np.abs(estimates[measure] - stated).mean())
-        errors = np.abs([unproven.written(estimate, row.range) for estimate in estimates[measure]] - stated)
+        errors = np.abs([identity.written(estimate, row.range) for estimate in estimates[measure]] - stated)
         rank = min(len(errors), int(np.ceil(INTERVAL_COVERAGE * (len(errors) + 1))))
         knots = _monotone_knots(measured[measure], stated, row)
         return cls(
             measure=measure,
             measured=knots[0].tolist(),
             stated=knots[1].tolist(),
-            usual_values=unproven.usual_values,
+            usual_values=identity.usual_values,
             margin=np.sort(errors)[rank - 1],
             exact_rate=((errors == 0).sum() + 0.5) / (len(errors) + 1),
-            usual_doubt=np.quantile([proportion.doubt for proportion, _ in proportions], _USUAL_SHARE)
+            usual_doubt=np.quantile([proportion.miscounted for proportion, _ in proportions], _USUAL_SHARE)
             + _NEGLIGIBLE_DOUBT,
         )
 
@@ -78,13 +78,13 @@ class IsotonicCalibrator(BaseModel, frozen=True):
         return float(np.interp(proportion.by_measure[self.measure], self.measured, self.stated))
 
     def margin_of(self, proportion: Proportion) -> float:
-        excess = max(0.0, proportion.doubt - self.usual_doubt)
+        excess = max(0.0, proportion.miscounted - self.usual_doubt)
         return self.margin + math.ceil(_MARGIN_PER_DOUBT * excess * self._span)
 
     def chance_exact(self, proportion: Proportion) -> float:
         usual = self.written(self.estimate(proportion), (self.stated[0], self.stated[-1])) in self.usual_values
         rate = self.exact_rate if usual else min(self.exact_rate, 1 - _USUAL_SHARE)
-        return rate * self.usual_doubt / max(proportion.doubt, self.usual_doubt)
+        return rate * self.usual_doubt / max(proportion.miscounted, self.usual_doubt)
 
     @property
     def _span(self) -> float:

@@ -1,7 +1,4 @@
-"""What a model remembers of its training cases: each one's mean tile, tile count and label. No id.
-
-It finds similar cases, knows a case that it trained on, and says how unfamiliar a case is.
-"""
+"""An index of the training cases' mean tiles, which finds similar cases and those that were trained on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields

@@ -1,6 +1,6 @@
-"""How unlike the training set a case's tissue is.
+"""Out-of-distribution (OOD) detection by the Mahalanobis distance of a case's tiles from the training tiles.
 
-Tiles are judged one by one, since the mean of many varied tiles looks ordinary and that of a few looks strange.
+Tiles are scored one by one, since the mean of many varied tiles looks ordinary and that of a few looks strange.
 """
 
 from collections.abc import Sequence

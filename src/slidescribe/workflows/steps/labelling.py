@@ -2,7 +2,6 @@
 
 import logging
 import math
-import random
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
@@ -12,6 +11,7 @@ from slidescribe.cases.ids import fold, name_some
 from slidescribe.cases.join import Cohort
 from slidescribe.cases.patients import with_patients_in_common
 from slidescribe.cases.sheet import USUAL_COLUMNS, Columns, Entry, read_reports
+from slidescribe.cases.splits import held_out_patients
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.discovery import open_features
 from slidescribe.files import PathLike, Paths, as_paths
@@ -77,7 +77,7 @@ def split_into_phases(
         raise SlidescribeError("Two --test files have the same name, which is their phase's. Rename one.")
     shares = _shares(weights, len(tests) or 1)
     cases, *of_tests = with_patients_in_common([_reported(found, path, tables) for path in (reports, *tests)])
-    groups = dict(zip(names, of_tests, strict=True)) or {_HELD_OUT: _held_out(cases, seed)}
+    groups = dict(zip(names, of_tests, strict=True)) or {_HELD_OUT: held_out_patients(cases, _HELD_OUT_ONE_IN, seed)}
     tested = {case.patient for group in groups.values() for case in group}
     training = [case for case in cases if case.patient not in tested]
     if not training:
@@ -103,9 +103,3 @@ def _reported(found: Inputs, path: Path, tables: Tables) -> Sequence[Case]:
         slides, files = ([s for s in sources if s.id not in others] for sources in (found.slides, found.feature_files))
         found = replace(found, slides=slides, feature_files=files)
     return reported_cohort(found, path, tables).listed
-
-
-def _held_out(cases: Sequence[Case], seed: int) -> list[Case]:
-    patients = sorted({case.patient for case in cases})
-    drawn = set(random.Random(seed).sample(patients, math.ceil(len(patients) / _HELD_OUT_ONE_IN)))
-    return [case for case in cases if case.patient in drawn]
