@@ -23,7 +23,7 @@ from slidescribe.cases.case import Case, Source
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Alternative, Draft, Evidence, SimilarCase
-from slidescribe.runs.run import ModelRef, RunSetup, write_run
+from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
 from slidescribe.slides.overview import read_overview
 from slidescribe.slides.slide import open_slide
 from slidescribe.web.pyramid import TILE_PX, Pyramid
@@ -67,7 +67,7 @@ def stand_in_run(folder, cases, slide=None, boxes=None):
     by_id = {draft.id: Case(draft.id, (Source(draft.id, Path(), 0.5),), draft.id) for draft, _ in drafted}
     slides = dict.fromkeys(by_id, slide) if slide else {}
     setup = RunSetup(ModelRef(name="stand-in", recipe="default", fingerprint="0"), vocabulary, by_id, slides)
-    return write_run(folder, setup, drafted).folder
+    return RunOutput(folder).write(setup, drafted).folder
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Reading the text that people save, and writing files and folders so that a reader never sees half of one."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -93,3 +94,12 @@ def remove_partial_files(folder: Path) -> None:
 def write_text(target: Path, text: str) -> None:
     with writing_file(target) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
+
+
+def readable(text: str) -> str:
+    """Python keeps the bytes of a file name that is not UTF-8 as surrogates. Read those as Windows-1252."""
+    if text.isascii():
+        return text
+    return re.sub(
+        "[\udc80-\udcff]+", lambda run: run[0].encode(errors="surrogateescape").decode("cp1252", "replace"), text
+    )

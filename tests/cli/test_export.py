@@ -16,7 +16,7 @@ from slidescribe.reports.render import render_uncertain, render_withheld
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Draft, Evidence
 from slidescribe.runs.reviews import Reviews, Ruling, Verdict
-from slidescribe.runs.run import ModelRef, RunSetup, read_run, write_run
+from slidescribe.runs.run import ModelRef, RunOutput, RunSetup, read_run
 
 CANCER = "Colon, biopsy;\n  Adenocarcinoma, well differentiated"
 ADENOMA = "Colon, biopsy;\n  Tubular adenoma"
@@ -41,7 +41,7 @@ def run(tmp_path):
     ]
     cases = {draft.id: Case(draft.id, (), draft.id) for draft in drafts}
     setup = RunSetup(ModelRef(name="m", recipe="default", fingerprint="0"), vocabulary, cases, {})
-    return write_run(tmp_path / "run", setup, [(draft, None) for draft in drafts]).folder
+    return RunOutput(tmp_path / "run").write(setup, [(draft, None) for draft in drafts]).folder
 
 
 @pytest.fixture
@@ -226,7 +226,7 @@ def test_a_persons_report_is_not_marked_as_a_draft(reviewed, exported, tmp_path)
 def mark(run, id):
     opened, marks = read_run(run), {"trained_on": True, "warnings": ("Half is damaged.", "Scant.")}
     drafts = [(d.model_copy(update=marks) if d.id == id else d, opened.evidence(d.id)) for d in opened.drafts]
-    write_run(run, opened, drafts)
+    RunOutput(run).write(opened, drafts)
 
 
 @pytest.mark.parametrize("name", ["run", "all.json", "all.csv"])
@@ -281,7 +281,7 @@ def run_with_evidence(folder, slide_ids):
     support, counted = {"adenoma": np.float32([0.25, 1, 0.5])}, {"tumor_volume": np.array([False, True, False])}
     case = Case("case", tuple(Source(id, Path(id)) for id in slide_ids), "case")
     setup = RunSetup(ModelRef(name="m", recipe="default", fingerprint="0"), load_vocabulary(), {"case": case}, {})
-    return write_run(folder, setup, [(draft, Evidence(np.int32([0, 0, 1]), boxes_px, support, counted))]).folder
+    return RunOutput(folder).write(setup, [(draft, Evidence(np.int32([0, 0, 1]), boxes_px, support, counted))]).folder
 
 
 def test_geojson_is_a_file_a_slide_in_the_form_that_qupath_reads(tmp_path):

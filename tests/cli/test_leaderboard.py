@@ -10,7 +10,7 @@ from slidescribe.cases.case import Case
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Draft
-from slidescribe.runs.run import ModelRef, RunSetup, write_run
+from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
 
 CANCER, POLYP = "Colon, biopsy; Adenocarcinoma", "Colon, biopsy; Hyperplastic polyp"
 LYMPHOMA, GASTRITIS = "Lung, biopsy; Malignant lymphoma", "Stomach, biopsy; Chronic gastritis"
@@ -221,7 +221,9 @@ def test_a_table_and_a_run_can_be_submitted(tmp_path):
     (tmp_path / "entry.csv").write_text(f"id,report\n{rows}")
     drafts = [Draft(id=id, status="uncertain", report="Not for use", best_guess=text) for id, text in TWO.items()]
     model, cases = ModelRef(name="m", recipe="default", fingerprint="0"), {id: Case(id, (), id) for id in TWO}
-    write_run(tmp_path / "run", RunSetup(model, load_vocabulary(), cases, {}), [(draft, None) for draft in drafts])
+    RunOutput(tmp_path / "run").write(
+        RunSetup(model, load_vocabulary(), cases, {}), [(draft, None) for draft in drafts]
+    )
     config = save_challenge(tmp_path, f'metric = "clinical"\nteams.A = {{ one = "entry.csv", two = "run" }}{PHASES}')
     assert slidescribe.leaderboard(config).standings[0].final.value == 1
 

@@ -14,7 +14,7 @@ from slidescribe.reports.parsing import parse
 from slidescribe.reports.render import render_uncertain
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Draft
-from slidescribe.runs.run import ModelRef, RunSetup, write_run
+from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
 
 CANCER, BENIGN = "Colon, biopsy;\n  Adenocarcinoma, well differentiated", "Colon, biopsy;\n  Hyperplastic polyp"
 REFERENCES = {"a.svs": CANCER, "b.svs": CANCER, "c.svs": BENIGN, "d.svs": BENIGN}
@@ -44,7 +44,7 @@ def save_run(folder, best_guesses, vocabulary=None, slides=None):
         for id, text in best_guesses.items()
     ]
     setup = RunSetup(ModelRef(name="m", recipe="default", fingerprint="0"), load_vocabulary(vocabulary), cases, {})
-    return write_run(folder, setup, [(draft, None) for draft in drafts]).folder
+    return RunOutput(folder).write(setup, [(draft, None) for draft in drafts]).folder
 
 
 def test_a_missing_prediction_is_empty_and_an_extra_one_is_named(cli, reference, save):

@@ -9,7 +9,7 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Draft, Evidence, Status
-from slidescribe.runs.run import ModelRef, RunSetup, read_run, refuse_to_lose_drafts, write_run
+from slidescribe.runs.run import ModelRef, RunOutput, RunSetup, read_run
 
 ID = "../odd/é\N{LINE SEPARATOR}1.svs"
 TEXT = "Breast, biopsy;\n  Ductal carcinoma in situ\n  - Type: Solid and papillary\n  - Nuclear grade: Low"
@@ -30,7 +30,7 @@ def draft(setup):
 def test_a_run_reads_back_as_it_was_written(tmp_path, setup, draft):
     boxes_px = np.array([[0, 0, 448], [448, 0, 448]])
     evidence = Evidence(np.zeros(2, "i4"), boxes_px, {"a/b": np.float32([0.25, 1])}, {"share": np.array([False, True])})
-    write_run(tmp_path / "run", setup, [(draft, evidence)])
+    RunOutput(tmp_path / "run").write(setup, [(draft, evidence)])
 
     run = read_run(tmp_path / "run")
     assert (run.drafts, run.cases, run.slides) == ((draft,), setup.cases, setup.slides)
@@ -45,9 +45,9 @@ def test_a_stopped_run_is_not_mistaken_for_a_finished_one(tmp_path, setup, draft
         yield draft, None
         raise KeyboardInterrupt
 
-    write_run(tmp_path, setup, [(draft, None)])
+    RunOutput(tmp_path).write(setup, [(draft, None)])
     with pytest.raises(KeyboardInterrupt):
-        write_run(tmp_path, setup, stopped())
+        RunOutput(tmp_path).write(setup, stopped())
     with pytest.raises(SlidescribeError, match="stopped part way"):
         read_run(tmp_path)
 
@@ -62,7 +62,7 @@ def test_a_stopped_run_is_not_mistaken_for_a_finished_one(tmp_path, setup, draft
     ],
 )
 def test_a_newer_or_damaged_run_is_refused(tmp_path, setup, draft, name, content, cause):
-    write_run(tmp_path, setup, [(draft, None)])
+    RunOutput(tmp_path).write(setup, [(draft, None)])
     (tmp_path / name).write_text(content)
     with pytest.raises(SlidescribeError, match=cause):
         read_run(tmp_path)
@@ -70,7 +70,7 @@ def test_a_newer_or_damaged_run_is_refused(tmp_path, setup, draft, name, content
 
 @pytest.mark.parametrize("kept_bytes", [0, 3, 100])
 def test_damaged_evidence_is_named(tmp_path, setup, draft, kept_bytes):
-    run = write_run(tmp_path, setup, [(draft, Evidence(np.zeros(2, "i4"), None, {}, {}))])
+    run = RunOutput(tmp_path).write(setup, [(draft, Evidence(np.zeros(2, "i4"), None, {}, {}))])
     [path] = tmp_path.glob("evidence/*")
     path.write_bytes(path.read_bytes()[:kept_bytes])
     with pytest.raises(SlidescribeError, match="damaged"):
@@ -78,6 +78,6 @@ def test_damaged_evidence_is_named(tmp_path, setup, draft, kept_bytes):
 
 
 def test_another_models_drafts_are_kept(tmp_path, setup, draft):
-    write_run(tmp_path, setup, [(draft, None)])
+    RunOutput(tmp_path).write(setup, [(draft, None)])
     with pytest.raises(SlidescribeError, match="another model"):
-        refuse_to_lose_drafts(tmp_path, MODEL.model_copy(update={"fingerprint": "other"}), [ID])
+        RunOutput.checked(tmp_path, MODEL.model_copy(update={"fingerprint": "other"}), [ID], overwrite=False)

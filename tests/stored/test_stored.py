@@ -27,7 +27,7 @@ def test_the_run_opens_with_its_evidence(stored):
     shown = json.loads((stored / "run" / "reports.json").read_bytes())
     assert [{"id": draft.id, "report": draft.report} for draft in run.drafts] == shown
     lines = (stored / "run" / "drafts.jsonl").read_bytes().splitlines()
-    assert [draft.model_dump(mode="json") for draft in run.drafts] == [*map(json.loads, lines)]
+    assert [draft.model_dump(mode="json", exclude_unset=True) for draft in run.drafts] == [*map(json.loads, lines)]
     assert all(run.evidence(draft.id).boxes_px.shape[1] == 3 for draft in run.drafts)
 
 

@@ -13,7 +13,7 @@ from slidescribe.reports.parsing import parse
 from slidescribe.reports.render import render, render_uncertain, render_withheld
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Alternative, Draft, Evidence, Measurement, SimilarCase
-from slidescribe.runs.run import ModelRef, RunSetup, write_run
+from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
 from slidescribe.slides.phantoms import write_slide
 
 GLEASON_3_4 = "Prostate, biopsy; Acinar adenocarcinoma, Gleason 3+4, tumor volume: 50%"
@@ -80,7 +80,7 @@ def write_drafts(tmp_path, slide_folder):
         paths = {n: slide_folder / n for names in sources.values() for n in names if slides and n.endswith(".tiff")}
         model = ModelRef(name="model", recipe="default", fingerprint="0")
         setup = RunSetup(model, load_vocabulary(), cases, paths, fallback_mpp=fallback_mpp)
-        return write_run(tmp_path / "run", setup, drafts).folder
+        return RunOutput(tmp_path / "run").write(setup, drafts).folder
 
     return write
 

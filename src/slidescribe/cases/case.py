@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from slidescribe.files import readable
+
 
 @dataclass(frozen=True)
 class Source:
@@ -12,6 +14,9 @@ class Source:
     path: Path
     mpp: float | None = None
     """Micrometres a level-0 pixel, where the case table gives it."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "id", readable(self.id))
 
 
 @dataclass(frozen=True)

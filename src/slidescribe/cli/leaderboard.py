@@ -20,13 +20,14 @@ def command(
     output: Annotated[
         Path, Option("--output", "-o", metavar="DIR", help="For the page and its tables. Publish only DIR/public.")
     ],
+    overwrite: options.Overwrite = False,
     device: options.Device = None,
 ) -> None:
     """Rank a challenge's teams, and write a page with the analysis of their errors."""
     from slidescribe.scoring.challenge.output import PAGE, PUBLIC_FOLDER
     from slidescribe.workflows.leaderboard import leaderboard
 
-    board = leaderboard(config, output, device=device)
+    board = leaderboard(config, output, overwrite=overwrite, device=device)
     print_ranking(board)
     for receipt in board.rejected:
         note(f"Rejected, from {receipt.team} for {receipt.phase}: {receipt.submission.rejection}", "yellow")

@@ -1,7 +1,6 @@
 """The folder that `embed` fills: which of its files are finished work, and which must not be overwritten."""
 
 import math
-import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,12 +10,13 @@ from filelock import FileLock
 
 from slidescribe.cases.case import Source
 from slidescribe.cases.identity import content_of, stamp_of
-from slidescribe.errors import CaseError, SlidescribeError
+from slidescribe.errors import CaseError
 from slidescribe.features.bag import Provenance
 from slidescribe.features.compatibility import difference
 from slidescribe.features.discovery import open_features
 from slidescribe.features.file import FeatureFile
 from slidescribe.features.record import Record
+from slidescribe.outputs import read_digest_pairs
 
 _SAME_MPP_WITHIN = 1e-4
 _HASHED = ".slide-hashes"
@@ -28,10 +28,6 @@ class Conflict:
 
     path: Path
     cause: str
-
-    def error(self, others: int = 0) -> SlidescribeError:
-        more = f" ({others:,} more files are in the way)" if others else ""
-        return SlidescribeError(f"{self.path} {self.cause}{more}. Choose another folder, or give --overwrite.")
 
 
 @dataclass(frozen=True)
@@ -105,8 +101,7 @@ class Store:
 
     @cached_property
     def _hashed(self) -> dict[str, str]:
-        path = self.folder / _HASHED
-        return dict(re.findall(r"(\w{64}) (\w{64})\n", path.read_text("latin-1"))) if path.exists() else {}
+        return read_digest_pairs(self.folder / _HASHED)
 
 
 def _held(path: Path) -> FeatureFile | Conflict | None:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, SerializerFunctionWrapHandler, field_serializer
 
+from slidescribe.files import readable
 from slidescribe.reports.render import render_withheld
 from slidescribe.reports.report import Report
 
@@ -63,6 +64,8 @@ class Draft(BaseModel, frozen=True):
     similar_cases: tuple[SimilarCase, ...] = ()
     trained_on: bool = False
     warnings: tuple[str, ...] = ()
+    tissue: str | None = None
+    """A digest of the content of the case's slides. A decision stands only while it stays the same."""
 
     @field_serializer("fields", mode="wrap")
     def _without_details(self, fields: Report | None, serialise: SerializerFunctionWrapHandler) -> Any:
@@ -75,6 +78,7 @@ class Draft(BaseModel, frozen=True):
     @classmethod
     def unread(cls, id: str, status: Status, reason: str) -> Self:
         """For a case that failed or is inadequate, which no model has seen."""
+        reason = readable(reason)  # It may quote a path.
         return cls(id=id, status=status, report=render_withheld(status, reason), reason=reason)
 
     @property

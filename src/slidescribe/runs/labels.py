@@ -6,19 +6,25 @@ from pathlib import Path
 from slidescribe.cases.ids import fold, name_some
 from slidescribe.cases.sheet import Columns, Entry, read_report_rows, reports_in
 from slidescribe.cases.spreadsheet import unguarded
+from slidescribe.cases.tables import MAX_TABLE_BYTES
 from slidescribe.errors import SlidescribeError
+from slidescribe.files import read_text
 from slidescribe.reports.parsing import UNCERTAIN, WITHHELD
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.folder import is_part_of_a_run, is_run
 from slidescribe.runs.records import REVIEW_COLUMN, UNREVIEWED, Record, records_of
 from slidescribe.runs.reviews import Verdict
 
+BEST_GUESS_GAP = "\t "
+"""Follows each colon of a submission's unreviewed entries. REG's form allows no key that would mark them."""
+
+_BEST_GUESS = f'{{"id":{BEST_GUESS_GAP}"'
 _CURE = "Check them with `slidescribe review`, and train on what `slidescribe export --reviewed` writes."
 
 
 def read_true_reports(path: Path, columns: Columns) -> list[Entry]:
     """True reports. Refuse a run, its own files, and any copy or export in which an unreviewed draft can be told."""
-    if is_run(path) or is_part_of_a_run(path):
+    if is_run(path) or is_part_of_a_run(path) or _holds_best_guesses(path):
         raise SlidescribeError(f"{path} holds a model's drafts, which are no labels. {_CURE}")
     rows = read_report_rows(path, columns)
     if drafts := [row[fold(columns.id)] for row in rows if _is_draft(row, fold(columns.report))]:
@@ -30,7 +36,9 @@ def read_marked_reports(path: Path, vocabulary: Vocabulary, columns: Columns) ->
     """A draft stays marked as one, and keeps its cautions, however often it is exported."""
     rows = read_report_rows(path, columns)
     records = records_of(reports_in(rows, path, columns), vocabulary)
-    has_drafts = is_part_of_a_run(path) or any(_is_draft(row, fold(columns.report)) for row in rows)
+    has_drafts = (
+        is_part_of_a_run(path) or _holds_best_guesses(path) or any(_is_draft(row, fold(columns.report)) for row in rows)
+    )
     if not has_drafts and not any(fold(row.get(REVIEW_COLUMN, "")) in tuple(Verdict) for row in rows):
         return records
     by_id = {unguarded(row[fold(columns.id)]).strip(): row for row in rows}
@@ -44,6 +52,12 @@ def _marked(record: Record, row: dict[str, str], among_drafts: bool) -> Record:
         trained_on=fold(row.get("trained_on", "")) == "true",
         warnings=tuple(filter(None, [row.get("warnings", "").strip()])),
     )
+
+
+def _holds_best_guesses(path: Path) -> bool:
+    if path.suffix.lower() != ".json" or not path.is_file() or path.stat().st_size > MAX_TABLE_BYTES:
+        return False
+    return _BEST_GUESS in read_text(path)
 
 
 def _is_draft(row: dict[str, str], report_column: str) -> bool:

@@ -2,7 +2,7 @@
 
 import logging
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -141,7 +141,14 @@ def reviewed_records(run: "Run") -> list[Record]:
     latest = Reviews(run.folder).latest()
     if gone := [id for id, decision in latest.items() if decision.report and id not in run.cases]:
         log.warning("Reviewed cases that the run no longer holds are left out: %s.", name_some(gone))
+    warn_of_reopened(run, latest)
     return [record_of(draft, latest.get(draft.id), run.vocabulary) for draft in run.drafts]
+
+
+def warn_of_reopened(run: "Run", latest: Mapping[str, "Decision"]) -> None:
+    signed = ((draft, latest[draft.id]) for draft in run.drafts if draft.id in latest and latest[draft.id].report)
+    if ids := [draft.id for draft, decision in signed if not decision.is_about(draft)]:
+        log.warning("Reviewed cases whose slides have changed are open again: %s.", name_some(ids))
 
 
 def record_of(draft: "Draft", latest: "Decision | None", vocabulary: Vocabulary) -> Record:

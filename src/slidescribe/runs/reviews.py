@@ -1,14 +1,16 @@
 """Reviewers' decisions, in RUN/reviews.sqlite. A decision is only ever added: the latest on a case stands."""
 
+import hashlib
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 
 from slidescribe.errors import SlidescribeError
+from slidescribe.outputs import read_digest_pairs
 from slidescribe.runs.draft import Draft
 from slidescribe.runs.folder import REVIEWS
 
@@ -29,7 +31,9 @@ _SCHEMA = (
     ),
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
-_SELECT = "SELECT number, case_id, verdict, report, reviewer, comment, decided_at, draft_text FROM decisions"
+_SELECT = """SELECT number, case_id, verdict, report, reviewer, comment, decided_at, draft_text,
+    json_extract(draft_json, '$.tissue') AS tissue FROM decisions"""
+_EARLIER_TISSUE = "reviewed-tissue.txt"
 
 
 class Verdict(StrEnum):
@@ -63,10 +67,17 @@ class Decision(Ruling):
     """ISO 8601, in UTC."""
     draft_text: str
     """The draft as it was shown then."""
+    tissue: str | None = None
+    """That of the draft. It is None in a run of format 1."""
+
+    def is_about(self, draft: Draft) -> bool:
+        """Whether the reviewer saw the slides that the case has now."""
+        return self.tissue == draft.tissue
 
     def stands_for(self, draft: Draft) -> bool:
-        """A report is about the tissue, and outlives the draft. A rejection is about one draft."""
-        return self.report is not None or (self.verdict is Verdict.REJECTED and self.draft_text == draft.report)
+        """A report outlives the draft, but not the slides. A rejection is about one draft."""
+        is_rejected = self.verdict is Verdict.REJECTED and self.draft_text == draft.report
+        return self.is_about(draft) and (self.report is not None or is_rejected)
 
 
 class Reviews:
@@ -103,12 +114,26 @@ class Reviews:
             database.execute("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*said, *seen))
             database.execute("COMMIT")
 
+    def seen(self, decision: Decision) -> tuple[Draft, str]:
+        """The draft that the reviewer saw, and its model's fingerprint."""
+        with self._connected() as database:
+            query = "SELECT draft_json, model_fingerprint FROM decisions WHERE number = ?"
+            draft_json, model_fingerprint = database.execute(query, [decision.number]).fetchone()
+        return Draft.model_validate_json(draft_json), model_fingerprint
+
+    def record_tissue(self, decision: Decision, tissue: str) -> None:
+        """For a decision that has none. It is kept in a file of its own, since a decision is never changed."""
+        with self.path.with_name(_EARLIER_TISSUE).open("a") as file:
+            file.write(f"{_digest(decision)} {tissue}\n")
+
     def _select(self, condition: str, *values: str) -> list[Decision]:
         if not self.path.exists():
             return []
         with self._connected() as database:
             rows = database.execute(f"{_SELECT} {condition}", values) if self._has_table(database) else []
-            return [Decision(**{**row, "verdict": Verdict(row["verdict"])}) for row in rows]
+            found = [Decision(**{**row, "verdict": Verdict(row["verdict"])}) for row in rows]
+        earlier = read_digest_pairs(self.path.with_name(_EARLIER_TISSUE))
+        return [one if one.tissue else replace(one, tissue=earlier.get(_digest(one))) for one in found]
 
     def _has_table(self, database: sqlite3.Connection) -> bool:
         (version,) = database.execute("PRAGMA user_version").fetchone()
@@ -128,3 +153,7 @@ class Reviews:
             raise SlidescribeError(f"{self.path} cannot be used ({error}). {cure}") from error
         except sqlite3.DatabaseError as error:
             raise SlidescribeError(f"{self.path} is damaged ({error}). Restore it from a copy.") from error
+
+
+def _digest(decision: Decision) -> str:
+    return hashlib.sha256(ascii((decision.number, decision.case_id, decision.decided_at)).encode()).hexdigest()

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 from zipfile import BadZipFile
 
 import numpy as np
@@ -13,14 +15,18 @@ from filelock import FileLock
 from pydantic import BaseModel, JsonValue, ValidationError
 
 from slidescribe.cases.case import Case, Source
+from slidescribe.cases.identity import content_of
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, remove_partial_files, write_text, writing_file
+from slidescribe.outputs import check_loss
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft, Evidence
 from slidescribe.runs.folder import DRAFTS, MANIFEST, REPORTS, is_run
+from slidescribe.runs.reviews import Reviews
+from slidescribe.runs.upgrading import EarlierDecisions, EarlierDraft
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class ModelRef(BaseModel, frozen=True):
@@ -38,6 +44,7 @@ class _Manifest(_Versioned):
     model: ModelRef
     cases: tuple[Case, ...]
     slides: dict[str, Path]
+    slide_identities: dict[str, str] = {}
     fallback_mpp: float | None = None
     vocabulary: JsonValue
 
@@ -53,6 +60,8 @@ class RunSetup:
     """Where each slide is, by id. A run made from features alone has none."""
     fallback_mpp: float | None = field(default=None, kw_only=True)
     """The scale that was given for slides that state none."""
+    slide_identities: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    """The content of each slide, by id. Other tools' features and runs of format 1 do not record it."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,11 @@ class Run(RunSetup):
             return _read_evidence(path) if path.exists() else None
         except (BadZipFile, EOFError, ValueError, KeyError):
             raise SlidescribeError(f"The evidence for {case_id} is damaged. Run `slidescribe report` again.") from None
+
+    def was_drafted_from(self, slide_id: str, path: Path) -> bool:
+        """False where the file is known to be another slide than the one that was drafted."""
+        identity = self.slide_identities.get(slide_id)
+        return identity is None or not path.is_file() or identity == content_of(path)
 
     def slide_paths(self, elsewhere: Iterable[Source] = ()) -> dict[str, Path]:
         """Where the run's own slides are, by id. A namesake among `elsewhere` comes before the recorded place."""
@@ -84,43 +98,94 @@ def read_run(folder: PathLike) -> Run:
     cases = {case.id: case for case in manifest.cases}
     drafts = _read_drafts(folder / DRAFTS, cases)
     vocabulary = Vocabulary.from_json(json.dumps(manifest.vocabulary))
-    return Run(manifest.model, vocabulary, cases, manifest.slides, folder, drafts, fallback_mpp=manifest.fallback_mpp)
+    setup = RunSetup(
+        manifest.model,
+        vocabulary,
+        cases,
+        manifest.slides,
+        fallback_mpp=manifest.fallback_mpp,
+        slide_identities=manifest.slide_identities,
+    )
+    return Run(**vars(setup), folder=folder, drafts=drafts)
 
 
-def refuse_to_lose_drafts(folder: Path, model: ModelRef, case_ids: Iterable[str]) -> None:
-    """The same model may draft the same cases again, and more. Anything else in the way needs --overwrite."""
-    cure = "Choose another folder, or add --overwrite."
+@dataclass(frozen=True)
+class RunOutput:
+    """The folder that `report` writes a run to."""
+
+    folder: Path
+    given_up: bytes | None = None
+    """The manifest that --overwrite allows to be replaced. It does not cover a run that is written meanwhile."""
+
+    @classmethod
+    def checked(cls, folder: Path, model: ModelRef, case_ids: Iterable[str], overwrite: bool) -> Self:
+        if not overwrite:
+            check_loss(folder, _loss(folder, model, case_ids), overwrite)
+        return cls(folder, _manifest_bytes(folder) if overwrite else None)
+
+    def write(self, setup: RunSetup, drafted: Iterable[tuple[Draft, Evidence | None]]) -> Run:
+        """Write the drafts, in the order of the cases. Whatever else the folder holds, reviews above all, stays."""
+        folder = self.folder
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock"):
+            if _manifest_bytes(folder) != self.given_up and (loss := _loss(folder, setup.model, setup.cases)):
+                check_loss(folder, f"was written by another command meanwhile, and now {loss}", overwrite=False)
+            remove_partial_files(folder)
+            earlier_ids, earlier = _earlier_run(folder)
+            decisions = EarlierDecisions(Reviews(folder), setup.model.fingerprint, _drafted_as(earlier, setup))
+            _write_manifest(folder, setup, finished=False)
+            for id in earlier_ids - setup.cases.keys():
+                _evidence_path(folder, id).unlink(missing_ok=True)
+            by_id = {}
+            for draft, evidence in drafted:
+                by_id[draft.id] = draft
+                decisions.carry_over(draft, evidence)
+                _write_evidence(_evidence_path(folder, draft.id), evidence)
+            drafts = tuple(by_id[id] for id in setup.cases)
+            _write_drafts(folder, drafts)
+            _write_manifest(folder, setup, finished=True)
+        return Run(
+            **{name: getattr(setup, name) for name in RunSetup.__dataclass_fields__}, folder=folder, drafts=drafts
+        )
+
+
+def _loss(folder: Path, model: ModelRef, case_ids: Iterable[str]) -> str | None:
+    """The same model may draft the same cases again, and more. Anything else would lose what the folder holds."""
     if not is_run(folder):
-        if in_the_way := [name for name in (REPORTS, DRAFTS) if (folder / name).exists()]:
-            raise SlidescribeError(f"{folder} is not a run, and already has a {in_the_way[0]}. {cure}")
-        return
+        in_the_way = [name for name in (REPORTS, DRAFTS) if (folder / name).exists()]
+        return f"is not a run, and already has a {in_the_way[0]}" if in_the_way else None
     earlier = _read_manifest(folder)
     if earlier.model.fingerprint != model.fingerprint:
-        raise SlidescribeError(f"{folder} holds the drafts of another model ({earlier.model.name}). {cure}")
-    if dropped := sorted({case.id for case in earlier.cases} - set(case_ids)):
-        raise SlidescribeError(f"{folder} holds drafts that these inputs lack: {name_some(dropped)}. {cure}")
+        return f"holds the drafts of another model ({earlier.model.name})"
+    dropped = sorted({case.id for case in earlier.cases} - set(case_ids))
+    return f"holds drafts that these inputs lack: {name_some(dropped)}" if dropped else None
 
 
-def write_run(folder: Path, setup: RunSetup, drafted: Iterable[tuple[Draft, Evidence | None]]) -> Run:
-    """Write the drafts, in the order of the cases. Whatever else the folder holds, reviews above all, stays."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
-        remove_partial_files(folder)
-        _write_manifest(folder, setup, finished=False)
-        by_id, evidence_files = {}, set()
-        for draft, evidence in drafted:
-            by_id[draft.id] = draft
-            if evidence:
-                evidence_files.add(path := _evidence_path(folder, draft.id))
-                _write_evidence(path, evidence)
-        for stale in set(folder.glob("evidence/*.npz")) - evidence_files:
-            stale.unlink()
-        drafts = tuple(by_id[id] for id in setup.cases)
-        _write_drafts(folder, drafts)
-        _write_manifest(folder, setup, finished=True)
-    return Run(
-        setup.model, setup.vocabulary, setup.cases, setup.slides, folder, drafts, fallback_mpp=setup.fallback_mpp
-    )
+def _manifest_bytes(folder: Path) -> bytes:
+    return (folder / MANIFEST).read_bytes() if is_run(folder) else b""
+
+
+def _earlier_run(folder: Path) -> tuple[set[str], Run | None]:
+    """The ids of the cases that the folder holds, and the run itself if it is of format 1."""
+    ids: set[str] = set()
+    with suppress(SlidescribeError):
+        manifest = _read_manifest(folder)
+        ids = {case.id for case in manifest.cases}
+        if manifest.format_version == 1:
+            return ids, read_run(folder)
+    return ids, None
+
+
+def _drafted_as(earlier: Run | None, setup: RunSetup) -> EarlierDraft:
+    drafts = {draft.id: draft for draft in earlier.drafts} if earlier else {}
+
+    def look_up(id: str) -> tuple[Draft, Evidence | None] | None:
+        if earlier and id in drafts and len(earlier.cases[id].sources) == len(setup.cases[id].sources):
+            with suppress(SlidescribeError):
+                return drafts[id], earlier.evidence(id)
+        return None
+
+    return look_up
 
 
 def _write_drafts(folder: Path, drafts: Sequence[Draft]) -> None:
@@ -144,21 +209,23 @@ def _write_manifest(folder: Path, setup: RunSetup, finished: bool) -> None:
         model=setup.model,
         cases=tuple(setup.cases.values()),
         slides={id: path.absolute() for id, path in setup.slides.items()},
+        slide_identities=dict(setup.slide_identities),
         fallback_mpp=setup.fallback_mpp,
         vocabulary=json.loads(setup.vocabulary.to_json()),
     )
-    write_text(folder / MANIFEST, manifest.model_dump_json(exclude_none=True))
+    # Pydantic's own JSON cannot hold a path that is not UTF-8.
+    write_text(folder / MANIFEST, json.dumps(manifest.model_dump(exclude_none=True), default=os.fspath))
 
 
 def _read_manifest(folder: Path) -> _Manifest:
     if not is_run(folder):
         raise SlidescribeError(f"{folder} is not a run: it has no {MANIFEST}. Make one with `slidescribe report -o`.")
-    text = (folder / MANIFEST).read_bytes()
     try:
-        if _Versioned.model_validate_json(text).format_version > FORMAT_VERSION:
+        stored = json.loads(_manifest_bytes(folder))
+        if _Versioned.model_validate(stored).format_version > FORMAT_VERSION:
             raise SlidescribeError(f"The run {folder} is from a newer Slidescribe. Upgrade to open it.")
-        return _Manifest.model_validate_json(text)
-    except ValidationError:
+        return _Manifest.model_validate(stored)
+    except ValueError:
         raise SlidescribeError(f"{folder / MANIFEST} is damaged. Run `slidescribe report --overwrite`.") from None
 
 
@@ -167,7 +234,10 @@ def _evidence_path(folder: Path, case_id: str) -> Path:
     return folder / "evidence" / f"{hashlib.sha256(case_id.encode()).hexdigest()[:24]}.npz"
 
 
-def _write_evidence(path: Path, evidence: Evidence) -> None:
+def _write_evidence(path: Path, evidence: Evidence | None) -> None:
+    if evidence is None:
+        path.unlink(missing_ok=True)
+        return
     arrays: dict[str, np.ndarray] = {f"support:{term}": s.astype(np.float16) for term, s in evidence.support.items()}
     arrays |= {f"counted:{attribute}": tiles for attribute, tiles in evidence.counted.items()}
     arrays |= {"slide_index": evidence.slide_index}

@@ -10,11 +10,6 @@ _FACTS = ("id", "patient", "site", "organ", "diagnosis", "predicted_diagnosis")
 _DETAILS = ("missed_cancer", "over_specified", "contradiction", "wrong_fields", "status", "confidence")
 
 
-def case_table_mark(labels: Sequence[str]) -> bytes:
-    """The pattern that tells such a table from somebody's own."""
-    return rb"\A\W*" + ",".join((*labels, *_FACTS)).encode()
-
-
 def write_case_table(path: Path, labels: Sequence[str], results: Iterable[tuple[Sequence[str], Scores]]) -> None:
     """A row for each case of each result. `labels` head the first columns, which tell the results apart."""
     results = list(results)

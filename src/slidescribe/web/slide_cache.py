@@ -2,19 +2,22 @@
 
 import threading
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import lru_cache
 from pathlib import Path
 
+from slidescribe.cases.case import Source
+from slidescribe.cases.identity import stamp_of
 from slidescribe.errors import CaseError
+from slidescribe.parallel.worker import Worker, WorkerProcess
 from slidescribe.runs.draft import Status
 from slidescribe.runs.run import Run
 from slidescribe.slides.scale import resolve_scale
 from slidescribe.slides.slide import open_slide
 from slidescribe.web.pyramid import Pyramid
-from slidescribe.web.trial import is_safe_to_open
 
 _MAX_OPEN_SLIDES = 6
+_PROBE_TIMEOUT_S = 30
 _CURE = "To see it, start `slidescribe review` with --slides and its folder."
 
 
@@ -24,7 +27,8 @@ class SlideCache:
         self._failed = {s.id for d in run.drafts if d.status is Status.FAILED for s in run.cases[d.id].sources}
         self._paths = paths
         self._fallback_mpp = fallback_mpp or run.fallback_mpp
-        self._open = lru_cache(_MAX_OPEN_SLIDES)(lambda path: Pyramid(open_slide(path)))
+        self._open = lru_cache(_MAX_OPEN_SLIDES)(self._checked_pyramid)
+        self._run = run
         self._lock = threading.Lock()
         self._prefetching: str | None = None
 
@@ -37,10 +41,19 @@ class SlideCache:
             raise CaseError(f"The draft was made from features, without the slide. {_CURE}")
         if not path.is_file():
             raise CaseError(f"The slide is no longer at {path}. {_CURE}")
-        if slide_id in self._failed and not is_safe_to_open(path):
+        stamp = stamp_of(path)
+        if slide_id in self._failed and _crashes_its_reader(path, stamp):
             raise CaseError("The file crashes or hangs its reader. Copy or scan it again.")
         with self._lock:
-            return self._open(path)
+            return self._open(slide_id, path, stamp)
+
+    def _checked_pyramid(self, slide_id: str, path: Path, stamp: str) -> Pyramid:
+        """`stamp` keys the cache, so that a file that is replaced while the page is open is checked again."""
+        if not self._run.was_drafted_from(slide_id, path):
+            raise CaseError(
+                f"{path} is not the slide that was drafted. Put that back, or run `slidescribe report` again."
+            )
+        return Pyramid(open_slide(path))
 
     def mpp(self, slide_id: str) -> float | None:
         """Return the scale that the slide was drafted at, or None if it is unknown."""
@@ -62,3 +75,17 @@ class SlideCache:
         if self._prefetching != slide_id:
             self._prefetching = slide_id
             threading.Thread(target=read, daemon=True).start()
+
+
+@lru_cache(maxsize=1024)
+def _crashes_its_reader(path: Path, stamp: str) -> bool:
+    """The crash probe: a slide that failed is first read in a worker process, so that it cannot end the server."""
+    with closing(WorkerProcess(Worker(threads=1), _PROBE_TIMEOUT_S)) as process:
+        return process.run(_read_overview, Source(path.name, path)) is not None
+
+
+def _read_overview(source: Source) -> None:
+    with suppress(CaseError):  # The server meets the same error, and shows it.
+        pyramid = Pyramid(open_slide(source.path))
+        for place in pyramid.overview():
+            pyramid.tile(*place)

@@ -11,7 +11,6 @@ from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, alone, as_paths, read_text
-from slidescribe.models.folder import refuse_inside_model
 from slidescribe.models.registry import (
     BASELINES,
     DEFAULT_RECIPE,
@@ -20,13 +19,14 @@ from slidescribe.models.registry import (
     TrainSettings,
     recipe_named,
 )
+from slidescribe.outputs import check_output
 from slidescribe.parallel.map_slides import Machine
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Status
 from slidescribe.runs.label_counts import LabelCounts
 from slidescribe.scoring.challenge.board import Challenge, Leaderboard, Phase, build_leaderboard
-from slidescribe.scoring.challenge.output import refuse_to_replace_others_files, write_leaderboard
+from slidescribe.scoring.challenge.output import leaderboard_files, write_leaderboard
 from slidescribe.scoring.challenge.standings import Entrant
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.pairs import Pair
@@ -93,9 +93,10 @@ def compare(
     that need no language model, or have one in `language_model`, by recipe.
     """
     folder, chosen = Path(output), _choose(recipes, language_model or {})
-    refuse_to_replace_others_files(folder)
+    files = leaderboard_files(folder, overwrite)
     private = PrivateFolder(private_beside(folder), [reports, *as_paths(test), cases, exclude, vocabulary])
-    refuse_inside_model(folder, features, private.path)
+    for place in (folder, features, private.path):
+        check_output(place)
     terms, found = load_vocabulary(vocabulary), find_inputs(inputs, also)
     tables = Tables(cases, exclude, Columns(id_column, report_column))
     training, phases = split_into_phases(found, Path(reports), as_paths(test), weight, tables, seed)
@@ -141,7 +142,7 @@ def compare(
             Challenge("Recipes compared", metric, phases, training, entrant="recipe"), entrants, scorer
         )
         board = replace(board, floor=None)  # It is among the entrants.
-        write_leaderboard(board, folder)
+        write_leaderboard(board, files)
 
     failed = {draft.id: draft.reason or "" for draft in gathered.withheld if draft.status is Status.FAILED}
     failed |= {id: why for _, draftings in finished.values() for done in draftings for id, why in done.failed.items()}

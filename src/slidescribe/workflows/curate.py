@@ -25,7 +25,7 @@ from slidescribe.curation.reports.questions import Question
 from slidescribe.curation.slides.schema import ExportJob, read_export
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, alone, remove_partial_files, write_text
-from slidescribe.models.folder import refuse_inside_model
+from slidescribe.outputs import check_output
 from slidescribe.parallel.map_slides import Machine, current_worker, map_slides
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.labels import read_true_reports
@@ -91,7 +91,8 @@ def curate(
         raise SlidescribeError(
             f"{crops} is not a folder. Give --crops one with a SLIDE.geojson for each slide to crop."
         )
-    refuse_inside_model(output, private)
+    for place in (output, private):
+        check_output(place)
     folders, columns = Folders.of(output, private), Columns(id_column, report_column)
     machine = Machine(workers=workers, scheduler=scheduler)
     for given in filter(None, [reports, cases, exclude, answers, crops]):

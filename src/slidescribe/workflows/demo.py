@@ -4,9 +4,8 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, write_text
-from slidescribe.models.folder import refuse_inside_model
+from slidescribe.outputs import check_output
 from slidescribe.runs.draft import Draft
 from slidescribe.scoring.scores import Scores
 from slidescribe.slides.phantoms import write_phantom_cohort
@@ -34,9 +33,8 @@ class Demo:
 def demo(output: PathLike = "slidescribe-demo", *, device: str | None = None, workers: int | None = None) -> Demo:
     """Draw a phantom cohort in `output`, then embed, train, report and score through the ordinary functions."""
     folder = Path(output)
-    refuse_inside_model(folder)
-    if folder.exists() and any(folder.iterdir()) and not (folder / _NOTICE_FILE).exists():
-        raise SlidescribeError(f"{folder} holds other files, which the demo could overwrite. Choose a new folder.")
+    is_others = folder.exists() and any(folder.iterdir()) and not (folder / _NOTICE_FILE).exists()
+    check_output(folder, "holds other files, which the demo could overwrite" if is_others else None)
     write_text(folder / _NOTICE_FILE, _NOTICE)
     features, model, run = folder / "features", folder / "model", folder / "run"
 

@@ -3,7 +3,7 @@
 from slidescribe.cases.sheet import Columns
 from slidescribe.features.file import FeatureFile
 from slidescribe.files import PathLike, Paths
-from slidescribe.models.folder import refuse_inside_model
+from slidescribe.outputs import check_output
 from slidescribe.parallel.map_slides import Failure, Machine
 from slidescribe.slides.discovery import find_slides
 from slidescribe.workflows.steps.arguments import checking_paths
@@ -28,7 +28,7 @@ def embed(
     scheduler: str | None = None,
 ) -> list[FeatureFile | Failure]:
     """Write `<stem>.h5` into `output` for each slide that has no finished one there. A bad slide fails alone."""
-    refuse_inside_model(output)
+    check_output(output)
     cohort = Tables(cases, exclude, Columns(id=id_column)).join(find_slides(slides))
     sources = [source for case in cohort.cases for source in case.sources]
     settings = EmbedSettings(encoder, mpp, overwrite, precision=precision)

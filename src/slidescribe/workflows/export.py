@@ -9,13 +9,12 @@ from slidescribe.cases.ids import name_some
 from slidescribe.cases.sheet import Columns
 from slidescribe.cases.tables import WORKBOOK_SUFFIXES
 from slidescribe.errors import CaseError, SlidescribeError
-from slidescribe.files import PathLike, writing_file
-from slidescribe.models.folder import refuse_inside_model
+from slidescribe.files import PathLike
+from slidescribe.outputs import OutputFiles, check_output
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.exports.formats import FORMATS
-from slidescribe.runs.exports.geojson import GEOJSON_MARK, file_names, write_geojson
-from slidescribe.runs.exports.replacing import refuse_to_replace
+from slidescribe.runs.exports.geojson import file_names, write_geojson
 from slidescribe.runs.folder import is_part_of_a_run
 from slidescribe.runs.labels import read_marked_reports
 from slidescribe.runs.records import Record, Records, open_run, record_of, reviewed_records
@@ -48,38 +47,36 @@ def export(
 
     A run's cases stand as their reviewers left them, and `reviewed` keeps only the accepted and corrected ones.
     geojson writes a run's evidence into the folder `output`, a file a slide; `slides` is where those are now.
-    Without `overwrite`, only an earlier export in the same format is replaced, and never a different submission.
+    Without `overwrite`, a file is replaced only if it is this same export, unedited.
     """
     source, output, to = Path(source), Path(output), to.lower()
     if to not in (*FORMATS, GEOJSON):
         raise SlidescribeError(f"There is no format {to!r}. Choose one of {', '.join([*FORMATS, GEOJSON])}.")
-    refuse_inside_model(output)
+    check_output(output)
+    origin: list[object] = [source.resolve(), to, reviewed]
     if source.is_dir():
         run = open_run(source, vocabulary)
+        origin.append(run.model.fingerprint)
         records = _cases_of(run, to, reviewed)
         if to == GEOJSON:
-            return _export_evidence(run, records, output, slides, overwrite)
+            return _export_evidence(run, records, OutputFiles(output, origin, overwrite), slides)
     elif reviewed or to == GEOJSON:
         needs = "--reviewed" if reviewed else "--to geojson"
         raise SlidescribeError(f"{needs} needs a run, and {source} is not one. Give the folder that `report -o` wrote.")
     else:
         records = read_marked_reports(source, load_vocabulary(vocabulary), Columns(id_column, report_column))
 
-    _check_name(output, to, [Path(path) for path in (source, vocabulary) if path])
-    with writing_file(output) as new:
+    _check_name(output, to)
+    with OutputFiles(output.parent, origin, overwrite, [source, vocabulary]).writing(output.name) as new:
         FORMATS[to].write(records, new)
-        if not overwrite:
-            refuse_to_replace(output, FORMATS[to].mark, new)
     return Records(records)
 
 
-def _check_name(output: Path, to: str, inputs: Sequence[Path]) -> None:
+def _check_name(output: Path, to: str) -> None:
     if output.is_dir():
         raise SlidescribeError(f"{output} is a folder. Give the name of a file to -o.")
     if is_part_of_a_run(output):
         raise SlidescribeError(f"{output} is one of a run's own files. Give another name to -o.")
-    if output.exists() and any(map(output.samefile, inputs)):
-        raise SlidescribeError(f"Writing {output} would replace what it is made from. Give another name to -o.")
     suffix, fitting = output.suffix.lower(), FORMATS[to].suffixes
     if suffix in _SUFFIXES_OF_FORMATS and suffix not in fitting:
         raise SlidescribeError(f"--to {to} writes no {suffix} file. Give -o a name that ends in {fitting[0]}.")
@@ -98,11 +95,10 @@ def _cases_of(run: Run, to: str, reviewed: bool) -> list[Record]:
     return records
 
 
-def _export_evidence(
-    run: Run, records: Sequence[Record], folder: Path, slides: PathLike | None, overwrite: bool
-) -> Records:
+def _export_evidence(run: Run, records: Sequence[Record], files: OutputFiles, slides: PathLike | None) -> Records:
     from slidescribe.slides.discovery import find_slides
 
+    folder = files.folder
     if folder.is_file() or folder.suffix.lower() in (".geojson", ".json"):
         raise SlidescribeError(f"QuPath takes a GeoJSON file for each slide. Give -o a folder, not {folder}.")
     paths = run.slide_paths(find_slides(slides) if slides else ())
@@ -115,9 +111,11 @@ def _export_evidence(
             continue
         for index in sorted(set(evidence.slide_index.tolist())):
             source = run.cases[record.id].sources[index]
-            if not overwrite:
-                refuse_to_replace(folder / names[source.id], GEOJSON_MARK)
-            write_geojson(folder / names[source.id], record, evidence, index, _origin(source.id, paths.get(source.id)))
+            if (path := paths.get(source.id)) and not run.was_drafted_from(source.id, path):
+                log.warning("%s is not the slide that was drafted, so it gets no evidence. Run `report` again.", path)
+                continue
+            with files.writing(names[source.id]) as new:
+                write_geojson(new, record, evidence, index, _origin(source.id, path))
         written.append(record)
     if not written:
         raise SlidescribeError("No draft here has tiles with a place on a slide. Draft from slides, or keep `coords`.")

@@ -13,7 +13,7 @@ from slidescribe.cases.case import Source
 from slidescribe.cases.sheet import Columns
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.files import PathLike, Paths
-from slidescribe.models.folder import refuse_inside_model
+from slidescribe.outputs import check_output
 from slidescribe.parallel.map_slides import Failure, Machine, current_worker, map_slides
 from slidescribe.parallel.worker import result_or_failure
 from slidescribe.slides.discovery import find_slides
@@ -62,7 +62,7 @@ def inspect(
     The folder `output` gets an overlay and a table of tile quality for each slide, and contact sheets of them all.
     """
     check_fallback_mpp(mpp)
-    refuse_inside_model(output)
+    check_output(output)
     machine = Machine(workers=workers, scheduler=scheduler)
     cohort = Tables(cases, exclude, Columns(id=id_column)).join(find_slides(slides))
     sources = [Source(one.id, one.path.absolute(), one.mpp) for case in cohort.cases for one in case.sources]

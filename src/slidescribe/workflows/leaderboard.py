@@ -10,14 +10,12 @@ from slidescribe.cases.join import Cohort
 from slidescribe.cases.patients import with_patients_in_common
 from slidescribe.cases.sheet import Columns
 from slidescribe.files import PathLike
-from slidescribe.models.folder import refuse_inside_model
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.scoring.challenge.board import Challenge, Leaderboard, Phase, SubmissionResult, build_leaderboard
 from slidescribe.scoring.challenge.config import ChallengeConfig, read_config
 from slidescribe.scoring.challenge.output import (
-    PUBLIC_FOLDER,
-    refuse_to_replace_others_files,
+    leaderboard_files,
     write_leaderboard,
     write_public_view,
 )
@@ -34,15 +32,15 @@ log = logging.getLogger(__name__)
 
 
 @checking_paths
-def leaderboard(config: PathLike, output: PathLike | None = None, *, device: str | None = None) -> Leaderboard:
+def leaderboard(
+    config: PathLike, output: PathLike | None = None, *, overwrite: bool = False, device: str | None = None
+) -> Leaderboard:
     """Score the submissions that the TOML file `config` lists.
 
     In `output` go the organisers' page and tables, which quote the references, and the folder `public`, which does not.
     """
-    refuse_inside_model(output)
+    files = None if output is None else leaderboard_files(Path(output), overwrite)
     settings = read_config(Path(config))
-    if output is not None:
-        refuse_to_replace_others_files(Path(output))
     columns = Columns(settings.id_column, settings.report_column, chosen_by=("id_column", "report_column"))
     tables = Tables(settings.cases, settings.exclude, columns)
     vocabulary = load_vocabulary(settings.vocabulary)
@@ -61,9 +59,9 @@ def leaderboard(config: PathLike, output: PathLike | None = None, *, device: str
 
     entrants, receipts = _keep_the_better(submissions, scorer, challenge.metric)
     board = build_leaderboard(challenge, entrants, scorer, receipts)
-    if output is not None:
-        write_leaderboard(board, Path(output))
-        write_public_view(board, Path(output, PUBLIC_FOLDER))
+    if files:
+        write_leaderboard(board, files)
+        write_public_view(board, files)
     return board
 
 

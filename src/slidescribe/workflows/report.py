@@ -6,20 +6,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from slidescribe.cases.identity import tissue_of
 from slidescribe.cases.sheet import Columns
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.features.compatibility import require_compatible
 from slidescribe.features.encoders.devices import find_devices
-from slidescribe.files import PathLike, Paths
+from slidescribe.files import PathLike, Paths, readable
 from slidescribe.models.drafting import draft_cases
-from slidescribe.models.folder import refuse_inside_model
 from slidescribe.models.storage import Model, load_model
+from slidescribe.outputs import check_output
 from slidescribe.parallel.map_slides import Machine
 from slidescribe.progress import track
 from slidescribe.reports.render import render_uncertain
 from slidescribe.runs.draft import Draft, Evidence, Status
-from slidescribe.runs.run import ModelRef, RunSetup, refuse_to_lose_drafts, write_run
+from slidescribe.runs.records import warn_of_reopened
+from slidescribe.runs.reviews import Reviews
+from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
 from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.embedding import EmbedSettings
 from slidescribe.workflows.steps.gathering import (
@@ -59,26 +62,35 @@ def report(
 
     `organ` and `procedure` hold for the cases whose row in the table gives none.
     """
-    refuse_inside_model(output, features)
+    for place in (output, features):
+        check_output(place)
     found = find_inputs(inputs, also)
     joined = Tables(cases, exclude, Columns(id=id_column)).join(found.sources).cases
     by_id = {c.id: replace(c, organ=c.organ or organ, procedure=c.procedure or procedure) for c in joined}
     loaded = load_model(model, find_devices(device)[0])
     _check_request(loaded, organ, procedure, found.further)
-    reference = ModelRef(name=Path(model).resolve().name, recipe=loaded.card.recipe, fingerprint=loaded.fingerprint)
-    if output and not overwrite:
-        refuse_to_lose_drafts(Path(output), reference, by_id)
+    reference = ModelRef(
+        name=readable(Path(model).resolve().name), recipe=loaded.card.recipe, fingerprint=loaded.fingerprint
+    )
+    run_output = RunOutput.checked(Path(output), reference, by_id, overwrite) if output else None
 
     with tempfile.TemporaryDirectory(prefix="slidescribe-") as scratch:
         folder = features or (features_beside(output) if output else scratch)
         embedding = EmbedSettings(encoder, mpp, overwrite, loaded.kinds[MAIN].provenance, precision)
         gathered = gather([*by_id.values()], found, folder, embedding, Machine(device, workers, scheduler))
         _check_features(loaded, gathered.usable)
-        drafted = _drafted(loaded, gathered, with_evidence=bool(output))
-        if output:
+        identities = {id: [gathered.identity(source) for source in case.sources] for id, case in by_id.items()}
+        drafted = (
+            (draft.model_copy(update={"tissue": tissue_of(identities[draft.id])}), evidence)
+            for draft, evidence in _drafted(loaded, gathered, with_evidence=bool(output))
+        )
+        if run_output:
             slides = {slide.id: slide.path for slide in found.slides}
-            setup = RunSetup(reference, loaded.vocabulary, by_id, slides, fallback_mpp=mpp)
-            return list(write_run(Path(output), setup, drafted).drafts)
+            known = gathered.slide_identities()
+            setup = RunSetup(reference, loaded.vocabulary, by_id, slides, fallback_mpp=mpp, slide_identities=known)
+            run = run_output.write(setup, drafted)
+            warn_of_reopened(run, Reviews(run.folder).latest())
+            return list(run.drafts)
         drafts = {draft.id: draft for draft, _ in drafted}
         return [drafts[id] for id in by_id]
 

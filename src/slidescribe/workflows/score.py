@@ -10,11 +10,10 @@ from slidescribe.cases.join import Cohort
 from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, as_paths
-from slidescribe.models.folder import refuse_inside_model
+from slidescribe.outputs import OutputFiles
 from slidescribe.reports.parsing import MAX_CHARACTERS, UNCERTAIN
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
-from slidescribe.runs.exports.replacing import refuse_to_replace
-from slidescribe.scoring.case_table import case_table_mark, write_case_table
+from slidescribe.scoring.case_table import write_case_table
 from slidescribe.scoring.clinical import ClinicalScorer
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.pairs import Pair, Predictions, overlong, pair_up, read_predictions
@@ -31,8 +30,6 @@ from slidescribe.workflows.steps.scoring import (
 from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
-
-_CASE_LABELS = ("system",)
 
 
 @checking_paths
@@ -60,11 +57,12 @@ def score(
     tables, paths = Tables(cases, exclude, Columns(id_column, report_column)), as_paths(predictions)
     if Path(reference).is_dir():
         raise SlidescribeError(f"{reference} is a folder. Give the file of true reports first, then the runs to score.")
-    refuse_inside_model(per_case)
     if per_case:
-        _check_output(Path(per_case), [Path(path) for path in (reference, *paths, cases, exclude) if path])
-        if not overwrite:
-            refuse_to_replace(Path(per_case), case_table_mark(_CASE_LABELS))
+        table = Path(per_case)
+        if table.suffix.lower() != ".csv":
+            raise SlidescribeError(f"The scores of each case are written as CSV. Give {table} the suffix .csv.")
+        files = OutputFiles(table.parent, ["score"], overwrite, [reference, *paths, cases, exclude, vocabulary])
+        files.check(table.name)
     cohort = read_references(Path(reference), tables)
     log.info("Patients, for the intervals: %s.", cohort.patient_rule)
     systems = [read_predictions(path, tables.columns) for path in paths]
@@ -81,7 +79,8 @@ def score(
     for scores in results:
         warn_of_unread_predictions(scores)
     if per_case:
-        write_case_table(Path(per_case), _CASE_LABELS, (([scores.name], scores) for scores in results))
+        with files.writing(table.name) as new:
+            write_case_table(new, ["system"], (([scores.name], scores) for scores in results))
     return results
 
 
@@ -119,10 +118,3 @@ def _pair_and_tell(cohort: Cohort, system: Predictions) -> tuple[list[Pair], lis
     if seen := [pair.id for pair in pairs if pair.draft and pair.draft.trained_on]:
         log.warning("The model of %s trained on %s, so its scores are too high.", system.path, name_some(seen))
     return pairs, extra
-
-
-def _check_output(output: Path, inputs: Sequence[Path]) -> None:
-    if output.suffix.lower() != ".csv":
-        raise SlidescribeError(f"The scores of each case are written as CSV. Give {output} the suffix .csv.")
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise SlidescribeError(f"{output} is one of the inputs. Write the scores of each case to another file.")

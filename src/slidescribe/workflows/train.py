@@ -12,8 +12,9 @@ from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, alone, as_paths
-from slidescribe.models.folder import is_model, refuse_inside_model, refuse_other_files
+from slidescribe.models.folder import is_model, refuse_other_files
 from slidescribe.models.registry import DEFAULT_RECIPE, TrainSettings, recipe_named
+from slidescribe.outputs import check_output
 from slidescribe.parallel.map_slides import Machine
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.runs.draft import Draft, Status
@@ -89,7 +90,8 @@ def train(
     folder, terms, found = Path(output), load_vocabulary(vocabulary), find_inputs(inputs, also)
     cohort = reported_cohort(found, reports, Tables(cases, exclude, Columns(id_column, report_column)), add_reports)
     private = PrivateFolder(private_beside(folder), [reports, *as_paths(add_reports), cases, exclude, vocabulary])
-    refuse_inside_model(features_beside(folder), features, private.path, unsaved=folder)
+    for place in (features_beside(folder), features, private.path):
+        check_output(place, new_model=folder)
     training_device = find_devices(device)[0]
 
     with _checkpoints_beside(folder) as checkpoints:

@@ -15,6 +15,7 @@ from slidescribe.reports.report import OTHER, Value
 from slidescribe.reports.words import one_line
 from slidescribe.runs.exports.fhir import BUNDLE, entry
 from slidescribe.runs.exports.printable import printable_page
+from slidescribe.runs.labels import BEST_GUESS_GAP
 from slidescribe.runs.records import REVIEW_COLUMN, UNREVIEWED, Record
 
 log = logging.getLogger(__name__)
@@ -32,11 +33,13 @@ def write_submission(records: Sequence[Record], output: Path) -> None:
         log.warning("Some of these reports are hedged or withheld drafts. For best guesses, export the run's folder.")
     if seen := [record.id for record in records if record.trained_on and not record.is_signed]:
         log.warning("The model was trained on %d of these cases, which flatters it: %s.", len(seen), name_some(seen))
-    _write_json_list(output, ({"id": id, "report": text} for id, text in texts.items()))
+    gaps = {record.id: BEST_GUESS_GAP if record.is_unreviewed_draft else " " for record in records}
+    rows = (json.dumps({"id": id, "report": text}, separators=(", ", f":{gaps[id]}")) for id, text in texts.items())
+    _write_json_list(output, rows)
 
 
 def write_json(records: Sequence[Record], output: Path) -> None:
-    _write_json_list(output, (_heading(record) | _with_specimens(record) for record in records))
+    _write_json_list(output, (json.dumps(_heading(record) | _with_specimens(record)) for record in records))
 
 
 def write_table(records: Sequence[Record], output: Path) -> None:
@@ -47,7 +50,9 @@ def write_table(records: Sequence[Record], output: Path) -> None:
 
 def write_fhir(records: Sequence[Record], output: Path) -> None:
     if records:
-        _write_json_list(output, map(entry, records), within=json.dumps(BUNDLE | {"entry": []}))
+        _write_json_list(
+            output, (json.dumps(entry(record)) for record in records), within=json.dumps(BUNDLE | {"entry": []})
+        )
     else:  # FHIR allows no empty list.
         write_text(output, json.dumps(BUNDLE))
 
@@ -60,25 +65,23 @@ def write_html(records: Sequence[Record], output: Path) -> None:
 class Format:
     write: Callable[[Sequence[Record], Path], None]
     suffixes: tuple[str, ...]
-    mark: bytes | None
-    """The pattern that tells an earlier export from somebody's own file. A submission looks like true reports."""
 
 
 FORMATS = {
-    "submission": Format(write_submission, (".json",), None),
-    "json": Format(write_json, (".json",), rb'\A\[\n\{"id": .*, "findings": \['),
-    "csv": Format(write_table, (".csv",), rb"\A.*,severity,topography,doubt,diagnoses,favored,accompanied_by,"),
-    "fhir": Format(write_fhir, (".json", ".fhir"), rb'\A.*"entry": \[\n\{"fullUrl": "urn:uuid:.*"DiagnosticReport"'),
-    "html": Format(write_html, (".html", ".htm"), rb'<meta name="generator" content="Slidescribe export">'),
+    "submission": Format(write_submission, (".json",)),
+    "json": Format(write_json, (".json",)),
+    "csv": Format(write_table, (".csv",)),
+    "fhir": Format(write_fhir, (".json", ".fhir")),
+    "html": Format(write_html, (".html", ".htm")),
 }
 
 
-def _write_json_list(output: Path, items: Iterable[Json], within: str = "[]") -> None:
+def _write_json_list(output: Path, items: Iterable[str], within: str = "[]") -> None:
     """An item a line, each written as it is made. `within` is the whole document, with that list still empty."""
     before, after = within.split("[]")
     with writing_file(output) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         file.write(f"{before}[")
-        file.writelines(f"{',' if index else ''}\n{json.dumps(item)}" for index, item in enumerate(items))
+        file.writelines(f"{',' if index else ''}\n{item}" for index, item in enumerate(items))
         file.write(f"\n]{after}\n")
 
 

@@ -15,8 +15,6 @@ from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Evidence, Status
 from slidescribe.runs.records import Record
 
-GEOJSON_MARK = rb'"properties":\{"objectType":"tile","measurements":'
-
 # Not plain ".geojson", which is what QuPath calls the annotations that a person drew on that slide.
 _SUFFIX = ".evidence.geojson"
 _NOT_IN_A_FILE_NAME = re.compile(r'^\.|[\x00-\x1f<>:"/\\|?*]')

@@ -1,13 +1,13 @@
 """The folder that a leaderboard is written to: the organisers' page and tables, and a public view apart from them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, fields
+from dataclasses import astuple, fields, replace
 from functools import partial
 from pathlib import Path
 
 from slidescribe.cases.spreadsheet import write_csv
-from slidescribe.errors import SlidescribeError
 from slidescribe.files import write_text
+from slidescribe.outputs import OutputFiles
 from slidescribe.scoring.case_table import write_case_table
 from slidescribe.scoring.challenge.board import Leaderboard
 from slidescribe.scoring.challenge.page import PublicRow, render_page, render_public_page
@@ -15,43 +15,44 @@ from slidescribe.scoring.scores import Scores
 
 PAGE = "leaderboard.html"
 PUBLIC_FOLDER = "public"
+_PUBLIC_PAGE, _PUBLIC_RANKING = f"{PUBLIC_FOLDER}/{PAGE}", f"{PUBLIC_FOLDER}/ranking.csv"
 _CASE_TABLE = "by_case.csv"
 _OUR_MARK = b'<meta name="generator" content="Slidescribe">'
 
 Rows = Iterator[Sequence[object]]
 
 
-def refuse_to_replace_others_files(folder: Path) -> None:
-    """An earlier leaderboard is there to be replaced. An organiser's own submissions.csv is not."""
-    for place in (folder, folder / PUBLIC_FOLDER):
-        if (place / PAGE).is_file() and _OUR_MARK in (place / PAGE).read_bytes():
-            continue
-        if in_the_way := [name for name in (PAGE, _CASE_TABLE, *_TABLES) if (place / name).exists()]:
-            raise SlidescribeError(
-                f"{place / in_the_way[0]} is not from an earlier leaderboard. Choose another folder."
-            )
+def leaderboard_files(folder: Path, overwrite: bool) -> OutputFiles:
+    """Check, before any work, that a leaderboard may be written to the folder."""
+    files, page = OutputFiles(folder, ["leaderboard"], overwrite), folder / PAGE
+    # Version 0.1 kept no checksums, and marked only its page.
+    if not files.has_checksums and page.is_file() and _OUR_MARK in page.read_bytes():
+        files = replace(files, overwrite=True)
+    files.check(PAGE, _CASE_TABLE, *_TABLES, _PUBLIC_PAGE, _PUBLIC_RANKING)
+    return files
 
 
-def write_leaderboard(board: Leaderboard, folder: Path) -> None:
+def write_leaderboard(board: Leaderboard, files: OutputFiles) -> None:
     """Always the same files, so that none is left over from an earlier state. Others in the folder stay."""
-    write_text(folder / PAGE, render_page(board))
+    with files.writing(PAGE) as path:
+        write_text(path, render_page(board))
     for name, table in _TABLES.items():
         headers, *rows = table(board)
-        write_csv(folder / name, [str(header) for header in headers], rows)
-    results = _results(board)
-    write_case_table(folder / _CASE_TABLE, ["phase", "team"], (((phase, team), s) for phase, team, s in results))
+        with files.writing(name) as path:
+            write_csv(path, [str(header) for header in headers], rows)
+    with files.writing(_CASE_TABLE) as path:
+        write_case_table(path, ["phase", "team"], (((phase, team), s) for phase, team, s in _results(board)))
 
 
-def write_public_view(board: Leaderboard, folder: Path) -> None:
+def write_public_view(board: Leaderboard, files: OutputFiles) -> None:
     """The ranking score alone. Its page is given these rows and the rules, so it cannot show anything else."""
     rows = [PublicRow(s.rank, s.name, board.shown_by_phase(s), s.final.value) for s in board.standings]
     challenge = board.challenge
-    write_text(folder / PAGE, render_public_page(challenge.title, challenge.metric, challenge.weights, rows))
-    write_csv(
-        folder / "ranking.csv",
-        ["rank", "team", *challenge.weights, "final"],
-        ((row.rank, row.name, *row.by_phase, row.final) for row in rows),
-    )
+    with files.writing(_PUBLIC_PAGE) as path:
+        write_text(path, render_public_page(challenge.title, challenge.metric, challenge.weights, rows))
+    with files.writing(_PUBLIC_RANKING) as path:
+        headers = ["rank", "team", *challenge.weights, "final"]
+        write_csv(path, headers, ((row.rank, row.name, *row.by_phase, row.final) for row in rows))
 
 
 def _results(board: Leaderboard) -> Iterator[tuple[str, str, Scores]]:

@@ -28,6 +28,7 @@ from slidescribe.features.file import FeatureFile
 from slidescribe.features.formats.native import write_features
 from slidescribe.features.store import Conflict, Store, Wanted
 from slidescribe.files import PathLike, remove_partial_files
+from slidescribe.outputs import check_loss
 from slidescribe.parallel.map_slides import Failure, Machine, current_worker, map_slides
 from slidescribe.parallel.worker import Worker
 from slidescribe.progress import stage
@@ -71,8 +72,11 @@ def embed_sources(
     wanted = Wanted(provenance, precision, settings.mpp)
     with stage("Looking for finished work"):
         found = {source: store.look_up(source, wanted) for source in sources}
-    if not settings.overwrite:
-        _refuse_conflicts(list(found.values()), store, difference(provenance, usual) if usual else None)
+    if conflicts := [held for held in found.values() if isinstance(held, Conflict)]:
+        more = f" ({len(conflicts) - 1:,} more files are in the way)" if conflicts[1:] else ""
+        check_loss(conflicts[0].path, conflicts[0].cause + more, settings.overwrite)
+    if usual and None in found.values() and (mixed := difference(provenance, usual)):
+        check_loss(store.folder, f"holds features made with {mixed}", settings.overwrite or None)
 
     results: dict[Source, FeatureFile | Failure] = {}
     results.update((source, held) for source, held in found.items() if isinstance(held, FeatureFile))
@@ -116,13 +120,6 @@ def _require_own_files(sources: Sequence[Source], store: Store) -> None:
             raise SlidescribeError(f"{owner.path} and {source.path} would share {name}. Rename one of them.")
 
 
-def _refuse_conflicts(found: Sequence[FeatureFile | Conflict | None], store: Store, mixed: str | None) -> None:
-    if conflicts := [held for held in found if isinstance(held, Conflict)]:
-        raise conflicts[0].error(others=len(conflicts) - 1)
-    if mixed and None in found:
-        raise SlidescribeError(f"{store.folder} holds features made with {mixed}. Choose another folder.")
-
-
 @dataclass(frozen=True)
 class _EmbedSlide:
     checkpoint: Checkpoint
@@ -143,8 +140,8 @@ class _EmbedSlide:
 
     def _is_pending(self, source: Source) -> bool:
         held = self.store.look_up(source, self.wanted)
-        if isinstance(held, Conflict) and not self.overwrite:
-            raise held.error()
+        if isinstance(held, Conflict):
+            check_loss(held.path, held.cause, self.overwrite)
         return not isinstance(held, FeatureFile)
 
 

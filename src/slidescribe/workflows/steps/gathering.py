@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from slidescribe.cases.case import Case, Source
+from slidescribe.cases.identity import content_of
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.case_bags import MAIN, CaseBags
@@ -48,6 +50,35 @@ class Gathered:
     usable: list[CaseBags]
     withheld: list[Draft]
     """The failed and the inadequate cases."""
+    opened: dict[Source, Opened]
+    """Each slide's main features, or why it has none."""
+
+    def identity(self, source: Source) -> str:
+        """An input that failed is known by its file's content, since a reviewer may still see it."""
+        with suppress(CaseError):
+            if isinstance(file := self.opened[source], FeatureFile):
+                return file.identity
+        try:
+            return content_of(source.path)
+        except OSError:
+            return source.id
+
+    def slide_identities(self) -> dict[str, str]:
+        """By id, where the slide itself was seen: by this command, or by the `embed` that made its features."""
+        return {
+            source.id: self.identity(source)
+            for source, file in self.opened.items()
+            if isinstance(file, FeatureFile) and file.record
+        }
+
+    def tissue_keys(self) -> dict[Source, set[str]]:
+        """Two slides that share a key are copies of one. Blank slides have none."""
+        keys = {}
+        for source, file in self.opened.items():
+            with suppress(CaseError):
+                if isinstance(file, FeatureFile) and file.tiles:
+                    keys[source] = {file.identity, file.digest}
+        return keys
 
 
 def find_inputs(paths: Paths, also: Mapping[str, PathLike] | None = None) -> Inputs:
@@ -93,9 +124,10 @@ def gather(cases: Sequence[Case], inputs: Inputs, folder: PathLike, settings: Em
         log.warning("The inputs are features already, so --encoder is not used. Give the slides to embed them anew.")
     embedded = dict(zip(slides, embed_sources(slides, folder, settings, on), strict=True)) if slides else {}
 
-    gathered = Gathered([], [])
+    gathered = Gathered([], [], {})
     for case in cases:
         opened = {MAIN: [embedded.get(source) or _open(source) for source in case.sources]}
+        gathered.opened.update(zip(case.sources, opened[MAIN], strict=True))
         for name, files in inputs.further.items():
             opened[name] = [_open_further(source.id, name, files) for source in case.sources]
         if draft := _withheld(case, opened):
