@@ -99,3 +99,22 @@ def test_an_id_outside_the_code_page_of_redirected_output_is_escaped(cli, tmp_pa
 def test_swapped_arguments_are_told_their_order(cli, tmp_path, arguments):
     (tmp_path / "r.json").write_text(REPORTS)
     assert " first, then " in cli(*arguments, cwd=tmp_path, code=2).stderr
+
+
+@pytest.mark.parametrize("module", ["typer", "loky"])
+def test_ctrl_c_while_a_library_loads_prints_no_traceback(cli, tmp_path, module):
+    # Some libraries turn an interruption into an error of their own.
+    (tmp_path / f"{module}.py").write_text(
+        "import signal\ntry:\n    signal.raise_signal(signal.SIGINT)\nexcept KeyboardInterrupt:\n    raise ImportError"
+    )
+    result = cli("inspect", "a.svs", env=os.environ | {"PYTHONPATH": str(tmp_path)}, code=130)
+    assert result.stderr.startswith("Stopped.")
+
+
+def test_ctrl_c_while_a_worker_starts_prints_no_traceback(cli, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, signal, sys\nif 'popen_loky' in ' '.join(sys.orig_argv):\n    os.killpg(0, signal.SIGINT)"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    result = cli("inspect", "a.svs", env=environment, start_new_session=True, code=130)
+    assert result.stderr.startswith("Stopped.")

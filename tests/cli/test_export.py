@@ -286,7 +286,7 @@ def run_with_evidence(folder, slide_ids):
 
 def test_geojson_is_a_file_a_slide_in_the_form_that_qupath_reads(tmp_path):
     slidescribe.export(run_with_evidence(tmp_path / "run", ["a.svs", "../b.svs"]), tmp_path / "out", to="geojson")
-    other, first = sorted((tmp_path / "out").iterdir())
+    other, first = sorted((tmp_path / "out").glob("[!.]*"))
     assert (first.name, len(json.loads(other.read_text())["features"])) == ("a.svs.evidence.geojson", 1)
     plain, counted = json.loads(first.read_text())["features"]
     assert "classification" not in plain["properties"]
@@ -319,7 +319,7 @@ def test_geojson_keeps_a_long_name_and_has_no_file_for_a_slide_without_tiles(tmp
     barcode = "TCGA-AA-0000-01Z-00-DX1.00000000-1111-2222-3333-444455556666.svs"
     run = run_with_evidence(tmp_path / "run", [barcode, "\N{HANGUL SYLLABLE GA}" * 84, "blank.svs"])
     slidescribe.export(run, tmp_path / "out", to="geojson")
-    whole, _ = sorted((tmp_path / "out").iterdir())
+    whole, _ = sorted((tmp_path / "out").glob("[!.]*"))
     assert whole.name == f"{barcode}.evidence.geojson"
 
 
@@ -366,7 +366,7 @@ def test_an_earlier_export_is_replaced_but_somebodys_own_file_only_when_asked(tm
     own.write_text(OWN_FILES[to])
     with pytest.raises(slidescribe.SlidescribeError, match="--overwrite"):
         slidescribe.export(run, output, to=to)
-    assert (own.read_text(), set(tmp_path.iterdir())) == (OWN_FILES[to], {run, own})
+    assert (own.read_text(), set(tmp_path.glob("[!.]*"))) == (OWN_FILES[to], {run, own})
 
     slidescribe.export(run, output, to=to, overwrite=True)
     slidescribe.export(run, output, to=to)

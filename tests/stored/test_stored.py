@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import h5py
 import pytest
 
 import slidescribe
@@ -35,3 +36,16 @@ def test_the_review_stands(stored):
     slidescribe.export(stored / "run", stored / "reviewed.json", to="submission", reviewed=True)
     reviewed = {entry["id"]: entry["report"] for entry in json.loads((stored / "reviewed.json").read_bytes())}
     assert reviewed == json.loads((stored / "corrected.json").read_bytes())
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_the_review_outlives_drafting_again_but_only_for_the_same_tissue(stored, is_replaced):
+    if is_replaced:
+        with h5py.File(stored / "features" / "PHANTOM_0100.h5", "r+") as file:
+            del file.attrs["slidescribe"]
+            file["features"][:] = file["features"][:][:, ::-1]
+    (stored / "ids.csv").write_text("id,case\nPHANTOM_0100,PHANTOM_0100.tiff\n")
+    for _ in range(2):
+        slidescribe.report(stored / "features", stored / "model", stored / "run", cases=stored / "ids.csv")
+        first, *_ = slidescribe.export(stored / "run", stored / "all.json", to="json")
+        assert first.is_signed is not is_replaced

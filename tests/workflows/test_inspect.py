@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 
 import numpy as np
 import pytest
@@ -59,3 +60,9 @@ def test_a_lone_slide_goes_to_the_scheduler_too(mixed_slides):
 
 def test_a_wrong_scale_stops_the_call(mixed_slides, cli):
     assert "--mpp" in cli("inspect", mixed_slides, "--mpp", "0", code=2).stderr
+
+
+def test_a_decoders_crash_on_a_lone_slide_is_named(cli, phantoms, tmp_path):
+    (tmp_path / "simplejpeg.py").write_text("import signal\nsignal.raise_signal(signal.SIGSEGV)")
+    result = cli("inspect", next(phantoms.test.iterdir()), env=os.environ | {"PYTHONPATH": str(tmp_path)}, code=1)
+    assert "crashed with SIGSEGV" in result.stdout

@@ -24,7 +24,7 @@ def contents(folder):
         with h5py.File(path) as file:
             return file["features"][()].tobytes(), file["coords"][()].tobytes()
 
-    return {path.name: arrays(path) for path in folder.iterdir() if path.name != ".lock"}
+    return {path.name: arrays(path) for path in folder.iterdir() if path.name not in (".lock", ".slide-hashes")}
 
 
 def start(*arguments):

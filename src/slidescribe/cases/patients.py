@@ -1,15 +1,20 @@
 """Whose each case is. A patient taken for two could land in two splits."""
 
+import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import chain, islice
 
-from slidescribe.cases.case import Case
-from slidescribe.cases.ids import fold, patient_of
-from slidescribe.cases.linking import Clue, patient_keys
+from slidescribe.cases.case import Case, Source
+from slidescribe.cases.ids import fold, name_some, patient_of
+from slidescribe.cases.linking import Clue, leaders, patient_keys
+from slidescribe.errors import SlidescribeError
 
+log = logging.getLogger(__name__)
+
+_ROUNDED_NUMBER = re.compile(r"\d[.,]\d{1,5}e\+\d\d", re.IGNORECASE)
 _WHOLE_NUMBER = re.compile(r"'?(\d{1,3}(?:[, ]\d{3})+|\d[\d ]*)(?:[.,]0{1,2})?")
 
 
@@ -47,6 +52,35 @@ def with_patients_in_common(tables: Sequence[Sequence[Case]]) -> list[list[Case]
     """Give cases that were joined table by table the patients that they would have in one."""
     cases = iter(with_patients([*chain(*tables)]))
     return [[*islice(cases, len(table))] for table in tables]
+
+
+def with_copies_linked(tables: Sequence[Sequence[Case]], tissue_keys: Mapping[Source, Set[str]]) -> list[list[Case]]:
+    """Cases that hold the same tissue under two names are one patient's, whatever the tables say."""
+    first: dict[str, Case] = {}
+    pairs = {
+        (first[key].id, case.id): (first[key].patient, case.patient)
+        for case in chain(*tables)
+        for source in case.sources
+        for key in sorted(tissue_keys.get(source, ()))
+        if first.setdefault(key, case).patient != case.patient
+    }
+    if pairs:
+        copies = name_some(f"{one} = {other}" for one, other in pairs)
+        log.warning("These cases hold the same tissue, so each pair counts as one patient: %s.", copies)
+    leader_of = leaders(pairs.values())
+    return [[replace(case, patient=leader_of.get(case.patient, case.patient)) for case in table] for table in tables]
+
+
+def check_patients(cases: Sequence[Case]) -> None:
+    """Before a split: refuse patients that a spreadsheet has rounded, and name the cases that have none."""
+    if rounded := [case.stated_patient for case in cases if _ROUNDED_NUMBER.fullmatch(case.stated_patient or "")]:
+        raise SlidescribeError(
+            f"The patient {rounded[0]} is a number that a spreadsheet has rounded. Export that column again, as text."
+        )
+    stated = {case.patient for case in cases if case.stated_patient}
+    loose = [case.id for case in cases if case.patient not in stated and not patient_of(case.sources[0].id)]
+    if stated and loose:
+        log.warning("%s cases have no patient, so each counts as one: %s.", f"{len(loose):,}", name_some(loose))
 
 
 def patient_rule(cases: Sequence[Case]) -> str:

@@ -2,12 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, field, replace
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
-from slidescribe.cases.ids import fold, match_key, name_some
+from slidescribe.cases.ids import fold, match_key, name_some, patient_of
 from slidescribe.cases.spreadsheet import unguarded
 from slidescribe.cases.stand_ins import StandIn, stand_ins_among
 from slidescribe.cases.tables import read_grid, read_table
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 FACTS = ("case", "patient", "site", "organ", "procedure", "mpp")
 _WAYS_TO_SAY_NOTHING = frozenset({"", "-", "?", "#n/a", "n/a", "na", "nan", "none", "null", "unknown"})
+_MOST_ROWS_A_PATIENT = 100
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Entry:
     procedure: str | None = None
     mpp: str | None = None
     report: str | None = None
+    patient_cell: str | None = field(default=None, compare=False)
+    """As it was typed, which tells an empty cell from "unknown". None where there is no such column."""
     patient_is_a_case_id: bool = False
     stand_ins: tuple[tuple[StandIn, str], ...] = ()
     """What it says under such headings. `with_stand_ins` decides whether that counts."""
@@ -66,14 +70,14 @@ def reports_in(rows: list[dict[str, str]], path: PathLike, columns: Columns) -> 
 
 
 def read_case_table(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry]:
-    id_column = _id_column(Path(path), columns) or columns.id
+    id_column = id_column_of(Path(path), columns) or columns.id
     entries = (_entry(row, fold(id_column)) for row in read_table(Path(path), [id_column], FACTS, columns.chosen_by))
     return _each_id_once([entry for entry in dict.fromkeys(entries) if entry.id], path)
 
 
 def read_ids(path: PathLike, columns: Columns = USUAL_COLUMNS) -> set[str]:
     """The match keys of a table's id column or, where it has none, of every cell: a heading matches no slide."""
-    if id_column := _id_column(Path(path), columns):
+    if id_column := id_column_of(Path(path), columns):
         cells = [row[fold(id_column)] for row in read_table(Path(path), [id_column])]
     else:
         cells = [cell for cells in read_grid(Path(path), [USUAL_COLUMNS.id]) for cell in cells]
@@ -85,22 +89,56 @@ def with_stand_ins(
 ) -> tuple[list[Entry], list[Entry]]:
     """Where neither table gives any patient, or any site, take it from a column such as MRN or Hospital."""
     entries = [*table, *reports]
-    for stand_in in dict.fromkeys(stand_in for entry in entries for stand_in, _ in entry.stand_ins):
+    for stand_in in dict.fromkeys(stand_in for entry in entries for stand_in, cell in entry.stand_ins if _stated(cell)):
         if not any(getattr(entry, stand_in.fact) for entry in entries):
             if not quiet:
                 log.info("The column %r is taken as the %s.", stand_in.heading, stand_in.fact)
             entries = [_taking(stand_in, entry) for entry in entries]
-    return entries[len(table) :], entries[: len(table)]
+    settled = {match_key(id) for entry in entries if entry.patient_cell for id in (entry.id, entry.case) if id}
+    return _filled_down(entries[len(table) :], settled, quiet), _filled_down(entries[: len(table)], settled, quiet)
+
+
+def _filled_down(rows: list[Entry], settled: Set[str], quiet: bool) -> list[Entry]:
+    """A table that never repeats a patient on the next row may name each on their first row only.
+
+    Taking it so can only keep two patients together in a split, where the other reading would part one.
+    """
+    gaps = [len(list(run)) for is_empty, run in groupby(rows, lambda row: row.patient_cell == "") if is_empty]
+    if not gaps or max(gaps) > _MOST_ROWS_A_PATIENT or not rows[0].patient:
+        return rows
+    if any(one.patient and one.patient == below.patient for one, below in pairwise(rows)):
+        return rows
+    filled, ids, above = [], [], rows[0]
+    for row in rows:
+        is_open = not patient_of(row.id) and settled.isdisjoint(map(match_key, (row.id, row.case or row.id)))
+        if row.patient_cell:
+            above = row
+        elif row.patient_cell == "" and is_open and above.patient:
+            row = replace(row, patient=above.patient, patient_is_a_case_id=above.patient_is_a_case_id)
+            ids.append(row.id)
+        filled.append(row)
+    if ids and not quiet:
+        log.warning(
+            "Rows with an empty patient cell are taken as the patient above them: %s. Where that is wrong, write "
+            "the patient or `unknown`.",
+            name_some(ids),
+        )
+    return filled
 
 
 def _taking(stand_in: StandIn, entry: Entry) -> Entry:
-    cell = dict(entry.stand_ins).get(stand_in)
+    typed = dict(entry.stand_ins).get(stand_in)
+    cell = _stated(typed)
     if stand_in.fact == "site":
         return replace(entry, site=cell)
-    return replace(entry, patient=cell, patient_is_a_case_id=stand_in.is_a_case_id and cell is not None)
+    return replace(entry, patient=cell, patient_cell=typed, patient_is_a_case_id=stand_in.is_a_case_id and bool(cell))
 
 
-def _id_column(path: Path, columns: Columns) -> str | None:
+def _stated(cell: str | None) -> str | None:
+    return None if cell is None or fold(cell) in _WAYS_TO_SAY_NOTHING else cell
+
+
+def id_column_of(path: Path, columns: Columns) -> str | None:
     """It may go by the reports' name for it, or by the usual one."""
     for name in dict.fromkeys([columns.id, USUAL_COLUMNS.id]):
         if any(fold(cell) == fold(name) for cells in read_grid(path, [name]) for cell in cells):
@@ -112,12 +150,10 @@ def _entry(row: dict[str, str], id_key: str, report: str | None = None) -> Entry
     def cell(heading: str) -> str:
         return unguarded(row[heading]).strip()
 
-    def says(heading: str) -> bool:
-        return heading in row and fold(row[heading]) not in _WAYS_TO_SAY_NOTHING
-
-    stand_ins = tuple((one, cell(one.heading)) for one in stand_ins_among(tuple(row), id_key) if says(one.heading))
-    facts: dict[str, Any] = {name: cell(name) for name in FACTS if says(name)}
-    return Entry(cell(id_key), report=report, stand_ins=stand_ins, **facts)
+    stand_ins = tuple((one, cell(one.heading)) for one in stand_ins_among(tuple(row), id_key))
+    facts: dict[str, Any] = {name: _stated(cell(name)) for name in FACTS if name in row}
+    patient_cell = cell("patient") if "patient" in row else None
+    return Entry(cell(id_key), report=report, patient_cell=patient_cell, stand_ins=stand_ins, **facts)
 
 
 def _each_id_once(entries: list[Entry], path: PathLike) -> list[Entry]:

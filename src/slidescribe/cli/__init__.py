@@ -1,5 +1,32 @@
 """Arguments, progress and tables: the only code that prints."""
 
-from slidescribe.cli.app import main
+import signal
+import sys
 
-__all__ = ["main"]
+_INTERRUPTED = 130
+
+
+def main() -> None:
+    """Nothing slow is imported before Ctrl-C is taken care of."""
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, interrupt)
+    # Python prints and drops an interruption that lands in a finaliser, as those of its import locks are.
+    sys.unraisablehook = lambda error: None if interrupted else sys.__unraisablehook__(error)
+    try:
+        from slidescribe.cli.app import run
+
+        run()
+    except BaseException:
+        # A library that is interrupted while it loads may raise an error of its own instead.
+        if not interrupted:
+            raise
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        print("Stopped. Finished work is kept: run the same command to continue.", file=sys.stderr)
+        sys.exit(_INTERRUPTED)

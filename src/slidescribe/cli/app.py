@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from slidescribe.cli.output import complain, note, showing_progress
+from slidescribe.cli.output import complain, showing_progress
 from slidescribe.errors import DISK_FULL, SlidescribeError, is_disk_full
 
 COMMANDS = {
@@ -18,7 +18,6 @@ COMMANDS = {
     "Check and score": ("lint", "score", "compare"),
     "Run a benchmark": ("curate", "leaderboard"),
 }
-_INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
@@ -47,7 +46,7 @@ def _global_options(
     pass
 
 
-def main() -> None:
+def run() -> None:
     # Large imports and tables make many objects and free few, so frequent collection only costs time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # Nor need they be looked through once more on the way out.
@@ -57,10 +56,6 @@ def main() -> None:
     try:
         with showing_progress():
             app()
-    except SystemExit as exit:
-        if exit.code == _INTERRUPTED:
-            note("Stopped. Finished work is kept: run the same command to continue.")
-        raise
     except SlidescribeError as error:
         complain(str(error))
         sys.exit(2)

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import asdict, replace
 
 from slidescribe.errors import CaseError
 from slidescribe.features.bag import Provenance
@@ -71,6 +72,17 @@ def require_compatible(expected: Provenance, expected_width: int, file: FeatureF
 
 
 def commonest_kind(files: Iterable[FeatureFile]) -> tuple[Provenance, int] | None:
-    """The provenance and width of most files that have tiles: what a stray file is named against."""
-    kinds = Counter((file.provenance, file.width) for file in files if file.tiles)
-    return kinds.most_common(1)[0][0] if kinds else None
+    """The provenance and width of most files that have tiles: what a stray file is named against.
+
+    What those files do not state is taken from the commonest that do, or two that differ would both fit.
+    """
+    kinds = [kind for kind, _ in Counter((file.provenance, file.width) for file in files if file.tiles).most_common()]
+    if not kinds:
+        return None
+    usual, width = kinds[0]
+    for other, other_width in kinds[1:]:
+        if other_width == width and not difference(usual, other):
+            # A revision would say that `embed` made them all, so that the model could read slides.
+            stated = {name: value for name, value in asdict(usual).items() if value or name == "revision"}
+            usual = replace(other, **stated)
+    return usual, width

@@ -1,6 +1,5 @@
 """Finding feature files, in a plain folder or in the job folder of another tool, and opening them."""
 
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,6 +14,7 @@ from slidescribe.features.formats.arrays import open_array
 from slidescribe.features.formats.hdf5 import open_hdf5
 from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.runs.folder import DRAFTS, MANIFEST
+from slidescribe.slides.discovery import walk_folder
 
 _HDF5_SUFFIXES = (".h5", ".hdf5")
 FEATURE_SUFFIXES = (*_HDF5_SUFFIXES, ".pt", ".npz", ".npy")
@@ -38,17 +38,13 @@ def is_feature_input(path: PathLike) -> bool:
     root, _ = _split_encoder(Path(path))
     if not root.is_dir():
         return root.suffix.lower() in FEATURE_SUFFIXES
-    level, visited = {root.resolve()}, set()
-    while level:
-        visited |= level
-        entries = [entry for folder in level for entry in _visible(folder)]
-        suffixes = {entry.name[entry.name.rfind(".") :].lower() for entry in entries}
-        if not suffixes.isdisjoint(SLIDE_SUFFIXES):
-            return False
-        if not suffixes.isdisjoint(FEATURE_SUFFIXES):
-            return True
-        level = {Path(entry).resolve() for entry in entries if entry.is_dir()} - visited
-    return False
+    depths = [
+        (len(folder.parts), suffix in FEATURE_SUFFIXES)
+        for folder, _, names in _walk(root)
+        for suffix in {Path(name).suffix.lower() for name in names}
+        if suffix in FEATURE_SUFFIXES or suffix in SLIDE_SUFFIXES
+    ]
+    return bool(depths) and min(depths)[1]
 
 
 def is_missing_folder(path: Path) -> bool:
@@ -80,8 +76,18 @@ def find_feature_files(paths: Paths) -> list[Source]:
     return list(found.values())
 
 
-def feature_files_under(folder: Path) -> Iterator[Path]:
-    return _walk(folder, set())
+def feature_files_under(top: Path) -> list[Path]:
+    files: dict[Path, list[Path]] = {}
+    # Subfolders first, since an empty one supersedes no other.
+    for folder, subfolders, names in reversed(list(_walk(top))):
+        found = [name for name in names if name.lower().endswith(FEATURE_SUFFIXES)]
+        files[folder] = [folder / name for name in found if not name.lower().endswith(_COORDINATES_ONLY)]
+        filled = [name for name in subfolders if files.get(folder / name)]
+        for name in filled:
+            betters = [better for worse, better in _SUPERSEDED if re.fullmatch(worse, name)]
+            if not any(re.fullmatch(better, other) for better in betters for other in filled):
+                files[folder] += files[folder / name]
+    return files.get(top, [])
 
 
 def open_features(source: Source) -> FeatureFile:
@@ -96,29 +102,12 @@ def _split_encoder(path: Path) -> tuple[Path, str | None]:
     return (path.parent / name, encoder) if mark and not path.exists() else (path, None)
 
 
-def _visible(folder: Path) -> list[os.DirEntry[str]]:
-    # Hidden names are half-written files, and the shadows that macOS leaves on shared disks.
-    with os.scandir(folder) as entries:
-        shown = {entry.name: entry for entry in entries if not entry.name.startswith(".")}
-    # A run's evidence is arrays too.
-    return [] if shown.keys() >= {MANIFEST, DRAFTS} else [shown[name] for name in sorted(shown)]
-
-
-def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    if folder.resolve() in visited:
-        return
-    visited.add(folder.resolve())
-    entries = _visible(folder)
-    subfolders = {entry.name: list(_walk(Path(entry), visited)) for entry in entries if entry.is_dir()}
-    for entry in entries:
-        name = entry.name.lower()
-        if name.endswith(FEATURE_SUFFIXES) and not name.endswith(_COORDINATES_ONLY) and entry.name not in subfolders:
-            yield folder / entry.name
-    filled = [name for name, files in subfolders.items() if files]
-    for name in filled:
-        betters = [better for worse, better in _SUPERSEDED if re.fullmatch(worse, name)]
-        if not any(re.fullmatch(better, other) for better in betters for other in filled):
-            yield from subfolders[name]
+def _walk(top: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
+    for folder, subfolders, names in walk_folder(top, {*FEATURE_SUFFIXES, *SLIDE_SUFFIXES}):
+        if MANIFEST in names and DRAFTS in names:  # A run's evidence is arrays too.
+            subfolders.clear()
+        else:
+            yield folder, subfolders, names
 
 
 def _id_from_name(path: Path) -> str:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
+from slidescribe.outputs import check_loss
 
 MANIFEST, CARD = "model.json", "README.md"
 FACTS, VOCABULARY = "facts.json", "vocabulary.json"
@@ -19,25 +19,13 @@ def is_model(folder: PathLike) -> bool:
     return Path(folder, MANIFEST).is_file()
 
 
-def refuse_other_files(folder: Path) -> None:
-    """Saving replaces the whole folder, so it may hold nothing but a model."""
+def check_model_output(folder: Path, loss: str | None = None, overwrite: bool = False) -> None:
+    """Saving replaces the whole folder, so it may hold nothing but a model. `loss` describes that model, if any."""
     if not folder.exists():
         return
-    if not folder.is_dir():
-        raise SlidescribeError(f"{folder} is a file. Give a new folder for the model.")
+    check_loss(folder, None if folder.is_dir() else "is a file")
+    check_loss(folder, loss if is_model(folder) else None, overwrite)
     ours = {MANIFEST, CARD, FACTS, VOCABULARY, LABELS, MEMORY, SCOPE} if is_model(folder) else set()
     for path in sorted(folder.iterdir()):
         if not (path.name in ours or (ours and path.match("member-*")) or any(map(path.match, _LEFT_BY_DESKTOPS))):
-            raise SlidescribeError(f"{folder} holds {path.name}, which is no part of a model. Choose another folder.")
-
-
-def refuse_inside_model(*outputs: PathLike | None, unsaved: Path | None = None) -> None:
-    """A model's folder is shared, and replaced as a whole, so nothing that names cases is written into one."""
-    for output in filter(None, outputs):
-        place = Path(output).resolve()
-        for folder in (place, *place.parents):
-            # Other programs write a model.json too.
-            if (unsaved and folder == unsaved.resolve()) or (is_model(folder) and (folder / LABELS).exists()):
-                raise SlidescribeError(
-                    f"{output} would put the names of cases into the model folder {folder}. Choose one outside it."
-                )
+            check_loss(folder, f"holds {path.name}, which is no part of a model")

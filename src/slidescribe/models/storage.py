@@ -12,7 +12,7 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, writing_folder
 from slidescribe.models.card import Card
 from slidescribe.models.dataset import FeatureKind
-from slidescribe.models.folder import CARD, FACTS, MANIFEST, VOCABULARY, is_model, member_folder, refuse_other_files
+from slidescribe.models.folder import CARD, FACTS, MANIFEST, VOCABULARY, check_model_output, is_model, member_folder
 from slidescribe.models.recipe import Recipe
 from slidescribe.models.registry import RECIPES
 from slidescribe.models.uncertainty.calibration import Calibration
@@ -53,7 +53,7 @@ class Model:
     def save(self, folder: PathLike) -> None:
         """Write the model, in place of an earlier one. A folder that holds anything else is refused."""
         folder = Path(folder)
-        refuse_other_files(folder)
+        check_model_output(folder)
         facts = _Facts(
             members=len(self.members), features=dict(self.kinds), calibration=self.calibration, card=self.card
         )

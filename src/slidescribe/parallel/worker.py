@@ -1,9 +1,12 @@
 """A process that works on one slide at a time, so that a crash or a hang costs that slide alone."""
 
 import logging
+import mmap
+import multiprocessing.resource_tracker
 import os
 import re
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -16,7 +19,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import loky
-import numpy as np
+import loky.backend.resource_tracker
 import psutil
 from loky.process_executor import TerminatedWorkerError
 
@@ -30,6 +33,7 @@ Task = Callable[[Source], Result]
 TRIES = 2
 MAX_SILENCE_S = 1200.0
 _POLL_S = 0.5
+_PULSE_BYTES = 16
 _IDLE_S = 120
 """A process on a cluster then exits, and frees its GPU."""
 _THREAD_POOL_SIZES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
@@ -81,7 +85,8 @@ class WorkerProcess:
         self._folder = tempfile.TemporaryDirectory(prefix="slidescribe-", ignore_cleanup_errors=True)
         # Shared with the process: how many signs of life it gave, and the share of its slide that is done.
         self._pulse_file = Path(self._folder.name, "pulse")
-        self._pulse: np.ndarray = np.memmap(self._pulse_file, np.float64, "w+", shape=2)
+        self._pulse_file.write_bytes(bytes(_PULSE_BYTES))
+        self._pulse = _mapped(self._pulse_file)
 
     @property
     def share_done(self) -> float:
@@ -101,12 +106,14 @@ class WorkerProcess:
     def close(self) -> None:
         self._closed = True
         self._kill()
-        self._pulse = np.zeros(2)  # Windows cannot remove a file that is mapped.
+        self._pulse = memoryview(bytearray(_PULSE_BYTES)).cast("d")  # Windows cannot remove a file that is mapped.
         self._folder.cleanup()
 
     def _try(self, task: Task[Result], source: Source) -> Result | Failure:
         try:
-            future = self._started().submit(_work, task, source)
+            executor = self._started()
+            with ctrl_c_blocked():
+                future = executor.submit(_work, task, source)
             beats, heard_at = self._pulse[0], time.monotonic()
             while not wait([future], _POLL_S).done:
                 if self._pulse[0] != beats:
@@ -146,6 +153,28 @@ class WorkerProcess:
             self._executor = None
 
 
+@contextmanager
+def ctrl_c_blocked() -> Iterator[None]:
+    """Start processes in this block. Ctrl-C reaches the whole process group, and is the parent's to handle."""
+    if sys.platform == "win32":
+        yield
+        return
+    # Each of these helper processes would lift the block as it starts.
+    loky.backend.resource_tracker.ensure_running()
+    multiprocessing.resource_tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _mapped(path: Path) -> "memoryview[float]":
+    """Not through NumPy, which the parent would wait for before it starts its first worker."""
+    with path.open("r+b") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0)).cast("d")
+
+
 def _cause_of_death(loky_message: str) -> str:
     name = match[0] if (match := re.search(r"SIG[A-Z]+(?=\(-\d+\))", loky_message)) else "an abrupt exit"
     if name == "SIGKILL":
@@ -156,10 +185,9 @@ def _cause_of_death(loky_message: str) -> str:
 def _become_worker(worker: Worker, pulse_file: Path, parent_pid: int) -> None:
     global _this_worker
     _this_worker = worker
-    # Ctrl-C reaches the whole process group, and it is the parent's to handle.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows cannot block it.
     threading.Thread(target=_exit_with_parent, args=[parent_pid], daemon=True).start()
-    pulse = np.memmap(pulse_file, np.float64, "r+", shape=2)
+    pulse = _mapped(pulse_file)
 
     @contextmanager
     def tell_parent(label: str, total: float | None) -> Iterator[progress.Advance]:
@@ -186,10 +214,10 @@ def _work(task: Task[Result], source: Source) -> tuple[Result | Failure, list[tu
     logger, log = logging.getLogger("slidescribe"), BufferingHandler(capacity=1000)
     logger.setLevel(logging.INFO)
     logger.handlers = [log]
-    return result_or_failure(task, source), [(record.levelno, record.getMessage()) for record in log.buffer]
+    return _result_or_failure(task, source), [(record.levelno, record.getMessage()) for record in log.buffer]
 
 
-def result_or_failure(task: Task[Result], source: Source) -> Result | Failure:
+def _result_or_failure(task: Task[Result], source: Source) -> Result | Failure:
     try:
         return task(source)
     except CaseError as error:

@@ -45,9 +45,12 @@ def _parse_in_pool(texts: Sequence[str], vocabulary: Vocabulary, workers: int) -
     """Parse in workers and in this process at once: they take batches from the front, and it from the back."""
     import loky
 
+    from slidescribe.parallel.worker import ctrl_c_blocked
+
     batches = list(_batches(texts))
     pool = loky.ProcessPoolExecutor(workers, initializer=_become_worker, initargs=(vocabulary.rows,), timeout=_IDLE_S)
-    futures = [pool.submit(_parse_in_worker, batch) for batch in batches]
+    with ctrl_c_blocked():
+        futures = [pool.submit(_parse_in_worker, batch) for batch in batches]
     try:
         for batch, future in zip(reversed(batches), reversed(futures), strict=True):
             is_ours = future.cancel() or future.exception()  # A worker that was killed loses no report.
@@ -74,8 +77,7 @@ def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
 
 def _become_worker(rows: VocabularyRows) -> None:
     global _vocabulary_of_worker
-    # Ctrl-C reaches the whole process group, and it is the parent's to handle.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows cannot block it.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     _vocabulary_of_worker = Vocabulary(rows)
 

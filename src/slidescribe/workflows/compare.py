@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from slidescribe.cases.case import Case
 from slidescribe.cases.ids import fold
+from slidescribe.cases.patients import with_copies_linked
 from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.devices import find_devices
@@ -35,7 +37,7 @@ from slidescribe.workflows.steps.arguments import checking_paths
 from slidescribe.workflows.steps.contender import Contender, Drafting, Material, Training
 from slidescribe.workflows.steps.embedding import EmbedSettings
 from slidescribe.workflows.steps.gathering import features_beside, find_inputs, gather
-from slidescribe.workflows.steps.labelling import split_into_phases
+from slidescribe.workflows.steps.labelling import phase_weights, reported_cohorts, split_into_phases
 from slidescribe.workflows.steps.private_folder import PrivateFolder, private_beside
 from slidescribe.workflows.steps.reading_labels import read_cohort_labels
 from slidescribe.workflows.steps.scoring import make_scorer
@@ -99,19 +101,23 @@ def compare(
         check_output(place)
     terms, found = load_vocabulary(vocabulary), find_inputs(inputs, also)
     tables = Tables(cases, exclude, Columns(id_column, report_column))
-    training, phases = split_into_phases(found, Path(reports), as_paths(test), weight, tables, seed)
+    weights = phase_weights(as_paths(test), weight)
+    paths = [Path(reports), *as_paths(test)]
+    cohorts = reported_cohorts(found, paths, tables)
     settings = TrainSettings(seed=seed, device=find_devices(device)[0])
     models = OfficialModels.if_asked(official, entity_model, embedding_model, device)
 
     with alone(folder / ".lock", f"Another comparison is writing {folder}. Wait, or choose another folder."):
-        labels = read_cohort_labels(_every_case(training, phases), terms, private)
-        held_back, training = labels.held_back(training), labels.usable(training, "the training reports")
-        phases = [replace(phase, cases=labels.usable(phase.cases, phase.name)) for phase in phases]
+        labels = read_cohort_labels([*chain(*cohorts)], terms, private)
+        labelled = [labels.usable(cases, str(path)) for cases, path in zip(cohorts, paths, strict=True)]
         scorer = make_scorer(terms, models)
         embedding = EmbedSettings(encoder, mpp, overwrite, precision=precision)
         machine = Machine(device, workers, scheduler)
-        distinct = list({case.sources: case for case in _every_case(training, phases)}.values())
+        distinct = list({case.sources: case for case in chain(*labelled)}.values())
         gathered = gather(distinct, found, features or features_beside(folder), embedding, machine)
+        training, phases = split_into_phases(with_copies_linked(cohorts, gathered.tissue_keys()), weights, seed)
+        held_back, training = labels.held_back(training), labels.usable(training, "the training reports")
+        phases = [replace(phase, cases=labels.usable(phase.cases, phase.name)) for phase in phases]
         usable = {bags.case.sources: bags for bags in gathered.usable}
 
         def material(name: str, among: Sequence[Case]) -> Material:
@@ -150,10 +156,6 @@ def compare(
     return Comparison(board, folders, failed_recipes, failed, labels.counts, labels.sheet, labels.proposed_vocabulary)
 
 
-def _every_case(training: Sequence[Case], phases: Sequence[Phase]) -> list[Case]:
-    return [*training, *(case for phase in phases for case in phase.cases)]
-
-
 def _choose(recipes: str | Sequence[str] | None, language_models: Mapping[str, str]) -> dict[str, str]:
     """The language model of each recipe that is to be compared."""
     given = {recipe_named(name).name: model for name, model in language_models.items()}
@@ -173,7 +175,7 @@ def _run(
 ) -> tuple[dict[str, tuple[Training, list[Drafting]]], dict[str, str]]:
     """A recipe that fails, as for want of its language model, does not stop the others. The default's failure does."""
     for contender in contenders:
-        contender.refuse_to_replace(overwrite)
+        contender.check_output(overwrite)
     finished, failed = {}, {}
     for contender in track(contenders, "Comparing recipes", len(contenders)):
         if overwrite:

@@ -53,7 +53,7 @@ def export(
     if to not in (*FORMATS, GEOJSON):
         raise SlidescribeError(f"There is no format {to!r}. Choose one of {', '.join([*FORMATS, GEOJSON])}.")
     check_output(output)
-    origin: list[object] = [source.resolve(), to, reviewed]
+    origin: list[object] = [source.resolve(), to, to == "submission" and reviewed]
     if source.is_dir():
         run = open_run(source, vocabulary)
         origin.append(run.model.fingerprint)

@@ -4,7 +4,6 @@ Image libraries are imported where they are used: only the workers need them, an
 """
 
 import logging
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -15,7 +14,6 @@ from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.files import PathLike, Paths
 from slidescribe.outputs import check_output
 from slidescribe.parallel.map_slides import Failure, Machine, current_worker, map_slides
-from slidescribe.parallel.worker import result_or_failure
 from slidescribe.slides.discovery import find_slides
 from slidescribe.slides.scale import ScaleSource, check_fallback_mpp
 from slidescribe.workflows.steps.arguments import checking_paths
@@ -70,7 +68,7 @@ def inspect(
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
 
-    results = dict(_run(_InspectSlide(mpp, folder), sources, machine))
+    results = dict(map_slides(_InspectSlide(mpp, folder), sources, machine, "Inspecting slides"))
     in_order = [
         (Inspection(result.id, "failed", result.reason), None) if isinstance(result, Failure) else result
         for result in map(results.__getitem__, sources)
@@ -79,13 +77,6 @@ def inspect(
         _write_contact_sheets(in_order, folder)
         log.info("Overlays, tile tables and the contact sheet are in %s.", output)
     return [inspection for inspection, _ in in_order]
-
-
-def _run(task: "_InspectSlide", sources: list[Source], machine: Machine) -> Iterable[tuple[Source, _Found | Failure]]:
-    if len(sources) == 1 and machine == Machine():
-        # Starting a worker takes longer than most slides do, and there is no batch to protect from a crash.
-        return [(sources[0], result_or_failure(task, sources[0]))]
-    return map_slides(task, sources, machine, "Inspecting slides")
 
 
 @dataclass(frozen=True)

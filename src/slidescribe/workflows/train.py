@@ -3,16 +3,17 @@
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slidescribe.cases.case import Case
+from slidescribe.cases.patients import with_copies_linked
 from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, alone, as_paths
-from slidescribe.models.folder import is_model, refuse_other_files
+from slidescribe.models.folder import check_model_output
 from slidescribe.models.registry import DEFAULT_RECIPE, TrainSettings, recipe_named
 from slidescribe.outputs import check_output
 from slidescribe.parallel.map_slides import Machine
@@ -88,14 +89,16 @@ def train(
     row = recipe_named(recipe)
     row.language_model_for(language_model)
     folder, terms, found = Path(output), load_vocabulary(vocabulary), find_inputs(inputs, also)
-    cohort = reported_cohort(found, reports, Tables(cases, exclude, Columns(id_column, report_column)), add_reports)
+    cohort = reported_cohort(
+        found, Path(reports), Tables(cases, exclude, Columns(id_column, report_column)), as_paths(add_reports)
+    )
     private = PrivateFolder(private_beside(folder), [reports, *as_paths(add_reports), cases, exclude, vocabulary])
     for place in (features_beside(folder), features, private.path):
         check_output(place, new_model=folder)
     training_device = find_devices(device)[0]
 
     with _checkpoints_beside(folder) as checkpoints:
-        _refuse_to_replace(folder, overwrite)
+        check_model_output(folder, "already holds a model", overwrite)
         labels = read_cohort_labels(cohort.listed, terms, private)
         labelled = labels.usable(cohort.listed, str(reports))
         embedding = EmbedSettings(encoder, mpp, overwrite, precision=precision)
@@ -105,10 +108,14 @@ def train(
             first = gathered.withheld[0]
             raise SlidescribeError(f"No case can be trained on. {first.id}, for one: {first.reason}")
 
+        [labelled] = with_copies_linked([labelled], gathered.tissue_keys())
+        by_id = {case.id: case for case in labelled}
+        usable = [replace(bags, case=by_id[bags.case.id]) for bags in gathered.usable]
+
         from slidescribe.models.training import train_model
 
         settings = TrainSettings(row.name, seed, training_device, checkpoints, language_model)
-        trained = train_model(gathered.usable, terms, settings).with_held_back(labels.held_back(cohort.listed))
+        trained = train_model(usable, terms, settings).with_held_back(labels.held_back(cohort.listed))
         trained.model.save(folder)
 
     references = [labels.as_reference(case, terms) for case in labelled]
@@ -125,12 +132,6 @@ def train(
         labels.sheet,
         labels.proposed_vocabulary,
     )
-
-
-def _refuse_to_replace(folder: Path, overwrite: bool) -> None:
-    if is_model(folder) and not overwrite:
-        raise SlidescribeError(f"{folder} already holds a model. Choose another folder, or add --overwrite.")
-    refuse_other_files(folder)
 
 
 @contextmanager

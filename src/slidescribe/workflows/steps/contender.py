@@ -11,13 +11,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
-import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from slidescribe.errors import CaseError, SlidescribeError
+from slidescribe.errors import CaseError
 from slidescribe.features.case_bags import CaseBags
 from slidescribe.files import write_text
-from slidescribe.models.folder import is_model, refuse_other_files
+from slidescribe.models.folder import check_model_output
 from slidescribe.models.registry import TrainSettings, recipe_named
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import Vocabulary
@@ -72,14 +71,13 @@ class Material:
 
     @cached_property
     def fingerprint(self) -> str:
-        """It holds when files are moved or copied. A first tile stands for its file: all would take too long."""
+        """It holds when files are moved or copied."""
         digest = hashlib.sha256()
         for bags in sorted(self.cases, key=lambda bags: bags.case.id):
             digest.update(repr(replace(bags.case, sources=())).encode())
             for source, files in sorted(bags.files.items()):
-                digest.update(repr((source, [(file.tiles, file.provenance) for file in files])).encode())
                 with suppress(CaseError):
-                    digest.update(bags.read_rows(np.zeros(1, np.intp), source).tobytes())
+                    digest.update(repr((source, [(file.provenance, file.digest) for file in files])).encode())
         return digest.hexdigest()
 
 
@@ -102,13 +100,10 @@ class Contender:
     def model_folder(self) -> Path:
         return self.folder / "model"
 
-    def refuse_to_replace(self, overwrite: bool) -> None:
-        refuse_other_files(self.model_folder)
-        if is_model(self.model_folder) and not overwrite and not self._unfinished.exists() and not self._trained():
-            raise SlidescribeError(
-                f"{self.model_folder} was trained on other cases or with other settings. "
-                "Choose another folder, or add --overwrite."
-            )
+    def check_output(self, overwrite: bool) -> None:
+        is_ours = self._unfinished.exists() or self._trained()
+        loss = None if is_ours else "was trained on other cases or with other settings"
+        check_model_output(self.model_folder, loss, overwrite)
 
     def forget(self) -> None:
         for record in (self.folder / _TRAINING, *self.folder.glob("drafts-*.json")):

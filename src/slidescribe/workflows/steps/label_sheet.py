@@ -21,6 +21,8 @@ def write_label_sheet(path: Path, labelled: Iterable[tuple[Case, Label]], vocabu
     rows = [_case_row(case, label, vocabulary) for case, label in cases]
     rows += [row for case, _ in cases for row in _slide_rows(case)]
     headers = [*_HEADERS, *(fact for fact in FACTS if any(row.get(fact) for row in rows))]
+    for row in rows[: len(cases)]:
+        row["patient"] = row["patient"] or "unknown"  # An empty cell could be read as the patient above.
     write_csv(path, headers, ([row.get(name) for name in headers] for row in rows))
 
 
@@ -34,7 +36,7 @@ def _case_row(case: Case, label: Label, vocabulary: Vocabulary) -> Row:
         "reason": label.cause and f"{label.cause}: {label.reason}",
         "case": None if case.sources == (namesake,) else case.id,
         # Not its own cell: that may number a specimen, and the patient has the links that were found since.
-        "patient": case.stated_patient and case.patient,
+        "patient": case.patient if case.stated_patient else None,
         "site": case.site,
         "organ": case.organ,
         "procedure": case.procedure,

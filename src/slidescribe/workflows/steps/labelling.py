@@ -2,19 +2,18 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from slidescribe.cases.case import Case
 from slidescribe.cases.ids import fold, name_some
 from slidescribe.cases.join import Cohort
-from slidescribe.cases.patients import with_patients_in_common
-from slidescribe.cases.sheet import USUAL_COLUMNS, Columns, Entry, read_reports
+from slidescribe.cases.patients import check_patients, with_patients_in_common
+from slidescribe.cases.sheet import USUAL_COLUMNS, Columns, Entry
 from slidescribe.cases.splits import held_out_patients
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.discovery import open_features
-from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.runs.folder import is_run
 from slidescribe.runs.labels import read_true_reports
 from slidescribe.scoring.challenge.board import Phase
@@ -26,13 +25,29 @@ log = logging.getLogger(__name__)
 _HELD_OUT, _HELD_OUT_ONE_IN = "held-out patients", 5
 
 
-def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables, further: Paths = ()) -> Cohort:
+def reported_cohort(inputs: Inputs, reports: Path, tables: Tables, further: Sequence[Path] = ()) -> Cohort:
     """Join inputs and their true reports, and say what has no partner."""
-    path = Path(reports)
+    entries = _labels(reports, tables.columns)
     # These come from `export`, so their columns have the usual names.
-    rows = (entry for table in as_paths(further) for entry in _labels(table, USUAL_COLUMNS))
-    added = [entry for entry in rows if entry.report or entry.case]
-    cohort = tables.join(inputs.sources, _labels(path, tables.columns), near=path, added=added)
+    added = [entry for table in further for entry in _labels(table, USUAL_COLUMNS) if entry.report or entry.case]
+    tables = tables.for_training(inputs.sources, {reports: [*entries, *added]})
+    return _checked(tables.join(inputs.sources, entries, near=reports, added=added), inputs, reports)
+
+
+def reported_cohorts(inputs: Inputs, paths: Sequence[Path], tables: Tables) -> list[list[Case]]:
+    """Each table's cases, with patients in common. Inputs that another table has are no cause for a warning."""
+    entries = {path: _labels(path, tables.columns) for path in paths}
+    tables = tables.for_training(inputs.sources, entries)
+    cohorts = [(path, tables.join(inputs.sources, entries[path], near=path)) for path in paths]
+    taken = {source for _, cohort in cohorts for case in cohort.listed for source in case.sources}
+    groups = []
+    for path, cohort in cohorts:
+        own = tuple(case for case in cohort.cases if case.report is not None or taken.isdisjoint(case.sources))
+        groups.append(_checked(replace(cohort, cases=own) if cohort.listed else cohort, inputs, path).listed)
+    return with_patients_in_common(groups)
+
+
+def _checked(cohort: Cohort, inputs: Inputs, path: Path) -> Cohort:
     if not cohort.listed:
         raise SlidescribeError(
             f"No input has a report in {path}: the inputs are {name_some(cohort.unreported)}, and the reports are "
@@ -44,6 +59,7 @@ def reported_cohort(inputs: Inputs, reports: PathLike, tables: Tables, further: 
     ):
         if ids:
             log.warning("%s are skipped (%s): %s.", kind, f"{len(ids):,}", name_some(ids))
+    check_patients(cohort.listed)
     patients = {case.patient for case in cohort.listed}
     log.info("Cases: %s. Patients: %s, by %s.", f"{len(cohort.listed):,}", f"{len(patients):,}", cohort.patient_rule)
     return cohort
@@ -68,38 +84,27 @@ def _labels(path: Path, columns: Columns) -> list[Entry]:
     return read_true_reports(path, columns)
 
 
-def split_into_phases(
-    found: Inputs, reports: Path, tests: Sequence[Path], weights: Sequence[float], tables: Tables, seed: int
-) -> tuple[list[Case], list[Phase]]:
-    """The training cases, none of whose patients is in a phase, and the phases."""
-    names = [path.stem for path in tests]
+def phase_weights(tests: Sequence[Path], weights: Sequence[float]) -> dict[str, float]:
+    """Each phase's share of the final score, by its name."""
+    names = [path.stem for path in tests] or [_HELD_OUT]
     if len(set(names)) < len(names):
         raise SlidescribeError("Two --test files have the same name, which is their phase's. Rename one.")
-    shares = _shares(weights, len(tests) or 1)
-    cases, *of_tests = with_patients_in_common([_reported(found, path, tables) for path in (reports, *tests)])
-    groups = dict(zip(names, of_tests, strict=True)) or {_HELD_OUT: held_out_patients(cases, _HELD_OUT_ONE_IN, seed)}
+    weights = weights or [1.0] * len(names)
+    if len(weights) != len(names) or min(weights) < 0 or not 0 < sum(weights) < math.inf:
+        raise SlidescribeError("Give one --weight for each --test, or none. They cannot be negative, or all 0.")
+    return {name: weight / sum(weights) for name, weight in zip(names, weights, strict=True)}
+
+
+def split_into_phases(
+    cohorts: Sequence[Sequence[Case]], weights: Mapping[str, float], seed: int
+) -> tuple[list[Case], list[Phase]]:
+    """The training cases, none of whose patients is in a phase, and the phases. The first cohort is for training."""
+    cases, *tests = cohorts
+    groups = dict(zip(weights, tests or [held_out_patients(cases, _HELD_OUT_ONE_IN, seed)], strict=True))
     tested = {case.patient for group in groups.values() for case in group}
     training = [case for case in cases if case.patient not in tested]
     if not training:
         raise SlidescribeError("Every patient is in the test, so none is left to train on. Give other patients.")
     if tests and (shared := sorted(tested & {case.patient for case in cases})):
         log.warning("Patients who are also in a test are left out of training: %s.", name_some(shared))
-    return training, [Phase(name, share, group) for (name, group), share in zip(groups.items(), shares, strict=True)]
-
-
-def _shares(weights: Sequence[float], phases: int) -> list[float]:
-    weights = weights or [1.0] * phases
-    if len(weights) != phases or min(weights) < 0 or not 0 < sum(weights) < math.inf:
-        raise SlidescribeError("Give one --weight for each --test, or none. They cannot be negative, or all 0.")
-    return [weight / sum(weights) for weight in weights]
-
-
-def _reported(found: Inputs, path: Path, tables: Tables) -> Sequence[Case]:
-    """Inputs that another table has the reports for are no cause for a warning here."""
-    if path.is_file():
-        cohort = tables.join(found.sources, read_reports(path, tables.columns), near=path, quiet=True)
-        unlisted = [case for case in cohort.cases if case.report is None] if cohort.listed else []
-        others = {source.id for case in unlisted for source in case.sources}
-        slides, files = ([s for s in sources if s.id not in others] for sources in (found.slides, found.feature_files))
-        found = replace(found, slides=slides, feature_files=files)
-    return reported_cohort(found, path, tables).listed
+    return training, [Phase(name, weights[name], group) for name, group in groups.items()]

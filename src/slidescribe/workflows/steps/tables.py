@@ -1,13 +1,16 @@
 """The tables that a command was given, joined to its inputs."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
 
 from slidescribe.cases.case import Source
+from slidescribe.cases.exclusions import Exclusions, read_exclusions, require_matched
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.cases.join import Cohort, join_cases, with_added_reports
-from slidescribe.cases.sheet import FACTS, USUAL_COLUMNS, Columns, Entry, read_case_table, read_ids, with_stand_ins
+from slidescribe.cases.sheet import FACTS, USUAL_COLUMNS, Columns, Entry, read_case_table, with_stand_ins
 from slidescribe.curation.folders import case_table_beside
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, as_paths
@@ -20,6 +23,21 @@ class Tables:
     cases: PathLike | None = None
     exclude: PathLike | None = None
     columns: Columns = USUAL_COLUMNS
+    exclusions: Exclusions | None = None
+    """Set by `for_training`. Otherwise each join matches `exclude` by itself."""
+
+    def for_training(self, sources: Sequence[Source], tables: Mapping[Path, Sequence[Entry]]) -> Self:
+        """Match `exclude` against all the tables of reports at once, and refuse what cannot be placed."""
+        if not self.exclude:
+            return self
+        table = self._case_table(sources, tables)
+        entries = [
+            entry for one in tables.values() for rows in with_stand_ins(one, table, quiet=True) for entry in rows
+        ]
+        exclusions = read_exclusions(Path(self.exclude), self.columns, sources, entries)
+        require_matched(exclusions, Path(self.exclude))
+        self._warn_of_unmatched(exclusions)
+        return replace(self, exclusions=exclusions)
 
     def join(
         self,
@@ -29,10 +47,7 @@ class Tables:
         quiet: bool = False,
         added: Sequence[Entry] = (),
     ) -> Cohort:
-        """Without a case table, a curated cohort's own is taken, if the sources or the paths `near` lie in one."""
-        places = dict.fromkeys([*as_paths(near), *(source.path.parent for source in sources or ())])
-        paths = [self.cases] if self.cases else dict.fromkeys(filter(None, map(case_table_beside, places)))
-        table = [entry for path in paths for entry in read_case_table(path, self.columns)]
+        table = self._case_table(sources or (), near)
         if added:
             # Their own headings stand in as the first table allows, and change nothing in it.
             added = with_stand_ins([*reports, *added], table, quiet=True)[0][len(reports) :]
@@ -40,14 +55,27 @@ class Tables:
             reports, table = with_stand_ins(reports, table, quiet)
         if added:
             reports = with_added_reports(reports, added, table)
-        excluded = read_ids(self.exclude, self.columns) if self.exclude else set()
-        cohort = join_cases(sources, reports, table, excluded)
+        exclusions = self.exclusions or Exclusions()
+        if self.exclude and not self.exclusions:
+            exclusions = read_exclusions(Path(self.exclude), self.columns, sources or (), [*table, *reports])
+            self._warn_of_unmatched(exclusions)
+        cohort = join_cases(sources, reports, table, exclusions.keys)
         if cohort.excluded and not cohort.cases:
             raise SlidescribeError(f"{self.exclude} excludes every input. Check that list.")
         if not quiet:
             self._tell_of_exclusions(cohort)
             self._warn_of_idle_table(cohort, table)
         return cohort
+
+    def _case_table(self, sources: Sequence[Source], near: Paths) -> list[Entry]:
+        """Without `cases`, a curated cohort's own table is taken, if the sources or the paths `near` lie in one."""
+        places = dict.fromkeys([*as_paths(near), *(source.path.parent for source in sources)])
+        paths = [self.cases] if self.cases else dict.fromkeys(filter(None, map(case_table_beside, places)))
+        return [entry for path in paths for entry in read_case_table(path, self.columns)]
+
+    def _warn_of_unmatched(self, exclusions: Exclusions) -> None:
+        if lines := [*exclusions.strange, *exclusions.absent]:
+            log.warning("These lines of %s match no input, row or patient: %s.", self.exclude, name_some(lines))
 
     def _tell_of_exclusions(self, cohort: Cohort) -> None:
         if cohort.excluded:
