@@ -1,3 +1,6 @@
+import itertools
+
+import cv2
 import imagecodecs
 import numpy as np
 import pydicom
@@ -61,14 +64,25 @@ def dataset(**elements):
     return made
 
 
+def ycbcr_jpeg(tile):
+    return imagecodecs.jpeg8_encode(tile, level=90, subsampling="422")
+
+
 @pytest.fixture(scope="session")
 def write_dicom():
-    """Write one level of a DICOM slide, in frames of 256 pixels."""
+    """Write one level of a DICOM slide, in frames of 256 pixels. `pixels` may be a stack of focal planes.
 
-    def write(path, pixels, series, mpp=0.5, bad_frames=()):
-        height, width, _ = pixels.shape
-        tiles = (pixels[y : y + 256, x : x + 256].copy() for y in range(0, height, 256) for x in range(0, width, 256))
-        frames = [imagecodecs.jpeg8_encode(tile, level=90, subsampling="422") for tile in tiles]
+    `frames` chooses among the frames, `pack` wraps them, and the other keywords are the file's elements.
+    """
+
+    def write(path, pixels, series, mpp=0.5, bad_frames=(), encode=ycbcr_jpeg, syntax=JPEGBaseline8Bit, **options):
+        planes = pixels.reshape(-1, *pixels.shape[-3:])
+        _, height, width, _ = planes.shape
+        planes = np.pad(planes, ((0, 0), (0, -height % 256), (0, -width % 256), (0, 0)), "edge")
+        corners = list(itertools.product(range(0, height, 256), range(0, width, 256)))
+        frames = [bytes(encode(plane[y : y + 256, x : x + 256].copy())) for plane in planes for y, x in corners]
+        frames = [bytes(len(frame)) if n in bad_frames else frame for n, frame in enumerate(frames)]
+        frames = [frames[n] for n in options.pop("frames", range(len(frames)))]
         image = dataset(
             SOPClassUID=VLWholeSlideMicroscopyImageStorage,
             SOPInstanceUID=generate_uid(entropy_srcs=[str(path)]),
@@ -77,7 +91,7 @@ def write_dicom():
             DimensionOrganizationType="TILED_FULL",
             TotalPixelMatrixColumns=width,
             TotalPixelMatrixRows=height,
-            TotalPixelMatrixFocalPlanes=1,
+            TotalPixelMatrixFocalPlanes=len(planes),
             Rows=256,
             Columns=256,
             NumberOfFrames=len(frames),
@@ -89,11 +103,39 @@ def write_dicom():
             HighBit=7,
             PixelRepresentation=0,
             SharedFunctionalGroupsSequence=[dataset(PixelMeasuresSequence=[dataset(PixelSpacing=[mpp / 1000] * 2)])],
-            PixelData=encapsulate([bytes(len(f)) if n in bad_frames else f for n, f in enumerate(frames)]),
         )
-        image.file_meta = pydicom.dataset.FileMetaDataset(dataset(TransferSyntaxUID=JPEGBaseline8Bit))
+        image.add_new("PixelData", "OB", options.pop("pack", encapsulate if syntax.is_compressed else b"".join)(frames))
+        image.update(options)
+        image.file_meta = pydicom.dataset.FileMetaDataset(dataset(TransferSyntaxUID=syntax))
         path.parent.mkdir(parents=True, exist_ok=True)
         image.save_as(path, enforce_file_format=True)
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def blurred(biopsy):
+    return cv2.GaussianBlur(biopsy, (0, 0), 4)
+
+
+@pytest.fixture(scope="session")
+def other_biopsy():
+    """Of the same size as `biopsy`, with about as much tissue."""
+    return draw_biopsy("adenoma", (960, 704), seed=1).pixels
+
+
+@pytest.fixture(scope="session")
+def assert_reads_as(clean, survey_file):
+    """The file is adequate, shows these pixels at its origin, and has so many times the tissue of `biopsy`."""
+
+    def check(path, pixels, times=1, mpp=None):
+        with open_slide(path) as slide:
+            read = slide.read_region(201, 333, 500, 300, (500, 300))
+        assert np.abs(read.astype(int) - pixels[333:633, 201:701]).mean() < 7
+        survey = survey_file(path, mpp)
+        assert (survey.status, survey.mpp) == ("ok", 0.5)
+        assert survey.tissue_mm2 == pytest.approx(times * clean.tissue_mm2, rel=0.06)
+        return survey
+
+    return check

@@ -55,3 +55,23 @@ def test_a_dead_link_is_never_passed_over_in_silence(tmp_path, caplog):
     (tmp_path / "x" / "site 2").symlink_to(tmp_path / "unmounted")
     with pytest.raises(SlidescribeError, match=r"site 2 is a link to .*unmounted"):
         find_slides(tmp_path)
+
+
+def test_no_scanners_format_is_passed_over(tmp_path):
+    names = ["a.qptiff", "b.vsi", "c.isyntax", "d.kfb", "e.sdpc"]
+    touch(tmp_path, *names, "f.ome.zarr/0/0.tif")
+    assert ids(tmp_path) == [*names, "f.ome.zarr"]
+
+
+def test_a_converted_copy_is_read_in_place_of_its_original(tmp_path, caplog):
+    touch(tmp_path, "a.kfb", "converted/a.svs")
+    assert ids(tmp_path) == ["a.svs"]
+    assert "a.kfb" in caplog.text
+
+
+def test_pictures_are_slides_where_there_is_no_other(tmp_path, caplog):
+    touch(tmp_path, "a.png", "x/b.JPG")
+    assert ids(tmp_path) == ["a.png", "b.JPG"]
+    touch(tmp_path, "a.svs")
+    assert ids([tmp_path, tmp_path / "x" / "b.JPG"]) == ["a.svs", "b.JPG"]
+    assert "a.png" in caplog.text

@@ -40,3 +40,16 @@ def test_impossible_scales_are_refused(mpp):
         resolve(tag=0.5, option=mpp)
     with pytest.raises(CaseError, match="table"):
         resolve(tag=0.5, table=mpp)
+
+
+@pytest.mark.parametrize(
+    "stated", [StatedScale(0.05), StatedScale(25_400 / 600), StatedScale(5, longest_side_px=90_000)]
+)
+def test_a_tag_that_cannot_be_true_gives_way_to_the_option(stated):
+    with pytest.raises(CaseError, match=r"scale tag .*--mpp"):
+        resolve_scale(stated, Source("a", Path("a")), None)
+    assert resolve_scale(stated, Source("a", Path("a")), 0.5).mpp == 0.5
+
+
+def test_the_true_scale_of_an_overview_stands():
+    assert resolve_scale(StatedScale(29, longest_side_px=1700), Source("a", Path("a")), 0.5).mpp == 29

@@ -5,15 +5,38 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
-SLIDE_SUFFIXES = frozenset(
-    {".avs", ".bif", ".btf", ".czi", ".dcm", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide", ".tf2", ".tf8", ".tif"}
-    | {".tiff", ".vms", ".vmu"}
+from slidescribe.plugins import Registry
+
+TIFF_SUFFIXES = frozenset({".btf", ".tf2", ".tf8", ".tif", ".tiff"})
+UNSUPPORTED_FORMATS = {
+    ".kfb": "KFBIO", ".lif": "Leica LAS", ".mds": "Motic",
+    ".mdsx": "Motic", ".nd2": "Nikon", ".sdpc": "Sqray", ".tmap": "UNIC",
+    ".zarr": "OME-Zarr", ".zvi": "AxioVision",
+}  # fmt: skip
+"""A search finds these too, so that each fails by name."""
+OFTEN_CONVERTED_SUFFIXES = frozenset({".i2syntax", ".isyntax", ".qptiff", ".vsi", *UNSUPPORTED_FORMATS})
+"""Few tools read these, so a converted copy often lies beside them."""
+SLIDE_SUFFIXES = TIFF_SUFFIXES.union(
+    OFTEN_CONVERTED_SUFFIXES,
+    {".avs", ".bif", ".czi", ".dcm", ".dicom", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide", ".vms", ".vmu"},
 )
+PICTURE_SUFFIXES = frozenset({".jpeg", ".jpg", ".png"})
+READERS: Registry[type] = Registry("readers", type, {})
 NAMED_IN_A_MESSAGE = 5
 
-_CUT_FROM_IDS = SLIDE_SUFFIXES | {".ome", ".h5", ".pt"}
+_CUT_FROM_IDS = SLIDE_SUFFIXES | PICTURE_SUFFIXES | {".ome", ".h5", ".pt"}
 _TCGA_BARCODE = re.compile(r"TCGA-(?P<site>[A-Z0-9]{2})-[A-Z0-9]{4}(?![A-Z0-9])", re.IGNORECASE)
 _REG_NAME = re.compile(r"PIT_(?P<site>\d+)_\d+(?=_\d+)", re.IGNORECASE)
+
+
+def plugin_readers() -> dict[str, type]:
+    """The readers from other packages, by the suffixes of their files."""
+    return {suffix.lower(): reader for reader in READERS.values() for suffix in getattr(reader, "suffixes", ())}
+
+
+def slide_suffixes() -> frozenset[str]:
+    """What a search takes for a slide, other packages' formats included."""
+    return SLIDE_SUFFIXES.union(plugin_readers())
 
 
 def fold(text: str) -> str:
@@ -25,7 +48,7 @@ def fold(text: str) -> str:
 def match_key(id: str) -> str:
     """Ids match when their keys are equal: with or without a slide suffix, and however they were retyped."""
     key = fold(id)
-    while (dot := key.rfind(".")) > 0 and key[dot:] in _CUT_FROM_IDS:
+    while (dot := key.rfind(".")) > 0 and (key[dot:] in _CUT_FROM_IDS or key[dot:] in plugin_readers()):
         key = key[:dot]
     return key
 

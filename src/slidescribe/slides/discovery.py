@@ -2,18 +2,33 @@
 
 import logging
 import os
+import stat
 from collections import defaultdict
 from collections.abc import Container, Iterator
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from slidescribe.cases.case import Source
-from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key
-from slidescribe.errors import SlidescribeError
+from slidescribe.cases.ids import (
+    OFTEN_CONVERTED_SUFFIXES,
+    PICTURE_SUFFIXES,
+    UNSUPPORTED_FORMATS,
+    match_key,
+    name_some,
+    slide_suffixes,
+)
+from slidescribe.errors import SlidescribeError, raise_if_out_of_memory
 from slidescribe.files import Paths, as_paths
 
 log = logging.getLogger(__name__)
 
-_DICOM_SUFFIX = ".dcm"
+_DICOM_SUFFIXES = (".dcm", ".dicom")
+_DICOM_MARK_AT, _DICOM_MARK = 128, b"DICM"
+_SERIES_UID_TAG = 0x0020000E
+_WHOLE_SLIDE_CLASS = "1.2.840.10008.5.1.4.1.1.77.1.6"
+_ZARR = ".zarr"
+_REMEMBERED_FILES = 200_000
 
 
 def find_slides(paths: Paths) -> list[Source]:
@@ -22,14 +37,11 @@ def find_slides(paths: Paths) -> list[Source]:
     for path in as_paths(paths):
         if not path.suffix and not path.exists():
             raise SlidescribeError(f"The folder {path} does not exist. Check the path.")
-        found = list(slides_under(path)) if path.is_dir() else [path]
-        if not found:
-            raise SlidescribeError(f"There are no slides in {path}. Slides end in {', '.join(sorted(SLIDE_SUFFIXES))}.")
-        files += found
+        files += _search(path) if path.is_dir() and path.suffix.lower() != _ZARR else [path]
 
     series: dict[Path, Source] = {}
     for folder in {file.parent for file in files if _is_dicom(file)}:
-        series |= _dicom_series(folder)
+        series |= _dicom_slides(folder)
 
     slides: dict[str, Source] = {}
     for file in files:
@@ -40,9 +52,35 @@ def find_slides(paths: Paths) -> list[Source]:
     return list(slides.values())
 
 
-def slides_under(top: Path) -> Iterator[Path]:
-    for folder, _, names in walk_folder(top, SLIDE_SUFFIXES):
-        yield from filter(_is_slide, (folder / name for name in names))
+def slides_under(top: Path, *, pictures: bool = False) -> Iterator[Path]:
+    suffixes = slide_suffixes() | (PICTURE_SUFFIXES if pictures else frozenset())
+    for folder, subfolders, names in walk_folder(top, suffixes):
+        # An OME-Zarr image is a folder.
+        images = [name for name in subfolders if name.lower().endswith(_ZARR)]
+        subfolders[:] = [name for name in subfolders if not name.lower().endswith(_ZARR)]
+        yield from (file for name in names + images if _is_slide(file := folder / name, suffixes))
+
+
+def _search(top: Path) -> list[Path]:
+    """Pictures count only where there is nothing else: beside slides they are thumbnails, labels and masks."""
+    found = list(slides_under(top, pictures=True))
+    if not found:
+        readable = sorted((slide_suffixes() | PICTURE_SUFFIXES) - UNSUPPORTED_FORMATS.keys())
+        raise SlidescribeError(f"There are no slides in {top}. Slides end in {', '.join(readable)}.")
+    slides = [file for file in found if file.suffix.lower() not in PICTURE_SUFFIXES] or found
+    usual = {match_key(file.name) for file in slides if file.suffix.lower() not in OFTEN_CONVERTED_SUFFIXES}
+    originals = {
+        file for file in slides if file.suffix.lower() in OFTEN_CONVERTED_SUFFIXES and match_key(file.name) in usual
+    }
+    if originals:
+        log.warning("A slide of the same name is read in place of each of these: %s.", _named(sorted(originals), top))
+    if pictures := sorted(set(found) - set(slides)):
+        log.warning("Pictures beside slides are not read: %s. To read one, name it.", _named(pictures, top))
+    return [file for file in slides if file not in originals]
+
+
+def _named(files: list[Path], top: Path) -> str:
+    return name_some(str(file.relative_to(top)) for file in files)
 
 
 def walk_folder(top: Path, suffixes: Container[str]) -> Iterator[tuple[Path, list[str], list[str]]]:
@@ -62,7 +100,8 @@ def walk_folder(top: Path, suffixes: Container[str]) -> Iterator[tuple[Path, lis
                 entries = sorted((entry for entry in listing if entry.name[0] != "."), key=lambda entry: entry.name)
         except OSError as error:
             raise SlidescribeError(f"The folder {folder} cannot be searched: {error.strerror}.") from error
-        subfolders, files = [], []
+        subfolders: list[str] = []
+        files: list[str] = []
         for entry in entries:
             if not entry.is_symlink() or os.path.exists(entry):  # noqa: PTH110 (Path.exists raises on a locked folder)
                 (subfolders if entry.is_dir() else files).append(entry.name)
@@ -77,38 +116,70 @@ def walk_folder(top: Path, suffixes: Container[str]) -> Iterator[tuple[Path, lis
         pending += [folder / name for name in reversed(subfolders)]
 
 
-def _is_slide(file: Path) -> bool:
-    # Hidden files include the "._" twins that macOS leaves on shared drives.
-    return file.suffix.lower() in SLIDE_SUFFIXES and not file.name.startswith(".")
+def _is_slide(file: Path, suffixes: Container[str]) -> bool:
+    return file.suffix.lower() in suffixes or _is_dicom(file)
 
 
 def _is_dicom(file: Path) -> bool:
-    return file.suffix.lower() == _DICOM_SUFFIX and file.is_file()
+    """Archives name DICOM files by their UID, or give them no suffix."""
+    if file.suffix.lower() in _DICOM_SUFFIXES:
+        return file.is_file()
+    return (not file.suffix or file.suffix[1:].isdigit()) and _dicom_identity(file).sop_class == _WHOLE_SLIDE_CLASS
 
 
-def _dicom_series(folder: Path) -> dict[Path, Source]:
+def _dicom_slides(folder: Path) -> dict[Path, Source]:
     """Map each DICOM file in `folder` to its series' slide, whose path is the series' largest file."""
-    slide_files = sorted(filter(_is_slide, folder.iterdir()))
+    suffixes = slide_suffixes()
+    slide_files = [file for file in _visible_files(folder) if _is_slide(file, suffixes)]
     by_series = defaultdict(list)
     for file in filter(_is_dicom, slide_files):
-        by_series[_series_uid(file) or file.name].append(file)
+        by_series[_dicom_identity(file).series or file.name].append(file)
 
     slides: dict[Path, Source] = {}
     for parts in by_series.values():
         largest = max(parts, key=lambda part: part.stat().st_size)
         # Scanners give each series a folder, and the files in every folder the same few names.
         has_own_folder = len(parts) == len(slide_files) > 1
-        name = folder.resolve().name + _DICOM_SUFFIX if has_own_folder else largest.name
+        name = folder.resolve().name + _DICOM_SUFFIXES[0] if has_own_folder else largest.name
         slides |= dict.fromkeys(parts, Source(name, largest))
     return slides
 
 
-def _series_uid(file: Path) -> str | None:
-    import pydicom
+def dicom_series_of(file: Path) -> list[Path]:
+    """`file`, and then the other files of its series that lie beside it, whatever their names."""
+    series = _dicom_identity(file).series
+    others = (other for other in _visible_files(file.parent) if other.name != file.name)
+    return [file, *(other for other in others if series and _dicom_identity(other).series == series)]
 
+
+def _visible_files(folder: Path) -> list[Path]:
+    # Hidden files include the "._" twins that macOS leaves on shared drives.
+    return sorted(file for file in folder.iterdir() if not file.name.startswith("."))
+
+
+class _DicomIdentity(NamedTuple):
+    sop_class: str = ""
+    series: str = ""
+
+
+def _dicom_identity(file: Path) -> _DicomIdentity:
+    """Empty for a file that is not DICOM. Whatever is wrong with one is said when it is opened as a slide."""
     try:
-        return str(
-            pydicom.dcmread(file, stop_before_pixels=True, specific_tags=["SeriesInstanceUID"]).SeriesInstanceUID
-        )
-    except Exception:  # Whatever is wrong with the file is said when it is opened as a slide.
-        return None
+        status = file.stat()
+        is_regular = stat.S_ISREG(status.st_mode)
+        return _read_dicom_identity(file, (status.st_size, status.st_ctime_ns)) if is_regular else _DicomIdentity()
+    except Exception as error:
+        raise_if_out_of_memory(error)
+        return _DicomIdentity()
+
+
+@lru_cache(maxsize=_REMEMBERED_FILES)
+def _read_dicom_identity(path: Path, version: tuple[int, int]) -> _DicomIdentity:
+    with path.open("rb") as file:
+        if file.read(_DICOM_MARK_AT + len(_DICOM_MARK))[_DICOM_MARK_AT:] != _DICOM_MARK:
+            return _DicomIdentity()
+        from pydicom.filereader import read_partial
+
+        file.seek(0)
+        header = read_partial(file, stop_when=lambda tag, *_: tag > _SERIES_UID_TAG)
+    return _DicomIdentity(str(header.get("SOPClassUID", "")), str(header.get("SeriesInstanceUID", "")))

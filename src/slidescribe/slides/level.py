@@ -10,7 +10,6 @@ Pixels = NDArray[np.uint8]
 """RGB, of shape (height, width, 3)."""
 
 WHITE = 255
-CUT_SHORT = "The file is cut short, as by an interrupted copy or download. Copy it again."
 
 
 class Box(NamedTuple):
@@ -40,6 +39,9 @@ class Box(NamedTuple):
         """The nearest box of whole pixels, and at least one."""
         left, top, right, bottom = (round(edge * factor) for edge in self)
         return Box(left, top, max(right, left + 1), max(bottom, top + 1))
+
+    def moved(self, x: int, y: int) -> "Box":
+        return Box(self.left + x, self.top + y, self.right + x, self.bottom + y)
 
     def within(self, outer: "Box") -> tuple[slice, slice]:
         """Where this box lies in an array that holds `outer`."""

@@ -8,6 +8,7 @@ SLIDE_MM2 = 40_000
 CHUNK_PIXELS = 150_000_000
 CHUNKS = 4_000_000
 TILES = 1_000_000
+IMAGES = 256
 
 _COPY_OR_CROP = "If it is not damaged, export a part of it."
 

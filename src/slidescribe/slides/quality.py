@@ -110,7 +110,10 @@ class Screening:
         if self.is_dark_field:
             return "Not H&E: the image is dark, as fluorescence and label masks are."
         if self.is_too_coarse:
-            return f"Too coarse to read: the scan has {self.mpp:.3g} µm/px, and tiles need {self.wanted_mpp:g}."
+            return (
+                f"Too coarse to read: the scan has {self.mpp:.3g} µm/px, and tiles need {self.wanted_mpp:g}. "
+                "If that scale is wrong, give the true one in the mpp column of --cases."
+            )
         if self.unreadable_mm2 > self.tissue_mm2:
             return f"Too much is unreadable: {self._damage}, beside {self.tissue_mm2:.2g} mm² of tissue."
         if not self.tissue_mm2 and self.artefacts_mm2 >= _NOTABLE_ARTEFACTS_MM2:

@@ -11,6 +11,11 @@ ScaleSource = Literal["table", "tag", "objective", "option", "reg"]
 
 # The placeholders that writers leave all lie beyond: 300 dpi is 85 µm/px, 96 dpi 265 and 72 dpi 353.
 _FINEST_MPP, _COARSEST_MPP = 0.05, 80.0
+_UM_AN_INCH, _PRINTERS_DPI = 25_400, (350, 360, 400, 600, 720, 1200, 2400)
+# A 100x oil objective gives about 0.08 µm/px.
+_FINEST_SCANNER_MPP = 0.07
+# The usual glass is 76 mm long. Whole mounts are longer, but nobody scans them this coarsely.
+_FINEST_OVERVIEW_MPP, _LONGEST_GLASS_UM = 2.0, 100_000
 _PLAUSIBLE = f"between {_FINEST_MPP:g} and {_COARSEST_MPP:g} µm/px (a 20x scan is about 0.5)"
 MPP_AT_1X = 10.0
 """Magnification is nominal: 0.5 µm/px is called 20x."""
@@ -34,6 +39,34 @@ class StatedScale:
     mpp_x: float | None = None
     mpp_y: float | None = None
     objective_power: float | None = None
+    longest_side_px: int = 0
+
+    @property
+    def tagged(self) -> float | None:
+        return self.mpp_x and math.sqrt(self.mpp_x * (self.mpp_y or self.mpp_x))
+
+    @property
+    def offers(self) -> dict[ScaleSource, float]:
+        """The scales that can be true of the image, the better first."""
+        stated: dict[ScaleSource, float | None] = {
+            "tag": self.tagged,
+            "objective": self.objective_power and MPP_AT_1X / self.objective_power,
+        }
+        return {source: round(mpp, 6) for source, mpp in stated.items() if mpp and not self.fault_in(mpp)}
+
+    @property
+    def mpp(self) -> float | None:
+        return next(iter(self.offers.values()), None)
+
+    def fault_in(self, mpp: float) -> str | None:
+        """Why a scale that the file states cannot be true."""
+        if mpp > _COARSEST_MPP or any(math.isclose(mpp * dpi, _UM_AN_INCH, rel_tol=1e-4) for dpi in _PRINTERS_DPI):
+            return "is a placeholder"
+        if mpp < _FINEST_SCANNER_MPP:
+            return "is finer than any scanner's"
+        if mpp > _FINEST_OVERVIEW_MPP and mpp * self.longest_side_px > _LONGEST_GLASS_UM:
+            return "would make the image longer than a glass slide"
+        return None
 
 
 @dataclass(frozen=True)
@@ -62,19 +95,16 @@ def resolve_scale(stated: StatedScale, source: Source, fallback_mpp: float | Non
     check_fallback_mpp(fallback_mpp)
     if source.mpp is not None and not _plausible(source.mpp):
         raise CaseError(f"The table's mpp of {source.mpp:g} is not a slide's scale. Give one {_PLAUSIBLE}.")
-    tagged = stated.mpp_x and math.sqrt(stated.mpp_x * (stated.mpp_y or stated.mpp_x))
     in_order: dict[ScaleSource, float | None] = {
         "table": source.mpp,
-        "tag": tagged,
-        "objective": stated.objective_power and MPP_AT_1X / stated.objective_power,
+        **stated.offers,
         "option": fallback_mpp,
         "reg": _REG_MPP if source.id.startswith(_REG_PREFIX) else None,
     }
     offers = [Scale(round(mpp, 6), name) for name, mpp in in_order.items() if mpp and _plausible(mpp)]
+    fault = stated.tagged and stated.fault_in(stated.tagged)
+    problem = f"The file's scale tag ({stated.tagged:.4g} µm/px) {fault}" if fault else "The file states no scale"
     if not offers:
-        problem = (
-            f"The file's scale tag ({tagged:.4g} µm/px) is a placeholder" if tagged else "The file states no scale"
-        )
         raise CaseError(f"{problem}. Give its micrometres a pixel with --mpp, or in the mpp column of --cases.")
 
     used, *others = offers
@@ -84,6 +114,8 @@ def resolve_scale(stated: StatedScale, source: Source, fallback_mpp: float | Non
         for other in others
         if _differ(used.mpp, other.mpp, nominal="objective" in (used.source, other.source))
     ]
+    if fault and "placeholder" not in fault and used.source != "table":
+        warnings.append(f"{problem}, so it was read at {used.mpp:.3g} µm/px, from {_SOURCE_NAMES[used.source]}.")
     if used.source == "tag" and stated.mpp_x and stated.mpp_y and _differ(stated.mpp_x, stated.mpp_y):
         warnings.append(
             f"The pixels are not square ({stated.mpp_x:.3g} by {stated.mpp_y:.3g} µm), so tiles are distorted."

@@ -1,36 +1,42 @@
-"""Opening a slide of any format, and reading regions of it."""
+"""Opening a slide of any format."""
 
-import math
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
-import openslide
-
 from slidescribe.errors import CaseError, raise_if_out_of_memory
 from slidescribe.files import PathLike
-from slidescribe.slides.level import Box, Level, Pixels, Region, blank, resized
-from slidescribe.slides.readers.openslide import OpenSlideReader
-from slidescribe.slides.readers.tiff import TiffReader, is_tiff
-from slidescribe.slides.scale import StatedScale
-
-# A level this much coarser than what is asked for still serves: pyramids are seldom exact.
-_LEVEL_TOLERANCE = 1.02
-_PIXELS_AT_ONCE = 2**22
+from slidescribe.slides.montage import montage
+from slidescribe.slides.readers.dispatch import open_file
+from slidescribe.slides.readers.faults import UnsupportedError
+from slidescribe.slides.scene import Scene, SlideFile
 
 
-class Slide:
-    """An open slide, which threads may share. Positions are level-0 pixels from the top-left corner."""
+class Slide(Scene):
+    """An open slide, which threads may share. Close it, or use it in a `with` statement.
 
-    def __init__(self, reader: TiffReader | OpenSlideReader) -> None:
-        self.levels: Sequence[Level] = reader.levels
-        self.stated_scale: StatedScale = reader.stated_scale
-        self.size_px = self.levels[0].size_px
-        self.origin_px: tuple[int, int] = reader.origin_px
+    Positions are level-0 pixels from the top-left corner. A file's scenes lie side by side, the largest at the origin.
+    """
+
+    def __init__(self, file: SlideFile) -> None:
+        whole = montage(file.scenes)
+        super().__init__(whole.levels, whole.stated_scale)
+        self._file = file
+        self.origin_px = file.origin_px
         """Where the scanned area starts. In MIRAX and Leica files QuPath counts from there, and we do not."""
-        self.colour_profile: Callable[[], bytes | None] = reader.colour_profile
-        """Gives the file's ICC profile, which reads do not apply."""
-        self.close: Callable[[], None] = reader.close
+        several = [f"The file holds {len(file.scenes)} scenes, which are read side by side."] if file.scenes[1:] else []
+        self.warnings = (*several, *file.warnings)
+
+    @property
+    def mpp(self) -> float | None:
+        """Micrometres a level-0 pixel. None where the file states no scale, or one that cannot be true."""
+        return self.stated_scale.mpp
+
+    def colour_profile(self) -> bytes | None:
+        """The file's ICC profile, which reads do not apply."""
+        return self._file.colour_profile()
+
+    def close(self) -> None:
+        self._file.close()
 
     def __enter__(self) -> Self:
         return self
@@ -38,82 +44,28 @@ class Slide:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def level_for(self, downsample: float) -> Level:
-        """The smallest stored image that has the detail wanted."""
-        enough = (level for level in self.levels if level.downsample <= downsample * _LEVEL_TOLERANCE)
-        return max(enough, key=lambda level: level.downsample, default=self.levels[0])
-
-    def read_region(self, left: int, top: int, width: int, height: int, out_size: tuple[int, int]) -> Pixels:
-        """The region resampled to `out_size`, width first. Whatever is outside, transparent or damaged is white."""
-        return self.read(Box(left, top, left + width, top + height), out_size).pixels
-
-    def read(self, box: Box, out_size: tuple[int, int]) -> Region:
-        """As `read_region`, and also which parts are damaged."""
-        return self._read(box, out_size, self.level_for(min(box.width / out_size[0], box.height / out_size[1])))
-
-    def _read(self, box: Box, out_size: tuple[int, int], level: Level) -> Region:
-        spare_detail = min(box.width / out_size[0], box.height / out_size[1]) / level.downsample * _LEVEL_TOLERANCE
-        reduction = max(factor for factor in level.reductions if factor == 1 or factor <= spare_detail)
-        downsample = level.downsample * reduction
-        stored = box.scaled(1 / downsample)
-        if stored.area > _PIXELS_AT_ONCE and max(out_size) > 1:
-            return self._read_in_halves(box, out_size, level)
-
-        pixels, damaged = level.read(stored, reduction)
-        lost = [part.scaled(downsample).clipped_to(box).clipped_to(Box(0, 0, *self.size_px)) for part in damaged]
-        if level is self.levels[0]:
-            return Region(resized(pixels, out_size), lost)
-
-        # One bad tile high in a pyramid hides a great deal of tissue, which the level below still has.
-        finer, lost = self.levels[self.levels.index(level) - 1], []
-        for part in damaged:
-            patch = self._read(part.scaled(downsample), (part.width, part.height), finer)
-            pixels[part.within(stored)] = patch.pixels
-            lost += patch.unreadable
-        return Region(resized(pixels, out_size), lost)
-
-    def _read_in_halves(self, box: Box, out_size: tuple[int, int], level: Level) -> Region:
-        whole = Box(0, 0, *out_size)
-        width, height = out_size
-        # Cutting where there are more chunks keeps a strip from being decoded for both halves.
-        side_by_side = height == 1 or (width > 1 and box.width / level.chunk_px[0] > box.height / level.chunk_px[1])
-        half = (math.ceil(width / 2), height) if side_by_side else (width, math.ceil(height / 2))
-        pixels, lost = blank(width, height), []
-        for out in whole.cells(*half):
-            left, right = (box.left + x * box.width // width for x in (out.left, out.right))
-            top, bottom = (box.top + y * box.height // height for y in (out.top, out.bottom))
-            part = self._read(Box(left, top, right, bottom), (out.width, out.height), level)
-            pixels[out.within(whole)] = part.pixels
-            lost += part.unreadable
-        return Region(pixels, lost)
+    def __repr__(self) -> str:
+        return f"Slide(size_px={self.size_px}, mpp={self.mpp}, levels={len(self.levels)})"
 
 
 def open_slide(path: PathLike) -> Slide:
-    """Open a slide of any format, or raise a CaseError that says why not."""
+    """Open a slide of any format. Raises SlidescribeError, with the cause and the cure, where that cannot be done."""
     path = Path(path)
     try:
-        return Slide(_reader_for(path))
+        if path.suffix.lower() == ".zarr" and path.is_dir():
+            raise UnsupportedError("The OME-Zarr format (.zarr)")
+        if path.is_dir():
+            raise CaseError(f"{path} is a folder. Give one slide's file, or any file of a DICOM series.")
+        if not path.is_file():
+            raise CaseError(f"There is no such file: {path}. Check the path.")
+        if not path.stat().st_size:
+            raise CaseError("The file is empty. Copy it again.")
+        file = open_file(path)
     except OSError as error:
         raise_if_out_of_memory(error)
         raise CaseError(f"{path} cannot be read: {error.strerror or error}.") from error
-
-
-def _reader_for(path: Path) -> TiffReader | OpenSlideReader:
-    if not path.is_file():
-        raise CaseError(f"There is no such file: {path}. Check the path.")
-    if not path.stat().st_size:
-        raise CaseError("The file is empty. Copy it again.")
-    tiff = is_tiff(path)
-    vendor = openslide.OpenSlide.detect_format(path)
-    if tiff and vendor in (None, "generic-tiff", "aperio"):
-        # Reading plain TIFF directly is much faster, and OpenSlide takes neither strips nor a mislabelled colour space.
-        reader = TiffReader(path)
-        if vendor != "aperio" or reader.is_jpeg:
-            return reader
-        reader.close()
-    if vendor is None:
-        raise CaseError(
-            "The file is not a slide in a format that can be read, or a part of it is missing. "
-            "Copy it again with any files that belong to it, or export it as TIFF."
-        )
-    return OpenSlideReader(path)
+    try:
+        return Slide(file)
+    except CaseError:
+        file.close()
+        raise

@@ -79,7 +79,7 @@ def survey_slide(
         tissue_mm2=screening.tissue_mm2,
         unreadable_mm2=screening.unreadable_mm2,
         sample_is_damaged=any(tile.unreadable_share for tile in screening.sample),
-        warnings=(*scale.warnings, *screening.warnings),
+        warnings=(*slide.warnings, *scale.warnings, *screening.warnings),
         tiles=tiles,
         overview=overview,
         tissue=tissue,

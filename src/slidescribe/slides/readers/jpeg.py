@@ -1,4 +1,4 @@
-"""The JPEG tiles of a TIFF, which decode at 1/2, 1/4 or 1/8 scale for a fraction of the work."""
+"""The JPEG tiles of a slide, which decode at 1/2, 1/4 or 1/8 scale for a fraction of the work."""
 
 import itertools
 import struct
@@ -10,6 +10,7 @@ import simplejpeg
 
 from slidescribe.errors import raise_if_out_of_memory
 from slidescribe.slides.level import Pixels, shrunk
+from slidescribe.slides.readers.samples import holds_ycbcr
 
 BLOCK_PX = 8
 
@@ -21,8 +22,6 @@ _MARKER_BYTES, _RESTART_SEGMENT_BYTES = 2, 6
 _FRAME_SIZE_AT = 5  # After its marker, length and precision.
 # An Adobe segment, less its last byte, which tells a decoder whether the data is RGB (0) or YCbCr (1).
 _ADOBE = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"
-_NEUTRAL_CHROMA = 128
-_CHROMA_REACH = 48
 
 
 @dataclass(frozen=True)
@@ -120,17 +119,15 @@ def recognise_jpeg(
     for sample in samples:
         try:
             untransformed = as_rgb.decode(sample)
-            subsampled = simplejpeg.decode_jpeg_header(as_rgb.standalone(sample))[3] != "444"
+            if simplejpeg.decode_jpeg_header(as_rgb.standalone(sample))[3] != "444":
+                return as_ycbcr
+            # Many files are tagged RGB and hold YCbCr, or the reverse, so the data decides.
+            is_ycbcr = holds_ycbcr([untransformed], tagged_ycbcr=not tagged_rgb)
+            # A stream's own header outranks ours, and then both decode alike.
+            if not is_ycbcr and not tagged_rgb and np.array_equal(untransformed, as_ycbcr.decode(sample)):
+                return as_ycbcr
         except ValueError as error:
             raise_if_out_of_memory(error)
             continue
-        # Many files are tagged RGB and hold YCbCr, so the data decides.
-        return as_rgb if tagged_rgb and not subsampled and not _looks_like_ycbcr(untransformed) else as_ycbcr
+        return as_ycbcr if is_ycbcr else as_rgb
     return None
-
-
-def _looks_like_ycbcr(pixels: Pixels) -> bool:
-    """Brightness varies much more than chroma, which stays near neutral. In RGB, green varies as much as red."""
-    channels = pixels[::4, ::4].reshape(-1, 3)
-    spread, mean = channels.std(axis=0), channels.mean(axis=0)
-    return bool(spread[1:].max() <= spread[0] / 2 and abs(mean[1:] - _NEUTRAL_CHROMA).max() < _CHROMA_REACH)

@@ -1,79 +1,105 @@
-"""Plain, OME and Aperio TIFF: which images in the file are the slide, and what it says of their scale."""
+"""Plain, OME, Aperio, Akoya and Leica TIFF: which pages are scenes, focal planes, colours and levels."""
 
 import logging
-import re
-import struct
+import math
 import threading
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from xml.etree import ElementTree
 
+import numpy as np
 import tifffile
+from numpy.typing import NDArray
 
-from slidescribe.errors import CaseError, raise_if_out_of_memory
-from slidescribe.slides.level import CUT_SHORT
+from slidescribe.errors import CaseError
+from slidescribe.slides import limits
+from slidescribe.slides.readers.faults import CUT_SHORT, opening
 from slidescribe.slides.readers.tiff_level import TiffLevel
-from slidescribe.slides.scale import StatedScale, number_in
+from slidescribe.slides.readers.tiff_metadata import ImageMetadata, describe_series
+from slidescribe.slides.scene import Scene, SlideFile
+from slidescribe.slides.selection import LARGEST_PHOTO_PIXELS, StoredImage, select_scenes, sharpest, without_repeats
 
-_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_UM_IN_TIFF_UNIT = {2: 25_400, 3: 10_000, 4: 1000, 5: 1}
-_UM_IN_NAMED_UNIT = {
-    "nm": 0.001,
-    "µm": 1,
-    "μm": 1,
-    "um": 1,
-    "micron": 1,
-    "\\u00B5m": 1,
-    "mm": 1000,
-    "cm": 1e4,
-    "m": 1e6,
-}
+_SEVERAL_FILES = "The image is spread over several files. Export it as one OME-TIFF."
+# These formats have one scene, and tifffile puts it first.
+_ONE_SCENE_KINDS = ("svs", "qpi")
+_SCENE_LISTING_KINDS = ("ome", "scn")
 
 # tifffile logs each oddity that it works around. Those that matter become our own errors.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
-def is_tiff(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) in _SIGNATURES
-
-
 class TiffReader:
-    origin_px = (0, 0)
-
     def __init__(self, path: Path) -> None:
         self._file = path.open("rb", buffering=0)
         self._lock = threading.Lock()
-        self.levels: list[TiffLevel] = []
-        try:
-            self._read_directory(tifffile.TiffFile(self._file))
-        except Exception as error:  # A damaged directory makes tifffile fail in every way there is.
-            self.close()
-            if isinstance(error, CaseError):
-                raise
-            raise_if_out_of_memory(error)
-            cause = "" if isinstance(error, struct.error) else f" ({' '.join(str(error).split())})"
-            raise CaseError(f"The file is cut short or damaged{cause}. Copy it again.") from error
+        self._levels: list[TiffLevel] = []
+        self.has_focal_planes = False
+        with opening(self.close):
+            self._tiff = tiff = tifffile.TiffFile(self._file)
+            if not tiff.pages:
+                raise CaseError(CUT_SHORT)
+            scenes, warnings = select_scenes(self._images())
+            if tiff.series[0].kind == "shaped":  # tifffile makes a series of each page that is written alone.
+                scenes = without_repeats(scenes)
+            largest = max(tiff.series, key=_pixels).keyframe
+            self.is_jpeg = largest.compression == tifffile.COMPRESSION.JPEG
+            profile = largest.iccprofile if isinstance(largest.iccprofile, bytes) else None
+        self._clear_caches()
+        self.file = SlideFile(scenes, self.close, lambda: profile, warnings=warnings)
 
     def close(self) -> None:
         self._file.close()
-        for level in self.levels:
+        self._clear_caches()
+
+    def _clear_caches(self) -> None:
+        for level in self._levels:
             level.clear_cache()
 
-    def colour_profile(self) -> bytes | None:
-        return self._profile if isinstance(self._profile, bytes) else None
+    def _images(self) -> list[StoredImage]:
+        described = zip(self._tiff.series, describe_series(self._tiff), strict=True)
+        here = [(series, metadata) for series, metadata in described if series.keyframe.parent is self._tiff]
+        if not here:
+            raise CaseError(_SEVERAL_FILES)
+        largest = max((series for series, _ in here), key=_pixels)
+        return [
+            StoredImage(
+                size_px=(series.keyframe.imagewidth, series.keyframe.imagelength),
+                stated_scale=metadata.scale,
+                open=partial(self._scenes, series, metadata),
+                name=series.name or series.keyframe.description,
+            )
+            for series, metadata in here
+            if series is largest or _may_be_a_scene(series, largest)
+        ]
 
-    def _read_directory(self, tiff: tifffile.TiffFile) -> None:
-        if not tiff.pages:
-            raise CaseError(CUT_SHORT)
-        # Labels, macro images and thumbnails are smaller series of their own.
-        image = max(tiff.series, key=lambda series: series.keyframe.imagewidth * series.keyframe.imagelength)
-        full = image.keyframe
-        self.levels = [TiffLevel(_planes(level, tiff), full, self._read_bytes) for level in image.levels]
-        self._profile = full.iccprofile
-        self.is_jpeg = full.compression == tifffile.COMPRESSION.JPEG
-        if self.levels[0].is_undecodable():
-            raise CaseError("The file is damaged: its image cannot be decoded. Copy or scan it again.")
-        self.stated_scale = _stated_scale(tiff, full)
+    def _scenes(self, series: tifffile.TiffPageSeries, metadata: ImageMetadata) -> list[Scene]:
+        stacks = _page_numbers(series, metadata.rgb_channels)
+        depths = range(series.keyframe.imagedepth)
+        limits.require_at_most(limits.IMAGES, len(stacks) * stacks.shape[1] * len(depths), "images", "Export one.")
+        self.has_focal_planes |= stacks.shape[1] * len(depths) > 1
+        scenes = []
+        for stack in stacks.tolist():
+            present = [pages for pages in stack if all(self._is_here(series[page]) for page in pages)]
+            planes = [self._pyramid(series, pages, depth) for pages in present for depth in depths]
+            if planes:
+                scenes.append(sharpest([Scene(levels, metadata.scale) for levels in planes]))
+        if not scenes:
+            raise CaseError(_SEVERAL_FILES)
+        return without_repeats(scenes)
+
+    def _is_here(self, page: tifffile.TiffPage | tifffile.TiffFrame | None) -> bool:
+        return page is not None and page.parent is self._tiff
+
+    def _pyramid(self, series: tifffile.TiffPageSeries, numbers: Sequence[int], depth: int) -> list[TiffLevel]:
+        levels: list[TiffLevel] = []
+        for level in series.levels:
+            if len(level) == len(series) and level.keyframe.imagedepth == series.keyframe.imagedepth:
+                pages = [page for number in numbers if (page := level[number]) is not None]
+                if len(pages) == len(numbers):
+                    levels.append(TiffLevel(pages, depth, levels[0] if levels else None, self._read_bytes))
+        self._levels += levels
+        levels[0].require_decodable()
+        return levels
 
     def _read_bytes(self, offset: int, count: int) -> bytes:
         with self._lock:
@@ -81,47 +107,30 @@ class TiffReader:
             return self._file.read(count)
 
 
-def _planes(series: tifffile.TiffPageSeries, tiff: tifffile.TiffFile) -> list[tifffile.TiffPage | tifffile.TiffFrame]:
-    """The first picture of a series: one page, or three where red, green and blue are stored as channels."""
-    split_colours = series.keyframe.samplesperpixel == 1 and series.axes == "CYX" and len(series) == 3
-    pages = [series[index] for index in range(3 if split_colours else 1)]
-    present = [page for page in pages if page is not None and page.parent is tiff]
-    if len(present) < len(pages):
-        raise CaseError("The image is spread over several files. Export it as one OME-TIFF.")
-    return present
+def _pixels(series: tifffile.TiffPageSeries) -> int:
+    return int(series.keyframe.imagewidth * series.keyframe.imagelength)
 
 
-def _stated_scale(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> StatedScale:
-    described = _ome_scale(tiff.ome_metadata, page) if tiff.ome_metadata else _aperio_scale(page.description)
-    if described.mpp_x:
-        return described
-    imagej_unit = (tiff.imagej_metadata or {}).get("unit", "")
-    unit_um = _UM_IN_NAMED_UNIT.get(imagej_unit) or _UM_IN_TIFF_UNIT.get(page.resolutionunit)
-    if not unit_um or "XResolution" not in page.tags:
-        return described
-    fractions = (page.tags.valueof(name, (0, 0)) for name in ("XResolution", "YResolution"))
-    mpp_x, mpp_y = (unit_um * units / pixels if pixels else None for pixels, units in fractions)
-    return StatedScale(mpp_x, mpp_y, described.objective_power)
+def _may_be_a_scene(series: tifffile.TiffPageSeries, largest: tifffile.TiffPageSeries) -> bool:
+    page = series.keyframe
+    if series.kind in _ONE_SCENE_KINDS or page.is_reduced or page.is_mask or page.is_subifd:
+        return False
+    # Scanners store their scans in tiles, and their photographs in strips.
+    is_photo = largest.keyframe.is_tiled and not page.is_tiled and _pixels(series) <= LARGEST_PHOTO_PIXELS
+    return series.kind in _SCENE_LISTING_KINDS or not is_photo
 
 
-def _aperio_scale(description: str) -> StatedScale:
-    fields = dict(re.findall(r"\|\s*(MPP|AppMag)\s*=\s*([\d.,]+)", description))
-    return StatedScale(number_in(fields.get("MPP")), objective_power=number_in(fields.get("AppMag")))
-
-
-def _ome_scale(xml: str, page: tifffile.TiffPage) -> StatedScale:
-    try:
-        root = ElementTree.fromstring(xml)
-    except ElementTree.ParseError:
-        return StatedScale()
-    pixels = root.find(f".//{{*}}Pixels[@SizeX='{page.imagewidth}']")
-    sizes = {} if pixels is None else pixels.attrib
-
-    def mpp(axis: str) -> float | None:
-        size = number_in(sizes.get(f"PhysicalSize{axis}"))
-        unit_um = _UM_IN_NAMED_UNIT.get(sizes.get(f"PhysicalSize{axis}Unit", "µm"))
-        return size * unit_um if size and unit_um else None
-
-    # Where several objectives are listed, another may have taken only the label.
-    powers = {number_in(objective.get("NominalMagnification")) for objective in root.iterfind(".//{*}Objective")}
-    return StatedScale(mpp("X"), mpp("Y"), powers.pop() if len(powers) == 1 else None)
+def _page_numbers(series: tifffile.TiffPageSeries, rgb_channels: Sequence[int]) -> NDArray[np.intp]:
+    """The series' pages, of shape (all other axes, focal planes, colours). Colours are one page, or three."""
+    outer = next((end for end in range(series.ndim + 1) if math.prod(series.shape[:end]) == len(series)), None)
+    sizes = {"I": len(series)} if outer is None else dict(zip(series.axes[:outer], series.shape, strict=False))
+    if math.prod(sizes.values()) != len(series):
+        sizes = {"I": len(series)}  # Several axes are unknown, and so share a letter.
+    is_grey = series.keyframe.samplesperpixel == 1
+    unknown_triples = (axis for axis in "SQI" if is_grey and sizes.get(axis) == 3)
+    colour_axis = "C" if "C" in sizes else next(unknown_triples, "C")
+    sizes |= {axis: sizes.get(axis, 1) for axis in ("Z", colour_axis)}
+    numbers = np.arange(len(series)).reshape(list(sizes.values()))
+    numbers = np.moveaxis(numbers, [list(sizes).index(axis) for axis in ("Z", colour_axis)], [-2, -1])
+    is_split = is_grey and max(rgb_channels) < sizes[colour_axis] <= 4
+    return numbers.reshape(-1, *numbers.shape[-2:])[..., list(rgb_channels) if is_split else [0]]

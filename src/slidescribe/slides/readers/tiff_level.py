@@ -1,192 +1,140 @@
-"""One image of a TIFF, read chunk by chunk. A chunk is a stored tile or strip."""
+"""One image of a TIFF: where its tiles or strips lie, and how they are coded."""
 
 import math
 import operator
-import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
-from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFrame, TiffPage
+from numpy.typing import NDArray
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFrame, TiffPage
 
-from slidescribe.errors import CaseError, raise_if_out_of_memory
+from slidescribe.errors import CaseError
 from slidescribe.slides import limits
-from slidescribe.slides.level import CUT_SHORT, Box, Pixels, Region, blank, resized, shrunk
-from slidescribe.slides.readers.jpeg import BLOCK_PX, JpegTiles, recognise_jpeg
-from slidescribe.slides.readers.tiff_samples import SAVE_AS_TILES, SampleDecoder
+from slidescribe.slides.level import Pixels, on_white
+from slidescribe.slides.readers.chunks import ChunkedLevel, downsample_between
+from slidescribe.slides.readers.faults import CUT_SHORT, UnsupportedError
+from slidescribe.slides.readers.jpeg import JpegTiles, frame_size_px, recognise_jpeg
+from slidescribe.slides.readers.samples import Samples, jpeg_2000_header, to_8_bits
 
-_CACHE_PIXELS = 24_000_000
-_CACHED_ROWS_OF_STRIPS = 600
+_READABLE_COLOURS = {PHOTOMETRIC[name] for name in ("MINISWHITE", "MINISBLACK", "RGB", "PALETTE", "YCBCR")}
+_JPEG = {COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY}
+_JPEG_2000 = {COMPRESSION[name] for name in ("JPEG2000", "JPEG_2000_LOSSY", "APERIO_JP2000_YCBC", "APERIO_JP2000_RGB")}
+_LONGEST_JPEG_SIDE_PX = 65_499
 _RAW_STRIP_ROWS = 16
-_SAMPLE_CHUNKS = 8
-_PROBED_CHUNKS = 16
-_SWEEP_CHUNKS = 16
-_LOCKS = 61
-# No codec's output comes near this. A damaged count would otherwise have most of the file read for one tile.
-_MOST_BYTES_A_SAMPLE, _MOST_HEADER_BYTES = 16, 2**20
 
 
-class TiffLevel:
+class TiffLevel(ChunkedLevel):
     def __init__(
-        self, planes: Sequence[TiffPage | TiffFrame], full: TiffPage, read_bytes: Callable[[int, int], bytes]
+        self,
+        pages: Sequence[TiffPage | TiffFrame],
+        depth: int,
+        full: "TiffLevel | None",
+        read_bytes: Callable[[int, int], bytes],
     ) -> None:
-        self._page = page = planes[0].keyframe or full
-        self._read_bytes = read_bytes
-        self._is_full = page is full
+        """`pages` is one page, or one for each colour. `depth` chooses a focal plane where a page has several."""
+        page = pages[0].keyframe
+        assert page is not None
+        self._page = page
         # A damaged tag can hold any type.
-        width, height = map(operator.index, (page.imagewidth, page.imagelength))
-        self.size_px = width, height
+        size_px = width, height = operator.index(page.imagewidth), operator.index(page.imagelength)
         if not width * height * page.samplesperpixel:
             raise CaseError("The file is damaged: its image has no size. Copy it again.")
-        self.downsample = _downsample(full, page)
         chunk = (page.tilewidth, page.tilelength) if page.is_tiled else (width, min(page.rowsperstrip, height))
-        self.chunk_px = operator.index(chunk[0]), operator.index(chunk[1])
-        limits.require_possible_size(self.size_px)
+        chunk_px = operator.index(chunk[0]), operator.index(chunk[1])
+        limits.require_possible_size(size_px)
         limits.require_at_most(limits.CHUNKS, len(page.dataoffsets), "stored tiles", "Save it with larger tiles.")
-        self._decoder = SampleDecoder(page)
+        _require_readable_coding(page)
 
         separate = page.samplesperpixel if page.planarconfig == PLANARCONFIG.SEPARATE else 1
-        # Both have a row for each colour plane and a column for each chunk.
-        self._offsets = np.array([plane.dataoffsets for plane in planes], np.int64).reshape(len(planes) * separate, -1)
-        self._counts = np.array([plane.databytecounts for plane in planes], np.int64).reshape(self._offsets.shape)
-        if (self._offsets + self._counts).max() > page.parent.filehandle.size:
+        shape = len(pages) * separate, page.imagedepth, -1
+        offsets = np.array([one.dataoffsets for one in pages], np.int64).reshape(shape)[:, depth]
+        counts = np.array([one.databytecounts for one in pages], np.int64).reshape(shape)[:, depth]
+        if (offsets + counts).max() > page.parent.filehandle.size:
             raise CaseError(CUT_SHORT)
         self._is_raw = page.is_final and not page.is_tiled and page.bitspersample == 8
         if self._is_raw:
-            self._cut_into_thin_strips()
-
-        chunk_width, chunk_height = self.chunk_px
-        chunk_pixels = chunk_width * chunk_height
-        limits.require_at_most(limits.CHUNK_PIXELS, chunk_pixels, "pixels in one stored tile or strip", SAVE_AS_TILES)
-        self._counts = self._counts.clip(max=chunk_pixels * page.shaped[-1] * _MOST_BYTES_A_SAMPLE + _MOST_HEADER_BYTES)
-        self._across = math.ceil(width / chunk_width)
-        if self._offsets.shape[1] < self._across * math.ceil(height / chunk_height):
-            raise CaseError("The file is damaged: it lists too few tiles for its size. Copy it again.")
-        self.reductions = tuple(
-            factor
-            for factor in (1, 2, 4, 8)
-            if all(
-                chunk % factor == 0 or chunk >= size for chunk, size in zip(self.chunk_px, self.size_px, strict=True)
-            )
-        )
-        # Neighbouring regions share chunks. Under a chunk's lock one thread decodes it, and the others then find it.
-        cache_pixels = max(_CACHE_PIXELS, 0 if page.is_tiled else width * _CACHED_ROWS_OF_STRIPS)
-        self._cached_chunk = lru_cache(math.ceil(cache_pixels / chunk_pixels))(self._chunk)
-        self._locks = [threading.Lock() for _ in range(_LOCKS)]
-
-    def read(self, box: Box, reduction: int) -> Region:
-        pixels = blank(box.width, box.height)
-        # A shrunk pixel that straddles the image's edge is left white: it takes in a tile's padding, often black.
-        inside = box.clipped_to(Box(0, 0, self.size_px[0] // reduction, self.size_px[1] // reduction))
-        if not inside.area:
-            return Region(pixels, [])
-        unreadable = []
-        width, height = shrunk(self.chunk_px, reduction)
-        columns = range(inside.left // width, math.ceil(inside.right / width))
-        for row in range(inside.top // height, math.ceil(inside.bottom / height)):
-            band = Box(columns.start * width, row * height, columns.stop * width, (row + 1) * height)
-            part = band.clipped_to(inside)
-            rows, kept_columns = part.within(band)
-            first = row * self._across
-            pieces = []
-            chunks = self._chunks(first + columns.start, first + columns.stop, reduction)
-            for left, chunk in zip(range(band.left, band.right, width), chunks, strict=True):
-                if chunk is None:
-                    unreadable.append(Box(left, band.top, left + width, band.bottom).clipped_to(inside))
-                    chunk = blank(width, height)
-                pieces.append(chunk[rows])
-            pixels[part.within(box)] = (np.concatenate(pieces, axis=1) if pieces[1:] else pieces[0])[:, kept_columns]
-        return Region(pixels, unreadable)
-
-    def is_undecodable(self) -> bool:
-        """Whether a sample of chunks from all over the image fails to decode, as when a size tag is damaged."""
-        stored = np.flatnonzero(self._counts[0])
-        spread = stored[:: max(1, len(stored) // _PROBED_CHUNKS)].tolist()
-        reduction = max(self.reductions)
-        return bool(spread) and all(self._shared_chunk(index, reduction) is None for index in spread)
-
-    def clear_cache(self) -> None:
-        """Free the decoded chunks now: the cache is in a reference cycle, so it would outlive the slide."""
-        self._cached_chunk.cache_clear()
-
-    def _chunks(self, start: int, stop: int, reduction: int) -> list[Pixels | None]:
-        """Decode a run of chunks. A long run is a pass over the whole slide, so it is one read and is not cached."""
-        if stop - start < _SWEEP_CHUNKS or len(self._offsets) > 1:
-            return [self._shared_chunk(index, reduction) for index in range(start, stop)]
-        run = self.stored_run(start, stop)
-        if self.jpeg and reduction == BLOCK_PX:
-            with suppress(ValueError):  # One by one, it shows which are damaged.
-                return list(self.jpeg.decode_together(run))
-        return [self._decode(index, [stored], reduction) for index, stored in enumerate(run, start)]
-
-    def _shared_chunk(self, index: int, reduction: int) -> Pixels | None:
-        with self._locks[index % _LOCKS]:
-            return self._cached_chunk(index, reduction)
-
-    def _cut_into_thin_strips(self) -> None:
-        """Uncompressed images often come as one strip, but any row of them can be read alone."""
-        width, height = self.size_px
-        planes = len(self._offsets)
-        row_bytes = int(self._counts.sum()) // planes // height
-        tops = np.arange(0, height, _RAW_STRIP_ROWS)
-        self._offsets = self._offsets[:, :1] + tops * row_bytes
-        self._counts = np.tile(np.minimum(_RAW_STRIP_ROWS, height - tops) * row_bytes, (planes, 1))
-        self.chunk_px = (width, _RAW_STRIP_ROWS)
-
-    def _stored(self, index: int, plane: int = 0) -> bytes:
-        return self._read_bytes(self._offsets.item(plane, index), self._counts.item(plane, index))
-
-    def stored_run(self, start: int, stop: int) -> list[bytes]:
-        """The undecoded bytes of these chunks, which are numbered row by row."""
-        offsets, counts = self._offsets[0, start:stop], self._counts[0, start:stop]
-        first, end = int(offsets.min()), int((offsets + counts).max())
-        if end - first > 2 * counts.sum():  # They lie far apart in the file.
-            return [self._stored(index) for index in range(start, stop)]
-        run = self._read_bytes(first, end - first)
-        return [run[at : at + count] for at, count in zip((offsets - first).tolist(), counts.tolist(), strict=True)]
+            chunk_px, (offsets, counts) = (width, _RAW_STRIP_ROWS), _thin_strips(offsets, counts, height)
+        downsample = downsample_between(full.size_px, size_px) if full else 1
+        super().__init__(size_px, chunk_px, offsets, counts, read_bytes, full, downsample)
 
     @cached_property
     def jpeg(self) -> JpegTiles | None:
-        """How to decode the chunks, where they are ordinary colour JPEG."""
         page = self._page
         if page.compression != COMPRESSION.JPEG or page.shaped[-1] != 3 or page.bitspersample != 8:
             return None
-        richest = np.argsort(-self._counts[0])[:_SAMPLE_CHUNKS]
-        samples = [self._stored(index) for index in richest.tolist()]
+        samples = [self._stored(index) for index in self._richest()]
         return recognise_jpeg(page.jpegtables or b"", self.chunk_px, page.photometric == PHOTOMETRIC.RGB, samples)
 
-    def _chunk(self, index: int, reduction: int) -> Pixels | None:
-        return self._decode(index, [self._stored(index, plane) for plane in range(len(self._offsets))], reduction)
+    @property
+    def _has_8_bits(self) -> bool:
+        return self._page.bitspersample <= 8
 
-    def _decode(self, index: int, stored: list[bytes], reduction: int) -> Pixels | None:
-        if not stored[0]:
-            # Scanners leave out the tiles of empty glass. In a pyramid, a tile may be left out by mistake.
-            return blank(*shrunk(self.chunk_px, reduction)) if self._is_full else None
-        try:
-            if self.jpeg:
-                pixels = self.jpeg.decode(stored[0], reduction)
-            else:
-                pixels = self._raw(stored) if self._is_raw else self._decoder.decode(index, stored)
-                pixels = resized(pixels, shrunk((pixels.shape[1], pixels.shape[0]), reduction))
-        except (ValueError, RuntimeError, IndexError, MemoryError) as error:  # Codecs raise RuntimeErrors.
-            raise_if_out_of_memory(error)
+    def _tagged_ycbcr(self, stored: bytes) -> bool | None:
+        page = self._page
+        tagged = page.photometric == PHOTOMETRIC.YCBCR
+        if page.compression not in _JPEG_2000:
+            return True if tagged and not _codec_gives_rgb(page) else None
+        if stored and jpeg_2000_header(stored).decodes_to_rgb:
             return None
-        return pixels if self._has_expected_size(pixels, index, reduction) else None
+        # Bio-Formats files all its JPEG 2000 under the code that means YCbCr to Aperio.
+        by_bio_formats = "Bio-Formats" in page.parent.pages.first.software
+        return tagged or (page.compression == COMPRESSION.APERIO_JP2000_YCBC and not by_bio_formats)
 
-    def _has_expected_size(self, chunk: Pixels, index: int, reduction: int) -> bool:
-        """Whether a decoded chunk has its expected size. One at the right or bottom edge may be cropped."""
-        (width, height), (right, bottom) = shrunk(self.chunk_px, reduction), shrunk(self.size_px, reduction)
-        row, column = divmod(index, self._across)
-        return chunk.shape[1] in (width, right - column * width) and len(chunk) >= min(height, bottom - row * height)
+    def _samples(self, index: int, stored: bytes) -> Samples:
+        page = self._page
+        if self._is_raw:
+            return np.frombuffer(stored, np.uint8).reshape(-1, self.size_px[0], page.shaped[-1])
+        # These codecs make room for whatever size a damaged header claims. A last strip may be padded.
+        if math.prod(self._claimed_size_px(stored)) > 2 * math.prod(page.chunks):
+            raise ValueError("larger than the TIFF says")
+        if page.compression in _JPEG and max(page.chunks) > _LONGEST_JPEG_SIDE_PX:
+            raise ValueError("larger than JPEG allows")  # imagecodecs would stretch the stream to fit.
+        return np.asarray(np.asarray(page.decode(stored, index, jpegtables=page.jpegtables)[0])[0])
 
-    def _raw(self, planes: list[bytes]) -> Pixels:
-        shape = (-1, self.size_px[0], self._page.shaped[-1])
-        return self._decoder.to_rgb(np.dstack([np.frombuffer(plane, np.uint8).reshape(shape) for plane in planes]))
+    def _claimed_size_px(self, stored: bytes) -> tuple[int, int]:
+        if self._page.compression in _JPEG_2000:
+            return jpeg_2000_header(stored).size_px
+        return frame_size_px(stored) if self._page.compression in _JPEG else (0, 0)
+
+    def _to_rgb(self, samples: Samples) -> Pixels:
+        page = self._page
+        if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
+            return np.asarray(page.colormap.T[samples[..., 0]] >> 8, np.uint8)
+        if samples.shape[2] == 4 and page.extrasamples == (EXTRASAMPLE.UNASSALPHA,):
+            return on_white(to_8_bits(samples, self._white))
+        if samples.shape[2] == 4 and page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,):
+            rgba = to_8_bits(samples, self._white)
+            return np.minimum(rgba[..., :3], rgba[..., 3:]) + ~rgba[..., 3:]
+        pixels = super()._to_rgb(samples)
+        return ~pixels if page.photometric == PHOTOMETRIC.MINISWHITE and samples.shape[2] < 3 else pixels
 
 
-def _downsample(full: TiffPage, level: TiffPage) -> float:
-    """The level's downsample. Sizes are rounded, so a whole factor that fits to a pixel beats their ratio."""
-    sides = (full.imagewidth, level.imagewidth), (full.imagelength, level.imagelength)
-    ratio = max(sides)[0] / max(sides)[1]
-    return round(ratio) if all(abs(large / round(ratio) - small) <= 1 for large, small in sides) else ratio
+def _codec_gives_rgb(page: TiffPage) -> bool:
+    return page.compression in _JPEG and page.planarconfig == PLANARCONFIG.CONTIG
+
+
+def _require_readable_coding(page: TiffPage) -> None:
+    if page.photometric not in _READABLE_COLOURS:
+        raise UnsupportedError(f"The image's colour space ({getattr(page.photometric, 'name', page.photometric)})")
+    # Asking about JPEG would load a codec that is seldom needed.
+    if page.compression != COMPRESSION.JPEG and page.compression not in TIFF.DECOMPRESSORS:
+        raise UnsupportedError(f"The image's compression (TIFF code {page.compression:d})")
+    if page.photometric == PHOTOMETRIC.PALETTE and np.asarray(page.colormap).shape[:-1] != (3,):
+        raise CaseError("The file is damaged: its palette cannot be read. Copy it again.")
+    if page.photometric != PHOTOMETRIC.YCBCR or page.compression in _JPEG_2000:
+        page.subsampling = (1, 1)  # The tag means nothing here, yet tifffile would refuse to decode.
+    if page.is_subsampled and not _codec_gives_rgb(page):
+        raise UnsupportedError("The image's colour space (subsampled YCbCr)")
+    if page.tiledepth > 1:
+        raise UnsupportedError("A TIFF whose tiles span several focal planes")
+
+
+def _thin_strips(
+    offsets: NDArray[np.int64], counts: NDArray[np.int64], height: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Uncompressed images often come as one strip, but any row of them can be read alone."""
+    row_bytes = int(counts.sum()) // len(offsets) // height
+    tops = np.arange(0, height, _RAW_STRIP_ROWS)
+    thin_counts = np.minimum(_RAW_STRIP_ROWS, height - tops) * row_bytes
+    return offsets[:, :1] + tops * row_bytes, np.tile(thin_counts, (len(offsets), 1))

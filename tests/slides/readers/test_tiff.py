@@ -22,6 +22,7 @@ JPEG = {"tile": (256, 256), "compression": "jpeg", "compressionargs": {"level": 
 JPEG_2000 = {"tile": (256, 256), "compression": "jpeg2000", "compressionargs": {"level": 45}}
 SUBSAMPLED = (530, "H", 2, (2, 2))
 APERIO = {"description": "Aperio Image Library v12\n1280x1024 (240x240)|AppMag = 20|MPP = 0.5000", "metadata": None}
+CHANNELS = {"ome": True, "photometric": "minisblack", "tile": (256, 256)}
 OME = {"PhysicalSizeX": 500, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": 0.5}
 
 
@@ -81,6 +82,24 @@ def ome_pyramid(path, pixels):
         tiff.write(shrink(pixels, 4), subfiletype=1, **JPEG)
 
 
+def ten_bits_with_white_padding(pixels):
+    stored = pixels.astype(np.uint16) << 2
+    stored[:64] = 65_535
+    return stored
+
+
+def rgb_jpeg_2000_under_the_code_for_ycbcr(software):
+    def write(path, pixels):
+        side = 64
+        corners = itertools.product(range(0, len(pixels), side), range(0, pixels.shape[1], side))
+        tiles = (pixels[y : y + side, x : x + side].copy() for y, x in corners)
+        coded = (imagecodecs.jpeg2k_encode(tile, level=40, codecformat="j2k", mct=False) for tile in tiles)
+        layout = {"shape": pixels.shape, "dtype": "u1", "tile": (side, side), "photometric": "rgb"}
+        tifffile.imwrite(path, coded, compression="aperio_jp2000_ycbc", software=software, **layout, **SCALE)
+
+    return write
+
+
 def label_first(path, pixels):
     with tifffile.TiffWriter(path) as tiff:
         tiff.write(np.zeros((90, 200, 3), np.uint8), metadata=None)
@@ -106,6 +125,26 @@ WRITERS = {
         planes, photometric="rgb", planarconfig="separate", tile=(64, 64), compression="zstd", **SCALE
     ),
     "sixteen bits, big-endian": plain(lambda pixels: pixels.astype(np.uint16) * 257, byteorder=">", **SCALE),
+    "twelve bits in sixteen": plain(lambda pixels: pixels.astype(np.uint16) << 4, tile=(256, 256), **SCALE),
+    "eight bits in sixteen": plain(lambda pixels: pixels.astype(np.uint16), **SCALE),
+    "fourteen bits, signed": plain(lambda pixels: pixels.astype(np.int16) << 6, photometric="rgb", **SCALE),
+    "ten bits with white padding": plain(ten_bits_with_white_padding, tile=(256, 256), **SCALE),
+    "sixteen bits in thirty-two": plain(lambda pixels: pixels.astype(np.uint32) * 257, photometric="rgb", **SCALE),
+    "floats up to 255": plain(lambda pixels: pixels.astype(np.float32), photometric="rgb", **SCALE),
+    "rgb jpeg 2000 from bio-formats": rgb_jpeg_2000_under_the_code_for_ycbcr("OME Bio-Formats 6.7.0"),
+    "rgb jpeg 2000 from another writer": rgb_jpeg_2000_under_the_code_for_ycbcr("other"),
+    "ome channels beside time and depth": plain(
+        lambda pixels: np.tile(planes(pixels), (2, 2, 1, 1, 1)), **CHANNELS, metadata=OME | {"axes": "TZCYX"}
+    ),
+    "ome channels before depth": plain(
+        lambda pixels: planes(pixels)[:, None].repeat(2, axis=1), **CHANNELS, metadata=OME | {"axes": "CZYX"}
+    ),
+    "ome channels from blue to red": plain(
+        lambda pixels: planes(pixels)[::-1],
+        **CHANNELS,
+        metadata=OME | {"axes": "CYX", "Channel": {"Name": ["Blue", "Green", "Red"]}},
+    ),
+    "three grey pages": plain(planes, photometric="minisblack", **SCALE),
     "floats": plain(lambda pixels: pixels / np.float32(255), photometric="rgb", **SCALE),
     "a fourth sample that is no alpha": plain(with_fourth(0), extrasamples=["unspecified"], **SCALE),
     "cropped edge tiles": cropped_edge_tiles,

@@ -1,0 +1,131 @@
+"""In a file of several images, every scene is read at its sharpest plane, and no label or overview is."""
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+
+from slidescribe.errors import CaseError
+from slidescribe.slides.level import Box
+from slidescribe.slides.slide import open_slide
+
+JPEG = {"tile": (256, 256), "compression": "jpeg", "compressionargs": {"level": 95}}
+
+
+def shrink(pixels, factor):
+    return cv2.resize(pixels, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+
+
+def write(path, *images, ome=True):
+    """Each image is its pixels, its scale and its name."""
+    with tifffile.TiffWriter(path, ome=ome) as tiff:
+        for pixels, mpp, name in images:
+            if ome:
+                about = {"metadata": {"Name": name} | ({"PhysicalSizeX": mpp, "PhysicalSizeY": mpp} if mpp else {})}
+            else:
+                scale = {"resolution": (1e4 / mpp,) * 2, "resolutionunit": "CENTIMETER"} if mpp else {}
+                about = {"metadata": None, "description": name, **scale}
+            tiff.write(pixels, **JPEG, **about)
+    return path
+
+
+@pytest.fixture(scope="module")
+def label():
+    paper = np.full((500, 700, 3), 235, np.uint8)
+    return cv2.putText(paper, "DOE, JANE", (30, 250), cv2.FONT_HERSHEY_SIMPLEX, 3, (20, 20, 20), 12)
+
+
+@pytest.mark.parametrize("ome", [True, False])
+@pytest.mark.parametrize("mpp", [0.5, None])
+def test_every_scene_is_read(ome, mpp, biopsy, other_biopsy, assert_reads_as, tmp_path):
+    scenes = [other_biopsy[100:-100, ::-1], biopsy, other_biopsy]
+    path = write(tmp_path / "a.tif", *((pixels, mpp, "core") for pixels in scenes), ome=ome)
+    assert "3 scenes" in assert_reads_as(path, biopsy, times=3, mpp=0.5).warnings[0]
+
+
+def test_a_scene_at_another_scale_is_resampled(biopsy, other_biopsy, assert_reads_as, tmp_path):
+    path = write(tmp_path / "a.tif", (biopsy, 0.5, "20x"), (shrink(other_biopsy[:, 100:], 2), 1, "10x"))
+    assert_reads_as(path, biopsy, times=2)
+
+
+def test_the_tiles_of_a_later_scene_show_it_at_every_level(biopsy, other_biopsy, tmp_path):
+    with tifffile.TiffWriter(path := tmp_path / "a.tif", ome=True) as tiff:
+        for pixels in (biopsy, other_biopsy):
+            tiff.write(pixels, subifds=1, metadata={"PhysicalSizeX": 0.5}, **JPEG)
+            tiff.write(shrink(pixels, 4), subfiletype=1, **JPEG)
+    with open_slide(path) as slide:
+        left, top = slide.size_px[0] - 1280, slide.size_px[1] - 1024
+        for factor in (1, 2, 4, 16):
+            read = slide.read_region(left, top, 1280, 1024, (1280 // factor, 1024 // factor))
+            assert np.abs(read.astype(int) - shrink(other_biopsy, factor)).mean() < 7
+
+
+def test_damage_in_a_later_scene_is_placed_there(biopsy, other_biopsy, tmp_path):
+    path = write(tmp_path / "a.tif", (biopsy, 0.5, "1"), (other_biopsy, 0.5, "2"))
+    with tifffile.TiffFile(path) as tiff, path.open("r+b") as file:
+        file.seek(tiff.pages[1].dataoffsets[0])
+        file.write(bytes(200))
+    with open_slide(path) as slide:
+        left, top = slide.size_px[0] - 1280, slide.size_px[1] - 1024
+        assert slide.read(Box(0, 0, *slide.size_px), (544, 128)).unreadable == [Box(left, top, left + 256, top + 256)]
+
+
+@pytest.mark.parametrize("ome", [True, False])
+def test_labels_overviews_and_copies_are_no_scenes(ome, biopsy, other_biopsy, label, assert_reads_as, tmp_path):
+    path = write(
+        tmp_path / "a.tif",
+        (np.tile(other_biopsy, (2, 1, 1)), 8, "#1"),
+        (biopsy, 0.5, "#2"),
+        (shrink(biopsy, 2), 0.5, "#3"),
+        (shrink(biopsy, 5), None, "#4"),
+        (label, 0.5, "#5"),
+        (other_biopsy[:600], 0.5, "macro image"),
+        ome=ome,
+    )
+    assert not assert_reads_as(path, biopsy).warnings
+    with open_slide(path) as slide:
+        assert slide.size_px == (1280, 1024)
+
+
+def test_a_word_in_the_files_own_name_hides_no_scene(biopsy, other_biopsy, assert_reads_as, tmp_path):
+    path = write(tmp_path / "a.tif", (biopsy, 0.5, "no_label.czi #1"), (other_biopsy, 0.5, "no_label.czi #2"))
+    assert_reads_as(path, biopsy, times=2)
+
+
+def test_an_image_of_unknown_scale_is_named_and_left(biopsy, other_biopsy, assert_reads_as, tmp_path):
+    path = write(tmp_path / "a.tif", (biopsy, 0.5, "1"), (other_biopsy[:900], None, "2"))
+    assert "1,280 by 900 pixels in the file was not read" in assert_reads_as(path, biopsy).warnings[0]
+
+
+def test_a_later_scene_cut_short_fails_the_slide(biopsy, other_biopsy, tmp_path):
+    path = write(tmp_path / "a.tif", (biopsy, 0.5, "1"), (other_biopsy[:900], 0.5, "2"), ome=False)
+    path.write_bytes(path.read_bytes()[:-5000])
+    with pytest.raises(CaseError, match="cut short"):
+        open_slide(path)
+
+
+SCALE = {"resolution": (20_000, 20_000), "resolutionunit": "CENTIMETER"}
+Z_STACKS = {
+    "ome": {"ome": True, "metadata": {"axes": "ZYXS", "PhysicalSizeX": 0.5}, **JPEG},
+    "imagej": {"imagej": True, "resolution": (2, 2), "metadata": {"axes": "ZYXS", "unit": "um"}},
+    "plain pages": {"metadata": None, **JPEG, **SCALE},
+    "one page with depth": {"volumetric": True, "tile": (1, 256, 256), "metadata": None, **SCALE},
+}
+
+
+@pytest.mark.parametrize("sharp", [0, 3])
+@pytest.mark.parametrize("form", Z_STACKS)
+def test_the_sharpest_focal_plane_is_read(form, sharp, biopsy, blurred, assert_reads_as, tmp_path):
+    planes = [blurred, cv2.GaussianBlur(biopsy, (0, 0), 1.5), blurred, blurred]
+    planes[sharp] = biopsy
+    tifffile.imwrite(tmp_path / "a.tif", np.stack(planes), **Z_STACKS[form])
+    assert not assert_reads_as(tmp_path / "a.tif", biopsy).warnings
+
+
+@pytest.mark.parametrize("compression", ["jpeg", "lzw"])
+def test_an_aperio_z_stack(compression, biopsy, blurred, assert_reads_as, tmp_path):
+    about = {"description": "Aperio Image Library v12\n1280x1024|MPP = 0.5", "metadata": None}
+    with tifffile.TiffWriter(tmp_path / "a.svs") as tiff:
+        for pixels, tile in ((blurred, (256, 256)), (shrink(blurred, 8), None), (biopsy, (256, 256))):
+            tiff.write(pixels, tile=tile, compression=compression, **about)
+    assert_reads_as(tmp_path / "a.svs", biopsy)
