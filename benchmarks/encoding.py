@@ -10,7 +10,8 @@ from transformers import AutoModel
 
 from slidescribe.cases.case import Source
 from slidescribe.features.encoders.checkpoint import find_checkpoint
-from slidescribe.features.encoders.runtime import Precision, load_runtime
+from slidescribe.features.encoders.runtime import Precision
+from slidescribe.features.encoders.selection import load_runtime
 from slidescribe.features.encoders.torch_runtime import TorchRuntime
 from slidescribe.slides.slide import open_slide
 from slidescribe.slides.survey import TileSpec, survey_slide

@@ -23,9 +23,10 @@ from transformers import Dinov2Config, Dinov2Model
 import slidescribe
 from slidescribe.cases.case import Source
 from slidescribe.features.encoders.checkpoint import find_checkpoint
-from slidescribe.features.encoders.rows import ENCODERS, IMAGENET
-from slidescribe.features.encoders.runtime import Precision, load_runtime
-from slidescribe.features.encoders.torch_models import load_model, timm_arguments
+from slidescribe.features.encoders.registry import ENCODERS, IMAGENET
+from slidescribe.features.encoders.runtime import Precision
+from slidescribe.features.encoders.selection import load_runtime
+from slidescribe.features.encoders.torch_models import load_module, timm_arguments
 from slidescribe.features.encoders.torch_runtime import TorchRuntime
 from slidescribe.slides.phantoms import draw_biopsy
 from slidescribe.slides.slide import open_slide
@@ -82,7 +83,7 @@ class PlainTiles(torch.utils.data.Dataset):
 
 
 def plain_loop(checkpoint, device):
-    model = load_model(checkpoint.folder(), checkpoint.encoder).to(device)
+    model = load_module(checkpoint.folder(), checkpoint.encoder).to(device)
 
     @torch.inference_mode()
     def encode(batches):

@@ -36,7 +36,7 @@ def check_output(
         return
     place = Path(output).resolve()
     for folder in (place, *place.parents):
-        if (new_model and folder == new_model.resolve()) or all((folder / name).is_file() for name in _IN_EVERY_MODEL):
+        if (new_model and folder == new_model.resolve()) or holds_model(folder):
             raise SlidescribeError(
                 f"{output} would put the names of cases into the model folder {folder}. Choose one outside it."
             )
@@ -51,6 +51,10 @@ def check_loss(output: PathLike, loss: str | None, overwrite: bool | None = None
         raise SlidescribeError(
             f"{output} {loss}. Choose another name{'' if overwrite is None else ', or add --overwrite'}."
         )
+
+
+def holds_model(folder: Path) -> bool:
+    return all((folder / name).is_file() for name in _IN_EVERY_MODEL)
 
 
 def is_among(path: Path, others: Iterable[PathLike | None]) -> bool:

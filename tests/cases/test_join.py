@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from slidescribe.cases.case import Source
+from slidescribe.cases.entries import Entry
 from slidescribe.cases.join import join_cases
-from slidescribe.cases.sheet import Entry
 from slidescribe.errors import SlidescribeError
 
 

@@ -15,7 +15,7 @@ from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.bag import Provenance
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.features.compatibility import require_compatible
-from slidescribe.features.discovery import find_feature_files, is_feature_input, open_features
+from slidescribe.features.discovery import find_feature_files, find_inputs, open_features
 
 FEATURES = np.arange(40, dtype="f4").reshape(5, 8)
 COORDS = np.array([[0, 0], [512, 0], [1024, 0], [0, 512], [512, 512]])
@@ -94,7 +94,7 @@ def test_a_job_folder_is_read_as_it_is(write, encoder, mpp, tile_px, tmp_path):
     write(tmp_path)
     file = only_file(tmp_path)
     bag = file.read()
-    assert is_feature_input(tmp_path)
+    assert find_inputs(tmp_path).feature_files
     assert (file.id, bag.provenance) == ("a.1", Provenance(encoder, mpp=mpp, tile_px=tile_px))
     assert (bag.features.dtype, bag.features.tolist()) == ("f4", FEATURES.tolist())
     assert (bag.coords.tolist(), bag.tile_side.tolist()) == (COORDS.tolist(), [512] * 5)
@@ -245,7 +245,7 @@ def test_a_case_joins_its_adequate_slides(tmp_path):
 def test_links_that_lead_back_end_the_search_for_features(tmp_path):
     for name in ("a", "b", "c"):
         (tmp_path / name).symlink_to(tmp_path)
-    assert not is_feature_input(tmp_path)
+    assert not find_inputs(tmp_path).feature_files
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")

@@ -15,8 +15,8 @@ from safetensors.torch import load_file, save_file
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders import devices, openvino_runtime
 from slidescribe.features.encoders.checkpoint import find_checkpoint
-from slidescribe.features.encoders.choosing import default_encoder
-from slidescribe.features.encoders.runtime import Precision, load_runtime
+from slidescribe.features.encoders.runtime import Precision
+from slidescribe.features.encoders.selection import default_encoder, load_runtime
 from slidescribe.features.encoders.torch_runtime import TorchRuntime
 
 COLOURS = {"image_mean": [0.2, 0.4, 0.6], "image_std": [0.5, 0.3, 0.1]}

@@ -13,6 +13,7 @@ from tokenizers import ByteLevelBPETokenizer
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.bag import Bag
+from slidescribe.features.discovery import find_inputs
 from slidescribe.models.dataset import prepare, read_bags
 from slidescribe.models.drafting import draft_cases
 from slidescribe.models.nn.decoding import NgramDecoder
@@ -28,13 +29,11 @@ from slidescribe.models.registry import RECIPES, TrainSettings
 from slidescribe.models.storage import load_model
 from slidescribe.models.tile_store import TileStore
 from slidescribe.models.training import train_model
-from slidescribe.parallel.map_slides import Machine
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rules import derive
 from slidescribe.reports.vocabulary import load_vocabulary
-from slidescribe.workflows.steps.embedding import EmbedSettings
-from slidescribe.workflows.steps.gathering import find_inputs, gather
-from slidescribe.workflows.steps.labelling import reported_cohort
+from slidescribe.workflows.steps.cohorts import reported_cohort
+from slidescribe.workflows.steps.gathering import gather
 from slidescribe.workflows.steps.tables import Tables
 
 REPORTS = [
@@ -122,7 +121,7 @@ def cohort(tmp_path_factory):
     (folder / "reports.json").write_text(json.dumps(rows))
     found = find_inputs(folder / "tiles", {"prism": folder / "slide"})
     cases = reported_cohort(found, folder / "reports.json", Tables()).reported
-    usable = gather(cases, found, folder, EmbedSettings(), Machine()).usable
+    usable = gather(cases, found, folder, {}).usable
     return usable[:TRAINING_CASES], usable[TRAINING_CASES:]
 
 

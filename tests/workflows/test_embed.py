@@ -13,7 +13,7 @@ import tifffile
 import slidescribe
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.checkpoint import find_checkpoint
-from slidescribe.features.encoders.runtime import load_runtime
+from slidescribe.features.encoders.selection import load_runtime
 from slidescribe.slides.phantoms import draw_biopsy, write_slide
 
 WATCHER = """

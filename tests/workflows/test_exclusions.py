@@ -4,8 +4,8 @@ import pytest
 
 from slidescribe import SlidescribeError
 from slidescribe.cases.case import Source
+from slidescribe.cases.entries import read_reports
 from slidescribe.cases.patients import check_patients, patient_key
-from slidescribe.cases.sheet import read_reports
 from slidescribe.workflows.steps.tables import Tables
 
 BARCODE = "TCGA-AB-0001-01Z"

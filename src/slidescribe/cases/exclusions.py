@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from slidescribe.cases.case import Source
+from slidescribe.cases.column_aliases import aliases_among
+from slidescribe.cases.entries import USUAL_COLUMNS, Columns, Entry, id_column_of
 from slidescribe.cases.ids import fold, match_key, name_some, patient_of
-from slidescribe.cases.linking import Clue, patient_keys
-from slidescribe.cases.patients import patient_key
-from slidescribe.cases.sheet import USUAL_COLUMNS, Columns, Entry, id_column_of
+from slidescribe.cases.patients import PatientKeys, link_patients, patient_key
 from slidescribe.cases.spreadsheet import unguarded
-from slidescribe.cases.stand_ins import stand_ins_among
 from slidescribe.cases.tables import read_grid, read_table
 from slidescribe.errors import SlidescribeError
 
@@ -50,7 +49,7 @@ def read_exclusions(path: Path, columns: Columns, sources: Sequence[Source], ent
         by_file = ids & {match_key(place.name), match_key(re.sub(r"\.(np[yz]|hdf5)$", "", place.name))}
         return by_file or (folders.get(fold(place.name), set()) if place.name != cell else set())
 
-    keys, absent, strange = set(), [], []
+    keys, absent, strange = set[str](), list[str](), list[str]()
     for number, line in enumerate(_lines(path, columns)):
         found = {key for cell, kind in line for key in matches(cell, kind)}
         # An id that matches nothing is kept too, for the check of ids that lost their leading zeros.
@@ -77,7 +76,7 @@ def _lines(path: Path, columns: Columns) -> list[list[tuple[str, str]]]:
     grid = [] if id_column else read_grid(path, [USUAL_COLUMNS.id])
     rows = read_table(path, [id_column]) if id_column else []
     headings = tuple(rows[0] if rows else map(fold, next(filter(any, grid), [])))
-    aliases = [one.heading for one in stand_ins_among(headings, fold(id_column or "")) if one.fact == "patient"]
+    aliases = [one.heading for one in aliases_among(headings, fold(id_column or "")) if one.fact == "patient"]
     patient = "patient" if "patient" in headings else next(iter(aliases), "")
     lines: Iterable[list[tuple[str, str]]]
     if id_column:
@@ -102,17 +101,19 @@ def _by_patient(sources: Sequence[Source], entries: Sequence[Entry]) -> _Keys:
     ]
     implied = [patient_of(row.id) for row in rows]
     clues = [
-        Clue(patient_key(row.patient or ""), match_key(name or row.id), row.patient_is_a_case_id and name is not None)
+        PatientKeys(
+            patient_key(row.patient or ""), match_key(name or row.id), row.patient_is_a_case_id and name is not None
+        )
         for row, name in zip(rows, implied, strict=True)
     ]
-    of_person, found = defaultdict(set), defaultdict(set)
-    people = patient_keys(clues)
+    of_person, found = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    people = link_patients(clues)
     for row, person in zip(rows, people, strict=True):
         of_person[person] |= {match_key(id) for id in (row.id, row.case) if id}
     names = {
         (patient_key(name), person)
         for row, barcode, person in zip(rows, implied, people, strict=True)
-        for name in (row.patient, barcode, *(cell for alias, cell in row.stand_ins if alias.fact == "patient"))
+        for name in (row.patient, barcode, *(cell for alias, cell in row.aliased if alias.fact == "patient"))
         if name
     }
     for name, person in names:

@@ -1,4 +1,4 @@
-"""What an id says, and when two ids are the same."""
+"""Normalising ids for matching, and reading the patient and site from them."""
 
 import re
 import unicodedata

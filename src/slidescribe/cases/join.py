@@ -1,4 +1,4 @@
-"""The one place where inputs, reports and the case table meet."""
+"""The one join of inputs, reports and the case table into cases."""
 
 import re
 from collections import defaultdict
@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from slidescribe.cases.case import Case, Source
+from slidescribe.cases.entries import Entry
 from slidescribe.cases.ids import fold, match_key, site_of
 from slidescribe.cases.patients import patient_rule, with_patients
-from slidescribe.cases.sheet import Entry
 from slidescribe.errors import SlidescribeError
 
 _MICROMETRES = re.compile(r"(?P<number>\d*[.,]?\d+(e[-+]?\d+)?) ?([μu]m(/px)?)?")
@@ -63,7 +63,7 @@ def join_cases(
             if entry.case and match_key(entry.id) not in inputs:
                 rows[match_key(entry.case)].append(replace(entry, mpp=None))
     for listed in (rows.keys(), excluded):
-        _refuse_lost_zeros(inputs.keys(), listed)
+        _check_leading_zeros(inputs.keys(), listed)
 
     groups = _group_by_case(inputs, rows)
     kept = {name: [key for key in keys if not {key, match_key(name)} & excluded] for name, keys in groups.items()}
@@ -99,7 +99,7 @@ def _by_key(sources: Iterable[Source]) -> dict[str, Source]:
     return inputs
 
 
-def _refuse_lost_zeros(input_keys: Set[str], row_keys: Set[str]) -> None:
+def _check_leading_zeros(input_keys: Set[str], row_keys: Set[str]) -> None:
     padded = {key.lstrip("0"): key for key in input_keys - row_keys if key.isdigit()}
     if stripped := sorted((row_keys - input_keys) & padded.keys()):
         raise SlidescribeError(
@@ -121,7 +121,7 @@ def _group_by_case(inputs: Mapping[str, Source], rows: Rows) -> dict[str, list[s
 
 
 def _make_case(name: str, slides: Mapping[str, Source], rows: Rows) -> Case:
-    """It stands alone, until `with_patients` has seen the others."""
+    """Make a case that is its own patient. `with_patients` links it to the others."""
     entries = [entry for key in dict.fromkeys([match_key(name), *slides]) for entry in rows.get(key, ())]
     return Case(
         id=name,
@@ -140,7 +140,7 @@ def _make_case(name: str, slides: Mapping[str, Source], rows: Rows) -> Case:
 
 
 def _fact(column: str, id: str, entries: Iterable[Entry]) -> str | None:
-    """What the rows say in one column, where they agree."""
+    """Return the value that the rows give in one column. Raise if they disagree."""
     stated: list[str] = [text for entry in entries if (text := getattr(entry, column)) and text.strip()]
     for other in stated[1:]:
         if fold(other) != fold(stated[0]):

@@ -1,15 +1,15 @@
-"""Whose each case is. A patient taken for two could land in two splits."""
+"""Linking cases to patients, by the tables and the slides' names. A patient taken for two could leak into a test."""
 
 import logging
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import chain, islice
+from typing import NamedTuple
 
 from slidescribe.cases.case import Case, Source
 from slidescribe.cases.ids import fold, name_some, patient_of
-from slidescribe.cases.linking import Clue, leaders, patient_keys
 from slidescribe.errors import SlidescribeError
 
 log = logging.getLogger(__name__)
@@ -29,14 +29,14 @@ def with_patients(cases: Sequence[Case]) -> tuple[Case, ...]:
     """Give each case its patient. Those typed as "p1" and as "P1" are one, and so are such sites."""
     implied = [patient_of(case.sources[0].id) for case in cases]
     clues = [
-        Clue(
+        PatientKeys(
             patient_key(case.stated_patient or ""),
             fold(name or case.id),
             case.patient_is_a_case_id and name is not None,
         )
         for case, name in zip(cases, implied, strict=True)
     ]
-    keys = patient_keys(clues)
+    keys = link_patients(clues)
     names: dict[str, str] = {}
     for key, case in zip(keys, cases, strict=True):
         if case.stated_patient:
@@ -67,7 +67,7 @@ def with_copies_linked(tables: Sequence[Sequence[Case]], tissue_keys: Mapping[So
     if pairs:
         copies = name_some(f"{one} = {other}" for one, other in pairs)
         log.warning("These cases hold the same tissue, so each pair counts as one patient: %s.", copies)
-    leader_of = leaders(pairs.values())
+    leader_of = connected_components(pairs.values())
     return [[replace(case, patient=leader_of.get(case.patient, case.patient)) for case in table] for table in tables]
 
 
@@ -84,7 +84,7 @@ def check_patients(cases: Sequence[Case]) -> None:
 
 
 def patient_rule(cases: Sequence[Case]) -> str:
-    """Where the patients came from, in words."""
+    """Describe where the patients came from, for the log."""
     return ", else ".join(rule for rule, _ in Counter(map(_rule, cases)).most_common())
 
 
@@ -94,3 +94,42 @@ def _rule(case: Case) -> str:
     if patient := patient_of(case.sources[0].id):
         return "TCGA barcodes" if patient.startswith("TCGA") else "the site and slide in PIT names"
     return "each case alone (there is no patient column)"
+
+
+class PatientKeys(NamedTuple):
+    """The keys that identify one case's patient."""
+
+    stated: str
+    """Empty where its rows say nothing."""
+    implied: str
+    """From a TCGA barcode or a REG name, else the case's own id."""
+    is_both: bool
+    """A `case_id` may number specimens, so the name counts beside it."""
+
+
+def link_patients(clues: Sequence[PatientKeys]) -> list[str]:
+    """Return a key for each case. One patient's cases get the same key."""
+    stated = defaultdict(set)
+    for clue in clues:
+        if clue.stated:
+            stated[clue.implied].add(clue.stated)
+    links = [(clue.stated, clue.implied) for clue in clues if clue.stated and clue.is_both]
+    # An empty cell must not part a case from the others of its barcode or slide.
+    unstated = (clue.implied for clue in clues if not clue.stated and len(stated.get(clue.implied, ())) == 1)
+    links += [(other, implied) for implied in unstated for other in stated[implied]]
+    leader_of = connected_components(links)
+    return [leader_of.get(key := clue.stated or clue.implied, key) for clue in clues]
+
+
+def connected_components(links: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Map each linked key to its component's representative, by union-find."""
+    above: dict[str, str] = {}
+
+    def leader(key: str) -> str:
+        while above.setdefault(key, key) != key:
+            above[key] = key = above[above[key]]
+        return key
+
+    for one, other in links:
+        above[leader(other)] = leader(one)
+    return {key: leader(key) for key in above}

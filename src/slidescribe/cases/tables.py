@@ -6,8 +6,8 @@ import json
 from collections.abc import Sequence
 from itertools import islice, product
 from pathlib import Path
+from typing import Any
 
-from slidescribe.cases.annotations import CHAIN, as_report_row
 from slidescribe.cases.ids import fold, name_some
 from slidescribe.cases.workbooks import Grid, cell_text, read_sheets
 from slidescribe.errors import SlidescribeError
@@ -16,6 +16,8 @@ from slidescribe.files import read_text
 WORKBOOK_SUFFIXES = frozenset({".xls", ".xlsb", ".xlsm", ".xlsx"})
 MAX_TABLE_BYTES = 512 * 2**20
 MAX_ROWS_ABOVE_HEADER = 30
+_CHAIN = "chain-of-thought"
+_FINAL_QUESTION = "what is the final pathology report"
 _DELIMITERS = ",;\t|"
 _LONGEST_HEADING = 300
 
@@ -113,8 +115,8 @@ def _json_grid(path: Path, expected: Sequence[str]) -> Grid:
         raise SlidescribeError(f'{path} must hold a list of objects, such as [{{"id": "a.svs", "report": "..."}}].')
     folded = {name: fold(name) for name in {name for record in records for name in record}}
     records = [{folded[name]: value for name, value in record.items()} for record in records]
-    if "report" in map(fold, expected) and CHAIN in folded.values() and "report" not in folded.values():
-        records = list(map(as_report_row, records))
+    if "report" in map(fold, expected) and _CHAIN in folded.values() and "report" not in folded.values():
+        records = list(map(_annotation_as_row, records))
     for (number, record), name in product(enumerate(records, start=1), map(fold, expected)):
         if not isinstance(record.get(name), str | None):
             raise SlidescribeError(f"In {path}, the {name!r} of entry {number} is not text. Put it in quotes.")
@@ -151,3 +153,14 @@ def _workbook_grid(path: Path, expected: Sequence[str]) -> Grid:
     if len(fitting) > 1:
         raise SlidescribeError(f"{path} has several sheets that fit: {name_some(fitting)}. Hide all but one.")
     return grids[fitting[0]] if fitting else max(grids.values(), key=len, default=[])
+
+
+def _annotation_as_row(annotation: dict[str, Any]) -> dict[str, Any]:
+    """Take the report from REG 2026's chain of questions. The organ is dropped, since it is an answer too."""
+    chain = annotation.get(_CHAIN)
+    steps = [step for step in chain if isinstance(step, dict)] if isinstance(chain, list) else []
+    answers = [step.get("answer") for step in steps if fold(str(step.get("question"))).rstrip("? ") == _FINAL_QUESTION]
+    text = next((answer for answer in reversed(answers) if answer and isinstance(answer, str)), "")
+    others = {name: value for name, value in annotation.items() if name not in (_CHAIN, "organ")}
+    # The file writes a line break as a backslash and an n.
+    return others | {"report": text.replace("\\n", "\n")}

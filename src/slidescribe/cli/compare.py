@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 from typer import Argument, Exit, Option
 
@@ -7,8 +7,10 @@ from slidescribe.cli import options
 from slidescribe.cli.leaderboard import print_ranking
 from slidescribe.cli.output import note, print_by_cause, print_table, print_text
 from slidescribe.errors import SlidescribeError
+from slidescribe.workflows.steps.arguments import TrainingOptions
 
 
+@options.with_shared
 def command(
     inputs: Annotated[
         list[Path], Argument(metavar="INPUT", help="Folders of slides or of feature files, the tests' among them.")
@@ -33,23 +35,9 @@ def command(
     official: options.Official = False,
     entity_model: options.EntityModel = None,
     embedding_model: options.EmbeddingModel = None,
-    seed: options.Seed = 0,
-    overwrite: options.Overwrite = False,
-    cases: options.Cases = None,
-    exclude: options.Exclude = None,
-    vocabulary: options.Vocabulary = None,
-    id_column: options.IdColumn = "id",
-    report_column: options.ReportColumn = "report",
-    encoder: options.Encoder = None,
-    mpp: options.Mpp = None,
-    features: options.Features = None,
-    also: options.Also = None,
-    device: options.Device = None,
-    precision: options.Precision = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
+    **shared: Unpack[TrainingOptions],
 ) -> None:
-    """Train recipes, the default and two floors on the same patients, and rank them. It continues where it stopped."""
+    """Train recipes, the default and two baselines on the same patients, and rank them. Run it again to continue."""
     from slidescribe.scoring.challenge.output import PAGE
     from slidescribe.workflows.compare import compare
 
@@ -64,21 +52,7 @@ def command(
         official=official,
         entity_model=entity_model,
         embedding_model=embedding_model,
-        seed=seed,
-        overwrite=overwrite,
-        cases=cases,
-        exclude=exclude,
-        vocabulary=vocabulary,
-        id_column=id_column,
-        report_column=report_column,
-        encoder=encoder,
-        mpp=mpp,
-        features=features,
-        also=options.named_folders(also),
-        device=device,
-        precision=precision,
-        workers=workers,
-        scheduler=scheduler,
+        **shared,
     )
     if failed := comparison.failed_cases:
         print_by_cause(failed.items(), f"Failed: {len(failed):,}")

@@ -1,47 +1,27 @@
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 from typer import Argument, Exit, Option
 
 from slidescribe.cli import options
 from slidescribe.cli.output import print_table, print_text
+from slidescribe.workflows.steps.arguments import EmbedOptions
 
 _MOST_ROWS_A_STATUS = 50
 
 
+@options.with_shared
 def command(
     slides: Annotated[list[Path], Argument(metavar="SLIDES", help="Slides, or folders of them.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FEATURES", help="The folder for the feature files.")],
-    encoder: options.Encoder = None,
-    mpp: options.Mpp = None,
-    cases: options.Cases = None,
-    exclude: options.Exclude = None,
-    id_column: options.IdColumn = "id",
-    overwrite: options.Overwrite = False,
-    device: options.Device = None,
-    precision: options.Precision = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
+    **shared: Unpack[EmbedOptions],
 ) -> None:
     """Turn slides into tile features, one file a slide. Run it again to continue."""
     from slidescribe.parallel.map_slides import Failure
     from slidescribe.workflows.embed import embed
 
-    results = embed(
-        slides,
-        output,
-        encoder=encoder,
-        precision=precision,
-        mpp=mpp,
-        cases=cases,
-        exclude=exclude,
-        id_column=id_column,
-        overwrite=overwrite,
-        device=device,
-        workers=workers,
-        scheduler=scheduler,
-    )
+    results = embed(slides, output, **shared)
     files = [result for result in results if not isinstance(result, Failure)]
     rows: list[tuple[str, str, str]]
     rows = [(file.id, file.status, " ".join(filter(None, [file.reason, *file.warnings]))) for file in files]

@@ -2,17 +2,19 @@ import os
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 from typer import Argument, Exit, Option
 
 from slidescribe.cli import options
 from slidescribe.cli.output import note, print_by_cause, print_json, print_table
+from slidescribe.workflows.steps.arguments import SlideOptions
 
 if TYPE_CHECKING:
     from slidescribe.workflows.inspect import Inspection
 
 
+@options.with_shared
 def command(
     slides: Annotated[list[Path], Argument(metavar="SLIDES", help="Slides, or folders of them.")],
     output: Annotated[
@@ -20,21 +22,14 @@ def command(
         Option("--output", "-o", metavar="DIR", help="Write overlays, each tile's quality and a contact sheet here."),
     ] = None,
     json: options.Json = False,
-    mpp: options.Mpp = None,
-    cases: options.Cases = None,
-    exclude: options.Exclude = None,
-    id_column: options.IdColumn = "id",
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
+    **shared: Unpack[SlideOptions],
 ) -> None:
     """Show the scale, tissue and quality of each slide."""
     # Nothing here multiplies matrices, and as they start NumPy's idle threads would spin on the cores that read.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from slidescribe.workflows.inspect import inspect
 
-    found = inspect(
-        slides, output, mpp=mpp, cases=cases, exclude=exclude, id_column=id_column, workers=workers, scheduler=scheduler
-    )
+    found = inspect(slides, output, **shared)
     counts = Counter(inspection.status for inspection in found)
     if json:
         print_json([asdict(inspection) for inspection in found])

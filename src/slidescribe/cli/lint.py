@@ -95,7 +95,7 @@ def _print_problems(records: Sequence["Record"]) -> None:
 
 
 def _print_summary(records: Sequence["Record"]) -> None:
-    from slidescribe.runs.label_counts import LabelCounts
+    from slidescribe.runs.records import LabelCounts
 
     for line in LabelCounts.of((record.id, record.label) for record in records).lines("usable"):
         print_text(line)

@@ -15,7 +15,7 @@ def command(kind: Annotated[Literal["encoders", "recipes"], Argument(case_sensit
 
 
 def _print_encoders() -> None:
-    from slidescribe.features.encoders.rows import ENCODERS
+    from slidescribe.features.encoders.registry import ENCODERS
 
     rows = ENCODERS.values()
     print_table(

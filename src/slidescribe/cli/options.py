@@ -1,11 +1,15 @@
 """Options that mean the same in every command that takes them."""
 
+import re
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from slidescribe.errors import SlidescribeError
+from slidescribe.workflows.steps.arguments import with_options_listed
 
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is in the way of the output.")]
@@ -39,7 +43,8 @@ Encoder = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="One of `list encoders`, a hub id or a folder. By default midnight on a large GPU, else dinov2-small.",
+        help="One of `list encoders`, a hub id or a folder. By default a model's own, else midnight on a large GPU, "
+        "else dinov2-small.",
         rich_help_panel=_SLIDES,
     ),
 ]
@@ -88,7 +93,20 @@ Scheduler = Annotated[
 ]
 
 
-def named_folders(also: list[str] | None) -> dict[str, Path]:
+def with_shared(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option for each key of its `**shared`: `id_column` gets `IdColumn`, above."""
+
+    @wraps(command)
+    def call(**given: Any) -> None:
+        command(**given | ({"also": _named_folders(given["also"])} if "also" in given else {}))
+
+    by_key = {re.sub(r"\B(?=[A-Z])", "_", name).lower(): option for name, option in globals().items()}
+    call.__signature__ = signature = with_options_listed(command, by_key)  # type: ignore[attr-defined]
+    call.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+    return call
+
+
+def _named_folders(also: list[str] | None) -> dict[str, Path]:
     folders: dict[str, Path] = {}
     for pair in also or ():
         name, _, folder = pair.partition("=")

@@ -2,12 +2,13 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 from typer import Argument, Exit, Option
 
 from slidescribe.cli import options
 from slidescribe.cli.output import note, print_by_cause, print_text, quoted
+from slidescribe.workflows.steps.arguments import InputOptions
 
 if TYPE_CHECKING:
     from slidescribe.runs.draft import Draft
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 _STYLES = {"confident": "bold green", "uncertain": "bold yellow"}
 
 
+@options.with_shared
 def command(
     inputs: Annotated[list[Path], Argument(metavar="INPUT", help="Slides or feature files, or folders of them.")],
     model: Annotated[Path, Option("--model", "-m", metavar="MODEL", help="The folder that `train` wrote.")],
@@ -23,44 +25,13 @@ def command(
     ] = None,
     organ: Annotated[str | None, Option(metavar="NAME", help="The organ, where it is known.")] = None,
     procedure: Annotated[str | None, Option(metavar="NAME", help="The procedure, where it is known.")] = None,
-    overwrite: options.Overwrite = False,
-    cases: options.Cases = None,
-    exclude: options.Exclude = None,
-    id_column: options.IdColumn = "id",
-    encoder: Annotated[
-        str | None, Option(metavar="FOLDER", help="Where the model's encoder is, if not on the hub.")
-    ] = None,
-    mpp: options.Mpp = None,
-    features: options.Features = None,
-    also: options.Also = None,
-    device: options.Device = None,
-    precision: options.Precision = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
+    **shared: Unpack[InputOptions],
 ) -> None:
     """Draft a report for each case, with its doubt written into it."""
     from slidescribe.runs.draft import Status
     from slidescribe.workflows.report import report
 
-    drafts = report(
-        inputs,
-        model,
-        output,
-        organ=organ,
-        procedure=procedure,
-        overwrite=overwrite,
-        cases=cases,
-        exclude=exclude,
-        id_column=id_column,
-        encoder=encoder,
-        mpp=mpp,
-        features=features,
-        also=options.named_folders(also),
-        device=device,
-        precision=precision,
-        workers=workers,
-        scheduler=scheduler,
-    )
+    drafts = report(inputs, model, output, organ=organ, procedure=procedure, **shared)
     counts = Counter(draft.status for draft in drafts)
     tally = ", ".join(f"{counts[status]:,} {status.replace('_', ' ')}" for status in Status if counts[status])
     if output:

@@ -1,6 +1,6 @@
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 from typer import Argument, Exit, Option
 
@@ -8,6 +8,7 @@ from slidescribe.cli import options
 from slidescribe.cli.output import print_by_cause, print_text
 from slidescribe.cli.score import print_scores
 from slidescribe.models.registry import DEFAULT_RECIPE
+from slidescribe.workflows.steps.arguments import TrainingOptions
 
 if TYPE_CHECKING:
     from slidescribe.workflows.train import Training
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 _MOST_REASONS_SHOWN = 10
 
 
+@options.with_shared
 def command(
     inputs: Annotated[list[Path], Argument(metavar="INPUT", help="Folders of slides, or of feature files.")],
     reports: Annotated[Path, Argument(metavar="REPORTS", help="Their reports: JSON, CSV, TSV or xlsx.")],
@@ -24,48 +26,14 @@ def command(
         Option(metavar="REPORTS", help="Further reports, such as reviewed cases. Where an id repeats, these win."),
     ] = None,
     recipe: Annotated[str, Option(metavar="NAME", help="One of `list recipes`.")] = DEFAULT_RECIPE,
-    seed: options.Seed = 0,
     language_model: options.LanguageModel = None,
-    overwrite: options.Overwrite = False,
-    cases: options.Cases = None,
-    exclude: options.Exclude = None,
-    vocabulary: options.Vocabulary = None,
-    id_column: options.IdColumn = "id",
-    report_column: options.ReportColumn = "report",
-    encoder: options.Encoder = None,
-    mpp: options.Mpp = None,
-    features: options.Features = None,
-    also: options.Also = None,
-    device: options.Device = None,
-    precision: options.Precision = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
+    **shared: Unpack[TrainingOptions],
 ) -> None:
     """Train a model on slides or features and their reports, and show how it does on held-out patients."""
     from slidescribe.workflows.train import train
 
     training = train(
-        inputs,
-        reports,
-        output,
-        add_reports=add_reports or (),
-        recipe=recipe,
-        seed=seed,
-        language_model=language_model,
-        overwrite=overwrite,
-        cases=cases,
-        exclude=exclude,
-        vocabulary=vocabulary,
-        id_column=id_column,
-        report_column=report_column,
-        encoder=encoder,
-        mpp=mpp,
-        features=features,
-        also=options.named_folders(also),
-        device=device,
-        precision=precision,
-        workers=workers,
-        scheduler=scheduler,
+        inputs, reports, output, add_reports=add_reports or (), recipe=recipe, language_model=language_model, **shared
     )
     if training.withheld or training.left_out:
         _print_left_out(training)

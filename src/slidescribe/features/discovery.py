@@ -1,24 +1,29 @@
-"""Finding feature files, in a plain folder or in the job folder of another tool, and opening them."""
+"""Finding the inputs: slides, and feature files in a plain folder or in another tool's job folder."""
 
+import logging
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
 from slidescribe.cases.case import Source
-from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key
+from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key, name_some
 from slidescribe.errors import CaseError, SlidescribeError
+from slidescribe.features.case_bags import MAIN
 from slidescribe.features.file import FeatureFile, reading
 from slidescribe.features.formats.arrays import open_array
 from slidescribe.features.formats.hdf5 import open_hdf5
 from slidescribe.files import PathLike, Paths, as_paths
-from slidescribe.runs.folder import DRAFTS, MANIFEST
-from slidescribe.slides.discovery import walk_folder
+from slidescribe.outputs import holds_model
+from slidescribe.progress import stage
+from slidescribe.runs.folder import DRAFTS, MANIFEST, is_run
+from slidescribe.slides.discovery import find_slides, walk_folder
+
+log = logging.getLogger(__name__)
 
 _HDF5_SUFFIXES = (".h5", ".hdf5")
 FEATURE_SUFFIXES = (*_HDF5_SUFFIXES, ".pt", ".npz", ".npy")
-_COORDINATES_ONLY = ".coordinates.npz"
 _ENCODER_MARK = "::"
 _REMEMBERED_HEADERS = 200_000
 
@@ -33,24 +38,64 @@ _SUPERSEDED = (
 )
 
 
-def is_feature_input(path: PathLike) -> bool:
-    """In a folder that holds both, whichever lies nearer the top decides, and slides win a tie."""
-    root, _ = _split_encoder(Path(path))
-    if not root.is_dir():
-        return root.suffix.lower() in FEATURE_SUFFIXES
-    depths = [
-        (len(folder.parts), suffix in FEATURE_SUFFIXES)
-        for folder, _, names in _walk(root)
-        for suffix in {Path(name).suffix.lower() for name in names}
-        if suffix in FEATURE_SUFFIXES or suffix in SLIDE_SUFFIXES
-    ]
-    return bool(depths) and min(depths)[1]
+@dataclass(frozen=True)
+class Inputs:
+    slides: Sequence[Source]
+    feature_files: Sequence[Source]
+    further: Mapping[str, Mapping[str, Source]]
+    """The files of each further feature source, by match key."""
+
+    @property
+    def sources(self) -> list[Source]:
+        return [*self.slides, *self.feature_files]
 
 
-def is_missing_folder(path: Path) -> bool:
-    """A missing slide or feature file is none: it fails alone. A folder's name may have a dot, as in 0.5mpp."""
+def find_inputs(paths: Paths, also: Mapping[str, PathLike] | None = None) -> Inputs:
+    """Find the slides and feature files. A folder with both gives the kind nearer its top, and slides in a tie."""
+    also = {name: Path(folder).expanduser() for name, folder in (also or {}).items()}
+    if MAIN in also:
+        raise SlidescribeError(f"--also cannot use the name {MAIN}, which is the input's. Choose another.")
+    slides: list[Path] = []
+    features: list[Path] = []
+    unused: list[Path] = []
+    with stage("Finding the inputs"):
+        for path in as_paths(paths):
+            files = _input_files(path)
+            nearest = min(files, key=lambda file: (len(file.parts), _is_features(file)))
+            (features if _is_features(nearest) else slides).append(path)
+            unused += [file for file in files if _is_features(file) != _is_features(nearest)]
+        further = {name: {match_key(s.id): s for s in find_feature_files(path)} for name, path in also.items()}
+        found = Inputs(find_slides(slides), find_feature_files(features), further)
+    taken = {match_key(source.id) for source in found.sources} if unused else set()
+    if lost := [str(file) for file in unused if match_key(file.stem) not in taken and not _is_coordinates(file)]:
+        log.warning("A folder mixes slides and features, and these are not used: %s. Give them too.", name_some(lost))
+    return found
+
+
+def _input_files(path: Path) -> list[Path]:
     root, _ = _split_encoder(path)
-    return root.suffix.lower() not in {*SLIDE_SUFFIXES, *FEATURE_SUFFIXES} and not root.exists()
+    if not root.is_dir():
+        return [_existing_or_file(root)]
+    found = (folder / name for folder, _, names in _walk(root) for name in names)
+    if files := [file for file in found if _is_features(file) or file.suffix.lower() in SLIDE_SUFFIXES]:
+        return files
+    kind = "a model" if holds_model(root) else "a run" if is_run(root) else "no slides or feature files"
+    raise SlidescribeError(f"{path} holds {kind}. Give a folder of slides, or of features, as the input.")
+
+
+def _existing_or_file(path: Path) -> Path:
+    """A missing file fails alone, but a missing folder is an error. Its name may have a dot, as in 0.5mpp."""
+    if path.suffix.lower() not in {*SLIDE_SUFFIXES, *FEATURE_SUFFIXES} and not path.exists():
+        raise SlidescribeError(f"The folder {path} does not exist. Check the path.")
+    return path
+
+
+def _is_features(file: Path) -> bool:
+    return file.suffix.lower() in FEATURE_SUFFIXES
+
+
+def _is_coordinates(file: Path) -> bool:
+    return file.name.lower().endswith(".coordinates.npz")
 
 
 def find_feature_files(paths: Paths) -> list[Source]:
@@ -58,7 +103,7 @@ def find_feature_files(paths: Paths) -> list[Source]:
     found: dict[str, Source] = {}
     for given in as_paths(paths):
         root, encoder = _split_encoder(given)
-        files = list(feature_files_under(root)) if root.is_dir() else [root]
+        files = _feature_files_under(root) if root.is_dir() else [_existing_or_file(root)]
         if not files:
             raise SlidescribeError(
                 f"{root} holds no feature files ({', '.join(FEATURE_SUFFIXES)}). "
@@ -76,12 +121,13 @@ def find_feature_files(paths: Paths) -> list[Source]:
     return list(found.values())
 
 
-def feature_files_under(top: Path) -> list[Path]:
+def _feature_files_under(top: Path) -> list[Path]:
     files: dict[Path, list[Path]] = {}
     # Subfolders first, since an empty one supersedes no other.
     for folder, subfolders, names in reversed(list(_walk(top))):
-        found = [name for name in names if name.lower().endswith(FEATURE_SUFFIXES)]
-        files[folder] = [folder / name for name in found if not name.lower().endswith(_COORDINATES_ONLY)]
+        files[folder] = [
+            file for file in map(folder.joinpath, names) if _is_features(file) and not _is_coordinates(file)
+        ]
         filled = [name for name in subfolders if files.get(folder / name)]
         for name in filled:
             betters = [better for worse, better in _SUPERSEDED if re.fullmatch(worse, name)]

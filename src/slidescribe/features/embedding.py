@@ -11,7 +11,7 @@ from slidescribe.cases.identity import Fingerprint
 from slidescribe.errors import CaseError
 from slidescribe.features.encoders.checkpoint import Checkpoint
 from slidescribe.features.encoders.runtime import Runtime
-from slidescribe.features.record import Record
+from slidescribe.features.metadata import EmbeddingMetadata
 from slidescribe.progress import stage
 from slidescribe.slides.slide import Slide, open_slide
 from slidescribe.slides.survey import survey_slide
@@ -22,7 +22,7 @@ _UNREADABLE = "None of the tissue can be read: the file is damaged there. Copy o
 
 @dataclass(frozen=True)
 class Embedding:
-    record: Record
+    record: EmbeddingMetadata
     features: NDArray[np.float32]
     tiles: Tiles
 
@@ -48,7 +48,7 @@ class Embedder:
             )
         lost_mm2 = float(lost_share @ tiles.tissue_share) * (tiles.side_px * survey.mpp / 1000) ** 2
         lost = (f"{lost_mm2:.2g} mm² of the tiled tissue is damaged in the file, and was not encoded.",)
-        record = Record(
+        record = EmbeddingMetadata(
             id=source.id,
             provenance=self.checkpoint.provenance,
             precision=self.runtime.precision.value,

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from slidescribe.errors import CaseError, raise_if_out_of_memory
 from slidescribe.features.bag import Bag, Provenance
-from slidescribe.features.record import Record
+from slidescribe.features.metadata import EmbeddingMetadata
 from slidescribe.slides import limits
 
 NO_TILES = "The feature file holds no tiles: no tissue was found on the slide."
@@ -49,7 +49,7 @@ class FeatureFile:
     width: int
     loader: Loader = field(compare=False, repr=False)
     provenance: Provenance
-    record: Record | None = None
+    record: EmbeddingMetadata | None = None
     """Only the files of `embed` have one."""
     slide_path: Path | None = None
     """Known only where the features were just made from the slide: no path is stored in a file."""

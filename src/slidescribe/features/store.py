@@ -15,7 +15,7 @@ from slidescribe.features.bag import Provenance
 from slidescribe.features.compatibility import difference
 from slidescribe.features.discovery import open_features
 from slidescribe.features.file import FeatureFile
-from slidescribe.features.record import Record
+from slidescribe.features.metadata import EmbeddingMetadata
 from slidescribe.outputs import read_digest_pairs
 
 _SAME_MPP_WITHIN = 1e-4
@@ -31,15 +31,15 @@ class Conflict:
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """The features that a run is to make."""
+class FeatureSettings:
+    """The settings that a feature file must have been made with, to count as finished."""
 
     provenance: Provenance
     precision: str | None
     """None takes any."""
     fallback_mpp: float | None
 
-    def objection(self, record: Record, source: Source) -> str | None:
+    def mismatch(self, record: EmbeddingMetadata, source: Source) -> str | None:
         if differs := difference(self.provenance, record.provenance):
             return f"was made with {differs}"
         if self.precision not in (None, record.precision):
@@ -54,7 +54,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Store:
+class FeatureStore:
     folder: Path
 
     def path_of(self, source: Source) -> Path:
@@ -64,16 +64,16 @@ class Store:
         """Held while a file is checked and then written, so that no other run comes between."""
         return FileLock(self.folder / ".lock")
 
-    def a_record(self) -> Record | None:
-        """That of any one file, which stands for the folder."""
+    def sample_metadata(self) -> EmbeddingMetadata | None:
+        """Return the first file's metadata, which is taken as the folder's."""
         files = (path for path in sorted(self.folder.glob("*.h5")) if not path.name.startswith("."))
-        first = next(filter(None, map(_held, files)), None)
+        first = next(filter(None, map(_existing, files)), None)
         return first.record if isinstance(first, FeatureFile) else None
 
-    def look_up(self, source: Source, wanted: Wanted) -> FeatureFile | Conflict | None:
-        """The slide's finished features, or what is in their way, or None where they may be written."""
+    def look_up(self, source: Source, wanted: FeatureSettings) -> FeatureFile | Conflict | None:
+        """Return the slide's finished features, a conflicting file, or None if they are still to be written."""
         path = self.path_of(source)
-        held = _held(path)
+        held = _existing(path)
         if not isinstance(held, FeatureFile):
             return held
         if held.record is None:
@@ -83,13 +83,13 @@ class Store:
             same_slide = stamp == made_from.stamp or self._content_of(source.path, stamp) == made_from.content
         except OSError:
             return None  # The slide will fail, with its own cause, and nothing is written.
-        objection = wanted.objection(held.record, source) if same_slide else "was made from another slide of that name"
-        if objection is None and held.record.damaged and stamp != made_from.stamp:
+        mismatch = wanted.mismatch(held.record, source) if same_slide else "was made from another slide of that name"
+        if mismatch is None and held.record.damaged and stamp != made_from.stamp:
             return None  # A sound copy may differ from the damaged one only where the fingerprint does not look.
-        if objection is None:
+        if mismatch is None:
             return replace(held, id=source.id, slide_path=source.path)
         # With no tiles there is nothing to lose, and an inadequate slide is often scanned again.
-        return Conflict(path, objection) if held.tiles else None
+        return Conflict(path, mismatch) if held.tiles else None
 
     def _content_of(self, slide: Path, stamp: str) -> str:
         """A slide that was copied or moved is hashed once, and not by every later run."""
@@ -104,7 +104,7 @@ class Store:
         return read_digest_pairs(self.folder / _HASHED)
 
 
-def _held(path: Path) -> FeatureFile | Conflict | None:
+def _existing(path: Path) -> FeatureFile | Conflict | None:
     try:
         return open_features(Source(path.stem, path))
     except CaseError as error:

@@ -18,15 +18,12 @@ from slidescribe.models.registry import RECIPES
 from slidescribe.models.uncertainty.calibration import Calibration
 from slidescribe.models.uncertainty.neighbours import NeighbourIndex
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.runs.run import Versioned
 
 FORMAT_VERSION = 1
 
 
-class _Versioned(BaseModel):
-    format_version: int
-
-
-class _Manifest(_Versioned):
+class _Manifest(Versioned):
     sha256: dict[str, str]
     """Of every file that loading reads."""
 
@@ -100,7 +97,7 @@ def load_model(folder: PathLike, device: str = "cpu") -> Model:
 def _verified_manifest(folder: Path) -> _Manifest:
     text = (folder / MANIFEST).read_bytes()
     try:
-        if (version := _Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
+        if (version := Versioned.model_validate_json(text).format_version) > FORMAT_VERSION:
             raise SlidescribeError(f"The model {folder} is from a newer Slidescribe (format {version}). Upgrade first.")
         manifest = _Manifest.model_validate_json(text)
     except ValidationError as error:

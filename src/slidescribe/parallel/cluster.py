@@ -50,7 +50,7 @@ class ClusterPool:
         remote = self._client.submit(job, pure=False, priority=-next(self._order))
         local: Future[Result | Failure] = Future()
 
-        def bring_home(done: "distributed.Future[Result | Failure]") -> None:
+        def forward_result(done: "distributed.Future[Result | Failure]") -> None:
             self._pending.discard(done)
             try:
                 local.set_result(done.result())
@@ -70,7 +70,7 @@ class ClusterPool:
                 )
 
         self._pending.add(remote)
-        remote.add_done_callback(bring_home)
+        remote.add_done_callback(forward_result)
         return local
 
     def shares_done(self) -> dict[Source, float]:

@@ -68,13 +68,13 @@ def map_slides(
         for future in futures:
             future.add_done_callback(finished.put)
         with progress.stage(label, sum(sizes.values())) as advance:
-            tally = _Tally(sizes, advance)
+            shown = _ByteProgress(sizes, advance)
             while futures:
-                tally.show(pool.shares_done())
+                shown.show(pool.shares_done())
                 with suppress(Empty):
                     future = finished.get(timeout=_TICK_S)
                     source, result = futures.pop(future), future.result()
-                    tally.count(source, failed=isinstance(result, Failure))
+                    shown.count(source, failed=isinstance(result, Failure))
                     yield source, result
 
 
@@ -134,7 +134,7 @@ class _LocalPool:
         self._threads.shutdown()
 
 
-class _Tally:
+class _ByteProgress:
     """Progress by bytes, which foretells the time left better than a count of slides does."""
 
     def __init__(self, sizes_bytes: dict[Source, int], advance: progress.Advance) -> None:

@@ -33,7 +33,7 @@ Task = Callable[[Source], Result]
 TRIES = 2
 MAX_SILENCE_S = 1200.0
 _POLL_S = 0.5
-_PULSE_BYTES = 16
+_HEARTBEAT_BYTES = 16
 _IDLE_S = 120
 """A process on a cluster then exits, and frees its GPU."""
 _THREAD_POOL_SIZES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
@@ -84,13 +84,13 @@ class WorkerProcess:
         self._lock = threading.Lock()
         self._folder = tempfile.TemporaryDirectory(prefix="slidescribe-", ignore_cleanup_errors=True)
         # Shared with the process: how many signs of life it gave, and the share of its slide that is done.
-        self._pulse_file = Path(self._folder.name, "pulse")
-        self._pulse_file.write_bytes(bytes(_PULSE_BYTES))
-        self._pulse = _mapped(self._pulse_file)
+        self._heartbeat_file = Path(self._folder.name, "heartbeat")
+        self._heartbeat_file.write_bytes(bytes(_HEARTBEAT_BYTES))
+        self._heartbeat = _mapped(self._heartbeat_file)
 
     @property
     def share_done(self) -> float:
-        return float(self._pulse[1])
+        return float(self._heartbeat[1])
 
     def run(self, task: Task[Result], source: Source) -> Result | Failure:
         for _ in range(TRIES):
@@ -100,13 +100,15 @@ class WorkerProcess:
                 self._kill()
                 reason = f"Tried {TRIES} times, and the process {error}."
             finally:
-                self._pulse[1] = 0
+                self._heartbeat[1] = 0
         return Failure(source.id, reason)
 
     def close(self) -> None:
         self._closed = True
         self._kill()
-        self._pulse = memoryview(bytearray(_PULSE_BYTES)).cast("d")  # Windows cannot remove a file that is mapped.
+        self._heartbeat = memoryview(bytearray(_HEARTBEAT_BYTES)).cast(
+            "d"
+        )  # Windows cannot remove a file that is mapped.
         self._folder.cleanup()
 
     def _try(self, task: Task[Result], source: Source) -> Result | Failure:
@@ -114,10 +116,10 @@ class WorkerProcess:
             executor = self._started()
             with ctrl_c_blocked():
                 future = executor.submit(_work, task, source)
-            beats, heard_at = self._pulse[0], time.monotonic()
+            beats, heard_at = self._heartbeat[0], time.monotonic()
             while not wait([future], _POLL_S).done:
-                if self._pulse[0] != beats:
-                    beats, heard_at = self._pulse[0], time.monotonic()
+                if self._heartbeat[0] != beats:
+                    beats, heard_at = self._heartbeat[0], time.monotonic()
                 if self._closed or time.monotonic() - heard_at > self._max_silence_s:
                     raise _WorkerLostError(f"hung for {self._max_silence_s:.0f} s. Check the file and its storage")
             outcome: tuple[Result | Failure, list[tuple[int, str]]] = future.result()
@@ -140,7 +142,7 @@ class WorkerProcess:
             self._executor = self._executor or loky.ProcessPoolExecutor(
                 max_workers=1,
                 initializer=_become_worker,
-                initargs=(self._worker, self._pulse_file, os.getpid()),
+                initargs=(self._worker, self._heartbeat_file, os.getpid()),
                 timeout=_IDLE_S,
                 env=dict.fromkeys(_THREAD_POOL_SIZES, str(self._worker.threads)) | _ENVIRONMENT,
             )
@@ -182,18 +184,18 @@ def _cause_of_death(loky_message: str) -> str:
     return f"crashed with {name}. The file is probably damaged: copy or scan it again"
 
 
-def _become_worker(worker: Worker, pulse_file: Path, parent_pid: int) -> None:
+def _become_worker(worker: Worker, heartbeat_file: Path, parent_pid: int) -> None:
     global _this_worker
     _this_worker = worker
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows cannot block it.
     threading.Thread(target=_exit_with_parent, args=[parent_pid], daemon=True).start()
-    pulse = _mapped(pulse_file)
+    heartbeat = _mapped(heartbeat_file)
 
     @contextmanager
     def tell_parent(label: str, total: float | None) -> Iterator[progress.Advance]:
         def advance(steps: float, /, detail: str = "") -> None:
-            pulse[0] += 1
-            pulse[1] = min(1, pulse[1] + steps / total) if total else pulse[1]
+            heartbeat[0] += 1
+            heartbeat[1] = min(1, heartbeat[1] + steps / total) if total else heartbeat[1]
 
         advance(0)
         yield advance

@@ -1,20 +1,21 @@
-"""The reports of a file, or the drafts of a run, each with its parsed fields."""
+"""The reports of a file, or the drafts of a run, each with its parsed fields, and the count of their labels."""
 
 import logging
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
+from slidescribe.cases.entries import Columns, Entry, read_reports
 from slidescribe.cases.ids import name_some
-from slidescribe.cases.sheet import Columns, Entry, read_reports
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 from slidescribe.reports.batches import parse_all
 from slidescribe.reports.fields import Json, fields_as_json
-from slidescribe.reports.labels import Label, label_of_case, label_of_specimen, with_organs_alike
+from slidescribe.reports.labels import Cause, Label, label_of_case, label_of_specimen, with_organs_alike
 from slidescribe.reports.parsing import Parsed
 from slidescribe.reports.render import render, render_withheld
 from slidescribe.reports.report import Problem, ProblemKind, Report
@@ -180,3 +181,33 @@ def _specimens(parsed: Parsed, labels: Sequence[Label]) -> tuple[SpecimenRecord,
         SpecimenRecord(one.part, one.report, one.problems, label, one is parsed.gravest)
         for one, label in zip(parsed.specimens, labels, strict=True)
     )
+
+
+@dataclass(frozen=True)
+class LabelCounts:
+    read: int
+    main_tumors: int
+    """Those of them that took the main tumor among the parts of a resection."""
+    held_back: int
+    ids_by_cause: Mapping[Cause, Sequence[str]] = field(repr=False)
+    """Of those that were held back, the commonest cause first."""
+
+    @classmethod
+    def of(cls, labels: Iterable[tuple[str, Label]]) -> Self:
+        read = main_tumors = 0
+        ids = defaultdict(list)
+        for id, label in labels:
+            if label.cause:
+                ids[label.cause].append(id)
+            else:
+                read += 1
+                main_tumors += label.is_the_main_tumor
+        by_cause = dict(sorted(ids.items(), key=lambda item: -len(item[1])))
+        return cls(read, main_tumors, sum(map(len, ids.values())), by_cause)
+
+    def lines(self, verb: str = "read") -> Iterator[str]:
+        yield f"Labels: {self.read:,} {verb}, {self.held_back:,} held back."
+        if self.main_tumors:
+            yield f"  {self.main_tumors:,} took the main tumor of a resection, since the slide names no part."
+        for cause, ids in self.ids_by_cause.items():
+            yield f"  {len(ids):,} held back, {cause}: {name_some(ids)}"

@@ -29,17 +29,19 @@ from slidescribe.runs.upgrading import EarlierDecisions, EarlierDraft
 FORMAT_VERSION = 2
 
 
+class Versioned(BaseModel):
+    """The part of a stored manifest that every release can read."""
+
+    format_version: int
+
+
 class ModelRef(BaseModel, frozen=True):
     name: str
     recipe: str
     fingerprint: str
 
 
-class _Versioned(BaseModel):
-    format_version: int
-
-
-class _Manifest(_Versioned):
+class _RunManifest(Versioned):
     finished: bool
     model: ModelRef
     cases: tuple[Case, ...]
@@ -203,7 +205,7 @@ def _read_drafts(path: Path, case_ids: Iterable[str]) -> tuple[Draft, ...]:
 
 
 def _write_manifest(folder: Path, setup: RunSetup, finished: bool) -> None:
-    manifest = _Manifest(
+    manifest = _RunManifest(
         format_version=FORMAT_VERSION,
         finished=finished,
         model=setup.model,
@@ -217,14 +219,14 @@ def _write_manifest(folder: Path, setup: RunSetup, finished: bool) -> None:
     write_text(folder / MANIFEST, json.dumps(manifest.model_dump(exclude_none=True), default=os.fspath))
 
 
-def _read_manifest(folder: Path) -> _Manifest:
+def _read_manifest(folder: Path) -> _RunManifest:
     if not is_run(folder):
         raise SlidescribeError(f"{folder} is not a run: it has no {MANIFEST}. Make one with `slidescribe report -o`.")
     try:
         stored = json.loads(_manifest_bytes(folder))
-        if _Versioned.model_validate(stored).format_version > FORMAT_VERSION:
+        if Versioned.model_validate(stored).format_version > FORMAT_VERSION:
             raise SlidescribeError(f"The run {folder} is from a newer Slidescribe. Upgrade to open it.")
-        return _Manifest.model_validate(stored)
+        return _RunManifest.model_validate(stored)
     except ValueError:
         raise SlidescribeError(f"{folder / MANIFEST} is damaged. Run `slidescribe report --overwrite`.") from None
 

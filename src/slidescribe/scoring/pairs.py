@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from slidescribe.cases.entries import USUAL_COLUMNS, Columns, Entry, read_reports
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.cases.join import Cohort
-from slidescribe.cases.sheet import USUAL_COLUMNS, Columns, Entry, read_reports
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.parsing import MAX_CHARACTERS
 from slidescribe.reports.vocabulary import Vocabulary

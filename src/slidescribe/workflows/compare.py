@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Unpack
 
 from slidescribe.cases.case import Case
 from slidescribe.cases.ids import fold
 from slidescribe.cases.patients import with_copies_linked
-from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
+from slidescribe.features.discovery import find_inputs
 from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, alone, as_paths, read_text
 from slidescribe.models.registry import (
@@ -22,24 +23,22 @@ from slidescribe.models.registry import (
     recipe_named,
 )
 from slidescribe.outputs import check_output
-from slidescribe.parallel.map_slides import Machine
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Status
-from slidescribe.runs.label_counts import LabelCounts
+from slidescribe.runs.records import LabelCounts
 from slidescribe.scoring.challenge.board import Challenge, Leaderboard, Phase, build_leaderboard
 from slidescribe.scoring.challenge.output import leaderboard_files, write_leaderboard
 from slidescribe.scoring.challenge.standings import Entrant
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
-from slidescribe.workflows.steps.arguments import checking_paths
-from slidescribe.workflows.steps.contender import Contender, Drafting, Material, Training
-from slidescribe.workflows.steps.embedding import EmbedSettings
-from slidescribe.workflows.steps.gathering import features_beside, find_inputs, gather
-from slidescribe.workflows.steps.labelling import phase_weights, reported_cohorts, split_into_phases
+from slidescribe.workflows.steps.arguments import TrainingOptions, checking_paths
+from slidescribe.workflows.steps.cohorts import phase_weights, reported_cohorts, split_into_phases
+from slidescribe.workflows.steps.gathering import features_beside, gather
+from slidescribe.workflows.steps.labels import read_cohort_labels
 from slidescribe.workflows.steps.private_folder import PrivateFolder, private_beside
-from slidescribe.workflows.steps.reading_labels import read_cohort_labels
+from slidescribe.workflows.steps.recipe_run import DraftingResult, RecipeRun, Split, TrainingResult
 from slidescribe.workflows.steps.scoring import make_scorer
 from slidescribe.workflows.steps.tables import Tables
 
@@ -73,73 +72,61 @@ def compare(
     official: bool = False,
     entity_model: str | None = None,
     embedding_model: str | None = None,
-    seed: int = 0,
-    cases: PathLike | None = None,
-    exclude: PathLike | None = None,
-    vocabulary: PathLike | None = None,
-    id_column: str = "id",
-    report_column: str = "report",
-    encoder: str | None = None,
-    precision: str | None = None,
-    mpp: float | None = None,
-    features: PathLike | None = None,
-    also: Mapping[str, PathLike] | None = None,
-    overwrite: bool = False,
-    device: str | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
+    **options: Unpack[TrainingOptions],
 ) -> Comparison:
-    """Rank `recipes`, the default and two floors by their best guesses. Work that is in `output` is not done again.
+    """Rank `recipes`, the default and two baselines by their best guesses. Work that is in `output` is not done again.
 
     Each of `test` is a phase. With none, a fifth of the patients are held out. Without `recipes`, those are compared
     that need no language model, or have one in `language_model`, by recipe.
     """
     folder, chosen = Path(output), _choose(recipes, language_model or {})
-    files = leaderboard_files(folder, overwrite)
-    private = PrivateFolder(private_beside(folder), [reports, *as_paths(test), cases, exclude, vocabulary])
-    for place in (folder, features, private.path):
+    files = leaderboard_files(folder, options["overwrite"])
+    private = PrivateFolder(
+        private_beside(folder), [reports, *as_paths(test), options["cases"], options["exclude"], options["vocabulary"]]
+    )
+    for place in (folder, options["features"], private.path):
         check_output(place)
-    terms, found = load_vocabulary(vocabulary), find_inputs(inputs, also)
-    tables = Tables(cases, exclude, Columns(id_column, report_column))
+    terms, found = load_vocabulary(options["vocabulary"]), find_inputs(inputs, options["also"])
+    tables = Tables.of(options, options["report_column"])
     weights = phase_weights(as_paths(test), weight)
     paths = [Path(reports), *as_paths(test)]
     cohorts = reported_cohorts(found, paths, tables)
-    settings = TrainSettings(seed=seed, device=find_devices(device)[0])
-    models = OfficialModels.if_asked(official, entity_model, embedding_model, device)
+    settings = TrainSettings(seed=options["seed"], device=find_devices(options["device"])[0])
+    models = OfficialModels.if_asked(official, entity_model, embedding_model, options["device"])
 
     with alone(folder / ".lock", f"Another comparison is writing {folder}. Wait, or choose another folder."):
         labels = read_cohort_labels([*chain(*cohorts)], terms, private)
         labelled = [labels.usable(cases, str(path)) for cases, path in zip(cohorts, paths, strict=True)]
         scorer = make_scorer(terms, models)
-        embedding = EmbedSettings(encoder, mpp, overwrite, precision=precision)
-        machine = Machine(device, workers, scheduler)
         distinct = list({case.sources: case for case in chain(*labelled)}.values())
-        gathered = gather(distinct, found, features or features_beside(folder), embedding, machine)
-        training, phases = split_into_phases(with_copies_linked(cohorts, gathered.tissue_keys()), weights, seed)
+        gathered = gather(distinct, found, options["features"] or features_beside(folder), options)
+        training, phases = split_into_phases(
+            with_copies_linked(cohorts, gathered.tissue_keys()), weights, options["seed"]
+        )
         held_back, training = labels.held_back(training), labels.usable(training, "the training reports")
         phases = [replace(phase, cases=labels.usable(phase.cases, phase.name)) for phase in phases]
         usable = {bags.case.sources: bags for bags in gathered.usable}
 
-        def material(name: str, among: Sequence[Case]) -> Material:
+        def split(name: str, among: Sequence[Case]) -> Split:
             if kept := [replace(usable[case.sources], case=case) for case in among if case.sources in usable]:
-                return Material(name, kept)
+                return Split(name, kept)
             first = next(draft for draft in gathered.withheld if draft.id == among[0].id)
             raise SlidescribeError(f"No case of {name} can be used. {first.id}, for one: {first.reason}")
 
-        lessons, tests = material("the training reports", training), [material(p.name, p.cases) for p in phases]
-        own_terms = read_text(Path(vocabulary)) if vocabulary else ""
-        contenders = [
-            Contender(
+        training_split, tests = split("the training reports", training), [split(p.name, p.cases) for p in phases]
+        own_terms = read_text(Path(options["vocabulary"])) if options["vocabulary"] else ""
+        runs = [
+            RecipeRun(
                 folder / name,
                 replace(settings, recipe=name, language_model=model),
-                lessons,
+                training_split,
                 terms,
                 own_terms,
                 held_back,
             )
             for name, model in chosen.items()
         ]
-        finished, failed_recipes = _run(contenders, tests, overwrite)
+        finished, failed_recipes = _run(runs, tests, options["overwrite"])
         metric = scorer.model_metrics[-1] if models else "clinical"
         training = [labels.as_reference(case, terms) for case in training]
         phases = [replace(p, cases=[labels.as_reference(case, terms) for case in p.cases]) for p in phases]
@@ -152,7 +139,7 @@ def compare(
 
     failed = {draft.id: draft.reason or "" for draft in gathered.withheld if draft.status is Status.FAILED}
     failed |= {id: why for _, draftings in finished.values() for done in draftings for id, why in done.failed.items()}
-    folders = {contender.name: contender.model_folder for contender in contenders if contender.name in finished}
+    folders = {run.name: run.model_folder for run in runs if run.name in finished}
     return Comparison(board, folders, failed_recipes, failed, labels.counts, labels.sheet, labels.proposed_vocabulary)
 
 
@@ -171,26 +158,26 @@ def _choose(recipes: str | Sequence[str] | None, language_models: Mapping[str, s
 
 
 def _run(
-    contenders: Sequence[Contender], phases: Sequence[Material], overwrite: bool
-) -> tuple[dict[str, tuple[Training, list[Drafting]]], dict[str, str]]:
+    runs: Sequence[RecipeRun], phases: Sequence[Split], overwrite: bool
+) -> tuple[dict[str, tuple[TrainingResult, list[DraftingResult]]], dict[str, str]]:
     """A recipe that fails, as for want of its language model, does not stop the others. The default's failure does."""
-    for contender in contenders:
-        contender.check_output(overwrite)
+    for run in runs:
+        run.check_output(overwrite)
     finished, failed = {}, {}
-    for contender in track(contenders, "Comparing recipes", len(contenders)):
+    for run in track(runs, "Comparing recipes", len(runs)):
         if overwrite:
-            contender.forget()
+            run.clear()
         try:
-            finished[contender.name] = contender.train(), contender.draft(phases)
+            finished[run.name] = run.train(), run.draft(phases)
         except SlidescribeError as error:
-            if contender.name == DEFAULT_RECIPE:
+            if run.name == DEFAULT_RECIPE:
                 raise
-            failed[contender.name] = str(error)
+            failed[run.name] = str(error)
     return finished, failed
 
 
 def _entrant(
-    name: str, training: Training, draftings: Sequence[Drafting], phases: Iterable[Phase], scorer: Scorer
+    name: str, training: TrainingResult, draftings: Sequence[DraftingResult], phases: Iterable[Phase], scorer: Scorer
 ) -> Entrant:
     results = {
         phase.name: scorer.score(

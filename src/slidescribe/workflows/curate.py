@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from slidescribe.cases.case import Source
+from slidescribe.cases.entries import Columns, read_case_table, read_ids, with_aliased_columns
 from slidescribe.cases.ids import match_key, name_some
-from slidescribe.cases.sheet import Columns, read_case_table, read_ids, with_stand_ins
 from slidescribe.curation.cohort import sheets
 from slidescribe.curation.cohort.export_plan import plan_exports
 from slidescribe.curation.cohort.intake import find_specimens, merge_tables
@@ -28,7 +28,7 @@ from slidescribe.files import PathLike, Paths, alone, remove_partial_files, writ
 from slidescribe.outputs import check_output
 from slidescribe.parallel.map_slides import Machine, current_worker, map_slides
 from slidescribe.reports.vocabulary import load_vocabulary
-from slidescribe.runs.labels import read_true_reports
+from slidescribe.runs.ground_truth import read_true_reports
 from slidescribe.slides.discovery import find_slides
 from slidescribe.slides.scale import check_fallback_mpp
 from slidescribe.workflows.steps.arguments import checking_paths
@@ -98,7 +98,7 @@ def curate(
     for given in filter(None, [reports, cases, exclude, answers, crops]):
         if lies_in(given, folders.cohort):
             raise SlidescribeError(f"{given} lies in {output}, which is for sharing. Move it out.")
-    entries, table = with_stand_ins(
+    entries, table = with_aliased_columns(
         read_true_reports(Path(reports), columns), read_case_table(cases, columns) if cases else []
     )
     sources = [source for source in find_slides(slides) if not folders.holds(source.path)]

@@ -1,13 +1,14 @@
 """Turn slides into feature files, one a slide."""
 
-from slidescribe.cases.sheet import Columns
+from typing import Unpack
+
 from slidescribe.features.file import FeatureFile
 from slidescribe.files import PathLike, Paths
 from slidescribe.outputs import check_output
-from slidescribe.parallel.map_slides import Failure, Machine
+from slidescribe.parallel.map_slides import Failure
 from slidescribe.slides.discovery import find_slides
-from slidescribe.workflows.steps.arguments import checking_paths
-from slidescribe.workflows.steps.embedding import EmbedSettings, embed_sources
+from slidescribe.workflows.steps.arguments import EmbedOptions, checking_paths
+from slidescribe.workflows.steps.embedding import embed_sources
 from slidescribe.workflows.steps.tables import Tables
 
 
@@ -15,21 +16,10 @@ from slidescribe.workflows.steps.tables import Tables
 def embed(
     slides: Paths,
     output: PathLike,
-    *,
-    encoder: str | None = None,
-    precision: str | None = None,
-    mpp: float | None = None,
-    cases: PathLike | None = None,
-    exclude: PathLike | None = None,
-    id_column: str = "id",
-    overwrite: bool = False,
-    device: str | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
+    **options: Unpack[EmbedOptions],
 ) -> list[FeatureFile | Failure]:
     """Write `<stem>.h5` into `output` for each slide that has no finished one there. A bad slide fails alone."""
     check_output(output)
-    cohort = Tables(cases, exclude, Columns(id=id_column)).join(find_slides(slides))
+    cohort = Tables.of(options).join(find_slides(slides))
     sources = [source for case in cohort.cases for source in case.sources]
-    settings = EmbedSettings(encoder, mpp, overwrite, precision=precision)
-    return embed_sources(sources, output, settings, Machine(device, workers, scheduler))
+    return embed_sources(sources, output, options)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from slidescribe.cases.entries import Columns
 from slidescribe.cases.ids import name_some
-from slidescribe.cases.sheet import Columns
 from slidescribe.cases.tables import WORKBOOK_SUFFIXES
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.files import PathLike
@@ -16,7 +16,7 @@ from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.exports.formats import FORMATS
 from slidescribe.runs.exports.geojson import file_names, write_geojson
 from slidescribe.runs.folder import is_part_of_a_run
-from slidescribe.runs.labels import read_marked_reports
+from slidescribe.runs.ground_truth import read_marked_reports
 from slidescribe.runs.records import Record, Records, open_run, record_of, reviewed_records
 from slidescribe.runs.run import Run
 from slidescribe.workflows.steps.arguments import checking_paths

@@ -6,17 +6,16 @@ Image libraries are imported where they are used: only the workers need them, an
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from slidescribe.cases.case import Source
-from slidescribe.cases.sheet import Columns
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.files import PathLike, Paths
 from slidescribe.outputs import check_output
 from slidescribe.parallel.map_slides import Failure, Machine, current_worker, map_slides
 from slidescribe.slides.discovery import find_slides
 from slidescribe.slides.scale import ScaleSource, check_fallback_mpp
-from slidescribe.workflows.steps.arguments import checking_paths
+from slidescribe.workflows.steps.arguments import SlideOptions, checking_paths
 from slidescribe.workflows.steps.tables import Tables
 
 if TYPE_CHECKING:
@@ -47,28 +46,22 @@ _Found = tuple[Inspection, bytes | None]
 def inspect(
     slides: Paths,
     output: PathLike | None = None,
-    *,
-    mpp: float | None = None,
-    cases: PathLike | None = None,
-    exclude: PathLike | None = None,
-    id_column: str = "id",
-    workers: int | None = None,
-    scheduler: str | None = None,
+    **options: Unpack[SlideOptions],
 ) -> list[Inspection]:
     """Look over slides, or folders of them. A slide that cannot be read is listed as failed.
 
     The folder `output` gets an overlay and a table of tile quality for each slide, and contact sheets of them all.
     """
-    check_fallback_mpp(mpp)
+    check_fallback_mpp(options["mpp"])
     check_output(output)
-    machine = Machine(workers=workers, scheduler=scheduler)
-    cohort = Tables(cases, exclude, Columns(id=id_column)).join(find_slides(slides))
+    machine = Machine(workers=options["workers"], scheduler=options["scheduler"])
+    cohort = Tables.of(options).join(find_slides(slides))
     sources = [Source(one.id, one.path.absolute(), one.mpp) for case in cohort.cases for one in case.sources]
     folder = Path(output).absolute() if output else None
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
 
-    results = dict(map_slides(_InspectSlide(mpp, folder), sources, machine, "Inspecting slides"))
+    results = dict(map_slides(_InspectSlide(options["mpp"], folder), sources, machine, "Inspecting slides"))
     in_order = [
         (Inspection(result.id, "failed", result.reason), None) if isinstance(result, Failure) else result
         for result in map(results.__getitem__, sources)

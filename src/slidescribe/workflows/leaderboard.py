@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
+from slidescribe.cases.entries import Columns
 from slidescribe.cases.ids import name_some
 from slidescribe.cases.join import Cohort
 from slidescribe.cases.patients import with_patients_in_common
-from slidescribe.cases.sheet import Columns
 from slidescribe.files import PathLike
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from slidescribe.cases.sheet import Columns
+from slidescribe.cases.entries import Columns
 from slidescribe.files import PathLike
 from slidescribe.runs.records import Records, read_records
 from slidescribe.workflows.steps.arguments import checking_paths

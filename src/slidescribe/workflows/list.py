@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from slidescribe.errors import SlidescribeError
-from slidescribe.features.encoders.rows import ENCODERS, Encoder
+from slidescribe.features.encoders.registry import ENCODERS, Encoder
 from slidescribe.models.registry import RECIPES, RecipeRow
 
 

@@ -5,33 +5,26 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 from slidescribe.cases.identity import tissue_of
-from slidescribe.cases.sheet import Columns
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.features.compatibility import require_compatible
+from slidescribe.features.discovery import find_inputs
 from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, readable
 from slidescribe.models.drafting import draft_cases
 from slidescribe.models.storage import Model, load_model
 from slidescribe.outputs import check_output
-from slidescribe.parallel.map_slides import Machine
 from slidescribe.progress import track
 from slidescribe.reports.render import render_uncertain
 from slidescribe.runs.draft import Draft, Evidence, Status
 from slidescribe.runs.records import warn_of_reopened
 from slidescribe.runs.reviews import Reviews
 from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
-from slidescribe.workflows.steps.arguments import checking_paths
-from slidescribe.workflows.steps.embedding import EmbedSettings
-from slidescribe.workflows.steps.gathering import (
-    Gathered,
-    features_beside,
-    find_inputs,
-    gather,
-    remark_on,
-)
+from slidescribe.workflows.steps.arguments import InputOptions, checking_paths
+from slidescribe.workflows.steps.gathering import Gathered, features_beside, gather, remark_on
 from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
@@ -45,39 +38,27 @@ def report(
     *,
     organ: str | None = None,
     procedure: str | None = None,
-    cases: PathLike | None = None,
-    exclude: PathLike | None = None,
-    id_column: str = "id",
-    encoder: str | None = None,
-    precision: str | None = None,
-    mpp: float | None = None,
-    features: PathLike | None = None,
-    also: Mapping[str, PathLike] | None = None,
-    overwrite: bool = False,
-    device: str | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
+    **options: Unpack[InputOptions],
 ) -> list[Draft]:
     """Draft a report for each case, and with `output` keep them as a run. A bad slide fails alone.
 
     `organ` and `procedure` hold for the cases whose row in the table gives none.
     """
-    for place in (output, features):
+    for place in (output, options["features"]):
         check_output(place)
-    found = find_inputs(inputs, also)
-    joined = Tables(cases, exclude, Columns(id=id_column)).join(found.sources).cases
+    found = find_inputs(inputs, options["also"])
+    joined = Tables.of(options).join(found.sources).cases
     by_id = {c.id: replace(c, organ=c.organ or organ, procedure=c.procedure or procedure) for c in joined}
-    loaded = load_model(model, find_devices(device)[0])
+    loaded = load_model(model, find_devices(options["device"])[0])
     _check_request(loaded, organ, procedure, found.further)
     reference = ModelRef(
         name=readable(Path(model).resolve().name), recipe=loaded.card.recipe, fingerprint=loaded.fingerprint
     )
-    run_output = RunOutput.checked(Path(output), reference, by_id, overwrite) if output else None
+    run_output = RunOutput.checked(Path(output), reference, by_id, options["overwrite"]) if output else None
 
     with tempfile.TemporaryDirectory(prefix="slidescribe-") as scratch:
-        folder = features or (features_beside(output) if output else scratch)
-        embedding = EmbedSettings(encoder, mpp, overwrite, loaded.kinds[MAIN].provenance, precision)
-        gathered = gather([*by_id.values()], found, folder, embedding, Machine(device, workers, scheduler))
+        folder = options["features"] or (features_beside(output) if output else scratch)
+        gathered = gather([*by_id.values()], found, folder, options, loaded.kinds[MAIN].provenance)
         _check_features(loaded, gathered.usable)
         identities = {id: [gathered.identity(source) for source in case.sources] for id, case in by_id.items()}
         drafted = (
@@ -87,7 +68,9 @@ def report(
         if run_output:
             slides = {slide.id: slide.path for slide in found.slides}
             known = gathered.slide_identities()
-            setup = RunSetup(reference, loaded.vocabulary, by_id, slides, fallback_mpp=mpp, slide_identities=known)
+            setup = RunSetup(
+                reference, loaded.vocabulary, by_id, slides, fallback_mpp=options["mpp"], slide_identities=known
+            )
             run = run_output.write(setup, drafted)
             warn_of_reopened(run, Reviews(run.folder).latest())
             return list(run.drafts)

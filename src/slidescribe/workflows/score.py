@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from slidescribe.cases.entries import Columns
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.cases.join import Cohort
-from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.outputs import OutputFiles

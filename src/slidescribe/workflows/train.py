@@ -1,34 +1,32 @@
 """Train a model on slides or features and their reports."""
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from slidescribe.cases.case import Case
 from slidescribe.cases.patients import with_copies_linked
-from slidescribe.cases.sheet import Columns
 from slidescribe.errors import SlidescribeError
+from slidescribe.features.discovery import find_inputs
 from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, alone, as_paths
 from slidescribe.models.folder import check_model_output
 from slidescribe.models.registry import DEFAULT_RECIPE, TrainSettings, recipe_named
 from slidescribe.outputs import check_output
-from slidescribe.parallel.map_slides import Machine
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.runs.draft import Draft, Status
-from slidescribe.runs.label_counts import LabelCounts
+from slidescribe.runs.records import LabelCounts
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import Scores
-from slidescribe.workflows.steps.arguments import checking_paths
-from slidescribe.workflows.steps.embedding import EmbedSettings
-from slidescribe.workflows.steps.gathering import features_beside, find_inputs, gather
-from slidescribe.workflows.steps.labelling import reported_cohort
+from slidescribe.workflows.steps.arguments import TrainingOptions, checking_paths
+from slidescribe.workflows.steps.cohorts import reported_cohort
+from slidescribe.workflows.steps.gathering import features_beside, gather
+from slidescribe.workflows.steps.labels import read_cohort_labels
 from slidescribe.workflows.steps.private_folder import PrivateFolder, private_beside
-from slidescribe.workflows.steps.reading_labels import read_cohort_labels
 from slidescribe.workflows.steps.tables import Tables
 
 if TYPE_CHECKING:
@@ -64,22 +62,8 @@ def train(
     *,
     add_reports: Paths = (),
     recipe: str = DEFAULT_RECIPE,
-    seed: int = 0,
     language_model: str | None = None,
-    cases: PathLike | None = None,
-    exclude: PathLike | None = None,
-    vocabulary: PathLike | None = None,
-    id_column: str = "id",
-    report_column: str = "report",
-    encoder: str | None = None,
-    precision: str | None = None,
-    mpp: float | None = None,
-    features: PathLike | None = None,
-    also: Mapping[str, PathLike] | None = None,
-    overwrite: bool = False,
-    device: str | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
+    **options: Unpack[TrainingOptions],
 ) -> Training:
     """Train a model and save it in `output`. A training that was stopped continues when it is called again.
 
@@ -88,22 +72,21 @@ def train(
     """
     row = recipe_named(recipe)
     row.language_model_for(language_model)
-    folder, terms, found = Path(output), load_vocabulary(vocabulary), find_inputs(inputs, also)
-    cohort = reported_cohort(
-        found, Path(reports), Tables(cases, exclude, Columns(id_column, report_column)), as_paths(add_reports)
+    folder, terms, found = Path(output), load_vocabulary(options["vocabulary"]), find_inputs(inputs, options["also"])
+    cohort = reported_cohort(found, Path(reports), Tables.of(options, options["report_column"]), as_paths(add_reports))
+    private = PrivateFolder(
+        private_beside(folder),
+        [reports, *as_paths(add_reports), options["cases"], options["exclude"], options["vocabulary"]],
     )
-    private = PrivateFolder(private_beside(folder), [reports, *as_paths(add_reports), cases, exclude, vocabulary])
-    for place in (features_beside(folder), features, private.path):
+    for place in (features_beside(folder), options["features"], private.path):
         check_output(place, new_model=folder)
-    training_device = find_devices(device)[0]
+    training_device = find_devices(options["device"])[0]
 
     with _checkpoints_beside(folder) as checkpoints:
-        check_model_output(folder, "already holds a model", overwrite)
+        check_model_output(folder, "already holds a model", options["overwrite"])
         labels = read_cohort_labels(cohort.listed, terms, private)
         labelled = labels.usable(cohort.listed, str(reports))
-        embedding = EmbedSettings(encoder, mpp, overwrite, precision=precision)
-        machine = Machine(device, workers, scheduler)
-        gathered = gather(labelled, found, features or features_beside(folder), embedding, machine)
+        gathered = gather(labelled, found, options["features"] or features_beside(folder), options)
         if not gathered.usable:
             first = gathered.withheld[0]
             raise SlidescribeError(f"No case can be trained on. {first.id}, for one: {first.reason}")
@@ -114,7 +97,7 @@ def train(
 
         from slidescribe.models.training import train_model
 
-        settings = TrainSettings(row.name, seed, training_device, checkpoints, language_model)
+        settings = TrainSettings(row.name, options["seed"], training_device, checkpoints, language_model)
         trained = train_model(usable, terms, settings).with_held_back(labels.held_back(cohort.listed))
         trained.model.save(folder)
 

@@ -8,10 +8,10 @@ from itertools import product
 from pathlib import Path
 
 from slidescribe.cases.case import Source
+from slidescribe.cases.entries import Entry
 from slidescribe.cases.identity import Fingerprint, stamp_of
 from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key, name_some
 from slidescribe.cases.join import join_cases
-from slidescribe.cases.sheet import Entry
 from slidescribe.curation.cohort.ledger import Ledger, ScannedSpecimen
 from slidescribe.curation.cohort.namesakes import SpecimenChange
 from slidescribe.curation.slides.outlines import find_outline_files, read_outlines

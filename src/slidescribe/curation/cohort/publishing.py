@@ -9,8 +9,8 @@ import time
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 
+from slidescribe.cases.entries import read_case_table, read_reports
 from slidescribe.cases.ids import match_key, name_some
-from slidescribe.cases.sheet import read_case_table, read_reports
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.curation.cohort.data_card import data_card
 from slidescribe.curation.cohort.ledger import Ledger, Placement

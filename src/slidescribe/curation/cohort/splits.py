@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from rapidfuzz.distance import OSA
 
 from slidescribe.cases.ids import match_key, name_some, patient_of
-from slidescribe.cases.linking import Clue, leaders, patient_keys
-from slidescribe.cases.patients import patient_key
+from slidescribe.cases.patients import PatientKeys, connected_components, link_patients, patient_key
 from slidescribe.curation.cohort.ledger import HOW_TO_START_AGAIN, Ledger, ScannedSpecimen, site_key
 from slidescribe.curation.folders import Split
 from slidescribe.errors import SlidescribeError
@@ -41,14 +40,16 @@ def _implied_patient(specimen: ScannedSpecimen) -> str:
 def group_by_patient(specimens: Mapping[str, ScannedSpecimen], copies: Iterable[tuple[str, str]]) -> list[list[str]]:
     """The keys of each person's specimens. Two patients who share a scan are taken for one."""
     clues = [
-        Clue(patient_key(s.patient or ""), _implied_patient(s), s.patient_is_a_case_id and bool(patient_of(s.slide)))
+        PatientKeys(
+            patient_key(s.patient or ""), _implied_patient(s), s.patient_is_a_case_id and bool(patient_of(s.slide))
+        )
         for s in specimens.values()
     ]
     firsts: dict[tuple[str, str], str] = {}
     links = list(copies)
-    for (key, specimen), patient in zip(specimens.items(), patient_keys(clues), strict=True):
+    for (key, specimen), patient in zip(specimens.items(), link_patients(clues), strict=True):
         links += ((key, firsts.setdefault(trait, key)) for trait in (("patient", patient), ("case", specimen.case_key)))
-    leader_of, groups = leaders(links), defaultdict(list)
+    leader_of, groups = connected_components(links), defaultdict(list)
     for key in sorted(specimens):
         groups[leader_of[key]].append(key)
     return list(groups.values())

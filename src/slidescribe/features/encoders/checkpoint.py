@@ -9,7 +9,7 @@ from typing import Any
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.bag import Provenance
-from slidescribe.features.encoders.rows import ENCODERS, IMAGENET, Encoder, Normalisation, Pooling, row_named
+from slidescribe.features.encoders.registry import ENCODERS, IMAGENET, Encoder, Normalisation, Pooling, encoder_named
 from slidescribe.hub import fetch_model, weight_files
 
 LOCAL = "local"
@@ -39,7 +39,7 @@ def find_checkpoint(name: str, like: Provenance | None = None) -> Checkpoint:
     """Download the encoder if need be. Where `like` is of this encoder, its revision is taken, not the newest."""
     if is_folder(name):
         return _from_folder(Path(name).expanduser().resolve(), like)
-    row = row_named(name)
+    row = encoder_named(name)
     if row is None and (name.count("/") != 1 or name.startswith((".", "/", "~"))):
         close = [known for known in ENCODERS if known.startswith(name.casefold())]
         close = close or difflib.get_close_matches(name.casefold(), ENCODERS, n=1)
@@ -57,11 +57,11 @@ def find_checkpoint(name: str, like: Provenance | None = None) -> Checkpoint:
 def is_folder(name: str) -> bool:
     """A row's name means the row, even beside a folder of that name, such as the features' own."""
     folder = Path(name).expanduser()
-    return folder.is_dir() and (row_named(name) is None or (folder / "config.json").is_file())
+    return folder.is_dir() and (encoder_named(name) is None or (folder / "config.json").is_file())
 
 
 def canonical_name(name: str) -> str:
-    return row.name if (row := row_named(name)) else name
+    return row.name if (row := encoder_named(name)) else name
 
 
 def read_config(folder: Path, name: str = "config.json") -> dict[str, Any]:
@@ -79,7 +79,7 @@ def _from_folder(folder: Path, like: Provenance | None) -> Checkpoint:
     """A copy of a known encoder is fed as its row says. It is known by its name, or by the weights of `like`."""
     described, weights = _described_by(folder, folder.name), _digest(folder)
     known_as = like.encoder if like and like.encoder and like.weights == weights else folder.name
-    return Checkpoint(row_named(known_as) or described, str(folder), LOCAL, weights)
+    return Checkpoint(encoder_named(known_as) or described, str(folder), LOCAL, weights)
 
 
 def _described_by(folder: Path, name: str) -> Encoder:
@@ -94,7 +94,7 @@ def _described_by(folder: Path, name: str) -> Encoder:
         inputs = config.get("pretrained_cfg", config)
         mean, std, size = inputs.get("mean"), inputs.get("std"), inputs.get("input_size", [Encoder.tile_px])[-1]
     else:
-        inputs = {} if row_named(name) else read_config(folder, "preprocessor_config.json")
+        inputs = {} if encoder_named(name) else read_config(folder, "preprocessor_config.json")
         mean, std, size = inputs.get("image_mean"), inputs.get("image_std"), _transformers_size(inputs)
     normalisation = Normalisation(tuple(mean), tuple(std)) if mean and std else IMAGENET
     return Encoder(name, name, "see its card", None, None, Pooling.OWN, normalisation, tile_px=size)

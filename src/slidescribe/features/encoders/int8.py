@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidescribe.features.encoders.openvino_import import ops, ov
-from slidescribe.features.encoders.rows import Pooling
+from slidescribe.features.encoders.registry import Pooling
 from slidescribe.features.encoders.vit import Floats, Linear, Vit
 from slidescribe.features.encoders.vit_graph import Input, Node, build_graph, floats, integers, multiply_floats
 

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.checkpoint import is_timm, read_config
-from slidescribe.features.encoders.rows import Encoder, Pooling
+from slidescribe.features.encoders.registry import Encoder, Pooling
 
 _NEVER_USED = ("pooler.", "mask_token")
 
 
-def load_model(folder: Path, encoder: Encoder) -> nn.Module:
+def load_module(folder: Path, encoder: Encoder) -> nn.Module:
     wrapper = _Timm if is_timm(read_config(folder)) else _Transformers
     return wrapper(folder, encoder).eval()
 

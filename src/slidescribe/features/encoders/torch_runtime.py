@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from slidescribe.errors import SlidescribeError, is_out_of_memory
 from slidescribe.features.encoders.checkpoint import Checkpoint
 from slidescribe.features.encoders.runtime import Precision, in_brief
-from slidescribe.features.encoders.torch_models import load_model, repeated_blocks
+from slidescribe.features.encoders.torch_models import load_module, repeated_blocks
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class TorchRuntime:
             torch.backends.cudnn.allow_tf32 = False
         self.batch_tiles = _CPU_BATCH_TILES if self._device.type == "cpu" else _GPU_BATCH_TILES
         self._dtype: torch.dtype = getattr(torch, precision)
-        self._model = _with_matrices_in(self._dtype, load_model(checkpoint.folder(), encoder)).to(self._device)
+        self._model = _with_matrices_in(self._dtype, load_module(checkpoint.folder(), encoder)).to(self._device)
         self._mean = 255 * torch.tensor(encoder.normalisation.mean, device=self._device)
         self._std = 255 * torch.tensor(encoder.normalisation.std, device=self._device)
         _, self.width = self._forward(torch.zeros(1, encoder.tile_px, encoder.tile_px, 3, dtype=torch.uint8)).shape
@@ -49,12 +49,12 @@ class TorchRuntime:
         features = [np.empty((0, self.width), np.float32)]
         in_flight: deque[_Download] = deque()
         for pixels in batches:
-            with _blaming(self._device):
+            with _as_device_error(self._device):
                 for part in self._in_parts_that_fit(torch.from_numpy(pixels)):
                     in_flight.append(_Download(part))
                     if len(in_flight) > _BATCHES_IN_FLIGHT:
                         features.append(in_flight.popleft().wait())
-        with _blaming(self._device):
+        with _as_device_error(self._device):
             return np.concatenate([*features, *(download.wait() for download in in_flight)])
 
     def _in_parts_that_fit(self, tiles: Tensor) -> Iterator[Tensor]:
@@ -110,8 +110,8 @@ class _Download:
 
 
 @contextmanager
-def _blaming(device: torch.device) -> Iterator[None]:
-    """CUDA tells of a fault at any later call, and then refuses all work. So it stops the batch, and fails no slide."""
+def _as_device_error(device: torch.device) -> Iterator[None]:
+    """CUDA reports a fault at any later call and then refuses all work, so stop the batch and fail no slide."""
     try:
         yield
     except RuntimeError as error:

@@ -16,7 +16,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file
 
 from slidescribe.features.encoders.checkpoint import read_config
-from slidescribe.features.encoders.rows import Encoder
+from slidescribe.features.encoders.registry import Encoder
 
 Floats = NDArray[np.floating[Any]]
 

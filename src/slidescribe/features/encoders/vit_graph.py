@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slidescribe.features.encoders.openvino_import import ops, ov
-from slidescribe.features.encoders.rows import Pooling
+from slidescribe.features.encoders.registry import Pooling
 from slidescribe.features.encoders.vit import MID_GREY, Block, Linear, Vit
 
 Node = Any

@@ -16,7 +16,7 @@ from slidescribe.errors import CaseError
 from slidescribe.features.bag import Provenance
 from slidescribe.features.file import Arrays, FeatureFile, tiles_and_width
 from slidescribe.features.formats import native
-from slidescribe.features.record import Record
+from slidescribe.features.metadata import EmbeddingMetadata
 from slidescribe.slides.scale import MPP_AT_1X
 
 _FEATURE_NAMES = (b"features", b"feats", b"patch_embeddings")
@@ -69,7 +69,7 @@ def open_hdf5(path: Path, case_id: str, encoder: str | None) -> FeatureFile:
         tiles, width = tiles_and_width(path, dataset.shape, dataset.dtype)
         on_file = _attributes(file)
         if native.RECORD in on_file:
-            record = Record.from_json(on_file[native.RECORD], path)
+            record = EmbeddingMetadata.from_json(on_file[native.RECORD], path)
             loader = _Hdf5Loader(path, name, record.side_px)
             return FeatureFile(record.id, path, tiles, width, loader, record.provenance, record)
         if b"/" in name:

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.features.record import Record
+from slidescribe.features.metadata import EmbeddingMetadata
 from slidescribe.files import writing_file
 from slidescribe.slides.scale import MPP_AT_1X
 
@@ -17,7 +17,7 @@ TISSUE_SHARE = "tissue_share"
 
 def write_features(
     path: Path,
-    record: Record,
+    record: EmbeddingMetadata,
     features: NDArray[np.float32],
     coords: NDArray[np.int64],
     tissue_share: NDArray[np.float32],

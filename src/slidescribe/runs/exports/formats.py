@@ -15,7 +15,7 @@ from slidescribe.reports.report import OTHER, Value
 from slidescribe.reports.words import one_line
 from slidescribe.runs.exports.fhir import BUNDLE, entry
 from slidescribe.runs.exports.printable import printable_page
-from slidescribe.runs.labels import BEST_GUESS_GAP
+from slidescribe.runs.ground_truth import BEST_GUESS_GAP
 from slidescribe.runs.records import REVIEW_COLUMN, UNREVIEWED, Record
 
 log = logging.getLogger(__name__)

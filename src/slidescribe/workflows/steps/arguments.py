@@ -1,11 +1,11 @@
-"""What a shell and Typer do for the command line, done for callers in Python."""
+"""The options that commands share, and the checks on arguments that a shell and Typer make on the command line."""
 
 import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypedDict, TypeVar, get_args
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths
@@ -14,9 +14,55 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-def checking_paths(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Expand ~ in each argument that is annotated as a path or paths, and refuse what is neither."""
+_DEFAULTS = {"id_column": "id", "report_column": "report", "overwrite": False, "seed": 0}
+
+
+class SlideOptions(TypedDict, total=False):
+    cases: PathLike | None
+    exclude: PathLike | None
+    id_column: str
+    mpp: float | None
+    workers: int | None
+    scheduler: str | None
+
+
+class EmbedOptions(SlideOptions, total=False):
+    overwrite: bool
+    encoder: str | None
+    device: str | None
+    precision: str | None
+
+
+class InputOptions(EmbedOptions, total=False):
+    features: PathLike | None
+    also: Mapping[str, PathLike] | None
+
+
+class TrainingOptions(InputOptions, total=False):
+    seed: int
+    vocabulary: PathLike | None
+    report_column: str
+
+
+def with_options_listed(
+    function: Callable[..., Any], annotations: Mapping[str, object] | None = None
+) -> inspect.Signature:
+    """Return the signature with `**options: Unpack[...]` spelled out. `annotations` replace those options' own."""
     signature = inspect.signature(function)
+    *parameters, last = signature.parameters.values()
+    if last.kind is not last.VAR_KEYWORD:
+        return signature
+    for name, own in get_args(last.annotation)[0].__annotations__.items():
+        annotation = annotations[name] if annotations else own
+        parameters.append(
+            inspect.Parameter(name, last.KEYWORD_ONLY, default=_DEFAULTS.get(name), annotation=annotation)
+        )
+    return signature.replace(parameters=parameters)
+
+
+def checking_paths(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Expand ~ in each argument that is annotated as a path or paths, refuse what is neither, and fill in defaults."""
+    signature = with_options_listed(function)
 
     @wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
@@ -27,8 +73,10 @@ def checking_paths(function: Callable[Arguments, Result]) -> Callable[Arguments,
                 bound.arguments[name] = _paths(name, value, required=parameter.default is parameter.empty)
             elif parameter.annotation in (PathLike, PathLike | None) and value is not parameter.default:
                 bound.arguments[name] = _path(name, value)
+        bound.apply_defaults()
         return function(*bound.args, **bound.kwargs)
 
+    call.__signature__ = signature  # type: ignore[attr-defined]
     return call
 
 

@@ -15,24 +15,26 @@ from slidescribe.features.bag import Provenance
 from slidescribe.features.compatibility import difference
 from slidescribe.features.discovery import open_features
 from slidescribe.features.encoders.checkpoint import Checkpoint, find_checkpoint
-from slidescribe.features.encoders.choosing import (
+from slidescribe.features.encoders.devices import CPU, check_device_name, find_devices, workers_for
+from slidescribe.features.encoders.runtime import Precision, precision_named
+from slidescribe.features.encoders.selection import (
     checkpoint_like,
     default_encoder,
     is_named,
     is_small,
+    load_runtime,
     require_reproducible,
 )
-from slidescribe.features.encoders.devices import CPU, check_device_name, find_devices, workers_for
-from slidescribe.features.encoders.runtime import Precision, load_runtime, precision_named
 from slidescribe.features.file import FeatureFile
 from slidescribe.features.formats.native import write_features
-from slidescribe.features.store import Conflict, Store, Wanted
+from slidescribe.features.store import Conflict, FeatureSettings, FeatureStore
 from slidescribe.files import PathLike, remove_partial_files
 from slidescribe.outputs import check_loss
 from slidescribe.parallel.map_slides import Failure, Machine, current_worker, map_slides
 from slidescribe.parallel.worker import Worker
 from slidescribe.progress import stage
 from slidescribe.slides.scale import check_fallback_mpp
+from slidescribe.workflows.steps.arguments import EmbedOptions
 
 if TYPE_CHECKING:
     from slidescribe.features.embedding import Embedder
@@ -45,71 +47,61 @@ _LONG_JOB_SLIDES = 100
 """Finished ones count, so that a resumed run computes as the first did."""
 
 
-@dataclass(frozen=True)
-class EmbedSettings:
-    encoder: str | None = None
-    mpp: float | None = None
-    """The scale of slides that state none."""
-    overwrite: bool = False
-    """Replace files that were made otherwise. Those that would come out the same are always kept."""
-    pinned: Provenance | None = None
-    """What a model was trained on."""
-    precision: str | None = None
-
-
 def embed_sources(
-    sources: Sequence[Source], folder: PathLike, settings: EmbedSettings, machine: Machine
+    sources: Sequence[Source], folder: PathLike, options: EmbedOptions, pinned: Provenance | None = None
 ) -> list[FeatureFile | Failure]:
-    """Each source's features, in order. Whatever would stop the run does so before the first slide is read."""
-    check_fallback_mpp(settings.mpp)
-    machine = replace(machine, device=check_device_name(machine.device))
-    precision, store = precision_named(settings.precision), Store(Path(folder).absolute())
+    """Return each source's features, in order. `pinned` is what a model was trained on.
+
+    Whatever would stop the run does so before the first slide is read.
+    """
+    encoder, mpp, overwrite = options.get("encoder"), options.get("mpp"), options.get("overwrite", False)
+    check_fallback_mpp(mpp)
+    machine = Machine(check_device_name(options.get("device")), options.get("workers"), options.get("scheduler"))
+    precision, store = precision_named(options.get("precision")), FeatureStore(Path(folder).absolute())
     sources = [replace(source, path=source.path.absolute()) for source in sources]
     _require_own_files(sources, store)
 
-    usual = record.provenance if (record := store.a_record()) else None
-    provenance, checkpoint = _choose_encoder(settings, usual, machine)
-    wanted = Wanted(provenance, precision, settings.mpp)
+    usual = record.provenance if (record := store.sample_metadata()) else None
+    provenance, checkpoint = _choose_encoder(encoder, pinned, usual, machine)
+    wanted = FeatureSettings(provenance, precision, mpp)
     with stage("Looking for finished work"):
         found = {source: store.look_up(source, wanted) for source in sources}
     if conflicts := [held for held in found.values() if isinstance(held, Conflict)]:
         more = f" ({len(conflicts) - 1:,} more files are in the way)" if conflicts[1:] else ""
-        check_loss(conflicts[0].path, conflicts[0].cause + more, settings.overwrite)
+        check_loss(conflicts[0].path, conflicts[0].cause + more, overwrite)
     if usual and None in found.values() and (mixed := difference(provenance, usual)):
-        check_loss(store.folder, f"holds features made with {mixed}", settings.overwrite or None)
+        check_loss(store.folder, f"holds features made with {mixed}", overwrite or None)
 
     results: dict[Source, FeatureFile | Failure] = {}
     results.update((source, held) for source, held in found.items() if isinstance(held, FeatureFile))
     if results:
         log.info("%s of %s slides are already embedded in %s.", f"{len(results):,}", f"{len(sources):,}", folder)
     if pending := [source for source in sources if source not in results]:
-        checkpoint = checkpoint or checkpoint_like(provenance, settings.encoder)
+        checkpoint = checkpoint or checkpoint_like(provenance, encoder)
         task = _EmbedSlide(
-            checkpoint, wanted, Store(store.folder), settings.overwrite, long_job=len(sources) >= _LONG_JOB_SLIDES
+            checkpoint, wanted, FeatureStore(store.folder), overwrite, long_job=len(sources) >= _LONG_JOB_SLIDES
         )
         results.update(_embed_all(pending, task, machine))
     return [results[source] for source in sources]
 
 
 def _choose_encoder(
-    settings: EmbedSettings, usual: Provenance | None, machine: Machine
+    encoder: str | None, pinned: Provenance | None, usual: Provenance | None, machine: Machine
 ) -> tuple[Provenance, Checkpoint | None]:
     """A model's pin, or what the folder already holds, says enough: finished work needs no checkpoint."""
-    if settings.pinned:
-        require_reproducible(settings.pinned)
-    known = settings.pinned or usual
-    if known and is_named(settings.encoder, known):
+    if pinned:
+        require_reproducible(pinned)
+    known = pinned or usual
+    if known and is_named(encoder, known):
         return known, None
-    if settings.pinned:
-        return settings.pinned, checkpoint_like(settings.pinned, settings.encoder)
+    if pinned:
+        return pinned, checkpoint_like(pinned, encoder)
     # What the GPUs of a cluster hold is not known here.
-    checkpoint = find_checkpoint(
-        settings.encoder or default_encoder(CPU if machine.scheduler else machine.device), usual
-    )
+    checkpoint = find_checkpoint(encoder or default_encoder(CPU if machine.scheduler else machine.device), usual)
     return checkpoint.provenance, checkpoint
 
 
-def _require_own_files(sources: Sequence[Source], store: Store) -> None:
+def _require_own_files(sources: Sequence[Source], store: FeatureStore) -> None:
     """Names that differ only in letter case are one file on macOS and Windows."""
     if store.folder.is_file():
         raise SlidescribeError(f"{store.folder} is a file. Give a folder for the features.")
@@ -123,8 +115,8 @@ def _require_own_files(sources: Sequence[Source], store: Store) -> None:
 @dataclass(frozen=True)
 class _EmbedSlide:
     checkpoint: Checkpoint
-    wanted: Wanted
-    store: Store
+    wanted: FeatureSettings
+    store: FeatureStore
     overwrite: bool
     long_job: bool
 
@@ -177,7 +169,7 @@ def _embed_all(
             _tell_disk_needed(written, sources, task.store)
 
 
-def _tell_disk_needed(written: Sequence[Source], sources: Sequence[Source], store: Store) -> None:
+def _tell_disk_needed(written: Sequence[Source], sources: Sequence[Source], store: FeatureStore) -> None:
     def size_gb(paths: Iterator[Path]) -> float:
         return sum(path.stat().st_size for path in paths if path.is_file()) / 1e9
 

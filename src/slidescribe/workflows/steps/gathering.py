@@ -8,41 +8,24 @@ from pathlib import Path
 
 from slidescribe.cases.case import Case, Source
 from slidescribe.cases.identity import content_of
-from slidescribe.cases.ids import match_key, name_some
-from slidescribe.errors import CaseError, SlidescribeError
+from slidescribe.cases.ids import match_key
+from slidescribe.errors import CaseError
+from slidescribe.features.bag import Provenance
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.features.discovery import (
-    feature_files_under,
-    find_feature_files,
-    is_feature_input,
-    is_missing_folder,
+    Inputs,
     open_features,
 )
 from slidescribe.features.file import FeatureFile
-from slidescribe.files import PathLike, Paths, as_paths
-from slidescribe.models.folder import is_model
-from slidescribe.parallel.map_slides import Failure, Machine
-from slidescribe.progress import stage
+from slidescribe.files import PathLike
+from slidescribe.parallel.map_slides import Failure
 from slidescribe.runs.draft import Draft, Status
-from slidescribe.runs.folder import is_run
-from slidescribe.slides.discovery import find_slides, slides_under
-from slidescribe.workflows.steps.embedding import EmbedSettings, embed_sources
+from slidescribe.workflows.steps.arguments import EmbedOptions
+from slidescribe.workflows.steps.embedding import embed_sources
 
 log = logging.getLogger(__name__)
 
 Opened = FeatureFile | Failure
-
-
-@dataclass(frozen=True)
-class Inputs:
-    slides: Sequence[Source]
-    feature_files: Sequence[Source]
-    further: Mapping[str, Mapping[str, Source]]
-    """The files of each further feature source, by match key."""
-
-    @property
-    def sources(self) -> list[Source]:
-        return [*self.slides, *self.feature_files]
 
 
 @dataclass(frozen=True)
@@ -81,48 +64,20 @@ class Gathered:
         return keys
 
 
-def find_inputs(paths: Paths, also: Mapping[str, PathLike] | None = None) -> Inputs:
-    given, also = as_paths(paths), {name: Path(folder).expanduser() for name, folder in (also or {}).items()}
-    if MAIN in also:
-        raise SlidescribeError(f"--also cannot use the name {MAIN}, which is the input's. Choose another.")
-    if missing := [path for path in (*given, *also.values()) if is_missing_folder(path)]:
-        raise SlidescribeError(f"The folder {missing[0]} does not exist. Check the path.")
-    with stage("Finding the inputs"):
-        features = [path for path in given if is_feature_input(path)]
-        slides = [path for path in given if path not in features]
-        if empty := [path for path in slides if path.is_dir() and not any(slides_under(path))]:
-            kind = "a model" if is_model(empty[0]) else "a run" if is_run(empty[0]) else "no slides or feature files"
-            raise SlidescribeError(f"{empty[0]} holds {kind}. Give a folder of slides, or of features, as the input.")
-        found = Inputs(
-            slides=find_slides(slides),
-            feature_files=find_feature_files(features),
-            further={name: {match_key(s.id): s for s in find_feature_files(path)} for name, path in also.items()},
-        )
-        _warn_of_passed_over(slides, features, found)
-    return found
-
-
-def _warn_of_passed_over(slides: Sequence[Path], features: Sequence[Path], found: Inputs) -> None:
-    """A folder stands for its slides or for its features. The other kind is usually of the same cases."""
-    others = [file for folder in filter(Path.is_dir, slides) for file in feature_files_under(folder)]
-    others += [file for folder in filter(Path.is_dir, features) for file in slides_under(folder)]
-    taken = {match_key(source.id) for source in found.sources}
-    if lost := [str(file) for file in others if match_key(file.stem) not in taken]:
-        log.warning("A folder mixes slides and features, and these are not used: %s. Give them too.", name_some(lost))
-
-
 def features_beside(output: PathLike) -> Path:
     folder = Path(output).resolve()
     return folder.with_name(f"{folder.name}-features")
 
 
-def gather(cases: Sequence[Case], inputs: Inputs, folder: PathLike, settings: EmbedSettings, on: Machine) -> Gathered:
+def gather(
+    cases: Sequence[Case], inputs: Inputs, folder: PathLike, options: EmbedOptions, pinned: Provenance | None = None
+) -> Gathered:
     """Embed the cases' slides into `folder`, unless that is done, and open all their feature files."""
     slide_paths = {slide.path for slide in inputs.slides}
     slides = [source for case in cases for source in case.sources if source.path in slide_paths]
-    if settings.encoder and not slides:
+    if options.get("encoder") and not slides:
         log.warning("The inputs are features already, so --encoder is not used. Give the slides to embed them anew.")
-    embedded = dict(zip(slides, embed_sources(slides, folder, settings, on), strict=True)) if slides else {}
+    embedded = dict(zip(slides, embed_sources(slides, folder, options, pinned), strict=True)) if slides else {}
 
     gathered = Gathered([], [], {})
     for case in cases:

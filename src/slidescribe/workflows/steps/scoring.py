@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from slidescribe.cases.entries import read_reports
 from slidescribe.cases.ids import name_some
 from slidescribe.cases.join import Cohort
-from slidescribe.cases.sheet import read_reports
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.parsing import MAX_CHARACTERS
 from slidescribe.reports.vocabulary import Vocabulary

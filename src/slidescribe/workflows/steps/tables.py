@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Self
 
 from slidescribe.cases.case import Source
+from slidescribe.cases.entries import FACTS, USUAL_COLUMNS, Columns, Entry, read_case_table, with_aliased_columns
 from slidescribe.cases.exclusions import Exclusions, read_exclusions, require_matched
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.cases.join import Cohort, join_cases, with_added_reports
-from slidescribe.cases.sheet import FACTS, USUAL_COLUMNS, Columns, Entry, read_case_table, with_stand_ins
 from slidescribe.curation.folders import case_table_beside
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, as_paths
+from slidescribe.workflows.steps.arguments import SlideOptions
 
 log = logging.getLogger(__name__)
 
@@ -26,13 +27,17 @@ class Tables:
     exclusions: Exclusions | None = None
     """Set by `for_training`. Otherwise each join matches `exclude` by itself."""
 
+    @classmethod
+    def of(cls, options: SlideOptions, report_column: str = "report") -> Self:
+        return cls(options["cases"], options["exclude"], Columns(options["id_column"], report_column))
+
     def for_training(self, sources: Sequence[Source], tables: Mapping[Path, Sequence[Entry]]) -> Self:
         """Match `exclude` against all the tables of reports at once, and refuse what cannot be placed."""
         if not self.exclude:
             return self
         table = self._case_table(sources, tables)
         entries = [
-            entry for one in tables.values() for rows in with_stand_ins(one, table, quiet=True) for entry in rows
+            entry for one in tables.values() for rows in with_aliased_columns(one, table, quiet=True) for entry in rows
         ]
         exclusions = read_exclusions(Path(self.exclude), self.columns, sources, entries)
         require_matched(exclusions, Path(self.exclude))
@@ -50,9 +55,9 @@ class Tables:
         table = self._case_table(sources or (), near)
         if added:
             # Their own headings stand in as the first table allows, and change nothing in it.
-            added = with_stand_ins([*reports, *added], table, quiet=True)[0][len(reports) :]
+            added = with_aliased_columns([*reports, *added], table, quiet=True)[0][len(reports) :]
         if reports:
-            reports, table = with_stand_ins(reports, table, quiet)
+            reports, table = with_aliased_columns(reports, table, quiet)
         if added:
             reports = with_added_reports(reports, added, table)
         exclusions = self.exclusions or Exclusions()

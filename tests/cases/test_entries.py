@@ -3,7 +3,7 @@ import json
 import openpyxl
 import pytest
 
-from slidescribe.cases.sheet import Columns, Entry, read_case_table, read_ids, read_reports
+from slidescribe.cases.entries import Columns, Entry, read_case_table, read_ids, read_reports
 from slidescribe.cases.tables import read_table
 from slidescribe.errors import SlidescribeError
 

@@ -1,6 +1,6 @@
 import pytest
 
-from slidescribe.cases.sheet import Columns, read_case_table, read_reports, with_stand_ins
+from slidescribe.cases.entries import Columns, read_case_table, read_reports, with_aliased_columns
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from slidescribe.cases.sheet import Columns, read_case_table, read_reports, with
 )
 def test_other_headings_stand_in_for_patient_and_site(tmp_path, headings, patient, site):
     (tmp_path / "r.csv").write_text(f"id,report,{headings}\na,text,x,y\n")
-    [entry], _ = with_stand_ins(read_reports(tmp_path / "r.csv"), [])
+    [entry], _ = with_aliased_columns(read_reports(tmp_path / "r.csv"), [])
     assert (entry.patient, entry.site) == (patient, site)
 
 
@@ -23,6 +23,6 @@ def test_none_counts_beside_a_true_column_or_as_the_id(tmp_path):
     (tmp_path / "r.csv").write_text("case_id,report,Patient name\na,text,Ann\n")
     (tmp_path / "c.csv").write_text("id,patient\na,7\n")
     reports = read_reports(tmp_path / "r.csv", Columns(id="case_id"))
-    [entry], [row] = with_stand_ins(reports, read_case_table(tmp_path / "c.csv"))
+    [entry], [row] = with_aliased_columns(reports, read_case_table(tmp_path / "c.csv"))
     assert (entry.patient, row.patient) == (None, "7")
-    assert [value for _, value in entry.stand_ins] == ["Ann"]
+    assert [value for _, value in entry.aliased] == ["Ann"]

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from slidescribe.cases.case import Source
-from slidescribe.workflows.steps.gathering import Inputs
-from slidescribe.workflows.steps.labelling import reported_cohort, split_into_phases
+from slidescribe.features.discovery import Inputs
+from slidescribe.workflows.steps.cohorts import reported_cohort, split_into_phases
 from slidescribe.workflows.steps.tables import Tables
 
 

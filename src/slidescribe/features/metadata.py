@@ -13,8 +13,8 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Record:
-    """It holds no path."""
+class EmbeddingMetadata:
+    """It holds no path, since feature files are shared."""
 
     id: str
     provenance: Provenance

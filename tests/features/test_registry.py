@@ -13,8 +13,9 @@ from timm.layers import SwiGLUPacked
 from transformers import Dinov2Config, Dinov2Model
 
 from slidescribe.features.encoders.checkpoint import find_checkpoint
-from slidescribe.features.encoders.rows import ENCODERS
-from slidescribe.features.encoders.runtime import Precision, load_runtime
+from slidescribe.features.encoders.registry import ENCODERS
+from slidescribe.features.encoders.runtime import Precision
+from slidescribe.features.encoders.selection import load_runtime
 from slidescribe.features.encoders.torch_runtime import TorchRuntime
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

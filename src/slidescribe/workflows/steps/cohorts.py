@@ -7,17 +7,16 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from slidescribe.cases.case import Case
+from slidescribe.cases.entries import USUAL_COLUMNS, Columns, Entry
 from slidescribe.cases.ids import fold, name_some
 from slidescribe.cases.join import Cohort
 from slidescribe.cases.patients import check_patients, with_patients_in_common
-from slidescribe.cases.sheet import USUAL_COLUMNS, Columns, Entry
 from slidescribe.cases.splits import held_out_patients
 from slidescribe.errors import CaseError, SlidescribeError
-from slidescribe.features.discovery import open_features
+from slidescribe.features.discovery import Inputs, open_features
 from slidescribe.runs.folder import is_run
-from slidescribe.runs.labels import read_true_reports
+from slidescribe.runs.ground_truth import read_true_reports
 from slidescribe.scoring.challenge.board import Phase
-from slidescribe.workflows.steps.gathering import Inputs
 from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)

@@ -98,7 +98,7 @@ _ROWS = (
 ENCODERS = {row.name: row for row in _ROWS}
 
 
-def row_named(name: str) -> Encoder | None:
+def encoder_named(name: str) -> Encoder | None:
     """By its name, its hub id, or the last part of that, in any letter case."""
     for row in _ROWS:
         if name.casefold() in (row.name, row.hub_id.casefold(), row.hub_id.casefold().partition("/")[2]):

@@ -1,23 +1,29 @@
 """The first step of training: read every case's label, say what came of it, and leave it for a person to check."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from slidescribe.cases.case import Case
+from slidescribe.cases.entries import FACTS
+from slidescribe.cases.ids import match_key
+from slidescribe.cases.spreadsheet import cut_to_a_cell, write_csv
 from slidescribe.errors import SlidescribeError
 from slidescribe.progress import stage
 from slidescribe.reports.labels import EMPTY, Label, read_labels
 from slidescribe.reports.parsing import parse_or_refusal
 from slidescribe.reports.render import render
 from slidescribe.reports.vocabulary import Vocabulary
-from slidescribe.runs.label_counts import LabelCounts
-from slidescribe.workflows.steps.label_sheet import write_label_sheet
+from slidescribe.runs.records import LabelCounts
 from slidescribe.workflows.steps.private_folder import PrivateFolder
 from slidescribe.workflows.steps.proposed_vocabulary import write_proposed_vocabulary
 
 log = logging.getLogger(__name__)
+
+_HEADERS = ("id", "original", "report", "status", "reason")
+
+Row = dict[str, object]
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class CohortLabels:
         return [(case.id, label.reason) for case in cases if not (label := self.by_text[case.report]).report]
 
     def as_reference(self, case: Case, vocabulary: Vocabulary) -> Case:
-        """A report that says more than its label gives way to it. Any other keeps its words, for ROUGE and BLEU."""
+        """Replace a report that says more than its label by that label. Others keep their words, for ROUGE and BLEU."""
         label, parsed = self.by_text[case.report].report, parse_or_refusal(case.report or "", vocabulary)
         says_more = len(parsed.specimens) > 1 or parsed.non_diagnostic or parsed.report.details
         return replace(case, report=render(label, vocabulary)) if label and says_more else case
@@ -62,3 +68,38 @@ def read_cohort_labels(cases: Sequence[Case], vocabulary: Vocabulary, private: P
     )
     log.info("Frequent unknown terms are proposed in %s, for --vocabulary.", terms)
     return CohortLabels(by_text, counts, sheet, terms)
+
+
+def write_label_sheet(path: Path, labelled: Iterable[tuple[Case, Label]], vocabulary: Vocabulary) -> None:
+    cases = {match_key(case.id): (case, label) for case, label in labelled}.values()
+    rows = [_case_row(case, label, vocabulary) for case, label in cases]
+    rows += [row for case, _ in cases for row in _slide_rows(case)]
+    headers = [*_HEADERS, *(fact for fact in FACTS if any(row.get(fact) for row in rows))]
+    for row in rows[: len(cases)]:
+        row["patient"] = row["patient"] or "unknown"  # An empty cell could be read as the patient above.
+    write_csv(path, headers, ([row.get(name) for name in headers] for row in rows))
+
+
+def _case_row(case: Case, label: Label, vocabulary: Vocabulary) -> Row:
+    namesake = next((slide for slide in case.sources if match_key(slide.id) == match_key(case.id)), None)
+    return {
+        "id": case.id,
+        "original": cut_to_a_cell(case.report or ""),
+        "report": label.report and render(label.report, vocabulary),
+        "status": "held back" if label.cause else "main tumor" if label.is_the_main_tumor else "read",
+        "reason": label.cause and f"{label.cause}: {label.reason}",
+        "case": None if case.sources == (namesake,) else case.id,
+        # Not its own cell: that may number a specimen, and the patient has the links that were found since.
+        "patient": case.patient if case.stated_patient else None,
+        "site": case.site,
+        "organ": case.organ,
+        "procedure": case.procedure,
+        "mpp": namesake and namesake.mpp,
+    }
+
+
+def _slide_rows(case: Case) -> Iterator[Row]:
+    """They only say whose slides they are, so that a case's label is corrected in one cell."""
+    for slide in case.sources:
+        if match_key(slide.id) != match_key(case.id):
+            yield {"id": slide.id, "status": "slide of a case", "case": case.id, "mpp": slide.mpp}

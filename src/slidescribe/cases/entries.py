@@ -1,4 +1,4 @@
-"""The three tables that people bring: reports, facts about cases, and lists of ids."""
+"""The rows of the tables that people bring: reports, and facts about cases."""
 
 import logging
 from collections import Counter
@@ -8,9 +8,9 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
+from slidescribe.cases.column_aliases import ColumnAlias, aliases_among
 from slidescribe.cases.ids import fold, match_key, name_some, patient_of
 from slidescribe.cases.spreadsheet import unguarded
-from slidescribe.cases.stand_ins import StandIn, stand_ins_among
 from slidescribe.cases.tables import read_grid, read_table
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
@@ -48,8 +48,8 @@ class Entry:
     patient_cell: str | None = field(default=None, compare=False)
     """As it was typed, which tells an empty cell from "unknown". None where there is no such column."""
     patient_is_a_case_id: bool = False
-    stand_ins: tuple[tuple[StandIn, str], ...] = ()
-    """What it says under such headings. `with_stand_ins` decides whether that counts."""
+    aliased: tuple[tuple[ColumnAlias, str], ...] = ()
+    """Its cells in columns such as MRN or Hospital. `with_aliased_columns` decides whether they count."""
 
 
 def read_reports(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry]:
@@ -84,16 +84,16 @@ def read_ids(path: PathLike, columns: Columns = USUAL_COLUMNS) -> set[str]:
     return set(map(match_key, map(unguarded, cells))) - {""}
 
 
-def with_stand_ins(
+def with_aliased_columns(
     reports: Sequence[Entry], table: Sequence[Entry], quiet: bool = False
 ) -> tuple[list[Entry], list[Entry]]:
     """Where neither table gives any patient, or any site, take it from a column such as MRN or Hospital."""
     entries = [*table, *reports]
-    for stand_in in dict.fromkeys(stand_in for entry in entries for stand_in, cell in entry.stand_ins if _stated(cell)):
-        if not any(getattr(entry, stand_in.fact) for entry in entries):
+    for alias in dict.fromkeys(alias for entry in entries for alias, cell in entry.aliased if _stated(cell)):
+        if not any(getattr(entry, alias.fact) for entry in entries):
             if not quiet:
-                log.info("The column %r is taken as the %s.", stand_in.heading, stand_in.fact)
-            entries = [_taking(stand_in, entry) for entry in entries]
+                log.info("The column %r is taken as the %s.", alias.heading, alias.fact)
+            entries = [_with_alias(alias, entry) for entry in entries]
     settled = {match_key(id) for entry in entries if entry.patient_cell for id in (entry.id, entry.case) if id}
     return _filled_down(entries[len(table) :], settled, quiet), _filled_down(entries[: len(table)], settled, quiet)
 
@@ -126,12 +126,12 @@ def _filled_down(rows: list[Entry], settled: Set[str], quiet: bool) -> list[Entr
     return filled
 
 
-def _taking(stand_in: StandIn, entry: Entry) -> Entry:
-    typed = dict(entry.stand_ins).get(stand_in)
+def _with_alias(alias: ColumnAlias, entry: Entry) -> Entry:
+    typed = dict(entry.aliased).get(alias)
     cell = _stated(typed)
-    if stand_in.fact == "site":
+    if alias.fact == "site":
         return replace(entry, site=cell)
-    return replace(entry, patient=cell, patient_cell=typed, patient_is_a_case_id=stand_in.is_a_case_id and bool(cell))
+    return replace(entry, patient=cell, patient_cell=typed, patient_is_a_case_id=alias.is_a_case_id and bool(cell))
 
 
 def _stated(cell: str | None) -> str | None:
@@ -150,10 +150,10 @@ def _entry(row: dict[str, str], id_key: str, report: str | None = None) -> Entry
     def cell(heading: str) -> str:
         return unguarded(row[heading]).strip()
 
-    stand_ins = tuple((one, cell(one.heading)) for one in stand_ins_among(tuple(row), id_key))
+    aliased = tuple((one, cell(one.heading)) for one in aliases_among(tuple(row), id_key))
     facts: dict[str, Any] = {name: _stated(cell(name)) for name in FACTS if name in row}
     patient_cell = cell("patient") if "patient" in row else None
-    return Entry(cell(id_key), report=report, patient_cell=patient_cell, stand_ins=stand_ins, **facts)
+    return Entry(cell(id_key), report=report, patient_cell=patient_cell, aliased=aliased, **facts)
 
 
 def _each_id_once(entries: list[Entry], path: PathLike) -> list[Entry]:

@@ -9,9 +9,9 @@ import pytest
 import slidescribe
 from slidescribe import SlidescribeError
 from slidescribe.cases.spreadsheet import write_csv
+from slidescribe.features.discovery import find_inputs
 from slidescribe.reports.extraction.sections import find_sections
-from slidescribe.workflows.steps.gathering import find_inputs
-from slidescribe.workflows.steps.labelling import reported_cohort
+from slidescribe.workflows.steps.cohorts import reported_cohort
 from slidescribe.workflows.steps.tables import Tables
 
 PLAIN = "Lung, left upper lobe, biopsy: Small cell carcinoma, 4 mm.\nSigned by Dr Zwicknagl"

@@ -41,29 +41,29 @@ class Duration(BaseModel, frozen=True):
         return cls(wall_s=time.perf_counter() - wall_s, cpu_s=time.process_time() - cpu_s)
 
 
-class _Record(BaseModel, frozen=True):
+class _CachedResult(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     fingerprint: str
     """Of all that the work was made from."""
     took: Duration
 
 
-class Training(_Record, frozen=True):
+class TrainingResult(_CachedResult, frozen=True):
     resumed: bool
     """If so, the time is only that of the last stretch."""
 
 
-class Drafting(_Record, frozen=True):
+class DraftingResult(_CachedResult, frozen=True):
     best_guesses: dict[str, str | None]
     failed: dict[str, str]
     """Why, by id."""
 
 
-Record = TypeVar("Record", bound=_Record)
+Cached = TypeVar("Cached", bound=_CachedResult)
 
 
 @dataclass(frozen=True)
-class Material:
+class Split:
     """Cases to train on, or to draft."""
 
     name: str
@@ -82,10 +82,10 @@ class Material:
 
 
 @dataclass(frozen=True)
-class Contender:
+class RecipeRun:
     folder: Path
     settings: TrainSettings
-    training: Material
+    training: Split
     vocabulary: Vocabulary
     own_terms: str
     """The text of the user's vocabulary file, if any."""
@@ -105,38 +105,38 @@ class Contender:
         loss = None if is_ours else "was trained on other cases or with other settings"
         check_model_output(self.model_folder, loss, overwrite)
 
-    def forget(self) -> None:
+    def clear(self) -> None:
         for record in (self.folder / _TRAINING, *self.folder.glob("drafts-*.json")):
             record.unlink(missing_ok=True)
         if self.model_folder.exists():
             # Should training be stopped, this says that the old model was given up.
             self._unfinished.mkdir(exist_ok=True)
 
-    def train(self) -> Training:
+    def train(self) -> TrainingResult:
         if done := self._trained():
             return done
         from slidescribe.models.training import train_model
 
         log.info("Training %s.", self.name)
-        self.forget()
+        self.clear()
         recipe_named(self.name).load()
         resumed, start = any(self._unfinished.rglob("*.safetensors")), Duration.since()
         settings = replace(self.settings, checkpoints=self._unfinished)
         trained = train_model(self.training.cases, self.vocabulary, settings)
         trained.with_held_back(self.held_back).model.save(self.model_folder)
-        done = Training(fingerprint=self._fingerprint(), took=Duration.since(start), resumed=resumed)
+        done = TrainingResult(fingerprint=self._fingerprint(), took=Duration.since(start), resumed=resumed)
         write_text(self.folder / _TRAINING, done.model_dump_json(indent=1))
         shutil.rmtree(self._unfinished, ignore_errors=True)
         return done
 
-    def draft(self, phases: Iterable[Material]) -> list[Drafting]:
+    def draft(self, phases: Iterable[Split]) -> list[DraftingResult]:
         from slidescribe.models.storage import load_model
 
         draftings, model = [], None
         for phase in phases:
             fingerprint = self._fingerprint(phase.fingerprint)
             path = self.folder / f"drafts-{fingerprint[:12]}.json"
-            if not (done := _read(path, Drafting, fingerprint)) or done.failed:
+            if not (done := _read(path, DraftingResult, fingerprint)) or done.failed:
                 model = model or load_model(self.model_folder, self.settings.device)
                 done = _drafted(model, phase, fingerprint)
                 write_text(path, done.model_dump_json(indent=1))
@@ -147,15 +147,17 @@ class Contender:
     def _unfinished(self) -> Path:
         return self.folder / "unfinished"
 
-    def _trained(self) -> Training | None:
-        return _read(self.folder / _TRAINING, Training, self._fingerprint()) if self.model_folder.is_dir() else None
+    def _trained(self) -> TrainingResult | None:
+        return (
+            _read(self.folder / _TRAINING, TrainingResult, self._fingerprint()) if self.model_folder.is_dir() else None
+        )
 
     def _fingerprint(self, *further: str) -> str:
         settings = self.name, self.settings.seed, self.settings.language_model
         return hashlib.sha256(repr((settings, self.own_terms, self.training.fingerprint, further)).encode()).hexdigest()
 
 
-def _drafted(model: "Model", phase: Material, fingerprint: str) -> Drafting:
+def _drafted(model: "Model", phase: Split, fingerprint: str) -> DraftingResult:
     from slidescribe.models.drafting import draft_cases
     from slidescribe.runs.draft import Status
 
@@ -164,7 +166,7 @@ def _drafted(model: "Model", phase: Material, fingerprint: str) -> Drafting:
     start = Duration.since()
     drafted = draft_cases(model, phase.cases, with_evidence=False)
     drafts = [draft for draft, _ in track(drafted, f"Drafting {phase.name}", len(phase.cases))]
-    return Drafting(
+    return DraftingResult(
         fingerprint=fingerprint,
         took=Duration.since(start),
         best_guesses={draft.id: draft.best_guess for draft in drafts},
@@ -172,7 +174,7 @@ def _drafted(model: "Model", phase: Material, fingerprint: str) -> Drafting:
     )
 
 
-def _read(path: Path, kind: type[Record], fingerprint: str) -> Record | None:
+def _read(path: Path, kind: type[Cached], fingerprint: str) -> Cached | None:
     """None where the work is missing, or is not the work that is wanted."""
     try:
         record = kind.model_validate_json(path.read_bytes())

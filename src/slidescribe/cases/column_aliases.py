@@ -21,18 +21,18 @@ _HEADINGS = (
 )
 
 
-class StandIn(NamedTuple):
+class ColumnAlias(NamedTuple):
     fact: str
     heading: str
     is_a_case_id: bool
 
 
 @lru_cache
-def stand_ins_among(headings: tuple[str, ...], id_heading: str) -> list[StandIn]:
-    """At most one for each fact, from folded headings."""
-    found: dict[str, StandIn] = {}
+def aliases_among(headings: tuple[str, ...], id_heading: str) -> list[ColumnAlias]:
+    """Find at most one alias for each of patient and site, among folded headings."""
+    found: dict[str, ColumnAlias] = {}
     for fact, form in _HEADINGS:
         for heading in headings:
             if heading not in (fact, id_heading) and re.fullmatch(form, re.sub(r"[\W_]", "", heading)):
-                found.setdefault(fact, StandIn(fact, heading, form == _CASE_ID))
+                found.setdefault(fact, ColumnAlias(fact, heading, form == _CASE_ID))
     return [*found.values()]

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+from slidescribe.cases.entries import Columns, Entry, read_report_rows, reports_in
 from slidescribe.cases.ids import fold, name_some
-from slidescribe.cases.sheet import Columns, Entry, read_report_rows, reports_in
 from slidescribe.cases.spreadsheet import unguarded
 from slidescribe.cases.tables import MAX_TABLE_BYTES
 from slidescribe.errors import SlidescribeError
