@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from html import escape
-from itertools import chain, count
+from itertools import chain, count, pairwise
 from string import ascii_uppercase
 
 from slidescribe.errors import SlidescribeError
@@ -26,8 +26,13 @@ AS_WRITTEN = "As written)"
 DETAIL = "Detail)"
 UNCERTAIN = "Note) Uncertain draft"
 WITHHELD = "No draft ("
+_LEAD = r"(?:note[):]|comment:)\s+"
+UNCERTAIN_IN_ANY_STYLE = re.compile(rf"\b{_LEAD}uncertain\s+draft", re.IGNORECASE)
+WITHHELD_IN_ANY_STYLE = re.compile(rf"\b(?:{_LEAD})?no\s+draft\s+\(", re.IGNORECASE)
 _TRAILERS = re.compile(
-    r"(?=[adn])\b(?=as\s+written\)|detail\)\s+[\w -]{1,30}:|note\)\s+uncertain\s+draft|no\s+draft\s+\()", re.IGNORECASE
+    r"\bas\s+written\)|\bdetail\)(?=\s+[\w -]{1,30}:)"
+    rf"|{UNCERTAIN_IN_ANY_STYLE.pattern}|{WITHHELD_IN_ANY_STYLE.pattern}",
+    re.IGNORECASE,
 )
 _NOWHERE = Span(0, 0)
 _WORDS_OF_A_TRAILER = ("written)", "detail)", "draft")
@@ -44,6 +49,10 @@ class Specimen:
     """It is a lymph node or a margin, as come with a cancer's resection."""
     is_standard: bool = False
     """It is in the form that rendering writes, so a person or a model chose each of its terms."""
+    has_standard_header: bool = False
+    """Its header ends in a semicolon, as REG's do."""
+    is_fully_read: bool = False
+    """Its fields hold all that it says, so that rendering them loses no word."""
     span: Span = _NOWHERE
     unread: tuple[Span, ...] = ()
     """Where its unrecognised words stand."""
@@ -163,7 +172,8 @@ parse_cache = Memo(_parse, most=16_384)
 
 def _split_trailers(text: str) -> list[str]:
     lower = text.lower()
-    return _TRAILERS.split(text) if any(hint in lower for hint in _WORDS_OF_A_TRAILER) else [text]
+    starts = [one.start() for one in _TRAILERS.finditer(text)] if any(map(lower.count, _WORDS_OF_A_TRAILER)) else []
+    return [text[start:end] for start, end in pairwise([0, *starts, len(text)])]
 
 
 def _specimen(reading: ExtractedSpecimen, text: str, endings: Sequence[str], vocabulary: Vocabulary) -> Specimen:
@@ -182,6 +192,8 @@ def _specimen(reading: ExtractedSpecimen, text: str, endings: Sequence[str], voc
         reading.is_a_resection,
         reading.is_node_or_margin,
         reading.is_standard,
+        any(header.concepts[-1].gap_after.semicolon for header in reading.part.headers[:1]),
+        not (reading.unparsed or reading.problems),
         Span.over(concepts) if concepts else _NOWHERE,
         tuple([closed(text, span) for kind, span in reading.unparsed if kind in (UNCLEAR, OTHER)]),
     )

@@ -1,4 +1,4 @@
-"""From a typed Report to text: REG's commonest form, or the form that a vocabulary has learned."""
+"""From a typed Report to text: REG's commonest form, the form that a vocabulary has learned, or a style."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,9 +8,13 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES
 from slidescribe.reports.hedging import hedged
-from slidescribe.reports.parsing import AS_WRITTEN, DETAIL, WITHHELD, Parsed, parse
-from slidescribe.reports.report import Detail, Finding, Report, Value, Values
+from slidescribe.reports.parsing import AS_WRITTEN, DETAIL, WITHHELD, Parsed, parse, parse_or_refusal
+from slidescribe.reports.report import Detail, Finding, Report
 from slidescribe.reports.rules import completed
+from slidescribe.reports.styles.layout import reads_back, with_fallbacks, write_fields
+from slidescribe.reports.styles.loading import load_style
+from slidescribe.reports.styles.remarks import restyled_remark
+from slidescribe.reports.styles.schema import NO_STYLE, Style, filled
 from slidescribe.reports.templates import (
     fill,
     find_template,
@@ -20,15 +24,21 @@ from slidescribe.reports.templates import (
     note_subject,
 )
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
-from slidescribe.reports.wording import word_finding, word_term, word_values
+from slidescribe.reports.wording import word_finding, word_note, word_term
 from slidescribe.reports.words import capitalised, one_line
 
 
-def render(report: Report | Parsed, vocabulary: Vocabulary | PathLike | None = None) -> str:
-    """Write a report, or every specimen of what `parse` gave, so that parsing the text gives the same fields."""
+def render(
+    report: Report | Parsed, vocabulary: Vocabulary | PathLike | None = None, *, style: Style | PathLike | None = None
+) -> str:
+    """Write a report, or every specimen of what `parse` gave, so that parsing the text gives the same fields.
+
+    `style` is "cap", "rcpath" or a style file. Without one, the text is in REG's form.
+    """
     vocabulary = load_vocabulary(vocabulary)
+    style = load_style(style, vocabulary)
     if isinstance(report, Parsed):
-        return _render_parts(report, vocabulary)
+        return _render_parts(report, vocabulary, style)
     if not isinstance(report, Report):
         raise SlidescribeError(f"`render` takes a Report, not {type(report).__name__}. Make one with `parse`.")
     if unknown := [
@@ -37,26 +47,56 @@ def render(report: Report | Parsed, vocabulary: Vocabulary | PathLike | None = N
         if name not in vocabulary.attributes
     ]:
         raise SlidescribeError(f"The vocabulary has no attribute {unknown[0]!r}. Give the one that it was read with.")
-    lines = [_body(report.organ, report.procedure, report.findings, report.notes, vocabulary)]
+    fields = Report(report.organ, report.procedure, report.findings, report.notes)
+    lines = [_styled_body(fields, bool(report.doubt), vocabulary, style) or _body(fields, vocabulary)]
     lines += (f"{AS_WRITTEN} {wording}" for wording in report.unclear)
     lines += (f"{DETAIL} {kind}: {wording}" for kind, wording in report.details)
-    return "\n\n".join(filter(None, ["\n".join(filter(None, lines)), report.doubt]))
+    remark = report.doubt and restyled_remark(report.doubt, report.organ, vocabulary, style)
+    return "\n\n".join(filter(None, ["\n".join(filter(None, lines)), remark]))
 
 
-def render_part(report: Report, vocabulary: Vocabulary) -> str:
+@lru_cache(maxsize=16_384)
+def restyled(text: str, vocabulary: Vocabulary, style: Style) -> str:
+    """Write a text again in a style. One that says more than its fields hold stays as it is, to lose nothing."""
+    parsed = parse_or_refusal(text, vocabulary)
+    is_fully_read = all(one.is_fully_read for one in parsed.specimens) and not parsed.non_diagnostic
+    is_a_draft = parsed.report.doubt and not parsed.report.unclear and len(parsed.specimens) == 1
+    if not (is_fully_read or is_a_draft) or (
+        style is NO_STYLE and all(one.has_standard_header for one in parsed.specimens)
+    ):
+        return text
+    return render(parsed, vocabulary, style=style)
+
+
+def render_part(report: Report, vocabulary: Vocabulary, style: Style = NO_STYLE) -> str:
     """Write one of several specimens. Unclear wording stays in it: after "As written)" it would go to the gravest."""
-    fields = render(replace(report, unrecognised=(), details=(), doubt=None), vocabulary)
+    fields = render(replace(report, unrecognised=(), details=(), doubt=None), vocabulary, style=style)
     return "\n  ".join(filter(None, [fields, *report.unclear]))
 
 
-def _render_parts(parsed: Parsed, vocabulary: Vocabulary) -> str:
+def _render_parts(parsed: Parsed, vocabulary: Vocabulary, style: Style) -> str:
     if len(parsed.specimens) == 1:
-        return render(parsed.report, vocabulary)
-    named = list(zip(parsed.part_names, (specimen.report for specimen in parsed.specimens), strict=True))
-    parts = [f"Part {name}: {render_part(report, vocabulary)}" for name, report in named]
-    details = tuple(Detail(kind, f"({name}) {text}") for name, report in named for kind, text in report.details)
-    trailers = render(Report(None, None, (), doubt=parsed.report.doubt, details=details), vocabulary)
-    return "\n".join(filter(None, [*parts, trailers]))
+        return render(parsed.report, vocabulary, style=style)
+    named = list(zip(parsed.part_names, parsed.specimens, strict=True))
+    # Details end the whole report, so each says which part it is about, unless it was such a line already.
+    details = tuple(
+        Detail(kind, text if one.is_fully_read else f"({name}) {text}")
+        for name, one in named
+        for kind, text in one.report.details
+    )
+    trailers = render(Report(None, None, (), doubt=parsed.report.doubt, details=details), vocabulary, style=style)
+    parts = joined_parts([(name, render_part(one.report, vocabulary, style)) for name, one in named], vocabulary, style)
+    return "\n".join(filter(None, [parts, trailers]))
+
+
+def joined_parts(parts: Sequence[tuple[str, str]], vocabulary: Vocabulary, style: Style = NO_STYLE) -> str:
+    """Put each specimen's text after its letter or number."""
+    if style is not NO_STYLE:
+        text = "\n\n".join(filled(style.layout.part, body, part=name) for name, body in parts)
+        # A part's number can be taken for that of a finding.
+        if [one.part for one in parse_or_refusal(text, vocabulary).specimens] == [name for name, _ in parts]:
+            return text
+    return "\n".join(f"Part {name}: {body}" for name, body in parts)
 
 
 def render_uncertain(report: Report, alternatives: Sequence[Report], vocabulary: Vocabulary) -> str:
@@ -70,17 +110,29 @@ def render_withheld(status: str, reason: str) -> str:
 
 
 @lru_cache(maxsize=16_384)
-def _body(
-    organ: str | None, procedure: str | None, stated: tuple[Finding, ...], notes: Values, vocabulary: Vocabulary
-) -> str:
-    report = Report(organ, procedure, tuple(completed(finding, vocabulary) for finding in stated), notes)
+def _styled_body(fields: Report, is_doubtful: bool, vocabulary: Vocabulary, style: Style) -> str | None:
+    """Give the first of the style's layouts that reads back, if one does."""
+    if style is NO_STYLE:
+        return None
+    report = _completed(fields, vocabulary)
+    texts = (write_fields(report, vocabulary, one, is_doubtful) for one in with_fallbacks(style))
+    return next((text for text in texts if reads_back(text, report, vocabulary, is_doubtful)), None)
+
+
+def _completed(report: Report, vocabulary: Vocabulary) -> Report:
+    return replace(report, findings=tuple(completed(finding, vocabulary) for finding in report.findings))
+
+
+@lru_cache(maxsize=16_384)
+def _body(fields: Report, vocabulary: Vocabulary) -> str:
+    report, organ, procedure, notes = _completed(fields, vocabulary), fields.organ, fields.procedure, fields.notes
     if vocabulary.rows.templates:
         # A template can fail to say something, such as a grade group that does not follow from the patterns.
         for text in _in_learned_forms(report, vocabulary):
             if parse(text, vocabulary, DEFAULT_STAGES).report == report:
                 return text
     findings = [word_finding(finding, organ, vocabulary) for finding in report.findings]
-    return _laid_out(report, [organ, procedure], findings, [_word_note(note, vocabulary) for note in notes])
+    return _laid_out(report, [organ, procedure], findings, [word_note(note, vocabulary) for note in notes])
 
 
 def _in_learned_forms(report: Report, vocabulary: Vocabulary) -> list[str]:
@@ -89,7 +141,7 @@ def _in_learned_forms(report: Report, vocabulary: Vocabulary) -> list[str]:
     procedure = find_template(f"procedure|{report.procedure}", report.organ, vocabulary) or report.procedure
     findings = [_learned_finding(finding, report.organ, vocabulary) for finding in report.findings]
     notes = [
-        find_template(note_subject(*note), report.organ, vocabulary) or _word_note(note, vocabulary)
+        find_template(note_subject(*note), report.organ, vocabulary) or word_note(note, vocabulary)
         for note in report.notes
     ]
     usual = _laid_out(report, [organ, procedure], findings, notes)
@@ -119,10 +171,6 @@ def _learned_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary
             text = fill(learned, dict(finding.attributes)).removesuffix(".") + text.removeprefix(usual)
             break
     return text if is_background(finding) else capitalised(text)
-
-
-def _word_note(note: tuple[str, Value], vocabulary: Vocabulary) -> str:
-    return capitalised("".join(word_values(dict([note]), vocabulary)).lstrip(", \n-"))
 
 
 def _laid_out(report: Report, header: Sequence[str | None], findings: Sequence[str], notes: Sequence[str]) -> str:

@@ -87,7 +87,7 @@ def with_templates(vocabulary: Vocabulary, texts: Iterable[str]) -> Vocabulary:
     templates = {
         key: max(wordings.values(), key=Counter.total).most_common(1)[0][0] for key, wordings in sorted(votes.items())
     }
-    return Vocabulary(vocabulary.rows.model_copy(update={"templates": templates}))
+    return vocabulary.changed(templates=templates)
 
 
 class _TemplateExtractor:

@@ -1,4 +1,4 @@
-"""The TOML files that people write: vocabularies, and a challenge's config."""
+"""The TOML files that people write: vocabularies, styles, and a challenge's config."""
 
 import tomllib
 from pathlib import Path

@@ -79,6 +79,12 @@ class Vocabulary:
             raise SlidescribeError(f"The stored vocabulary is damaged ({error}). Restore it from a copy.") from error
         return cls(loading.checked_rows(loading.upgraded(tables), "The stored vocabulary"))
 
+    def changed(self, **fields: object) -> "Vocabulary":
+        """Give a copy with other `templates` or another `style`. It reads alike, so it shares the lexicon."""
+        copy = Vocabulary(self.rows.model_copy(update=fields))
+        copy.lexicon = self.lexicon
+        return copy
+
     @cached_property
     def lexicon(self) -> Lexicon:
         return Lexicon(self.rows)

@@ -54,9 +54,8 @@ def upgraded(stored: Tables) -> Tables:
         }
     if stored.get("version", 1) == 1:
         return _merged(grammar, stored | {"clue": []}) | {"version": FORMAT_VERSION}
-    return (
-        stored | {"words": grammar["words"] | words} if isinstance(words := stored.get("words", {}), dict) else stored
-    )
+    tables = {name: stored.get(name, {}) for name in ("words", "spellings")}
+    return stored | {name: grammar[name] | table for name, table in tables.items() if isinstance(table, dict)}
 
 
 def _with_files(tables: Tables, paths: Iterable[Path]) -> Tables:

@@ -5,7 +5,7 @@ from enum import IntEnum, StrEnum
 from functools import cached_property
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
+from pydantic import BaseModel, BeforeValidator, Field, JsonValue, PlainSerializer
 
 Phrases = tuple[str, ...]
 Name = Annotated[str, Field(pattern=r"\w")]
@@ -314,3 +314,5 @@ class VocabularyRows(Row, frozen=True):
     """The names of a user's own rows, which come first where a wording has several meanings."""
     templates: dict[str, str] = Field({}, alias="habits")
     """Templates learned from training reports. See templates.py."""
+    style: str | dict[str, JsonValue] | None = None
+    """The style of the drafts: a shipped one's name, or in a run the content of a user's file. See styles/."""
