@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from slidescribe.workflows.report import report
     from slidescribe.workflows.review import review
     from slidescribe.workflows.score import score
+    from slidescribe.workflows.style import style
     from slidescribe.workflows.train import train
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "report",
     "review",
     "score",
+    "style",
     "train",
     "using_stages",
 ]

@@ -2,10 +2,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from slidescribe.reports.labels import read_label
 from slidescribe.reports.parsing import parse
-from slidescribe.reports.render import render, render_uncertain, render_withheld
+from slidescribe.reports.render import render, render_uncertain, render_withheld, restyled
 from slidescribe.reports.report import Finding, Report
 from slidescribe.reports.rules import derive, severity_of
+from slidescribe.reports.styles.loading import load_style
 from slidescribe.reports.vocabulary import Kind, Severity, Stance, load_vocabulary
 
 VOCABULARY = load_vocabulary()
@@ -111,6 +113,22 @@ def test_parsing_a_rendering_gives_the_same_fields(report):
 def test_any_text_parses_and_its_fields_survive_rendering(text):
     report = parse(text, VOCABULARY).report
     assert parse(render(report, VOCABULARY), VOCABULARY).report == report
+
+
+@settings(max_examples=200)
+@given(reports(), st.sampled_from(["cap", "rcpath"]))
+def test_styled_text_gives_the_same_fields_and_label(report, style):
+    text = render(report, style=style)
+    assert parse(text).report == report
+    assert read_label(text, VOCABULARY).report == read_label(render(report), VOCABULARY).report
+
+
+@given(reports(), st.lists(reports(), max_size=2), st.sampled_from(["cap", "rcpath"]))
+def test_a_styled_uncertain_draft_keeps_its_hedges(report, alternatives, style):
+    text = render_uncertain(report, alternatives, VOCABULARY)
+    styled = parse(restyled(text, VOCABULARY, load_style(style, VOCABULARY)))
+    assert styled.report.doubt.startswith("Comment: Uncertain draft")
+    assert set(styled.findings) == set(parse(text).findings)
 
 
 @given(WORD_SALAD, WORD_SALAD)

@@ -36,7 +36,9 @@ def word_finding(finding: Finding, organ: str | None, vocabulary: Vocabulary, st
     features = [phrase.removeprefix(WITH) for phrase in phrases if phrase.startswith(WITH)]
     inline = [phrase for phrase in phrases if not phrase.startswith((WITH, "\n"))]
     lines = [phrase for phrase in phrases if phrase.startswith("\n")]
-    return text + "".join(inline) + _word_features(finding, features, organ, vocabulary, style) + "".join(lines)
+    accompanying = _word_features(finding, features, organ, vocabulary, style)
+    comma = "," if style is not NO_STYLE and inline and accompanying.startswith(" ") else ""
+    return text + "".join(inline) + comma + accompanying + "".join(lines)
 
 
 def _is_plain(grade: Attribute, finding: Finding, organ: str | None, vocabulary: Vocabulary) -> bool:

@@ -80,8 +80,8 @@ def _votes(name: str, texts: Iterable[str]) -> int:
 
 
 def _stored_form(style: PathLike) -> str | Tables:
-    if isinstance(style, str) and style.lower() in (*SHIPPED, STANDARD):
-        return style.lower()
+    if (name := str(style).lower()) in (*SHIPPED, STANDARD):
+        return name
     if not Path(style).is_file():
         raise SlidescribeError(f"There is no style {style}. Give one of {', '.join([*SHIPPED, STANDARD])}, or a file.")
     return read_toml(Path(style), _CURE)

@@ -53,7 +53,7 @@ def _check(place: Place, value: Any, style: Style, vocabulary: Vocabulary) -> No
     for key in reversed(place):
         alone = {key: alone}
     # A value's words belong in its attribute's wording.
-    context = {"attributes": style.attributes, "values": style.values}
+    context: dict[str, Mapping[str, object]] = {"attributes": style.attributes, "values": style.values}
     needed = {"values": "attributes", "attributes": "values"}.get(place[0])
     if needed and place[1] in context[needed]:
         alone[needed] = {place[1]: context[needed][place[1]]}
