@@ -102,7 +102,7 @@ def test_what_is_not_plain_is_asked(text, kind):
         "Colon, biopsy:\nA. Tubular adenoma\nB. Adenocarcinoma",
         "Colon, biopsy;\na) Tubular adenoma\nb) Adenocarcinoma",
         "Colon, biopsy: B. Tubular adenoma. C. Adenocarcinoma",
-        "Colon, biopsy: ScannedSpecimen 1 - Tubular adenoma. ScannedSpecimen 2 - Adenocarcinoma",
+        "Colon, biopsy: Specimen 1 - Tubular adenoma. Specimen 2 - Adenocarcinoma",
         "Colon, biopsy: Tubular adenoma\nAt 30 cm: Adenocarcinoma",
         "Colon, biopsy: Tubular adenoma (ascending). Adenocarcinoma (sigmoid)",
         "Colon, biopsy: Schleimhautpolyp\nSigma, Biopsie: Adenocarcinoma",

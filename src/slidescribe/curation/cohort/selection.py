@@ -65,8 +65,8 @@ def select(ledger: Ledger, assessment: Assessment) -> Selection:
         # One of the two reports is on the wrong slide, and only a person can tell which.
         is_new = original not in ledger.placements and original not in ledger.overrules
         if is_new and original not in excluded and _disagree(assessment, copy, original):
-            reason = _as_copy_of(original, copy, ledger, assessment)
-            excluded[original] = Exclusion(ledger.specimens[original].id, *reason)
+            fault = _as_copy_of(original, copy, ledger, assessment)
+            excluded[original] = Exclusion(ledger.specimens[original].id, *fault)
     # A report may rest on the very slide that is missing.
     unusable = ExclusionCause.FAILED, ExclusionCause.INADEQUATE
     lacking = {ledger.specimens[key].case_key: why.id for key, why in excluded.items() if why.cause in unusable}

@@ -33,7 +33,7 @@ def read_answers(ledger: Ledger, folders: Folders, further: Path | None) -> None
     paths = {path.name: path for path in saved_as(folders.questions)}
     if further and not any(further.exists() and further.samefile(path) for path in paths.values()):
         paths[f"--answers {further.name}"] = further
-    before, answered_in = ledger.given_answers, {}
+    before, answered_in = ledger.given_answers, dict[str, Path]()
     for path, edited in _edits(paths, answer_cells, ledger):
         for row in read_table(path, ("question", "answer"), ("text", "comment")):
             code = fold(row["question"])
