@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import httpx
@@ -11,7 +12,7 @@ import slidescribe
 from slidescribe.cases.case import Case, Source
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.render import render, render_uncertain, render_withheld
-from slidescribe.reports.vocabulary import load_vocabulary
+from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.runs.draft import Alternative, Draft, Evidence, Measurement, SimilarCase
 from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
 from slidescribe.slides.phantoms import write_slide
@@ -38,13 +39,22 @@ def drafted(id, text, status="confident", **more):
     )
 
 
+_load_once = cache(Vocabulary.from_json)
+
+
+@pytest.fixture(autouse=True)
+def one_vocabulary(monkeypatch):
+    """Building a run's vocabulary is most of the time that a server takes to start, and a vocabulary never changes."""
+    monkeypatch.setattr(Vocabulary, "from_json", _load_once)
+
+
 @pytest.fixture(scope="session")
 def slide_folder(tmp_path_factory):
     """Slides of 1024 by 512 pixels, dark only under the third tile."""
     folder, pixels = tmp_path_factory.mktemp("slides"), np.full((512, 1024, 3), (230, 160, 200), np.uint8)
     pixels[256:, 512:768] = 60, 20, 120
     for name in ("core.tiff", "a.tiff", "b.tiff", "stranger.tiff"):
-        write_slide(folder / name, pixels)
+        write_slide(folder / name, pixels, mpp=2.0)
     write_slide(folder / "unscaled.tiff", pixels, mpp=None)
     (folder / "cut.tiff").write_bytes((folder / "core.tiff").read_bytes()[:2000])
     return folder
@@ -56,6 +66,7 @@ def write_drafts(tmp_path, slide_folder):
 
     def write(core=GLEASON_3_4, slides=True, fallback_mpp=None):
         volume = Measurement(finding="acinar adenocarcinoma", attribute="tumor_volume", value=50, low=40, high=60)
+        share = volume.model_copy(update={"finding": "adenocarcinoma"})
         rival = Alternative(report=drafted("", GLEASON_4_3).best_guess, probability=0.3)
         similar = SimilarCase(report=MARKUP, similarity=0.8)
         details = {"measurements": [volume], "alternatives": [rival], "similar_cases": [similar]}
@@ -67,8 +78,14 @@ def write_drafts(tmp_path, slide_folder):
             (drafted("odd", CANCER, "out_of_scope", reason="Unlike the training cases."), None),
             (drafted(MARKUP, ADENOMA, "uncertain", confidence=0.6, cancer_probability=0.01, reason=MARKUP), None),
             (
-                drafted("pair", CANCER, confidence=0.98, cancer_probability=1.0),
-                Evidence(two_slides, BOXES, {"adenocarcinoma": support}, {}),
+                drafted(
+                    "pair",
+                    f"{CANCER}, tumor volume: 50%",
+                    confidence=0.98,
+                    cancer_probability=1.0,
+                    measurements=[share],
+                ),
+                Evidence(two_slides, BOXES, {"adenocarcinoma": support}, {"tumor_volume": counted}),
             ),
             (
                 drafted("core.tiff", core, "uncertain", confidence=0.5, cancer_probability=0.99, **details),
@@ -80,6 +97,19 @@ def write_drafts(tmp_path, slide_folder):
         paths = {n: slide_folder / n for names in sources.values() for n in names if slides and n.endswith(".tiff")}
         model = ModelRef(name="model", recipe="default", fingerprint="0")
         setup = RunSetup(model, load_vocabulary(), cases, paths, fallback_mpp=fallback_mpp)
+        return RunOutput(tmp_path / "run").write(setup, drafts).folder
+
+    return write
+
+
+@pytest.fixture
+def write_reports(tmp_path):
+    """Write a run with no slides, of an uncertain draft for each id and text."""
+
+    def write(texts):
+        cases = {id: Case(id, (Source(id, Path(id)),), id) for id in texts}
+        setup = RunSetup(ModelRef(name="model", recipe="default", fingerprint="0"), load_vocabulary(), cases, {})
+        drafts = [(drafted(id, text, "uncertain", confidence=0.5), None) for id, text in texts.items()]
         return RunOutput(tmp_path / "run").write(setup, drafts).folder
 
     return write
@@ -159,21 +189,29 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Open a link in a new tab. A script's error, or a request to anywhere but the server, fails the test."""
+    """Open a link in a new tab. A script's error, or a request to anywhere but the server, fails the test.
+
+    Tabs share one browser profile. With `delay_ms`, every request after the page has loaded takes that much longer.
+    """
     context, faults = browser.new_context(viewport={"width": 1280, "height": 800}), []
     context.on("weberror", lambda event: faults.append(event.error))
     context.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
     context.on("request", lambda request: "//127.0.0.1:" not in request.url and faults.append(request.url))
 
-    def open_tab(link, reviewer="Dr Ito", routes=None):
+    def open_tab(link, reviewer="Dr Ito", routes=None, delay_ms=0):
         page = context.new_page()
         # Before the page loads: Chromium applies a route to an open page late, and a request can slip past it.
         for route, handler in (routes or {}).items():
             page.route(f"**/api/{route}", handler)
         if reviewer:
-            page.add_init_script(f"localStorage.setItem('slidescribe-reviewer', {reviewer!r})")
+            page.add_init_script(f"sessionStorage.setItem('slidescribe-reviewer', {reviewer!r})")
         page.goto(link)
         page.wait_for_selector("#actions button")
+        if delay_ms:
+            network = context.new_cdp_session(page)
+            network.send("Network.enable")
+            unlimited = {"offline": False, "downloadThroughput": -1, "uploadThroughput": -1}
+            network.send("Network.emulateNetworkConditions", unlimited | {"latency": delay_ms})
         return page
 
     yield open_tab

@@ -69,9 +69,9 @@ def test_the_scale_is_the_drafts_and_is_never_guessed(write_drafts, client):
     def scales():
         return [tissue(client, id)["slides"][0]["picture"]["mpp"] for id in ("core.tiff", "unscaled.tiff")]
 
-    assert scales() == [0.5, None]
+    assert scales() == [2.0, None]
     write_drafts(fallback_mpp=0.25)
-    assert scales() == [0.5, 0.25]
+    assert scales() == [2.0, 0.25]
 
 
 def test_a_failed_slide_that_crashes_its_reader_does_not_take_the_server_with_it(run, serve, connect, tmp_path):

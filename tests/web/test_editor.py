@@ -1,18 +1,25 @@
 import json
+import re
 
 import pytest
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.vocabulary import load_vocabulary
-from slidescribe.web.editor import Fields, form_of_fields, form_of_text
+from slidescribe.web.editor import FormFields, form_of_fields, form_of_text, form_of_typed_text
 
 VOCABULARY = load_vocabulary()
+STANDARD = "Prostate, biopsy;\n  Acinar adenocarcinoma, Gleason's score 7 (3+4), grade group 2, tumor volume: 50%"
+PROSE = (
+    "Prostate, left apex, needle core biopsy:\nProstatic adenocarcinoma, Gleason score 3+4=7 (Grade Group 2), "
+    "involving 2 of 3 cores, about 40% of the tissue. Perineural invasion is present. Seen with Dr Rao.\n"
+    "Comment: PIN4 supports this."
+)
 
 
-def form(term="acinar adenocarcinoma", organ="Prostate", retyped=False, **attributes):
-    finding = {"term": term, "attributes": attributes, "retyped": retyped}
-    return form_of_fields(Fields(organ=organ, procedure="biopsy", findings=[finding]), VOCABULARY)
+def form(term="acinar adenocarcinoma", organ="Prostate", **attributes):
+    finding = {"term": term, "attributes": attributes}
+    return form_of_fields(FormFields(organ=organ, procedure="biopsy", findings=[finding]), VOCABULARY)
 
 
 def values(controls, derived):
@@ -35,28 +42,39 @@ def test_contradictions_show_in_fields_and_in_text():
 
 
 def test_a_new_term_keeps_only_the_values_that_it_can_have():
-    graded = {"gleason_primary": 3, "gleason_secondary": 3, "retyped": True}
+    graded = {"gleason_primary": 3, "gleason_secondary": 3}
     assert form("No tumor present", **graded)["text"] == "Prostate, biopsy;\n  No tumor present"
     assert "Gleason's score 6" in form("Adenocarcinoma", **graded)["text"]
 
 
 def test_a_plain_grade_becomes_the_grade_of_the_organ_that_is_added():
-    [finding] = form("carcinoma", "Breast", retyped=True, histologic_grade=2)["findings"]
+    [finding] = form("carcinoma", "Breast", histologic_grade=2)["findings"]
     assert {c["name"]: c["value"] for c in finding["attributes"] if c["value"]} == {"nottingham_grade": 2}
 
 
 @pytest.mark.parametrize(
-    ("typed", "term"),
+    ("typed", "written"),
     [
-        (" dcis ", "ductal carcinoma in situ"),
-        ("Suspicious for adenocarcinoma", "suspicious for adenocarcinoma"),
+        (" dcis ", "Ductal carcinoma in situ"),
+        ("Suspicious for adenocarcinoma", "Suspicious for adenocarcinoma"),
         ("Zebra body", "Zebra body"),
     ],
 )
-def test_a_term_may_be_a_synonym_a_hedge_or_unknown(typed, term):
+def test_a_term_may_be_a_synonym_a_hedge_or_unknown(typed, written):
     result = form(typed, organ="mammary gland")
-    assert (result["organ"], result["findings"][0]["term"]) == ("Breast", term)
-    assert [problem["kind"] for problem in result["problems"]][:1] == ["unrecognised"] * (term == "Zebra body")
+    assert result["text"] == f"Breast, biopsy;\n  {written}"
+    assert [problem["kind"] for problem in result["problems"]][:1] == ["unrecognised"] * (written == "Zebra body")
+
+
+@pytest.mark.parametrize(("typed", "read"), [("2,5", 2.5), ("2.5", 2.5), (" 25 % ", 25), (".5", 0.5), ("10,0", 10)])
+def test_a_quantity_takes_a_decimal_comma_and_its_unit(typed, read):
+    assert form(tumor_volume=typed)["text"].endswith(f"tumor volume: {read}%")
+
+
+@pytest.mark.parametrize("typed", ["<5", ">90", "5-10", "1,000", "1e1", "nan", "-5", "5 mm"])
+def test_a_quantity_that_is_not_one_number_is_refused(typed):
+    with pytest.raises(SlidescribeError, match="Give one number"):
+        form(tumor_volume=typed)
 
 
 @pytest.mark.parametrize("wrong", [{"tumor_volume": 140}, {"tumor_volume": "lots"}, {"gleason_primary": 9}, {"x": 1}])
@@ -65,31 +83,93 @@ def test_an_impossible_value_is_refused(wrong):
         form(**wrong)
 
 
-def through_the_fields(text, **changes):
+def through_the_fields(text, first=None, values_of_first=None, added=(), **changes):
+    """Open a text in the editor and change its fields, as the page does. A value of None clears its field."""
     opened = form_of_text(text, VOCABULARY)
     findings = [one | {"attributes": values(one["attributes"], derived=False)} for one in opened["findings"]]
-    fields = Fields(**opened | {"findings": findings, "notes": values(opened["notes"], derived=False)} | changes)
-    return form_of_fields(fields, VOCABULARY)
+    for finding in findings[:1]:
+        stated = finding["attributes"] | (values_of_first or {})
+        finding |= {"attributes": {name: value for name, value in stated.items() if value is not None}} | (first or {})
+    fields = opened | {"findings": [*findings, *added], "notes": values(opened["notes"], derived=False)} | changes
+    return form_of_fields(FormFields(**fields), VOCABULARY)
 
 
-def test_details_and_comments_outlast_a_change_of_a_field():
-    kept = ["Left", "focal", "12 mm", "Margins clear", "Seen with Dr Rao", "Please correlate", "Signed by Dr Ito"]
-    text = "{} breast, biopsy: {} DCIS, {}. {}. {}.\nComment: {}\n{}".format(*kept)
-    changed = through_the_fields(text, procedure="excision")
-    assert [changed["text"].count(words) for words in kept] == [1] * len(kept)
-    assert (changed["problems"], changed["has_warnings"]) == ([], False)
-    assert through_the_fields(changed["text"])["text"] == changed["text"]
+@pytest.mark.parametrize("text", [STANDARD, PROSE], ids=["standard", "prose"])
+@pytest.mark.parametrize(
+    "wording", ["Acinar adenocarcinoma with cribriform pattern", "Foamy gland adenocarcinoma", "Ductal adenocarcinoma"]
+)
+def test_a_reworded_diagnosis_keeps_its_values(text, wording):
+    changed = through_the_fields(text, {"term": wording})
+    assert changed["text"] == re.sub("(Acinar|Prostatic) adenocarcinoma", wording, text)
+    assert values(changed["findings"][0]["attributes"], derived=True) == {"gleason_score": 7, "grade_group": 2}
+
+
+def test_a_grade_typed_with_the_diagnosis_replaces_the_old_one():
+    changed = through_the_fields(STANDARD, {"term": "Adenocarcinoma, Gleason 4+4"})
+    assert (changed["text"], changed["problems"]) == (
+        "Prostate, biopsy;\n  Adenocarcinoma, Gleason 4+4, tumor volume: 50%",
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "old", "new"),
+    [
+        ({}, "", ""),
+        (
+            {"values_of_first": {"gleason_primary": 4, "gleason_secondary": 3}},
+            "3+4=7 (Grade Group 2)",
+            "4+3=7 (Grade Group 3)",
+        ),
+        ({"values_of_first": {"gleason_secondary": 3}}, "3+4=7 (Grade Group 2)", "3+3=6 (Grade Group 1)"),
+        ({"values_of_first": {"tumor_volume": "2,5"}}, "40%", "2.5%"),
+        ({"values_of_first": {"tumor_volume": None}}, ", about 40% of the tissue", ""),
+        ({"values_of_first": {"pattern_4_share": 20}}, "3+4=7", "3+4=7 (Gleason pattern 4: 20%)"),
+        ({"first": {"accompanied_by": []}}, " Perineural invasion is present.", ""),
+        ({"procedure": "TURP"}, "needle core biopsy", "transurethral resection"),
+    ],
+)
+def test_a_change_of_a_field_changes_only_its_own_words(change, old, new):
+    assert through_the_fields(PROSE, **change)["text"] == PROSE.replace(old, new)
+
+
+def test_a_change_that_would_reword_the_report_is_refused():
+    with pytest.raises(SlidescribeError, match="Make it in the text"):
+        through_the_fields(PROSE, {"accompanied_by": ["zebra bodies"]})
 
 
 @pytest.mark.parametrize("parts", [("A. ", "B. "), ("1. ", "2. "), ("", "")])
-def test_other_specimens_stay_specimens_with_their_own_words(parts):
+def test_other_specimens_keep_their_own_words(parts):
     text = "{}Colon, biopsy: Tubular adenoma, 4 mm. Frobnoma.\n{}Stomach, biopsy: Adenocarcinoma".format(*parts)
-    changed = through_the_fields(text, organ="Duodenum")
-    first, second = (specimen.report for specimen in parse(changed["text"], VOCABULARY).specimens)
-    assert (first.organ, first.unclear, second.organ, second.unclear) == ("Colon", ("Frobnoma",), "Duodenum", ())
-    assert f"size: ({parts[0][:1] or 'A'}) 4 mm" in changed["text"]
-    assert "Its parts differ" in changed["label_warning"]
-    assert through_the_fields(changed["text"])["text"] == changed["text"]
+    assert through_the_fields(text, organ="Duodenum")["text"] == text.replace("Stomach", "Duodenum")
+
+
+@pytest.mark.parametrize(
+    ("typed", "before"),
+    [
+        ("Chronic inflammation", "Prostate, biopsy;\n  "),
+        ("Needle biopsy: atrophy", "Prostate, "),
+        ("Colon: adenoma", ""),
+        ("", ""),
+    ],
+)
+def test_a_diagnosis_typed_over_the_report_keeps_the_organ(typed, before):
+    assert form_of_typed_text(typed, "Prostate", "biopsy", VOCABULARY)["text"] == before + typed
+
+
+@pytest.mark.parametrize(
+    ("typed", "name", "is_offered"),
+    [
+        ("adnocarcnomma", "adenocarcinoma", True),
+        ("Prostatic adenocarcinoma", "metastatic adenocarcinoma", False),
+        ("Prostatik adenocarcinoma", "metastatic adenocarcinoma", False),
+        ("invasive papillary urothelial carcinoma", "non-invasive papillary urothelial carcinoma", False),
+        ("invasve papillary urothelial carcinoma", "non-invasive papillary urothelial carcinoma", False),
+    ],
+)
+def test_a_spelling_hint_never_offers_another_diagnosis(typed, name, is_offered):
+    problems = form_of_text(f"Prostate, biopsy; Chronic inflammation\nAs written) {typed}", VOCABULARY)["problems"]
+    assert any(f'meant to be "{name}"' in problem["message"] for problem in problems) == is_offered
 
 
 def test_a_finding_offers_few_controls_at_first():

@@ -1,9 +1,10 @@
-"""The page in Chromium."""
+"""The page in Chromium. Tests with `reviewers` have two tabs open, and 300 ms of delay on every request."""
 
 import json
 import re
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 import slidescribe
@@ -25,6 +26,19 @@ def wait_for_colour(page, canvas, condition):
 
 def expect_case(page, id):
     expect(page.locator("h1")).to_have_text(id)
+
+
+def accept(page):
+    expect(page.get_by_role("button", name="Accept", exact=True)).to_be_enabled()
+    page.keyboard.press("a")
+
+
+def expect_text(page, pattern):
+    expect(page.get_by_label("Report text")).to_have_value(re.compile(pattern, re.DOTALL))
+
+
+def verdicts(run):
+    return {id: (decision.verdict, decision.reviewer) for id, decision in Reviews(run).latest().items()}
 
 
 def correct(page):
@@ -69,7 +83,7 @@ def test_from_a_run_through_a_correction_and_a_killed_server_to_a_new_model(
     for done, draft in enumerate(others, 2):
         page.get_by_role("button", name=draft.id).click()
         expect_case(page, draft.id)
-        page.keyboard.press("a")
+        accept(page)
         expect(page.locator("#tally")).to_contain_text(f"{done} of")
 
     server.kill()
@@ -99,20 +113,22 @@ def test_evidence_lies_on_its_tissue_and_a_tile_flies_to_it(server, visit):
     wait_for_colour(page, SLIDE, "Math.abs(r - 60) < 9")
 
     page.keyboard.press("n")
-    expect(page.locator("#slides [aria-pressed=true]")).to_have_text("b.tiff")
+    expect(page.locator("#slides [aria-pressed=true] span")).to_have_text("b.tiff")
     page.get_by_role("button", name="Tile 3").click()
-    expect(page.locator("#slides [aria-pressed=true]")).to_have_text("a.tiff")
+    expect(page.locator("#slides [aria-pressed=true] span")).to_have_text("a.tiff")
     expect(page.locator("#view")).to_have_attribute("aria-busy", "false")
 
 
 def test_every_decision_works_from_the_keyboard(server, visit, run):
     page = visit(server.url)
     page.keyboard.press("1")
-    expect(page.locator(".preview")).to_contain_text("(4+3)")
+    expect_text(page, r"\(4\+3\)")
     page.keyboard.press("Control+Enter")
     expect_case(page, "pair")
+    expect(page.get_by_role("button", name="Accept", exact=True)).to_be_enabled()
     page.keyboard.down("a")
     expect(page.locator("h1")).to_contain_text("<img")
+    expect(page.get_by_role("button", name="Accept", exact=True)).to_be_enabled()
     page.keyboard.down("a")  # Still held, it must not accept this case too.
     page.keyboard.up("a")
     page.keyboard.press("r")
@@ -139,7 +155,6 @@ def test_every_decision_works_from_the_keyboard(server, visit, run):
 def test_free_text_is_read_as_one_types_and_a_contradiction_is_not_saved_by_habit(server, visit, run):
     page = visit(server.url)
     correct(page)
-    page.get_by_role("button", name="Text", exact=True).click()
     page.get_by_label("Report text").fill("Prostate, biopsy; Adenocarcinoma, Gleason 4+4, grade group ")
     page.keyboard.type("2")
     expect(page.locator(".problems")).to_contain_text("the grade group is 4, not 2")
@@ -151,7 +166,7 @@ def test_free_text_is_read_as_one_types_and_a_contradiction_is_not_saved_by_habi
     expect(page.get_by_label("Report text")).to_have_value(re.compile("grade group 4$"))
     page.keyboard.press("Control+Enter")
     expect_case(page, "pair")
-    assert Reviews(run).latest()["core.tiff"].report.endswith("(4+4), grade group 4")
+    assert Reviews(run).latest()["core.tiff"].report.endswith("Gleason 4+4, grade group 4")
 
 
 def test_a_misspelt_diagnosis_is_saved_only_by_the_button_that_says_so(server, visit, run):
@@ -167,52 +182,31 @@ def test_a_misspelt_diagnosis_is_saved_only_by_the_button_that_says_so(server, v
 
 
 def write(page, text):
-    """Correct the open case as text, and go back to the fields."""
+    """Type over the whole report, and wait until the fields have followed."""
     correct(page)
-    page.get_by_role("button", name="Text", exact=True).click()
-    page.get_by_label("Report text").fill(text)
-    page.get_by_role("button", name="Fields", exact=True).click()
-
-
-def test_what_was_typed_outlasts_a_change_of_a_field_and_can_be_edited_or_removed(server, visit, run):
-    page = visit(server.url)
-    write(page, "Prostate, left, biopsy: Carcinoma, tumor volume: 5%, 12 mm. Per Dr Rao\nComment: <b>Call</b> me")
-    page.get_by_label("Tumor volume").fill("20")
-    expect(page.locator(".preview")).to_contain_text("20%")
-    page.get_by_label("Remove: Size").click()
-    expect(page.get_by_label("Size", exact=True)).to_have_count(0)
-    expect(page.get_by_label("Comment", exact=True).first).to_have_value("<b>Call</b> me")
-    page.get_by_label("Side", exact=True).fill("right")
-    page.keyboard.press("Control+Enter")
-    expect_case(page, "pair")
-    assert Reviews(run).latest()["core.tiff"].report.splitlines()[2:] == [
-        "Detail) side: right",
-        "Detail) other: Per Dr Rao",
-        "Detail) comment: <b>Call</b> me",
-    ]
+    with page.expect_response("**/from-text?*"):
+        page.get_by_label("Report text").fill(text)
+    expect(page.locator(".editor").get_by_label("Organ")).to_be_enabled()
 
 
 def test_another_specimen_is_kept_and_the_reviewer_is_told_that_no_model_can_learn_it(server, visit, run):
     page = visit(server.url)
     write(page, "A. Prostate, biopsy: Chronic inflammation\nB. Prostate, biopsy: Adenocarcinoma, tumor volume: 5%")
     page.get_by_label("Tumor volume").fill("20")
-    expect(page.locator(".preview")).to_contain_text(re.compile("Part A.*inflammation.*Part B.*20%", re.DOTALL))
+    expect_text(page, "^A.*inflammation\nB.*20%$")
     page.keyboard.press("Control+Enter")
     expect(page.locator("#toast")).to_contain_text("cannot be trained on this report. Its parts differ")
-    expect(page.get_by_role("button", name="Save as written")).to_be_visible()
     assert Reviews(run).latest() == {}
-    page.get_by_label("Remove: Part A").click()
-    expect(page.locator(".problems li")).to_have_count(0)
-    page.keyboard.press("Control+Enter")
+    page.get_by_role("button", name="Save as written").click()
     expect_case(page, "pair")
-    assert Reviews(run).latest()["core.tiff"].report.startswith("Prostate, biopsy;")
+    assert Reviews(run).latest()["core.tiff"].report.startswith("A. Prostate")
 
 
 def test_a_second_tab_is_told_of_the_first_and_keeps_its_edits(server, visit, run):
     first, second = visit(server.url), visit(server.url)
     correct(second)
     second.get_by_label("Tumor volume").fill("75")
-    first.keyboard.press("a")
+    accept(first)
     expect_case(first, "pair")
 
     second.keyboard.press("Control+Enter")
@@ -231,7 +225,7 @@ def test_the_worklist_follows_a_repeated_report_and_the_open_draft_is_not_swappe
     expect(page.locator(".row")).to_contain_text(["chronic inflammation"], ignore_case=True)
     expect(page.locator(".row")).to_have_count(1)
     expect(page.locator(".finding")).to_contain_text("adenocarcinoma")
-    page.keyboard.press("a")
+    accept(page)
     expect(page.locator(".finding")).to_contain_text("inflammation")
     assert Reviews(run).latest() == {}
 
@@ -257,8 +251,8 @@ def visit_slowly(visit, server, route):
 
 
 def test_a_rejection_is_of_the_case_that_its_question_names(server, visit, run):
-    page, release = visit_slowly(visit, server, "decisions")
-    page.keyboard.press("a")
+    page, release = visit_slowly(visit, server, "decisions?*")
+    accept(page)
     page.keyboard.press("r")
     release()
     expect_case(page, "pair")
@@ -269,31 +263,29 @@ def test_a_rejection_is_of_the_case_that_its_question_names(server, visit, run):
 
 
 def test_no_correction_starts_on_a_case_that_is_about_to_go(server, visit):
-    page, release = visit_slowly(visit, server, "decisions")
-    asked = []
-    page.on("request", lambda request: asked.append(request.url))
-    page.keyboard.press("a")
+    page, release = visit_slowly(visit, server, "decisions?*")
+    accept(page)
     page.keyboard.press("c")
+    expect(page.locator(".editor")).to_have_count(0)
     release()
     expect_case(page, "pair")
-    assert not [url for url in asked if "/form/" in url]
 
 
 def test_the_scale_bar_hides_no_button_in_a_small_window(server, visit):
     page = visit(server.url)
-    page.set_viewport_size({"width": 960, "height": 640})
+    page.set_viewport_size({"width": 768, "height": 640})
     expect(page.locator("#scale b")).to_be_visible()
     scale, powers = (page.locator(id).bounding_box() for id in ("#scale", "#powers"))
     assert scale["y"] + scale["height"] <= powers["y"]
 
 
 def test_grades_typed_ahead_of_the_server_go_to_their_own_fields(server, visit):
-    page, release = visit_slowly(visit, server, "form/from-fields")
+    page, release = visit_slowly(visit, server, "form/from-fields?*")
     correct(page)
     for key in ("Tab", "4", "Tab", "5"):
         page.keyboard.press(key)
     release()
-    expect(page.locator(".preview")).to_contain_text("(4+5)")
+    expect_text(page, r"\(4\+5\)")
 
 
 def test_scrolling_over_a_quantity_does_not_change_it(server, visit):
@@ -302,7 +294,7 @@ def test_scrolling_over_a_quantity_does_not_change_it(server, visit):
     volume = page.get_by_label("Tumor volume")
     volume.click()
     page.mouse.wheel(0, 100)
-    expect(volume).not_to_be_focused()
+    page.keyboard.press("Tab")
     expect(volume).to_have_value("50")
 
 
@@ -350,10 +342,11 @@ def test_a_run_from_features_shows_its_tiles_without_the_picture(write_drafts, s
     page = visit(serve(write_drafts(slides=False)).url)
     expect(page.locator("#no-picture")).to_contain_text("--slides")
     wait_for_colour(page, OVERLAY, "r > 180 && b < 100 && a === 255")
-    accept = page.get_by_role("button", name="Accept", exact=True)
-    accept.click()
+    button = page.get_by_role("button", name="Accept", exact=True)
+    button.click()
     expect_case(page, "pair")
-    accept.dispatch_event("click", {"detail": 2})  # The second half of a slow double click.
+    expect(button).to_be_enabled()
+    button.dispatch_event("click", {"detail": 2})  # The second half of a slow double click.
     page.keyboard.press("r")
     page.keyboard.press("Enter")
     expect(page.locator(".row small").nth(1)).to_have_text("Rejected")
@@ -362,3 +355,239 @@ def test_a_run_from_features_shows_its_tiles_without_the_picture(write_drafts, s
 def test_a_tile_that_fails_does_not_pass_for_glass(server, visit):
     page = visit(server.url, routes={"tile?*": lambda request: request.abort()})
     expect(page.locator("#no-picture")).to_contain_text("could not be loaded")
+
+
+@pytest.fixture
+def reviewers(server, visit):
+    """Dr Ito on the first case and Dr Rao on the last, in two tabs of one browser."""
+    rao = visit(f"{server.url}#case=unscaled.tiff", "Dr Rao", delay_ms=300)
+    return visit(server.url, delay_ms=300), rao
+
+
+def go_to(page, id):
+    page.locator(".row", has_text=id).click()
+    expect_case(page, id)
+
+
+def test_undo_takes_back_ones_own_decision_and_the_list_follows_a_colleague(reviewers, run):
+    ito, rao = reviewers
+    go_to(rao, "pair")
+    correct(rao)
+    rao.keyboard.type("Tubular adenocarcinoma")
+    rao.keyboard.press("Control+Enter")
+    expect(ito.locator(".row", has_text="pair")).to_contain_text("Corrected")
+    expect(ito.locator("#tally")).to_have_text("1 of 6 reviewed")
+    accept(ito)
+    ito.keyboard.press("u")  # Before the server has answered.
+    expect(ito.locator("#toast")).to_contain_text("Reopened core.tiff")
+    expect_case(ito, "core.tiff")
+    accept(ito)
+    expect(ito.locator("#tally")).to_have_text("2 of 6 reviewed")
+    go_to(ito, "pair")
+    ito.keyboard.press("u")  # With the colleague's case on the screen.
+    expect_case(ito, "core.tiff")
+    assert verdicts(run) == {"core.tiff": ("reopened", "Dr Ito"), "pair": ("corrected", "Dr Rao")}
+
+    go_to(ito, "pair")
+    ito.get_by_role("button", name="Reopen").click()
+    expect(ito.locator("#question h2")).to_have_text("Withdraw the decision of Dr Rao on pair?")
+    ito.keyboard.press("Enter")
+    expect(rao.locator("#toast")).to_contain_text("Dr Ito has reopened pair, which replaces your decision.")
+
+
+def test_two_reviewers_pass_each_other_and_see_each_others_decisions(reviewers):
+    ito, rao = reviewers
+    go_to(rao, "core.tiff")
+    expect(ito.locator(".colleague")).to_have_text("Dr Rao has it open")
+    go_to(rao, "pair")
+    expect(ito.locator(".colleague")).to_have_count(0)
+    accept(ito)
+    expect(ito.locator("h1")).to_contain_text("<img")
+    go_to(ito, "pair")
+    accept(rao)
+    expect(ito.locator(".decision")).to_contain_text("Accepted by Dr Rao")
+
+
+def test_each_tab_decides_under_its_own_name(server, visit, run):
+    first, second = (visit(f"{server.url}#case={id}", None, delay_ms=300) for id in ("core.tiff", "pair"))
+    for page, name in ((first, "Dr Ito"), (second, "Dr Rao")):
+        page.locator("#reviewer").click()
+        page.keyboard.type(f"{name}\n")
+        expect(page.locator("#reviewer")).to_have_text(name)
+    for page in (first, second):
+        accept(page)
+    expect(first.locator("#tally")).to_contain_text("2 of")
+    assert verdicts(run) == {"core.tiff": ("accepted", "Dr Ito"), "pair": ("accepted", "Dr Rao")}
+
+
+def press_at_once(page, keys):
+    """As one burst, which a loaded machine could not give with a call for each key."""
+    press = "key => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
+    page.evaluate(f"keys => [...keys].forEach({press})", keys)
+
+
+def test_typing_never_decides_a_case(reviewers, run):
+    ito, rao = reviewers
+    expect(ito.get_by_role("button", name="Accept", exact=True)).to_be_enabled()
+    ito.keyboard.type("cAdenosis and urate")
+    expect(ito.get_by_label("Diagnosis", exact=True)).to_have_value("Adenosis and urate")
+
+    expect(rao.get_by_role("button", name="Accept", exact=True)).to_be_enabled()
+    press_at_once(rao, "gland")
+    rao.get_by_label("Organ", exact=True).focus()
+    rao.keyboard.type("Prostate")
+    expect(rao.locator(".row b")).to_have_text(["core.tiff"])
+    expect(rao.get_by_label("Organ", exact=True)).to_be_focused()
+    expect(rao.locator("#question")).to_be_hidden()
+    expect(rao.locator("body")).not_to_have_class("typing")
+    expect_case(rao, "unscaled.tiff")
+    assert verdicts(run) == {}
+
+
+def test_a_double_tap_does_not_accept_the_next_case(reviewers, run):
+    ito, _ = reviewers
+    # The second tap comes just as the next case appears.
+    ito.evaluate("""() => new MutationObserver((_, observer) => {
+      if (document.querySelector("h1")?.textContent !== "pair") return;
+      observer.disconnect();
+      document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "a", bubbles: true }));
+    }).observe(document.body, { subtree: true, childList: true, characterData: true })""")
+    accept(ito)
+    expect_case(ito, "pair")
+    correct(ito)  # It would not open while a decision was on its way.
+    assert verdicts(run) == {"core.tiff": ("accepted", "Dr Ito")}
+
+
+def test_a_reworded_diagnosis_keeps_the_values_on_the_screen_or_is_not_saved_unseen(reviewers, run):
+    ito, rao = reviewers
+    correct(ito)
+    ito.keyboard.type("Acinar adenocarcinoma with cribriform pattern")
+    ito.keyboard.press("Control+Enter")
+    expect(ito.locator("#toast")).to_contain_text("Corrected core.tiff")
+    assert (
+        Reviews(run)
+        .latest()["core.tiff"]
+        .report.endswith("with cribriform pattern, Gleason's score 7 (3+4), grade group 2, tumor volume: 50%")
+    )
+
+    go_to(rao, "pair")
+    correct(rao)
+    rao.keyboard.type("Chronic inflammation")
+    rao.keyboard.press("Control+Enter")
+    expect(rao.locator("#toast")).to_contain_text(re.compile("Not saved yet.*tumor volume"))
+    expect_text(rao, "Chronic inflammation$")
+    rao.keyboard.press("Control+Enter")
+    expect(rao.locator("#toast")).to_contain_text("Corrected pair")
+
+
+def test_a_reviewers_own_words_and_the_organ_are_kept(reviewers, run):
+    ito, rao = reviewers
+    own = "Prostate, left, needle biopsy:\nProstatic adenocarcinoma, GS {}, in 2 of 3 cores.\nComment: <b>Call</b> me"
+    write(ito, own.format("3+4=7 (GG 2)"))
+    ito.get_by_role("radiogroup", name="Primary Gleason pattern").get_by_label("4").click()
+    ito.keyboard.press("Control+Enter")
+    write(rao, "Adnocarcnomma")
+    expect(rao.locator(".problems")).to_contain_text('meant to be "adenocarcinoma"?')
+    rao.get_by_label("Report text").fill("Hyperplastic polyp")
+    rao.keyboard.press("Control+Enter")
+    expect(ito.locator("#tally")).to_contain_text("2 of")
+    assert {id: decision.report for id, decision in Reviews(run).latest().items()} == {
+        "core.tiff": own.format("4+4=8 (GG 4)"),
+        "unscaled.tiff": "Colon, biopsy;\n  Hyperplastic polyp",
+    }
+
+
+def test_a_volume_is_saved_as_it_was_meant_and_an_undone_correction_comes_back(reviewers, run):
+    ito, _ = reviewers
+    correct(ito)
+    ito.get_by_label("Tumor volume").select_text()
+    ito.keyboard.type("<5")
+    ito.keyboard.press("Control+Enter")
+    expect(ito.locator("#toast")).to_contain_text('cannot be "<5"')
+    ito.get_by_label("Tumor volume").select_text()
+    ito.keyboard.type("2,5")
+    ito.get_by_label("Comment").fill("One focus")
+    ito.keyboard.press("Control+Enter")
+    expect_case(ito, "pair")
+    assert Reviews(run).latest()["core.tiff"].report.endswith("tumor volume: 2.5%")
+
+    ito.keyboard.press("u")
+    expect_case(ito, "core.tiff")
+    correct(ito)
+    expect_text(ito, r"tumor volume: 2\.5%$")
+    expect(ito.get_by_label("Comment")).to_have_value("One focus")
+    ito.get_by_role("button", name="Start from the draft").click()
+    expect_text(ito, "tumor volume: 50%$")
+
+
+def test_a_refused_rejection_keeps_its_reason(reviewers, run):
+    ito, rao = reviewers
+    ito.keyboard.press("r")
+    ito.keyboard.type("Folded section")
+    go_to(rao, "core.tiff")
+    accept(rao)
+    expect(rao.locator("#tally")).to_contain_text("1 of")
+    ito.keyboard.press("Enter")
+    expect(ito.locator("#toast")).to_contain_text("nothing was saved")
+    ito.keyboard.press("r")
+    ito.keyboard.press("Enter")
+    expect(ito.locator("#toast")).to_contain_text("Rejected core.tiff")
+    assert Reviews(run).latest()["core.tiff"].comment == "Folded section"
+
+
+def test_search_keeps_a_negation_and_a_grade_with_their_words(write_reports, serve, visit):
+    cancer = "Prostate, biopsy; Acinar adenocarcinoma, Gleason {}, tumor volume: 10%"
+    texts = {"s1": cancer.format("4+4"), "s14": cancer.format("3+3"), "s2": "Prostate, biopsy; No tumor present"}
+    texts |= {"s3": "Bladder, biopsy; Non-invasive papillary urothelial carcinoma"}
+    page = visit(serve(write_reports(texts)).url, delay_ms=300)
+    for query, ids in {
+        "no tumor": ["s2"],
+        "grade group 1": ["s14"],
+        "Gleason 8": ["s1"],
+        "prostate 3+3": ["s14"],
+        "carcinoma": ["s1", "s14", "s3"],
+        "invasive": [],
+        "non-invasive": ["s3"],
+        "S1": ["s1", "s14"],
+        "(": ["s1", "s14"],
+    }.items():
+        page.get_by_label("Search").fill(query)
+        assert sorted(page.locator(".row b").all_inner_texts()) == ids, query
+
+
+def test_the_colours_leave_the_cells_bare_where_a_tile_is_looked_at_and_at_high_power(reviewers):
+    ito, _ = reviewers
+    for look in ("Tile 1", "10\N{MULTIPLICATION SIGN}", "20\N{MULTIPLICATION SIGN}"):
+        ito.keyboard.press("0")
+        wait_for_colour(ito, OVERLAY, "r > 240 && a > 100")
+        ito.get_by_role("button", name=look, exact=True).click()
+        wait_for_colour(ito, OVERLAY, "a === 0")
+
+
+def test_positive_slides_are_marked_and_a_quantity_goes_to_a_slide_that_has_it(reviewers):
+    _, rao = reviewers
+    go_to(rao, "pair")
+    expect(rao.locator("#slides button", has=rao.get_by_label("Positive"))).to_have_text(["b.tiff2 tiles"])
+    rao.get_by_role("button", name="a.tiff").click()
+    rao.locator("button.value", has_text="Tumor volume").click()
+    expect(rao.locator("#slides [aria-pressed=true] span")).to_have_text("b.tiff")
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (768, 1024)])
+def test_a_small_screen_shows_the_legend_the_grades_and_the_list(server, visit, width, height):
+    page = visit(server.url)
+    page.set_viewport_size({"width": width, "height": height})
+    for part in (".legend", ".value:has-text('Grade group') b", "#actions button:last-child", "#reviewer"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    page.keyboard.press("/")
+    go_to(page, "core.tiff")
+    correct(page)
+    expect(page.get_by_role("radiogroup", name="Secondary Gleason pattern")).to_be_in_viewport(ratio=1)
+
+
+def test_a_slide_that_is_opening_says_so(server, visit):
+    page, release = visit_slowly(visit, server, "tissue?*")
+    expect(page.get_by_text("Opening the slide")).to_be_visible()
+    expect(page.get_by_role("button", name="Accept", exact=True)).to_be_disabled()
+    release()
+    expect(page.get_by_text("Opening the slide")).to_be_hidden()

@@ -8,9 +8,11 @@ from fastapi import Body, Depends, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel
 from pydantic_core import to_json
 
 from slidescribe.errors import SlidescribeError
+from slidescribe.reports.fields import Json
 from slidescribe.runs.exports.printable import printable_page
 from slidescribe.runs.records import record_of
 from slidescribe.runs.reviews import ConflictError
@@ -37,6 +39,20 @@ class _Json(Response):
         return to_json(content)
 
 
+class _PollRequest(BaseModel, str_max_length=4000):
+    tab: str
+    reviewer: str
+    case: str
+    since: int
+    """The number of the last decision that the page knows of."""
+
+
+class _TypedText(BaseModel, str_max_length=2**20):
+    text: str
+    organ: str | None = None
+    procedure: str | None = None
+
+
 class _Jpeg(Response):
     media_type = "image/jpeg"
 
@@ -54,13 +70,17 @@ def review_app(session: ReviewSession) -> FastAPI:
     @app.get("/api/worklist")
     def worklist(snapshot: Current) -> _Json:
         run = snapshot.run
-        about = {"run": run.folder.resolve().name, "model": run.model.name, "version": snapshot.version}
-        cases = snapshot.worklist.rows(session.reviews.latest())
-        return _Json({**about, "cases": cases, "suggestions": editor.suggestions(run.vocabulary)})
+        about: Json = {"run": run.folder.resolve().name, "model": run.model.name, "version": snapshot.version}
+        latest = session.reviews.latest()
+        about |= {"number": max((decision.number for decision in latest.values()), default=0)}
+        return _Json(
+            {**about, "cases": snapshot.worklist.rows(latest), "suggestions": editor.suggestions(run.vocabulary)}
+        )
 
-    @app.get("/api/version")
-    def version() -> _Json:
-        return _Json(session.current().version)
+    @app.post("/api/poll")
+    def poll(request: _PollRequest) -> _Json:
+        others = session.presence(request.tab, request.case, request.reviewer)
+        return _Json(session.changes(request.since) | {"open_elsewhere": others})
 
     @app.get("/api/case")
     def case(snapshot: Current, id: str) -> _Json:
@@ -89,15 +109,15 @@ def review_app(session: ReviewSession) -> FastAPI:
         return _Jpeg(as_jpeg(opened.read_region(left, top, side, side, (_THUMBNAIL_PX, _THUMBNAIL_PX))))
 
     @app.post("/api/form/from-text")
-    def form_from_text(text: Annotated[str, Body(embed=True, max_length=2**20)]) -> _Json:
-        return _Json(editor.form_of_text(text, session.current().run.vocabulary))
+    def form_from_text(snapshot: Current, typed: _TypedText) -> _Json:
+        return _Json(editor.form_of_typed_text(typed.text, typed.organ, typed.procedure, snapshot.run.vocabulary))
 
     @app.post("/api/form/from-fields")
-    def form_from_fields(fields: editor.Fields) -> _Json:
+    def form_from_fields(fields: editor.FormFields) -> _Json:
         return _Json(editor.form_of_fields(fields, session.current().run.vocabulary))
 
     @app.post("/api/decisions")
-    def decide(snapshot: Current, request: DecisionRequest) -> _Json:
+    def decide(snapshot: Current, request: DecisionRequest, since: int = 0) -> _Json:
         draft = snapshot.draft(request.case)
         session.reviews.add(
             validate_decision(draft, request, snapshot.run.vocabulary),
@@ -105,7 +125,9 @@ def review_app(session: ReviewSession) -> FastAPI:
             snapshot.run.model.fingerprint,
             request.after,
         )
-        return case(snapshot, draft.id)
+        return _Json(
+            case_view(snapshot, draft, session.reviews.history(draft.id)) | {"changes": session.changes(since)}
+        )
 
     @app.get("/print")
     def printable(snapshot: Current, id: str) -> HTMLResponse:

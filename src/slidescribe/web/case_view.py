@@ -7,55 +7,82 @@ from numpy.typing import NDArray
 
 from slidescribe.errors import CaseError
 from slidescribe.reports.fields import Json
+from slidescribe.reports.render import render
+from slidescribe.reports.report import Report
+from slidescribe.reports.vocabulary import Severity, Vocabulary
 from slidescribe.reports.words import capitalised
-from slidescribe.runs.draft import Draft, Evidence
-from slidescribe.runs.reviews import Decision
+from slidescribe.runs.draft import PLAUSIBLE_CANCER, Draft, Evidence
+from slidescribe.runs.reviews import Decision, Verdict
 from slidescribe.web.editor import form_of_text
 from slidescribe.web.pyramid import TILE_PX
 from slidescribe.web.session import RunSnapshot, draft_hash
 from slidescribe.web.slide_cache import SlideCache
-from slidescribe.web.worklist import priority_of, row_state
+from slidescribe.web.worklist import row_state
 
 _BEST_TILES = 12
+_STRONG_PERCENT = 50
 _MIN_BEST_TILE_PERCENT = 10
 _ALWAYS_SHOWN = {"id", "status", "report", "reason", "trained_on", "warnings"}
 _HIDDEN_IF_WITHHELD = {"confidence", "cancer_probability", "measurements", "alternatives", "similar_cases"}
 
 
 def case_view(snapshot: RunSnapshot, draft: Draft, history: list[Decision]) -> Json:
-    """Describe a draft and its decisions. A withheld draft's best guess is left out."""
+    """Describe a draft and its decisions. A withheld draft's best guess is left out.
+
+    Every report that a correction can start from comes with its form, so that the editor opens with no request.
+    """
     vocabulary, case = snapshot.run.vocabulary, snapshot.run.cases[draft.id]
     row = row_state(draft, history[-1] if history else None, vocabulary)
-    signed = history[-1].report if history else None
+    signed = history[-1].report if row["verdict"] else None
+    undone = history[-2] if len(history) > 1 and history[-1].verdict is Verdict.REOPENED else None
     best_guess = None if draft.is_withheld else draft.best_guess
+    start = signed or (undone.report if undone and undone.verdict is Verdict.CORRECTED else None) or best_guess
     shown = _ALWAYS_SHOWN if draft.is_withheld else _ALWAYS_SHOWN | _HIDDEN_IF_WITHHELD
-    return draft.model_dump(mode="json", include=shown) | {
+    view = draft.model_dump(mode="json", include=shown)
+    for alternative in view.get("alternatives", ()):
+        alternative["form"] = form_of_text(alternative["report"], vocabulary)
+    return view | {
         "draft_hash": draft_hash(draft),
-        "priority": priority_of(draft, vocabulary),
         "row": row,
         "patient": case.patient if case.patient != case.id else None,
-        "organ": case.organ,
-        "procedure": case.procedure,
         "best_guess": form_of_text(best_guess, vocabulary) if best_guess else None,
+        "start": form_of_text(start or render(Report(case.organ, case.procedure, ()), vocabulary), vocabulary),
         "signed": signed,
+        "undone": undone and asdict(undone),
         "history": [asdict(decision) for decision in history],
     }
 
 
 def tissue_view(snapshot: RunSnapshot, draft: Draft) -> Json:
-    """The case's slides with their tiles, and a layer of tile scores for each finding and measured quantity."""
+    """Describe the case's slides and tiles, and a layer of tile scores for each finding and measured quantity."""
     evidence = None if draft.is_withheld else snapshot.run.evidence(draft.id)
     slides = [_slide(source.id, snapshot.slide_cache) for source in snapshot.run.cases[draft.id].sources]
     if evidence is None:
         return {"slides": slides, "layers": []}
-    layers = [_layer("support", term, capitalised(term), scores) for term, scores in evidence.support.items()]
+    vocabulary = snapshot.run.vocabulary
+    layers = _support_layers(draft, evidence, vocabulary)
     for name, tiles in evidence.counted.items():
-        row = snapshot.run.vocabulary.attribute(name)
+        row = vocabulary.attribute(name)
         whole = f" of {len(tiles):,}" if row.share_of == "specimen" else ""
         layer = _layer("counted", name, capitalised(row.label), tiles.astype(np.float32))
         layers.append(layer | {"tally": f"Tiles: {tiles.sum():,}{whole}"})
+    for layer in layers:
+        strong = evidence.slide_index[np.array(layer["percents"]) >= _STRONG_PERCENT]
+        layer["strong_tiles"] = np.bincount(strong, minlength=len(slides)).tolist()
     _place_tiles(slides, evidence)
     return {"slides": slides, "layers": layers}
+
+
+def _support_layers(draft: Draft, evidence: Evidence, vocabulary: Vocabulary) -> list[Json]:
+    """Return a heat map for each finding. The page opens on the first, which is cancer's wherever that is plausible."""
+    organ = draft.fields.organ if draft.fields else None
+    layers = []
+    for name, scores in evidence.support.items():
+        term = vocabulary.term(name, organ)
+        facts = {"is_cancer": term.severity >= Severity.IN_SITU, "is_neoplasm": term.severity >= Severity.BENIGN}
+        layers.append(_layer("support", name, capitalised(name), scores) | facts)
+    is_plausible = (draft.cancer_probability or 0) >= PLAUSIBLE_CANCER
+    return sorted(layers, key=lambda layer: not (is_plausible and layer["is_cancer"]))
 
 
 def _slide(slide_id: str, slide_cache: SlideCache) -> Json:

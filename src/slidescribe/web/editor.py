@@ -1,8 +1,10 @@
 """The report editor's form. The server works out attributes, derived values and problems, and the page draws them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
+from itertools import zip_longest
 
 from pydantic import BaseModel
 
@@ -10,59 +12,72 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.reports.attributes import refined
 from slidescribe.reports.fields import Json
 from slidescribe.reports.parsing import MAX_CHARACTERS, parse
-from slidescribe.reports.report import Detail, Finding, ProblemKind, Report, Value
+from slidescribe.reports.render import render
+from slidescribe.reports.report import Finding, ProblemKind, Report, Value
 from slidescribe.reports.rules import allowed_range, derive, severity_of, stated_values
 from slidescribe.reports.vocabulary import Attribute, Kind, Vocabulary
 from slidescribe.reports.wording import word_term, word_value
 from slidescribe.reports.words import capitalised, one_line
-from slidescribe.web.specimens import DetailFields, SpecimenText, join_specimens, split_specimens
+from slidescribe.web.text_edits import with_fields, with_header, with_wording
 from slidescribe.web.validation import label_warning, misspelt_diagnoses, save_warnings
 
 _FEW_ATTRIBUTES = 2
+# A comma before three digits may separate thousands.
+_DECIMAL = re.compile(r"\d+|\d*(?:\.\d+|,\d\d?)")
 
 
 class FindingFields(BaseModel, str_max_length=MAX_CHARACTERS):
     term: str
+    """A term, a synonym or a whole phrase. Empty removes the finding."""
     attributes: dict[str, Value] = {}
     accompanied_by: list[str] = []
     favored: str | None = None
-    retyped: bool = False
-    """The term or the organ has just changed, so values that it cannot have are dropped."""
 
 
-class Fields(BaseModel, str_max_length=MAX_CHARACTERS):
-    """The form as the reviewer filled it in. A name may be a synonym, or unknown to the vocabulary."""
+class FormFields(BaseModel, str_max_length=MAX_CHARACTERS):
+    """The form of `text` as the reviewer changed it. Its findings keep their order, and new ones come last."""
 
+    text: str = ""
     organ: str | None = None
     procedure: str | None = None
     findings: list[FindingFields] = []
     notes: dict[str, Value] = {}
-    unclear: list[str] = []
-    details: list[DetailFields] = []
-    specimens: list[SpecimenText] = []
-    """Of a report that has several. The fields above are those of the one with no text."""
 
 
-def form_of_text(text: str, vocabulary: Vocabulary) -> Json:
-    return _form(*split_specimens(text, vocabulary), text, vocabulary)
+def form_of_typed_text(text: str, organ: str | None, procedure: str | None, vocabulary: Vocabulary) -> Json:
+    """Read what a reviewer typed. A diagnosis typed over the whole report keeps its `organ` and `procedure`."""
+    headed = with_header(text, organ, procedure, vocabulary)
+    notice = f"Your text names no organ, so {organ} is put before it." if headed != text else None
+    return form_of_text(headed, vocabulary) | {"notice": notice}
 
 
-def form_of_fields(fields: Fields, vocabulary: Vocabulary) -> Json:
+def form_of_fields(fields: FormFields, vocabulary: Vocabulary) -> Json:
+    """Write changed fields into the text, and read it again. The form never shows what the text does not say."""
     organ, procedure = one_line(fields.organ or ""), one_line(fields.procedure or "")
-    organ = vocabulary.organ_named(organ) or organ
-    findings = (_finding(typed, organ or None, vocabulary) for typed in fields.findings if typed.term.strip())
-    report = Report(
-        organ=organ or None,
+    old = parse(fields.text, vocabulary).report
+    wanted = Report(
+        organ=vocabulary.organ_named(organ) or organ or None,
         procedure=vocabulary.procedure_named(procedure) or procedure or None,
-        findings=tuple(findings),
+        findings=(),
         notes=tuple(_checked(fields.notes, vocabulary)),
-        unrecognised=tuple(filter(None, map(one_line, fields.unclear))),
-        details=tuple(Detail(one.kind, one_line(one.text)) for one in fields.details if one.text.strip()),
     )
-    report = derive(report, vocabulary)
-    specimens = [one for one in fields.specimens if one.text is None or one.text.strip()]
-    specimens = specimens if any(one.text for one in specimens) else []
-    return _form(report, specimens, join_specimens(report, specimens, vocabulary), vocabulary)
+    findings, wordings, dropped = [], [], []
+    for typed, before in zip_longest(fields.findings, old.findings[: len(fields.findings)]):
+        if not typed.term.strip():
+            continue
+        finding = _finding(typed, wanted.organ, vocabulary)
+        if not _is_known(finding.term, vocabulary):
+            wording, finding = finding.term, _under_its_term(finding, before, wanted, vocabulary)
+            wordings.append((finding.term, wording))
+        if not before or (before.term, old.organ) != (finding.term, wanted.organ):
+            finding, impossible = _with_possible_values(finding, wanted.organ, vocabulary)
+            dropped += impossible
+        findings += [finding] if finding.term else []
+    text = with_fields(fields.text, derive(replace(wanted, findings=tuple(findings)), vocabulary), vocabulary)
+    for term, wording in wordings:
+        text = with_wording(text, term, wording, vocabulary)
+    notice = f"Taken out, since this diagnosis cannot have them here: {', '.join(dropped)}." if dropped else None
+    return form_of_text(text, vocabulary) | {"notice": notice, "drops_values": bool(dropped)}
 
 
 @lru_cache(maxsize=2)
@@ -84,44 +99,77 @@ def _finding(typed: FindingFields, organ: str | None, vocabulary: Vocabulary) ->
         # A negation or a hedge is known by its first words, in lower case.
         return vocabulary.term(text.lower() if vocabulary.qualifier_of(text.lower()) else text, organ).name
 
-    finding = Finding(
+    return Finding(
         term=named(typed.term),
         attributes=tuple(_checked(typed.attributes, vocabulary)),
         accompanied_by=tuple(named(name) for name in typed.accompanied_by if name.strip()),
         favored=named(typed.favored) if typed.favored and typed.favored.strip() else None,
     )
-    if not typed.retyped:
-        return finding
-    possible = _attributes_of(finding, organ, vocabulary)
-    values = refined(finding, organ, vocabulary).attributes
-    return replace(finding, attributes=tuple(pair for pair in values if pair[0] in possible))
+
+
+def _is_known(name: str, vocabulary: Vocabulary) -> bool:
+    about = vocabulary.term(name).about
+    return name in vocabulary.terms or (about is not None and _is_known(about, vocabulary))
+
+
+def _under_its_term(finding: Finding, before: Finding | None, header: Report, vocabulary: Vocabulary) -> Finding:
+    """Replace a typed phrase by its main term, and leave out the values that the phrase itself gives.
+
+    A phrase with no known term stands in for the earlier one, so that the values stay beside it.
+    """
+    read = parse(f"{render(header, vocabulary)}\n{finding.term}", vocabulary).report.findings
+    if not read:
+        return replace(finding, term=before.term if before else "")
+    given = {name for name, _ in read[0].attributes}
+    given |= {part for name in given for part in vocabulary.attribute(name).derived_from}
+    return replace(finding, term=read[0].term, attributes=tuple(p for p in finding.attributes if p[0] not in given))
+
+
+def _with_possible_values(finding: Finding, organ: str | None, vocabulary: Vocabulary) -> tuple[Finding, list[str]]:
+    """Drop the values that a finding cannot have in `organ`, and return their labels too."""
+    possible, values = _attributes_of(finding, organ, vocabulary), refined(finding, organ, vocabulary).attributes
+    dropped = [vocabulary.attribute(name).label for name, _ in values if name not in possible]
+    return replace(finding, attributes=tuple(pair for pair in values if pair[0] in possible)), dropped
 
 
 def _checked(values: Mapping[str, Value], vocabulary: Vocabulary) -> Iterator[tuple[str, Value]]:
-    for name, value in values.items():
+    for name, typed in values.items():
         if name not in vocabulary.attributes:
             raise SlidescribeError(f"The run's vocabulary has no {name!r}. Load the page again.")
-        if not (row := vocabulary.attribute(name)).admits(value):
-            cure = "from {} to {}".format(*row.range) if row.kind is Kind.QUANTITY else "that is listed"
-            raise SlidescribeError(f"The {row.label} cannot be {value}. Give a value {cure}.")
+        row = vocabulary.attribute(name)
+        value = _number(typed, row.unit) if row.kind is Kind.QUANTITY and isinstance(typed, str) else typed
+        if not row.admits(value):
+            cure = "one number from {} to {}".format(*row.range) if row.kind is Kind.QUANTITY else "a listed value"
+            raise SlidescribeError(f'The {row.label} cannot be "{typed}". Give {cure}, or say it in the text.')
         if value != ():
             yield name, value
+
+
+def _number(typed: str, unit: str) -> Value:
+    """Read a quantity with a decimal point or comma. Anything else, such as "<5" or "5-10", stays text."""
+    digits = typed.strip().removesuffix(unit).strip()
+    if not _DECIMAL.fullmatch(digits):
+        return typed
+    number = float(digits.replace(",", "."))
+    return int(number) if number.is_integer() else number
 
 
 def _attributes_of(finding: Finding, organ: str | None, vocabulary: Vocabulary) -> tuple[str, ...]:
     return vocabulary.term(finding.favored or finding.term, organ).attributes
 
 
-def _form(report: Report, specimens: Sequence[SpecimenText], text: str, vocabulary: Vocabulary) -> Json:
-    notes, parsed = dict(report.notes), parse(text, vocabulary)
-    # Harmless unknown words show among the details, and are nothing to mend.
+def form_of_text(text: str, vocabulary: Vocabulary) -> Json:
+    """Describe a report for the page: the fields of its gravest specimen, its other words, and its problems."""
+    parsed = parse(text, vocabulary)
+    report, notes = parsed.report, dict(parsed.report.notes)
+    # Harmless unknown words stay in the text, and are nothing to mend.
     unclear = tuple(f'"{wording}"' for specimen in parsed.specimens for wording in specimen.report.unclear)
     problems = [p for p in parsed.problems if p.kind is not ProblemKind.UNRECOGNISED or p.message.endswith(unclear)]
     problems += misspelt_diagnoses(parsed, vocabulary)
     return {
         "text": text,
         "problems": [{"kind": problem.kind, "message": problem.message} for problem in problems],
-        "has_warnings": bool(save_warnings(parsed, vocabulary)),
+        "warnings": save_warnings(parsed, vocabulary),
         "label_warning": label_warning(parsed, vocabulary),
         "severity": severity_of(parsed.report, vocabulary).label,
         "organ": report.organ,
@@ -132,9 +180,7 @@ def _form(report: Report, specimens: Sequence[SpecimenText], text: str, vocabula
             for name, row in vocabulary.attributes.items()
             if row.is_note
         ],
-        "unclear": report.unclear,
-        "details": [detail._asdict() for detail in report.details],
-        "specimens": [specimen.model_dump() for specimen in specimens],
+        "part": parsed.gravest.part if len(parsed.specimens) > 1 else None,
     }
 
 

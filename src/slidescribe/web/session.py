@@ -2,18 +2,22 @@
 
 import hashlib
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from slidescribe.cases.case import Source
 from slidescribe.errors import SlidescribeError
+from slidescribe.reports.fields import Json
 from slidescribe.runs.draft import Draft
 from slidescribe.runs.folder import MANIFEST, is_run
 from slidescribe.runs.reviews import Reviews
 from slidescribe.runs.run import Run, read_run
 from slidescribe.web.slide_cache import SlideCache
-from slidescribe.web.worklist import Worklist
+from slidescribe.web.worklist import Worklist, row_state
+
+_PRESENCE_TIMEOUT_S = 10
 
 
 class NotFoundError(SlidescribeError):
@@ -44,6 +48,7 @@ class ReviewSession:
         self.reviews = Reviews(folder)
         self._folder, self._slides_elsewhere, self._mpp = folder, slides_elsewhere, mpp
         self._lock = threading.Lock()
+        self._tabs: dict[str, tuple[float, str, str]] = {}
         self._snapshot = self._read()
         # The first slide is read while the browser starts.
         waiting = (row["id"] for row in self._snapshot.worklist.rows(self.reviews.latest()) if not row["verdict"])
@@ -55,6 +60,26 @@ class ReviewSession:
             if self._version() != self._snapshot.version:
                 self._snapshot = self._read()
             return self._snapshot
+
+    def changes(self, since: int) -> Json:
+        """Return the worklist rows that the decisions after number `since` have changed, and the last number."""
+        snapshot = self.current()
+        decisions = [one for one in self.reviews.latest().values() if one.number > since]
+        rows = [
+            {"id": one.case_id} | row_state(snapshot.drafts[one.case_id], one, snapshot.run.vocabulary)
+            for one in decisions
+            if one.case_id in snapshot.drafts
+        ]
+        number = max((one.number for one in decisions), default=since)
+        return {"version": snapshot.version, "number": number, "rows": rows}
+
+    def presence(self, tab: str, case_id: str, reviewer: str) -> list[tuple[str, str]]:
+        """Record which case a browser tab has open, and return the case and the reviewer of each other tab."""
+        now = time.monotonic()
+        with self._lock:
+            self._tabs = {id: seen for id, seen in self._tabs.items() if now - seen[0] < _PRESENCE_TIMEOUT_S}
+            self._tabs[tab] = now, case_id, reviewer
+            return [(case, name) for id, (_, case, name) in self._tabs.items() if id != tab]
 
     def _version(self) -> str:
         status = (self._folder / MANIFEST).stat() if is_run(self._folder) else None

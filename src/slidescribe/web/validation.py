@@ -18,6 +18,8 @@ from slidescribe.runs.reviews import ConflictError, Ruling, Verdict
 from slidescribe.web.session import draft_hash
 
 _MIN_SIMILARITY_PERCENT = 85
+_MIN_WORD_SIMILARITY_PERCENT = 75
+_WORD = re.compile(r"\w+")
 _BETWEEN_CLAUSES = re.compile(r"[,;.:()]|\bwith\b")
 
 
@@ -96,8 +98,23 @@ def misspelt_diagnoses(parsed: Parsed, vocabulary: Vocabulary) -> Iterator[Probl
     names = _diagnoses(vocabulary)
     for wording in (wording for specimen in parsed.specimens for wording in specimen.report.unrecognised):
         for typed in map(str.strip, _BETWEEN_CLAUSES.split(wording)):
-            nearest = process.extractOne(
+            near = process.extract(
                 typed, names, scorer=fuzz.ratio, processor=str.lower, score_cutoff=_MIN_SIMILARITY_PERCENT
             )
-            if nearest and nearest[0].lower() not in typed.lower():
-                yield Problem(ProblemKind.TYPO, f'Is "{typed}" meant to be "{nearest[0]}"?')
+            if meant := next((name for name, _, _ in near if _is_a_misspelling(typed, name, vocabulary)), None):
+                yield Problem(ProblemKind.TYPO, f'Is "{typed}" meant to be "{meant}"?')
+
+
+def _is_a_misspelling(typed: str, name: str, vocabulary: Vocabulary) -> bool:
+    """Check word by word. A real word, or one that differs by a prefix such as "non", has a meaning of its own."""
+    words, meant = (_WORD.findall(text.lower()) for text in (typed, name))
+    if len(words) != len(meant) or words == meant:
+        return False
+    real, prefixes = {*vocabulary.lexicon.words, *vocabulary.rows.words["real"]}, vocabulary.rows.words["prefix"]
+    return all(
+        word not in real
+        and fuzz.ratio(word, other) >= _MIN_WORD_SIMILARITY_PERCENT
+        and not any(prefix + word == other or prefix + other == word for prefix in prefixes)
+        for word, other in zip(words, meant, strict=True)
+        if word != other
+    )

@@ -62,12 +62,16 @@ def priority_of(draft: Draft, vocabulary: Vocabulary) -> Priority:
 
 def row_state(draft: Draft, latest: Decision | None, vocabulary: Vocabulary) -> Json:
     """Return the fields of a worklist row that depend on the latest decision."""
-    if latest is None or latest.report is None:
-        verdict = latest.verdict if latest and latest.stands_for(draft) else None
-        return {"verdict": verdict, **_as_drafted(draft, vocabulary)}
-    report = draft.fields if latest.report == draft.best_guess else None
-    report = report or parse(latest.report, vocabulary).report
-    return {"verdict": latest.verdict, **_summary(report, latest.report, False, vocabulary)}
+    stands = latest if latest and latest.stands_for(draft) else None
+    state = {
+        "number": latest.number if latest else 0,
+        "reviewer": latest and latest.reviewer,
+        "verdict": stands and stands.verdict,
+    }
+    if stands is None or stands.report is None:
+        return state | _as_drafted(draft, vocabulary)
+    report = draft.fields if stands.report == draft.best_guess else None
+    return state | _summary(report or parse(stands.report, vocabulary).report, stands.report, False, vocabulary)
 
 
 def _row(draft: Draft, priority: Priority, run: Run) -> Json:
@@ -86,10 +90,11 @@ def _row(draft: Draft, priority: Priority, run: Run) -> Json:
 def _as_drafted(draft: Draft, vocabulary: Vocabulary) -> Json:
     if draft.is_withheld or draft.fields is None:
         return {"organ": None, "headline": draft.reason or "", "text": draft.report}
-    return _summary(draft.fields, draft.report, draft.status is Status.UNCERTAIN, vocabulary)
+    return _summary(draft.fields, draft.best_guess or draft.report, draft.status is Status.UNCERTAIN, vocabulary)
 
 
 def _summary(report: Report, text: str, hedge: bool, vocabulary: Vocabulary) -> Json:
+    """`text` is only searched. It leaves out an uncertain draft's note, which names the opposite diagnosis too."""
     return {"organ": report.organ, "headline": _headline(report, hedge, vocabulary), "text": text}
 
 

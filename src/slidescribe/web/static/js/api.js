@@ -7,8 +7,8 @@ export const address = (path, query = {}) => `${path}?${new URLSearchParams(quer
 
 export const get = (path, query) => request(address(`api/${path}`, query));
 
-export const post = (path, body) =>
-  request(`api/${path}`, {
+export const post = (path, body, query) =>
+  request(address(`api/${path}`, query), {
     method: "POST",
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(body),

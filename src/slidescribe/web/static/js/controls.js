@@ -10,8 +10,7 @@ export function attributeControl(control, group, set) {
   if (control.derived) return row("label", h("output", { title: "Follows from the values above" }, control.shown));
   if (control.kind === "quantity") return row("label", quantity(control, set));
   const fitsARow =
-    control.choices.length <= 5 &&
-    control.choices.map(({ label }) => label).join("").length <= MAX_ROW_CHARACTERS;
+    control.choices.length <= 5 && control.choices.map(({ label }) => label).join("").length <= MAX_ROW_CHARACTERS;
   return control.kind === "set" || fitsARow
     ? row("div", segments(control, key, set))
     : row("label", menu(control, set));
@@ -21,18 +20,6 @@ export function attributeControl(control, group, set) {
 export function wordInput(label, list, value, set, properties = {}) {
   const onchange = ({ target }) => set(target.value, target);
   return h("input", { "aria-label": label, list, value: value ?? "", autocomplete: "off", onchange, ...properties });
-}
-
-/** Text that is kept word for word beside the fields. Emptying it removes it. */
-export function keptLine(label, value, set) {
-  const onchange = ({ target }) => set(target.value);
-  return h(
-    "div.kept",
-    {},
-    h("span", {}, label),
-    h("textarea", { "aria-label": label, rows: value.split("\n").length, value, onchange }),
-    h("button", { "aria-label": `Remove: ${label}`, title: "Remove", tabindex: -1, onclick: () => set("") }, "✕"),
-  );
 }
 
 export function offerSuggestions(parent, suggestions) {
@@ -46,11 +33,9 @@ export function offerSuggestions(parent, suggestions) {
 }
 
 function quantity({ label, value, unit, range: [low, high] }, set) {
-  const oninput = ({ target }) =>
-    set(target.validity.badInput ? "that" : target.value === "" ? null : target.valueAsNumber);
-  // Scrolling the form over a number that has the focus would change it.
-  const onwheel = ({ target }) => target.blur();
-  const input = h("input", { type: "number", step: "any", "aria-label": label, value: value ?? "", oninput, onwheel });
+  // Browsers' number inputs drop the characters that they do not expect, so "2,5" would become 25.
+  const oninput = ({ target }) => set(target.value.trim() || null);
+  const input = h("input", { inputmode: "decimal", "aria-label": label, value: value ?? "", oninput });
   return h("span.quantity", {}, h("small", {}, low === high ? `${low}` : `${low}–${high}`), input, unit);
 }
 

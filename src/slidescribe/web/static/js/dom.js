@@ -1,7 +1,7 @@
 // Building and updating the page. Strings only ever become text nodes, so a report or a file name is never markup.
 
 const LIVE = ["value", "checked"];
-const HANDLERS = ["onclick", "onchange", "oninput", "onkeydown", "onwheel"];
+const HANDLERS = ["onclick", "onchange", "oninput", "onkeydown"];
 
 export const byId = (id) => document.getElementById(id);
 
@@ -44,6 +44,7 @@ function patched(node, fresh) {
   if (!node) return fresh;
   if (node.nodeType === Node.TEXT_NODE) return Object.assign(node, { data: fresh.data });
   const { value, checked } = fresh;
+  const isBeingTypedIn = node === document.activeElement && !node.readOnly;
   for (const name of node.getAttributeNames()) {
     if (!fresh.hasAttribute(name) && name !== "open") node.removeAttribute(name);
   }
@@ -53,7 +54,7 @@ function patched(node, fresh) {
   for (const name of HANDLERS) node[name] = fresh[name];
   patchChildren(node, fresh);
   if (node.matches("[type=radio], [type=checkbox]")) node.checked = checked;
-  else if (node.matches("select") || (node.matches("input, textarea") && node !== document.activeElement)) {
+  else if (node.matches("select") || (node.matches("input, textarea") && !isBeingTypedIn)) {
     node.value = value;
   }
   return node;

@@ -24,6 +24,7 @@ export class EvidenceView {
   /** Never leave one case's tissue beside another's report. */
   clear() {
     this.open({ slides: [], layers: [] });
+    this.viewer.showOpening();
   }
 
   open({ slides, layers }, nextCase = null) {
@@ -36,11 +37,19 @@ export class EvidenceView {
     this.#onlayer();
   }
 
+  layerNamed(kind, name) {
+    return this.layers.find((layer) => layer.kind === kind && layer.name === name);
+  }
+
+  /** Goes to the slide that has the most of the layer, unless the open one has some. */
   choose(layer) {
     this.layer = layer;
     this.#tile = null;
     this.#coloured = true;
-    this.viewer.fit();
+    const most = this.#slides.toSorted((a, b) => this.#strongTiles(b) - this.#strongTiles(a))[0];
+    const best = this.#strongTiles(most) ? most : this.#slideOf(layer.best[0]);
+    if (best && best !== this.#slide && !this.#strongTiles(this.#slide)) this.#openSlide(best);
+    else this.viewer.fit();
     this.#refresh();
     this.#onlayer();
   }
@@ -66,6 +75,25 @@ export class EvidenceView {
     return this.layer?.best.filter((tile) => this.#slideOf(tile)) ?? [];
   }
 
+  #strongTiles(slide, layer = this.layer) {
+    return layer?.strong_tiles[this.#slides.indexOf(slide)] ?? 0;
+  }
+
+  /** A slide is marked as positive by the case's main finding, and its number counts tiles of the open layer. */
+  #tab(slide) {
+    const [main] = this.layers;
+    const isPositive = main?.is_neoplasm && this.#strongTiles(slide, main) > 0;
+    const mark = { role: "img", "aria-label": "Positive", title: `Has strong evidence for ${main?.name}` };
+    const count = this.#strongTiles(slide);
+    return h(
+      "button",
+      { "aria-pressed": slide === this.#slide, onclick: () => this.#openSlide(slide) },
+      isPositive && h("i.dot", { ...mark, "data-priority": main.is_cancer ? "cancer" : "uncertain" }),
+      h("span", {}, slide.id),
+      count && h("small", {}, `${count.toLocaleString()} ${count === 1 ? "tile" : "tiles"}`),
+    );
+  }
+
   #slideOf(tile) {
     return this.#slides.find((slide) => slide.boxes && tile >= slide.first_tile && boxOf(slide, tile).length);
   }
@@ -89,9 +117,7 @@ export class EvidenceView {
     this.#overlay.set(this.#slide, this.#coloured ? this.layer : null);
     this.#overlay.marked = isHere ? boxOf(this.#slide, this.#tile) : null;
     this.#redraw();
-    const tab = (slide) =>
-      h("button", { "aria-pressed": slide === this.#slide, onclick: () => this.#openSlide(slide) }, slide.id);
-    show(byId("slides"), this.#slides.length > 1 && this.#slides.map(tab));
+    show(byId("slides"), this.#slides.length > 1 && this.#slides.map((slide) => this.#tab(slide)));
     const none = this.#slide && h("p.none", {}, "The model points to no tiles in this case.");
     show(byId("evidence"), this.layer ? [this.#heading(), h("div.tiles", {}, this.#thumbnails())] : none);
   }

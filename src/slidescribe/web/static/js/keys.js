@@ -3,24 +3,26 @@
 import { byId, h, show } from "./dom.js";
 import { SAVE_KEYS } from "./review.js";
 
+const TYPING_PAUSE_MS = 800;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export function listenToKeys(review) {
   const { evidence } = review;
   const reading = [
     { keys: ["a"], does: "Accept, and go on", act: () => review.accept() },
-    { keys: ["c"], does: "Correct", act: () => review.correct() },
+    { keys: ["c"], does: "Correct", typingFollows: true, act: () => review.correct() },
     {
       keys: ["1", "2", "3", "4", "5"],
       shown: ["1–5"],
       does: "Correct, from an alternative",
+      typingFollows: true,
       act: ({ key }) => review.useAlternative(key - 1),
     },
     { keys: ["r"], does: "Reject", act: () => review.reject() },
     { keys: ["u"], does: "Undo a decision", act: () => review.undo() },
     { keys: ["n", "j"], does: "Next case", act: () => review.step(1) },
     { keys: ["p", "k"], does: "Previous case", act: () => review.step(-1) },
-    { keys: ["/"], does: "Search", act: () => byId("search").select() },
+    { keys: ["/"], does: "Search", act: () => review.worklist.search() },
   ];
   const looking = [
     { keys: ["f"], does: "Evidence for the next finding", act: () => evidence.nextLayer() },
@@ -63,14 +65,29 @@ export function listenToKeys(review) {
   show(byId("keys").querySelector("dl"), [...reading, ...editing, ...looking].map(help));
   byId("show-keys").onclick = () => byId("keys").showModal();
 
-  const actionFor = ({ key = "", ctrlKey, metaKey, altKey, repeat, target }) => {
+  // Words that land outside an input must not act as shortcuts, so letters are ignored until the typing pauses.
+  let pause;
+  const ignoreTyping = () => {
+    document.body.classList.add("typing");
+    clearTimeout(pause);
+    pause = setTimeout(() => document.body.classList.remove("typing"), TYPING_PAUSE_MS);
+  };
+
+  const actionFor = ({ key = "", ctrlKey, metaKey, altKey, shiftKey, repeat, target }) => {
     if (review.editor && key === "Enter" && (ctrlKey || metaKey)) return () => review.save();
     if (review.editor && key === "Escape") return () => review.cancel();
     if (ctrlKey || metaKey || altKey || target.matches("input, textarea, select")) return null;
-    const pressed = key.length === 1 ? key.toLowerCase() : key;
+    const isCharacter = key.length === 1;
+    const pressed = isCharacter ? key.toLowerCase() : key;
     const shortcut = [...(review.editor ? [] : reading), ...looking].find(({ keys }) => keys.includes(pressed));
+    const startsAWord = /\p{L}/u.test(key) && (!shortcut || (shiftKey && pressed === "a"));
+    if (isCharacter && (startsAWord || document.body.matches(".typing"))) return ignoreTyping;
     // A key that is held down must not accept one case after another.
-    return shortcut && (!repeat || shortcut.repeats) ? shortcut.act : null;
+    if (!shortcut || (repeat && !shortcut.repeats)) return null;
+    return (event) => {
+      shortcut.act(event);
+      if (shortcut.typingFollows && !review.editor) ignoreTyping();
+    };
   };
   document.addEventListener("keydown", (event) => {
     const act = !document.querySelector("dialog[open]") && actionFor(event);

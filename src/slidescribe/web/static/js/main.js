@@ -1,11 +1,11 @@
-import { get } from "./api.js";
+import { get, post } from "./api.js";
 import { offerSuggestions } from "./controls.js";
 import { byId } from "./dom.js";
 import { listenToKeys } from "./keys.js";
-import { askName, showName, toast } from "./messages.js";
+import { askName, reviewerName, showName, toast } from "./messages.js";
 import { Review } from "./review.js";
 
-const POLL_MS = 2000;
+const POLL_MS = 1000;
 
 // Every action is a promise, so this is where any refusal or failure is shown.
 addEventListener("unhandledrejection", (event) => {
@@ -21,10 +21,10 @@ async function start() {
 
   const worklist = await get("worklist");
   describe(worklist);
-  const review = new Review(worklist.cases);
+  const review = new Review(worklist);
   listenToKeys(review);
   addEventListener("beforeunload", (event) => review.editor?.isChanged && event.preventDefault());
-  followRun(review, worklist.version);
+  poll(review, worklist.version);
 }
 
 function describe({ run, model, suggestions }) {
@@ -33,20 +33,29 @@ function describe({ run, model, suggestions }) {
   offerSuggestions(byId("suggestions"), suggestions);
 }
 
-/** `report` may write the run again while the page is open. */
-async function followRun(review, version) {
-  // A run that is half written, or a server that is gone, is told of when the reviewer next does something.
-  const quietly = (path) => get(path).catch(() => null);
+/** Follow colleagues' decisions, and `report` writing the run again. */
+async function poll(review, version) {
+  const tab = crypto.randomUUID();
   for (;;) {
+    try {
+      const { currentId, lastNumber } = review.worklist;
+      const news = await post("poll", {
+        tab,
+        reviewer: reviewerName() ?? "",
+        case: currentId ?? "",
+        since: lastNumber,
+      });
+      if (news.version === version) review.follow(news);
+      else {
+        const worklist = await get("worklist");
+        version = worklist.version;
+        describe(worklist);
+        review.relist(worklist);
+      }
+    } catch {
+      // A run that is half written, or a server that is gone, is told of when the reviewer next does something.
+    }
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-    if (((await quietly("version")) ?? version) === version) continue;
-    const saved = review.savedCount;
-    const worklist = await quietly("worklist");
-    // A list that crossed with a decision may lack it.
-    if (!worklist || saved !== review.savedCount) continue;
-    version = worklist.version;
-    describe(worklist);
-    review.relist(worklist.cases);
   }
 }
 

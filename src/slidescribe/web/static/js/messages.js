@@ -6,13 +6,14 @@ const TOAST_MS = 5000;
 const NAME = "slidescribe-reviewer";
 let fading;
 
+export const dismissToast = () => show(byId("toast"));
+
 /** A failure stays until it is dismissed. */
 export function toast(text, { action, failure = false } = {}) {
-  const dismiss = () => show(byId("toast"));
   byId("toast").className = failure ? "failure" : "";
-  show(byId("toast"), h("span", {}, text), failure ? h("button", { onclick: dismiss }, "Dismiss") : action);
+  show(byId("toast"), h("span", {}, text), failure ? h("button", { onclick: dismissToast }, "Dismiss") : action);
   clearTimeout(fading);
-  if (!failure) fading = setTimeout(dismiss, TOAST_MS);
+  if (!failure) fading = setTimeout(dismissToast, TOAST_MS);
 }
 
 /** Resolves to the answer, or to null if the question was cancelled. */
@@ -25,29 +26,30 @@ export function ask({ title, label, confirm, value = "", required = false, maxLe
   dialog.querySelector("[type=button]").onclick = () => dialog.close();
   dialog.returnValue = "";
   dialog.showModal();
+  input.select();
   return new Promise((resolve) => {
     dialog.onclose = () => resolve(dialog.returnValue ? input.value.trim() : null);
   });
 }
 
-export async function reviewerName() {
-  return localStorage.getItem(NAME) ?? askName();
-}
+/** The name belongs to this tab, since two people may share a browser. Null until it is given. */
+export const reviewerName = () => sessionStorage.getItem(NAME);
 
 export async function askName() {
   const name = await ask({
     title: "Who is reviewing?",
-    label: "Your name is saved with each decision.",
+    label: "Your name is saved with each decision in this tab.",
     confirm: "Continue",
-    value: localStorage.getItem(NAME) ?? "",
+    value: reviewerName() ?? localStorage.getItem(NAME) ?? "",
     required: true,
     maxLength: 200,
   });
-  if (name) localStorage.setItem(NAME, name);
+  // The browser's copy is only a suggestion for the next tab.
+  if (name) for (const storage of [sessionStorage, localStorage]) storage.setItem(NAME, name);
   showName();
   return name;
 }
 
 export function showName() {
-  byId("reviewer").textContent = localStorage.getItem(NAME) ?? "Set your name";
+  byId("reviewer").textContent = reviewerName() ?? "Set your name";
 }

@@ -4,9 +4,12 @@ import { h } from "./dom.js";
 
 const MAX_TILES_PER_FRAME = 2500;
 const BITMAP_PX = 2048;
-// Between these sizes of a tile on the screen its colour fades out, because then it is the cells that are looked at.
-const FADE_FROM_PX = 130;
-const FADE_TO_PX = 330;
+// Where it is the cells that are looked at, the colours give way to outlines. That is between these powers, or
+// between these shares of the view for one tile, which covers a slide with no scale and the close-up of a tile.
+const FADE_POWERS = [6, 10];
+const FADE_TILE_SHARES = [0.3, 0.4];
+const STRONG_PERCENT = 50;
+const STRONG_OUTLINE = "#e0b400";
 const BARE_TILE = "#8d8aa3";
 const COUNTED = { fill: "rgb(0 190 130 / 34%)", outline: "#00875a" };
 
@@ -17,6 +20,7 @@ export class Overlay {
   #canvas = h("canvas.overlay");
   #tiles = [];
   #edges = [];
+  #outline = null;
   #bitmap = null;
   #bare = false;
   /** The box of the tile that was flown to. */
@@ -33,9 +37,11 @@ export class Overlay {
     this.#bare = !slide?.picture;
     this.#tiles = Array.from({ length: boxes.length / 3 }, (_, index) => {
       const [left, top, side] = boxes.slice(3 * index, 3 * index + 3);
-      return { left, top, side, colour: layer && colourOf(layer.percents[slide.first_tile + index]) };
+      const percent = layer?.percents[slide.first_tile + index];
+      return { left, top, side, percent, colour: colourOf(percent) };
     }).filter((tile) => tile.colour || this.#bare);
-    this.#edges = layer?.kind === "counted" ? outerEdges(this.#tiles.filter((tile) => tile.colour)) : [];
+    this.#edges = outerEdges(this.#tiles.filter((tile) => tile.percent >= STRONG_PERCENT));
+    this.#outline = layer?.kind === "counted" ? COUNTED.outline : null;
     this.#bitmap = null;
   }
 
@@ -57,16 +63,19 @@ export class Overlay {
       y + (top + side) * scale > 0 &&
       y + top * scale < height;
     const visible = this.#tiles.filter(inView);
-    const sidePx = (visible[0]?.side ?? 0) * placement.scale;
-    const fade = this.#bare ? 1 : (FADE_TO_PX - sidePx) / (FADE_TO_PX - FADE_FROM_PX);
-    context.globalAlpha = Math.min(1, Math.max(0, fade));
+    const tileShare = ((visible[0]?.side ?? 0) * scale) / Math.min(width, height);
+    const fade = Math.min(fadeOut(placement.power ?? 0, FADE_POWERS), fadeOut(tileShare, FADE_TILE_SHARES));
+    const opacity = (context.globalAlpha = this.#bare ? 1 : fade);
     if (visible.length <= MAX_TILES_PER_FRAME) this.#fill(context, visible, place);
     else {
       const { image, ratio } = (this.#bitmap ??= this.#drawnOnce());
       context.drawImage(image, x, y, (image.width * scale) / ratio, (image.height * scale) / ratio);
     }
+    context.globalAlpha = this.#outline ? 1 : 1 - opacity;
+    if (visible.length <= MAX_TILES_PER_FRAME) {
+      stroke(context, this.#edges.filter(inView), place, this.#outline ?? STRONG_OUTLINE, 2);
+    }
     context.globalAlpha = 1;
-    if (visible.length <= MAX_TILES_PER_FRAME) stroke(context, this.#edges.filter(inView), place, COUNTED.outline, 2);
     if (this.marked) {
       const [left, top, side] = this.marked;
       stroke(context, edgesOf({ left, top, side }), place, "#1c1b29", 4);
@@ -93,6 +102,8 @@ export class Overlay {
     return { image, ratio };
   }
 }
+
+const fadeOut = (value, [from, to]) => Math.min(1, Math.max(0, (to - value) / (to - from)));
 
 function edgesOf({ left, top, side }) {
   return [

@@ -13,15 +13,13 @@ const byline = ({ verdict, reviewer, decided_at }) => [
   h("time", {}, when(decided_at)),
 ];
 
-export const partLabel = ({ part }) => `Part ${part}`;
-
-export const detailLabel = ({ kind }) => capitalised(kind);
-
-export function caseHeading(view) {
+/** `colleague` is the name, which may be empty, of whoever else has the case open. */
+export function caseHeading(view, colleague, unsavedReason) {
   const decision = view.row.verdict && view.history.at(-1);
   const cautions = [
     ...new Set([view.reason, ...view.warnings]),
     view.trained_on && "The model was trained on this case, so the draft flatters it.",
+    unsavedReason && `Your rejection was not saved. Reject again to give its reason: ${unsavedReason}`,
   ].filter(Boolean);
   return [
     h(
@@ -31,6 +29,7 @@ export function caseHeading(view) {
       h("span.status", { "data-status": view.status }, statusLabel(view.status)),
       h("a", { href: address("print", { id: view.id }), target: "_blank" }, "Print"),
       view.patient && h("p.soft", { title: "Patient" }, view.patient),
+      colleague !== undefined && h("span.status.colleague", {}, `${colleague || "Someone else"} has it open`),
     ),
     decision &&
       h(
@@ -51,21 +50,34 @@ export function caseHeading(view) {
   ];
 }
 
-/** `onuse` is given the text of an alternative. */
-export function draftPanel(view, evidence, onuse) {
+export function draftPanel(view, review) {
+  const { evidence } = review;
   if (!view.best_guess) {
     const advice = view.row.verdict ? "" : " Write a report from the slide, or reject the case.";
     return [h("p.soft", {}, `The model gives no diagnosis.${advice}`), history(view)];
   }
   const form = view.best_guess;
-  const alternative = ({ report, probability }, index) =>
-    h(
-      "button.other",
-      { onclick: () => onuse(report), title: "Start a correction from this" },
-      h("b", {}, percent(probability)),
-      differences(report, form.text),
-      h("kbd", {}, String(index + 1)),
+  const alternative = ({ report, probability, form: { findings } }, index) => {
+    const isNew = ({ term }) => !form.findings.some((finding) => finding.term === term);
+    const layer = findings
+      .filter(isNew)
+      .map(({ term }) => evidence.layerNamed("support", term))
+      .find(Boolean);
+    const shows = { "aria-pressed": layer === evidence.layer, onclick: () => evidence.choose(layer) };
+    return h(
+      "div.alternative",
+      {},
+      h(
+        "button.other",
+        { onclick: () => review.useAlternative(index), title: "Start a correction from this" },
+        h("b", {}, percent(probability)),
+        differences(report, form.text),
+        h("kbd", {}, String(index + 1)),
+      ),
+      layer &&
+        h("button", { ...shows, "aria-label": `Evidence for ${layer.name}`, title: "Show the evidence" }, h("i.eye")),
     );
+  };
   const similar = ({ report, similarity }) =>
     h(
       "div.other",
@@ -77,7 +89,7 @@ export function draftPanel(view, evidence, onuse) {
   return [
     section(
       (view.status === "confident" ? "Draft" : "Best guess") + (isOverruled ? ", overruled" : ""),
-      fieldsCard(form, { evidence, measurements: view.measurements }),
+      fieldsCard(form, evidence, view.measurements),
       problemList(form),
       h("div.meters", {}, meter("Wholly right", view.confidence), meter("Cancer", view.cancer_probability)),
       h("details", { "data-key": view.id }, h("summary", {}, "As text"), wording(view)),
@@ -88,10 +100,10 @@ export function draftPanel(view, evidence, onuse) {
   ];
 }
 
-/** With a `evidence`, a finding or a quantity that has evidence is a button that shows it. */
-export function fieldsCard(form, { evidence, measurements = [] } = {}) {
+/** A finding or a quantity that has evidence is a button that shows it. */
+function fieldsCard(form, evidence, measurements) {
   const line = (className, kind, name, ...children) => {
-    const layer = evidence?.layers.find((candidate) => candidate.kind === kind && candidate.name === name);
+    const layer = evidence.layerNamed(kind, name);
     if (!layer) return h(`div.${className}`, {}, children);
     const title = kind === "counted" ? "Show the area that was counted" : "Show the evidence";
     const properties = { title, "aria-pressed": layer === evidence.layer, onclick: () => evidence.choose(layer) };
@@ -113,8 +125,6 @@ export function fieldsCard(form, { evidence, measurements = [] } = {}) {
   };
   const stated = (controls) => controls.filter((control) => control.value !== null);
   const remark = (label, text) => text && h("div.value", {}, h("span", {}, label), h("b", {}, text));
-  const aside = (label, text) => text && h("div.value.aside", {}, h("span", {}, label), h("p", {}, text));
-  const edited = form.specimens.find(({ text }) => text === null);
   const header = [form.organ, form.procedure].filter(Boolean).join(", ") || "No organ or procedure";
   const finding = (one) => [
     line(
@@ -131,18 +141,16 @@ export function fieldsCard(form, { evidence, measurements = [] } = {}) {
   return h(
     "div.card",
     {},
-    h("p.specimen", {}, edited && `${partLabel(edited)}: `, header),
+    h("p.specimen", {}, header),
     form.findings.map(finding),
     stated(form.notes).map(value(null)),
-    form.unclear.map((text) => remark("As written", text)),
-    form.specimens.map((one) => aside(partLabel(one), one.text)),
-    form.details.map((one) => aside(detailLabel(one), one.text)),
   );
 }
 
-export function problemList({ problems, label_warning }) {
+export function problemList({ problems, notice, label_warning }) {
   const item = ({ kind, message }) => h("li", { "data-kind": kind }, message);
-  return h("ul.problems", { "aria-live": "polite" }, problems.map(item), label_warning && h("li", {}, label_warning));
+  const remarks = [notice, label_warning].map((text) => text && h("li", {}, text));
+  return h("ul.problems", { "aria-live": "polite" }, problems.map(item), remarks);
 }
 
 function wording(view) {

@@ -3,192 +3,313 @@
 import { get, post } from "./api.js";
 import { byId, capitalised, h, keyed, show } from "./dom.js";
 import { Editor } from "./editor.js";
-import { ask, reviewerName, toast } from "./messages.js";
-import { caseHeading, draftPanel } from "./panel.js";
 import { EvidenceView } from "./evidence.js";
+import { ask, askName, dismissToast, reviewerName, toast } from "./messages.js";
+import { caseHeading, draftPanel } from "./panel.js";
 import { Worklist } from "./worklist.js";
 
 export const SAVE_KEYS = navigator.platform.startsWith("Mac") ? "⌘ ↵" : "Ctrl ↵";
 
+// Nobody reads a draft in less, so an earlier A is the second half of a double tap.
+const MIN_VIEWING_MS = 700;
+
 export class Review {
   evidence = new EvidenceView(() => this.#draw());
   editor = null;
-  savedCount = 0;
-  #worklist;
+  worklist;
   /** Null while a case loads, so that no key decides on a case that is not on the screen. */
   #view = null;
   #opening = null;
-  #isDeciding = false;
+  #canAccept = false;
+  #acceptTimer = null;
+  /** While a decision is on its way: a promise of whether it was saved. */
+  #saving = null;
+  /** The case as it was after this tab's last decision. */
   #lastDecided = null;
+  /** Whether that decision, and not the reviewer, opened the current case. */
+  #hasAdvanced = false;
+  /** The reasons of rejections that were refused, by case id. */
+  #unsavedReasons = new Map();
+  #prefetched = null;
 
-  constructor(cases) {
-    this.#worklist = new Worklist(cases, (id) => this.open(id));
+  constructor(worklist) {
+    this.worklist = new Worklist(worklist, (id) => this.open(id));
     // The second click of a double click would land on the next case.
     byId("actions").addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), {
       capture: true,
     });
     const asked = new URLSearchParams(location.hash.slice(1)).get("case");
-    this.open(this.#worklist.has(asked) ? asked : (this.#worklist.nextToReview() ?? this.#worklist.neighbour(1)));
+    this.open(this.worklist.row(asked) ? asked : (this.worklist.nextToReview() ?? this.worklist.neighbour(1)));
   }
 
-  async open(id) {
+  async open(id, { keepToast = false } = {}) {
     if (id === undefined || (this.editor?.isChanged && !confirm("Leave this case, and lose your changes to it?")))
       return;
     const opening = (this.#opening = Symbol());
+    // The toast's Undo is about the case before this one.
+    if (!keepToast) dismissToast();
     this.#view = this.editor = null;
-    this.#worklist.select(id);
+    this.#canAccept = this.#hasAdvanced = false;
+    clearTimeout(this.#acceptTimer);
+    this.#acceptTimer = null;
+    this.worklist.select(id);
     this.evidence.clear();
     history.replaceState(null, "", `/#${new URLSearchParams({ case: id })}`);
-    const [viewing, viewingTissue] = [get("case", { id }), get("tissue", { id })];
-    const view = await viewing;
+    const loading = this.#load(id);
+    loading.tissue.catch(() => {});
+    const view = await loading.view;
     if (opening !== this.#opening) return;
     this.#take(view);
     byId("report").scrollTop = 0;
-    const tissue = await viewingTissue;
-    if (opening === this.#opening) this.evidence.open(tissue, this.#worklist.nextToReview());
+    const tissue = await loading.tissue.catch((error) => ({ slides: [{ error: error.message }], layers: [] }));
+    if (opening !== this.#opening) return;
+    this.#delayAccept();
+    const next = this.worklist.nextToReview();
+    this.evidence.open(tissue, next);
+    if (next !== undefined) this.#prefetch(next);
   }
 
   /** The open case stays as it is: a draft that changed under the eye could be accepted unread. */
-  relist(cases) {
-    this.#worklist.replace(cases);
+  relist(worklist) {
+    this.#prefetched = null;
+    this.worklist.replace(worklist);
     toast("The run was drafted again, and the worklist is the new one.");
   }
 
+  /** Take in colleagues' decisions. One on the open case is shown, unless the reviewer is in the middle of their own. */
+  follow(news) {
+    const told = this.#takeNews(news);
+    if (told) toast(told, { failure: true });
+    const isStale = this.#view && this.worklist.row(this.#view.id)?.number > this.#view.row.number;
+    if (isStale && !this.editor && !this.#saving) this.#refresh(this.#view).catch(() => {});
+    this.#draw();
+  }
+
   step(step) {
-    return this.open(this.#worklist.neighbour(step));
+    return this.open(this.worklist.neighbour(step));
   }
 
   async accept() {
-    if (this.#isOpen && this.#view.best_guess) await this.#decide({ verdict: "accepted" });
+    if (!this.#view?.best_guess || this.#view.row.verdict || this.editor) return;
+    if (this.#canAccept) await this.#decide({ verdict: "accepted" });
+    else if (this.#acceptTimer) this.#delayAccept();
   }
 
   async reject() {
-    if (!this.#isOpen) return;
     // A decision that is still on its way may move the page on while the question is open.
     const view = this.#view;
+    if (!view || this.editor || view.row.verdict === "rejected") return;
     const comment = await ask({
       title: `Reject ${view.id}?`,
       label: "Why, if you wish to say",
       confirm: "Reject",
+      value: this.#unsavedReasons.get(view.id) ?? (view.undone?.verdict === "rejected" ? view.undone.comment : ""),
       maxLength: 4000,
     });
-    if (comment !== null) await this.#decide({ verdict: "rejected", comment }, view);
+    if (comment === null) return;
+    this.#unsavedReasons.set(view.id, comment);
+    await this.#saving;
+    await this.#decide({ verdict: "rejected", comment }, view);
   }
 
-  /** Takes back the decision on this case or, if it has none, the last one made in this tab. */
+  /** Takes back the reviewer's own decision: that on a case they chose to open, or else their last. */
   async undo() {
-    const decided = this.#isOpen ? this.#lastDecided : this.#view;
-    if (decided && !this.editor) await this.#reopen(decided);
+    if ((await this.#saving) === false || this.editor) return;
+    const view = this.#isOwn(this.#view) && !this.#hasAdvanced ? this.#view : this.#lastDecided;
+    if (this.#isOwn(view)) await this.#reopen(view);
+    else toast("You have no decision to undo.");
   }
 
-  async correct(text) {
-    const view = this.#view;
+  /** Opens the editor at once, so that the very next key goes into it. */
+  correct(form = this.#view?.start) {
     // A decision that is on its way will move the page on, and would take the edits with it.
-    if (!view || this.editor || this.#isDeciding) return;
-    const start = text ?? view.signed ?? view.best_guess?.text ?? { organ: view.organ, procedure: view.procedure };
-    const editor = await Editor.open(start, () => this.#draw());
-    if (view !== this.#view) return;
-    this.editor = editor;
+    if (!this.#view || this.editor || this.#saving) return;
+    const { undone } = this.#view;
+    this.editor = new Editor(form, undone?.report === form.text ? undone.comment : "", () => this.#draw());
     this.#draw();
     const first = byId("report").querySelector("[aria-label$='iagnosis']:is(input)");
     first.focus();
     first.select();
   }
 
-  async useAlternative(index) {
+  useAlternative(index) {
     const alternative = this.#view?.alternatives?.[index];
-    if (alternative) await this.correct(alternative.report);
+    if (alternative) this.correct(alternative.form);
   }
 
   /** A report with warnings is saved only from the button that says so, never by the shortcut. */
   async save(ignoreWarnings = false) {
     const { editor } = this;
-    if (!editor) return;
-    document.activeElement.blur();
-    const report = await editor.settledText();
-    if (editor !== this.editor) return;
-    await this.#decide({
-      verdict: "corrected",
-      report,
-      comment: editor.comment,
-      ignore_warnings: ignoreWarnings,
-    });
+    if (!editor || editor.isSaving) return;
+    const [seen, focused] = [editor.form, document.activeElement];
+    focused.blur();
+    editor.isSaving = true;
+    this.#draw();
+    try {
+      const form = await editor.settledForm();
+      if (editor !== this.editor) return;
+      if (form !== seen && form.drops_values)
+        throw new Error(`Not saved yet. ${form.notice} Save again if that is right.`);
+      await this.#decide({
+        verdict: "corrected",
+        report: form.text,
+        comment: editor.comment,
+        ignore_warnings: ignoreWarnings && form.warnings.every((warning) => seen.warnings.includes(warning)),
+      });
+    } finally {
+      editor.isSaving = false;
+      this.#draw();
+      if (editor === this.editor) focused.focus();
+    }
   }
 
   cancel() {
-    if (this.editor?.isChanged && !confirm("Lose your changes?")) return;
+    if (this.editor?.isSaving || (this.editor?.isChanged && !confirm("Lose your changes?"))) return;
     this.editor = null;
     this.#draw();
   }
 
-  get #isOpen() {
-    return this.#view !== null && !this.#view.row.verdict && !this.editor;
+  /** Returns what the reviewer must be told: a colleague decided the case being edited, or one of theirs. */
+  #takeNews(news) {
+    const sentence = ({ id, reviewer, verdict, replaces }) => {
+      const said = `${reviewer} has ${verdict ?? "reopened"} ${id}`;
+      if (reviewer === reviewerName()) return "";
+      if (replaces === reviewerName()) return `${said}, which replaces your decision.`;
+      return this.editor && id === this.#view.id ? `${said}, while you were correcting it.` : "";
+    };
+    return this.worklist.follow(news).map(sentence).filter(Boolean).join(" ");
   }
 
-  async #reopen(view) {
-    await this.#decide({ verdict: "reopened" }, view);
-    if (view.id !== this.#view?.id) await this.open(view.id);
+  #isOwn(view) {
+    return Boolean(view?.row.verdict) && view.row.reviewer === reviewerName();
   }
 
+  #delayAccept() {
+    this.#canAccept = false;
+    clearTimeout(this.#acceptTimer);
+    this.#acceptTimer = setTimeout(() => {
+      this.#canAccept = true;
+      this.#draw();
+    }, MIN_VIEWING_MS);
+  }
+
+  #load(id) {
+    const ready = this.#prefetched;
+    this.#prefetched = null;
+    if (ready?.id === id && ready.number === this.worklist.row(id)?.number) return ready;
+    return { view: get("case", { id }), tissue: get("tissue", { id }) };
+  }
+
+  /** Fetch the next case now, so that it appears with the decision on this one. */
+  async #prefetch(id) {
+    const loading = { id, number: this.worklist.row(id).number, ...this.#load(id) };
+    this.#prefetched = loading;
+    await Promise.all([loading.view, loading.tissue]).catch(() => {
+      if (this.#prefetched === loading) this.#prefetched = null;
+    });
+  }
+
+  async #reopen(view, comment = "") {
+    const isSaved = await this.#decide({ verdict: "reopened", comment }, view);
+    if (isSaved && view.id !== this.#view?.id) await this.open(view.id, { keepToast: true });
+  }
+
+  async #reopenForColleague(view) {
+    const comment = await ask({
+      title: `Withdraw the decision of ${view.row.reviewer} on ${view.id}?`,
+      label: "Why, if you wish to say",
+      confirm: "Withdraw",
+      maxLength: 4000,
+    });
+    if (comment !== null) await this.#reopen(view, comment);
+  }
+
+  /** Resolves to whether the decision was saved. A refusal is thrown. */
   async #decide(decision, view = this.#view) {
-    if (!view || this.#isDeciding) return;
-    this.#isDeciding = true;
+    if (!view || this.#saving) return false;
+    const sending = this.#send(decision, view).finally(() => (this.#saving = null));
+    this.#saving = sending.catch(() => false);
+    return sending;
+  }
+
+  async #send(decision, view) {
+    const reviewer = reviewerName() ?? (await askName());
+    if (!reviewer) return false;
+    const seen = { case: view.id, draft_hash: view.draft_hash, after: view.history.at(-1)?.number ?? null };
     try {
-      const reviewer = await reviewerName();
-      if (!reviewer) return;
-      const seen = { case: view.id, draft_hash: view.draft_hash, after: view.history.at(-1)?.number ?? null };
-      this.#decided(await post("decisions", { ...seen, ...decision, reviewer }));
+      this.#decided(await post("decisions", { ...seen, ...decision, reviewer }, { since: this.worklist.lastNumber }));
+      return true;
     } catch (error) {
-      if (error.isConflict) await this.#catchUp(view);
+      if (error.isConflict) await this.#refresh(view, { evenIfRedrafted: true });
       throw error;
-    } finally {
-      this.#isDeciding = false;
     }
   }
 
   #decided(view) {
-    const { id, row } = view;
-    this.savedCount += 1;
+    const { id, row, changes } = view;
     this.#lastDecided = row.verdict ? view : null;
-    this.#worklist.update(id, row);
+    this.#unsavedReasons.delete(id);
     const isShown = id === this.#view?.id;
-    const next = isShown && row.verdict ? this.#worklist.nextToReview() : undefined;
+    if (isShown) {
+      this.editor = null;
+      this.#take(view);
+    }
+    // Colleagues' decisions come with the answer, so that the next case is one that is still open.
+    const told = this.#takeNews(changes);
+    const next = isShown && row.verdict ? this.worklist.nextToReview() : undefined;
     const said = `${capitalised(row.verdict ?? "reopened")} ${id}.`;
     const ending = isShown && row.verdict && next === undefined ? " That was the last in this list." : "";
-    toast(said + ending, { action: row.verdict && keyed("Undo", "U", () => this.#reopen(view)) });
-    if (!isShown) return;
-    this.editor = null;
-    this.#take(view);
-    this.open(next);
+    toast(`${said}${ending} ${told}`, { action: row.verdict && keyed("Undo", "U", () => this.#reopen(view)) });
+    this.open(next, { keepToast: true });
+    this.#hasAdvanced = Boolean(row.verdict);
   }
 
   /** Show what someone else decided, or the new draft. The reviewer's own edits stay. */
-  async #catchUp(stale) {
-    const [view, tissue] = await Promise.all([get("case", { id: stale.id }), get("tissue", { id: stale.id })]);
+  async #refresh(stale, { evenIfRedrafted = false } = {}) {
+    const view = await get("case", { id: stale.id });
+    const isRedrafted = view.draft_hash !== stale.draft_hash;
+    if (!evenIfRedrafted && (isRedrafted || this.editor || this.#saving)) return;
+    const tissue = isRedrafted && (await get("tissue", { id: stale.id }));
     if (stale !== this.#view) return;
+    this.#delayAccept();
     this.#take(view);
     byId("report").scrollTop = 0;
-    if (view.draft_hash !== stale.draft_hash) this.evidence.open(tissue);
+    if (tissue) this.evidence.open(tissue);
   }
 
   #take(view) {
     this.#view = view;
-    this.#worklist.update(view.id, view.row);
+    this.worklist.update({ id: view.id, ...view.row });
     this.#draw();
   }
 
   #draw() {
     const view = this.#view;
-    const body = () => (this.editor ? this.editor.draw() : draftPanel(view, this.evidence, (text) => this.correct(text)));
-    show(byId("report"), view && [caseHeading(view), body()]);
+    const heading = () => caseHeading(view, this.worklist.openElsewhere.get(view.id), this.#unsavedReason(view));
+    const body = () => this.editor?.draw(this.#undoneRemark(view)) ?? draftPanel(view, this);
+    show(byId("report"), view && [heading(), body()]);
     show(byId("actions"), view && this.#actions(view));
+  }
+
+  #unsavedReason(view) {
+    return !this.#saving && this.#unsavedReasons.get(view.id);
+  }
+
+  #undoneRemark({ undone, best_guess }) {
+    if (undone?.verdict !== "corrected" || undone.report !== this.editor.form.text) return null;
+    const onclick = () => {
+      this.editor = null;
+      this.correct(best_guess);
+    };
+    const restart = best_guess && h("button.link", { onclick }, "Start from the draft");
+    return h("p.soft", {}, "This is the correction that was undone. ", restart);
   }
 
   #actions(view) {
     const primary = { class: "primary" };
     if (this.editor) {
       const despite = this.editor.contradicts ? "Save despite the contradiction" : "Save as written";
-      const save = this.editor.hasWarnings
+      const save = this.editor.form.warnings.length
         ? h("button.danger", { onclick: () => this.save(true) }, despite)
         : keyed("Save", SAVE_KEYS, () => this.save(), primary);
       return [save, keyed("Cancel", "Esc", () => this.cancel())];
@@ -196,8 +317,14 @@ export class Review {
     const correct = (properties) =>
       keyed(view.best_guess || view.signed ? "Correct" : "Write", "C", () => this.correct(), properties);
     const next = (properties) => keyed("Next", "N", () => this.step(1), properties);
-    if (view.row.verdict) return [next(primary), correct(), keyed("Reopen", "U", () => this.undo())];
-    const first = view.best_guess ? [keyed("Accept", "A", () => this.accept(), primary), correct()] : correct(primary);
-    return [first, keyed("Reject", "R", () => this.reject()), next()];
+    const reject = view.row.verdict !== "rejected" && keyed("Reject", "R", () => this.reject());
+    if (view.row.verdict) {
+      const reopen = this.#isOwn(view)
+        ? h("button", { onclick: () => this.#reopen(view) }, "Reopen")
+        : h("button", { onclick: () => this.#reopenForColleague(view) }, "Reopen…");
+      return [next(primary), correct(), reject, reopen];
+    }
+    const accept = keyed("Accept", "A", () => this.accept(), { ...primary, "aria-disabled": !this.#canAccept });
+    return [view.best_guess ? [accept, correct()] : correct(primary), reject, next()];
   }
 }

@@ -63,18 +63,24 @@ export class Viewer {
       item.addHandler("fully-loaded-change", ({ fullyLoaded }) => {
         if (item !== this.#osd.world.getItemAt(0)) return;
         byId("view").setAttribute("aria-busy", !fullyLoaded);
+        if (fullyLoaded) this.showOpening(false);
         if (fullyLoaded) onsettle();
       });
     });
     // A hole must not pass for empty glass.
     this.#osd.addHandler("tile-load-failed", ({ tiledImage }) => {
       if (tiledImage !== this.#osd.world.getItemAt(0)) return;
+      this.showOpening(false);
       show(byId("no-picture"), "Part of the slide could not be loaded. Open the case again.");
     });
   }
 
   get surface() {
     return this.#osd.canvas;
+  }
+
+  showOpening(isOpening = true) {
+    byId("opening").hidden = !isOpening;
   }
 
   /** Without a picture, a slide whose tiles have places still gets a frame to draw them in. */
@@ -84,6 +90,7 @@ export class Viewer {
     this.#osd.close();
     byId("view").dataset.shows = slide?.picture ? "picture" : slide?.boxes ? "tiles" : "nothing";
     byId("view").setAttribute("aria-busy", Boolean(slide?.picture));
+    this.showOpening(Boolean(slide?.picture));
     show(byId("no-picture"), slide?.error);
     if (slide?.picture) this.#osd.open(pictureSource(slide));
     else if (slide?.boxes) this.#osd.open(emptySource(slide.boxes));
@@ -94,7 +101,9 @@ export class Viewer {
     const image = this.#osd.world.getItemAt(0);
     if (!image) return null;
     const { x, y } = image.imageToViewerElementCoordinates(new OpenSeadragon.Point(0, 0));
-    return { x, y, scale: image.viewportToImageZoom(this.#osd.viewport.getZoom(true)) };
+    const scale = image.viewportToImageZoom(this.#osd.viewport.getZoom(true));
+    const mpp = this.#slide?.picture?.mpp;
+    return { x, y, scale, power: mpp ? (MPP_AT_1X * scale) / mpp : null };
   }
 
   flyTo([left, top, side]) {
@@ -134,7 +143,7 @@ export class Viewer {
       show(byId("powers"), fit);
       return show(byId("scale"), h("span", { title: "Start the review with --mpp for a scale bar." }, "Scale unknown"));
     }
-    const power = MPP_AT_1X / screenMpp;
+    const { power } = this.placement;
     const button = (wanted) => {
       const zoom = () => this.#osd.viewport.imageToViewportZoom((mpp * wanted) / MPP_AT_1X);
       const onclick = () => this.#osd.viewport.zoomTo(zoom()).applyConstraints();

@@ -1,6 +1,7 @@
 // The list of cases. Only the rows in view are in the page, so ten thousand are as quick as ten.
 
 import { byId, capitalised, h, percent, show } from "./dom.js";
+import { folded, matcher } from "./search.js";
 
 const ROW_PX = 54;
 const HEADING_PX = 32;
@@ -15,9 +16,11 @@ const MARKS = { accepted: "✓", corrected: "✎", rejected: "✕" };
 
 export const statusLabel = (status) => capitalised(status.replaceAll("_", " "));
 
-const folded = (text) => text.normalize("NFC").toLowerCase();
-
 export class Worklist {
+  /** The number of the last decision that the list has. */
+  lastNumber = 0;
+  /** The cases that other tabs have open, each with its reviewer's name. */
+  openElsewhere = new Map();
   #cases;
   #listed = [];
   #items = [];
@@ -25,21 +28,26 @@ export class Worklist {
   #current = null;
   #onpick;
 
-  constructor(cases, onpick) {
+  constructor(worklist, onpick) {
     this.#onpick = onpick;
     for (const id of ["search", "state", "organ"]) byId(id).oninput = () => this.#refilter();
     byId("search").onkeydown = ({ key, target }) => {
       if (key === "Enter" && this.#listed.length) onpick(this.#listed[0].id);
       if (key === "Enter" || key === "Escape") target.blur();
     };
-    for (const id of ["state", "organ"]) byId(id).onchange = ({ target }) => target.blur();
+    // A menu keeps the focus after a change, or the rest of a name that is typed in it would act on the case.
+    for (const id of ["state", "organ"]) {
+      byId(id).onkeyup = ({ key, target }) => (key === "Enter" || key === "Escape") && target.blur();
+    }
+    byId("show-worklist").onclick = () => this.#toggle();
     byId("scroller").onscroll = () => this.#draw();
     new ResizeObserver(() => this.#draw()).observe(byId("scroller"));
-    this.replace(cases);
+    this.replace(worklist);
   }
 
   /** The filters and the current case stay. */
-  replace(cases) {
+  replace({ cases, number }) {
+    this.lastNumber = number;
     this.#cases = new Map(cases.map((row, rank) => [row.id, Object.assign(row, { rank })]));
     this.#current = this.#cases.get(this.#current?.id);
     const chosen = byId("organ").value;
@@ -53,8 +61,17 @@ export class Worklist {
     this.#filter();
   }
 
-  has(id) {
-    return this.#cases.has(id);
+  row(id) {
+    return this.#cases.get(id);
+  }
+
+  get currentId() {
+    return this.#current?.id;
+  }
+
+  search() {
+    this.#toggle(true);
+    byId("search").select();
   }
 
   /** The listed case after or before the current one, which may itself be filtered out. */
@@ -64,13 +81,17 @@ export class Worklist {
       ?.id;
   }
 
+  /** A case that a colleague has open comes last, so that two reviewers do not keep meeting. */
   nextToReview() {
-    const open = this.#listed.filter((row) => !row.verdict && row !== this.#current);
+    const undecided = this.#listed.filter((row) => !row.verdict && row !== this.#current);
+    const free = undecided.filter((row) => !this.openElsewhere.has(row.id));
+    const open = free.length ? free : undecided;
     return (open.find((row) => row.rank > (this.#current?.rank ?? -1)) ?? open[0])?.id;
   }
 
   select(id) {
     this.#current = this.#cases.get(id);
+    this.#toggle(false);
     // A clicked row that kept the focus would open again at a stray Enter.
     if (document.activeElement.matches(".row")) document.activeElement.blur();
     const scroller = byId("scroller");
@@ -82,11 +103,34 @@ export class Worklist {
     this.#draw();
   }
 
-  update(id, changes) {
-    const row = this.#cases.get(id);
-    if (!row || Object.entries(changes).every(([name, value]) => row[name] === value)) return;
-    Object.assign(row, changes, { searchable: undefined });
-    this.#filter();
+  update(changed) {
+    if (this.#merge([changed]).length) this.#filter();
+  }
+
+  /** Returns the rows that were news, each with the reviewer whose decision it `replaces`. */
+  follow({ number, rows, open_elsewhere }) {
+    this.lastNumber = Math.max(this.lastNumber, number);
+    if (open_elsewhere) this.openElsewhere = new Map(open_elsewhere);
+    const news = this.#merge(rows).filter((row) => row.isNewer);
+    if (rows.length) this.#filter();
+    return news;
+  }
+
+  /** Answers can cross on their way, so a row never goes back to an earlier decision. */
+  #merge(rows) {
+    return rows.flatMap((changed) => {
+      const row = this.#cases.get(changed.id);
+      if (!row || changed.number < row.number) return [];
+      if (Object.entries(changed).every(([name, value]) => row[name] === value)) return [];
+      const before = { isNewer: changed.number > row.number, replaces: row.verdict ? row.reviewer : undefined };
+      Object.assign(row, changed, { searchable: undefined });
+      return [{ ...changed, ...before }];
+    });
+  }
+
+  /** In a narrow window the list is a drawer. */
+  #toggle(isOpen) {
+    byId("show-worklist").setAttribute("aria-expanded", document.body.classList.toggle("listing", isOpen));
   }
 
   #refilter() {
@@ -95,14 +139,17 @@ export class Worklist {
   }
 
   #filter() {
-    const words = folded(byId("search").value).split(/\s+/).filter(Boolean);
+    const matches = matcher(byId("search").value);
     const [state, organ] = [byId("state").value, byId("organ").value];
     const searchable = (row) =>
-      (row.searchable ??= folded([row.id, row.also, statusLabel(row.status), row.headline, row.text].join(" ")));
+      (row.searchable ??= {
+        names: folded(`${row.id} ${row.also}`),
+        words: folded([statusLabel(row.status), row.headline, row.text].join(" | ")),
+      });
     const all = [...this.#cases.values()];
     const matching = all
       .filter((row) => (!state || state === (row.verdict ?? "open")) && (!organ || organ === row.organ))
-      .filter((row) => words.every((word) => searchable(row).includes(word)));
+      .filter((row) => !matches || matches(searchable(row)));
     this.#listed = matching.filter((row) => !this.#priority || row.priority === this.#priority);
     this.#layOut();
     this.#drawPriorities(Map.groupBy(matching, (row) => row.priority));
@@ -134,7 +181,12 @@ export class Worklist {
         this.#refilter();
       };
       const count = (groups.get(priority)?.length ?? 0).toLocaleString();
-      const properties = { "data-key": priority, "data-priority": priority, "aria-pressed": priority === this.#priority, onclick };
+      const properties = {
+        "data-key": priority,
+        "data-priority": priority,
+        "aria-pressed": priority === this.#priority,
+        onclick,
+      };
       return h("button.chip", properties, h("i.dot"), label, h("b", {}, count));
     };
     show(
@@ -159,7 +211,7 @@ export class Worklist {
       "data-verdict": row.verdict,
       "aria-current": row === this.#current,
       style: placed(top, ROW_PX),
-      title: `${row.id}\n${row.text}`,
+      title: [row.id, row.headline, row.verdict && `${capitalised(row.verdict)} by ${row.reviewer}`].join("\n").trim(),
       tabindex: -1,
       onclick: () => this.#onpick(row.id),
     };
@@ -177,7 +229,12 @@ export class Worklist {
 
 function heading(priority, top) {
   const column = h("small", { title: "The chance that every field of the best guess is right" }, "Wholly right");
-  return h("h3", { "data-key": priority, style: placed(top, HEADING_PX) }, PRIORITIES[priority], priority !== "no-draft" && column);
+  return h(
+    "h3",
+    { "data-key": priority, style: placed(top, HEADING_PX) },
+    PRIORITIES[priority],
+    priority !== "no-draft" && column,
+  );
 }
 
 const placed = (top, height) => `top: ${top}px; height: ${height}px`;
