@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from slidescribe.workflows.report import report
     from slidescribe.workflows.review import review
     from slidescribe.workflows.score import score
+    from slidescribe.workflows.strip import strip
     from slidescribe.workflows.style import style
     from slidescribe.workflows.train import train
 
@@ -40,6 +41,7 @@ __all__ = [
     "report",
     "review",
     "score",
+    "strip",
     "style",
     "train",
     "using_stages",

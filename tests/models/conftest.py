@@ -1,11 +1,13 @@
 """Drawn features: each phrase of a report is a direction, added to the tiles that show it."""
 
+import json
 import zlib
 from itertools import count
 
 import h5py
 import numpy as np
 import pytest
+from safetensors.torch import load_file
 
 from slidescribe.cases.case import Case, Source
 from slidescribe.features.case_bags import MAIN, CaseBags
@@ -95,3 +97,17 @@ def trained(new_lab):
         lab.case(PROSTATE, "Acinar adenocarcinoma, Gleason's score 6 (3+3), grade group 4", name="contradictory"),
     ]
     return train_model([*lab.cohort(200, sites=5, name="Featherstonhaugh"), *odd], load_vocabulary(), TrainSettings())
+
+
+@pytest.fixture(scope="session")
+def per_case_tensors():
+    """Finds a model's tensors that have a row for each training case, of the model or of a member."""
+
+    def find(folder):
+        members = (json.loads(path.read_bytes()) for path in folder.glob("member-*/shape.json"))
+        sizes = {json.loads((folder / "facts.json").read_bytes())["card"]["cases"]}
+        sizes |= {sum(entry["cases"] for entry in member["entries"]) for member in members if "entries" in member}
+        tensors = (pair for path in folder.rglob("*.safetensors") for pair in load_file(path).items())
+        return [name for name, t in tensors if t.shape[:1] and t.shape[0] in sizes and not t.is_floating_point()]
+
+    return find

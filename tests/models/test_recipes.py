@@ -142,7 +142,9 @@ def test_the_name_comes_to_training_in_each_of_its_places(data):
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_every_recipe_learns_saves_loads_and_drafts_the_same(name, cohort, language_models, tmp_path, monkeypatch):
+def test_every_recipe_learns_saves_loads_and_drafts_the_same(
+    name, cohort, language_models, tmp_path, monkeypatch, per_case_tensors
+):
     monkeypatch.setitem(RECIPES._built_in, name, replace(RECIPES[name], members=1))
     own_copy = RECIPES[name].language_model and shutil.copytree(language_models / name, tmp_path / OWNER)
     training, test = cohort
@@ -171,6 +173,22 @@ def test_every_recipe_learns_saves_loads_and_drafts_the_same(name, cohort, langu
             assert saved.candidates == again.candidates
             assert 0 < sum(candidate.probability for candidate in saved.candidates) <= 1 + 1e-5
             assert not saved.support or saved.support("Lung", "small cell carcinoma").shape == (tiles,)
+
+    shared = b"".join(path.read_bytes() for path in (tmp_path / "model").rglob("*") if path.is_file())
+    vectors = [*model.neighbours.points, *(bags.bag().features.mean(axis=0) for bags in training)]
+    vectors += list(model.members[0].neighbours.points.numpy()) if name in ("rag", "nearest-neighbour") else []
+    assert not [vector for vector in vectors if vector.tobytes() in shared]
+    assert not [bags for bags in training if bags.files["main"][0].identity[:16].encode() in shared]
+    assert not per_case_tensors(tmp_path / "model")
+    assert all(draft.trained_on and draft.similar_cases for draft, _ in draft_cases(loaded, training[:2]))
+
+    shutil.rmtree(tmp_path / "model-private")
+    if name in ("rag", "nearest-neighbour"):
+        with pytest.raises(SlidescribeError, match=r"looks up its training cases.*model-private"):
+            load_model(tmp_path / "model")
+    else:
+        alone = [draft for draft, _ in draft_cases(load_model(tmp_path / "model"), test[:4])]
+        assert alone == [draft.model_copy(update={"similar_cases": ()}) for draft in drafts[:4]]
 
 
 @pytest.mark.parametrize("name", RECIPES)

@@ -1,9 +1,13 @@
 import json
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+import slidescribe
 from slidescribe.errors import SlidescribeError
+from slidescribe.models import storage
 from slidescribe.models.drafting import draft_cases
 from slidescribe.models.storage import FORMAT_VERSION, load_model
 
@@ -44,7 +48,7 @@ def test_the_card_gives_data_results_and_limits(saved):
     assert "tumor volume is read from" in card
 
 
-@pytest.mark.parametrize("name", ["member-3/weights.safetensors", "memory.safetensors", "facts.json"])
+@pytest.mark.parametrize("name", ["member-3/weights.safetensors", "scope.safetensors", "facts.json"])
 def test_a_damaged_or_missing_file_is_named(copy, name):
     content = bytearray((copy / name).read_bytes())
     content[-2] ^= 1
@@ -75,3 +79,78 @@ def test_saving_replaces_a_model_but_never_other_files(trained, copy):
     with pytest.raises(SlidescribeError, match=r"notes\.txt"):
         trained.model.save(copy)
     assert load_model(copy).card == trained.model.card
+
+
+def drafts_of(folder, cases):
+    return [draft for draft, _ in draft_cases(load_model(folder), cases)]
+
+
+def test_a_training_slide_is_known_in_a_case_with_others(new_lab, lab, saved):
+    seen, new = new_lab().case("Lung, biopsy", "Carcinoid tumor", name="renamed"), lab.case("Lung, biopsy", "Other")
+    together = replace(new, files={"main": new.files["main"] + seen.files["main"]})
+    assert [draft.trained_on for draft in drafts_of(saved, [new, together])] == [False, True]
+
+
+def test_a_private_folder_serves_only_its_own_model_and_goes_when_that_is_replaced(lab, trained, saved, copy, caplog):
+    cases, private = lab.cohort(1), copy.with_name("copy-private")
+    neighbours = trained.model.neighbours
+    other = replace(trained.model, neighbours=replace(neighbours, points=-neighbours.points))
+    other.save(copy.with_name("other"))
+    copy.with_name("other-private").rename(private)
+    assert not drafts_of(copy, cases)[0].similar_cases
+
+    [own], [stale] = saved.with_name("model-private").iterdir(), private.iterdir()
+    stale.rename(private / own.name)
+    assert not drafts_of(copy, cases)[0].similar_cases
+    assert "is not used" in caplog.text
+
+    trained.model.save(copy)
+    (private / own.name / ".DS_Store").touch()
+    assert drafts_of(copy, cases)[0].similar_cases
+    other.save(copy)
+    assert [path.name for path in private.iterdir()] == [stale.name]
+
+
+@pytest.fixture(params=["default", "nearest-neighbour", "rag"])
+def released(request, tmp_path):
+    """A model of format 1, some features, and the drafts that it wrote for them."""
+    if request.param == "default":
+        stored = Path(__file__).parents[1] / "stored" / "0.1"
+        model, drafts = stored / "model", list(map(json.loads, (stored / "run/drafts.jsonl").read_bytes().splitlines()))
+    else:
+        stored = Path(__file__).parent / "format_1"
+        model, drafts = stored / request.param, json.loads((stored / f"{request.param}.json").read_bytes())
+    return shutil.copytree(model, tmp_path / "model"), stored / "features", drafts
+
+
+def test_a_released_model_drafts_as_it_did_before_and_after_it_is_stripped(released, per_case_tensors):
+    model, features, stored = released
+    before, fingerprint = slidescribe.report(features, model), load_model(model).fingerprint
+    for draft, old in zip(before, stored, strict=True):
+        assert (draft.status, draft.best_guess) == (old["status"], old["best_guess"])
+        assert draft.confidence == pytest.approx(old["confidence"], abs=0.01)
+        assert [case.report for case in draft.similar_cases] == [case["report"] for case in old["similar_cases"]]
+    with (model / "README.md").open("a") as card:
+        card.write("Ask us before you use it.")
+    assert per_case_tensors(model)
+
+    assert [slidescribe.strip(model).changed for _ in range(2)] == [True, False]
+    assert not per_case_tensors(model)
+    assert (slidescribe.report(features, model), load_model(model).fingerprint) == (before, fingerprint)
+    card = (model / "README.md").read_text(encoding="utf-8")
+    assert card.endswith("Ask us before you use it.")
+    assert "keeps each training case" not in card
+
+
+def test_a_strip_that_fails_loses_nothing(released, monkeypatch):
+    model, features, _ = released
+    before = slidescribe.report(features, model)
+
+    def full_disk(*_):
+        raise OSError
+
+    for step in (storage.NeighbourIndex, storage.MahalanobisDetector):
+        with monkeypatch.context() as patch, pytest.raises(OSError):
+            patch.setattr(step, "save", full_disk)
+            slidescribe.strip(model)
+        assert slidescribe.report(features, model) == before

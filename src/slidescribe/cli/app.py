@@ -15,6 +15,7 @@ from slidescribe.errors import DISK_FULL, SlidescribeError, is_disk_full
 COMMANDS = {
     "Start": ("demo", "list"),
     "From slides to reports": ("inspect", "embed", "train", "report", "review", "export", "style"),
+    "Move a model to another laboratory": ("strip",),
     "Check and score": ("lint", "score", "compare"),
     "Run a benchmark": ("curate", "leaderboard"),
 }

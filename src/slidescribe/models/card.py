@@ -18,6 +18,8 @@ _FEWEST_CASES_OF_A_SITE = 10
 _RARE_DIAGNOSIS_CASES = 10
 _NO_ORGAN = "No organ named"
 
+HOLDS_NO_CASE = "Its folder holds no case's features or label. Those lie in the private folder beside it."
+
 HeldOut = tuple[Example, Draft]
 
 
@@ -78,7 +80,7 @@ class Card(BaseModel, frozen=True):
         yield "It writes only the findings above. Another disease in a familiar organ may be drafted as one of them."
         if rare := sum(n < _RARE_DIAGNOSIS_CASES for findings in self.diagnoses.values() for n in findings.values()):
             yield f"{rare} of those findings have under {_RARE_DIAGNOSIS_CASES} cases, and will often be missed."
-        yield "It keeps each training case's mean feature vector and diagnosis, with no id, file name or site."
+        yield HOLDS_NO_CASE
 
 
 def make_card(data: Dataset, held_out: Sequence[HeldOut], calibration: Calibration, settings: TrainSettings) -> Card:

@@ -1,11 +1,14 @@
 """The training examples: each case with its label and mean tile. Cases that are unfit are listed with the reason."""
 
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.bag import Bag, Provenance
@@ -13,12 +16,13 @@ from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.features.compatibility import commonest_kind, require_compatible
 from slidescribe.progress import track
 from slidescribe.reports.labels import read_labels
-from slidescribe.reports.report import Report
+from slidescribe.reports.report import Finding, Report
 from slidescribe.reports.templates import with_templates
 from slidescribe.reports.vocabulary import Vocabulary
 
 _MOST_SIZE_RATIO = 8
 _TILES_SIZED = 64
+_FEWEST_OF_A_KIND = 0.01
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,33 @@ class Example:
     """Both of its main features."""
     layout_checksum: int
     """Of its tiles' coordinates."""
+    identities: tuple[str, ...] = ()
+
+
+class CohortSummary(BaseModel, frozen=True):
+    """What a shared model knows of its training cases: totals, as on its card."""
+
+    diagnoses: list[tuple[Report, int]]
+    """Each organ, procedure and first finding, with its number of cases, commonest first."""
+    one_row_share: float
+    """The share of the cases that have one vector a slide."""
+
+    @classmethod
+    def of(cls, labels: Iterable[Report], one_row_share: float) -> Self:
+        counts = Counter(Report(r.organ, r.procedure, (Finding(r.findings[0].term),)) for r in labels)
+        return cls(diagnoses=sorted(counts.items(), key=lambda i: (-i[1], repr(i[0]))), one_row_share=one_row_share)
+
+    @classmethod
+    def of_examples(cls, examples: Sequence[Example]) -> Self:
+        return cls.of((e.report for e in examples), float(np.mean([e.has_one_row_a_slide for e in examples])))
+
+    def other_kind(self, bag: Bag) -> str | None:
+        """Why these features are of another kind than those of training. By distance, a mean tile looks ordinary."""
+        is_one_row = bag.has_one_row_a_slide
+        if (self.one_row_share if is_one_row else 1 - self.one_row_share) >= _FEWEST_OF_A_KIND:
+            return None
+        given, known = ("one vector", "tiles") if is_one_row else ("tiles", "one vector")
+        return f"Its features are {given}, and the model was trained on {known} for each slide."
 
 
 @dataclass(frozen=True)
@@ -90,6 +121,10 @@ def read_bags(bags: CaseBags, kinds: Mapping[str, FeatureKind]) -> dict[str, Bag
     return {name: bags.bag(name) for name in kinds}
 
 
+def slide_identities(bags: CaseBags) -> tuple[str, ...]:
+    return tuple(file.identity for file in bags.files[MAIN] if file.tiles)
+
+
 def mean_tile(bag: Bag) -> NDArray[np.float32]:
     mean: NDArray[np.float32] = bag.features.mean(axis=0)
     return mean
@@ -119,6 +154,7 @@ def _example(bags: CaseBags, label: Report, read: Mapping[str, Bag]) -> Example:
         magnitude=magnitude_of(read[MAIN].features),
         has_one_row_a_slide=read[MAIN].has_one_row_a_slide,
         layout_checksum=0 if coords is None else zlib.crc32(coords.tobytes()),
+        identities=slide_identities(bags),
     )
 
 

@@ -8,11 +8,12 @@ import numpy as np
 from slidescribe.errors import CaseError
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN, CaseBags
-from slidescribe.models.dataset import read_bags
+from slidescribe.models.dataset import read_bags, slide_identities
 from slidescribe.models.measuring import counted_tiles
 from slidescribe.models.storage import Model
 from slidescribe.models.uncertainty.drafts import DraftBuilder
 from slidescribe.models.uncertainty.ensemble import Ensemble, PooledPrediction
+from slidescribe.models.uncertainty.neighbours import Neighbourhood
 from slidescribe.runs.draft import Draft, Evidence, Status
 
 log = logging.getLogger(__name__)
@@ -25,17 +26,22 @@ def draft_cases(
     if caveat := model.card.caveat:
         log.warning("%s", caveat)
     measures = {scale.measure for scale in model.calibration.scales.values()}
-    ensemble = Ensemble(model.members, model.memory, model.vocabulary, measures)
-    builder = DraftBuilder(model.calibration, model.vocabulary)
+    ensemble = Ensemble(model.members, model.cohort, model.detector, model.vocabulary, measures)
+    builder = DraftBuilder(model.calibration, model.cohort, model.vocabulary, model.neighbours_vote)
     for case_bags in cases:
         case = case_bags.case
         try:
             bags = read_bags(case_bags, model.kinds)
+            near = (
+                model.neighbours.search(bags[MAIN], slide_identities(case_bags))
+                if model.neighbours
+                else Neighbourhood()
+            )
         except CaseError as error:
             yield Draft.unread(case.id, Status.FAILED, str(error)), None
             continue
-        raw, pooled = ensemble.predict(bags, case.organ, case.procedure)
-        draft = builder.draft(case.id, raw)
+        raw, pooled = ensemble.predict(bags, case.organ, case.procedure, near.similar if model.neighbours_vote else ())
+        draft = builder.draft(case.id, raw, near)
         shown = with_evidence and draft.status is not Status.OUT_OF_SCOPE
         yield draft, _evidence(draft, pooled, bags[MAIN]) if shown else None
 

@@ -6,8 +6,9 @@ from slidescribe.files import PathLike
 from slidescribe.outputs import check_loss
 
 MANIFEST, CARD = "model.json", "README.md"
-FACTS, VOCABULARY = "facts.json", "vocabulary.json"
-LABELS, MEMORY, SCOPE = "labels.json", "memory.safetensors", "scope.safetensors"
+FACTS, VOCABULARY, DETECTOR = "facts.json", "vocabulary.json", "scope.safetensors"
+LABELS, INDEX, IDENTITIES = "labels.json", "memory.safetensors", "identities.json"
+"""The files of the private part. Format 1 kept the first two in the model."""
 _LEFT_BY_DESKTOPS = (".DS_Store", "._*", "Thumbs.db", "desktop.ini")
 
 
@@ -15,8 +16,18 @@ def member_folder(folder: Path, number: int) -> Path:
     return folder / f"member-{number + 1}"
 
 
+def private_beside(output: PathLike) -> Path:
+    """The folder for all that is about single patients."""
+    folder = Path(output).resolve()
+    return folder.with_name(f"{folder.name}-private")
+
+
 def is_model(folder: PathLike) -> bool:
     return Path(folder, MANIFEST).is_file()
+
+
+def is_desktop_file(path: Path) -> bool:
+    return any(map(path.match, _LEFT_BY_DESKTOPS))
 
 
 def check_model_output(folder: Path, loss: str | None = None, overwrite: bool = False) -> None:
@@ -25,7 +36,7 @@ def check_model_output(folder: Path, loss: str | None = None, overwrite: bool = 
         return
     check_loss(folder, None if folder.is_dir() else "is a file")
     check_loss(folder, loss if is_model(folder) else None, overwrite)
-    ours = {MANIFEST, CARD, FACTS, VOCABULARY, LABELS, MEMORY, SCOPE} if is_model(folder) else set()
+    ours = {MANIFEST, CARD, FACTS, VOCABULARY, DETECTOR, LABELS, INDEX} if is_model(folder) else set()
     for path in sorted(folder.iterdir()):
-        if not (path.name in ours or (ours and path.match("member-*")) or any(map(path.match, _LEFT_BY_DESKTOPS))):
+        if not (path.name in ours or (ours and path.match("member-*")) or is_desktop_file(path)):
             check_loss(folder, f"holds {path.name}, which is no part of a model")

@@ -6,7 +6,7 @@ Folds, grading rules, calibration, out-of-distribution detection and the draft a
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Protocol, Self, runtime_checkable
 
 from slidescribe.features.bag import Bag
 from slidescribe.models.dataset import Example
@@ -43,7 +43,7 @@ class Query:
     procedure: str | None = None
     """Where given, these occur in training. A recipe may ignore them: its candidates are then filtered."""
     similar: Sequence[tuple[Report, float]] = ()
-    """The labels of the nearest training cases, nearest first, with similarities from 0 to 1."""
+    """Only for a model that was calibrated with their votes: the nearest training cases' labels and similarities."""
 
     def allows(self, report: Report) -> bool:
         return self.organ in (None, report.organ) and self.procedure in (None, report.procedure)
@@ -72,7 +72,7 @@ class Recipe(Protocol):
     def fit(cls, data: TrainingData) -> Self: ...
 
     def save(self, folder: Path) -> None:
-        """Write safetensors and JSON into an empty folder: no pickle, and nothing of a case but its label."""
+        """Write safetensors and JSON into an empty folder: no pickle, and nothing about any one case."""
 
     @classmethod
     def load(cls, folder: Path, vocabulary: Vocabulary, device: str) -> Self:
@@ -80,3 +80,13 @@ class Recipe(Protocol):
 
     def predict(self, query: Query) -> Prediction:
         """Called without gradients. The same query gets the same answer."""
+
+
+@runtime_checkable
+class KeepsCases(Protocol):
+    """A recipe that needs its training cases to predict. They are stored in the model's private folder."""
+
+    def save_cases(self, folder: Path) -> None: ...
+
+    def load_cases(self, folder: Path) -> None:
+        """Called after `load`."""

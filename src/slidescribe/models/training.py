@@ -9,9 +9,9 @@ import torch
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.files import writing_folder
 from slidescribe.models.card import HeldOut, make_card
-from slidescribe.models.dataset import Dataset, Example, prepare, read_bags
+from slidescribe.models.dataset import CohortSummary, Dataset, Example, prepare, read_bags
 from slidescribe.models.folds import split_into_folds
-from slidescribe.models.recipe import Recipe, TrainingData
+from slidescribe.models.recipe import KeepsCases, Recipe, TrainingData
 from slidescribe.models.registry import FOLDS, TrainSettings, recipe_named
 from slidescribe.models.storage import FORMAT_VERSION, Model
 from slidescribe.models.tile_store import TileStore
@@ -19,6 +19,7 @@ from slidescribe.models.uncertainty.calibration import Calibration, OutOfFold
 from slidescribe.models.uncertainty.drafts import DraftBuilder
 from slidescribe.models.uncertainty.ensemble import Ensemble
 from slidescribe.models.uncertainty.neighbours import NeighbourIndex
+from slidescribe.models.uncertainty.ood import MahalanobisDetector
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft
@@ -57,7 +58,12 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
     member_data = zip(_member_data(dataset, folds, tiles, settings), samples, strict=True)
     for data, fold in track(member_data, "Training, a fold at a time", len(folds)):
         members.append(_fit_or_resume(row.load(), data))
-        ensemble = Ensemble(members[-1:], NeighbourIndex.of(data.examples, tiles), dataset.vocabulary)
+        ensemble = Ensemble(
+            members[-1:],
+            CohortSummary.of_examples(data.examples),
+            MahalanobisDetector.of(data.examples, tiles),
+            dataset.vocabulary,
+        )
         out_of_fold.append(
             [
                 OutOfFold(
@@ -70,10 +76,18 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
         )
 
     calibration = Calibration.fit([case for fold in out_of_fold for case in fold], dataset.vocabulary)
-    held_out = list(_held_out_drafts(samples, out_of_fold, dataset.vocabulary))
+    cohort = CohortSummary.of_examples(dataset.examples)
+    held_out = list(_held_out_drafts(samples, out_of_fold, cohort, dataset.vocabulary))
     card = make_card(dataset, held_out, calibration, settings)
     model = Model(
-        members, dataset.vocabulary, dataset.kinds, NeighbourIndex.of(dataset.examples, tiles), calibration, card
+        members,
+        dataset.vocabulary,
+        dataset.kinds,
+        cohort,
+        MahalanobisDetector.of(dataset.examples, tiles),
+        calibration,
+        card,
+        NeighbourIndex.of(dataset.examples),
     )
     return TrainingResult(
         model,
@@ -107,25 +121,29 @@ def _member_data(
 
 
 def _fit_or_resume(recipe: type[Recipe], data: TrainingData) -> Recipe:
+    """A member that keeps its cases is not kept whole: it goes on from its last checkpoint."""
     finished = data.checkpoints and data.checkpoints / "finished"
     if finished and finished.is_dir():
         return recipe.load(finished, data.vocabulary, data.device)
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.manual_seed(data.seed)
         member = recipe.fit(data)
-    if finished:
+    if finished and not isinstance(member, KeepsCases):
         with writing_folder(finished) as partial:
             member.save(partial)
     return member
 
 
 def _held_out_drafts(
-    folds: Sequence[Sequence[Example]], out_of_fold: Sequence[Sequence[OutOfFold]], vocabulary: Vocabulary
+    folds: Sequence[Sequence[Example]],
+    out_of_fold: Sequence[Sequence[OutOfFold]],
+    cohort: CohortSummary,
+    vocabulary: Vocabulary,
 ) -> Iterator[HeldOut]:
     """Draft each fold with a calibration that is fitted on the other folds, where there are any."""
     for fold, own in zip(folds, out_of_fold, strict=True):
         others = [case for part in out_of_fold if part is not own for case in part]
-        builder = DraftBuilder(Calibration.fit(others or own, vocabulary), vocabulary)
+        builder = DraftBuilder(Calibration.fit(others or own, vocabulary), cohort, vocabulary)
         for example, case in zip(fold, own, strict=True):
             yield example, builder.draft(example.bags.case.id, case.raw)
 

@@ -47,6 +47,19 @@ class Measurement(BaseModel, frozen=True):
     high: float
 
 
+class FieldProbability(BaseModel, frozen=True):
+    """The probability that one field of the best guess is right."""
+
+    field: str
+    """`organ`, `diagnosis`, or the name of a grade or type, such as `grade_group`."""
+    label: str
+    value: str
+    """Both as a person reads them."""
+    probability: float
+    finding: str | None = None
+    """For a grade or type, the term that it belongs to. It is right only if that is."""
+
+
 class Draft(BaseModel, frozen=True):
     id: str
     status: Status
@@ -59,6 +72,7 @@ class Draft(BaseModel, frozen=True):
     fields: Report | None = None
     """Those of the best guess."""
     cancer_probability: float | None = None
+    field_probabilities: tuple[FieldProbability, ...] = ()
     measurements: tuple[Measurement, ...] = ()
     alternatives: tuple[Alternative, ...] = ()
     similar_cases: tuple[SimilarCase, ...] = ()

@@ -14,6 +14,7 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.features.discovery import find_inputs
 from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, alone, as_paths, read_text
+from slidescribe.models.folder import private_beside
 from slidescribe.models.registry import (
     BASELINES,
     DEFAULT_RECIPE,
@@ -37,7 +38,7 @@ from slidescribe.workflows.steps.arguments import TrainingOptions, checking_path
 from slidescribe.workflows.steps.cohorts import phase_weights, reported_cohorts, split_into_phases
 from slidescribe.workflows.steps.gathering import features_beside, gather
 from slidescribe.workflows.steps.labels import read_cohort_labels
-from slidescribe.workflows.steps.private_folder import PrivateFolder, private_beside
+from slidescribe.workflows.steps.private_folder import PrivateFolder
 from slidescribe.workflows.steps.recipe_run import DraftingResult, RecipeRun, Split, TrainingResult
 from slidescribe.workflows.steps.scoring import make_scorer
 from slidescribe.workflows.steps.tables import Tables

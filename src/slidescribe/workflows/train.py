@@ -13,7 +13,7 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.features.discovery import find_inputs
 from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, alone, as_paths
-from slidescribe.models.folder import check_model_output
+from slidescribe.models.folder import check_model_output, private_beside
 from slidescribe.models.registry import DEFAULT_RECIPE, TrainSettings, recipe_named
 from slidescribe.outputs import check_output
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
@@ -26,7 +26,7 @@ from slidescribe.workflows.steps.arguments import TrainingOptions, checking_path
 from slidescribe.workflows.steps.cohorts import reported_cohort
 from slidescribe.workflows.steps.gathering import features_beside, gather
 from slidescribe.workflows.steps.labels import read_cohort_labels
-from slidescribe.workflows.steps.private_folder import PrivateFolder, private_beside
+from slidescribe.workflows.steps.private_folder import PrivateFolder
 from slidescribe.workflows.steps.tables import Tables
 
 if TYPE_CHECKING:

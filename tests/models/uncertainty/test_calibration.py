@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from slidescribe.models.card import _caveat
+from slidescribe.models.dataset import CohortSummary
 from slidescribe.models.measuring import Measure, Proportion
 from slidescribe.models.outline import outline_of
 from slidescribe.models.recipe import Candidate, Prediction, Query
 from slidescribe.models.uncertainty.calibration import Calibration, OutOfFold
 from slidescribe.models.uncertainty.drafts import DraftBuilder, percent
 from slidescribe.models.uncertainty.ensemble import RawPrediction, pool_members
-from slidescribe.models.uncertainty.neighbours import Neighbourhood
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Status
@@ -28,7 +28,7 @@ ADENO, SQUAMOUS, BENIGN, STOMACH = (
 
 
 def raw(probability, best=ADENO, second=SQUAMOUS, novelty=0.5):
-    return RawPrediction({best: probability, second: 1 - probability}, Neighbourhood(novelty, (), False))
+    return RawPrediction({best: probability, second: 1 - probability}, novelty)
 
 
 def out_of_fold(cases, probability, right, at_new_site=True, best=ADENO):
@@ -38,7 +38,7 @@ def out_of_fold(cases, probability, right, at_new_site=True, best=ADENO):
 
 
 def builder(held_out):
-    return DraftBuilder(Calibration.fit(held_out, VOCABULARY), VOCABULARY)
+    return DraftBuilder(Calibration.fit(held_out, VOCABULARY), CohortSummary.of([ADENO, BENIGN], 0), VOCABULARY)
 
 
 @pytest.fixture(scope="module")
@@ -136,6 +136,6 @@ def test_an_interval_stays_within_the_grading_rules():
     report = parse(text, VOCABULARY).report
     [name] = (name for name, value in report.findings[0].attributes if value == 70)
     proportions = {name: Proportion(dict.fromkeys(Measure, 0.7), miscounted=0.1)}
-    unproven = RawPrediction({outline_of(report, {name}): 1.0}, Neighbourhood(0.5, (), False), proportions)
+    unproven = RawPrediction({outline_of(report, {name}): 1.0}, 0.5, proportions)
     [share] = builder([]).draft("a", unproven).measurements
     assert (share.low, share.value, share.high) == (50, 70, 99)

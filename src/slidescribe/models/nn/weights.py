@@ -13,6 +13,8 @@ from slidescribe.files import writing_file
 from slidescribe.reports.vocabulary import Vocabulary
 
 _CONFIG, _WEIGHTS = "shape.json", "weights.safetensors"
+_CASES_MODULE = "neighbours."
+"""The one whose tensors have a row for each training case."""
 _STORED_NAMES = {"proportions": "gauge", "cross_attend": "consult", "language_model": "bridge"}
 """Modules whose keys in a weights file are spelled otherwise than their attributes."""
 
@@ -41,16 +43,28 @@ class StoredNetwork(nn.Module, ABC):
 
     def save(self, folder: Path) -> None:
         (folder / _CONFIG).write_bytes(self.config.model_dump_json(exclude_defaults=True).encode())
-        save_tensors({_stored_key(name): tensor for name, tensor in learned_state(self).items()}, folder / _WEIGHTS)
+        self._save_weights(folder, of_cases=False)
 
     @classmethod
     def load(cls, folder: Path, vocabulary: Vocabulary, device: str) -> Self:
         network = cls.build(cls.CONFIG.model_validate_json((folder / _CONFIG).read_bytes()), folder, vocabulary, device)
-        tensors, names = load_file(folder / _WEIGHTS), {_stored_key(name): name for name in learned_state(network)}
+        network._load_weights(folder, of_cases=False)
+        return network.to(device).eval()
+
+    def _save_weights(self, folder: Path, of_cases: bool) -> None:
+        state = _part(learned_state(self), of_cases)
+        save_tensors({_stored_key(name): tensor for name, tensor in state.items()}, folder / _WEIGHTS)
+
+    def _load_weights(self, folder: Path, of_cases: bool) -> None:
+        tensors = _part(load_file(folder / _WEIGHTS), of_cases)
+        names = {_stored_key(name): name for name in _part(learned_state(self), of_cases)}
         if tensors.keys() != names.keys():
             raise ValueError(f"{_WEIGHTS} holds the weights of another network")
-        network.load_state_dict({name: tensors[key] for key, name in names.items()}, strict=False)
-        return network.to(device).eval()
+        self.load_state_dict({name: tensors[key] for key, name in names.items()}, strict=False)
+
+
+def _part(tensors: Mapping[str, Tensor], of_cases: bool) -> dict[str, Tensor]:
+    return {name: tensor for name, tensor in tensors.items() if name.startswith(_CASES_MODULE) == of_cases}
 
 
 def _stored_key(name: str) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from slidescribe.models.recipe import Candidate, Prediction, Query, TrainingData
 from slidescribe.models.reg2025.base import NetworkRecipe, NetworkSetup, slide_embedding
-from slidescribe.models.reg2025.retrieval import CosineIndex
+from slidescribe.models.reg2025.retrieval import CosineIndex, RetrievalRecipe
 
 _ALTERNATIVES = 5
 _NEIGHBOURS = 15
@@ -20,7 +20,7 @@ class Constant(NetworkRecipe):
         return Prediction([Candidate(entry.report, entry.cases / total) for entry in fitting[:_ALTERNATIVES]])
 
 
-class NearestNeighbour(NetworkRecipe):
+class NearestNeighbour(RetrievalRecipe):
     def __init__(self, setup: NetworkSetup) -> None:
         super().__init__(setup)
         self.neighbours = CosineIndex(setup.entries, sum(setup.widths))

@@ -15,8 +15,8 @@ from slidescribe.models.nn.heads import LabelEncoder, LabelOf, diagnosis_of, org
 from slidescribe.models.nn.language_model import LanguageModelFiles
 from slidescribe.models.nn.mil import Tiles, mlp
 from slidescribe.models.recipe import Candidate, Prediction, Query, TrainingData
-from slidescribe.models.reg2025.base import NetworkRecipe, NetworkSetup, TrainingStage, slide_embedding
-from slidescribe.models.reg2025.retrieval import CosineIndex
+from slidescribe.models.reg2025.base import NetworkSetup, TrainingStage, slide_embedding
+from slidescribe.models.reg2025.retrieval import CosineIndex, RetrievalRecipe
 from slidescribe.reports.report import Report
 
 _STAGE = TrainingStage("the projection", length=4, batch_size=256, pooled=True)
@@ -48,7 +48,7 @@ class _ChatVoter:
         return int(logits[0, -1, letters[: len(counts)]].argmax())
 
 
-class Rag(NetworkRecipe):
+class Rag(RetrievalRecipe):
     def __init__(self, setup: NetworkSetup) -> None:
         super().__init__(setup)
         self.project = mlp(sum(setup.widths), 2 * setup.hidden, setup.hidden)

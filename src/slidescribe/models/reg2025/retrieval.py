@@ -1,12 +1,14 @@
 """An index of training cases' embeddings, searched by cosine similarity."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from slidescribe.models.nn.heads import LabelEncoder, ReportClass, whole
+from slidescribe.models.reg2025.base import NetworkRecipe
 from slidescribe.reports.report import Report
 
 
@@ -32,3 +34,15 @@ class CosineIndex(nn.Module):
         similarities, rows = (self.points @ functional.normalize(point)[0]).topk(min(count, len(self.points)))
         reports = (self.entries[label].report for label in self.labels[rows].tolist())
         return list(zip(reports, similarities.tolist(), strict=True))
+
+
+class RetrievalRecipe(NetworkRecipe):
+    """A recipe that looks its training cases up, and so follows `KeepsCases`."""
+
+    neighbours: CosineIndex
+
+    def save_cases(self, folder: Path) -> None:
+        self._save_weights(folder, of_cases=True)
+
+    def load_cases(self, folder: Path) -> None:
+        self._load_weights(folder, of_cases=True)

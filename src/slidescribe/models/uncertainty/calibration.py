@@ -54,7 +54,7 @@ class LogisticCalibrator(BaseModel, frozen=True):
 
     @classmethod
     def fit(cls, out_of_fold: Sequence[OutOfFold]) -> Self:
-        novelties = [case.raw.neighbourhood.novelty for case in out_of_fold]
+        novelties = [case.raw.novelty for case in out_of_fold]
         organs = list(dict.fromkeys(case.raw.best.organ for case in out_of_fold))
         uncalibrated = [0.0, 1.0, 0.0] + [0.0] * len(organs)
         trust = cls(usual_novelty=median(novelties or [1.0]), organs=organs, weights=uncalibrated)
@@ -71,7 +71,7 @@ class LogisticCalibrator(BaseModel, frozen=True):
 
     def _covariates(self, raw: RawPrediction) -> Floats:
         probability = min(max(raw.outlines[raw.best], _PROBABILITY_LIMIT), 1 - _PROBABILITY_LIMIT)
-        excess = math.log((raw.neighbourhood.novelty + 1e-3) / (self.usual_novelty + 1e-3))
+        excess = math.log((raw.novelty + 1e-3) / (self.usual_novelty + 1e-3))
         organs = (_ORGAN_SPREAD * (organ == raw.best.organ) for organ in self.organs)
         return np.array([1.0, math.log(probability / (1 - probability)), max(excess, 0.0), *organs])
 
@@ -108,7 +108,7 @@ class Calibration(BaseModel, frozen=True):
         elsewhere = elsewhere if len(elsewhere) >= FEWEST_CASES else []
         pool = elsewhere if 2 * len(elsewhere) >= len(out_of_fold) else out_of_fold
         trust = LogisticCalibrator.fit(pool)
-        novelties = [case.raw.neighbourhood.novelty for case in pool]
+        novelties = [case.raw.novelty for case in pool]
         organs = Counter(case.truth.organ for case in elsewhere)
         calibration = cls(
             cases=len(pool),
@@ -131,7 +131,7 @@ class Calibration(BaseModel, frozen=True):
         return math.prod(self.scales[name].chance_exact(raw.proportions[name]) for name in marked(outline))
 
     def is_unfamiliar(self, raw: RawPrediction) -> bool:
-        return self.novelty_limit is not None and raw.neighbourhood.novelty > self.novelty_limit
+        return self.novelty_limit is not None and raw.novelty > self.novelty_limit
 
     def _threshold(self, out_of_fold: Sequence[OutOfFold]) -> float | None:
         """The lowest at which held-out drafts reach the target, with an allowance for how few they are."""

@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from slidescribe.models.dataset import CohortSummary
 from slidescribe.models.outline import MEASURED, filled, marked, outline_severity, without_marks
 from slidescribe.models.uncertainty.calibration import Calibration
 from slidescribe.models.uncertainty.ensemble import RawPrediction
+from slidescribe.models.uncertainty.neighbours import Neighbourhood
 from slidescribe.reports.render import render, render_uncertain, render_withheld
 from slidescribe.reports.report import Finding, Report, Value
 from slidescribe.reports.rules import allowed_range
@@ -17,6 +19,8 @@ _WORTH_NAMING = 0.1
 _MOST_NAMED = 2
 _MOST_LISTED = 4
 _DIGITS = 4
+_RARE_CASES = 10
+_NO_NEIGHBOURS = Neighbourhood()
 
 
 def percent(chance: float) -> str:
@@ -27,15 +31,20 @@ def percent(chance: float) -> str:
 @dataclass(frozen=True)
 class DraftBuilder:
     calibration: Calibration
+    cohort: CohortSummary
     vocabulary: Vocabulary
+    neighbours_vote: bool = False
 
-    def draft(self, case_id: str, raw: RawPrediction) -> Draft:
+    def draft(self, case_id: str, raw: RawPrediction, neighbourhood: Neighbourhood = _NO_NEIGHBOURS) -> Draft:
         best = self._measured(raw.best, raw)
         text = render(best, self.vocabulary)
         chances = self._chances(raw)
         confidence = self._wholly_right(raw.best, chances, raw)
         hidden_cancer = self._hidden_cancer(chances)
         status, reason = self._status(raw, confidence, hidden_cancer)
+        rare = [] if self.neighbours_vote else list(self._rare_neighbour(best, neighbourhood))
+        if rare and status is Status.CONFIDENT:
+            status, reason = Status.UNCERTAIN, "The most similar training case has another diagnosis, a rare one."
         draft = Draft(
             id=case_id,
             status=status,
@@ -49,9 +58,9 @@ class DraftBuilder:
             alternatives=self._alternatives(raw, chances, hidden_cancer),
             similar_cases=tuple(
                 SimilarCase(report=render(label, self.vocabulary), similarity=round(similarity, _DIGITS))
-                for label, similarity in raw.neighbourhood.similar
+                for label, similarity in neighbourhood.similar
             ),
-            trained_on=raw.neighbourhood.trained_on,
+            trained_on=neighbourhood.trained_on,
             warnings=raw.warnings,
         )
         if status is Status.OUT_OF_SCOPE:
@@ -59,7 +68,7 @@ class DraftBuilder:
             unknown = {"confidence": 0.0, "cancer_probability": None, "measurements": (), "alternatives": ()}
             return draft.model_copy(update={"report": render_withheld(status, str(reason)), **unknown})
         if status is Status.UNCERTAIN:
-            rivals = list(self._rivals(raw, chances, hidden_cancer))
+            rivals = [*self._rivals(raw, chances, hidden_cancer), *rare]
             return draft.model_copy(update={"report": render_uncertain(best, rivals, self.vocabulary)})
         return draft
 
@@ -114,6 +123,14 @@ class DraftBuilder:
             named = others[:1]
         for outline in dict.fromkeys([*named, *filter(None, [cancer])]):
             yield self._measured(outline, raw)
+
+    def _rare_neighbour(self, best: Report, neighbourhood: Neighbourhood) -> Iterator[Report]:
+        """Name the nearest case only if its diagnosis is rare: a common one reflects the site, not the tissue."""
+        for label, _ in neighbourhood.similar[:1]:
+            term = label.findings[0].term
+            cases = sum(n for known, n in self.cohort.diagnoses if known.findings[0].term == term)
+            if cases <= _RARE_CASES and label.organ == best.organ and term != best.findings[0].term:
+                yield label
 
     def _alternatives(
         self, raw: RawPrediction, chances: Mapping[Report, float], cancer: Report | None

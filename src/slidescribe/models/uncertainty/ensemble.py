@@ -10,10 +10,11 @@ import torch
 
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN
+from slidescribe.models.dataset import CohortSummary, magnitude_of, odd_magnitude
 from slidescribe.models.measuring import Measure, Proportion, TileScores, TileShares, measure_proportion
 from slidescribe.models.outline import CACHED_REPORTS, MEASURED, marked, outline_severity, without_marks
 from slidescribe.models.recipe import Prediction, Query, Recipe
-from slidescribe.models.uncertainty.neighbours import Neighbourhood, NeighbourIndex
+from slidescribe.models.uncertainty.ood import MahalanobisDetector
 from slidescribe.reports.labels import read_label
 from slidescribe.reports.report import Report
 from slidescribe.reports.rules import contradictions, derive
@@ -33,7 +34,8 @@ class RawPrediction:
 
     outlines: Mapping[Report, float]
     """Those that keep the rules, with their uncalibrated probabilities, likeliest first."""
-    neighbourhood: Neighbourhood
+    novelty: float
+    """The out-of-distribution score."""
     proportions: Mapping[str, Proportion] = field(default_factory=dict)
     """Of each quantity that one of the outlines states."""
     warnings: tuple[str, ...] = ()
@@ -125,24 +127,25 @@ def _valid_outline(report: Report | str, vocabulary: Vocabulary) -> Report | Non
 @dataclass(frozen=True)
 class Ensemble:
     members: Sequence[Recipe]
-    memory: NeighbourIndex
+    cohort: CohortSummary
+    detector: MahalanobisDetector
     vocabulary: Vocabulary
     measures: Collection[Measure] = tuple(Measure)
     """The ways in which quantities are measured."""
 
     def predict(
-        self, bags: Mapping[str, Bag], organ: str | None = None, procedure: str | None = None
+        self,
+        bags: Mapping[str, Bag],
+        organ: str | None = None,
+        procedure: str | None = None,
+        voters: Sequence[tuple[Report, float]] = (),
     ) -> tuple[RawPrediction, PooledPrediction]:
         bag = bags[MAIN]
-        neighbourhood = self.memory.search(bag)
-        query = Query(bags, similar=neighbourhood.similar)
+        query, novelty = Query(bags, similar=voters), self.detector.novelty(bag.features)
         pooled = pool_members(self.members, query, self.vocabulary)
-        if pooled.outlines:
-            raw = RawPrediction(pooled.outlines, neighbourhood)
-        else:
-            nearest, _ = neighbourhood.similar[0]
-            warning = "The model wrote no valid report, so this is the nearest training case's."
-            raw = _with_warning(RawPrediction({nearest: 0.0}, neighbourhood), warning)
+        raw = RawPrediction(pooled.outlines or {self.cohort.diagnoses[0][0]: 0.0}, novelty)
+        if not pooled.outlines:
+            raw = _with_warning(raw, "The model wrote no valid report, so this is its commonest diagnosis.")
         if organ:
             raw = self._given_organ(raw, replace(query, organ=self.vocabulary.organ_named(organ) or organ))
         if procedure:
@@ -151,7 +154,8 @@ class Ensemble:
             raw = self._given_procedure(raw, query)
         quantities = sorted({name for outline in raw.outlines for name in marked(outline)})
         proportions = {name: measure_proportion(pooled.shares(name), bag, self.measures) for name in quantities}
-        return replace(raw, proportions=proportions, out_of_scope=self.memory.misfit(bag) or raw.out_of_scope), pooled
+        misfit = self.cohort.other_kind(bag) or odd_magnitude(magnitude_of(bag.features), self.detector.magnitude)
+        return replace(raw, proportions=proportions, out_of_scope=misfit or raw.out_of_scope), pooled
 
     def _given_organ(self, raw: RawPrediction, query: Query) -> RawPrediction:
         if query.organ not in self._procedures:
@@ -189,8 +193,7 @@ class Ensemble:
     def _procedures(self) -> dict[str | None, Counter[str | None]]:
         """Training cases by organ and procedure."""
         counts: dict[str | None, Counter[str | None]] = {}
-        for number, cases in Counter(self.memory.label_numbers.tolist()).items():
-            label = self.memory.labels[number]
+        for label, cases in self.cohort.diagnoses:
             counts.setdefault(label.organ, Counter())[label.procedure] += cases
         return counts
 

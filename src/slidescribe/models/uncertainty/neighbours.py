@@ -1,4 +1,7 @@
-"""An index of the training cases' mean tiles, which finds similar cases and those that were trained on."""
+"""An index of the training cases, which finds similar ones and those that were trained on.
+
+Each row is about one patient, so it is stored in the model's private folder, and a model drafts without it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -13,97 +16,82 @@ from safetensors.numpy import load_file, save
 
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN
-from slidescribe.models.dataset import Example, magnitude_of, mean_tile, odd_magnitude
-from slidescribe.models.folder import LABELS, MEMORY
+from slidescribe.models.dataset import Example, mean_tile
+from slidescribe.models.folder import IDENTITIES, INDEX, LABELS
 from slidescribe.models.nn.standardising import safe_spread
-from slidescribe.models.tile_store import TileStore
-from slidescribe.models.uncertainty.ood import MahalanobisDetector, product
+from slidescribe.models.uncertainty.ood import product
 from slidescribe.reports.report import Report
 
 _NEIGHBOURS = 5
 _SAME_CASE_DISTANCE = 0.03
-_FEWEST_OF_A_KIND = 0.01
-_REPORTS = TypeAdapter(list[Report])
+_REPORTS, _IDENTITIES = TypeAdapter(list[Report]), TypeAdapter(list[str])
 
 
 @dataclass(frozen=True)
 class Neighbourhood:
-    novelty: float
-    similar: tuple[tuple[Report, float], ...]
+    similar: tuple[tuple[Report, float], ...] = ()
     """The nearest training cases' labels and similarities, nearest first. Unrelated cases have about 0."""
-    trained_on: bool
+    trained_on: bool = False
 
 
 @dataclass(frozen=True)
 class NeighbourIndex:
     labels: list[Report]
     """Distinct."""
+    identities: frozenset[str]
+    """Of the training slides."""
     label_numbers: NDArray[np.int32]
     tile_counts: NDArray[np.int32]
     one_row_a_slide: NDArray[np.bool_]
     points: NDArray[np.float32]
+    """Each case's mean tile, standardised."""
     centre: NDArray[np.float32]
     spread: NDArray[np.float32]
-    scope: MahalanobisDetector
 
     @classmethod
-    def of(cls, examples: Sequence[Example], tiles: TileStore) -> Self:
+    def of(cls, examples: Sequence[Example]) -> Self:
         # In an order of their own, so that a case cannot be named from its place among sorted ids.
         examples = sorted(examples, key=lambda example: example.mean_tile[MAIN][:4].tolist())
         numbers = {label: n for n, label in enumerate(dict.fromkeys(example.report for example in examples))}
         means = np.stack([example.mean_tile[MAIN] for example in examples])
         centre, spread = means.mean(axis=0), safe_spread(means) * (2 * means.shape[1]) ** 0.5
-        label_numbers = np.array([numbers[example.report] for example in examples], np.int32)
-        tile_counts = np.array([example.tile_counts[MAIN] for example in examples], np.int32)
-        one_row = np.array([example.has_one_row_a_slide for example in examples])
-        points = (means - centre) / spread
         return cls(
-            list(numbers),
-            label_numbers,
-            tile_counts,
-            one_row,
-            points,
-            centre,
-            spread,
-            MahalanobisDetector.of(examples, tiles),
+            labels=list(numbers),
+            identities=frozenset(identity for example in examples for identity in example.identities),
+            label_numbers=np.array([numbers[example.report] for example in examples], np.int32),
+            tile_counts=np.array([example.tile_counts[MAIN] for example in examples], np.int32),
+            one_row_a_slide=np.array([example.has_one_row_a_slide for example in examples]),
+            points=(means - centre) / spread,
+            centre=centre,
+            spread=spread,
         )
 
-    def search(self, bag: Bag) -> Neighbourhood:
+    def search(self, bag: Bag, identities: Sequence[str] = ()) -> Neighbourhood:
+        """A case was trained on if one of its slides was, or if its features are all but those of a training case."""
         point = (mean_tile(bag) - self.centre) / self.spread
         distances = np.sqrt(np.maximum(self._squares - 2 * product(self.points, point) + point @ point, 0))
         count = min(_NEIGHBOURS, len(distances))
         nearest = np.argpartition(distances, count - 1)[:count]
         nearest = nearest[distances[nearest].argsort()]
+        is_copy = ((distances < _SAME_CASE_DISTANCE) & (self.tile_counts == len(bag.features))).any()
         return Neighbourhood(
-            novelty=self.scope.novelty(bag.features),
             similar=tuple((self.labels[self.label_numbers[n]], max(0.0, 1 - float(distances[n]))) for n in nearest),
-            trained_on=bool(((distances < _SAME_CASE_DISTANCE) & (self.tile_counts == len(bag.features))).any()),
+            trained_on=bool(is_copy) or not self.identities.isdisjoint(identities),
         )
-
-    def misfit(self, bag: Bag) -> str | None:
-        """Why these features are of another kind than those of training. Novelty misses it: a mean looks ordinary."""
-        is_one_row = bag.has_one_row_a_slide
-        if (self._one_row_share if is_one_row else 1 - self._one_row_share) < _FEWEST_OF_A_KIND:
-            given, known = ("one vector", "tiles") if is_one_row else ("tiles", "one vector")
-            return f"Its features are {given}, and the model was trained on {known} for each slide."
-        return odd_magnitude(magnitude_of(bag.features), self.scope.magnitude)
 
     def save(self, folder: Path) -> None:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        arrays.pop("scope").save(folder)
         (folder / LABELS).write_bytes(_REPORTS.dump_json(arrays.pop("labels"), exclude_defaults=True))
-        (folder / MEMORY).write_bytes(save(arrays))
+        (folder / IDENTITIES).write_bytes(_IDENTITIES.dump_json(sorted(arrays.pop("identities"))))
+        (folder / INDEX).write_bytes(save(arrays))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        labels = _REPORTS.validate_json((folder / LABELS).read_bytes())
-        return cls(labels, scope=MahalanobisDetector.load(folder), **load_file(folder / MEMORY))
+        listed = folder / IDENTITIES  # Format 1 has none.
+        identities = frozenset(_IDENTITIES.validate_json(listed.read_bytes()) if listed.exists() else ())
+        return cls(_REPORTS.validate_json((folder / LABELS).read_bytes()), identities, **load_file(folder / INDEX))
 
     @cached_property
     def _squares(self) -> NDArray[np.float32]:
         squares: NDArray[np.float32] = np.einsum("ij,ij->i", self.points, self.points)
         return squares
-
-    @cached_property
-    def _one_row_share(self) -> float:
-        return float(self.one_row_a_slide.mean())

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
 from slidescribe.models.dataset import Example, magnitude_of
-from slidescribe.models.folder import SCOPE
+from slidescribe.models.folder import DETECTOR
 from slidescribe.models.nn.standardising import safe_spread
 from slidescribe.models.tile_store import TileStore
 
@@ -63,11 +63,11 @@ class MahalanobisDetector:
         return float(np.sqrt(np.quantile(squares, _FAMILIAR_SHARE) / len(self.centre)))
 
     def save(self, folder: Path) -> None:
-        (folder / SCOPE).write_bytes(save(asdict(self)))
+        (folder / DETECTOR).write_bytes(save(asdict(self)))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(**load_file(folder / SCOPE))
+        return cls(**load_file(folder / DETECTOR))
 
 
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -13,11 +13,6 @@ from slidescribe.outputs import OutputFiles, is_among
 log = logging.getLogger(__name__)
 
 
-def private_beside(output: PathLike) -> Path:
-    folder = Path(output).resolve()
-    return folder.with_name(f"{folder.name}-private")
-
-
 @dataclass(frozen=True)
 class PrivateFolder:
     path: Path
