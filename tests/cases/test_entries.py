@@ -3,7 +3,8 @@ import json
 import openpyxl
 import pytest
 
-from slidescribe.cases.entries import Columns, Entry, read_case_table, read_ids, read_reports
+from slidescribe.cases.entries import Columns, Entry, read_case_table, read_reports
+from slidescribe.cases.exclusions import read_ids
 from slidescribe.cases.tables import read_table
 from slidescribe.errors import SlidescribeError
 

@@ -2,10 +2,11 @@ import pytest
 
 import slidescribe
 from slidescribe import SlidescribeError
+from slidescribe.cli.app import COMMANDS
 
 
 def test_every_function_checks_its_paths():
-    functions = set(slidescribe.__all__) - {"SlidescribeError", "list"}
+    functions = {name for names in COMMANDS.values() for name in names} - {"list"}
     assert [name for name in functions if not hasattr(getattr(slidescribe, name), "__wrapped__")] == []
 
 
@@ -22,7 +23,7 @@ def test_a_tilde_is_the_home_folder_and_results_stand_for_their_paths(feature_co
 
 @pytest.mark.parametrize(
     ("inputs", "options", "cause"),
-    [([], {}, "`inputs` is empty"), ("a.h5", {"exclude": ["s1"]}, "`exclude` takes paths.*list"), (3, {}, "int")],
+    [([], {}, "`inputs` is empty"), ("a.h5", {"exclude": 5}, "`exclude` takes a path.*int"), (3, {}, "int")],
 )
 def test_what_is_no_path_is_refused_by_name(inputs, options, cause):
     with pytest.raises(SlidescribeError, match=cause):

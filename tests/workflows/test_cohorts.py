@@ -4,7 +4,7 @@ import pytest
 
 from slidescribe.cases.case import Source
 from slidescribe.features.discovery import Inputs
-from slidescribe.workflows.steps.cohorts import reported_cohort, split_into_phases
+from slidescribe.workflows.steps.cohorts import reported_cohort, reported_cohorts, split_into_phases
 from slidescribe.workflows.steps.tables import Tables
 
 
@@ -37,7 +37,7 @@ def test_a_patient_is_known_across_the_tables_of_a_comparison(table, heading, tr
     train = table("train", f"id,{heading},report", f"{trained},Polyp", "other,7,Polyp")
     test = table("test", f"id,{heading},report", f"{tested},Polyp")
     found = slides("other", *(row.partition(",")[0] for row in (trained, tested)))
-    training, _ = split_into_phases(found, train, [test], (), Tables(), seed=0)
+    training, _ = split_into_phases(reported_cohorts(found, [train, test], Tables()), {"test": 1}, seed=0)
     assert [case.id for case in training] == ["other"]
 
 

@@ -174,3 +174,17 @@ def test_a_model_one_level_away_is_pointed_to(feature_cohort, feature_model):
     for near in (feature_model / "model.json", feature_model / "member-1", feature_model.parent):
         with pytest.raises(SlidescribeError, match=f"Did you mean {feature_model}"):
             slidescribe.report(feature_cohort / "test", near)
+
+
+def test_a_loaded_model_drafts_an_array_as_it_does_its_file(feature_cohort, feature_model):
+    model, path = slidescribe.load_model(feature_model), feature_cohort / "test" / "s90.h5"
+    drafts = slidescribe.report(path, model)
+    with h5py.File(path) as file:
+        draft = model.draft(file["features"][:].tolist())
+    assert (draft.report, draft.confidence) == (drafts[0].report, drafts[0].confidence)
+    assert slidescribe.score({"s90": draft.best_guess}, drafts)[0].exact == 1
+    with pytest.raises(SlidescribeError, match="width 5, not 12"):
+        model.draft(np.ones((3, 5)))
+    for table in (drafts, drafts.to_dataframe()):
+        with pytest.raises(SlidescribeError, match="a model's drafts"):
+            slidescribe.train(path, table, feature_cohort / "never")

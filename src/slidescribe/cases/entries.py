@@ -75,15 +75,6 @@ def read_case_table(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[En
     return _each_id_once([entry for entry in dict.fromkeys(entries) if entry.id], path)
 
 
-def read_ids(path: PathLike, columns: Columns = USUAL_COLUMNS) -> set[str]:
-    """The match keys of a table's id column or, where it has none, of every cell: a heading matches no slide."""
-    if id_column := id_column_of(Path(path), columns):
-        cells = [row[fold(id_column)] for row in read_table(Path(path), [id_column])]
-    else:
-        cells = [cell for cells in read_grid(Path(path), [USUAL_COLUMNS.id]) for cell in cells]
-    return set(map(match_key, map(unguarded, cells))) - {""}
-
-
 def with_aliased_columns(
     reports: Sequence[Entry], table: Sequence[Entry], quiet: bool = False
 ) -> tuple[list[Entry], list[Entry]]:

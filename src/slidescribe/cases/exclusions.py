@@ -14,6 +14,7 @@ from slidescribe.cases.patients import PatientKeys, link_patients, patient_key
 from slidescribe.cases.spreadsheet import unguarded
 from slidescribe.cases.tables import read_grid, read_table
 from slidescribe.errors import SlidescribeError
+from slidescribe.files import PathLike
 
 _Keys = Mapping[str, set[str]]
 
@@ -59,6 +60,12 @@ def read_exclusions(path: Path, columns: Columns, sources: Sequence[Source], ent
             is_familiar = any(_prefix(PureWindowsPath(cell).name) in prefixes for cell, _ in line)
             (absent if is_familiar else strange).append(line[0][0])
     return Exclusions(frozenset(keys), tuple(absent), tuple(strange))
+
+
+def read_ids(path: PathLike, columns: Columns = USUAL_COLUMNS) -> set[str]:
+    """The match key of every cell of the list, for a caller that knows slides and patients of its own."""
+    cells = (cell for line in _lines(Path(path), columns) for cell, _ in line)
+    return {match_key(cell if match_key(cell) == fold(cell) else PureWindowsPath(cell).name) for cell in cells}
 
 
 def require_matched(exclusions: Exclusions, path: Path) -> None:

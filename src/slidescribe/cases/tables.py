@@ -3,12 +3,14 @@
 import csv
 import io
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
 from slidescribe.cases.ids import fold, name_some
+from slidescribe.cases.memory_tables import held_rows
 from slidescribe.cases.workbooks import Grid, cell_text, read_sheets
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import read_text
@@ -53,6 +55,8 @@ def read_table(
 
 def read_grid(path: Path, expected: Sequence[str] = ()) -> Grid:
     """Every cell as text. The `expected` column names pick the sheet or the delimiter."""
+    if (rows := held_rows(path)) is not None:
+        return _records_grid(list(map(_as_record, rows)), path, expected)
     if not path.is_file():
         cause = "is a folder" if path.is_dir() else "does not exist"
         raise SlidescribeError(f"{path} {cause}. Give a JSON, CSV, TSV or xlsx file.")
@@ -108,6 +112,22 @@ def _json_grid(path: Path, expected: Sequence[str]) -> Grid:
         raise SlidescribeError(f"{path} is not valid JSON. Mend line {error.lineno}: {error.msg}.") from None
     except RecursionError:
         raise SlidescribeError(f"{path} is nested too deeply. It must be a plain list of objects.") from None
+    return _records_grid(records, path, expected)
+
+
+def _as_record(row: Any) -> object:
+    """As JSON would give it: numbers are text, and NaN is nothing."""
+
+    def text(value: object) -> object:
+        if isinstance(value, float) and not math.isfinite(value):
+            return None
+        return value if value is None or isinstance(value, list | dict) else cell_text(value)
+
+    row = row.as_row() if hasattr(row, "as_row") else row
+    return {str(name): text(value) for name, value in row.items()} if isinstance(row, Mapping) else text(row) or ""
+
+
+def _records_grid(records: Any, path: Path, expected: Sequence[str]) -> Grid:
     is_one_column = isinstance(records, list) and all(isinstance(record, str) for record in records)
     if is_one_column and (len(expected) <= 1 or not records):
         return [list(expected), *([record] for record in records)]

@@ -23,7 +23,7 @@ def _print_encoders() -> None:
         ([row.name, row.million_parameters, row.width, row.licence, "gated" if row.gated else "open"] for row in rows),
     )
     print_text()
-    print_table(["Encoder", "Hub id"], ([row.name, row.hub_id] for row in rows))
+    print_table(["Encoder", "Hub id"], ([row.name, row.hub_id] for row in rows if row.hub_id))
     print_text("--encoder also takes any timm or transformers model, by hub id or folder.")
 
 

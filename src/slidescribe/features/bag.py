@@ -1,6 +1,7 @@
 """A slide's or a case's tile features."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,3 +40,8 @@ class Bag:
     @property
     def has_one_row_a_slide(self) -> bool:
         return bool(np.diff(self.slide_index).all())
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """Take a PyTorch tensor too, on any device and in any precision."""
+    return np.asarray(values.detach().float().cpu() if hasattr(values, "detach") else values)

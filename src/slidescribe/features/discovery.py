@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from slidescribe.cases.case import Source
-from slidescribe.cases.ids import SLIDE_SUFFIXES, match_key, name_some
+from slidescribe.cases.ids import PICTURE_SUFFIXES, SLIDE_SUFFIXES, match_key, name_some, slide_suffixes
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.case_bags import MAIN
 from slidescribe.features.file import FeatureFile, reading
@@ -76,16 +76,17 @@ def _input_files(path: Path) -> list[Path]:
     root, _ = _split_encoder(path)
     if not root.is_dir():
         return [_existing_or_file(root)]
-    found = (folder / name for folder, _, names in _walk(root) for name in names)
-    if files := [file for file in found if _is_features(file) or file.suffix.lower() in SLIDE_SUFFIXES]:
-        return files
+    found = [folder / name for folder, _, names in _walk(root) for name in names]
+    for suffixes in (slide_suffixes().union(FEATURE_SUFFIXES), PICTURE_SUFFIXES):
+        if files := [file for file in found if file.suffix.lower() in suffixes]:
+            return files
     kind = "a model" if holds_model(root) else "a run" if is_run(root) else "no slides or feature files"
     raise SlidescribeError(f"{path} holds {kind}. Give a folder of slides, or of features, as the input.")
 
 
 def _existing_or_file(path: Path) -> Path:
     """A missing file fails alone, but a missing folder is an error. Its name may have a dot, as in 0.5mpp."""
-    if path.suffix.lower() not in {*SLIDE_SUFFIXES, *FEATURE_SUFFIXES} and not path.exists():
+    if path.suffix.lower() not in {*slide_suffixes(), *PICTURE_SUFFIXES, *FEATURE_SUFFIXES} and not path.exists():
         raise SlidescribeError(f"The folder {path} does not exist. Check the path.")
     return path
 
@@ -149,7 +150,7 @@ def _split_encoder(path: Path) -> tuple[Path, str | None]:
 
 
 def _walk(top: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
-    for folder, subfolders, names in walk_folder(top, {*FEATURE_SUFFIXES, *SLIDE_SUFFIXES}):
+    for folder, subfolders, names in walk_folder(top, slide_suffixes().union(FEATURE_SUFFIXES)):
         if MANIFEST in names and DRAFTS in names:  # A run's evidence is arrays too.
             subfolders.clear()
         else:

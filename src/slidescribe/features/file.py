@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from slidescribe.errors import CaseError, raise_if_out_of_memory
 from slidescribe.features.bag import Bag, Provenance
 from slidescribe.features.metadata import EmbeddingMetadata
+from slidescribe.results import Row
 from slidescribe.slides import limits
 
 NO_TILES = "The feature file holds no tiles: no tissue was found on the slide."
@@ -80,6 +81,10 @@ class FeatureFile:
         rows = np.linspace(0, self.tiles - 1, min(self.tiles, _HASHED_ROWS)).astype(np.intp)
         sample = self.read_rows(rows).tobytes() if self.tiles else self.id.encode()
         return hashlib.sha256(f"{self.tiles} ".encode() + sample).hexdigest()
+
+    def as_row(self) -> Row:
+        row = {name: getattr(self, name) for name in ("id", "status", "reason", "tiles", "width", "path")}
+        return row | {"warnings": " ".join(self.warnings)}
 
     def read(self) -> Bag:
         with reading(self.path):

@@ -25,7 +25,8 @@ from loky.process_executor import TerminatedWorkerError
 
 from slidescribe import progress
 from slidescribe.cases.case import Source
-from slidescribe.errors import DISK_FULL, CaseError, SlidescribeError, is_disk_full
+from slidescribe.errors import DISK_FULL, CaseError, SlidescribeError, is_disk_full, is_out_of_memory
+from slidescribe.results import Row
 
 Result = TypeVar("Result")
 Task = Callable[[Source], Result]
@@ -48,6 +49,9 @@ _OUT_OF_MEMORY = "ran out of memory. Give the job more, or use fewer --workers"
 class Failure:
     id: str
     reason: str
+
+    def as_row(self) -> Row:
+        return {"id": self.id, "status": "failed", "reason": self.reason}
 
 
 @dataclass(frozen=True)
@@ -229,4 +233,6 @@ def _result_or_failure(task: Task[Result], source: Source) -> Result | Failure:
     except Exception as error:
         if is_disk_full(error):
             raise SlidescribeError(DISK_FULL) from None
+        if is_out_of_memory(error):
+            raise MemoryError from None
         return Failure(source.id, f"{type(error).__name__}: {error}")

@@ -12,6 +12,8 @@ from pydantic import BaseModel, SerializerFunctionWrapHandler, field_serializer
 from slidescribe.files import readable
 from slidescribe.reports.render import render_withheld
 from slidescribe.reports.report import Report
+from slidescribe.results import Row, html_table
+from slidescribe.runs.folder import REVIEW_COLUMN, UNREVIEWED
 
 PLAUSIBLE_CANCER = 0.05
 """From this probability up, cancer must be allowed for."""
@@ -88,6 +90,23 @@ class Draft(BaseModel, frozen=True):
 
     def __repr_args__(self) -> list[tuple[str, object]]:
         return [(name, getattr(self, name)) for name in ("id", "status", "confidence", "report")]
+
+    def as_row(self) -> Row:
+        """Its column `review` keeps a table of drafts from being taken for true reports."""
+        plain = {name: value for name, value in self if isinstance(value, str | float | bool | None)}
+        return {
+            **{name: value for name, value in plain.items() if name not in ("fields", "tissue")},
+            "status": self.status.value,
+            "organ": self.fields and self.fields.organ,
+            "warnings": " ".join(self.warnings),
+            REVIEW_COLUMN: UNREVIEWED,
+        }
+
+    def _repr_html_(self) -> str:
+        row = self.as_row()
+        return html_table(
+            [{name: row[name] for name in ("id", "status", "confidence", "report", "reason", "warnings")}]
+        )
 
     @classmethod
     def unread(cls, id: str, status: Status, reason: str) -> Self:

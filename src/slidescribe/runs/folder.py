@@ -5,6 +5,8 @@ from pathlib import Path
 from slidescribe.files import PathLike
 
 MANIFEST, DRAFTS, REPORTS, REVIEWS = "run.json", "drafts.jsonl", "reports.json", "reviews.sqlite"
+REVIEW_COLUMN, UNREVIEWED = "review", "unreviewed draft"
+"""What marks a draft in a table that has left its run."""
 
 
 def is_run(path: PathLike) -> bool:

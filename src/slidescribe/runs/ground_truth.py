@@ -11,8 +11,8 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.files import read_text
 from slidescribe.reports.parsing import UNCERTAIN, WITHHELD
 from slidescribe.reports.vocabulary import Vocabulary
-from slidescribe.runs.folder import is_part_of_a_run, is_run
-from slidescribe.runs.records import REVIEW_COLUMN, UNREVIEWED, Record, records_of
+from slidescribe.runs.folder import REVIEW_COLUMN, UNREVIEWED, is_part_of_a_run, is_run
+from slidescribe.runs.records import Record, records_of
 from slidescribe.runs.reviews import Verdict
 
 BEST_GUESS_GAP = "\t "

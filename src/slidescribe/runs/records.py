@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-REVIEW_COLUMN, UNREVIEWED = "review", "unreviewed draft"
-_SHOWN_RECORDS = 5
 _SHOWN_CHARACTERS = 100
 _UNSETTLING = (ProblemKind.CONTRADICTION, ProblemKind.UNCLEAR)
 
@@ -104,15 +102,6 @@ class Record:
 
     def fields_as_json(self) -> Json:
         return fields_as_json(self.report, self.vocabulary)
-
-
-class Records(list[Record]):
-    """A list that does not fill a notebook."""
-
-    def __repr__(self) -> str:
-        shown = "".join(f"\n  {record!r}" for record in self[:_SHOWN_RECORDS])
-        rest = "\n  ..." if len(self) > _SHOWN_RECORDS else ""
-        return f"<Records: {len(self):,}, {sum(bool(record.problems) for record in self):,} with problems{shown}{rest}>"
 
 
 def read_records(source: Path, vocabulary_file: PathLike | None, columns: Columns) -> list[Record]:

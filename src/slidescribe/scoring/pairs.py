@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from slidescribe.cases.entries import USUAL_COLUMNS, Columns, Entry, read_reports
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.cases.join import Cohort
+from slidescribe.cases.memory_tables import held_rows
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.parsing import MAX_CHARACTERS
 from slidescribe.reports.vocabulary import Vocabulary
@@ -50,6 +51,8 @@ class Predictions:
 
 
 def read_predictions(path: Path, columns: Columns = USUAL_COLUMNS) -> Predictions:
+    if (rows := held_rows(path)) and all(hasattr(row, "best_guess") for row in rows):
+        return Predictions(path, {draft.id: draft for draft in rows})
     if not path.is_dir():
         return Predictions(path, {entry.id: entry.report or "" for entry in _read_with_either_columns(path, columns)})
     from slidescribe.runs.run import read_run

@@ -1,10 +1,13 @@
 """A system's result: each case's scores, and what they add up to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
+from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.reports.words import capitalised
+from slidescribe.results import Row, Tabular, html_table
 from slidescribe.scoring.agreement import Agreement
 from slidescribe.scoring.calibration import CalibrationMetrics
 from slidescribe.scoring.comparison import ReportComparison
@@ -34,6 +37,27 @@ class CaseScore:
     metrics: Mapping[str, float]
     comparison: ReportComparison
 
+    def as_row(self) -> Row:
+        pair, comparison = self.pair, self.comparison
+        reference, prediction = comparison.reference, comparison.prediction
+        return {
+            "id": pair.id,
+            "patient": pair.patient,
+            "site": pair.site,
+            "organ": reference.report.organ,
+            "diagnosis": reference.diagnosis,
+            "predicted_diagnosis": prediction.diagnosis,
+            **{metric: float(value) for metric, value in self.metrics.items()},
+            "missed_cancer": int(comparison.missed_cancer),
+            "over_specified": int(comparison.over_specified),
+            "contradiction": int(prediction.contradicts_itself),
+            "wrong_fields": "; ".join(dict.fromkeys(field.name for field in comparison.fields if not field.right)),
+            "status": pair.draft and pair.draft.status.value,
+            "confidence": pair.draft and pair.draft.confidence,
+            "reference": pair.reference,
+            "prediction": pair.predicted_text,
+        }
+
 
 def unread_predictions(cases: Sequence[CaseScore]) -> list[str]:
     """The ids of those with text outside the vocabulary that may be a diagnosis, or change one."""
@@ -57,7 +81,7 @@ class PairedTests:
 
 
 @dataclass(frozen=True)
-class Scores:
+class Scores(Tabular):
     name: str
     signature: str
     """What produced the numbers. Compare only results whose signatures are equal."""
@@ -113,6 +137,18 @@ class Scores:
     def label(self, name: str) -> str:
         return capitalised(self.labels.get(name, name.replace("_", " ")))
 
+    def rows(self) -> Iterator[Row]:
+        return (case.as_row() for case in self.per_case)
+
+    def as_row(self) -> Row:
+        row: dict[str, Any] = {"name": self.name, "cases": self.cases, "missing": self.missing}
+        for metric, mean in self.means.items():
+            row |= {metric: mean.value, f"{metric}_low": mean.low, f"{metric}_high": mean.high}
+        return row
+
+    def _repr_html_(self) -> str:
+        return html_table([{"metric": METRIC_LABELS[name], **asdict(mean)} for name, mean in self.means.items()])
+
     def as_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
@@ -129,3 +165,12 @@ class Scores:
             "missing_ids": self.missing_ids,
             "extra_ids": list(self.extra_ids),
         }
+
+
+def write_case_table(path: Path, labels: Sequence[str], results: Iterable[tuple[Sequence[str], Scores]]) -> None:
+    """Write a row for each case of each result. `labels` head the first columns, which tell the results apart."""
+    results = list(results)
+    headers = results[0][1].per_case[0].as_row() if results else ["id"]
+    write_csv(
+        path, (*labels, *headers), ((*label, *row.values()) for label, scores in results for row in scores.rows())
+    )

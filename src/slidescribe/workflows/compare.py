@@ -1,7 +1,7 @@
 """Train several recipes on the same patients, and rank them on the same others."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -9,11 +9,12 @@ from typing import Unpack
 
 from slidescribe.cases.case import Case
 from slidescribe.cases.ids import fold
+from slidescribe.cases.memory_tables import Table, TableList
 from slidescribe.cases.patients import with_copies_linked
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.discovery import find_inputs
 from slidescribe.features.encoders.devices import find_devices
-from slidescribe.files import PathLike, Paths, alone, as_paths, read_text
+from slidescribe.files import PathLike, Paths, alone, read_text
 from slidescribe.models.folder import private_beside
 from slidescribe.models.registry import (
     BASELINES,
@@ -26,6 +27,7 @@ from slidescribe.models.registry import (
 from slidescribe.outputs import check_output
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary
+from slidescribe.results import Row, Tabular
 from slidescribe.runs.draft import Status
 from slidescribe.runs.records import LabelCounts
 from slidescribe.scoring.challenge.board import Challenge, Leaderboard, Phase, build_leaderboard
@@ -34,7 +36,7 @@ from slidescribe.scoring.challenge.standings import Entrant
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
-from slidescribe.workflows.steps.arguments import TrainingOptions, checking_paths
+from slidescribe.workflows.steps.arguments import TrainingOptions, checking_arguments, path_of, paths_of
 from slidescribe.workflows.steps.cohorts import phase_weights, reported_cohorts, split_into_phases
 from slidescribe.workflows.steps.gathering import features_beside, gather
 from slidescribe.workflows.steps.labels import read_cohort_labels
@@ -47,7 +49,7 @@ ALL = "all"
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Tabular):
     board: Leaderboard
     models: Mapping[str, Path]
     """By recipe. `report` takes any of them."""
@@ -59,15 +61,18 @@ class Comparison:
     label_sheet: Path
     proposed_vocabulary: Path
 
+    def rows(self) -> Iterator[Row]:
+        return self.board.rows()
 
-@checking_paths
+
+@checking_arguments
 def compare(
     inputs: Paths,
-    reports: PathLike,
+    reports: Table,
     output: PathLike,
     *,
     recipes: str | Sequence[str] | None = None,
-    test: Paths = (),
+    test: TableList = (),
     weight: Sequence[float] = (),
     language_model: Mapping[str, str] | None = None,
     official: bool = False,
@@ -82,15 +87,15 @@ def compare(
     """
     folder, chosen = Path(output), _choose(recipes, language_model or {})
     files = leaderboard_files(folder, options["overwrite"])
+    tables = Tables.of(options, options["report_column"])
     private = PrivateFolder(
-        private_beside(folder), [reports, *as_paths(test), options["cases"], options["exclude"], options["vocabulary"]]
+        private_beside(folder), [path_of(reports), *paths_of(test), tables.cases, tables.exclude, options["vocabulary"]]
     )
     for place in (folder, options["features"], private.path):
         check_output(place)
     terms, found = load_vocabulary(options["vocabulary"]), find_inputs(inputs, options["also"])
-    tables = Tables.of(options, options["report_column"])
-    weights = phase_weights(as_paths(test), weight)
-    paths = [Path(reports), *as_paths(test)]
+    weights = phase_weights(paths_of(test), weight)
+    paths = [path_of(reports), *paths_of(test)]
     cohorts = reported_cohorts(found, paths, tables)
     settings = TrainSettings(seed=options["seed"], device=find_devices(options["device"])[0])
     models = OfficialModels.if_asked(official, entity_model, embedding_model, options["device"])

@@ -2,13 +2,15 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from slidescribe.cases.case import Source
-from slidescribe.cases.entries import Columns, read_case_table, read_ids, with_aliased_columns
+from slidescribe.cases.entries import Columns, read_case_table, with_aliased_columns
+from slidescribe.cases.exclusions import read_ids
 from slidescribe.cases.ids import match_key, name_some
+from slidescribe.cases.memory_tables import Table
 from slidescribe.curation.cohort import sheets
 from slidescribe.curation.cohort.export_plan import plan_exports
 from slidescribe.curation.cohort.intake import find_specimens, merge_tables
@@ -28,10 +30,11 @@ from slidescribe.files import PathLike, Paths, alone, remove_partial_files, writ
 from slidescribe.outputs import check_output
 from slidescribe.parallel.map_slides import Machine, current_worker, map_slides
 from slidescribe.reports.vocabulary import load_vocabulary
+from slidescribe.results import Row, Tabular
 from slidescribe.runs.ground_truth import read_true_reports
 from slidescribe.slides.discovery import find_slides
 from slidescribe.slides.scale import check_fallback_mpp
-from slidescribe.workflows.steps.arguments import checking_paths
+from slidescribe.workflows.steps.arguments import checking_arguments, path_of
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +42,7 @@ _NOT_FOUND = "It changed while it was read, or its worker does not share this di
 
 
 @dataclass(frozen=True)
-class Curation:
+class Curation(Tabular):
     folders: Folders
     members: Mapping[str, Member]
     """By their original ids, which makes this as private as the key."""
@@ -52,16 +55,20 @@ class Curation:
         splits = Counter(member.split for member in self.members.values())
         return {split: splits[split] for split in SPLITS if splits[split]}
 
+    def rows(self) -> Iterator[Row]:
+        """The published slides, under their new names alone."""
+        return ({name: value for name, value in vars(one).items() if name != "export"} for one in self.members.values())
+
     def __repr__(self) -> str:
         """Counts alone, since a notebook keeps what it shows."""
         counts = self.counts | {"exclusions": len(self.exclusions), "questions": len(self.questions)}
         return f"Curation({str(self.folders.cohort)!r}, {', '.join(f'{name}={n}' for name, n in counts.items())})"
 
 
-@checking_paths
+@checking_arguments
 def curate(
     slides: Paths,
-    reports: PathLike,
+    reports: Table,
     output: PathLike,
     *,
     private: PathLike | None = None,
@@ -70,8 +77,8 @@ def curate(
     test_share: float | None = None,
     hold_out: str | Sequence[str] = (),
     seed: int | None = None,
-    cases: PathLike | None = None,
-    exclude: PathLike | None = None,
+    cases: Table | None = None,
+    exclude: Table | None = None,
     vocabulary: PathLike | None = None,
     id_column: str = "id",
     report_column: str = "report",
@@ -84,6 +91,7 @@ def curate(
 
     Call it again to continue, to take answers and overrules, or to add cases. What a later call leaves out stays.
     """
+    reports, cases, exclude = path_of(reports), path_of(cases), path_of(exclude)
     check_fallback_mpp(mpp)
     if test_share is not None and not 0 <= test_share < 1:
         raise SlidescribeError(f"--test-share is {test_share:g}. Give a share from 0 to under 1, such as 0.1.")
@@ -99,7 +107,7 @@ def curate(
         if lies_in(given, folders.cohort):
             raise SlidescribeError(f"{given} lies in {output}, which is for sharing. Move it out.")
     entries, table = with_aliased_columns(
-        read_true_reports(Path(reports), columns), read_case_table(cases, columns) if cases else []
+        read_true_reports(reports, columns), read_case_table(cases, columns) if cases else []
     )
     sources = [source for source in find_slides(slides) if not folders.holds(source.path)]
     excluded = read_ids(exclude, columns) if exclude else set()

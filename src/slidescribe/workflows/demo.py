@@ -11,7 +11,7 @@ from slidescribe.scoring.scores import Scores
 from slidescribe.slides.phantoms import write_phantom_cohort
 from slidescribe.workflows.report import report
 from slidescribe.workflows.score import score
-from slidescribe.workflows.steps.arguments import checking_paths
+from slidescribe.workflows.steps.arguments import checking_arguments
 from slidescribe.workflows.train import train
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class Demo:
     scores: Scores
 
 
-@checking_paths
+@checking_arguments
 def demo(output: PathLike = "slidescribe-demo", *, device: str | None = None, workers: int | None = None) -> Demo:
     """Draw a phantom cohort in `output`, then embed, train, report and score through the ordinary functions."""
     folder = Path(output)

@@ -6,20 +6,21 @@ from slidescribe.features.file import FeatureFile
 from slidescribe.files import PathLike, Paths
 from slidescribe.outputs import check_output
 from slidescribe.parallel.map_slides import Failure
+from slidescribe.results import Results
 from slidescribe.slides.discovery import find_slides
-from slidescribe.workflows.steps.arguments import EmbedOptions, checking_paths
+from slidescribe.workflows.steps.arguments import EmbedOptions, checking_arguments
 from slidescribe.workflows.steps.embedding import embed_sources
 from slidescribe.workflows.steps.tables import Tables
 
 
-@checking_paths
+@checking_arguments
 def embed(
     slides: Paths,
     output: PathLike,
     **options: Unpack[EmbedOptions],
-) -> list[FeatureFile | Failure]:
+) -> Results[FeatureFile | Failure]:
     """Write `<stem>.h5` into `output` for each slide that has no finished one there. A bad slide fails alone."""
     check_output(output)
     cohort = Tables.of(options).join(find_slides(slides))
     sources = [source for case in cohort.cases for source in case.sources]
-    return embed_sources(sources, output, options)
+    return Results(embed_sources(sources, output, options))

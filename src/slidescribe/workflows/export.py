@@ -7,19 +7,20 @@ from pathlib import Path
 
 from slidescribe.cases.entries import Columns
 from slidescribe.cases.ids import name_some
+from slidescribe.cases.memory_tables import Table, held_rows
 from slidescribe.cases.tables import WORKBOOK_SUFFIXES
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.files import PathLike
 from slidescribe.outputs import OutputFiles, check_output
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary
-from slidescribe.runs.exports.formats import FORMATS
+from slidescribe.runs.exports.formats import FORMATS, Records
 from slidescribe.runs.exports.geojson import file_names, write_geojson
 from slidescribe.runs.folder import is_part_of_a_run
 from slidescribe.runs.ground_truth import read_marked_reports
-from slidescribe.runs.records import Record, Records, open_run, record_of, reviewed_records
+from slidescribe.runs.records import Record, open_run, record_of, reviewed_records
 from slidescribe.runs.run import Run
-from slidescribe.workflows.steps.arguments import checking_paths
+from slidescribe.workflows.steps.arguments import checking_arguments, path_of
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +31,9 @@ _SUFFIXES_OF_FORMATS = WORKBOOK_SUFFIXES.union(
 _CROPPED_BY_QUPATH = (".mrxs", ".scn")
 
 
-@checking_paths
+@checking_arguments
 def export(
-    source: PathLike,
+    source: Table,
     output: PathLike,
     *,
     to: str,
@@ -49,11 +50,11 @@ def export(
     geojson writes a run's evidence into the folder `output`, a file a slide; `slides` is where those are now.
     Without `overwrite`, a file is replaced only if it is this same export, unedited.
     """
-    source, output, to = Path(source), Path(output), to.lower()
+    source, output, to = path_of(source), Path(output), to.lower()
     if to not in (*FORMATS, GEOJSON):
         raise SlidescribeError(f"There is no format {to!r}. Choose one of {', '.join([*FORMATS, GEOJSON])}.")
     check_output(output)
-    origin: list[object] = [source.resolve(), to, to == "submission" and reviewed]
+    origin: list[object] = [held_rows(source) or source.resolve(), to, to == "submission" and reviewed]
     if source.is_dir():
         run = open_run(source, vocabulary)
         origin.append(run.model.fingerprint)

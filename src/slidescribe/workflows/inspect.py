@@ -13,9 +13,10 @@ from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.files import PathLike, Paths
 from slidescribe.outputs import check_output
 from slidescribe.parallel.map_slides import Failure, Machine, current_worker, map_slides
+from slidescribe.results import Results, Row
 from slidescribe.slides.discovery import find_slides
 from slidescribe.slides.scale import ScaleSource, check_fallback_mpp
-from slidescribe.workflows.steps.arguments import SlideOptions, checking_paths
+from slidescribe.workflows.steps.arguments import SlideOptions, checking_arguments
 from slidescribe.workflows.steps.tables import Tables
 
 if TYPE_CHECKING:
@@ -37,17 +38,20 @@ class Inspection:
     unreadable_mm2: float | None = None
     warnings: tuple[str, ...] = ()
 
+    def as_row(self) -> Row:
+        return vars(self) | {"warnings": " ".join(self.warnings)}
+
 
 _Found = tuple[Inspection, bytes | None]
 """With the thumbnail of its overlay, where one was drawn."""
 
 
-@checking_paths
+@checking_arguments
 def inspect(
     slides: Paths,
     output: PathLike | None = None,
     **options: Unpack[SlideOptions],
-) -> list[Inspection]:
+) -> Results[Inspection]:
     """Look over slides, or folders of them. A slide that cannot be read is listed as failed.
 
     The folder `output` gets an overlay and a table of tile quality for each slide, and contact sheets of them all.
@@ -69,7 +73,7 @@ def inspect(
     if folder:
         _write_contact_sheets(in_order, folder)
         log.info("Overlays, tile tables and the contact sheet are in %s.", output)
-    return [inspection for inspection, _ in in_order]
+    return Results(inspection for inspection, _ in in_order)
 
 
 @dataclass(frozen=True)

@@ -24,14 +24,14 @@ from slidescribe.scoring.challenge.submissions import Submission, validate_submi
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import unread_predictions
-from slidescribe.workflows.steps.arguments import checking_paths
+from slidescribe.workflows.steps.arguments import checking_arguments
 from slidescribe.workflows.steps.scoring import make_scorer, read_references, tell_of_references
 from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
 
 
-@checking_paths
+@checking_arguments
 def leaderboard(
     config: PathLike, output: PathLike | None = None, *, overwrite: bool = False, device: str | None = None
 ) -> Leaderboard:

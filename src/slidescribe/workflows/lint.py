@@ -1,16 +1,16 @@
 """Check reports: their fields, and all that is wrong with them."""
 
-from pathlib import Path
-
 from slidescribe.cases.entries import Columns
+from slidescribe.cases.memory_tables import Table
 from slidescribe.files import PathLike
-from slidescribe.runs.records import Records, read_records
-from slidescribe.workflows.steps.arguments import checking_paths
+from slidescribe.runs.exports.formats import Records
+from slidescribe.runs.records import read_records
+from slidescribe.workflows.steps.arguments import checking_arguments, path_of
 
 
-@checking_paths
+@checking_arguments
 def lint(
-    reports: PathLike,
+    reports: Table,
     *,
     vocabulary: PathLike | None = None,
     id_column: str = "id",
@@ -20,4 +20,4 @@ def lint(
 
     Look at `.report`, `.problems`, `.specimens` and `.label`.
     """
-    return Records(read_records(Path(reports), vocabulary, Columns(id_column, report_column)))
+    return Records(read_records(path_of(reports), vocabulary, Columns(id_column, report_column)))

@@ -19,18 +19,19 @@ from slidescribe.models.storage import Model, load_model
 from slidescribe.outputs import check_output
 from slidescribe.progress import track
 from slidescribe.reports.render import render_uncertain
+from slidescribe.results import Results
 from slidescribe.runs.draft import Draft, Evidence, Status
 from slidescribe.runs.records import warn_of_reopened
 from slidescribe.runs.reviews import Reviews
 from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
-from slidescribe.workflows.steps.arguments import InputOptions, checking_paths
+from slidescribe.workflows.steps.arguments import InputOptions, checking_arguments
 from slidescribe.workflows.steps.gathering import Gathered, features_beside, gather, remark_on
 from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
 
 
-@checking_paths
+@checking_arguments
 def report(
     inputs: Paths,
     model: PathLike,
@@ -39,7 +40,7 @@ def report(
     organ: str | None = None,
     procedure: str | None = None,
     **options: Unpack[InputOptions],
-) -> list[Draft]:
+) -> Results[Draft]:
     """Draft a report for each case, and with `output` keep them as a run. A bad slide fails alone.
 
     `organ` and `procedure` hold for the cases whose row in the table gives none.
@@ -50,7 +51,7 @@ def report(
     joined = Tables.of(options).join(found.sources).cases
     by_id = {c.id: replace(c, organ=c.organ or organ, procedure=c.procedure or procedure) for c in joined}
     loaded = load_model(model, find_devices(options["device"])[0])
-    _check_request(loaded, organ, procedure, found.further)
+    check_request(loaded, organ, procedure, found.further)
     reference = ModelRef(
         name=readable(Path(model).resolve().name), recipe=loaded.card.recipe, fingerprint=loaded.fingerprint
     )
@@ -73,12 +74,12 @@ def report(
             )
             run = run_output.write(setup, drafted)
             warn_of_reopened(run, Reviews(run.folder).latest())
-            return list(run.drafts)
+            return Results(run.drafts)
         drafts = {draft.id: draft for draft, _ in drafted}
-        return [drafts[id] for id in by_id]
+        return Results(drafts[id] for id in by_id)
 
 
-def _check_request(model: Model, organ: str | None, procedure: str | None, further: Mapping[str, object]) -> None:
+def check_request(model: Model, organ: str | None, procedure: str | None, further: Mapping[str, object]) -> None:
     if missing := sorted(model.kinds.keys() - {MAIN, *further}):
         raise SlidescribeError(f"The model needs a further feature source. Add --also {missing[0]}=DIR.")
     if unused := sorted(further.keys() - model.kinds.keys()):

@@ -11,12 +11,12 @@ from slidescribe.slides.scale import check_fallback_mpp
 from slidescribe.web.app import review_app
 from slidescribe.web.server import ReviewServer
 from slidescribe.web.session import ReviewSession
-from slidescribe.workflows.steps.arguments import checking_paths
+from slidescribe.workflows.steps.arguments import checking_arguments
 
 log = logging.getLogger(__name__)
 
 
-@checking_paths
+@checking_arguments
 def review(
     run: PathLike, *, port: int | None = None, slides: PathLike | None = None, mpp: float | None = None
 ) -> ReviewServer:

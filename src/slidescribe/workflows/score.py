@@ -8,18 +8,19 @@ from pathlib import Path
 from slidescribe.cases.entries import Columns
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.cases.join import Cohort
+from slidescribe.cases.memory_tables import Table, TableList
 from slidescribe.errors import SlidescribeError
-from slidescribe.files import PathLike, Paths, as_paths
+from slidescribe.files import PathLike
 from slidescribe.outputs import OutputFiles
 from slidescribe.reports.parsing import MAX_CHARACTERS, UNCERTAIN
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
-from slidescribe.scoring.case_table import write_case_table
+from slidescribe.results import Results
 from slidescribe.scoring.clinical import ClinicalScorer
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.pairs import Pair, Predictions, overlong, pair_up, read_predictions
 from slidescribe.scoring.scorer import tested_against
-from slidescribe.scoring.scores import Scores
-from slidescribe.workflows.steps.arguments import checking_paths
+from slidescribe.scoring.scores import Scores, write_case_table
+from slidescribe.workflows.steps.arguments import checking_arguments, path_of, paths_of
 from slidescribe.workflows.steps.scoring import (
     make_scorer,
     read_references,
@@ -32,10 +33,10 @@ from slidescribe.workflows.steps.tables import Tables
 log = logging.getLogger(__name__)
 
 
-@checking_paths
+@checking_arguments
 def score(
-    reference: PathLike,
-    predictions: Paths,
+    reference: Table,
+    predictions: TableList,
     *,
     official: bool = False,
     entity_model: str | None = None,
@@ -43,19 +44,20 @@ def score(
     device: str | None = None,
     per_case: PathLike | None = None,
     overwrite: bool = False,
-    cases: PathLike | None = None,
-    exclude: PathLike | None = None,
+    cases: Table | None = None,
+    exclude: Table | None = None,
     vocabulary: PathLike | None = None,
     id_column: str = "id",
     report_column: str = "report",
-) -> list[Scores]:
+) -> Results[Scores]:
     """Score each of `predictions`: a table by its text, a run by its best guesses. Each is tested against the first.
 
     `official` adds KEY, EMB and the REG ranking score, and so does naming either of their models.
     `per_case` is a CSV file to write every case's scores to. Without `overwrite` it replaces only an earlier one.
     """
-    tables, paths = Tables(cases, exclude, Columns(id_column, report_column)), as_paths(predictions)
-    if Path(reference).is_dir():
+    reference, cases, exclude = path_of(reference), path_of(cases), path_of(exclude)
+    tables, paths = Tables(cases, exclude, Columns(id_column, report_column)), paths_of(predictions)
+    if reference.is_dir():
         raise SlidescribeError(f"{reference} is a folder. Give the file of true reports first, then the runs to score.")
     if per_case:
         table = Path(per_case)
@@ -63,7 +65,7 @@ def score(
             raise SlidescribeError(f"The scores of each case are written as CSV. Give {table} the suffix .csv.")
         files = OutputFiles(table.parent, ["score"], overwrite, [reference, *paths, cases, exclude, vocabulary])
         files.check(table.name)
-    cohort = read_references(Path(reference), tables)
+    cohort = read_references(reference, tables)
     log.info("Patients, for the intervals: %s.", cohort.patient_rule)
     systems = [read_predictions(path, tables.columns) for path in paths]
     paired = [_pair_and_tell(cohort, system) for system in systems]
@@ -75,7 +77,7 @@ def score(
         replace(scorer.score(pairs, str(path)), extra_ids=extra)
         for path, (pairs, extra) in zip(paths, paired, strict=True)
     )
-    results = [first, *(tested_against(other, first) for other in others)]
+    results = Results([first, *(tested_against(other, first) for other in others)])
     for scores in results:
         warn_of_unread_predictions(scores)
     if per_case:

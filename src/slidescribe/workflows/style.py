@@ -8,7 +8,7 @@ from slidescribe.reports.parsing import parse
 from slidescribe.reports.render import render, render_uncertain, render_withheld, restyled
 from slidescribe.reports.styles.loading import SHIPPED, load_style
 from slidescribe.reports.vocabulary import load_vocabulary
-from slidescribe.workflows.steps.arguments import checking_paths
+from slidescribe.workflows.steps.arguments import checking_arguments
 
 _SAMPLES = (
     "Prostate, core biopsy; Acinar adenocarcinoma, Gleason 3+4, pattern 4: 20%, tumor volume: 35%, with PNI",
@@ -19,7 +19,7 @@ _SAMPLES = (
 _DOUBTFUL = ("Prostate, biopsy; No tumor present", "Prostate, biopsy; Acinar adenocarcinoma, Gleason 3+3")
 
 
-@checking_paths
+@checking_arguments
 def style(name: PathLike, output: PathLike | None = None, *, vocabulary: PathLike | None = None) -> list[str]:
     """Check a style, by its name or its file, and return sample drafts in it. `output` gets a copy of a shipped one."""
     terms = load_vocabulary(vocabulary)

@@ -8,21 +8,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from slidescribe.cases.case import Case
+from slidescribe.cases.memory_tables import Table, TableList
 from slidescribe.cases.patients import with_copies_linked
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.discovery import find_inputs
 from slidescribe.features.encoders.devices import find_devices
-from slidescribe.files import PathLike, Paths, alone, as_paths
+from slidescribe.files import PathLike, Paths, alone
 from slidescribe.models.folder import check_model_output, private_beside
 from slidescribe.models.registry import DEFAULT_RECIPE, TrainSettings, recipe_named
 from slidescribe.outputs import check_output
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
+from slidescribe.results import html_table
 from slidescribe.runs.draft import Draft, Status
 from slidescribe.runs.records import LabelCounts
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import Scores
-from slidescribe.workflows.steps.arguments import TrainingOptions, checking_paths
+from slidescribe.workflows.steps.arguments import TrainingOptions, checking_arguments, path_of, paths_of
 from slidescribe.workflows.steps.cohorts import reported_cohort
 from slidescribe.workflows.steps.gathering import features_beside, gather
 from slidescribe.workflows.steps.labels import read_cohort_labels
@@ -53,14 +55,20 @@ class Training:
     def __fspath__(self) -> str:
         return str(self.model)
 
+    def _repr_html_(self) -> str:
+        counts = {"model": self.model, "cases": self.card.cases, "left out": len(self.left_out) + len(self.withheld)}
+        return html_table([counts]) + (
+            f"<p>On held-out patients:</p>{self.held_out._repr_html_()}" if self.held_out else ""
+        )
 
-@checking_paths
+
+@checking_arguments
 def train(
     inputs: Paths,
-    reports: PathLike,
+    reports: Table,
     output: PathLike,
     *,
-    add_reports: Paths = (),
+    add_reports: TableList = (),
     recipe: str = DEFAULT_RECIPE,
     language_model: str | None = None,
     **options: Unpack[TrainingOptions],
@@ -73,10 +81,11 @@ def train(
     row = recipe_named(recipe)
     row.language_model_for(language_model)
     folder, terms, found = Path(output), load_vocabulary(options["vocabulary"]), find_inputs(inputs, options["also"])
-    cohort = reported_cohort(found, Path(reports), Tables.of(options, options["report_column"]), as_paths(add_reports))
+    tables = Tables.of(options, options["report_column"])
+    cohort = reported_cohort(found, path_of(reports), tables, paths_of(add_reports))
     private = PrivateFolder(
         private_beside(folder),
-        [reports, *as_paths(add_reports), options["cases"], options["exclude"], options["vocabulary"]],
+        [path_of(reports), *paths_of(add_reports), tables.cases, tables.exclude, options["vocabulary"]],
     )
     for place in (features_beside(folder), options["features"], private.path):
         check_output(place, new_model=folder)

@@ -40,12 +40,14 @@ def find_checkpoint(name: str, like: Provenance | None = None) -> Checkpoint:
     if is_folder(name):
         return _from_folder(Path(name).expanduser().resolve(), like)
     row = encoder_named(name)
+    if row and row.load:
+        return Checkpoint(row, row.name, row.version, hashlib.sha256(f"{row.name} {row.version}".encode()).hexdigest())
     if row is None and (name.count("/") != 1 or name.startswith((".", "/", "~"))):
         close = [known for known in ENCODERS if known.startswith(name.casefold())]
         close = close or difflib.get_close_matches(name.casefold(), ENCODERS, n=1)
         raise SlidescribeError(
             f"The encoder {name} is not a known name, a hub id or a folder. "
-            + (f"Did you mean {close[0]}?" if close else "See `slidescribe list encoders`, or give its features.")
+            + (f"Did you mean {close[0]}?" if close else "Install its plugin, or see `slidescribe list encoders`.")
         )
     hub_id = row.hub_id if row else name
     pinned = like.revision if like and like.encoder == canonical_name(name) and like.revision != LOCAL else None

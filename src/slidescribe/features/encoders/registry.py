@@ -1,8 +1,12 @@
 """The encoders that are known by name. To add one, add a row."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from typing import Any
+
+from slidescribe.errors import SlidescribeError
+from slidescribe.plugins import Registry
 
 Colour = tuple[float, float, float]
 
@@ -32,11 +36,13 @@ class Pooling(StrEnum):
 
 @dataclass(frozen=True)
 class Encoder:
+    """A timm or transformers model on the hub, or with `load` any code that turns tiles into vectors."""
+
     name: str
-    hub_id: str
-    licence: str
-    million_parameters: int | None
-    width: int | None
+    hub_id: str = ""
+    licence: str = "see its card"
+    million_parameters: int | None = None
+    width: int | None = None
     pooling: Pooling = Pooling.CLASS
     normalisation: Normalisation = IMAGENET
     gated: bool = False
@@ -44,6 +50,10 @@ class Encoder:
     tile_px: int = 224
     timm_arguments: Mapping[str, object] = field(default_factory=dict, hash=False)
     """What the model's card adds to its config.json. Layers go by their names."""
+    load: Callable[[str], Callable[[Any], Any]] | None = field(default=None, compare=False, kw_only=True)
+    """Takes a device's name, and returns a function from uint8 RGB tiles (B, side, side, 3) to features (B, D)."""
+    version: str = field(default="1", kw_only=True)
+    """Change it whenever `load` gives other features, so that the two kinds are never mixed."""
 
 
 _CLASS, _BOTH = Pooling.CLASS, Pooling.CLASS_AND_MEAN
@@ -95,12 +105,23 @@ _ROWS = (
 )
 # fmt: on
 
-ENCODERS = {row.name: row for row in _ROWS}
+ENCODERS = Registry("encoders", Encoder, {row.name: row for row in _ROWS})
+
+
+def register_encoder(
+    name: str, load: Callable[[str], Callable[[Any], Any]], *, version: str = "1", mpp: float = 0.5, tile_px: int = 224
+) -> None:
+    """Offer an encoder of your own under `name`, in this process and in its workers. See `Encoder` for the rest."""
+    if not callable(load):
+        raise SlidescribeError(f"The encoder {name} needs a function from a device to the encoding function.")
+    ENCODERS.register(name, Encoder(name.casefold(), mpp=mpp, tile_px=tile_px, load=load, version=version))
 
 
 def encoder_named(name: str) -> Encoder | None:
-    """By its name, its hub id, or the last part of that, in any letter case."""
+    """Find it by its name, its hub id, or the last part of that, in any letter case."""
+    key = name.casefold()
     for row in _ROWS:
-        if name.casefold() in (row.name, row.hub_id.casefold(), row.hub_id.casefold().partition("/")[2]):
+        if key in (row.name, row.hub_id.casefold(), row.hub_id.casefold().partition("/")[2]):
             return row
-    return None
+    # Features record the name by which their encoder is found again, which is its entry point's.
+    return replace(ENCODERS[key], name=key) if key in ENCODERS else None

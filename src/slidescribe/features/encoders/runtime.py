@@ -1,13 +1,14 @@
 """The interface of an encoder's runtime, and its precisions."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import StrEnum
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slidescribe.errors import SlidescribeError
+from slidescribe.features.bag import as_array
 
 
 class Precision(StrEnum):
@@ -41,3 +42,22 @@ def precision_named(name: str | None) -> Precision | None:
 
 def in_brief(error: Exception) -> str:
     return " ".join(str(error).split())[:200] or type(error).__name__
+
+
+class PluginRuntime:
+    """Runs a registered encoder, whose own code chooses its precision."""
+
+    precision, batch_tiles = Precision.FLOAT32, 16
+
+    def __init__(self, encode: Callable[[NDArray[np.uint8]], Any], tile_px: int) -> None:
+        self._encode = encode
+        self.width = self._features(np.full((2, tile_px, tile_px, 3), 200, np.uint8)).shape[1]
+
+    def encode(self, batches: Iterable[NDArray[np.uint8]]) -> NDArray[np.float32]:
+        return np.concatenate([np.empty((0, self.width), np.float32), *map(self._features, filter(len, batches))])
+
+    def _features(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
+        features = as_array(self._encode(tiles)).astype(np.float32)
+        if features.ndim != 2 or len(features) != len(tiles):
+            raise SlidescribeError(f"The encoder gave shape {features.shape} for {len(tiles)} tiles. Give a row each.")
+        return features

@@ -9,7 +9,7 @@ from slidescribe.features.compatibility import difference
 from slidescribe.features.encoders.checkpoint import LOCAL, Checkpoint, canonical_name, find_checkpoint, is_folder
 from slidescribe.features.encoders.devices import CPU, find_devices, memory_gb
 from slidescribe.features.encoders.registry import Encoder, encoder_named
-from slidescribe.features.encoders.runtime import Precision, Runtime, in_brief
+from slidescribe.features.encoders.runtime import PluginRuntime, Precision, Runtime, in_brief
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +65,10 @@ def load_runtime(
 ) -> Runtime:
     """Load the encoder. A failure stops the batch, since no slide is at fault."""
     try:
+        if load := checkpoint.encoder.load:
+            if precision not in (None, PluginRuntime.precision):
+                raise SlidescribeError(f"{checkpoint.encoder.name} chooses its own precision. Leave --precision out.")
+            return PluginRuntime(load(device), checkpoint.encoder.tile_px)
         return _load(checkpoint, device, precision or _default_precision(checkpoint, device), threads, long_job)
     except SlidescribeError:
         raise

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,16 +13,31 @@ from slidescribe.reports.fields import Json, fields_as_json
 from slidescribe.reports.render import render
 from slidescribe.reports.report import OTHER, Value
 from slidescribe.reports.words import one_line
+from slidescribe.results import Row, Tabular
 from slidescribe.runs.exports.fhir import BUNDLE, entry
 from slidescribe.runs.exports.printable import printable_page
+from slidescribe.runs.folder import REVIEW_COLUMN, UNREVIEWED
 from slidescribe.runs.ground_truth import BEST_GUESS_GAP
-from slidescribe.runs.records import REVIEW_COLUMN, UNREVIEWED, Record
+from slidescribe.runs.records import Record
 
 log = logging.getLogger(__name__)
 
 _DRAFT_FACTS = ("status", "confidence", "reason")
 _DECISION_FACTS = ("reviewer", "decided_at", "comment")
+_SHOWN_RECORDS = 5
 _LISTED = "; "
+
+
+class Records(list[Record], Tabular):
+    """A list whose repr is short, and whose table is that of `export --to csv`."""
+
+    def rows(self) -> Iterator[Row]:
+        return (_heading(record) | _cells(record) for record in self)
+
+    def __repr__(self) -> str:
+        shown = "".join(f"\n  {record!r}" for record in self[:_SHOWN_RECORDS])
+        rest = "\n  ..." if len(self) > _SHOWN_RECORDS else ""
+        return f"<Records: {len(self):,}, {sum(bool(record.problems) for record in self):,} with problems{shown}{rest}>"
 
 
 def write_submission(records: Sequence[Record], output: Path) -> None:
@@ -43,7 +58,7 @@ def write_json(records: Sequence[Record], output: Path) -> None:
 
 
 def write_table(records: Sequence[Record], output: Path) -> None:
-    rows = [_heading(record) | _cells(record) for record in records]
+    rows = list(Records(records).rows())
     headers = list(dict.fromkeys(name for row in rows for name in row)) or ["id", "report"]
     write_csv(output, headers, [[row.get(name) for name in headers] for row in rows])
 

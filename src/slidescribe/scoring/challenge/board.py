@@ -1,10 +1,11 @@
 """Build a leaderboard from the entrants' scores."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from slidescribe.cases.case import Case
 from slidescribe.cases.ids import match_key
+from slidescribe.results import Row, Tabular
 from slidescribe.scoring.challenge.analysis import DatasetFacts, PhaseAnalysis, analyse_phase, count_diagnoses
 from slidescribe.scoring.challenge.standings import Entrant, Standing, final_score, rank_entrants
 from slidescribe.scoring.challenge.submissions import Submission
@@ -64,7 +65,7 @@ class PhaseBaseline:
 
 
 @dataclass(frozen=True)
-class Leaderboard:
+class Leaderboard(Tabular):
     challenge: Challenge
     signature: str
     standings: Sequence[Standing]
@@ -79,6 +80,11 @@ class Leaderboard:
         return (
             f"<Leaderboard {self.challenge.title!r} by {self.challenge.metric}, {len(self.rejected)} rejected:{ranks}>"
         )
+
+    def rows(self) -> Iterator[Row]:
+        for one in self.standings:
+            final = {"final": one.final.value, "low": one.final.low, "high": one.final.high}
+            yield {"rank": one.rank, "name": one.name, **one.phase_scores, **final, **one.entrant.columns}
 
     def shown_by_phase(self, standing: Standing) -> list[float | str | None]:
         """Each phase's score. It is "rejected" where all that was submitted was, and None for a skipped phase."""

@@ -8,10 +8,9 @@ from pathlib import Path
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.files import write_text
 from slidescribe.outputs import OutputFiles
-from slidescribe.scoring.case_table import write_case_table
 from slidescribe.scoring.challenge.board import Leaderboard
 from slidescribe.scoring.challenge.page import PublicRow, render_page, render_public_page
-from slidescribe.scoring.scores import Scores
+from slidescribe.scoring.scores import Scores, write_case_table
 
 PAGE = "leaderboard.html"
 PUBLIC_FOLDER = "public"

@@ -14,6 +14,7 @@ from slidescribe.cases.patients import check_patients, with_patients_in_common
 from slidescribe.cases.splits import held_out_patients
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.discovery import Inputs, open_features
+from slidescribe.files import Paths, as_paths
 from slidescribe.runs.folder import is_run
 from slidescribe.runs.ground_truth import read_true_reports
 from slidescribe.scoring.challenge.board import Phase
@@ -24,11 +25,13 @@ log = logging.getLogger(__name__)
 _HELD_OUT, _HELD_OUT_ONE_IN = "held-out patients", 5
 
 
-def reported_cohort(inputs: Inputs, reports: Path, tables: Tables, further: Sequence[Path] = ()) -> Cohort:
+def reported_cohort(inputs: Inputs, reports: Path, tables: Tables, further: Paths = ()) -> Cohort:
     """Join inputs and their true reports, and say what has no partner."""
     entries = _labels(reports, tables.columns)
     # These come from `export`, so their columns have the usual names.
-    added = [entry for table in further for entry in _labels(table, USUAL_COLUMNS) if entry.report or entry.case]
+    added = [
+        entry for table in as_paths(further) for entry in _labels(table, USUAL_COLUMNS) if entry.report or entry.case
+    ]
     tables = tables.for_training(inputs.sources, {reports: [*entries, *added]})
     return _checked(tables.join(inputs.sources, entries, near=reports, added=added), inputs, reports)
 

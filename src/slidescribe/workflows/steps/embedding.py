@@ -16,6 +16,7 @@ from slidescribe.features.compatibility import difference
 from slidescribe.features.discovery import open_features
 from slidescribe.features.encoders.checkpoint import Checkpoint, find_checkpoint
 from slidescribe.features.encoders.devices import CPU, check_device_name, find_devices, workers_for
+from slidescribe.features.encoders.registry import encoder_named
 from slidescribe.features.encoders.runtime import Precision, precision_named
 from slidescribe.features.encoders.selection import (
     checkpoint_like,
@@ -92,12 +93,17 @@ def _choose_encoder(
     if pinned:
         require_reproducible(pinned)
     known = pinned or usual
-    if known and is_named(encoder, known):
+    row = encoder_named(encoder or (known and known.encoder) or "")
+    # A plugin's earlier version cannot be fetched, as a hub's revision can.
+    is_outdated = bool(row and row.load and not pinned and known and known.revision != row.version)
+    if known and is_named(encoder, known) and not is_outdated:
         return known, None
     if pinned:
         return pinned, checkpoint_like(pinned, encoder)
     # What the GPUs of a cluster hold is not known here.
-    checkpoint = find_checkpoint(encoder or default_encoder(CPU if machine.scheduler else machine.device), usual)
+    checkpoint = find_checkpoint(
+        encoder or (row and row.name) or default_encoder(CPU if machine.scheduler else machine.device), usual
+    )
     return checkpoint.provenance, checkpoint
 
 

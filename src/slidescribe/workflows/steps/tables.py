@@ -14,7 +14,7 @@ from slidescribe.cases.join import Cohort, join_cases, with_added_reports
 from slidescribe.curation.folders import case_table_beside
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, as_paths
-from slidescribe.workflows.steps.arguments import SlideOptions
+from slidescribe.workflows.steps.arguments import SlideOptions, path_of
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Tables:
 
     @classmethod
     def of(cls, options: SlideOptions, report_column: str = "report") -> Self:
-        return cls(options["cases"], options["exclude"], Columns(options["id_column"], report_column))
+        return cls(path_of(options["cases"]), path_of(options["exclude"]), Columns(options["id_column"], report_column))
 
     def for_training(self, sources: Sequence[Source], tables: Mapping[Path, Sequence[Entry]]) -> Self:
         """Match `exclude` against all the tables of reports at once, and refuse what cannot be placed."""
