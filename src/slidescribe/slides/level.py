@@ -40,6 +40,9 @@ class Box(NamedTuple):
         left, top, right, bottom = (round(edge * factor) for edge in self)
         return Box(left, top, max(right, left + 1), max(bottom, top + 1))
 
+    def grown(self, margin: int) -> "Box":
+        return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
+
     def moved(self, x: int, y: int) -> "Box":
         return Box(self.left + x, self.top + y, self.right + x, self.bottom + y)
 

@@ -1,5 +1,7 @@
 """OpenCV's operations on masks, with sizes in pixels that need not be whole."""
 
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -21,3 +23,23 @@ def label_parts(mask: Mask, connectivity: int) -> tuple[NDArray[np.int32], NDArr
     """The number of each pixel's connected part, 0 outside the mask, and each part's area in pixels."""
     _, labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=connectivity)
     return np.asarray(labels, np.int32), np.bincount(labels.ravel()).astype(np.int32)
+
+
+def connected_parts(mask: Mask) -> Iterator[tuple[tuple[slice, slice], Mask]]:
+    """Each connected part: where its bounding box lies, and the part within it."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    for label, (left, top, width, height, _) in enumerate(stats[1:].tolist(), 1):
+        where = slice(top, top + height), slice(left, left + width)
+        yield where, labels[where] == label
+
+
+def close_wide_gaps(mask: Mask, width_px: float) -> Mask:
+    """Closing with a disc, by distance transforms, whose cost does not grow with its width."""
+    if not mask.any():
+        return mask
+    radius, margin = width_px / 2, int(width_px / 2) + 2
+
+    def is_far_from(other: Mask) -> Mask:
+        return np.asarray(cv2.distanceTransform((~other).view(np.uint8), cv2.DIST_L2, 5) > radius)
+
+    return is_far_from(is_far_from(np.pad(mask, margin)))[margin:-margin, margin:-margin] | mask

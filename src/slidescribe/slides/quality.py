@@ -101,15 +101,11 @@ class Screening:
     sample: Sequence[TileQuality] = ()
 
     @property
-    def is_too_coarse(self) -> bool:
-        return self.mpp > _MOST_ENLARGEMENT * self.wanted_mpp
-
-    @property
     def reason(self) -> str | None:
         """Why the slide is inadequate, if it is."""
         if self.is_dark_field:
             return "Not H&E: the image is dark, as fluorescence and label masks are."
-        if self.is_too_coarse:
+        if is_too_coarse(self.mpp, self.wanted_mpp):
             return (
                 f"Too coarse to read: the scan has {self.mpp:.3g} µm/px, and tiles need {self.wanted_mpp:g}. "
                 "If that scale is wrong, give the true one in the mpp column of --cases."
@@ -176,6 +172,10 @@ class Screening:
     @property
     def _damage(self) -> str:
         return f"{self.unreadable_mm2:.3f} mm² is damaged in the file"
+
+
+def is_too_coarse(mpp: float, wanted_mpp: float) -> bool:
+    return mpp > _MOST_ENLARGEMENT * wanted_mpp
 
 
 def _upper_quartile(values: Iterable[float]) -> float:

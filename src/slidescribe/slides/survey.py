@@ -9,8 +9,9 @@ import numpy as np
 from slidescribe.cases.case import Source
 from slidescribe.errors import CaseError
 from slidescribe.slides import limits
+from slidescribe.slides.fat import with_fat
 from slidescribe.slides.overview import Overview, read_overview
-from slidescribe.slides.quality import Screening, measure_tiles
+from slidescribe.slides.quality import Screening, is_too_coarse, measure_tiles
 from slidescribe.slides.scale import ScaleSource, resolve_scale
 from slidescribe.slides.slide import Slide
 from slidescribe.slides.stain import is_dark_field
@@ -50,10 +51,13 @@ def survey_slide(
     limits.require_at_most(limits.SLIDE_MM2, math.prod(slide.size_px) * pixel_mm2, "mm² of glass", _CHECK_THE_SCALE)
     overview = read_overview(slide, scale.mpp, threads)
     tissue = find_tissue(overview.pixels, overview.mpp, threads, has_ringing=overview.has_ringing)
+    is_dark = is_dark_field(overview.pixels)
+    if not (is_dark or is_too_coarse(scale.mpp, spec.mpp)):
+        tissue = with_fat(tissue, slide, overview, threads)
     screening = Screening(
         mpp=scale.mpp,
         wanted_mpp=spec.mpp,
-        is_dark_field=is_dark_field(overview.pixels),
+        is_dark_field=is_dark,
         tissue_mm2=tissue.area_mm2(PixelClass.TISSUE),
         artefacts_mm2=tissue.area_mm2(PixelClass.ARTEFACT),
         unreadable_mm2=sum(part.area for part in overview.unreadable) * pixel_mm2,
@@ -64,7 +68,7 @@ def survey_slide(
         )
 
     tiles = Tiles(side_px=round(spec.tile_px * spec.mpp / scale.mpp))
-    if not (screening.is_dark_field or screening.is_too_coarse):
+    if not (is_dark or is_too_coarse(scale.mpp, spec.mpp)):
         tiles = Tiler(slide.size_px, overview.downsample, tiles.side_px, spec.min_tissue_share).place(
             tissue.mask(PixelClass.TISSUE)
         )

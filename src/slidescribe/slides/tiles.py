@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidescribe.slides.level import Box
-from slidescribe.slides.morphology import Mask
+from slidescribe.slides.morphology import Mask, connected_parts
 from slidescribe.slides.slide import Slide
 from slidescribe.slides.threads import map_ahead
 
@@ -77,7 +77,7 @@ class Tiler:
         share = np.zeros((len(tops), len(lefts)), np.float32)
         share[_span(row_of), _span(column_of)] = amounts * (self.downsample / self.side_px) ** 2
         kept = (share >= self.min_tissue_share) & (share > 0)
-        for (rows, columns), fragment in _parts(tissue):
+        for (rows, columns), fragment in connected_parts(tissue):
             wanted = _LEAST_COVERAGE * np.count_nonzero(fragment)
             fragment[above_or_below[rows]] = fragment[:, beside_grid[columns]] = False
             amounts = _sum_by_tile(fragment, row_of[rows], column_of[columns])
@@ -119,20 +119,12 @@ def _sum_by_tile(mask: Mask, row_of: NDArray[np.int64], column_of: NDArray[np.in
     return np.add.reduceat(bands, columns, axis=1, dtype=np.int32)
 
 
-def _parts(mask: Mask) -> Iterator[tuple[tuple[slice, slice], Mask]]:
-    """Each connected part: where its bounding box lies, and the part within it."""
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    for label, (left, top, width, height, _) in enumerate(stats[1:].tolist(), 1):
-        where = slice(top, top + height), slice(left, left + width)
-        yield where, labels[where] == label
-
-
 def _groups(tissue: Mask, tile_px: float) -> Iterator[tuple[Box, Mask]]:
     """Fragments that lie within a tile of each other, and so must share a grid for their tiles not to overlap."""
     cell = math.ceil(tile_px / _CELLS_A_TILE)
     in_cell = cv2.dilate(tissue.view(np.uint8), np.ones((cell, cell), np.uint8), anchor=(0, 0))[::cell, ::cell]
     reach = cv2.dilate(in_cell, np.ones((_CELLS_A_TILE + 1,) * 2, np.uint8)).view(np.bool_)
-    for (rows, columns), cells in _parts(reach):
+    for (rows, columns), cells in connected_parts(reach):
         top, left = rows.start * cell, columns.start * cell
         nearby = tissue[top : rows.stop * cell, left : columns.stop * cell]
         own = nearby & cells.repeat(cell, axis=0).repeat(cell, axis=1)[: nearby.shape[0], : nearby.shape[1]]

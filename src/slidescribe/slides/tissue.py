@@ -63,8 +63,7 @@ def find_tissue(overview: Pixels, mpp: float, threads: int | None = None, *, has
     blocks = whole.cells(_BLOCK_PX, _BLOCK_PX)
 
     def classify(block: Box) -> NDArray[np.uint8]:
-        left, top, right, bottom = block
-        view = Box(left - _MARGIN_PX, top - _MARGIN_PX, right + _MARGIN_PX, bottom + _MARGIN_PX).clipped_to(whole)
+        view = block.grown(_MARGIN_PX).clipped_to(whole)
         return _classify_near_colour(overview[view.within(whole)], glass, mpp, has_ringing)[block.within(view)]
 
     classes = np.zeros(overview.shape[:2], np.uint8)
