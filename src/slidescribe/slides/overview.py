@@ -12,7 +12,7 @@ from slidescribe.slides.threads import map_ahead
 _WANTED_MPP = 8.0
 _MOST_PIXELS = 64_000_000
 _LEAST_RINGING_SCALE = 0.6
-_LEAST_BLOCK_PX = (1024, 16)
+_LEAST_BLOCK_PX = (1024, 32)
 
 
 @dataclass(frozen=True)

@@ -99,16 +99,13 @@ class ChunkedLevel(ABC):
         for row in range(inside.top // height, math.ceil(inside.bottom / height)):
             band = Box(columns.start * width, row * height, columns.stop * width, (row + 1) * height)
             part = band.clipped_to(inside)
-            rows, kept_columns = part.within(band)
             first = row * self._across
-            pieces = []
-            chunks = self._chunks(first + columns.start, first + columns.stop, reduction)
-            for left, chunk in zip(range(band.left, band.right, width), chunks, strict=True):
-                if chunk is None:
-                    unreadable.append(Box(left, band.top, left + width, band.bottom).clipped_to(inside))
-                    chunk = blank(width, height)
-                pieces.append(chunk[rows])
-            pixels[part.within(box)] = (np.concatenate(pieces, axis=1) if pieces[1:] else pieces[0])[:, kept_columns]
+            joined, damaged = self._side_by_side(
+                first + columns.start, first + columns.stop, part.within(band)[0], reduction
+            )
+            pixels[part.within(box)] = joined[:, part.within(band)[1]]
+            lefts = (band.left + number * width for number in damaged)
+            unreadable += [Box(left, band.top, left + width, band.bottom).clipped_to(inside) for left in lefts]
         return Region(pixels, unreadable)
 
     def require_decodable(self) -> None:
@@ -121,15 +118,23 @@ class ChunkedLevel(ABC):
         """Free the decoded chunks now: the cache is in a reference cycle, so it would outlive the slide."""
         self._cached_chunk.cache_clear()
 
-    def _chunks(self, start: int, stop: int, reduction: int) -> list[Pixels | None]:
-        """Decode a run of chunks. A long run is a pass over the whole slide, so it is one read and is not cached."""
+    def _side_by_side(self, start: int, stop: int, rows: slice, reduction: int) -> tuple[Pixels, list[int]]:
+        """These rows of a run of chunks, and which of the run are damaged.
+
+        A long run is a pass over the whole slide, so it is one read and is not cached.
+        """
         if stop - start < _SWEEP_CHUNKS or len(self._offsets) > 1:
-            return [self._shared_chunk(index, reduction) for index in range(start, stop)]
-        run = self.stored_run(start, stop)
-        if self.jpeg and reduction == BLOCK_PX:
-            with suppress(ValueError):  # One by one, it shows which are damaged.
-                return list(self.jpeg.decode_together(run))
-        return [self._decode(index, [stored], reduction) for index, stored in enumerate(run, start)]
+            chunks = [self._shared_chunk(index, reduction) for index in range(start, stop)]
+        else:
+            run = self.stored_run(start, stop)
+            if self.jpeg and reduction == BLOCK_PX:
+                with suppress(ValueError):  # One by one, it shows which are damaged.
+                    by_row = self.jpeg.decode_together(run)[:, rows].swapaxes(0, 1)
+                    return by_row.reshape(len(by_row), -1, 3), []
+            chunks = [self._decode(index, [stored], reduction) for index, stored in enumerate(run, start)]
+        pieces = [(blank(*shrunk(self.chunk_px, reduction)) if chunk is None else chunk)[rows] for chunk in chunks]
+        damaged = [number for number, chunk in enumerate(chunks) if chunk is None]
+        return np.concatenate(pieces, axis=1) if pieces[1:] else pieces[0], damaged
 
     def _shared_chunk(self, index: int, reduction: int) -> Pixels | None:
         with self._locks[index % _LOCKS]:

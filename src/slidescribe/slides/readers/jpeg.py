@@ -1,9 +1,10 @@
 """The JPEG tiles of a slide, which decode at 1/2, 1/4 or 1/8 scale for a fraction of the work."""
 
-import itertools
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, cycle, repeat
+from operator import itemgetter
 
 import numpy as np
 import simplejpeg
@@ -35,7 +36,14 @@ class JpegTiles:
 
     def decode(self, stored: bytes, reduction: int = 1) -> Pixels:
         """Raises ValueError for a damaged tile, and for one that claims to be larger than the TIFF says."""
-        return self._decode(stored, 1, reduction)
+        if not stored.startswith(_START):
+            raise ValueError("not a JPEG stream")
+        stream = self.standalone(stored)
+        # A tile at the right or bottom edge may stop where the image does.
+        width, height = frame_size_px(stream)
+        if width > self.size_px[0] or height > self.size_px[1]:
+            raise ValueError("larger than the TIFF says")
+        return _decode(stream, (width, height), reduction)
 
     def decode_together(self, tiles: Sequence[bytes], reduction: int = BLOCK_PX) -> Pixels:
         """Many tiles, of shape (tiles, height, width, 3). Raises ValueError unless they are all alike.
@@ -46,25 +54,21 @@ class JpegTiles:
         """
         head = _stacked_head(tiles[0], self.size_px, len(tiles))
         shared = tiles[0][: len(head) - _RESTART_SEGMENT_BYTES]
-        if not all(tile.startswith(shared) and tile.endswith(_END) for tile in tiles):
+        # This holds the GIL for every tile of a slide, so it has no loop of Python's and copies each tile once.
+        if not all(map(bytes.startswith, tiles, repeat(shared))) or not all(map(bytes.endswith, tiles, repeat(_END))):
             raise ValueError("the tiles differ in their headers")
-        scans = (memoryview(tile)[len(shared) : -_MARKER_BYTES] for tile in tiles)
-        pieces = [piece for pair in zip(scans, itertools.cycle(_RESTARTS)) for piece in pair]
-        pixels = self._decode(b"".join([head, *pieces[:-1], _END]), len(tiles), reduction)
+        scans = map(itemgetter(slice(len(shared), -_MARKER_BYTES)), map(memoryview, tiles))
+        pieces = [self.standalone(head), *chain.from_iterable(zip(scans, cycle(_RESTARTS)))]
+        pieces[-1] = _END
+        pixels = _decode(b"".join(pieces), (self.size_px[0], len(tiles) * self.size_px[1]), reduction)
         return pixels.reshape(len(tiles), -1, *pixels.shape[1:])
 
-    def _decode(self, stored: bytes, count: int, reduction: int) -> Pixels:
-        if not stored.startswith(_START):
-            raise ValueError("not a JPEG stream")
-        stream = self.standalone(stored)
-        # A tile at the right or bottom edge may stop where the image does.
-        width, height = frame_size_px(stream)
-        if width > self.size_px[0] or height > count * self.size_px[1]:
-            raise ValueError("larger than the TIFF says")
-        width, height = shrunk((width, height), reduction)
-        room = np.empty(width * height * 3, np.uint8)
-        pixels: Pixels = simplejpeg.decode_jpeg(stream, min_width=width, min_height=height, buffer=room)
-        return pixels
+
+def _decode(stream: bytes, size_px: tuple[int, int], reduction: int) -> Pixels:
+    width, height = shrunk(size_px, reduction)
+    room = np.empty(width * height * 3, np.uint8)
+    pixels: Pixels = simplejpeg.decode_jpeg(stream, min_width=width, min_height=height, buffer=room)
+    return pixels
 
 
 def frame_size_px(stream: bytes) -> tuple[int, int]:
@@ -93,7 +97,12 @@ def _stacked_head(tile: bytes, size_px: tuple[int, int], count: int) -> bytes:
     """A tile's headers, up to its coded data, rewritten for `count` such tiles one below the other."""
     headers = list(_segments(tile))
     starts = {marker: start for marker, start, _ in headers}
-    if _SCAN not in starts or _BASELINE_FRAME not in starts or _RESTART_INTERVAL in starts:
+    if (
+        not tile.startswith(_START)
+        or _SCAN not in starts
+        or _BASELINE_FRAME not in starts
+        or _RESTART_INTERVAL in starts
+    ):
         raise ValueError("not a plain baseline JPEG")
     try:
         size_at = starts[_BASELINE_FRAME] + _FRAME_SIZE_AT
