@@ -195,3 +195,5 @@ class TrainSettings:
     """Where unfinished work is kept, so that the same training continues it. The caller removes it afterwards."""
     language_model: str | None = None
     """For a recipe that uses one, in place of its own default."""
+    members: int | None = None
+    """In place of the recipe's own number, so that recipes can be compared on equal terms."""

@@ -48,6 +48,7 @@ class TrainingResult:
 def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: TrainSettings) -> TrainingResult:
     """Learn the label of each `example.case.report`. The vocabulary gains how those reports word it, and no term."""
     row = recipe_named(settings.recipe)
+    row = replace(row, members=settings.members or row.members)
     dataset = prepare(examples, vocabulary)
     # Unless every fold is held out in turn, the whole model would never see the hospitals of those that are.
     split = split_into_folds(dataset.examples, settings.seed % 2**32, by_site=row.members == FOLDS)
