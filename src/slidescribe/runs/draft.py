@@ -30,6 +30,11 @@ class Status(StrEnum):
 class Alternative(BaseModel, frozen=True):
     report: str
     probability: float
+    """On the scale of `Draft.fields_confidence`: measured quantities do not count."""
+    terms: tuple[str, ...] = ()
+    """Its findings, as `Evidence.support` names their heat maps."""
+    note: str | None = None
+    """Why it is not the best guess, where it is the likelier report."""
 
 
 class SimilarCase(BaseModel, frozen=True):
@@ -62,6 +67,16 @@ class FieldProbability(BaseModel, frozen=True):
     """For a grade or type, the term that it belongs to. It is right only if that is."""
 
 
+class SlideProbability(BaseModel, frozen=True):
+    """What one slide of a case says when it is drafted alone."""
+
+    slide: str
+    cancer_probability: float | None
+    """None where the slide is out of scope."""
+    positive: bool
+    """Whether its own best guess is a cancer."""
+
+
 class Draft(BaseModel, frozen=True):
     id: str
     status: Status
@@ -70,16 +85,22 @@ class Draft(BaseModel, frozen=True):
     best_guess: str | None = None
     confidence: float | None = None
     """The probability that `best_guess` is wholly right."""
+    fields_confidence: float | None = None
+    """The same, leaving aside its measured quantities, which have intervals."""
     reason: str | None = None
     fields: Report | None = None
     """Those of the best guess."""
     cancer_probability: float | None = None
     field_probabilities: tuple[FieldProbability, ...] = ()
+    slide_probabilities: tuple[SlideProbability, ...] = ()
+    """Only in a case of several slides, for those that have tiles."""
     measurements: tuple[Measurement, ...] = ()
     alternatives: tuple[Alternative, ...] = ()
     similar_cases: tuple[SimilarCase, ...] = ()
     trained_on: bool = False
     warnings: tuple[str, ...] = ()
+    batch_warning: str | None = None
+    """Where the cases that were drafted together look like another laboratory's: that, and what to do."""
     tissue: str | None = None
     """A digest of the content of the case's slides. A decision stands only while it stays the same."""
 
@@ -129,6 +150,9 @@ class Evidence:
     boxes_px: NDArray[np.int64] | None
     """(N, 3): left, top and side in level-0 pixels, where the features say."""
     support: Mapping[str, NDArray[np.float32]]
-    """By finding: how much each tile speaks for it, from 0 to 1."""
+    """By term: how much each tile speaks for it, from 0 to 1 on one scale for all cases.
+
+    The best guess's findings come first, then those of its alternatives and of any plausible cancer.
+    """
     counted: Mapping[str, NDArray[np.bool_]]
     """By measured attribute: the tiles that were counted."""
