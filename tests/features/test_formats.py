@@ -133,6 +133,48 @@ def test_bare_arrays(tmp_path):
     assert read == dict.fromkeys(["numpy", "batch", "plain"], FEATURES.tolist())
 
 
+@pytest.mark.parametrize("axes", [np.s_[None], np.s_[None, None], np.s_[:, None]])
+@pytest.mark.parametrize("columns", [2, 4])
+def test_axes_of_one_and_sizes_after_the_coordinates_change_nothing(axes, columns, tmp_path):
+    arrays = {"features": FEATURES[axes], "coords": np.pad(COORDS, ((0, 0), (0, 2)), constant_values=512)[:, :columns]}
+    arrays["coords"] = arrays["coords"][axes]
+    hdf5(tmp_path / "a.h5", **arrays)
+    np.savez(tmp_path / "b.npz", **arrays)
+    pickled(tmp_path / "c.pt", {name: torch.tensor(array) for name, array in arrays.items()})
+    for name in ("a.h5", "b.npz", "c.pt"):
+        bag = (file := only_file(tmp_path / name)).read()
+        assert (bag.features.tolist(), bag.coords.tolist()) == (FEATURES.tolist(), COORDS.tolist())
+        assert bag.tile_side.tolist() == [512] * 5
+        assert np.array_equal(file.read_rows(np.array([4, 0, 1])), FEATURES[[4, 0, 1]])
+
+
+@pytest.mark.parametrize(("save", "suffix"), [(np.savez, "npz"), (np.save, "npy")])
+def test_slideflows_index_files_are_no_cases(save, suffix, tmp_path):
+    pickled(tmp_path / "a.pt", torch.tensor(FEATURES))
+    save(tmp_path / f"a.index.{suffix}", COORDS)
+    for given in (tmp_path, list(tmp_path.iterdir())):
+        assert [(source.id, open_features(source).tiles) for source in find_inputs(given).sources] == [("a", 5)]
+
+
+@pytest.mark.parametrize(("part", "saves_tiles"), [("", True), ("", False), ("slide_embeddings", True)])
+def test_a_slide2vec_slide_without_tiles_is_inadequate(part, saves_tiles, tmp_path):
+    slide2vec(tmp_path)
+    if not saves_tiles:
+        for file in (tmp_path / "tile_embeddings").iterdir():
+            file.unlink()
+    (tmp_path / "tile_embeddings/b.2.meta.json").write_text('{"num_tiles": 0, "feature_dim": null}')
+    (tmp_path / "tiles/b.2.coordinates.meta.json").write_text('{"tiling": {"n_tiles": 0}}')
+    (tmp_path / "notes.meta.json").write_text("another tool's")
+    found = {source.id: open_features(source).status for source in find_inputs(tmp_path / part).sources}
+    assert found == {"a.1": "ok", "b.2": "inadequate"}
+
+
+def test_a_slide2vec_slide_whose_features_are_missing_fails(tmp_path):
+    (tmp_path / "a.meta.json").write_text('{"num_tiles": 5}')
+    with pytest.raises(CaseError, match="5 tiles, but their features are missing"):
+        open_features(*find_inputs(tmp_path).sources)
+
+
 def test_several_encoders_need_a_choice(tmp_path):
     atlas_patch(tmp_path / "atlas", **{"features/virchow": FEATURES + 1})
     with pytest.raises(CaseError, match=r"titan, uni_v2, virchow\. Choose"):
@@ -245,7 +287,8 @@ def test_a_case_joins_its_adequate_slides(tmp_path):
 def test_links_that_lead_back_end_the_search_for_features(tmp_path):
     for name in ("a", "b", "c"):
         (tmp_path / name).symlink_to(tmp_path)
-    assert not find_inputs(tmp_path).feature_files
+    hdf5(tmp_path / "d.h5", features=FEATURES)
+    assert [source.path for source in find_inputs(tmp_path).feature_files] == [tmp_path / "d.h5"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")

@@ -12,18 +12,20 @@ from slidescribe.cases.ids import PICTURE_SUFFIXES, SLIDE_SUFFIXES, match_key, n
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.case_bags import MAIN
 from slidescribe.features.file import FeatureFile, reading
-from slidescribe.features.formats.arrays import open_array
+from slidescribe.features.formats.arrays import ARRAY_SUFFIXES, SIDECAR, is_lone_sidecar, open_array
 from slidescribe.features.formats.hdf5 import open_hdf5
 from slidescribe.files import PathLike, Paths, as_paths
 from slidescribe.outputs import holds_model
 from slidescribe.progress import stage
 from slidescribe.runs.folder import DRAFTS, MANIFEST, is_run
-from slidescribe.slides.discovery import find_slides, walk_folder
+from slidescribe.slides.discovery import find_slides, images_and_files, is_searched, is_slide, walk_folder
 
 log = logging.getLogger(__name__)
 
 _HDF5_SUFFIXES = (".h5", ".hdf5")
-FEATURE_SUFFIXES = (*_HDF5_SUFFIXES, ".pt", ".npz", ".npy")
+FEATURE_SUFFIXES = (*_HDF5_SUFFIXES, *ARRAY_SUFFIXES)
+# Where the tiles lie, as slide2vec and Slideflow note it.
+_COORDINATES_ENDINGS = (".coordinates.npz", ".index.npz", ".index.npy")
 _ENCODER_MARK = "::"
 _REMEMBERED_HEADERS = 200_000
 
@@ -67,18 +69,18 @@ def find_inputs(paths: Paths, also: Mapping[str, PathLike] | None = None) -> Inp
         further = {name: {match_key(s.id): s for s in find_feature_files(path)} for name, path in also.items()}
         found = Inputs(find_slides(slides), find_feature_files(features), further)
     taken = {match_key(source.id) for source in found.sources} if unused else set()
-    if lost := [str(file) for file in unused if match_key(file.stem) not in taken and not _is_coordinates(file)]:
+    if lost := [str(file) for file in unused if match_key(_stem(file)) not in taken and not _is_coordinates(file)]:
         log.warning("A folder mixes slides and features, and these are not used: %s. Give them too.", name_some(lost))
     return found
 
 
 def _input_files(path: Path) -> list[Path]:
     root, _ = _split_encoder(path)
-    if not root.is_dir():
+    if not is_searched(root):
         return [_existing_or_file(root)]
-    found = [folder / name for folder, _, names in _walk(root) for name in names]
-    for suffixes in (slide_suffixes().union(FEATURE_SUFFIXES), PICTURE_SUFFIXES):
-        if files := [file for file in found if file.suffix.lower() in suffixes]:
+    found = [file for listing in _walk(root) for file in images_and_files(*listing)]
+    for suffixes in (slide_suffixes(), PICTURE_SUFFIXES):
+        if files := [file for file in found if _is_features(file) or is_slide(file, suffixes)]:
             return files
     kind = "a model" if holds_model(root) else "a run" if is_run(root) else "no slides or feature files"
     raise SlidescribeError(f"{path} holds {kind}. Give a folder of slides, or of features, as the input.")
@@ -92,17 +94,19 @@ def _existing_or_file(path: Path) -> Path:
 
 
 def _is_features(file: Path) -> bool:
-    return file.suffix.lower() in FEATURE_SUFFIXES
+    return file.suffix.lower() in FEATURE_SUFFIXES or is_lone_sidecar(file)
 
 
 def _is_coordinates(file: Path) -> bool:
-    return file.name.lower().endswith(".coordinates.npz")
+    return file.name.lower().endswith(_COORDINATES_ENDINGS)
 
 
 def find_feature_files(paths: Paths) -> list[Source]:
     """Search folders recursively. A file that is missing or damaged stays in the list, to fail alone."""
     found: dict[str, Source] = {}
-    for given in as_paths(paths):
+    every = as_paths(paths)
+    # A shell's pattern names a tool's coordinates along with its features.
+    for given in [path for path in every if not _is_coordinates(path)] or every:
         root, encoder = _split_encoder(given)
         files = _feature_files_under(root) if root.is_dir() else [_existing_or_file(root)]
         if not files:
@@ -124,17 +128,22 @@ def find_feature_files(paths: Paths) -> list[Source]:
 
 def _feature_files_under(top: Path) -> list[Path]:
     files: dict[Path, list[Path]] = {}
+    is_slide_level = top.name == "slide_embeddings"
+    # slide2vec notes a slide without tiles only beside the tile features, whichever features were asked for.
+    sidecars = [*filter(is_lone_sidecar, top.parent.glob(f"tile_embeddings/*{SIDECAR}"))] if is_slide_level else []
     # Subfolders first, since an empty one supersedes no other.
     for folder, subfolders, names in reversed(list(_walk(top))):
-        files[folder] = [
-            file for file in map(folder.joinpath, names) if _is_features(file) and not _is_coordinates(file)
-        ]
+        held = [file for file in map(folder.joinpath, names) if not _is_coordinates(file)]
+        files[folder] = [file for file in held if file.suffix.lower() in FEATURE_SUFFIXES]
+        sidecars += filter(is_lone_sidecar, held)
         filled = [name for name in subfolders if files.get(folder / name)]
         for name in filled:
             betters = [better for worse, better in _SUPERSEDED if re.fullmatch(worse, name)]
             if not any(re.fullmatch(better, other) for better in betters for other in filled):
                 files[folder] += files[folder / name]
-    return files.get(top, [])
+    arrays = files.get(top, [])
+    stems = set(map(_stem, arrays))
+    return arrays + [file for file in sidecars if _stem(file) not in stems]
 
 
 def open_features(source: Source) -> FeatureFile:
@@ -157,8 +166,12 @@ def _walk(top: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
             yield folder, subfolders, names
 
 
+def _stem(path: Path) -> str:
+    return path.name.removesuffix(SIDECAR) if path.name.endswith(SIDECAR) else path.stem
+
+
 def _id_from_name(path: Path) -> str:
-    stem = path.stem
+    stem = _stem(path)
     return f"{stem}.tiff" if stem.startswith("PIT_") and not stem.lower().endswith(tuple(SLIDE_SUFFIXES)) else stem
 
 

@@ -99,7 +99,7 @@ class FeatureFile:
             coords=coords,
             tile_side=np.full(self.tiles, side, np.float64) if placed else None,
             in_level0_px=placed and arrays.in_level0_px,
-            tissue_share=None if arrays.tissue_share is None else arrays.tissue_share.astype(np.float32),
+            tissue_share=None if arrays.tissue_share is None else arrays.tissue_share.ravel().astype(np.float32),
             provenance=self.provenance,
         )
 
@@ -123,17 +123,18 @@ class FeatureFile:
         # A slide-level embedding is stored beside the coordinates of the tiles that it sums up.
         if arrays.coords is None or arrays.features.ndim == 1:
             return None
-        coords = np.atleast_2d(arrays.coords)
-        if self.tiles == 1 and len(coords) > 1:
+        coords = np.atleast_2d(arrays.coords.squeeze())
+        if not self.tiles or (self.tiles == 1 and len(coords) > 1):
             return None
-        if coords.shape != (self.tiles, 2):
+        # Some tools write a width and a height after x and y.
+        if coords.shape not in ((self.tiles, 2), (self.tiles, 4)):
             raise CaseError(
-                f"{self.path.name} has features of {self.tiles} tiles but coordinates of shape {coords.shape}. "
+                f"{self.path.name} has features of {self.tiles} tiles but coordinates of shape {arrays.coords.shape}. "
                 "Make it again."
             )
         if not np.isfinite(coords).all():
             raise CaseError(f"{self.path.name} has non-finite coordinates (NaN or infinity). Make it again.")
-        return coords.astype(np.float64)
+        return coords[:, :2].astype(np.float64)
 
 
 def _grid_step(coords: NDArray[np.float64]) -> float | None:
@@ -148,15 +149,15 @@ def _grid_step(coords: NDArray[np.float64]) -> float | None:
 
 
 def tiles_and_width(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, int]:
-    """Accept (N, D), a slide-level (D,), and either inside a batch of one."""
+    """Accept (N, D), a slide-level (D,), and either with further axes of one, such as a batch's."""
     if dtype.kind not in "fiu":
         raise CaseError(f"The features in {path.name} are {dtype}, not numbers. Give a tool's feature files.")
-    match shape:
-        case (0,) | (_, 0):
+    match [size for size in shape[:-1] if size != 1] + list(shape[-1:]):
+        case (*_, 0):
             return 0, 0
         case (width,):
             tiles = 1
-        case (tiles, width) | (1, tiles, width):
+        case (tiles, width):
             pass
         case _:
             raise CaseError(f"The features in {path.name} have shape {shape}. Give one row a tile, or one row a slide.")

@@ -37,7 +37,7 @@ def find_slides(paths: Paths) -> list[Source]:
     for path in as_paths(paths):
         if not path.suffix and not path.exists():
             raise SlidescribeError(f"The folder {path} does not exist. Check the path.")
-        files += _search(path) if path.is_dir() and path.suffix.lower() != _ZARR else [path]
+        files += _search(path) if is_searched(path) else [path]
 
     series: dict[Path, Source] = {}
     for folder in {file.parent for file in files if _is_dicom(file)}:
@@ -52,20 +52,25 @@ def find_slides(paths: Paths) -> list[Source]:
     return list(slides.values())
 
 
-def slides_under(top: Path, *, pictures: bool = False) -> Iterator[Path]:
-    suffixes = slide_suffixes() | (PICTURE_SUFFIXES if pictures else frozenset())
-    for folder, subfolders, names in walk_folder(top, suffixes):
-        # An OME-Zarr image is a folder.
-        images = [name for name in subfolders if name.lower().endswith(_ZARR)]
-        subfolders[:] = [name for name in subfolders if not name.lower().endswith(_ZARR)]
-        yield from (file for name in names + images if _is_slide(file := folder / name, suffixes))
+def is_searched(path: Path) -> bool:
+    """Whether it is a folder, and not an OME-Zarr image, which is a folder too."""
+    return path.suffix.lower() != _ZARR and path.is_dir()
+
+
+def images_and_files(folder: Path, subfolders: list[str], names: list[str]) -> list[Path]:
+    """For one step of `walk_folder`. The subfolders that are images are taken out of the search."""
+    images = [name for name in subfolders if not is_searched(folder / name)]
+    subfolders[:] = [name for name in subfolders if name not in images]
+    return [folder / name for name in names + images]
 
 
 def _search(top: Path) -> list[Path]:
     """Pictures count only where there is nothing else: beside slides they are thumbnails, labels and masks."""
-    found = list(slides_under(top, pictures=True))
+    suffixes = slide_suffixes() | PICTURE_SUFFIXES
+    files = (file for listing in walk_folder(top, suffixes) for file in images_and_files(*listing))
+    found = [file for file in files if is_slide(file, suffixes)]
     if not found:
-        readable = sorted((slide_suffixes() | PICTURE_SUFFIXES) - UNSUPPORTED_FORMATS.keys())
+        readable = sorted(suffixes - UNSUPPORTED_FORMATS.keys())
         raise SlidescribeError(f"There are no slides in {top}. Slides end in {', '.join(readable)}.")
     slides = [file for file in found if file.suffix.lower() not in PICTURE_SUFFIXES] or found
     usual = {match_key(file.name) for file in slides if file.suffix.lower() not in OFTEN_CONVERTED_SUFFIXES}
@@ -116,7 +121,7 @@ def walk_folder(top: Path, suffixes: Container[str]) -> Iterator[tuple[Path, lis
         pending += [folder / name for name in reversed(subfolders)]
 
 
-def _is_slide(file: Path, suffixes: Container[str]) -> bool:
+def is_slide(file: Path, suffixes: Container[str]) -> bool:
     return file.suffix.lower() in suffixes or _is_dicom(file)
 
 
@@ -130,7 +135,7 @@ def _is_dicom(file: Path) -> bool:
 def _dicom_slides(folder: Path) -> dict[Path, Source]:
     """Map each DICOM file in `folder` to its series' slide, whose path is the series' largest file."""
     suffixes = slide_suffixes()
-    slide_files = [file for file in _visible_files(folder) if _is_slide(file, suffixes)]
+    slide_files = [file for file in _visible_files(folder) if is_slide(file, suffixes)]
     by_series = defaultdict(list)
     for file in filter(_is_dicom, slide_files):
         by_series[_dicom_identity(file).series or file.name].append(file)

@@ -14,6 +14,7 @@ from pydicom.encaps import encapsulate
 from pydicom.pixels import get_encoder
 
 from slidescribe.errors import CaseError
+from slidescribe.features.discovery import find_inputs
 from slidescribe.slides.discovery import find_slides
 from slidescribe.slides.slide import open_slide
 
@@ -155,6 +156,7 @@ def test_a_search_finds_files_with_no_suffix(biopsy, write_dicom, tmp_path):
         write_dicom(tmp_path / name, biopsy[:256, :256], name[:5])
     (tmp_path / "README").write_text("Scans")
     assert [slide.id for slide in find_slides(tmp_path)] == ["first.dcm", "1.2.826.0.1"]
+    assert find_inputs(tmp_path).slides == find_slides(tmp_path)
 
 
 @pytest.mark.parametrize("elements", [{"SOPClassUID": uid.CTImageStorage}, {"syntax": uid.MPEG2MPML}])

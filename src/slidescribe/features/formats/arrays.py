@@ -4,6 +4,7 @@ import json
 import pickle
 import threading
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,14 +16,27 @@ from slidescribe.errors import CaseError, raise_if_out_of_memory
 from slidescribe.features.bag import Provenance
 from slidescribe.features.file import Arrays, FeatureFile, tiles_and_width
 
+ARRAY_SUFFIXES = (".pt", ".npz", ".npy")
+SIDECAR = ".meta.json"
+
 # PyTorch keeps what a load may rebuild in one global set, which another thread's load would clear.
 _LOADING = threading.Lock()
+
+
+def is_lone_sidecar(file: Path) -> bool:
+    """Whether this is slide2vec's note of a slide with no array. A slide without tiles leaves nothing else."""
+    name = file.name.removesuffix(SIDECAR)
+    if name == file.name or any(file.with_name(name + suffix).exists() for suffix in ARRAY_SUFFIXES):
+        return False
+    with suppress(OSError, ValueError, TypeError):
+        return "num_tiles" in json.loads(file.read_bytes())
+    return False
 
 
 def open_array(path: Path, case_id: str) -> FeatureFile:
     features = _stored(path)["features"]
     tiles, width = tiles_and_width(path, features.shape, features.dtype)
-    sidecar = path.with_suffix(".meta.json")
+    sidecar = path.with_suffix(SIDECAR)
     meta = json.loads(sidecar.read_bytes()) if sidecar.is_file() else {}
     provenance = Provenance(
         encoder=meta.get("encoder_name"),
@@ -68,6 +82,10 @@ def _stored(path: Path) -> dict[str, NDArray[Any]]:
     match path.suffix.lower():
         case ".npy":
             return {"features": np.load(path, mmap_mode="r")}
+        case ".json":
+            if tiles := json.loads(path.read_bytes())["num_tiles"]:
+                raise CaseError(f"{path.name} tells of {tiles} tiles, but their features are missing. Copy them too.")
+            return {"features": np.empty((0, 0), np.float32)}
         case ".npz":
             with np.load(path) as archive:
                 stored = {name: archive[name] for name in ("features", "coords", "tile_index") if name in archive}

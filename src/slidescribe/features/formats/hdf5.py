@@ -1,5 +1,6 @@
 """HDF5 files of TRIDENT, CLAM, STAMP and AtlasPatch, and any other with a dataset of features."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,12 +51,13 @@ class _Hdf5Loader:
         with _opened(self.path) as file:
             dataset = h5o.open(file, self.name)
             *outer, width = dataset.shape
-            if len(outer) != 1:
+            if not outer or math.prod(outer[:-1]) != 1:
                 return _array(file, self.name).reshape(-1, width)[rows]
             chosen = dataset.get_space()
             chosen.select_none()
             for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1):
-                chosen.select_hyperslab((run[0], 0), (len(run), width), op=h5s.SELECT_OR)
+                start = (0,) * (len(outer) - 1) + (run[0], 0)
+                chosen.select_hyperslab(start, (*outer[:-1], len(run), width), op=h5s.SELECT_OR)
             features = np.empty((len(rows), width), dataset.dtype)
             dataset.read(h5s.create_simple(features.shape), chosen, features)
             return features
