@@ -1,8 +1,10 @@
 import inspect
 import os
+import pkgutil
 import subprocess
 import sys
 from collections import defaultdict
+from importlib import import_module
 
 import pytest
 from typer.main import get_command
@@ -40,7 +42,8 @@ def test_the_shell_completes_commands(cli):
 
 
 def test_every_command_is_a_function():
-    assert COMMANDS.keys() == set(slidescribe.__all__) - {"SlidescribeError", "using_stages"}
+    workflows = {module.name for module in pkgutil.iter_modules(import_module("slidescribe.workflows").__path__)}
+    assert COMMANDS.keys() == workflows - {"steps", "load_model"} < set(slidescribe.__all__)
     assert all(inspect.isfunction(getattr(slidescribe, name)) for name in COMMANDS)
 
 

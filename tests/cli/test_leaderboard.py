@@ -211,7 +211,7 @@ def test_it_replaces_an_earlier_leaderboard_but_nobodys_own_file(tmp_path):
     for _ in range(2):
         slidescribe.leaderboard(config, tmp_path / "board")
     (tmp_path / "submissions.csv").write_text("team,received")
-    with pytest.raises(SlidescribeError, match=r"submissions\.csv is not from an earlier leaderboard"):
+    with pytest.raises(SlidescribeError, match=r"submissions\.csv was edited or is not Slidescribe's"):
         slidescribe.leaderboard(config, tmp_path)
     assert (tmp_path / "submissions.csv").read_text() == "team,received"
 

@@ -122,7 +122,7 @@ def test_features_made_otherwise_are_not_overwritten_unasked(change, cause, done
 
 
 def test_two_encoders_never_share_a_folder(done, tiny_encoder):
-    with pytest.raises(SlidescribeError, match="Choose another folder"):
+    with pytest.raises(SlidescribeError, match="Choose another name"):
         slidescribe.embed("cut.tiff", "features", **other_weights(tiny_encoder))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from slidescribe.files import PathLike
 from slidescribe.models.folder import private_beside
-from slidescribe.workflows.steps.arguments import checking_paths
+from slidescribe.workflows.steps.arguments import checking_arguments
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Stripped:
     """False where the model held no training cases."""
 
 
-@checking_paths
+@checking_arguments
 def strip(model: PathLike) -> Stripped:
     """Move what `model` holds about single patients to `<model>-private`. With that beside it, it drafts as before."""
     from slidescribe.models.storage import strip_model
