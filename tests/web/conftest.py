@@ -13,7 +13,7 @@ from slidescribe.cases.case import Case, Source
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.render import render, render_uncertain, render_withheld
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
-from slidescribe.runs.draft import Alternative, Draft, Evidence, Measurement, SimilarCase
+from slidescribe.runs.draft import Alternative, Draft, Evidence, Measurement, SimilarCase, SlideProbability
 from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
 from slidescribe.slides.phantoms import write_slide
 
@@ -84,6 +84,10 @@ def write_drafts(tmp_path, slide_folder):
                     confidence=0.98,
                     cancer_probability=1.0,
                     measurements=[share],
+                    slide_probabilities=[
+                        SlideProbability(slide="a.tiff", cancer_probability=0.02, positive=False),
+                        SlideProbability(slide="b.tiff", cancer_probability=0.97, positive=True),
+                    ],
                 ),
                 Evidence(two_slides, BOXES, {"adenocarcinoma": support}, {"tumor_volume": counted}),
             ),
@@ -110,6 +114,27 @@ def write_reports(tmp_path):
         cases = {id: Case(id, (Source(id, Path(id)),), id) for id in texts}
         setup = RunSetup(ModelRef(name="model", recipe="default", fingerprint="0"), load_vocabulary(), cases, {})
         drafts = [(drafted(id, text, "uncertain", confidence=0.5), None) for id, text in texts.items()]
+        return RunOutput(tmp_path / "run").write(setup, drafts).folder
+
+    return write
+
+
+@pytest.fixture
+def write_cases(tmp_path, slide_folder):
+    """Write a run of `(id, text, changes to the draft, support by term)`, each case on the slide core.tiff."""
+
+    def write(*given, **facts):
+        source = Source("core.tiff", Path("core.tiff"))
+        cases = {id: Case(id, (source,), **{"patient": id} | facts) for id, *_ in given}
+        model = ModelRef(name="model", recipe="default", fingerprint="0123456789abcdef")
+        setup = RunSetup(model, load_vocabulary(), cases, {"core.tiff": slide_folder / "core.tiff"})
+        drafts = [
+            (
+                drafted(id, text, **{"status": "uncertain", "confidence": 0.5} | changes),
+                Evidence(np.zeros(4, np.int32), BOXES, {term: np.float32(s) for term, s in support.items()}, {}),
+            )
+            for id, text, changes, support in given
+        ]
         return RunOutput(tmp_path / "run").write(setup, drafts).folder
 
     return write
@@ -217,3 +242,14 @@ def visit(browser):
     yield open_tab
     context.close()
     assert not faults
+
+
+@pytest.fixture
+def visit_together(visit):
+    """Open a link as Dr Ito and as Dr Rao, in two tabs of one browser, with 300 ms of delay on every request."""
+
+    def open_tabs(link, raos_case):
+        rao = visit(f"{link}#case={raos_case}", "Dr Rao", delay_ms=300)
+        return visit(link, delay_ms=300), rao
+
+    return open_tabs

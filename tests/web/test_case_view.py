@@ -15,12 +15,12 @@ def tissue(client, id):
 def test_the_worklist_puts_cancer_and_doubt_first_and_hides_no_case(client):
     rows = client.get("/api/worklist").json()["cases"]
     assert [(row["priority"], row["headline"]) for row in rows] == [
-        ("possible-cancer", "Favor acinar adenocarcinoma"),
-        ("cancer", "Adenocarcinoma"),
-        ("uncertain", "Favor tubular adenoma"),
-        ("no-draft", "Cut."),
-        ("no-draft", "Unlike the training cases."),
-        ("routine", "Tubular adenoma"),
+        ("Possible cancer", "Favor acinar adenocarcinoma"),
+        ("Cancer", "Adenocarcinoma"),
+        ("Uncertain", "Favor tubular adenoma"),
+        ("No draft", "Cut."),
+        ("No draft", "Unlike the training cases."),
+        ("Routine", "Tubular adenoma"),
     ]
 
 

@@ -1,8 +1,10 @@
-"""The page in Chromium. Tests with `reviewers` have two tabs open, and 300 ms of delay on every request."""
+"""The page in Chromium. Tests with `reviewers` or `visit_together` have two tabs, and 300 ms of delay on requests."""
 
 import json
 import re
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -358,10 +360,9 @@ def test_a_tile_that_fails_does_not_pass_for_glass(server, visit):
 
 
 @pytest.fixture
-def reviewers(server, visit):
-    """Dr Ito on the first case and Dr Rao on the last, in two tabs of one browser."""
-    rao = visit(f"{server.url}#case=unscaled.tiff", "Dr Rao", delay_ms=300)
-    return visit(server.url, delay_ms=300), rao
+def reviewers(server, visit_together):
+    """Dr Ito is on the first case, and Dr Rao on the last."""
+    return visit_together(server.url, "unscaled.tiff")
 
 
 def go_to(page, id):
@@ -535,11 +536,11 @@ def test_a_refused_rejection_keeps_its_reason(reviewers, run):
     assert Reviews(run).latest()["core.tiff"].comment == "Folded section"
 
 
-def test_search_keeps_a_negation_and_a_grade_with_their_words(write_reports, serve, visit):
+def test_search_keeps_a_negation_and_a_grade_with_their_words(write_reports, serve, visit_together):
     cancer = "Prostate, biopsy; Acinar adenocarcinoma, Gleason {}, tumor volume: 10%"
     texts = {"s1": cancer.format("4+4"), "s14": cancer.format("3+3"), "s2": "Prostate, biopsy; No tumor present"}
     texts |= {"s3": "Bladder, biopsy; Non-invasive papillary urothelial carcinoma"}
-    page = visit(serve(write_reports(texts)).url, delay_ms=300)
+    page, _ = visit_together(serve(write_reports(texts)).url, "s2")
     for query, ids in {
         "no tumor": ["s2"],
         "grade group 1": ["s14"],
@@ -567,15 +568,88 @@ def test_the_colours_leave_the_cells_bare_where_a_tile_is_looked_at_and_at_high_
 def test_positive_slides_are_marked_and_a_quantity_goes_to_a_slide_that_has_it(reviewers):
     _, rao = reviewers
     go_to(rao, "pair")
-    expect(rao.locator("#slides button", has=rao.get_by_label("Positive"))).to_have_text(["b.tiff2 tiles"])
+    expect(rao.locator("#slides button", has=rao.get_by_label("Positive"))).to_have_text(["b.tiffcancer 97%, 2 tiles"])
     rao.get_by_role("button", name="a.tiff").click()
     rao.locator("button.value", has_text="Tumor volume").click()
     expect(rao.locator("#slides [aria-pressed=true] span")).to_have_text("b.tiff")
 
 
+BENIGN_CORE, CORE = "Prostate, biopsy; No tumor present", "Prostate, biopsy; Acinar adenocarcinoma, Gleason 3+4"
+
+
+def test_a_plausible_cancer_is_coloured_first_and_weak_evidence_looks_weak(write_cases, serve, visit_together):
+    alternatives = [{"report": CORE, "probability": 0.3}]
+    doubted = {"cancer_probability": 0.4, "fields_confidence": 0.6, "alternatives": alternatives}
+    support = {"no tumor present": [1, 1, 0, 1], "acinar adenocarcinoma": [0, 0, 0.9, 0]}
+    weak = {"acinar adenocarcinoma": [0, 0, 0.2, 0]}
+    run = write_cases(("doubted", BENIGN_CORE, doubted, support), ("weak", CORE, {"fields_confidence": 0.6}, weak))
+    ito, rao = visit_together(serve(run).url, "weak")
+    expect(ito.locator("#evidence h2")).to_have_text("Evidence for Acinar adenocarcinoma")
+    wait_for_colour(ito, OVERLAY, "r > 180 && b < 40 && a > 100")
+    ito.locator(".finding").click()
+    wait_for_colour(ito, OVERLAY, "a === 0")
+    ito.get_by_label("Evidence for acinar adenocarcinoma").click()
+    wait_for_colour(ito, OVERLAY, "r > 180 && a > 100")
+    wait_for_colour(rao, OVERLAY, "r < 40 && b > 180 && a > 0 && a < 60")
+    expect(rao.locator(".legend")).to_have_text("WeakStrong")
+
+
+def test_each_field_has_its_probability_and_a_likelier_alternative_says_why(write_cases, serve, visit_together):
+    chances = [("organ", 0.999, None), ("diagnosis", 0.97, None), ("grade_group", 0.41, "acinar adenocarcinoma")]
+    changes = {
+        "confidence": 0.02,
+        "fields_confidence": 0.34,
+        "field_probabilities": [
+            {"field": field, "label": field, "value": "", "probability": chance, "finding": finding}
+            for field, chance, finding in chances
+        ],
+        "alternatives": [{"report": BENIGN_CORE, "probability": 0.36, "note": "Cancer is likelier, in any grade."}],
+        "batch_warning": "These look like another laboratory's slides.",
+    }
+    ito, _ = visit_together(serve(write_cases(("a", CORE, changes, {}))).url, "a")
+    for line, chance in ((".specimen", ">99%"), (".finding", "97%"), (".value:has-text('Grade group')", "41%")):
+        expect(ito.locator(f"{line} .chance")).to_have_text(chance)
+    expect(ito.locator("[data-doubt]")).to_have_text(["41%"])
+    expect(ito.locator(".meter")).to_have_text(["All fields right34%"])
+    expect(ito.locator(".row small")).to_have_text("34%")
+    expect(ito.locator(".alternative")).to_contain_text(re.compile("36%.*Cancer is likelier, in any grade."))
+    expect(ito.locator("#banner")).to_have_text("These look like another laboratory's slides.")
+
+
+def test_a_case_whose_slides_changed_is_open_again_and_says_why(write_cases, serve, visit_together):
+    run = write_cases(("a", CORE, {"tissue": "first"}, {}))
+    ito, rao = visit_together(serve(run).url, "a")
+    write(ito, BENIGN_CORE)
+    ito.keyboard.press("Control+Enter")
+    expect(rao.locator(".decision")).to_contain_text("Corrected by Dr Ito")
+
+    write_cases(("a", CORE, {"tissue": "second"}, {}))
+    expect(rao.locator(".row small")).to_have_text("Open again")
+    expect(rao.locator("#tally")).to_have_text("0 of 1 reviewed")
+    expect(rao.locator(".caution")).to_contain_text("its slides have changed since it was corrected by Dr Ito")
+    expect(rao.locator(".decision")).to_have_count(0)
+    expect(rao.locator(".history")).to_contain_text(re.compile("Corrected by Dr Ito.*slides have changed.*No tumor"))
+    correct(rao)
+    expect_text(rao, "Acinar")  # What was said of the other slides is not offered.
+    rao.keyboard.press("Escape")
+    accept(rao)
+    expect(ito.locator(".row small")).to_have_text("Accepted")
+
+
+def test_a_run_of_the_first_release_opens_with_its_decision(tmp_path, serve, visit):
+    run = shutil.copytree(Path(__file__).parents[1] / "stored" / "0.1" / "run", tmp_path / "run")
+    page = visit(serve(run).url)
+    expect(page.locator("#tally")).to_contain_text("1 of")
+    expect(page.locator(".meter").first).to_contain_text("Wholly right")
+    expect(page.locator(".chance")).to_have_count(0)
+    expect(page.locator(".legend")).to_have_text("WeakTop tile")
+    accept(page)
+    expect(page.locator("#tally")).to_contain_text("2 of")
+
+
 @pytest.mark.parametrize(("width", "height"), [(1280, 720), (768, 1024)])
-def test_a_small_screen_shows_the_legend_the_grades_and_the_list(server, visit, width, height):
-    page = visit(server.url)
+def test_a_small_screen_shows_the_legend_the_grades_and_the_list(reviewers, width, height):
+    page, _ = reviewers
     page.set_viewport_size({"width": width, "height": height})
     for part in (".legend", ".value:has-text('Grade group') b", "#actions button:last-child", "#reviewer"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)

@@ -77,7 +77,7 @@ def plain_slide(path, seed):
 def test_a_replaced_slide_of_the_same_size_and_time_is_noticed(slide_model, tiny_encoder, tmp_path):
     slide, run = plain_slide(tmp_path / "a.tiff", 0), tmp_path / "run"
     slidescribe.report(slide, slide_model, run, encoder=str(tiny_encoder))
-    cache = SlideCache(read_run(run), {"a.tiff": slide}, None)
+    cache = SlideCache.of_run(read_run(run), {"a.tiff": slide}, None)
     assert cache.pyramid("a.tiff")
 
     size = slide.stat().st_size

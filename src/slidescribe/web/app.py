@@ -4,7 +4,7 @@ import mimetypes
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import Body, Depends, FastAPI, Query, Request
+from fastapi import Body, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
@@ -12,15 +12,13 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from slidescribe.errors import SlidescribeError
-from slidescribe.reports.fields import Json
-from slidescribe.runs.exports.printable import printable_page
-from slidescribe.runs.records import record_of
 from slidescribe.runs.reviews import ConflictError
 from slidescribe.web import editor
-from slidescribe.web.case_view import case_view, tissue_view
 from slidescribe.web.pyramid import as_jpeg
-from slidescribe.web.session import NotFoundError, ReviewSession, RunSnapshot
-from slidescribe.web.validation import DecisionRequest, validate_decision
+from slidescribe.web.review_session import ReviewSession
+from slidescribe.web.run_snapshot import RunSnapshot
+from slidescribe.web.session import NotFoundError, Session
+from slidescribe.web.validation import DecisionRequest
 
 STATIC = Path(__file__).with_name("static")
 
@@ -57,7 +55,7 @@ class _Jpeg(Response):
     media_type = "image/jpeg"
 
 
-def review_app(session: ReviewSession) -> FastAPI:
+def review_app(session: Session) -> FastAPI:
     if not (STATIC / "vendor" / "openseadragon.min.js").is_file():
         raise SlidescribeError("This copy of Slidescribe lacks its slide viewer. Install it again with pip.")
     # FastAPI's documentation pages load from the internet, and its telemetry would carry report text.
@@ -65,17 +63,9 @@ def review_app(session: ReviewSession) -> FastAPI:
         openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
     )
 
-    Current = Annotated[RunSnapshot, Depends(session.current)]  # noqa: N806
-
     @app.get("/api/worklist")
-    def worklist(snapshot: Current) -> _Json:
-        run = snapshot.run
-        about: Json = {"run": run.folder.resolve().name, "model": run.model.name, "version": snapshot.version}
-        latest = session.reviews.latest()
-        about |= {"number": max((decision.number for decision in latest.values()), default=0)}
-        return _Json(
-            {**about, "cases": snapshot.worklist.rows(latest), "suggestions": editor.suggestions(run.vocabulary)}
-        )
+    def worklist() -> _Json:
+        return _Json(session.worklist())
 
     @app.post("/api/poll")
     def poll(request: _PollRequest) -> _Json:
@@ -83,20 +73,16 @@ def review_app(session: ReviewSession) -> FastAPI:
         return _Json(session.changes(request.since) | {"open_elsewhere": others})
 
     @app.get("/api/case")
-    def case(snapshot: Current, id: str) -> _Json:
-        return _Json(case_view(snapshot, snapshot.draft(id), session.reviews.history(id)))
-
-    @app.get("/api/tissue")
-    def tissue(snapshot: Current, id: str) -> _Json:
-        return _Json(tissue_view(snapshot, snapshot.draft(id)))
+    def case(id: str) -> _Json:
+        return _Json(session.case(id))
 
     @app.post("/api/prefetch")
     def prefetch(id: Annotated[str, Body(embed=True)]) -> None:
-        session.current().prefetch(id)
+        session.prefetch(id)
 
     @app.get("/api/tile")
     def tile(slide: str, downsample: int, column: int, row: int) -> _Jpeg:
-        pyramid = session.current().slide_cache.pyramid(slide)
+        pyramid = session.slide_cache.pyramid(slide)
         if not pyramid.has_tile(downsample, column, row):
             raise NotFoundError("The slide has no such tile.")
         return _Jpeg(pyramid.tile(downsample, column, row))
@@ -105,34 +91,11 @@ def review_app(session: ReviewSession) -> FastAPI:
     def thumbnail(
         slide: str, left: _Position, top: _Position, side: Annotated[int, Query(ge=1, le=_LARGEST_TILE_PX)]
     ) -> _Jpeg:
-        opened = session.current().slide_cache.pyramid(slide).slide
+        opened = session.slide_cache.pyramid(slide).slide
         return _Jpeg(as_jpeg(opened.read_region(left, top, side, side, (_THUMBNAIL_PX, _THUMBNAIL_PX))))
 
-    @app.post("/api/form/from-text")
-    def form_from_text(snapshot: Current, typed: _TypedText) -> _Json:
-        return _Json(editor.form_of_typed_text(typed.text, typed.organ, typed.procedure, snapshot.run.vocabulary))
-
-    @app.post("/api/form/from-fields")
-    def form_from_fields(fields: editor.FormFields) -> _Json:
-        return _Json(editor.form_of_fields(fields, session.current().run.vocabulary))
-
-    @app.post("/api/decisions")
-    def decide(snapshot: Current, request: DecisionRequest, since: int = 0) -> _Json:
-        draft = snapshot.draft(request.case)
-        session.reviews.add(
-            validate_decision(draft, request, snapshot.run.vocabulary),
-            draft,
-            snapshot.run.model.fingerprint,
-            request.after,
-        )
-        return _Json(
-            case_view(snapshot, draft, session.reviews.history(draft.id)) | {"changes": session.changes(since)}
-        )
-
-    @app.get("/print")
-    def printable(snapshot: Current, id: str) -> HTMLResponse:
-        latest = next(reversed(session.reviews.history(id)), None)
-        return HTMLResponse(printable_page([record_of(snapshot.draft(id), latest, snapshot.run.vocabulary)]))
+    if isinstance(session, ReviewSession):
+        _add_deciding_routes(app, session)
 
     @app.exception_handler(SlidescribeError)
     def refuse(_: Request, error: SlidescribeError) -> JSONResponse:
@@ -147,3 +110,29 @@ def review_app(session: ReviewSession) -> FastAPI:
     mimetypes.add_type("text/javascript", ".js")
     app.mount("/", StaticFiles(directory=STATIC, html=True))
     return app
+
+
+def _add_deciding_routes(app: FastAPI, session: ReviewSession) -> None:
+    @app.get("/api/tissue")
+    def tissue(id: str) -> _Json:
+        return _Json(session.current(id).tissue_view(id))
+
+    @app.post("/api/form/from-text")
+    def form_from_text(typed: _TypedText) -> _Json:
+        return _Json(editor.form_of_typed_text(typed.text, typed.organ, typed.procedure, session.current().vocabulary))
+
+    @app.post("/api/form/from-fields")
+    def form_from_fields(fields: editor.FormFields) -> _Json:
+        return _Json(editor.form_of_fields(fields, session.current().vocabulary))
+
+    @app.post("/api/decisions")
+    def decide(request: DecisionRequest, since: int = 0) -> _Json:
+        snapshot = session.current(request.case)
+        snapshot.decide(request)
+        return _Json(snapshot.case_view(request.case) | {"changes": session.changes(since)})
+
+    @app.get("/print")
+    def printable(id: str) -> HTMLResponse:
+        if not isinstance(snapshot := session.current(id), RunSnapshot):
+            raise NotFoundError("Only a run's reports can be printed.")
+        return HTMLResponse(snapshot.printable(id))

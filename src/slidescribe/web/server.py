@@ -7,10 +7,11 @@ from contextlib import suppress
 from typing import Self
 
 import uvicorn
-from starlette.types import ASGIApp
 
 from slidescribe.errors import SlidescribeError
+from slidescribe.web.app import review_app
 from slidescribe.web.auth import AuthMiddleware
+from slidescribe.web.session import Session
 
 LOOPBACK = "127.0.0.1"
 # The browser remembers the reviewer's name for one port.
@@ -24,8 +25,13 @@ _WAKE_EVERY_S = 0.5
 class ReviewServer:
     """A review server in a background thread. It serves until it is closed or the program ends."""
 
-    def __init__(self, app: ASGIApp, port: int | None) -> None:
-        listener = _listen(port)
+    def __init__(self, session: Session, port: int | None) -> None:
+        self._session = session
+        try:
+            app, listener = review_app(session), _listen(port)
+        except SlidescribeError:
+            session.close()
+            raise
         self.port: int = listener.getsockname()[1]
         self._auth = AuthMiddleware(app, self.port)
         self.url = self._link(self._auth.token)
@@ -63,6 +69,7 @@ class ReviewServer:
     def close(self) -> None:
         self._server.should_exit = True
         self.wait()
+        self._session.close()
 
     def _link(self, token: str) -> str:
         return f"http://{LOOPBACK}:{self.port}/?token={token}"

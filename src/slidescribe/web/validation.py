@@ -1,5 +1,6 @@
 """Validation of a reviewer's decision: errors refuse it, and warnings must be confirmed."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -15,7 +16,6 @@ from slidescribe.reports.report import Problem, ProblemKind
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft
 from slidescribe.runs.reviews import ConflictError, Ruling, Verdict
-from slidescribe.web.session import draft_hash
 
 _MIN_SIMILARITY_PERCENT = 85
 _MIN_WORD_SIMILARITY_PERCENT = 75
@@ -34,6 +34,11 @@ class DecisionRequest(BaseModel):
     report: str = ""
     comment: Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)] = ""
     ignore_warnings: bool = False
+
+
+def draft_hash(draft: Draft) -> str:
+    """Hash a draft, so that a decision on an outdated one can be refused."""
+    return hashlib.sha256(draft.model_dump_json().encode()).hexdigest()[:16]
 
 
 def validate_decision(draft: Draft, request: DecisionRequest, vocabulary: Vocabulary) -> Ruling:

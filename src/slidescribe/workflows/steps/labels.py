@@ -15,6 +15,7 @@ from slidescribe.reports.labels import EMPTY, Label, read_labels
 from slidescribe.reports.parsing import parse_or_refusal
 from slidescribe.reports.render import render
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.runs.held_back import write_held_back
 from slidescribe.runs.records import LabelCounts
 from slidescribe.workflows.steps.private_folder import PrivateFolder
 from slidescribe.workflows.steps.proposed_vocabulary import write_proposed_vocabulary
@@ -63,6 +64,9 @@ def read_cohort_labels(cases: Sequence[Case], vocabulary: Vocabulary, private: P
 
     sheet = private.write("labels.csv", lambda path: write_label_sheet(path, labelled, vocabulary))
     log.info("Each report stands beside its label in %s. Correct its column `report`, and give it back.", sheet)
+    write_held_back(private.path, labelled, vocabulary)
+    if counts.held_back:
+        log.info("To confirm the held-back labels beside their slides, run `slidescribe review` on %s.", private.path)
     terms = private.write(
         "proposed-vocabulary.toml", lambda path: write_proposed_vocabulary(path, labelled, vocabulary)
     )

@@ -4,6 +4,7 @@ import { post } from "./api.js";
 import { attributeControl, wordInput } from "./controls.js";
 import { capitalised, h } from "./dom.js";
 import { problemList } from "./panel.js";
+import { wording } from "./wording.js";
 
 export class Editor {
   isChanged = false;
@@ -50,7 +51,7 @@ export class Editor {
       "section.editor",
       // A term that is still being typed has not been sent, and is a change all the same.
       { "data-key": "editor", inert: this.isSaving, oninput: () => (this.isChanged = true) },
-      h("h2", {}, "Your report"),
+      h("h2", {}, wording.own),
       remark,
       h("textarea", {
         "aria-label": "Report text",

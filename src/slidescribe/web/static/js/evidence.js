@@ -1,9 +1,11 @@
 // The middle of the page: a case's slides, one layer of evidence over them, and that layer's best tiles.
 
 import { address, post } from "./api.js";
-import { byId, h, keyed, show } from "./dom.js";
-import { heat, Overlay } from "./overlay.js";
+import { byId, h, keyed, percent, show } from "./dom.js";
+import { AREAS, heat, Overlay } from "./overlay.js";
 import { Viewer } from "./viewer.js";
+
+const TITLES = { support: "Evidence for ", counted: "Counted in " };
 
 export class EvidenceView {
   viewer = new Viewer({ onmove: () => this.#redraw(), onsettle: () => this.#prefetch() });
@@ -33,7 +35,8 @@ export class EvidenceView {
     this.#tile = null;
     this.layers = layers;
     this.layer = layers[0] ?? null;
-    this.#openSlide(this.#slideOf(this.layer?.best[0]) ?? slides[0]);
+    const [likeliest] = slides.filter((one) => one.positive).sort((a, b) => b.cancer_probability - a.cancer_probability);
+    this.#openSlide(likeliest ?? this.#slideOf(this.layer?.best[0]) ?? slides[0]);
     this.#onlayer();
   }
 
@@ -79,18 +82,21 @@ export class EvidenceView {
     return layer?.strong_tiles[this.#slides.indexOf(slide)] ?? 0;
   }
 
-  /** A slide is marked as positive by the case's main finding, and its number counts tiles of the open layer. */
+  /** The number counts the slide's strong tiles in the open layer. */
   #tab(slide) {
-    const [main] = this.layers;
-    const isPositive = main?.is_neoplasm && this.#strongTiles(slide, main) > 0;
-    const mark = { role: "img", "aria-label": "Positive", title: `Has strong evidence for ${main?.name}` };
+    const { positive, cancer_probability: cancer } = slide;
+    const mark = { role: "img", "aria-label": "Positive", title: "Drafted alone, this slide has cancer" };
     const count = this.#strongTiles(slide);
+    const figures = [
+      cancer != null && `cancer ${percent(cancer)}`,
+      count && `${count.toLocaleString()} ${count === 1 ? "tile" : "tiles"}`,
+    ].filter(Boolean);
     return h(
       "button",
       { "aria-pressed": slide === this.#slide, onclick: () => this.#openSlide(slide) },
-      isPositive && h("i.dot", { ...mark, "data-priority": main.is_cancer ? "cancer" : "uncertain" }),
+      positive && h("i.dot", { ...mark, "data-priority": "Cancer" }),
       h("span", {}, slide.id),
-      count && h("small", {}, `${count.toLocaleString()} ${count === 1 ? "tile" : "tiles"}`),
+      figures.length && h("small", {}, figures.join(", ")),
     );
   }
 
@@ -118,7 +124,7 @@ export class EvidenceView {
     this.#overlay.marked = isHere ? boxOf(this.#slide, this.#tile) : null;
     this.#redraw();
     show(byId("slides"), this.#slides.length > 1 && this.#slides.map((slide) => this.#tab(slide)));
-    const none = this.#slide && h("p.none", {}, "The model points to no tiles in this case.");
+    const none = this.#slide && h("p.none", {}, "There are no tiles to show.");
     show(byId("evidence"), this.layer ? [this.#heading(), h("div.tiles", {}, this.#thumbnails())] : none);
   }
 
@@ -127,15 +133,20 @@ export class EvidenceView {
   }
 
   #heading() {
-    const { kind, label, tally } = this.layer;
-    const ramp = `background: linear-gradient(to right in hsl, ${heat(0, 0.15)}, ${heat(100)})`;
+    const { kind, label, tally, is_relative } = this.layer;
+    const stops = [0, 25, 50, 75, 100].map((score) => heat(score, 0.15 + 0.0085 * score));
+    const ramp = `background: linear-gradient(to right, ${stops})`;
+    const area = AREAS[kind];
+    const [scale, top] = is_relative
+      ? ["This run's colours are relative to the case's top tile, however weak that is", "Top tile"]
+      : ["One scale for all cases", "Strong"];
     return h(
       "header",
       {},
-      h("h2", {}, h("span.soft", {}, kind === "counted" ? "Counted in " : "Evidence for "), label),
-      kind === "counted"
-        ? h("span.legend", {}, h("i.counted"), tally)
-        : h("span.legend", {}, "Weak", h("i", { style: ramp }), "Strong"),
+      h("h2", {}, h("span.soft", {}, TITLES[kind]), label),
+      area
+        ? h("span.legend", {}, h("i.area", { style: `background: ${area.fill}; color: ${area.outline}` }), tally)
+        : h("span.legend", { title: scale }, "Weak", h("i", { style: ramp }), top),
       keyed("Next tile", "T", () => this.nextTile(1)),
       keyed("Colours", "H", () => this.toggleColours(), { "aria-pressed": this.#coloured }),
     );

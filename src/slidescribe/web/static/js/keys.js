@@ -2,24 +2,29 @@
 
 import { byId, h, show } from "./dom.js";
 import { SAVE_KEYS } from "./review.js";
+import { wording } from "./wording.js";
 
 const TYPING_PAUSE_MS = 800;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-export function listenToKeys(review) {
+export function listenToKeys(review, kind) {
   const { evidence } = review;
-  const reading = [
-    { keys: ["a"], does: "Accept, and go on", act: () => review.accept() },
+  const decides = kind !== "slides";
+  const deciding = [
+    { keys: ["a"], does: `${wording.accept}, and go on`, act: () => review.accept() },
     { keys: ["c"], does: "Correct", typingFollows: true, act: () => review.correct() },
     {
-      keys: ["1", "2", "3", "4", "5"],
-      shown: ["1–5"],
+      keys: [..."123456789"],
+      shown: ["1–9"],
       does: "Correct, from an alternative",
       typingFollows: true,
       act: ({ key }) => review.useAlternative(key - 1),
     },
-    { keys: ["r"], does: "Reject", act: () => review.reject() },
+    { keys: ["r"], does: wording.reject, act: () => review.reject() },
     { keys: ["u"], does: "Undo a decision", act: () => review.undo() },
+  ];
+  const reading = [
+    ...(decides ? deciding : []),
     { keys: ["n", "j"], does: "Next case", act: () => review.step(1) },
     { keys: ["p", "k"], does: "Previous case", act: () => review.step(-1) },
     { keys: ["/"], does: "Search", act: () => review.worklist.search() },
@@ -62,7 +67,7 @@ export function listenToKeys(review) {
     ),
     h("dd", {}, does),
   ];
-  show(byId("keys").querySelector("dl"), [...reading, ...editing, ...looking].map(help));
+  show(byId("keys").querySelector("dl"), [...reading, ...(decides ? editing : []), ...looking].map(help));
   byId("show-keys").onclick = () => byId("keys").showModal();
 
   // Words that land outside an input must not act as shortcuts, so letters are ignored until the typing pauses.

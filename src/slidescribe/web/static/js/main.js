@@ -1,9 +1,11 @@
 import { get, post } from "./api.js";
+import { Browse } from "./browse.js";
 import { offerSuggestions } from "./controls.js";
-import { byId } from "./dom.js";
+import { byId, show } from "./dom.js";
 import { listenToKeys } from "./keys.js";
 import { askName, reviewerName, showName, toast } from "./messages.js";
 import { Review } from "./review.js";
+import { useWording } from "./wording.js";
 
 const POLL_MS = 1000;
 
@@ -21,15 +23,18 @@ async function start() {
 
   const worklist = await get("worklist");
   describe(worklist);
-  const review = new Review(worklist);
-  listenToKeys(review);
+  const review = worklist.kind === "slides" ? new Browse(worklist) : new Review(worklist);
+  listenToKeys(review, worklist.kind);
   addEventListener("beforeunload", (event) => review.editor?.isChanged && event.preventDefault());
   poll(review, worklist.version);
 }
 
-function describe({ run, model, suggestions }) {
-  document.title = `${run} · Slidescribe review`;
-  byId("run").textContent = `${run}, drafted by ${model}`;
+function describe({ kind, title, warning, suggestions = {} }) {
+  document.title = `${title} · Slidescribe review`;
+  document.body.dataset.kind = kind;
+  byId("run").textContent = title;
+  show(byId("banner"), warning);
+  useWording(kind);
   offerSuggestions(byId("suggestions"), suggestions);
 }
 

@@ -11,7 +11,13 @@ const FADE_TILE_SHARES = [0.3, 0.4];
 const STRONG_PERCENT = 50;
 const STRONG_OUTLINE = "#e0b400";
 const BARE_TILE = "#8d8aa3";
-const COUNTED = { fill: "rgb(0 190 130 / 34%)", outline: "#00875a" };
+
+/** The kinds of layer in which a tile is in or out. Any other is a heat map. */
+export const AREAS = {
+  counted: { fill: "rgb(0 190 130 / 34%)", outline: "#00875a" },
+  tissue: { fill: "rgb(0 190 130 / 12%)", outline: "#00875a" },
+  fault: { fill: "rgb(255 140 0 / 40%)", outline: "#c75d00" },
+};
 
 export const heat = (percent, alpha = 1) => `hsl(${205 - 1.5 * percent} 95% 50% / ${alpha})`;
 const HEAT = Array.from({ length: 101 }, (_, percent) => heat(percent, 0.55 * (percent / 100) ** 0.8));
@@ -33,7 +39,7 @@ export class Overlay {
   /** `layer` is null for none. */
   set(slide, layer) {
     const boxes = slide?.boxes ?? [];
-    const colourOf = (percent) => percent && (layer.kind === "counted" ? COUNTED.fill : HEAT[percent]);
+    const colourOf = (percent) => percent && (AREAS[layer.kind]?.fill ?? HEAT[percent]);
     this.#bare = !slide?.picture;
     this.#tiles = Array.from({ length: boxes.length / 3 }, (_, index) => {
       const [left, top, side] = boxes.slice(3 * index, 3 * index + 3);
@@ -41,7 +47,7 @@ export class Overlay {
       return { left, top, side, percent, colour: colourOf(percent) };
     }).filter((tile) => tile.colour || this.#bare);
     this.#edges = outerEdges(this.#tiles.filter((tile) => tile.percent >= STRONG_PERCENT));
-    this.#outline = layer?.kind === "counted" ? COUNTED.outline : null;
+    this.#outline = AREAS[layer?.kind]?.outline;
     this.#bitmap = null;
   }
 

@@ -1,15 +1,18 @@
 // The report panel: the draft, its probabilities and alternatives, and the decisions on it.
 
 import { address } from "./api.js";
-import { capitalised, h, percent } from "./dom.js";
+import { h, percent } from "./dom.js";
+import { wording } from "./wording.js";
 import { statusLabel } from "./worklist.js";
 
-const section = (title, ...children) => h("section", { "data-key": title }, h("h2", {}, title), children);
+const IN_DOUBT_BELOW = 0.9;
+
+export const section = (title, ...children) => h("section", { "data-key": title }, h("h2", {}, title), children);
 
 const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 
 const byline = ({ verdict, reviewer, decided_at }) => [
-  h("b", {}, `${capitalised(verdict)} by ${reviewer}`),
+  h("b", {}, `${wording.verdicts[verdict]} by ${reviewer}`),
   h("time", {}, when(decided_at)),
 ];
 
@@ -17,7 +20,8 @@ const byline = ({ verdict, reviewer, decided_at }) => [
 export function caseHeading(view, colleague, unsavedReason) {
   const decision = view.row.verdict && view.history.at(-1);
   const cautions = [
-    ...new Set([view.reason, ...view.warnings]),
+    view.row.has_lapsed && whyOpenAgain(view.history.at(-1)),
+    ...new Set([view.reason, ...(view.warnings ?? [])]),
     view.trained_on && "The model was trained on this case, so the draft flatters it.",
     unsavedReason && `Your rejection was not saved. Reject again to give its reason: ${unsavedReason}`,
   ].filter(Boolean);
@@ -26,8 +30,8 @@ export function caseHeading(view, colleague, unsavedReason) {
       "header",
       {},
       h("h1", {}, view.id),
-      h("span.status", { "data-status": view.status }, statusLabel(view.status)),
-      h("a", { href: address("print", { id: view.id }), target: "_blank" }, "Print"),
+      h("span.status", { "data-status": view.row.status }, statusLabel(view.row.status)),
+      view.status && h("a", { href: address("print", { id: view.id }), target: "_blank" }, "Print"),
       view.patient && h("p.soft", { title: "Patient" }, view.patient),
       colleague !== undefined && h("span.status.colleague", {}, `${colleague || "Someone else"} has it open`),
     ),
@@ -38,26 +42,32 @@ export function caseHeading(view, colleague, unsavedReason) {
         h("p", {}, byline(decision)),
         decision.report && decision.report !== view.best_guess?.text && h("pre", {}, decision.report),
         decision.comment && h("q", {}, decision.comment),
-        decision.draft_text !== view.report &&
+        view.status &&
+          decision.draft_text !== view.report &&
           h("em", {}, "The case has been drafted again since, with another result."),
       ),
-    cautions.length &&
-      h(
-        "div.caution",
-        { "data-key": "caution" },
-        cautions.map((text) => h("p", {}, text)),
-      ),
+    cautionBox(cautions),
   ];
+}
+
+export function cautionBox(cautions) {
+  const paragraphs = cautions.map((text) => h("p", {}, text));
+  return cautions.length && h("div.caution", { "data-key": "caution" }, paragraphs);
+}
+
+function whyOpenAgain({ verdict, reviewer, is_of_other_tissue }) {
+  const why = is_of_other_tissue ? wording.otherTissue : "it has another draft";
+  return `This case is open again: ${why} since it was ${wording.verdicts[verdict].toLowerCase()} by ${reviewer}.`;
 }
 
 export function draftPanel(view, review) {
   const { evidence } = review;
   if (!view.best_guess) {
     const advice = view.row.verdict ? "" : " Write a report from the slide, or reject the case.";
-    return [h("p.soft", {}, `The model gives no diagnosis.${advice}`), history(view)];
+    return [h("p.soft", {}, `The model gives no diagnosis.${advice}`), earlierDecisions(view)];
   }
   const form = view.best_guess;
-  const alternative = ({ report, probability, form: { findings } }, index) => {
+  const alternative = ({ report, probability, note, form: { findings } }, index) => {
     const isNew = ({ term }) => !form.findings.some((finding) => finding.term === term);
     const layer = findings
       .filter(isNew)
@@ -73,6 +83,7 @@ export function draftPanel(view, review) {
         h("b", {}, percent(probability)),
         differences(report, form.text),
         h("kbd", {}, String(index + 1)),
+        note && h("em", {}, note),
       ),
       layer &&
         h("button", { ...shows, "aria-label": `Evidence for ${layer.name}`, title: "Show the evidence" }, h("i.eye")),
@@ -89,25 +100,32 @@ export function draftPanel(view, review) {
   return [
     section(
       (view.status === "confident" ? "Draft" : "Best guess") + (isOverruled ? ", overruled" : ""),
-      fieldsCard(form, evidence, view.measurements),
+      fieldsCard(form, evidence, view),
       problemList(form),
-      h("div.meters", {}, meter("Wholly right", view.confidence), meter("Cancer", view.cancer_probability)),
-      h("details", { "data-key": view.id }, h("summary", {}, "As text"), wording(view)),
+      h("div.meters", {}, meter(view.fields_confidence === null ? "Wholly right" : "All fields right", view.row.confidence), meter("Cancer", view.cancer_probability)),
+      h("details", { "data-key": view.id }, h("summary", {}, "As text"), asText(view)),
     ),
     view.alternatives.length && section("Alternatives", view.alternatives.map(alternative)),
     view.similar_cases.length && section("Similar training cases", view.similar_cases.map(similar)),
-    history(view),
+    earlierDecisions(view),
   ];
 }
 
 /** A finding or a quantity that has evidence is a button that shows it. */
-function fieldsCard(form, evidence, measurements) {
+export function fieldsCard(form, evidence, { measurements = [], field_probabilities: probabilities = [] } = {}) {
   const line = (className, kind, name, ...children) => {
     const layer = evidence.layerNamed(kind, name);
     if (!layer) return h(`div.${className}`, {}, children);
     const title = kind === "counted" ? "Show the area that was counted" : "Show the evidence";
     const properties = { title, "aria-pressed": layer === evidence.layer, onclick: () => evidence.choose(layer) };
     return h(`button.${className}`, properties, children, h("i.eye"));
+  };
+  // A field with no probability keeps an empty cell, so that the values stay in line.
+  const chance = (field, finding = null) => {
+    const found = probabilities.find((one) => one.field === field && one.finding === finding);
+    if (!found) return probabilities.length && h("span.chance");
+    const title = `The chance that the ${found.label.toLowerCase()} is right`;
+    return h("span.chance", { title, "data-doubt": found.probability < IN_DOUBT_BELOW }, percent(found.probability));
   };
   const value = (finding) => (control) => {
     const measured = measurements.find((one) => one.finding === finding?.term && one.attribute === control.name);
@@ -121,18 +139,20 @@ function fieldsCard(form, evidence, measurements) {
       h("span", {}, control.label),
       range,
       h("b", {}, control.shown),
+      chance(control.name, finding?.term),
     );
   };
   const stated = (controls) => controls.filter((control) => control.value !== null);
-  const remark = (label, text) => text && h("div.value", {}, h("span", {}, label), h("b", {}, text));
+  const remark = (label, text) => text && h("div.value", {}, h("span", {}, label), h("b", {}, text), chance());
   const header = [form.organ, form.procedure].filter(Boolean).join(", ") || "No organ or procedure";
-  const finding = (one) => [
+  const finding = (one, index) => [
     line(
       "finding",
       "support",
       one.term,
       h("b", {}, one.title),
       h("span.severity", { "data-severity": one.severity }, one.severity),
+      chance(index === 0 && "diagnosis"),
     ),
     remark("Favor", one.favored),
     stated(one.attributes).map(value(one)),
@@ -141,7 +161,7 @@ function fieldsCard(form, evidence, measurements) {
   return h(
     "div.card",
     {},
-    h("p.specimen", {}, header),
+    h("p.value.specimen", {}, h("span", {}, header), chance("organ")),
     form.findings.map(finding),
     stated(form.notes).map(value(null)),
   );
@@ -153,7 +173,7 @@ export function problemList({ problems, notice, label_warning }) {
   return h("ul.problems", { "aria-live": "polite" }, problems.map(item), remarks);
 }
 
-function wording(view) {
+function asText(view) {
   const accepted = h("pre", {}, view.best_guess.text);
   if (view.report === view.best_guess.text) return accepted;
   return [h("h3", {}, "Once accepted"), accepted, h("h3", {}, "Until then"), h("pre", {}, view.report)];
@@ -188,12 +208,13 @@ function differences(text, bestGuess) {
 
 const bare = (word) => word.toLowerCase().replace(/[,;.]$/, "");
 
-function history({ history: decisions, row }) {
+export function earlierDecisions({ history: decisions, row }) {
   const entry = (decision) =>
     h(
       "li",
       {},
       h("p", {}, byline(decision)),
+      decision.is_of_other_tissue && h("em", {}, `Since then ${wording.otherTissue}.`),
       decision.report && h("pre", {}, decision.report),
       decision.comment && h("q", {}, decision.comment),
     );

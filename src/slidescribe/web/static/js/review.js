@@ -1,11 +1,13 @@
 // The page's controller: opens cases and sends decisions.
 
 import { get, post } from "./api.js";
-import { byId, capitalised, h, keyed, show } from "./dom.js";
+import { byId, h, keyed, show } from "./dom.js";
 import { Editor } from "./editor.js";
 import { EvidenceView } from "./evidence.js";
+import { labelPanel, originalReport } from "./label.js";
 import { ask, askName, dismissToast, reviewerName, toast } from "./messages.js";
 import { caseHeading, draftPanel } from "./panel.js";
+import { wording } from "./wording.js";
 import { Worklist } from "./worklist.js";
 
 export const SAVE_KEYS = navigator.platform.startsWith("Mac") ? "⌘ ↵" : "Ctrl ↵";
@@ -17,6 +19,7 @@ export class Review {
   evidence = new EvidenceView(() => this.#draw());
   editor = null;
   worklist;
+  #isOfLabels;
   /** Null while a case loads, so that no key decides on a case that is not on the screen. */
   #view = null;
   #opening = null;
@@ -33,13 +36,13 @@ export class Review {
   #prefetched = null;
 
   constructor(worklist) {
+    this.#isOfLabels = worklist.kind === "labels";
     this.worklist = new Worklist(worklist, (id) => this.open(id));
     // The second click of a double click would land on the next case.
     byId("actions").addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), {
       capture: true,
     });
-    const asked = new URLSearchParams(location.hash.slice(1)).get("case");
-    this.open(this.worklist.row(asked) ? asked : (this.worklist.nextToReview() ?? this.worklist.neighbour(1)));
+    this.open(this.worklist.asked() ?? this.worklist.nextToReview() ?? this.worklist.neighbour(1));
   }
 
   async open(id, { keepToast = false } = {}) {
@@ -54,13 +57,13 @@ export class Review {
     this.#acceptTimer = null;
     this.worklist.select(id);
     this.evidence.clear();
-    history.replaceState(null, "", `/#${new URLSearchParams({ case: id })}`);
     const loading = this.#load(id);
     loading.tissue.catch(() => {});
     const view = await loading.view;
     if (opening !== this.#opening) return;
     this.#take(view);
     byId("report").scrollTop = 0;
+    byId("report").querySelector(".original mark")?.scrollIntoView({ block: "nearest" });
     const tissue = await loading.tissue.catch((error) => ({ slides: [{ error: error.message }], layers: [] }));
     if (opening !== this.#opening) return;
     this.#delayAccept();
@@ -69,11 +72,14 @@ export class Review {
     if (next !== undefined) this.#prefetch(next);
   }
 
-  /** The open case stays as it is: a draft that changed under the eye could be accepted unread. */
+  /** An undecided case stays as it is: a draft that changed under the eye could be accepted unread. */
   relist(worklist) {
     this.#prefetched = null;
     this.worklist.replace(worklist);
-    toast("The run was drafted again, and the worklist is the new one.");
+    toast(wording.relisted);
+    const view = this.#view;
+    const hasLapsed = view?.row.verdict && this.worklist.row(view.id)?.has_lapsed;
+    if (hasLapsed && !this.editor) this.open(view.id, { keepToast: true });
   }
 
   /** Take in colleagues' decisions. One on the open case is shown, unless the reviewer is in the middle of their own. */
@@ -100,9 +106,9 @@ export class Review {
     const view = this.#view;
     if (!view || this.editor || view.row.verdict === "rejected") return;
     const comment = await ask({
-      title: `Reject ${view.id}?`,
+      title: `${wording.reject} ${view.id}?`,
       label: "Why, if you wish to say",
-      confirm: "Reject",
+      confirm: wording.reject,
       value: this.#unsavedReasons.get(view.id) ?? (view.undone?.verdict === "rejected" ? view.undone.comment : ""),
       maxLength: 4000,
     });
@@ -172,7 +178,7 @@ export class Review {
   /** Returns what the reviewer must be told: a colleague decided the case being edited, or one of theirs. */
   #takeNews(news) {
     const sentence = ({ id, reviewer, verdict, replaces }) => {
-      const said = `${reviewer} has ${verdict ?? "reopened"} ${id}`;
+      const said = `${reviewer} has ${wording.verdicts[verdict ?? "reopened"].toLowerCase()} ${id}`;
       if (reviewer === reviewerName()) return "";
       if (replaces === reviewerName()) return `${said}, which replaces your decision.`;
       return this.editor && id === this.#view.id ? `${said}, while you were correcting it.` : "";
@@ -257,7 +263,7 @@ export class Review {
     // Colleagues' decisions come with the answer, so that the next case is one that is still open.
     const told = this.#takeNews(changes);
     const next = isShown && row.verdict ? this.worklist.nextToReview() : undefined;
-    const said = `${capitalised(row.verdict ?? "reopened")} ${id}.`;
+    const said = `${wording.verdicts[row.verdict ?? "reopened"]} ${id}.`;
     const ending = isShown && row.verdict && next === undefined ? " That was the last in this list." : "";
     toast(`${said}${ending} ${told}`, { action: row.verdict && keyed("Undo", "U", () => this.#reopen(view)) });
     this.open(next, { keepToast: true });
@@ -279,15 +285,16 @@ export class Review {
 
   #take(view) {
     this.#view = view;
-    this.worklist.update({ id: view.id, ...view.row });
+    this.worklist.update(view.row);
     this.#draw();
   }
 
   #draw() {
     const view = this.#view;
     const heading = () => caseHeading(view, this.worklist.openElsewhere.get(view.id), this.#unsavedReason(view));
-    const body = () => this.editor?.draw(this.#undoneRemark(view)) ?? draftPanel(view, this);
-    show(byId("report"), view && [heading(), body()]);
+    const panel = this.#isOfLabels ? labelPanel : draftPanel;
+    const body = () => this.editor?.draw(this.#undoneRemark(view)) ?? panel(view, this);
+    show(byId("report"), view && [heading(), this.#isOfLabels && originalReport(view), body()]);
     show(byId("actions"), view && this.#actions(view));
   }
 
@@ -309,7 +316,9 @@ export class Review {
     const primary = { class: "primary" };
     if (this.editor) {
       const despite = this.editor.contradicts ? "Save despite the contradiction" : "Save as written";
-      const save = this.editor.form.warnings.length
+      const { warnings, label_warning } = this.editor.form;
+      // What no model can learn may be a report, but it is no label.
+      const save = warnings.length && !(this.#isOfLabels && label_warning)
         ? h("button.danger", { onclick: () => this.save(true) }, despite)
         : keyed("Save", SAVE_KEYS, () => this.save(), primary);
       return [save, keyed("Cancel", "Esc", () => this.cancel())];
@@ -317,14 +326,14 @@ export class Review {
     const correct = (properties) =>
       keyed(view.best_guess || view.signed ? "Correct" : "Write", "C", () => this.correct(), properties);
     const next = (properties) => keyed("Next", "N", () => this.step(1), properties);
-    const reject = view.row.verdict !== "rejected" && keyed("Reject", "R", () => this.reject());
+    const reject = view.row.verdict !== "rejected" && keyed(wording.reject, "R", () => this.reject());
     if (view.row.verdict) {
       const reopen = this.#isOwn(view)
         ? h("button", { onclick: () => this.#reopen(view) }, "Reopen")
         : h("button", { onclick: () => this.#reopenForColleague(view) }, "Reopen…");
       return [next(primary), correct(), reject, reopen];
     }
-    const accept = keyed("Accept", "A", () => this.accept(), { ...primary, "aria-disabled": !this.#canAccept });
+    const accept = keyed(wording.accept, "A", () => this.accept(), { ...primary, "aria-disabled": !this.#canAccept });
     return [view.best_guess ? [accept, correct()] : correct(primary), reject, next()];
   }
 }

@@ -2,16 +2,11 @@
 
 import { byId, capitalised, h, percent, show } from "./dom.js";
 import { folded, matcher } from "./search.js";
+import { wording } from "./wording.js";
 
 const ROW_PX = 54;
 const HEADING_PX = 32;
-const PRIORITIES = {
-  "possible-cancer": "Possible cancer",
-  cancer: "Cancer",
-  uncertain: "Uncertain",
-  "no-draft": "No draft",
-  routine: "Routine",
-};
+const LAPSED = "Open again";
 const MARKS = { accepted: "✓", corrected: "✎", rejected: "✕" };
 
 export const statusLabel = (status) => capitalised(status.replaceAll("_", " "));
@@ -22,14 +17,19 @@ export class Worklist {
   /** The cases that other tabs have open, each with its reviewer's name. */
   openElsewhere = new Map();
   #cases;
+  #kind;
+  #groups;
   #listed = [];
   #items = [];
-  #priority = null;
+  #group = null;
   #current = null;
   #onpick;
 
   constructor(worklist, onpick) {
     this.#onpick = onpick;
+    const states = Object.keys(MARKS).map((verdict) => [verdict, wording.verdicts[verdict]]);
+    const option = ([value, label]) => h("option", { value }, label);
+    show(byId("state"), [["", "Any state"], ["open", "To review"], ...states].map(option));
     for (const id of ["search", "state", "organ"]) byId(id).oninput = () => this.#refilter();
     byId("search").onkeydown = ({ key, target }) => {
       if (key === "Enter" && this.#listed.length) onpick(this.#listed[0].id);
@@ -46,7 +46,10 @@ export class Worklist {
   }
 
   /** The filters and the current case stay. */
-  replace({ cases, number }) {
+  replace({ kind, groups, cases, number }) {
+    this.#kind = kind;
+    this.#groups = groups;
+    if (!groups.includes(this.#group)) this.#group = null;
     this.lastNumber = number;
     this.#cases = new Map(cases.map((row, rank) => [row.id, Object.assign(row, { rank })]));
     this.#current = this.#cases.get(this.#current?.id);
@@ -63,6 +66,11 @@ export class Worklist {
 
   row(id) {
     return this.#cases.get(id);
+  }
+
+  /** The case that the address names, if the list has it. */
+  asked() {
+    return this.row(new URLSearchParams(location.hash.slice(1)).get("case"))?.id;
   }
 
   get currentId() {
@@ -91,6 +99,7 @@ export class Worklist {
 
   select(id) {
     this.#current = this.#cases.get(id);
+    history.replaceState(null, "", `/#${new URLSearchParams({ case: id })}`);
     this.#toggle(false);
     // A clicked row that kept the focus would open again at a stray Enter.
     if (document.activeElement.matches(".row")) document.activeElement.blur();
@@ -144,26 +153,28 @@ export class Worklist {
     const searchable = (row) =>
       (row.searchable ??= {
         names: folded(`${row.id} ${row.also}`),
-        words: folded([statusLabel(row.status), row.headline, row.text].join(" | ")),
+        words: folded([statusLabel(row.status), row.has_lapsed ? LAPSED : "", row.headline, row.text].join(" | ")),
       });
     const all = [...this.#cases.values()];
     const matching = all
       .filter((row) => (!state || state === (row.verdict ?? "open")) && (!organ || organ === row.organ))
       .filter((row) => !matches || matches(searchable(row)));
-    this.#listed = matching.filter((row) => !this.#priority || row.priority === this.#priority);
+    this.#listed = matching.filter((row) => !this.#group || row.group === this.#group);
     this.#layOut();
-    this.#drawPriorities(Map.groupBy(matching, (row) => row.priority));
+    this.#drawChips(Map.groupBy(matching, (row) => row.group));
 
-    const done = all.filter((row) => row.verdict).length;
+    const [isDone, how] = this.#kind === "slides" ? [(row) => row.number, "read"] : [(row) => row.verdict, "reviewed"];
+    const done = all.filter(isDone).length;
     Object.assign(byId("progress"), { max: all.length || 1, value: done });
-    byId("tally").textContent = `${done.toLocaleString()} of ${all.length.toLocaleString()} reviewed`;
+    byId("tally").textContent = `${done.toLocaleString()} of ${all.length.toLocaleString()} ${how}`;
   }
 
   #layOut() {
     let top = 0;
     this.#items = [];
-    for (const [priority, rows] of Map.groupBy(this.#listed, (row) => row.priority)) {
-      this.#items.push({ top, priority });
+    // A slide's group changes when it has been read, and its row must not move from under the hand.
+    for (const [group, rows] of Map.groupBy(this.#listed, (row) => (this.#kind === "slides" ? "Slides" : row.group))) {
+      this.#items.push({ top, group, hasFigures: rows.some((row) => row.confidence != null) });
       top += HEADING_PX;
       for (const row of rows) {
         this.#items.push({ top, row });
@@ -174,33 +185,23 @@ export class Worklist {
     this.#draw();
   }
 
-  #drawPriorities(groups) {
-    const chip = ([priority, label]) => {
+  #drawChips(groups) {
+    const chip = (group) => {
       const onclick = () => {
-        this.#priority = this.#priority === priority ? null : priority;
+        this.#group = this.#group === group ? null : group;
         this.#refilter();
       };
-      const count = (groups.get(priority)?.length ?? 0).toLocaleString();
-      const properties = {
-        "data-key": priority,
-        "data-priority": priority,
-        "aria-pressed": priority === this.#priority,
-        onclick,
-      };
-      return h("button.chip", properties, h("i.dot"), label, h("b", {}, count));
+      const count = (groups.get(group)?.length ?? 0).toLocaleString();
+      const properties = { "data-key": group, "data-priority": group, "aria-pressed": group === this.#group, onclick };
+      return h("button.chip", properties, h("i.dot"), group, h("b", {}, count));
     };
-    show(
-      byId("priorities"),
-      Object.entries(PRIORITIES)
-        .filter(([priority]) => groups.has(priority) || priority === this.#priority)
-        .map(chip),
-    );
+    show(byId("priorities"), this.#groups.filter((group) => groups.has(group) || group === this.#group).map(chip));
   }
 
   #draw() {
     const { scrollTop, clientHeight } = byId("scroller");
     const inView = this.#items.filter(({ top }) => Math.abs(top - scrollTop - clientHeight / 2) < clientHeight);
-    const drawn = inView.map(({ top, priority, row }) => (row ? this.#row(row, top) : heading(priority, top)));
+    const drawn = inView.map((item) => (item.row ? this.#row(item.row, item.top) : heading(item)));
     show(byId("rows"), this.#items.length ? drawn : h("p.empty", {}, "No case matches."));
   }
 
@@ -211,30 +212,33 @@ export class Worklist {
       "data-verdict": row.verdict,
       "aria-current": row === this.#current,
       style: placed(top, ROW_PX),
-      title: [row.id, row.headline, row.verdict && `${capitalised(row.verdict)} by ${row.reviewer}`].join("\n").trim(),
+      title: [row.id, row.headline, row.verdict && `${standing(row)} by ${row.reviewer}`].join("\n").trim(),
       tabindex: -1,
       onclick: () => this.#onpick(row.id),
     };
-    const standing = row.verdict ?? (row.confidence === null ? statusLabel(row.status) : percent(row.confidence));
+    const said = standing(row) || (this.#kind === "labels" ? "" : statusLabel(row.status));
     return h(
       "button.row",
-      properties,
-      row.verdict ? h("i.mark", {}, MARKS[row.verdict]) : h("i.dot"),
+      { ...properties, class: !said.endsWith("%") && "worded" },
+      marker(row),
       h("b", {}, row.id),
-      h("small", {}, capitalised(standing)),
+      h("small", {}, said),
       h("span", {}, [row.organ, row.headline].filter(Boolean).join(" · ")),
     );
   }
 }
 
-function heading(priority, top) {
-  const column = h("small", { title: "The chance that every field of the best guess is right" }, "Wholly right");
-  return h(
-    "h3",
-    { "data-key": priority, style: placed(top, HEADING_PX) },
-    PRIORITIES[priority],
-    priority !== "no-draft" && column,
-  );
+export const marker = (row) => (row.verdict ? h("i.mark", {}, MARKS[row.verdict]) : h("i.dot"));
+
+/** The decision on a case, or else the chance that its draft is right. */
+function standing({ verdict, has_lapsed, confidence }) {
+  if (verdict) return wording.verdicts[verdict];
+  return has_lapsed ? LAPSED : confidence == null ? "" : percent(confidence);
+}
+
+function heading({ group, top, hasFigures }) {
+  const column = h("small", { title: "The chance that the best guess is right, not the chance of cancer" }, "Chance right");
+  return h("h3", { "data-key": group, style: placed(top, HEADING_PX) }, group, hasFigures && column);
 }
 
 const placed = (top, height) => `top: ${top}px; height: ${height}px`;
