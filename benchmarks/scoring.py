@@ -39,6 +39,33 @@ def all_different(name: str, count: int) -> Path:
     return save(f"{name}-different", [f"{entry['report']}\nBlock {name} {n}" for n, entry in enumerate(entries)])
 
 
+def drafted(count: int) -> tuple[Path, Path]:
+    """References from 40 sites, and a run whose drafts are as often right as they claim. One in 25 is withheld."""
+    from slidescribe.cases.case import Case
+    from slidescribe.reports.vocabulary import Severity, load_vocabulary
+    from slidescribe.runs.draft import Draft
+    from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
+    from slidescribe.scoring.clinical import ClinicalScorer
+
+    rng, vocabulary, by_organ = random.Random(count), load_vocabulary(), {}
+    references = [entry | {"site": f"Site {rng.randrange(40)}"} for entry in read(drawn("reference", count))]
+    reading, drafts = ClinicalScorer(vocabulary).read, []
+    for entry in references:
+        by_organ.setdefault(reading(entry["report"]).organ_group, []).append(entry["report"])
+    for entry in references:
+        confidence, others = rng.betavariate(3, 1), by_organ[reading(entry["report"]).organ_group]
+        guess = entry["report"] if rng.random() < confidence else rng.choice(others)
+        cancer = confidence if reading(guess).reaches(Severity.IN_SITU) else 1 - confidence
+        status = "out_of_scope" if rng.random() < 0.04 else "confident" if confidence > 0.9 else "uncertain"
+        chances = {"confidence": round(confidence, 4), "cancer_probability": round(cancer, 4)}
+        drafts.append(Draft(id=entry["id"], status=status, report=guess, best_guess=guess, **chances))
+    cases, folder = {draft.id: Case(draft.id, (), draft.id) for draft in drafts}, FOLDER / f"run-{count}"
+    setup = RunSetup(ModelRef(name="drawn", recipe="default", fingerprint="0"), vocabulary, cases, {})
+    RunOutput.checked(folder, setup.model, cases, overwrite=True).write(setup, [(draft, None) for draft in drafts])
+    (path := FOLDER / f"sites-{count}.json").write_text(json.dumps(references))
+    return path, folder
+
+
 def challenge(teams: int = 24, cases: int = 1000) -> Path:
     lines = ['metric = "clinical"', f"training = '{DATA / 'reg' / 'train.json'}'"]
     for phase, weight in (("one", 0.2), ("two", 0.8)):
@@ -98,6 +125,8 @@ def measure_default(results: Results) -> None:
         results.add(f"`score`, {count:,} pairs (s)", run.seconds, at_most=limit_s)
     run = timed(SLIDESCRIBE, "score", all_different("reference", 10_000), all_different("prediction", 10_000))
     results.add("`score`, 10,000 pairs in which no text repeats (s)", run.seconds)
+    run = timed(SLIDESCRIBE, "score", *drafted(10_000), "-o", FOLDER / "results", repeats=2)
+    results.add("`score -o`, a run of 10,000 cases (s)", run.seconds, at_most=10)
     files, started = (drawn("reference", 10_000), drawn("prediction", 10_000)), time.perf_counter()
     slidescribe.score(*files)
     results.add("`slidescribe.score`, 10,000 pairs (s)", time.perf_counter() - started)

@@ -57,6 +57,7 @@ def test_scoring(follow, lay_out, tmp_path):
     lay_out("reference.json", "predictions.json", "run-a", "run-b")
     follow("docs/scoring.md", tmp_path, skip=["--official"])
     assert (tmp_path / "scores.csv").is_file()
+    assert (tmp_path / "results" / "figures" / "coverage.svg").is_file()
 
 
 def test_leaderboard(follow, blocks, lay_out, tmp_path):

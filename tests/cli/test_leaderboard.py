@@ -236,8 +236,9 @@ def test_each_submission_has_a_count_of_the_reports_that_cannot_be_read(board):
 def test_a_rejected_phase_is_told_from_a_skipped_one(tmp_path):
     config = save_challenge(tmp_path, f'metric = "clinical"\nteams.A.one = "two.json"{PHASES}')
     board = slidescribe.leaderboard(config, tmp_path / "board")
-    [row] = table(tmp_path / "board" / "public" / "ranking.csv")
-    assert (row["one"], row["two"]) == ("rejected", "")
+    for name in ("public/ranking.csv", "ranking.csv"):
+        [row] = table(tmp_path / "board" / name)
+        assert (row["one"], row["two"]) == ("rejected", "")
     assert "rejected\N{EN DASH}" in Page(tmp_path / "board" / "public" / "leaderboard.html").text
     assert repr(board) == "<Leaderboard 'Leaderboard' by clinical, 1 rejected:\n  1. A: 0.0000>"
 

@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import sys
 from functools import cache
@@ -23,7 +22,6 @@ CANCER = "Colon, biopsy; Adenocarcinoma, well differentiated"
 ADENOMA = "Colon, biopsy; Tubular adenoma"
 MARKUP = "<img src=x onerror=document.title='run'> & #é/..%2F.svs"
 BOXES = np.array([[0, 0, 256], [256, 0, 256], [512, 256, 256], [768, 256, 256]])
-OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 def drafted(id, text, status="confident", **more):
@@ -198,18 +196,6 @@ def command():
     for process in processes:
         process.kill()
         process.communicate()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import expect, sync_playwright
-
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if program is None:
-        pytest.skip("Chromium is not on PATH")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", *OFFLINE])
 
 
 @pytest.fixture

@@ -1,11 +1,12 @@
 from collections.abc import Sequence
+from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from slidescribe.cli import options
-from slidescribe.cli.output import print_json, print_table, print_text
+from slidescribe.cli.output import note, print_json, print_table, print_text
 
 if TYPE_CHECKING:
     from slidescribe.scoring.calibration import CalibrationMetrics
@@ -13,14 +14,11 @@ if TYPE_CHECKING:
     from slidescribe.scoring.scores import Scores
 
 _SMALLEST_P_SHOWN = 0.001
-_CLINICAL_LABELS = {
+_MALIGNANCY_LABELS = {
     "sensitivity": "Sensitivity, invasive cancer",
     "specificity": "Specificity, invasive cancer",
     "sensitivity_with_in_situ": "Sensitivity, with in situ",
     "specificity_with_in_situ": "Specificity, with in situ",
-    "overcall": "Overcalled",
-    "over_specification": "Over-specified",
-    "contradiction": "Contradictory",
 }
 
 
@@ -29,6 +27,9 @@ def command(
     predictions: Annotated[
         list[Path], Argument(metavar="PREDICTIONS", help="Files of reports, or runs. Each is tested against the first.")
     ],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="For a page, its tables as CSV and figures as SVG.")
+    ] = None,
     json: options.Json = False,
     per_case: Annotated[Path | None, Option(metavar="CSV", help="Write every case's scores to this file.")] = None,
     overwrite: options.Overwrite = False,
@@ -48,6 +49,7 @@ def command(
     results = score(
         reference,
         predictions,
+        output,
         official=official,
         entity_model=entity_model,
         embedding_model=embedding_model,
@@ -62,9 +64,13 @@ def command(
     )
     if json:
         print_json([scores.as_json() for scores in results])
-        return
-    print_scores(results)
-    print_details(results)
+    else:
+        print_scores(results)
+        print_details(results)
+    if output:
+        from slidescribe.scoring.paper.output import PAGE
+
+        note(f"The tables and figures are in {output}, and all on one page in {output / PAGE}.")
 
 
 def print_scores(results: Sequence["Scores"]) -> None:
@@ -78,6 +84,8 @@ def print_scores(results: Sequence["Scores"]) -> None:
     ]
     if any(scores.missing for scores in results):
         rows.append(("Missing", *(f"{scores.missing:,}" for scores in results), None))
+    if any(scores.withheld for scores in results):
+        rows.append(("Withheld", *(f"{scores.withheld:,}" for scores in results), None))
     title = f"{first.cases:,} case{'s' * (first.cases != 1)}, with 95% intervals by patient"
     print_table(["", *(scores.name for scores in results), "One report for all"], rows, title)
 
@@ -99,14 +107,20 @@ def with_interval(estimate: "Estimate", digits: int = 3) -> str:
 
 
 def _print_clinical_errors(results: Sequence["Scores"]) -> None:
+    from slidescribe.scoring.scores import RATE_LABELS
+
     columns = [{**scores.agreement.malignancy, **scores.agreement.rates} for scores in results]
-    rows = [
+    rows: list[Sequence[object]] = [
         (label, columns[0][name].cases, *(with_interval(column[name]) for column in columns))
-        for name, label in _CLINICAL_LABELS.items()
+        for name, label in (_MALIGNANCY_LABELS | RATE_LABELS).items()
         if name in columns[0]
     ]
+    if any(areas := [scores.calibration and scores.breakdowns.auroc for scores in results]):
+        rows.append(("AUROC, with in situ", None, *(area and with_interval(area) for area in areas)))
     print_text()
     print_table(["", "Cases", *(scores.name for scores in results)], rows, "Clinical errors")
+    if any(scores.withheld for scores in results):
+        print_text("A withheld draft counts against both sensitivity and specificity, and is not in the AUROC.")
 
 
 def _print_fields(scores: "Scores") -> None:
@@ -144,9 +158,7 @@ def _p_value(p: float) -> str:
 
 
 def _print_calibration(name: str, calibration: "CalibrationMetrics") -> None:
-    selections = {f"confidence {least:g} or more": kept for least, kept in calibration.by_threshold.items()}
-    selections |= {f"status {status}": kept for status, kept in calibration.by_status.items()}
-    rows = [(label, kept.cases, kept.coverage, kept.exact, kept.missed_cancers) for label, kept in selections.items()]
+    rows = [(label, *astuple(kept)) for label, kept in calibration.selections.items()]
     print_text()
     print_table(["Drafts", "Cases", "Coverage", "Exact", "Missed cancers"], rows, f"Accuracy against coverage: {name}")
     if calibration.bins:

@@ -9,6 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from slidescribe.reports.vocabulary import Severity
+from slidescribe.scoring.case_score import CaseScore
 from slidescribe.scoring.comparison import ReportComparison
 from slidescribe.scoring.intervals import Estimate, estimate_means
 
@@ -43,20 +44,21 @@ class Agreement:
     """Shares of all cases: contradiction, over_specification and overcall."""
 
 
-def measure_agreement(comparisons: Sequence[ReportComparison], patients: Sequence[str]) -> Agreement:
+def measure_agreement(cases: Sequence[CaseScore]) -> Agreement:
     observe = cache(_observe)
     cells: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
     ranks = defaultdict(list)
-    for row, (observations, grades) in enumerate(map(observe, comparisons)):
+    for row, case in enumerate(cases):
+        observations, grades = observe(case.comparison, case.pair.is_withheld)
         for key, value in observations.items():
             cells[key][row] = value
         for name, pair in grades:
             ranks[name].append(pair)
-    table = np.full((len(comparisons), len(cells)), np.nan)
+    table = np.full((len(cases), len(cells)), np.nan)
     for column, by_row in zip(table.T, cells.values(), strict=True):
         column[list(by_row)] = list(by_row.values())
     shares = {column for column, (group, _) in enumerate(cells) if group not in ("error", "bias")}
-    estimates = estimate_means(table, patients, shares)
+    estimates = estimate_means(table, [case.pair.patient for case in cases], shares)
     groups: dict[str, dict[str, Estimate]] = defaultdict(dict)
     for (group, name), estimate in zip(cells, estimates, strict=True):
         groups[group][name] = estimate
@@ -77,7 +79,7 @@ def quadratic_kappa(ranks: Sequence[tuple[int, int]]) -> float | None:
     return float(1 - np.mean((reference - prediction) ** 2) / by_chance) if by_chance else None
 
 
-def _observe(comparison: ReportComparison) -> tuple[Observations, list[tuple[str, tuple[int, int]]]]:
+def _observe(comparison: ReportComparison, is_withheld: bool) -> tuple[Observations, list[tuple[str, tuple[int, int]]]]:
     """Give one case's observations, and both sides' ranks in each grade."""
     observations: Observations = {
         ("rates", "contradiction"): comparison.prediction.contradicts_itself,
@@ -87,7 +89,7 @@ def _observe(comparison: ReportComparison) -> tuple[Observations, list[tuple[str
     for suffix, severity in _MALIGNANT_FROM.items():
         if (expected := comparison.reference.reaches(severity)) is not None:
             # Giving no diagnosis is right on neither side.
-            right = comparison.prediction.reaches(severity) is expected
+            right = not is_withheld and comparison.prediction.reaches(severity) is expected
             observations["malignancy", ("sensitivity" if expected else "specificity") + suffix] = right
     errors, grades = defaultdict(list), []
     for field in comparison.fields:

@@ -48,6 +48,12 @@ class CalibrationMetrics:
     """Accuracy against coverage: the drafts with at least each confidence."""
     by_status: dict[str, SelectiveAccuracy]
 
+    @property
+    def selections(self) -> dict[str, SelectiveAccuracy]:
+        """Both of the last two, by a label that says what was kept."""
+        labelled = {f"confidence {least:g} or more": kept for least, kept in self.by_threshold.items()}
+        return labelled | {f"status {status}": kept for status, kept in self.by_status.items()}
+
 
 def measure_calibration(drafts: Sequence[DraftOutcome]) -> CalibrationMetrics:
     stated = [(draft.confidence, draft) for draft in drafts if draft.confidence is not None]

@@ -91,6 +91,7 @@ class ClinicalScorer:
         derived = [attribute for attribute in vocabulary.attributes.values() if attribute.derived_from]
         self.parts_of_grades = {name for attribute in derived for name in attribute.derived_from}
         self.parts_of_grades |= {attribute.name for attribute in derived if not attribute.table}
+        self.main_attributes = {n: row for n, row in vocabulary.attributes.items() if n not in self.parts_of_grades}
 
     def compare(self, reference_text: str, prediction_text: str) -> ReportComparison:
         reference, prediction = self.read(reference_text), self.read(prediction_text)

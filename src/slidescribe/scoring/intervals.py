@@ -1,6 +1,6 @@
 """Cluster bootstrap intervals and permutation tests. They resample patients, whose slides' errors are correlated."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -14,6 +14,7 @@ SWAPS = 9999
 SEED = 0
 _TAIL = 0.025
 _RESAMPLES_AT_ONCE = 50
+_PATIENTS_AT_ONCE = 256
 _SIGNS_OF_A_BYTE = np.array(list(product((1.0, -1.0), repeat=8)))
 _ROUNDING_NOISE = 1e-12
 
@@ -45,6 +46,71 @@ class Sample:
     weight: float = 1.0
 
 
+@dataclass(frozen=True)
+class Total:
+    """A sum over some cases: for each patient, and in each resample."""
+
+    by_patient: Floats
+    draws: Floats
+
+    def __add__(self, other: "Total") -> "Total":
+        return Total(self.by_patient + other.by_patient, self.draws + other.draws)
+
+    def __sub__(self, other: "Total") -> "Total":
+        return Total(self.by_patient - other.by_patient, self.draws - other.draws)
+
+    @property
+    def value(self) -> float:
+        return float(self.by_patient.sum())
+
+    @property
+    def patients(self) -> int:
+        return int(np.count_nonzero(self.by_patient))
+
+
+class Bootstrap:
+    """The resamples of `estimate_means`, kept so that a sum over a few of the cases costs only as much as those few."""
+
+    def __init__(self, patients: Sequence[str]) -> None:
+        self._patients = _numbered(patients)
+        blocks = _times_drawn(int(self._patients.max()) + 1, np.random.default_rng(SEED))
+        self._times = np.concatenate([block.T.astype(np.uint8) for block in blocks], axis=1)
+
+    def total(self, rows: Sequence[int], values: ArrayLike | None = None) -> Total:
+        """The number of the cases at these positions, or the sum of their `values`."""
+        by_patient = np.bincount(self._patients[list(rows)], values, len(self._times)).astype(float)
+        present, draws = np.flatnonzero(by_patient), np.zeros(RESAMPLES)
+        for start in range(0, len(present), _PATIENTS_AT_ONCE):
+            some = present[start : start + _PATIENTS_AT_ONCE]
+            draws += by_patient[some] @ self._times[some]
+        return Total(by_patient, draws)
+
+    def weights(self, rows: Sequence[int]) -> Iterator[Floats]:
+        """How often each of these cases is in each resample, in blocks of (cases, some resamples)."""
+        patients = self._patients[list(rows)]
+        for start in range(0, RESAMPLES, _RESAMPLES_AT_ONCE):
+            yield self._times[patients, start : start + _RESAMPLES_AT_ONCE].astype(float)
+
+
+def estimate_ratio(total: Total, count: Total, is_share: bool = True) -> Estimate | None:
+    """The mean that a total makes over a count of cases. None where there is no such case."""
+    if not count.patients:
+        return None
+    with np.errstate(invalid="ignore"):
+        return estimate(
+            total.value / count.value, total.draws / count.draws, count.patients, int(count.value), is_share
+        )
+
+
+def estimate(value: float, draws: Floats, patients: int, cases: int, is_share: bool) -> Estimate:
+    """A figure with the interval of its resampled `draws`, which are NaN where a resample does not have it."""
+    if patients == 1:
+        return Estimate(value, None, None, cases)
+    if is_share and value in (0, 1):
+        return _clopper_pearson(value, patients, cases)
+    return _with_interval(value, draws, cases)
+
+
 def estimate_means(values: ArrayLike, patients: Sequence[str], shares: Container[int] = ()) -> list[Estimate]:
     """The mean of each column of (cases, columns) over the cases that are not NaN in it, of which it needs one.
 
@@ -58,12 +124,7 @@ def estimate_means(values: ArrayLike, patients: Sequence[str], shares: Container
     for column in range(table.shape[1]):
         cases, patient_count = int(counts[:, column].sum()), int(np.count_nonzero(counts[:, column]))
         mean = float(totals[:, column].sum() / cases)
-        if patient_count == 1:
-            estimates.append(Estimate(mean, None, None, cases))
-        elif column in shares and mean in (0, 1):
-            estimates.append(_clopper_pearson(mean, patient_count, cases))
-        else:
-            estimates.append(_with_interval(mean, draws[:, column], cases))
+        estimates.append(estimate(mean, draws[:, column], patient_count, cases, column in shares))
     return estimates
 
 
@@ -94,19 +155,29 @@ def paired_p_value(differences: Sequence[Sample]) -> float:
     return (as_extreme + 1) / (SWAPS + 1)
 
 
-def _by_patient(values: ArrayLike, patients: Sequence[str]) -> Floats:
-    """Sum the rows of each patient. Patients are sorted, so that the order of a file's rows changes no interval."""
+def _numbered(patients: Sequence[str]) -> NDArray[np.intp]:
+    """Patients are sorted, so that the order of a file's rows changes no interval."""
     numbers = {patient: number for number, patient in enumerate(sorted(set(patients)))}
-    rows = np.array([numbers[patient] for patient in patients], dtype=np.intp)
+    return np.array([numbers[patient] for patient in patients], dtype=np.intp)
+
+
+def _by_patient(values: ArrayLike, patients: Sequence[str]) -> Floats:
+    """Sum the rows of each patient."""
+    rows = _numbered(patients)
     return np.column_stack([np.bincount(rows, column) for column in np.asarray(values).T])
+
+
+def _times_drawn(patients: int, generator: np.random.Generator) -> Iterator[Floats]:
+    """How often each patient is in each resample, in blocks of (some resamples, patients)."""
+    for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
+        drawn = generator.integers(patients, size=(_RESAMPLES_AT_ONCE, patients))
+        yield np.array([np.bincount(row, minlength=patients) for row in drawn], dtype=float)
 
 
 def _resampled_means(totals: Floats, counts: Floats, generator: np.random.Generator) -> Floats:
     """(RESAMPLES, columns), NaN where a resample has no case for a column."""
-    patients, both, sums = len(totals), np.hstack([totals, counts]), []
-    for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
-        drawn = generator.integers(patients, size=(_RESAMPLES_AT_ONCE, patients))
-        sums.append(np.array([np.bincount(row, minlength=patients) for row in drawn], dtype=float) @ both)
+    both = np.hstack([totals, counts])
+    sums = [times @ both for times in _times_drawn(len(totals), generator)]
     drawn_totals, drawn_counts = np.hsplit(np.concatenate(sums), 2)
     with np.errstate(invalid="ignore"):
         return np.asarray(drawn_totals / drawn_counts)

@@ -33,6 +33,10 @@ class Pair:
         return None if isinstance(self.prediction, str) else self.prediction
 
     @property
+    def is_withheld(self) -> bool:
+        return bool(self.draft and self.draft.is_withheld)
+
+    @property
     def predicted_text(self) -> str:
         if isinstance(self.prediction, str):
             return self.prediction

@@ -13,6 +13,7 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.scoring.agreement import measure_agreement
 from slidescribe.scoring.calibration import CalibrationMetrics, DraftOutcome, measure_calibration
+from slidescribe.scoring.case_score import CaseScore
 from slidescribe.scoring.clinical import FORMULA_VERSION, ClinicalScorer
 from slidescribe.scoring.comparison import ReportComparison
 from slidescribe.scoring.intervals import RESAMPLES, Difference, Floats, Sample, estimate_means, paired_p_value
@@ -22,7 +23,6 @@ from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scores import (
     OFFICIAL_METRICS,
     STAND_IN_METRICS,
-    CaseScore,
     ConstantBaseline,
     PairedTests,
     Scores,
@@ -60,7 +60,7 @@ class Scorer:
             name=name,
             signature=self.signature,
             means=dict(zip(metrics, means, strict=True)),
-            agreement=measure_agreement([case.comparison for case in per_case], patients),
+            agreement=measure_agreement(per_case),
             floor=self.floor(references, self.commonest_report(references)),
             calibration=_calibration(per_case),
             per_case=per_case,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,10 @@ from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.reports.words import capitalised
 from slidescribe.results import Row, Tabular, html_table
 from slidescribe.scoring.agreement import Agreement
+from slidescribe.scoring.breakdowns import Breakdowns, break_down
 from slidescribe.scoring.calibration import CalibrationMetrics
-from slidescribe.scoring.comparison import ReportComparison
+from slidescribe.scoring.case_score import CaseScore
 from slidescribe.scoring.intervals import Difference, Estimate
-from slidescribe.scoring.pairs import Pair
 
 DEFAULT_METRICS = ("clinical", "exact", "rouge", "bleu")
 OFFICIAL_METRICS = ("key", "emb", "ranking_score")
@@ -29,39 +30,7 @@ METRIC_LABELS = {
     "stand_in_emb": "EMB (stand-in)",
     "stand_in_score": "Stand-in score",
 }
-
-
-@dataclass(frozen=True)
-class CaseScore:
-    pair: Pair
-    metrics: Mapping[str, float]
-    comparison: ReportComparison
-
-    def as_row(self) -> Row:
-        pair, comparison = self.pair, self.comparison
-        reference, prediction = comparison.reference, comparison.prediction
-        return {
-            "id": pair.id,
-            "patient": pair.patient,
-            "site": pair.site,
-            "organ": reference.report.organ,
-            "diagnosis": reference.diagnosis,
-            "predicted_diagnosis": prediction.diagnosis,
-            **{metric: float(value) for metric, value in self.metrics.items()},
-            "missed_cancer": int(comparison.missed_cancer),
-            "over_specified": int(comparison.over_specified),
-            "contradiction": int(prediction.contradicts_itself),
-            "wrong_fields": "; ".join(dict.fromkeys(field.name for field in comparison.fields if not field.right)),
-            "status": pair.draft and pair.draft.status.value,
-            "confidence": pair.draft and pair.draft.confidence,
-            "reference": pair.reference,
-            "prediction": pair.predicted_text,
-        }
-
-
-def unread_predictions(cases: Sequence[CaseScore]) -> list[str]:
-    """The ids of those with text outside the vocabulary that may be a diagnosis, or change one."""
-    return [case.pair.id for case in cases if case.comparison.prediction.report.unclear]
+RATE_LABELS = {"overcall": "Overcalled", "over_specification": "Over-specified", "contradiction": "Contradictory"}
 
 
 @dataclass(frozen=True)
@@ -114,6 +83,19 @@ class Scores(Tabular):
         return len(self.missing_ids)
 
     @property
+    def withheld_ids(self) -> list[str]:
+        """Of the drafts that give no diagnosis: those out of scope, inadequate or failed."""
+        return [case.pair.id for case in self.per_case if case.pair.is_withheld]
+
+    @property
+    def withheld(self) -> int:
+        return len(self.withheld_ids)
+
+    @cached_property
+    def breakdowns(self) -> Breakdowns:
+        return break_down(self.per_case)
+
+    @property
     def clinical(self) -> float:
         return self.means["clinical"].value
 
@@ -141,7 +123,12 @@ class Scores(Tabular):
         return (case.as_row() for case in self.per_case)
 
     def as_row(self) -> Row:
-        row: dict[str, Any] = {"name": self.name, "cases": self.cases, "missing": self.missing}
+        row: dict[str, Any] = {
+            "name": self.name,
+            "cases": self.cases,
+            "missing": self.missing,
+            "withheld": self.withheld,
+        }
         for metric, mean in self.means.items():
             row |= {metric: mean.value, f"{metric}_low": mean.low, f"{metric}_high": mean.high}
         return row
@@ -154,6 +141,7 @@ class Scores(Tabular):
             "name": self.name,
             "cases": self.cases,
             "missing": self.missing,
+            "withheld": self.withheld,
             **dict.fromkeys(DEFAULT_METRICS + OFFICIAL_METRICS),
             **{metric: mean.value for metric, mean in self.means.items()},
             "signature": self.signature,
@@ -161,8 +149,10 @@ class Scores(Tabular):
             "floor": asdict(self.floor),
             "versus": self.versus and asdict(self.versus),
             **asdict(self.agreement),
+            **asdict(self.breakdowns),
             "calibration": self.calibration and asdict(self.calibration),
             "missing_ids": self.missing_ids,
+            "withheld_ids": self.withheld_ids,
             "extra_ids": list(self.extra_ids),
         }
 

@@ -12,6 +12,7 @@ from slidescribe.cases.patients import with_patients_in_common
 from slidescribe.files import PathLike
 from slidescribe.progress import track
 from slidescribe.reports.vocabulary import load_vocabulary
+from slidescribe.scoring.case_score import unread_predictions
 from slidescribe.scoring.challenge.board import Challenge, Leaderboard, Phase, SubmissionResult, build_leaderboard
 from slidescribe.scoring.challenge.config import ChallengeConfig, read_config
 from slidescribe.scoring.challenge.output import (
@@ -23,7 +24,6 @@ from slidescribe.scoring.challenge.standings import Entrant
 from slidescribe.scoring.challenge.submissions import Submission, validate_submissions
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.scorer import Scorer
-from slidescribe.scoring.scores import unread_predictions
 from slidescribe.workflows.steps.arguments import checking_arguments
 from slidescribe.workflows.steps.scoring import make_scorer, read_references, tell_of_references
 from slidescribe.workflows.steps.tables import Tables

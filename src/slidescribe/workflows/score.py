@@ -18,6 +18,7 @@ from slidescribe.results import Results
 from slidescribe.scoring.clinical import ClinicalScorer
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.pairs import Pair, Predictions, overlong, pair_up, read_predictions
+from slidescribe.scoring.paper.output import results_files, write_results
 from slidescribe.scoring.scorer import tested_against
 from slidescribe.scoring.scores import Scores, write_case_table
 from slidescribe.workflows.steps.arguments import checking_arguments, path_of, paths_of
@@ -37,6 +38,7 @@ log = logging.getLogger(__name__)
 def score(
     reference: Table,
     predictions: TableList,
+    output: PathLike | None = None,
     *,
     official: bool = False,
     entity_model: str | None = None,
@@ -52,6 +54,7 @@ def score(
 ) -> Results[Scores]:
     """Score each of `predictions`: a table by its text, a run by its best guesses. Each is tested against the first.
 
+    In the folder `output` go one page, its tables as CSV and its figures as SVG.
     `official` adds KEY, EMB and the REG ranking score, and so does naming either of their models.
     `per_case` is a CSV file to write every case's scores to. Without `overwrite` it replaces only an earlier one.
     """
@@ -59,11 +62,13 @@ def score(
     tables, paths = Tables(cases, exclude, Columns(id_column, report_column)), paths_of(predictions)
     if reference.is_dir():
         raise SlidescribeError(f"{reference} is a folder. Give the file of true reports first, then the runs to score.")
+    inputs = [reference, *paths, cases, exclude, vocabulary]
+    folder = None if output is None else results_files(Path(output), overwrite, inputs)
     if per_case:
         table = Path(per_case)
         if table.suffix.lower() != ".csv":
             raise SlidescribeError(f"The scores of each case are written as CSV. Give {table} the suffix .csv.")
-        files = OutputFiles(table.parent, ["score"], overwrite, [reference, *paths, cases, exclude, vocabulary])
+        files = OutputFiles(table.parent, ["score"], overwrite, inputs)
         files.check(table.name)
     cohort = read_references(reference, tables)
     log.info("Patients, for the intervals: %s.", cohort.patient_rule)
@@ -80,6 +85,8 @@ def score(
     results = Results([first, *(tested_against(other, first) for other in others)])
     for scores in results:
         warn_of_unread_predictions(scores)
+    if folder:
+        write_results(results, scorer.clinical.main_attributes, folder)
     if per_case:
         with files.writing(table.name) as new:
             write_case_table(new, ["system"], (([scores.name], scores) for scores in results))
@@ -113,6 +120,11 @@ def _pair_and_tell(cohort: Cohort, system: Predictions) -> tuple[list[Pair], lis
     told = set(map(match_key, too_long))
     if missing := [pair.id for pair in pairs if not pair.predicted_text.strip() and match_key(pair.id) not in told]:
         log.warning("%s has no prediction for %s. Each counts as the empty text.", system.path, name_some(missing))
+    if withheld := [pair.id for pair in pairs if pair.is_withheld and pair.predicted_text.strip()]:
+        log.warning(
+            "%s withheld %d of %d drafts: %s. They give no diagnosis, though their best guesses are scored as text.",
+            *(system.path, len(withheld), len(pairs), name_some(withheld)),
+        )
     if extra:
         log.warning("%s has predictions with no reference, which are not scored: %s.", system.path, name_some(extra))
     if any(isinstance(pair.prediction, str) and UNCERTAIN in pair.prediction for pair in pairs):

@@ -4,7 +4,7 @@ import pytest
 
 from slidescribe.cases.case import Case
 from slidescribe.scoring.challenge.board import Challenge, Phase, build_leaderboard
-from slidescribe.scoring.challenge.output import write_leaderboard
+from slidescribe.scoring.challenge.output import leaderboard_files, write_leaderboard
 from slidescribe.scoring.challenge.page import marked_words
 from slidescribe.scoring.challenge.standings import Entrant, final_score, rank_entrants
 from slidescribe.scoring.pairs import Pair
@@ -53,7 +53,7 @@ def test_results_in_memory_make_a_page_with_further_columns(result, scorer, tmp_
     cases = [Case(f"s{n}", (), f"p{n}", report=REPORT) for n in range(20)]
     challenge = Challenge("Recipes", "exact", [Phase("test", 1, cases)], entrant="recipe")
     entrants = [Entrant("default", {"test": result(15)}, {"Training (s)": 12.5}), Entrant("other", {"test": result(5)})]
-    write_leaderboard(build_leaderboard(challenge, entrants, scorer), tmp_path)
+    write_leaderboard(build_leaderboard(challenge, entrants, scorer), leaderboard_files(tmp_path, False))
     page = (tmp_path / "leaderboard.html").read_text(encoding="utf-8")
     assert all(text in page for text in ("<th>Training (s)</th>", "<td>12.50</td>", "0.7500", ">Recipe</th>"))
     assert "Team" not in page
@@ -65,7 +65,10 @@ def test_the_page_shows_whole_grades_and_quantities(scorer, tmp_path):
 
     pairs = [Pair(report(3, 50), report(3, 40), "a"), Pair(report(4, 10), report(4, 15), "b")]
     challenge = Challenge("Grades", "clinical", [Phase("test", 1, [])])
-    write_leaderboard(build_leaderboard(challenge, [Entrant("one", {"test": scorer.score(pairs)})], scorer), tmp_path)
+    write_leaderboard(
+        build_leaderboard(challenge, [Entrant("one", {"test": scorer.score(pairs)})], scorer),
+        leaderboard_files(tmp_path, False),
+    )
     table = (tmp_path / "leaderboard.html").read_text(encoding="utf-8").partition("Grades and quantities")[2]
     cells = re.sub(r"<[^>]*>", " ", table[table.index("<table") : table.index("</table>")]).split()
     assert " ".join(cells) == "Team Grade group Tumor volume one 1.00 7.5 (-2.5)"

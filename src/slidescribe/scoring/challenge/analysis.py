@@ -1,16 +1,17 @@
 """The paper's error analysis of one phase: by organ, institution and rare diagnosis, confusions and worst cases."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from statistics import fmean
 
+from slidescribe.scoring.case_score import NOT_STATED, CaseScore
 from slidescribe.scoring.comparison import ComparedReport
-from slidescribe.scoring.scores import CaseScore, Scores
+from slidescribe.scoring.scores import Scores
 
 RARE_BELOW_CASES = 10
-WORST_CASES = 5
-NOT_STATED = "Not stated"
+WORST_CASES, HARDEST_CASES = 5, 10
 KNOWN_INSTITUTIONS, NEW_INSTITUTIONS = "Institutions in training", "New institutions"
 
 Diagnosis = tuple[str | None, str | None]
@@ -34,10 +35,24 @@ class Confusion:
     missed_cancer: bool
     cases: Mapping[str, int]
     """By entrant."""
+    distinct_cases: int
+    """Those in which any entrant made it."""
 
-    @property
-    def total(self) -> int:
-        return sum(self.cases.values())
+
+@dataclass(frozen=True)
+class WorstCase:
+    case: CaseScore
+    others: float | None
+    """The mean score of the other entrants on it."""
+
+
+@dataclass(frozen=True)
+class HardCase:
+    case: CaseScore
+    """Any entrant's, for its id and reference."""
+    mean: float
+    wrong: Sequence[str]
+    """The entrants that gave another diagnosis."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +67,8 @@ class PhaseAnalysis:
     by_familiarity: Sequence[Group]
     """The institutions in the training reports, against the new ones."""
     confusions: Sequence[Confusion]
-    worst_cases: Mapping[str, Sequence[CaseScore]]
+    hardest_cases: Sequence[HardCase]
+    worst_cases: Mapping[str, Sequence[WorstCase]]
 
 
 @dataclass(frozen=True)
@@ -81,24 +97,23 @@ def count_diagnoses(references: Sequence[ComparedReport]) -> Counter[Diagnosis]:
 
 def analyse_phase(results: Mapping[str, Scores], metric: str, dataset: DatasetFacts) -> PhaseAnalysis:
     def rare_diagnosis(case: CaseScore) -> str | None:
-        return f"{_organ(case)}: {case.comparison.reference.diagnosis}" if dataset.is_rare(case) else None
+        return f"{case.organ}: {case.comparison.reference.diagnosis}" if dataset.is_rare(case) else None
 
     ranked = dict(sorted(results.items(), key=lambda item: -item[1].means[metric].value))
+    by_case = zip(*(scores.per_case for scores in ranked.values()), strict=True)
+    totals = [math.fsum(case.metrics[metric] for case in cases) for cases in by_case]
     return PhaseAnalysis(
         results=ranked,
         whole=_group(ranked, "All cases", range(len(_any_cases(ranked)))),
-        by_organ=_groups(ranked, _organ),
-        by_organ_without_rare=_groups(ranked, lambda case: None if dataset.is_rare(case) else _organ(case)),
+        by_organ=_groups(ranked, lambda case: case.organ),
+        by_organ_without_rare=_groups(ranked, lambda case: None if dataset.is_rare(case) else case.organ),
         by_rare_diagnosis=_groups(ranked, rare_diagnosis),
-        by_institution=_groups(ranked, lambda case: case.pair.site or NOT_STATED),
+        by_institution=_groups(ranked, lambda case: case.site),
         by_familiarity=_groups(ranked, dataset.familiarity),
         confusions=_confusions(ranked),
-        worst_cases={name: _worst_cases(scores, metric) for name, scores in ranked.items()},
+        hardest_cases=_hardest_cases(ranked, totals),
+        worst_cases={name: _worst_cases(scores, metric, totals, len(ranked) - 1) for name, scores in ranked.items()},
     )
-
-
-def _organ(case: CaseScore) -> str:
-    return case.comparison.reference.organ_group or NOT_STATED
 
 
 def _groups(results: Mapping[str, Scores], label_of: Callable[[CaseScore], str | None]) -> list[Group]:
@@ -125,22 +140,55 @@ def _means(scores: Scores, rows: Sequence[int]) -> dict[str, float]:
 
 
 def _confusions(results: Mapping[str, Scores]) -> list[Confusion]:
-    counts: dict[tuple[str, str, str, bool], Counter[str]] = defaultdict(Counter)
+    """The one in most cases first."""
+    rows: dict[tuple[str, str, str, bool], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for name, scores in results.items():
-        for case in scores.per_case:
-            expected, given = case.comparison.reference.diagnosis, case.comparison.prediction.diagnosis
-            if expected != given:
-                mistake = (_organ(case), expected or NOT_STATED, given or NOT_STATED, case.comparison.missed_cancer)
-                counts[mistake][name] += 1
-    confusions = [Confusion(*mistake, cases) for mistake, cases in sorted(counts.items())]
-    return sorted(confusions, key=lambda confusion: -confusion.total)
+        for row, case in enumerate(scores.per_case):
+            if _is_confused(case):
+                expected, given = case.comparison.reference.diagnosis, case.comparison.prediction.diagnosis
+                mistake = (case.organ, expected or NOT_STATED, given or NOT_STATED, case.comparison.missed_cancer)
+                rows[mistake][name].append(row)
+    confusions = [
+        Confusion(*mistake, {name: len(own) for name, own in made.items()}, len(set().union(*made.values())))
+        for mistake, made in sorted(rows.items())
+    ]
+    return sorted(confusions, key=lambda confusion: (-confusion.distinct_cases, -sum(confusion.cases.values())))
 
 
-def _worst_cases(scores: Scores, metric: str) -> list[CaseScore]:
-    """Each mistake once, however many cases repeat it."""
-    wrong = {case.comparison: case for case in reversed(scores.per_case) if not case.comparison.exact}
+def _is_confused(case: CaseScore) -> bool:
+    return case.comparison.reference.diagnosis != case.comparison.prediction.diagnosis
 
-    def rank(case: CaseScore) -> tuple[float, bool, str]:
-        return case.metrics[metric], not case.comparison.missed_cancer, case.pair.id
 
-    return sorted(wrong.values(), key=rank)[:WORST_CASES]
+def _hardest_cases(results: Mapping[str, Scores], totals: Sequence[float]) -> list[HardCase]:
+    """Those with the lowest mean score, of the cases in which most of several entrants gave another diagnosis."""
+    cases, hardest = _any_cases(results), []
+    for row in sorted(range(len(cases)), key=lambda row: (totals[row], cases[row].pair.id)):
+        wrong = [name for name, scores in results.items() if _is_confused(scores.per_case[row])]
+        if len(wrong) > max(1, len(results) / 2):
+            hardest.append(HardCase(cases[row], totals[row] / len(results), wrong))
+    return hardest[:HARDEST_CASES]
+
+
+def _worst_cases(scores: Scores, metric: str, totals: Sequence[float], rivals: int) -> list[WorstCase]:
+    """Where it is furthest below the others, since the lowest scores tie and are often everybody's.
+
+    Each kind of mistake is there once, however many cases repeat it.
+    """
+
+    def rank(one: WorstCase) -> tuple[float, float, bool, str]:
+        score = one.case.metrics[metric]
+        return score - (one.others or 0), score, not one.case.comparison.missed_cancer, one.case.pair.id
+
+    wrong = (
+        WorstCase(case, (total - case.metrics[metric]) / rivals if rivals else None)
+        for case, total in zip(scores.per_case, totals, strict=True)
+        if not case.comparison.exact
+    )
+    by_kind: dict[object, WorstCase] = {}
+    for one in sorted(wrong, key=rank):
+        comparison = one.case.comparison
+        fields = frozenset(field.name for field in comparison.fields if not field.right)
+        by_kind.setdefault((comparison.reference.diagnosis, comparison.prediction.diagnosis, fields), one)
+        if len(by_kind) == WORST_CASES:
+            break
+    return list(by_kind.values())

@@ -64,7 +64,7 @@ def _ranking(board: Leaderboard) -> Rows:
     yield "rank", "team", *board.challenge.weights, "final", "low", "high", "p_next", *further, "metric", "signature"
     for standing in board.standings:
         yield (
-            *(standing.rank, standing.name, *standing.phase_scores.values()),
+            *(standing.rank, standing.name, *board.shown_by_phase(standing)),
             *(standing.final.value, standing.final.low, standing.final.high, standing.lead and standing.lead.p_value),
             *(standing.entrant.columns.get(heading) for heading in further),
             *(board.challenge.metric, board.signature),
@@ -95,11 +95,11 @@ def _by_group(breakdown: str, heading: str, board: Leaderboard) -> Rows:
 
 
 def _confusions(board: Leaderboard) -> Rows:
-    yield "phase", "organ", "reference", "prediction", "missed_cancer", "team", "cases"
+    yield "phase", "organ", "reference", "prediction", "missed_cancer", "team", "cases", "cases_of_any_team"
     for phase, analysis in board.analyses.items():
         for c in analysis.confusions:
             mistake = c.organ, c.reference, c.prediction, int(c.missed_cancer)
-            yield from ((phase, *mistake, team, cases) for team, cases in c.cases.items())
+            yield from ((phase, *mistake, team, cases, c.distinct_cases) for team, cases in c.cases.items())
 
 
 def _submissions(board: Leaderboard) -> Rows:

@@ -1,24 +1,22 @@
-"""The leaderboard as one HTML file with no script and no request. Templates escape everything they are given."""
+"""The organisers' page and the public one."""
 
 import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from rapidfuzz.distance import LCSseq
 
-from slidescribe.reports.report import Value
-from slidescribe.reports.words import capitalised
-from slidescribe.scoring.challenge.analysis import NEW_INSTITUTIONS, NOT_STATED, RARE_BELOW_CASES
+from slidescribe.scoring.case_score import NOT_STATED
+from slidescribe.scoring.challenge.analysis import NEW_INSTITUTIONS, RARE_BELOW_CASES, Confusion
 from slidescribe.scoring.challenge.board import Leaderboard
-from slidescribe.scoring.intervals import RESAMPLES
-from slidescribe.scoring.scores import METRIC_LABELS, STAND_IN_METRICS
+from slidescribe.scoring.pages import render_template
 
 COLOURED_TEAMS = 5
 SHOWN_CONFUSIONS = 15
 SHOWN_SPOKES = 10
+MOST_TEAMS_ABREAST = 16
+"""More columns would not fit on A4."""
 MAX_SHOWN_CHARACTERS = 1500
 
 _WORD_OR_GAP = re.compile(r"\w+|\s+|.", re.DOTALL)
@@ -34,7 +32,7 @@ class PublicRow:
 
 def render_page(board: Leaderboard) -> str:
     challenge = board.challenge
-    return _render(
+    return render_template(
         "organisers.html",
         title=challenge.title,
         metric=challenge.metric,
@@ -42,11 +40,19 @@ def render_page(board: Leaderboard) -> str:
         board=board,
         entrant=challenge.entrant,
         colours={standing.name: number for number, standing in enumerate(board.standings[:COLOURED_TEAMS], start=1)},
+        marked_words=marked_words,
+        spoke=_spoke,
+        shown_confusions=_shown_confusions,
+        in_columns=_in_columns,
+        NEW_INSTITUTIONS=NEW_INSTITUTIONS,
+        NOT_STATED=NOT_STATED,
+        RARE_BELOW_CASES=RARE_BELOW_CASES,
+        SHOWN_SPOKES=SHOWN_SPOKES,
     )
 
 
 def render_public_page(title: str, metric: str, weights: Mapping[str, float], rows: Sequence[PublicRow]) -> str:
-    return _render("public.html", title=title, metric=metric, weights=weights, rows=rows)
+    return render_template("public.html", title=title, metric=metric, weights=weights, rows=rows)
 
 
 def marked_words(text: str, other: str) -> list[tuple[str, bool]]:
@@ -62,48 +68,21 @@ def marked_words(text: str, other: str) -> list[tuple[str, bool]]:
     return [*runs, ("…", False)] if len(text) > MAX_SHOWN_CHARACTERS else runs
 
 
+def _shown_confusions(confusions: Sequence[Confusion]) -> list[Confusion]:
+    """The commonest, the commonest that miss a cancer, and each team's own commonest."""
+    teams = {team for confusion in confusions for team in confusion.cases}
+    shown = confusions[:SHOWN_CONFUSIONS], [one for one in confusions if one.missed_cancer][:SHOWN_CONFUSIONS]
+    own = [max(confusions, key=lambda confusion: confusion.cases.get(team, 0)) for team in teams]
+    return [one for one in confusions if any(one in group for group in (*shown, own))]
+
+
+def _in_columns(teams: Sequence[str]) -> list[Sequence[str]]:
+    """The teams of each of the fewest tables that hold them all."""
+    abreast = math.ceil(len(teams) / math.ceil(len(teams) / MOST_TEAMS_ABREAST))
+    return [teams[start : start + abreast] for start in range(0, len(teams), abreast)]
+
+
 def _spoke(index: int, spokes: int, radius: float) -> tuple[float, float]:
     """A point of a radar chart, clockwise from the top."""
     angle = 2 * math.pi * index / spokes
     return round(radius * math.sin(angle), 1), round(-radius * math.cos(angle), 1)
-
-
-def _number(value: float | str | None, digits: int = 3) -> str:
-    if isinstance(value, str):
-        return value
-    return "\N{EN DASH}" if value is None else f"{value:,.{digits}f}"
-
-
-def _field_value(value: Value | None) -> str:
-    return "not stated" if value is None else ", ".join(value) if isinstance(value, tuple) else str(value)
-
-
-@cache
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("slidescribe.scoring.challenge"),
-        autoescape=True,
-        extensions=["jinja2.ext.do"],
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"number": _number, "field_value": _field_value, "sentence_case": capitalised}
-    templates.globals |= {
-        "marked_words": marked_words,
-        "spoke": _spoke,
-        "METRIC_LABELS": METRIC_LABELS,
-        "NEW_INSTITUTIONS": NEW_INSTITUTIONS,
-        "NOT_STATED": NOT_STATED,
-        "RARE_BELOW_CASES": RARE_BELOW_CASES,
-        "RESAMPLES": RESAMPLES,
-        "SHOWN_CONFUSIONS": SHOWN_CONFUSIONS,
-        "SHOWN_SPOKES": SHOWN_SPOKES,
-        "STAND_IN_METRICS": STAND_IN_METRICS,
-    }
-    return templates
-
-
-def _render(template: str, **context: object) -> str:
-    # JSON can hold half of a surrogate pair, which no file can.
-    return _templates().get_template(template).render(context).encode(errors="replace").decode()

@@ -11,12 +11,13 @@ from slidescribe.cases.join import Cohort
 from slidescribe.errors import SlidescribeError
 from slidescribe.reports.parsing import MAX_CHARACTERS
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.scoring.case_score import unread_predictions
 from slidescribe.scoring.clinical import ClinicalScorer
 from slidescribe.scoring.official import OfficialModels
 from slidescribe.scoring.official_models import OfficialScorer
 from slidescribe.scoring.pairs import overlong
 from slidescribe.scoring.scorer import Scorer
-from slidescribe.scoring.scores import Scores, unread_predictions
+from slidescribe.scoring.scores import Scores
 from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
