@@ -54,6 +54,8 @@ class FeatureFile:
     """Only the files of `embed` have one."""
     slide_path: Path | None = None
     """Known only where the features were just made from the slide: no path is stored in a file."""
+    tiling_version: int | None = None
+    """Of the code that read the slide and chose its tiles. Only the files of `embed` have one."""
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -10,6 +10,11 @@ from slidescribe.errors import CaseError
 from slidescribe.features.bag import Provenance
 
 FORMAT_VERSION = 1
+TILING_VERSION = 2
+"""Raised when slides are read, or their tissue found, so differently that stored features must be checked again.
+
+Version 1 lost most fat and all scenes but one, and misread some formats.
+"""
 
 
 @dataclass(frozen=True)

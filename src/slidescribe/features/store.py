@@ -1,5 +1,6 @@
 """The folder that `embed` fills: which of its files are finished work, and which must not be overwritten."""
 
+import hashlib
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,11 +16,13 @@ from slidescribe.features.bag import Provenance
 from slidescribe.features.compatibility import difference
 from slidescribe.features.discovery import open_features
 from slidescribe.features.file import FeatureFile
-from slidescribe.features.metadata import EmbeddingMetadata
+from slidescribe.features.metadata import TILING_VERSION, EmbeddingMetadata
 from slidescribe.outputs import read_digest_pairs
 
 _SAME_MPP_WITHIN = 1e-4
 _HASHED = ".slide-hashes"
+_CHECKED, _TILING_DIGEST = ".tiling-checked", hashlib.sha256(str(TILING_VERSION).encode()).hexdigest()
+OUTDATED = ".outdated"
 
 
 @dataclass(frozen=True)
@@ -91,13 +94,35 @@ class FeatureStore:
         # With no tiles there is nothing to lose, and an inadequate slide is often scanned again.
         return Conflict(path, mismatch) if held.tiles else None
 
+    def is_unchecked(self, file: FeatureFile) -> bool:
+        """Whether an earlier release chose its tiles, and they have not been compared with the slide since."""
+        is_earlier = file.tiling_version is not None and file.tiling_version < TILING_VERSION
+        return is_earlier and self._checked.get(file.identity) != _TILING_DIGEST
+
+    def note_checked(self, file: FeatureFile) -> None:
+        self._note(_CHECKED, file.identity, _TILING_DIGEST)
+
+    def set_aside(self, file: FeatureFile) -> None:
+        """Give the file a name that no search finds, so that it is made again and yet not lost."""
+        with self.lock():
+            held = _existing(file.path)
+            if isinstance(held, FeatureFile) and self.is_unchecked(held):  # Another run may have come first.
+                file.path.replace(f"{file.path}{OUTDATED}")
+
     def _content_of(self, slide: Path, stamp: str) -> str:
         """A slide that was copied or moved is hashed once, and not by every later run."""
         if stamp not in self._hashed:
             self._hashed[stamp] = content_of(slide)
-            with suppress(OSError), (self.folder / _HASHED).open("a") as file:  # The folder may be read-only.
-                file.write(f"{stamp} {self._hashed[stamp]}\n")
+            self._note(_HASHED, stamp, self._hashed[stamp])
         return self._hashed[stamp]
+
+    def _note(self, name: str, key: str, value: str) -> None:
+        with suppress(OSError), (self.folder / name).open("a") as file:  # The folder may be read-only.
+            file.write(f"{key} {value}\n")
+
+    @cached_property
+    def _checked(self) -> dict[str, str]:
+        return read_digest_pairs(self.folder / _CHECKED)
 
     @cached_property
     def _hashed(self) -> dict[str, str]:

@@ -73,7 +73,8 @@ def open_hdf5(path: Path, case_id: str, encoder: str | None) -> FeatureFile:
         if native.RECORD in on_file:
             record = EmbeddingMetadata.from_json(on_file[native.RECORD], path)
             loader = _Hdf5Loader(path, name, record.side_px)
-            return FeatureFile(record.id, path, tiles, width, loader, record.provenance, record)
+            tiling = int(on_file.get(native.TILING, 1))
+            return FeatureFile(record.id, path, tiles, width, loader, record.provenance, record, tiling_version=tiling)
         if b"/" in name:
             provenance, side = _trident_geometry(name.decode().partition("/")[2], on_file)
             return FeatureFile(case_id, path, tiles, width, _Hdf5Loader(path, name, side), provenance)

@@ -1,4 +1,4 @@
-"""The files that `embed` writes: TRIDENT's layout, and one attribute of our own."""
+"""The files that `embed` writes: TRIDENT's layout, and two attributes of our own."""
 
 import io
 from pathlib import Path
@@ -7,11 +7,13 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.features.metadata import EmbeddingMetadata
+from slidescribe.features.metadata import TILING_VERSION, EmbeddingMetadata
 from slidescribe.files import writing_file
 from slidescribe.slides.scale import MPP_AT_1X
 
 RECORD = "slidescribe"
+TILING = "slidescribe_tiling"
+"""Beside the record and not in it, where an earlier release would take it for damage."""
 TISSUE_SHARE = "tissue_share"
 
 
@@ -30,6 +32,7 @@ def write_features(
     image = io.BytesIO()
     with h5py.File(image, "w") as file:
         file.attrs[RECORD] = record.to_json()
+        file.attrs[TILING] = TILING_VERSION
         file.create_dataset("features", data=features).attrs.update(name=name, encoder=provenance.encoder)
         file.create_dataset("coords", data=coords).attrs.update(
             name=name,

@@ -4,12 +4,12 @@ import logging
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slidescribe.cases.case import Source
-from slidescribe.cases.ids import fold
+from slidescribe.cases.ids import fold, name_some
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.bag import Provenance
 from slidescribe.features.compatibility import difference
@@ -28,7 +28,7 @@ from slidescribe.features.encoders.selection import (
 )
 from slidescribe.features.file import FeatureFile
 from slidescribe.features.formats.native import write_features
-from slidescribe.features.store import Conflict, FeatureSettings, FeatureStore
+from slidescribe.features.store import OUTDATED, Conflict, FeatureSettings, FeatureStore
 from slidescribe.files import PathLike, remove_partial_files
 from slidescribe.outputs import check_loss
 from slidescribe.parallel.map_slides import Failure, Machine, current_worker, map_slides
@@ -73,17 +73,55 @@ def embed_sources(
     if usual and None in found.values() and (mixed := difference(provenance, usual)):
         check_loss(store.folder, f"holds features made with {mixed}", overwrite or None)
 
-    results: dict[Source, FeatureFile | Failure] = {}
-    results.update((source, held) for source, held in found.items() if isinstance(held, FeatureFile))
+    finished = {source: held for source, held in found.items() if isinstance(held, FeatureFile)}
+    results = _still_fitting(finished, store, mpp, machine)
     if results:
         log.info("%s of %s slides are already embedded in %s.", f"{len(results):,}", f"{len(sources):,}", folder)
     if pending := [source for source in sources if source not in results]:
         checkpoint = checkpoint or checkpoint_like(provenance, encoder)
+        _set_aside([file for source, file in finished.items() if source not in results], store)
         task = _EmbedSlide(
             checkpoint, wanted, FeatureStore(store.folder), overwrite, long_job=len(sources) >= _LONG_JOB_SLIDES
         )
         results.update(_embed_all(pending, task, machine))
     return [results[source] for source in sources]
+
+
+def _still_fitting(
+    finished: dict[Source, FeatureFile], store: FeatureStore, fallback_mpp: float | None, machine: Machine
+) -> dict[Source, FeatureFile | Failure]:
+    """Without the files of an earlier release that lack tissue or hold glass. Each is checked once, with no encoder."""
+    results: dict[Source, FeatureFile | Failure] = dict(finished)
+    unchecked = [source for source, file in finished.items() if store.is_unchecked(file)]
+    task = partial(_still_fits, FeatureStore(store.folder), fallback_mpp)
+    for source, fits in map_slides(task, unchecked, machine, "Checking an earlier release's features"):
+        if isinstance(fits, Failure):
+            results[source] = fits
+        elif fits:
+            store.note_checked(finished[source])
+        else:
+            del results[source]
+    return results
+
+
+def _still_fits(store: FeatureStore, fallback_mpp: float | None, source: Source) -> bool:
+    from slidescribe.features.rechecking import still_fits
+
+    file = open_features(Source(source.id, store.path_of(source)))
+    return still_fits(file, source, fallback_mpp, current_worker().threads)
+
+
+def _set_aside(files: Sequence[FeatureFile], store: FeatureStore) -> None:
+    if files:
+        log.warning(
+            "An earlier release missed or misread tissue in these slides, so they are embedded again: %s. "
+            "Their old features are kept in %s as *.h5%s.",
+            name_some(file.id for file in files),
+            store.folder,
+            OUTDATED,
+        )
+    for file in files:
+        store.set_aside(file)
 
 
 def _choose_encoder(

@@ -4,11 +4,12 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from slidescribe.cases.case import Case, Source
 from slidescribe.cases.identity import content_of
-from slidescribe.cases.ids import match_key
+from slidescribe.cases.ids import match_key, name_some
 from slidescribe.errors import CaseError
 from slidescribe.features.bag import Provenance
 from slidescribe.features.case_bags import MAIN, CaseBags
@@ -17,6 +18,7 @@ from slidescribe.features.discovery import (
     open_features,
 )
 from slidescribe.features.file import FeatureFile
+from slidescribe.features.store import FeatureStore
 from slidescribe.files import PathLike
 from slidescribe.parallel.map_slides import Failure
 from slidescribe.runs.draft import Draft, Status
@@ -89,7 +91,18 @@ def gather(
             gathered.withheld.append(draft)
         else:
             gathered.usable.append(CaseBags(case, {name: _files(results) for name, results in opened.items()}))
+    _warn_of_unchecked(_files(file for source, file in gathered.opened.items() if source not in embedded))
     return gathered
+
+
+def _warn_of_unchecked(files: Iterable[FeatureFile]) -> None:
+    store_at = cache(FeatureStore)
+    if unchecked := [file.id for file in files if store_at(file.path.parent).is_unchecked(file)]:
+        log.warning(
+            "An earlier release, which missed fat and all scenes but one, made the features of %s. "
+            "Run `embed` on those slides with the same folder: it checks each, and makes again only those that differ.",
+            name_some(unchecked),
+        )
 
 
 def remark_on(case: Case, slide_id: str, remark: str) -> str:
