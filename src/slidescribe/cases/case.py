@@ -21,7 +21,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Case:
-    """One slide, or the slides that share a `case` value in the table."""
+    """One slide, the slides of one part of an accession, or those that share a `case` value in the table."""
 
     id: str
     sources: tuple[Source, ...]
@@ -34,3 +34,6 @@ class Case:
     stated_patient: str | None = None
     """What its own rows say. `patient` also follows from names, and from other cases' rows."""
     patient_is_a_case_id: bool = False
+    accession: str | None = None
+    part: str | None = None
+    """Its letter or number in the accession, or a range of them."""

@@ -1,6 +1,7 @@
-"""Columns that give the patient or the site under another name. Ignoring them would let patients leak into tests."""
+"""The other headings that columns go by. Ignoring one that gives the patient would let patients leak into tests."""
 
 import re
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,6 +20,32 @@ _HEADINGS = (
         r"(source|referring|submitting|study|medical)?(hospital|institution|institute|centre|center)(id|code|name)?",
     ),
 )
+_ACCESSION = (
+    rf"(surgical|pathology|path|lab|case)?accession({_NUMBER})?|acc({_NUMBER})",
+    r"(lab|laboratory|surgical|surgpath|path|pathology|histology|request|episode|specimen|case)(no|nr|num|number)",
+)
+_USUAL_HEADINGS = {
+    "id": (r"(slide|image|wsi)?file(name)?|(slide|image|wsi)(id|name)", *_ACCESSION, "specimenid", "case(id)?"),
+    "report": (
+        r"final(pathologic|pathological|pathology)?(diagnosis|diagnoses|dx)(text)?",
+        r"(final|pathology|path|histology|histopathology|full)report(text)?|reporttext",
+        r"(pathologic|pathological|histological|microscopic)?(diagnosis|diagnoses|dx)(text)?|conclusions?",
+    ),
+    "accession": _ACCESSION,
+    "part": (rf"(specimen)?part({_NUMBER}|letter|label|designator)?|specimen(letter|designator)",),
+    "stain": (r"stain(name|type|ing)",),
+}
+
+
+def with_usual_names(headings: Sequence[str], wanted: Iterable[str]) -> list[str]:
+    """Rename folded headings such as "accession #" and "final diagnosis" to the `wanted` names that none has."""
+    renamed, bare = list(headings), [re.sub(r"[\W_]", "", heading.replace("#", "no")) for heading in headings]
+    for name in wanted:
+        forms = () if name in renamed else _USUAL_HEADINGS.get(name, ())
+        fitting = (i for form in forms for i, own in enumerate(bare) if re.fullmatch(form, own))
+        if (column := next((i for i in fitting if renamed[i] == headings[i]), None)) is not None:
+            renamed[column] = name
+    return renamed
 
 
 class ColumnAlias(NamedTuple):

@@ -10,6 +10,7 @@ from typing import Any
 
 from slidescribe.cases.column_aliases import ColumnAlias, aliases_among
 from slidescribe.cases.ids import fold, match_key, name_some, patient_of
+from slidescribe.cases.parts import part_name
 from slidescribe.cases.spreadsheet import unguarded
 from slidescribe.cases.tables import read_grid, read_table
 from slidescribe.errors import SlidescribeError
@@ -17,7 +18,7 @@ from slidescribe.files import PathLike
 
 log = logging.getLogger(__name__)
 
-FACTS = ("case", "patient", "site", "organ", "procedure", "mpp")
+FACTS = ("case", "patient", "site", "organ", "procedure", "mpp", "accession", "part", "stain")
 _WAYS_TO_SAY_NOTHING = frozenset({"", "-", "?", "#n/a", "n/a", "na", "nan", "none", "null", "unknown"})
 _MOST_ROWS_A_PATIENT = 100
 
@@ -45,6 +46,9 @@ class Entry:
     procedure: str | None = None
     mpp: str | None = None
     report: str | None = None
+    accession: str | None = None
+    part: str | None = None
+    stain: str | None = None
     patient_cell: str | None = field(default=None, compare=False)
     """As it was typed, which tells an empty cell from "unknown". None where there is no such column."""
     patient_is_a_case_id: bool = False
@@ -143,11 +147,20 @@ def _entry(row: dict[str, str], id_key: str, report: str | None = None) -> Entry
 
     aliased = tuple((one, cell(one.heading)) for one in aliases_among(tuple(row), id_key))
     facts: dict[str, Any] = {name: _stated(cell(name)) for name in FACTS if name in row}
+    facts["part"] = part_name(facts["part"]) if facts.get("part") else None
     patient_cell = cell("patient") if "patient" in row else None
     return Entry(cell(id_key), report=report, patient_cell=patient_cell, aliased=aliased, **facts)
 
 
 def _each_id_once(entries: list[Entry], path: PathLike) -> list[Entry]:
+    """A table may have a row for each part, under the id of its accession."""
+    if any(entry.part for entry in entries) and len({match_key(entry.id) for entry in entries}) < len(entries):
+        entries = [
+            replace(one, id=f"{one.id}_{one.part}", accession=one.accession or one.id)
+            if one.part and match_key(one.id) == fold(one.id)
+            else one
+            for one in entries
+        ]
     keys = [match_key(entry.id) for entry in entries]
     counts = Counter(keys)
     if repeated := {key: entry.id for key, entry in zip(keys, entries, strict=True) if counts[key] > 1}:

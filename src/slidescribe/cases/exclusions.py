@@ -1,4 +1,4 @@
-"""The list of what to leave out. Each line may name a slide, a path, a folder, a case or a patient."""
+"""The list of what to leave out. Each line may name a slide, a path, a folder, a case, an accession or a patient."""
 
 import re
 from collections import defaultdict
@@ -11,6 +11,7 @@ from slidescribe.cases.column_aliases import aliases_among
 from slidescribe.cases.entries import USUAL_COLUMNS, Columns, Entry, id_column_of
 from slidescribe.cases.ids import fold, match_key, name_some, patient_of
 from slidescribe.cases.patients import PatientKeys, link_patients, patient_key
+from slidescribe.cases.slide_names import accession_key
 from slidescribe.cases.spreadsheet import unguarded
 from slidescribe.cases.tables import read_grid, read_table
 from slidescribe.errors import SlidescribeError
@@ -33,11 +34,15 @@ def read_exclusions(path: Path, columns: Columns, sources: Sequence[Source], ent
     """Match each line against the inputs and the tables' rows."""
     known = [*(source.id for source in sources), *(id for entry in entries for id in (entry.id, entry.case) if id)]
     ids, patients, folders = {match_key(id) for id in known}, _by_patient(sources, entries), _by_folder(sources)
+    accessions = defaultdict(set)
+    for entry in entries:
+        if entry.accession:
+            accessions[accession_key(entry.accession)].add(match_key(entry.id))
     prefixes = {_prefix(name) for name in (*ids, *patients)}
 
     def matches(cell: str, kind: str) -> set[str]:
         place = PureWindowsPath(cell)
-        by_id = set() if kind == "patient" else ids & {match_key(cell)}
+        by_id = set() if kind == "patient" else ids & {match_key(cell)} | accessions.get(accession_key(cell), set())
         by_patient = patients.get(patient_key(cell), set())
         if by_id and by_patient and not by_id <= by_patient and not kind:
             raise SlidescribeError(
@@ -108,9 +113,7 @@ def _by_patient(sources: Sequence[Source], entries: Sequence[Entry]) -> _Keys:
     ]
     implied = [patient_of(row.id) for row in rows]
     clues = [
-        PatientKeys(
-            patient_key(row.patient or ""), match_key(name or row.id), row.patient_is_a_case_id and name is not None
-        )
+        PatientKeys.of(row.patient, match_key(name or row.id), row.patient_is_a_case_id and bool(name), row.accession)
         for row, name in zip(rows, implied, strict=True)
     ]
     of_person, found = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)

@@ -3,13 +3,16 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from slidescribe.cases.accessions import Unmatched
 from slidescribe.cases.case import Case, Source
 from slidescribe.cases.entries import Entry
 from slidescribe.cases.ids import fold, match_key, site_of
+from slidescribe.cases.parts import part_numbers
 from slidescribe.cases.patients import patient_rule, with_patients
+from slidescribe.cases.slide_names import Naming, accession_key
 from slidescribe.errors import SlidescribeError
 
 _MICROMETRES = re.compile(r"(?P<number>\d*[.,]?\d+(e[-+]?\d+)?) ?([μu]m(/px)?)?")
@@ -28,6 +31,9 @@ class Cohort:
     excluded: tuple[str, ...]
     patient_rule: str
     """Where the patients came from, in words."""
+    unmatched: tuple[Unmatched, ...] = ()
+    """What matching by name has left over."""
+    naming: Naming = field(default_factory=Naming)
 
     @property
     def reported(self) -> tuple[Case, ...]:
@@ -136,7 +142,14 @@ def _make_case(name: str, slides: Mapping[str, Source], rows: Rows) -> Case:
         organ=_fact("organ", name, entries),
         procedure=_fact("procedure", name, entries),
         report=_fact("report", name, entries) or ("" if any(entry.report is not None for entry in entries) else None),
+        accession=_shared({accession_key(entry.accession): entry.accession for entry in entries if entry.accession}),
+        part=_shared({part_numbers(entry.part): entry.part for entry in entries if entry.part}),
     )
+
+
+def _shared(spellings: Mapping[object, str]) -> str | None:
+    """A table may pool several parts, or even accessions, into one case. It then has none."""
+    return next(iter(spellings.values())) if len(spellings) == 1 else None
 
 
 def _fact(column: str, id: str, entries: Iterable[Entry]) -> str | None:

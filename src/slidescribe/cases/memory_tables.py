@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Protocol
 
+from slidescribe.cases.column_aliases import with_usual_names
 from slidescribe.cases.ids import fold
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
@@ -38,9 +39,8 @@ def holding(tables: Mapping[Path, list[Any]]) -> Iterator[None]:
 
 def is_row(item: object, id_column: str) -> bool:
     """Tell a row from a dict of id to text, which is a table by itself."""
-    return hasattr(item, "as_row") or (
-        isinstance(item, Mapping) and not {"id", fold(id_column)}.isdisjoint(map(fold, map(str, item)))
-    )
+    keys = with_usual_names([fold(str(key)) for key in item], ["id"]) if isinstance(item, Mapping) else []
+    return hasattr(item, "as_row") or "id" in keys or fold(id_column) in keys
 
 
 def as_rows(name: str, table: Any, id_column: str, report_column: str) -> list[Any]:

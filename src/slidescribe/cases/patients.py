@@ -6,10 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from slidescribe.cases.case import Case, Source
 from slidescribe.cases.ids import fold, name_some, patient_of
+from slidescribe.cases.slide_names import accession_key
 from slidescribe.errors import SlidescribeError
 
 log = logging.getLogger(__name__)
@@ -29,10 +30,8 @@ def with_patients(cases: Sequence[Case]) -> tuple[Case, ...]:
     """Give each case its patient. Those typed as "p1" and as "P1" are one, and so are such sites."""
     implied = [patient_of(case.sources[0].id) for case in cases]
     clues = [
-        PatientKeys(
-            patient_key(case.stated_patient or ""),
-            fold(name or case.id),
-            case.patient_is_a_case_id and name is not None,
+        PatientKeys.of(
+            case.stated_patient, fold(name or case.id), case.patient_is_a_case_id and bool(name), case.accession
         )
         for case, name in zip(cases, implied, strict=True)
     ]
@@ -43,7 +42,11 @@ def with_patients(cases: Sequence[Case]) -> tuple[Case, ...]:
             names.setdefault(key, case.stated_patient)
     sites = {fold(case.site): case.site for case in reversed(cases) if case.site}
     return tuple(
-        replace(case, patient=names.setdefault(key, name or case.id), site=case.site and sites[fold(case.site)])
+        replace(
+            case,
+            patient=names.setdefault(key, name or case.accession or case.id),
+            site=case.site and sites[fold(case.site)],
+        )
         for key, case, name in zip(keys, cases, implied, strict=True)
     )
 
@@ -93,7 +96,9 @@ def _rule(case: Case) -> str:
         return "the patient column"
     if patient := patient_of(case.sources[0].id):
         return "TCGA barcodes" if patient.startswith("TCGA") else "the site and slide in PIT names"
-    return "each case alone (there is no patient column)"
+    return (
+        "accession (there is no patient column)" if case.accession else "each case alone (there is no patient column)"
+    )
 
 
 class PatientKeys(NamedTuple):
@@ -105,6 +110,11 @@ class PatientKeys(NamedTuple):
     """From a TCGA barcode or a REG name, else the case's own id."""
     is_both: bool
     """A `case_id` may number specimens, so the name counts beside it."""
+    accession: str = ""
+
+    @classmethod
+    def of(cls, stated: str | None, implied: str, is_both: bool, accession: str | None) -> Self:
+        return cls(patient_key(stated or ""), implied, is_both, " ".join(accession_key(accession)) if accession else "")
 
 
 def link_patients(clues: Sequence[PatientKeys]) -> list[str]:
@@ -117,6 +127,8 @@ def link_patients(clues: Sequence[PatientKeys]) -> list[str]:
     # An empty cell must not part a case from the others of its barcode or slide.
     unstated = (clue.implied for clue in clues if not clue.stated and len(stated.get(clue.implied, ())) == 1)
     links += [(other, implied) for implied in unstated for other in stated[implied]]
+    # An accession is one patient's, whatever the rows say. The line break keeps its key apart from all others.
+    links += [(clue.stated or clue.implied, f"\n{clue.accession}") for clue in clues if clue.accession]
     leader_of = connected_components(links)
     return [leader_of.get(key := clue.stated or clue.implied, key) for clue in clues]
 

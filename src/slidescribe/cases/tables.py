@@ -3,17 +3,21 @@
 import csv
 import io
 import json
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
+from slidescribe.cases.column_aliases import with_usual_names
 from slidescribe.cases.ids import fold, name_some
 from slidescribe.cases.memory_tables import held_rows
 from slidescribe.cases.workbooks import Grid, cell_text, read_sheets
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import read_text
+
+log = logging.getLogger(__name__)
 
 WORKBOOK_SUFFIXES = frozenset({".xls", ".xlsb", ".xlsm", ".xlsx"})
 MAX_TABLE_BYTES = 512 * 2**20
@@ -35,7 +39,10 @@ def read_table(
     top = _header_row(grid, required)
     if top is None:
         raise _missing_columns(path, grid, required, chosen_by)
-    header = [fold(name) for name in grid[top]]
+    header = with_usual_names([fold(name) for name in grid[top]], map(fold, (*required, *optional)))
+    taken = [f"{own.strip()!r} as the {name}" for own, name in zip(grid[top], header, strict=True) if name != fold(own)]
+    if taken and len(required) > 1:
+        log.info("Taking the column %s.", ", and ".join(taken))
     if twice := [name for name in (*required, *optional) if header.count(fold(name)) > 1]:
         raise SlidescribeError(f"{path} has two columns named {twice[0]!r}. Rename or remove one.")
     width = max(column for column, name in enumerate(header, start=1) if name)
@@ -74,12 +81,13 @@ def read_grid(path: Path, expected: Sequence[str] = ()) -> Grid:
 def _header_row(grid: Grid, names: Sequence[str]) -> int | None:
     wanted = {fold(name) for name in names}
     rows = enumerate(grid[: MAX_ROWS_ABOVE_HEADER + 1])
-    return next((number for number, cells in rows if wanted <= _as_headings(cells)), None)
+    return next((number for number, cells in rows if wanted <= _as_headings(cells, names)), None)
 
 
-def _as_headings(cells: Sequence[str]) -> set[str]:
+def _as_headings(cells: Sequence[str], names: Sequence[str]) -> set[str]:
     """A whole report is slow to fold, and heads no column."""
-    return {fold(cell) for cell in cells if len(cell.strip()) <= _LONGEST_HEADING}
+    headings = [fold(cell) for cell in cells if len(cell.strip()) <= _LONGEST_HEADING]
+    return set(with_usual_names(headings, map(fold, names)))
 
 
 def _likely_header(grid: Grid, names: Sequence[str]) -> list[str]:
@@ -89,7 +97,7 @@ def _likely_header(grid: Grid, names: Sequence[str]) -> list[str]:
 
 def _likeness_to_a_header(cells: Sequence[str], names: Sequence[str]) -> tuple[int, int, int]:
     """A title has one cell. A patient's row may be the widest, but it has digits, if only in the id."""
-    named = len(set(map(fold, names)) & _as_headings(cells))
+    named = len(set(map(fold, names)) & _as_headings(cells, names))
     return named, min(len(cells), 2), 0 if any(map(str.isdigit, "".join(cells))) else len(cells)
 
 
@@ -97,7 +105,7 @@ def _missing_columns(path: Path, grid: Grid, required: Sequence[str], chosen_by:
     likely_header = _likely_header(grid, required)
     if not likely_header:
         return SlidescribeError(f"{path} is empty. It needs the columns {', '.join(required)}.")
-    missing = [name for name in required if fold(name) not in map(fold, likely_header)]
+    missing = [name for name in required if fold(name) not in _as_headings(likely_header, required)]
     found = name_some(repr(cell[:40]) for cell in likely_header)
     cure = "Head a column with that name" if len(missing) == 1 else "Head the columns with those names"
     if settings := [setting for name, setting in zip(required, chosen_by, strict=False) if name in missing]:

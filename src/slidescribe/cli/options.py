@@ -14,6 +14,9 @@ from slidescribe.workflows.steps.arguments import with_options_listed
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is in the way of the output.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Style = Annotated[
+    Path | None, Option(metavar="NAME_OR_FILE", help="How reports are worded: cap, rcpath, reg, or a style file.")
+]
 LanguageModel = Annotated[
     str | None, Option(metavar="NAME", help="A hub id or a folder, in place of a recipe's own language model.")
 ]
@@ -23,13 +26,21 @@ Cases = Annotated[
     Path | None,
     Option(
         metavar="TABLE",
-        help="A table with a column id and any of case, patient, site, organ, procedure and mpp.",
+        help="A table of ids with any of case, accession, part, stain, patient, site, organ, procedure and mpp.",
         rich_help_panel=_TABLES,
     ),
 ]
 Exclude = Annotated[Path | None, Option(metavar="IDS", help="A file of ids to leave out.", rich_help_panel=_TABLES)]
 IdColumn = Annotated[str, Option(metavar="NAME", help="The column that holds ids.", rich_help_panel=_TABLES)]
 ReportColumn = Annotated[str, Option(metavar="NAME", help="The column that holds reports.", rich_help_panel=_TABLES)]
+Naming = Annotated[
+    str | None,
+    Option(
+        metavar="PATTERN",
+        help="How slides are named, such as '{accession}_{part}*', where that is unclear. With none, no name is read.",
+        rich_help_panel=_TABLES,
+    ),
+]
 Vocabulary = Annotated[
     Path | None, Option(metavar="FILE", help="Your own terms, added to the built-in ones.", rich_help_panel=_TABLES)
 ]

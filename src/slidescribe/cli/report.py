@@ -25,13 +25,14 @@ def command(
     ] = None,
     organ: Annotated[str | None, Option(metavar="NAME", help="The organ, where it is known.")] = None,
     procedure: Annotated[str | None, Option(metavar="NAME", help="The procedure, where it is known.")] = None,
+    style: options.Style = None,
     **shared: Unpack[InputOptions],
 ) -> None:
     """Draft a report for each case, with its doubt written into it."""
     from slidescribe.runs.draft import Status
     from slidescribe.workflows.report import report
 
-    drafts = report(inputs, model, output, organ=organ, procedure=procedure, **shared)
+    drafts = report(inputs, model, output, organ=organ, procedure=procedure, style=style, **shared)
     counts = Counter(draft.status for draft in drafts)
     tally = ", ".join(f"{counts[status]:,} {status.replace('_', ' ')}" for status in Status if counts[status])
     if output:

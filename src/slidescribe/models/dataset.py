@@ -17,7 +17,7 @@ from slidescribe.features.compatibility import commonest_kind, require_compatibl
 from slidescribe.progress import track
 from slidescribe.reports.labels import read_labels
 from slidescribe.reports.report import Finding, Report
-from slidescribe.reports.templates import with_templates
+from slidescribe.reports.styles.loading import with_usage_of
 from slidescribe.reports.vocabulary import Vocabulary
 
 _MOST_SIZE_RATIO = 8
@@ -88,7 +88,7 @@ def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> Dataset:
     """Learn the templates and read every case once, so that a bad file is found before training begins."""
     cases = sorted(cases, key=lambda bags: bags.case.id)
     texts = [bags.case.report or "" for bags in cases]
-    labels, vocabulary = read_labels(texts, base), with_templates(base, texts)
+    labels, vocabulary = read_labels(texts, base), with_usage_of(base, texts)
     kinds = dict(_commonest_kinds(cases))
 
     examples, left_out, unreadable = [], [], []

@@ -4,8 +4,9 @@ import gc
 import signal
 from collections.abc import Iterable, Iterator, Sequence
 
+from slidescribe.cases.parts import split_part
 from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES, current_stages
-from slidescribe.reports.parsing import Parsed, parse_cache, parse_or_refusal
+from slidescribe.reports.parsing import Parsed, in_use, parse_cache, parse_or_refusal
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.reports.vocabulary.schema import VocabularyRows
 
@@ -23,11 +24,14 @@ _vocabulary_of_worker: Vocabulary
 def parse_all(texts: Iterable[str], vocabulary: Vocabulary) -> dict[str, Parsed]:
     """Parse each distinct text once. One that is too long has that for its problem."""
     stages, distinct = current_stages.get(), list(dict.fromkeys(texts))
-    new = [text for text in distinct if (text, vocabulary, stages) not in parse_cache]
+    wholes = list(dict.fromkeys(split_part(text)[1] for text in distinct))
+    new = [text for text in wholes if (key := (text, vocabulary, stages)) not in parse_cache and key not in in_use]
     # A user's own stage may be one that no other process can load.
     workers = _count_workers(sum(map(len, new))) if stages is DEFAULT_STAGES else 0
     shared = dict(_parse_in_pool(new, vocabulary, workers)) if workers else {}
-    return {text: shared.get(text) or parse_or_refusal(text, vocabulary) for text in distinct}
+    parsed = {text: shared.get(text) or parse_or_refusal(text, vocabulary) for text in wholes}
+    in_use.update({(text, vocabulary, stages): found for text, found in parsed.items() if found.text})
+    return {text: parsed.get(text) or parse_or_refusal(text, vocabulary) for text in distinct}
 
 
 def _count_workers(characters: int) -> int:

@@ -7,7 +7,9 @@ from functools import lru_cache
 from html import escape
 from itertools import chain, count, pairwise
 from string import ascii_uppercase
+from weakref import WeakValueDictionary
 
+from slidescribe.cases.parts import part_numbers, split_part
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 from slidescribe.reports.extraction.assembly import ExtractedSpecimen
@@ -15,8 +17,8 @@ from slidescribe.reports.extraction.concepts import Memo, Span
 from slidescribe.reports.extraction.pipeline import Extraction, Stages, current_stages, extract
 from slidescribe.reports.extraction.unparsed import UNCLEAR, Unparsed, closed, quote
 from slidescribe.reports.report import OTHER, Detail, Finding, Problem, ProblemKind, Report, Values
-from slidescribe.reports.rules import completed, contradictions
-from slidescribe.reports.vocabulary import Stance, Vocabulary, load_vocabulary
+from slidescribe.reports.rules import completed, contradictions, severity_of
+from slidescribe.reports.vocabulary import Severity, Stance, Vocabulary, load_vocabulary
 from slidescribe.reports.words import one_line
 
 MAX_CHARACTERS = 200_000
@@ -26,6 +28,7 @@ AS_WRITTEN = "As written)"
 DETAIL = "Detail)"
 UNCERTAIN = "Note) Uncertain draft"
 WITHHELD = "No draft ("
+NO_SUCH_PART = "Its report has no part"
 _LEAD = r"(?:note[):]|comment:)\s+"
 UNCERTAIN_IN_ANY_STYLE = re.compile(rf"\b{_LEAD}uncertain\s+draft", re.IGNORECASE)
 WITHHELD_IN_ANY_STYLE = re.compile(rf"\b(?:{_LEAD})?no\s+draft\s+\(", re.IGNORECASE)
@@ -70,6 +73,8 @@ class Parsed:
     text: str = ""
     """What was read, with normalised line ends. Every span is an offset into it."""
     non_diagnostic: tuple[Unparsed, ...] = ()
+    part: str | None = None
+    """The part on the slide, if the text names one. The specimens are then only those that it covers."""
 
     @property
     def report(self) -> Report:
@@ -86,6 +91,15 @@ class Parsed:
     @property
     def findings(self) -> tuple[Finding, ...]:
         return self.report.findings
+
+    @property
+    def own_text(self) -> str:
+        """The stretch of the text that its specimens were read from."""
+        return "\n".join(self.text[one.span.start : one.span.end] for one in self.specimens)
+
+    @property
+    def says_more_than_a_label(self) -> bool:
+        return bool(len(self.specimens) > 1 or self.part or self.non_diagnostic or self.report.details)
 
     @property
     def part_names(self) -> list[str]:
@@ -131,11 +145,38 @@ def parse(text: str, vocabulary: Vocabulary | PathLike | None = None, stages: St
     """
     if not isinstance(text, str):
         raise SlidescribeError(f"`parse` takes one report's text, not {type(text).__name__}. For a table, use `lint`.")
+    part, text = split_part(text)
     if len(text) > MAX_CHARACTERS:
         raise SlidescribeError(
             f"A report of {len(text):,} characters is over the limit of {MAX_CHARACTERS:,}. Keep only its diagnosis."
         )
-    return parse_cache[text, load_vocabulary(vocabulary), stages or current_stages.get()]
+    vocabulary = load_vocabulary(vocabulary)
+    key = text, vocabulary, stages or current_stages.get()
+    parsed = in_use.get(key) or parse_cache[key]
+    return narrowed(parsed, part, vocabulary) if part else parsed
+
+
+def narrowed(parsed: Parsed, part: str, vocabulary: Vocabulary) -> Parsed:
+    """Keep the specimens that a part covers. Where the report does not say what that part holds, that is a problem."""
+    wanted = part_numbers(part)
+    own = [one for one in parsed.specimens if wanted & part_numbers(one.part)]
+    covered = frozenset().union(*(part_numbers(one.part) for one in own))
+    if not wanted <= covered:
+        problem = Problem(ProblemKind.UNCLEAR, f"{NO_SUCH_PART} {part}.")
+        own = [Specimen(None, Report(None, None, ()), (problem,))]
+    elif covered != wanted and any(_is_in_some_cores(one.report, vocabulary) for one in own):
+        problem = Problem(ProblemKind.UNCLEAR, f"It does not say whether part {part} is among the positive cores.")
+        own = [replace(one, problems=(*one.problems, problem)) for one in own]
+    gravest = max(own, key=lambda one: (one is parsed.gravest, severity_of(one.report, vocabulary)))
+    doubt = parsed.doubt if gravest is parsed.gravest else None
+    return Parsed(tuple(own), gravest, doubt, parsed.text, parsed.non_diagnostic, part)
+
+
+def _is_in_some_cores(report: Report, vocabulary: Vocabulary) -> bool:
+    """Whether a growth is counted in cores or pieces, unless in all of them."""
+    counts = [re.findall(r"\d+", text)[:2] for kind, text in report.details if kind == "cores"]
+    is_in_all = all(len(numbers) == 2 and numbers[0] == numbers[1] for numbers in counts)
+    return not is_in_all and severity_of(report, vocabulary) >= Severity.PREMALIGNANT
 
 
 def parse_or_refusal(text: str, vocabulary: Vocabulary) -> Parsed:
@@ -145,6 +186,11 @@ def parse_or_refusal(text: str, vocabulary: Vocabulary) -> Parsed:
     except SlidescribeError as refusal:
         nothing = Specimen(None, Report(None, None, ()), (Problem(ProblemKind.TOO_LONG, str(refusal)),))
         return Parsed((nothing,), nothing)
+
+
+def is_a_doubtful_draft(text: str) -> bool:
+    """Whether a text has the remark of an uncertain or a withheld draft, in any style."""
+    return "draft" in text.lower() and bool(UNCERTAIN_IN_ANY_STYLE.search(text) or WITHHELD_IN_ANY_STYLE.match(text))
 
 
 def extraction_of(text: str, vocabulary: Vocabulary) -> Extraction:
@@ -168,6 +214,8 @@ def _parse(arguments: tuple[str, Vocabulary, Stages]) -> Parsed:
 
 
 parse_cache = Memo(_parse, most=16_384)
+in_use: WeakValueDictionary[tuple[str, Vocabulary, Stages], Parsed] = WeakValueDictionary()
+"""What a batch has parsed and its caller still holds, so that a cohort larger than the cache is parsed only once."""
 
 
 def _split_trailers(text: str) -> list[str]:

@@ -59,13 +59,14 @@ def render(
 def restyled(text: str, vocabulary: Vocabulary, style: Style) -> str:
     """Write a text again in a style. One that says more than its fields hold stays as it is, to lose nothing."""
     parsed = parse_or_refusal(text, vocabulary)
-    is_fully_read = all(one.is_fully_read for one in parsed.specimens) and not parsed.non_diagnostic
-    is_a_draft = parsed.report.doubt and not parsed.report.unclear and len(parsed.specimens) == 1
-    if not (is_fully_read or is_a_draft) or (
-        style is NO_STYLE and all(one.has_standard_header for one in parsed.specimens)
-    ):
+    if not can_be_restyled(parsed) or (style is NO_STYLE and all(one.has_standard_header for one in parsed.specimens)):
         return text
     return render(parsed, vocabulary, style=style)
+
+
+def can_be_restyled(parsed: Parsed) -> bool:
+    is_a_draft = bool(parsed.report.doubt) and not parsed.report.unclear and len(parsed.specimens) == 1
+    return is_a_draft or (all(one.is_fully_read for one in parsed.specimens) and not parsed.non_diagnostic)
 
 
 def render_part(report: Report, vocabulary: Vocabulary, style: Style = NO_STYLE) -> str:

@@ -101,6 +101,10 @@ class Draft(BaseModel, frozen=True):
     warnings: tuple[str, ...] = ()
     batch_warning: str | None = None
     """Where the cases that were drafted together look like another laboratory's: that, and what to do."""
+    accession: str | None = None
+    part: str | None = None
+    slides: tuple[str, ...] = ()
+    """The file names of the case's slides."""
     tissue: str | None = None
     """A digest of the content of the case's slides. A decision stands only while it stays the same."""
 
@@ -120,6 +124,7 @@ class Draft(BaseModel, frozen=True):
             "status": self.status.value,
             "organ": self.fields and self.fields.organ,
             "warnings": " ".join(self.warnings),
+            "slides": "; ".join(self.slides),
             REVIEW_COLUMN: UNREVIEWED,
         }
 

@@ -9,7 +9,7 @@ from slidescribe.cases.spreadsheet import unguarded
 from slidescribe.cases.tables import MAX_TABLE_BYTES
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import read_text
-from slidescribe.reports.parsing import UNCERTAIN, WITHHELD
+from slidescribe.reports.parsing import is_a_doubtful_draft
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.folder import REVIEW_COLUMN, UNREVIEWED, is_part_of_a_run, is_run
 from slidescribe.runs.records import Record, records_of
@@ -41,8 +41,8 @@ def read_marked_reports(path: Path, vocabulary: Vocabulary, columns: Columns) ->
     )
     if not has_drafts and not any(fold(row.get(REVIEW_COLUMN, "")) in tuple(Verdict) for row in rows):
         return records
-    by_id = {unguarded(row[fold(columns.id)]).strip(): row for row in rows}
-    return [_marked(record, by_id[record.id], has_drafts) for record in records]
+    named = (row for row in rows if unguarded(row[fold(columns.id)]).strip())
+    return [_marked(record, row, has_drafts) for record, row in zip(records, named, strict=True)]
 
 
 def _marked(record: Record, row: dict[str, str], among_drafts: bool) -> Record:
@@ -63,4 +63,4 @@ def _holds_best_guesses(path: Path) -> bool:
 def _is_draft(row: dict[str, str], report_column: str) -> bool:
     """A doubtful draft gives its whole file away: the confident ones beside it look like true reports."""
     review, text = fold(row.get(REVIEW_COLUMN, "")), row[report_column]
-    return review == UNREVIEWED or (review != Verdict.REJECTED and (UNCERTAIN in text or text.startswith(WITHHELD)))
+    return review == UNREVIEWED or (review != Verdict.REJECTED and is_a_doubtful_draft(text))

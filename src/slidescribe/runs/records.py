@@ -17,8 +17,9 @@ from slidescribe.reports.batches import parse_all
 from slidescribe.reports.fields import Json, fields_as_json
 from slidescribe.reports.labels import Cause, Label, label_of_case, label_of_specimen, with_organs_alike
 from slidescribe.reports.parsing import Parsed
-from slidescribe.reports.render import render, render_withheld
+from slidescribe.reports.render import can_be_restyled, render, render_withheld, restyled
 from slidescribe.reports.report import Problem, ProblemKind, Report
+from slidescribe.reports.styles.loading import style_of
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 
 if TYPE_CHECKING:
@@ -64,6 +65,10 @@ class Record:
     trained_on: bool = False
     warnings: tuple[str, ...] = ()
     """What was wrong with the slides."""
+    accession: str | None = None
+    part: str | None = None
+    parts_in_the_run: tuple[str, ...] = ()
+    """All the parts of its accession, of which an export may hold only some."""
 
     def __repr__(self) -> str:
         kinds = list(dict.fromkeys(problem.kind.value for problem in self.problems))
@@ -112,7 +117,12 @@ def read_records(source: Path, vocabulary_file: PathLike | None, columns: Column
 
 
 def records_of(entries: Iterable[Entry], vocabulary: Vocabulary) -> list[Record]:
-    return _records([(entry.id, entry.report or "") for entry in entries], vocabulary)
+    entries = list(entries)
+    records = _records([(entry.id, entry.report or "") for entry in entries], vocabulary)
+    return [
+        replace(record, accession=entry.accession, part=entry.part) if entry.accession else record
+        for record, entry in zip(records, entries, strict=True)
+    ]
 
 
 def open_run(folder: Path, vocabulary_file: PathLike | None) -> "Run":
@@ -132,7 +142,11 @@ def reviewed_records(run: "Run") -> list[Record]:
     if gone := [id for id, decision in latest.items() if decision.report and id not in run.cases]:
         log.warning("Reviewed cases that the run no longer holds are left out: %s.", name_some(gone))
     warn_of_reopened(run, latest)
-    return [record_of(draft, latest.get(draft.id), run.vocabulary) for draft in run.drafts]
+    parts = defaultdict(list)
+    for draft in run.drafts:
+        parts[draft.accession].append(draft.part or draft.id)
+    records = (record_of(draft, latest.get(draft.id), run.vocabulary) for draft in run.drafts)
+    return [replace(one, parts_in_the_run=tuple(parts[one.accession])) if one.accession else one for one in records]
 
 
 def warn_of_reopened(run: "Run", latest: Mapping[str, "Decision"]) -> None:
@@ -147,7 +161,22 @@ def record_of(draft: "Draft", latest: "Decision | None", vocabulary: Vocabulary)
     if decision:
         text = decision.report or render_withheld(decision.verdict, "A reviewer rejected the draft.")
     [record] = _records([(draft.id, text)], vocabulary)
-    return replace(record, draft=draft, decision=decision, trained_on=draft.trained_on, warnings=draft.warnings)
+    facts = {name: getattr(draft, name) for name in ("trained_on", "warnings", "accession", "part")}
+    return replace(record, draft=draft, decision=decision, **facts)
+
+
+def restyled_records(records: Sequence[Record], vocabulary: Vocabulary) -> list[Record]:
+    """Word the records in the vocabulary's style. A text that says more than its fields stays as it was written."""
+    style = style_of(vocabulary)
+    anew = _records([(one.id, restyled(one.written, vocabulary, style)) for one in records], vocabulary)
+    if kept := [one.id for one in records if not can_be_restyled(one.parsed)]:
+        log.info(
+            "Reports that say more than a style words stay as written (%s): %s.", f"{len(kept):,}", name_some(kept)
+        )
+    return [
+        replace(old, written=new.written, parsed=new.parsed, specimens=new.specimens)
+        for old, new in zip(records, anew, strict=True)
+    ]
 
 
 def _records(reports: Sequence[tuple[str, str]], vocabulary: Vocabulary) -> list[Record]:

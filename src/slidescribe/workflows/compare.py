@@ -87,7 +87,7 @@ def compare(
     """
     folder, chosen = Path(output), _choose(recipes, language_model or {})
     files = leaderboard_files(folder, options["overwrite"])
-    tables = Tables.of(options, options["report_column"])
+    tables = Tables.of(options, options["report_column"], load_vocabulary(options["vocabulary"]))
     private = PrivateFolder(
         private_beside(folder), [path_of(reports), *paths_of(test), tables.cases, tables.exclude, options["vocabulary"]]
     )
@@ -96,7 +96,7 @@ def compare(
     terms, found = load_vocabulary(options["vocabulary"]), find_inputs(inputs, options["also"])
     weights = phase_weights(paths_of(test), weight)
     paths = [path_of(reports), *paths_of(test)]
-    cohorts = reported_cohorts(found, paths, tables)
+    cohorts = reported_cohorts(found, paths, tables, private)
     settings = TrainSettings(seed=options["seed"], device=find_devices(options["device"])[0])
     models = OfficialModels.if_asked(official, entity_model, embedding_model, options["device"])
 

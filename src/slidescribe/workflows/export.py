@@ -13,12 +13,14 @@ from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.files import PathLike
 from slidescribe.outputs import OutputFiles, check_output
 from slidescribe.progress import track
+from slidescribe.reports.styles.loading import with_style
+from slidescribe.reports.styles.schema import STANDARD
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.exports.formats import FORMATS, Records
 from slidescribe.runs.exports.geojson import file_names, write_geojson
 from slidescribe.runs.folder import is_part_of_a_run
 from slidescribe.runs.ground_truth import read_marked_reports
-from slidescribe.runs.records import Record, open_run, record_of, reviewed_records
+from slidescribe.runs.records import Record, open_run, record_of, restyled_records, reviewed_records
 from slidescribe.runs.run import Run
 from slidescribe.workflows.steps.arguments import checking_arguments, path_of
 
@@ -38,6 +40,7 @@ def export(
     *,
     to: str,
     reviewed: bool = False,
+    style: PathLike | None = None,
     overwrite: bool = False,
     slides: PathLike | None = None,
     vocabulary: PathLike | None = None,
@@ -67,6 +70,10 @@ def export(
     else:
         records = read_marked_reports(source, load_vocabulary(vocabulary), Columns(id_column, report_column))
 
+    if style and to == "submission":
+        raise SlidescribeError("A submission is always in REG's form. Leave out --style.")
+    if records and (style or (to == "submission" and reviewed and records[0].vocabulary.rows.style)):
+        records = restyled_records(records, with_style(records[0].vocabulary, style or STANDARD))
     _check_name(output, to)
     with OutputFiles(output.parent, origin, overwrite, [source, vocabulary]).writing(output.name) as new:
         FORMATS[to].write(records, new)

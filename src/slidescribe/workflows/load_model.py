@@ -19,6 +19,7 @@ from slidescribe.models import storage
 from slidescribe.models.card import Card
 from slidescribe.models.drafting import draft_cases
 from slidescribe.runs.draft import Draft, Status
+from slidescribe.runs.styling import in_style
 from slidescribe.workflows.report import check_request
 from slidescribe.workflows.steps.arguments import checking_arguments
 
@@ -62,7 +63,7 @@ class LoadedModel:
         [(draft, _)] = draft_cases(self._model, [CaseBags(case, files)], with_evidence=False)
         if draft.status is Status.FAILED:
             raise SlidescribeError(draft.reason)
-        return draft
+        return in_style(draft, self._model.vocabulary)
 
     def _repr_markdown_(self) -> str:
         return self.card.markdown()

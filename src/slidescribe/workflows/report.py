@@ -7,7 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from slidescribe.cases.case import Case
 from slidescribe.cases.identity import tissue_of
+from slidescribe.cases.stains import is_another_stain
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.features.compatibility import require_compatible
@@ -15,15 +17,19 @@ from slidescribe.features.discovery import find_inputs
 from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, readable
 from slidescribe.models.drafting import draft_cases
+from slidescribe.models.folder import private_beside
 from slidescribe.models.storage import Model, load_model
-from slidescribe.outputs import check_output
+from slidescribe.outputs import OutputFiles, check_output
 from slidescribe.progress import track
 from slidescribe.reports.render import render_uncertain
+from slidescribe.reports.styles.loading import with_style
 from slidescribe.results import Results
 from slidescribe.runs.draft import Draft, Evidence, Status
 from slidescribe.runs.records import warn_of_reopened
 from slidescribe.runs.reviews import Reviews
 from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
+from slidescribe.runs.styling import in_style
+from slidescribe.workflows.steps.archive import UNMATCHED, remembered_naming, tell_of_unmatched, write_unmatched
 from slidescribe.workflows.steps.arguments import InputOptions, checking_arguments
 from slidescribe.workflows.steps.gathering import Gathered, features_beside, gather, remark_on
 from slidescribe.workflows.steps.tables import Tables
@@ -39,18 +45,24 @@ def report(
     *,
     organ: str | None = None,
     procedure: str | None = None,
+    style: PathLike | None = None,
     **options: Unpack[InputOptions],
 ) -> Results[Draft]:
     """Draft a report for each case, and with `output` keep them as a run. A bad slide fails alone.
 
-    `organ` and `procedure` hold for the cases whose row in the table gives none.
+    `organ` and `procedure` hold for the cases whose row in the table gives none. `style` words the drafts.
     """
     for place in (output, options["features"]):
         check_output(place)
     found = find_inputs(inputs, options["also"])
-    joined = Tables.of(options).join(found.sources).cases
-    by_id = {c.id: replace(c, organ=c.organ or organ, procedure=c.procedure or procedure) for c in joined}
+    tables = Tables.of(options)
+    if not options["naming"]:
+        tables = tables.with_naming(remembered_naming(private_beside(Path(model))))
+    cohort = tables.join(found.sources)
+    tell_of_unmatched(cohort.unmatched)
+    by_id = {c.id: replace(c, organ=c.organ or organ, procedure=c.procedure or procedure) for c in cohort.cases}
     loaded = load_model(model, find_devices(options["device"])[0])
+    vocabulary = with_style(loaded.vocabulary, style)
     check_request(loaded, organ, procedure, found.further)
     reference = ModelRef(
         name=readable(Path(model).resolve().name), recipe=loaded.card.recipe, fingerprint=loaded.fingerprint
@@ -63,20 +75,28 @@ def report(
         _check_features(loaded, gathered.usable)
         identities = {id: [gathered.identity(source) for source in case.sources] for id, case in by_id.items()}
         drafted = (
-            (draft.model_copy(update={"tissue": tissue_of(identities[draft.id])}), evidence)
+            (in_style(_about(draft, by_id[draft.id], identities[draft.id]), vocabulary), evidence)
             for draft, evidence in _drafted(loaded, gathered, with_evidence=bool(output))
         )
         if run_output:
             slides = {slide.id: slide.path for slide in found.slides}
             known = gathered.slide_identities()
-            setup = RunSetup(
-                reference, loaded.vocabulary, by_id, slides, fallback_mpp=options["mpp"], slide_identities=known
-            )
+            setup = RunSetup(reference, vocabulary, by_id, slides, fallback_mpp=options["mpp"], slide_identities=known)
             run = run_output.write(setup, drafted)
+            if cohort.unmatched or (run.folder / UNMATCHED).exists():
+                with OutputFiles(run.folder, ["report"], options["overwrite"]).writing(UNMATCHED) as new:
+                    write_unmatched(new, cohort.unmatched)
             warn_of_reopened(run, Reviews(run.folder).latest())
             return Results(run.drafts)
         drafts = {draft.id: draft for draft, _ in drafted}
         return Results(drafts[id] for id in by_id)
+
+
+def _about(draft: Draft, case: Case, identities: Sequence[str]) -> Draft:
+    slides = tuple(source.id for source in case.sources)
+    return draft.model_copy(
+        update={"accession": case.accession, "part": case.part, "slides": slides, "tissue": tissue_of(identities)}
+    )
 
 
 def check_request(model: Model, organ: str | None, procedure: str | None, further: Mapping[str, object]) -> None:
@@ -119,7 +139,8 @@ def _with_slide_quality(draft: Draft, bags: CaseBags, model: Model) -> Draft:
     unread = [remark_on(case, file.id, file.reason) for file in files if file.reason]
     warnings = [remark_on(case, file.id, warning) for file in files for warning in file.warnings]
     changes: dict[str, object] = {"warnings": (*draft.warnings, *unread, *warnings)}
-    if unread and draft.status is Status.CONFIDENT and draft.fields:
+    is_partial = any(file.reason and not is_another_stain(file.reason) for file in files)
+    if is_partial and draft.status is Status.CONFIDENT and draft.fields:
         changes |= {
             "status": Status.UNCERTAIN,
             "report": render_uncertain(draft.fields, [], model.vocabulary),

@@ -24,8 +24,9 @@ from slidescribe.runs.records import LabelCounts
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import Scores
+from slidescribe.workflows.steps.archive import remember_naming
 from slidescribe.workflows.steps.arguments import TrainingOptions, checking_arguments, path_of, paths_of
-from slidescribe.workflows.steps.cohorts import reported_cohort
+from slidescribe.workflows.steps.cohorts import list_unmatched, reported_cohort
 from slidescribe.workflows.steps.gathering import features_beside, gather
 from slidescribe.workflows.steps.labels import read_cohort_labels
 from slidescribe.workflows.steps.private_folder import PrivateFolder
@@ -81,7 +82,7 @@ def train(
     row = recipe_named(recipe)
     row.language_model_for(language_model)
     folder, terms, found = Path(output), load_vocabulary(options["vocabulary"]), find_inputs(inputs, options["also"])
-    tables = Tables.of(options, options["report_column"])
+    tables = Tables.of(options, options["report_column"], terms)
     cohort = reported_cohort(found, path_of(reports), tables, paths_of(add_reports))
     private = PrivateFolder(
         private_beside(folder),
@@ -93,6 +94,7 @@ def train(
 
     with _checkpoints_beside(folder) as checkpoints:
         check_model_output(folder, "already holds a model", options["overwrite"])
+        list_unmatched([cohort], private)
         labels = read_cohort_labels(cohort.listed, terms, private)
         labelled = labels.usable(cohort.listed, str(reports))
         gathered = gather(labelled, found, options["features"] or features_beside(folder), options)
@@ -109,6 +111,7 @@ def train(
         settings = TrainSettings(row.name, options["seed"], training_device, checkpoints, language_model)
         trained = train_model(usable, terms, settings).with_held_back(labels.held_back(cohort.listed))
         trained.model.save(folder)
+        remember_naming(private.path, cohort.naming)
 
     references = [labels.as_reference(case, terms) for case in labelled]
     held_out = _score_held_out(trained.held_out, references, trained.model.vocabulary)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from slidescribe.cases.parts import split_part
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 from slidescribe.reports.parsing import parse_or_refusal
@@ -55,7 +56,7 @@ def with_style(vocabulary: Vocabulary, style: PathLike | None) -> Vocabulary:
 
 def with_usage_of(vocabulary: Vocabulary, texts: Iterable[str]) -> Vocabulary:
     """Give a vocabulary that writes as these reports do: REG's form in their wording, or else the nearest style."""
-    texts = [text for text in texts if text.strip()]
+    texts = [split_part(text)[1] for text in texts if text.strip()]
     sample = texts[:: 1 + len(texts) // _MOST_REPORTS_COMPARED]
     specimens = [parse_or_refusal(text, vocabulary).gravest for text in sample]
     is_standard = [one.is_standard or one.has_standard_header for one in specimens if one.report.findings]

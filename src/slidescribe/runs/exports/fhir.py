@@ -1,11 +1,14 @@
-"""FHIR R4: a collection Bundle with one DiagnosticReport a case."""
+"""FHIR R4: a Bundle with one DiagnosticReport an accession, or a case that has none, and a Specimen a part."""
 
 import re
 import uuid
+from dataclasses import replace
 
 from slidescribe.reports.fields import Json, topography
-from slidescribe.reports.report import ProblemKind
+from slidescribe.reports.report import ProblemKind, Report
+from slidescribe.reports.rules import severity_of
 from slidescribe.reports.vocabulary import Stance
+from slidescribe.runs.accessions import Accession
 from slidescribe.runs.records import Record, SpecimenRecord
 
 BUNDLE = {"resourceType": "Bundle", "type": "collection"}
@@ -18,41 +21,64 @@ _NOT_IN_A_FHIR_STRING = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 _MAX_STRING_CHARACTERS = 1024 * 1024
 
 
-def entry(record: Record) -> Json:
-    # The same report of the same case always gets the same id, by which an importer can tell that it has it.
-    identity = uuid.uuid5(uuid.NAMESPACE_OID, ascii((record.id, record.written)))
-    return {"fullUrl": identity.urn, "resource": _diagnostic_report(record, str(identity))}
+def entry(accession: Accession) -> Json:
+    # The same report always gets the same id, by which an importer can tell that it has it. A decision makes a new one.
+    states = ((one.id, one.written, *([one.decision.decided_at] if one.decision else [])) for one in accession.records)
+    identity = uuid.uuid5(uuid.NAMESPACE_OID, "".join(map(ascii, states)))
+    return {"fullUrl": identity.urn, "resource": _diagnostic_report(accession, str(identity))}
 
 
-def _diagnostic_report(record: Record, id: str) -> Json:
-    """The gravest specimen comes first, and the conclusion's codes are its own. An uncertain draft has neither."""
-    parts = [] if record.report.doubt else sorted(record.specimens, key=lambda one: not one.is_gravest)
-    named = {f"specimen-{number}" if number > 1 else "specimen": one for number, one in enumerate(parts, 1)}
-    is_bare = len(parts) == 1 and not (record.report.organ or record.report.procedure)
-    specimens = [] if is_bare else [_specimen(name, one, record) for name, one in named.items()]
-    results = [result for pair in named.items() for result in _observations(*pair, record)] if len(parts) > 1 else []
-    is_by_machine = (record.draft or record.is_copied_draft) and not record.is_signed
+def _diagnostic_report(accession: Accession, id: str) -> Json:
+    """The conclusion's codes are those of the gravest specimen. An uncertain draft has none."""
+    records = accession.records
+    parts = [(one, record) for record in records for one in _specimens_of(record)]
+    named = {f"specimen-{number}" if number > 1 else "specimen": pair for number, pair in enumerate(parts, 1)}
+    is_bare = len(parts) == 1 and not (records[0].accession or records[0].report.organ or records[0].report.procedure)
+    specimens = [] if is_bare else [_specimen(name, *pair) for name, pair in named.items()]
+    results = [result for name, pair in named.items() for result in _observations(name, *pair) if len(parts) > 1]
+    is_by_machine = any((one.draft or one.is_copied_draft) and not one.is_signed for one in records)
+    decisions = [one.decision for one in records if one.decision]
+    issued = max((one.decided_at for one in decisions), default=None)
+    gravest = max(parts, key=lambda pair: severity_of(pair[1].report, pair[1].vocabulary), default=None)
     return _present(
         resourceType="DiagnosticReport",
         id=id,
+        meta=issued and {"lastUpdated": issued},
         contained=[*specimens, *results],
-        identifier=[{"value": _string(record.id) or id}],
-        status=_status(record),
+        identifier=[{"value": _string(accession.name) or id}],
+        status=_status_of_all(accession),
         code=_PATHOLOGY_STUDY,
-        issued=record.decision and record.decision.decided_at,
+        issued=issued,
         performer=[{"display": _MACHINE}] if is_by_machine else None,
-        resultsInterpreter=[{"display": _string(record.decision.reviewer)}] if record.decision else None,
+        resultsInterpreter=[{"display": name} for name in dict.fromkeys(_string(one.reviewer) for one in decisions)],
         specimen=[{"reference": f"#{specimen['id']}"} for specimen in specimens],
         result=[{"reference": f"#{result['id']}"} for result in results],
         # In R4 a report has no notes, and the conclusion is the one text that every viewer shows.
-        conclusion=_string("\n\nWarning: ".join([record.written, *record.cautions])),
-        conclusionCode=parts and _diagnoses(parts[0], record),
+        conclusion=_string("\n\n".join(filter(None, [*map(_conclusion, records), accession.summary]))),
+        conclusionCode=gravest and _diagnoses(*gravest),
     )
+
+
+def _specimens_of(record: Record) -> list[SpecimenRecord]:
+    """The gravest comes first. Of an uncertain draft only the part is known, if that."""
+    if not record.report.doubt:
+        return sorted(record.specimens, key=lambda one: not one.is_gravest)
+    return [replace(record.specimens[0], report=Report(None, None, ()))] if record.accession else []
+
+
+def _conclusion(record: Record) -> str:
+    heading = f"Part {record.part}: " if record.part else f"{record.id}: " if record.accession else ""
+    return heading + "\n\nWarning: ".join([record.written, *record.cautions])
 
 
 def _status(record: Record) -> str:
     """A reports file may hold drafts too, and only a reviewer can make a report final."""
     return "final" if record.is_signed else "cancelled" if record.decision else "preliminary"
+
+
+def _status_of_all(accession: Accession) -> str:
+    statuses = set(map(_status, accession.records))
+    return statuses.pop() if len(statuses) == 1 and not accession.absent_parts else "partial"
 
 
 def _specimen(id: str, specimen: SpecimenRecord, record: Record) -> Json:
@@ -61,7 +87,8 @@ def _specimen(id: str, specimen: SpecimenRecord, record: Record) -> Json:
     return _present(
         resourceType="Specimen",
         id=id,
-        identifier=specimen.part and [{"value": specimen.part}],
+        identifier=[{"value": part}] if (part := record.part or specimen.part) else None,
+        accessionIdentifier=record.accession and {"value": _string(record.accession)},
         collection=_present(method=_concept(report.procedure, None), bodySite=site),
     )
 

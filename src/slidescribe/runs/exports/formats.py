@@ -14,6 +14,7 @@ from slidescribe.reports.render import render
 from slidescribe.reports.report import OTHER, Value
 from slidescribe.reports.words import one_line
 from slidescribe.results import Row, Tabular
+from slidescribe.runs.accessions import by_accession
 from slidescribe.runs.exports.fhir import BUNDLE, entry
 from slidescribe.runs.exports.printable import printable_page
 from slidescribe.runs.folder import REVIEW_COLUMN, UNREVIEWED
@@ -32,7 +33,7 @@ class Records(list[Record], Tabular):
     """A list whose repr is short, and whose table is that of `export --to csv`."""
 
     def rows(self) -> Iterator[Row]:
-        return (_heading(record) | _cells(record) for record in self)
+        return (heading | _cells(record) for record, heading in _with_headings(self))
 
     def __repr__(self) -> str:
         shown = "".join(f"\n  {record!r}" for record in self[:_SHOWN_RECORDS])
@@ -54,7 +55,7 @@ def write_submission(records: Sequence[Record], output: Path) -> None:
 
 
 def write_json(records: Sequence[Record], output: Path) -> None:
-    _write_json_list(output, (json.dumps(_heading(record) | _with_specimens(record)) for record in records))
+    _write_json_list(output, (json.dumps(heading | _with_specimens(one)) for one, heading in _with_headings(records)))
 
 
 def write_table(records: Sequence[Record], output: Path) -> None:
@@ -66,7 +67,7 @@ def write_table(records: Sequence[Record], output: Path) -> None:
 def write_fhir(records: Sequence[Record], output: Path) -> None:
     if records:
         _write_json_list(
-            output, (json.dumps(entry(record)) for record in records), within=json.dumps(BUNDLE | {"entry": []})
+            output, map(json.dumps, map(entry, by_accession(records))), within=json.dumps(BUNDLE | {"entry": []})
         )
     else:  # FHIR allows no empty list.
         write_text(output, json.dumps(BUNDLE))
@@ -100,6 +101,15 @@ def _write_json_list(output: Path, items: Iterable[str], within: str = "[]") -> 
         file.write(f"\n]{after}\n")
 
 
+def _with_headings(records: Sequence[Record]) -> Iterator[tuple[Record, Json]]:
+    """An accession's parts stand together, and each has its summary."""
+    for accession in by_accession(records):
+        for record in accession.records:
+            whole = {"accession": record.accession, "part": record.part, "summary": accession.summary}
+            slides = {"slides": _LISTED.join(record.draft.slides)} if record.draft else {}
+            yield record, _heading(record) | (whole | slides if record.accession else {})
+
+
 def _heading(record: Record) -> Json:
     heading: Json = {"id": record.id, "report": record.written}
     if decision := record.decision:
@@ -130,7 +140,7 @@ def _further_cells(record: Record) -> Json:
     if details := [f"{kind}: {text}" for kind, text in record.report.details if kind != OTHER]:
         cells["details"] = _LISTED.join(details)
     if len(record.specimens) > 1:
-        cells["part"] = next(one.part for one in record.specimens if one.is_gravest)
+        cells["gravest_part"] = next(one.part for one in record.specimens if one.is_gravest)
         others = (one for one in record.specimens if not one.is_gravest)
         cells["other_specimens"] = "\n".join(
             f"{one.part or '?'}: {one_line(render(one.report, record.vocabulary))}" for one in others

@@ -23,6 +23,7 @@ class SlideOptions(TypedDict, total=False):
     cases: Table | None
     exclude: Table | None
     id_column: str
+    naming: str | None
     mpp: float | None
     workers: int | None
     scheduler: str | None

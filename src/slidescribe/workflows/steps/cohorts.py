@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
+from slidescribe.cases.accessions import Mismatch, Unmatched
 from slidescribe.cases.case import Case
 from slidescribe.cases.entries import USUAL_COLUMNS, Columns, Entry
 from slidescribe.cases.ids import fold, name_some
@@ -18,6 +19,8 @@ from slidescribe.files import Paths, as_paths
 from slidescribe.runs.folder import is_run
 from slidescribe.runs.ground_truth import read_true_reports
 from slidescribe.scoring.challenge.board import Phase
+from slidescribe.workflows.steps.archive import UNMATCHED, tell_of_unmatched, write_unmatched
+from slidescribe.workflows.steps.private_folder import PrivateFolder
 from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
@@ -36,7 +39,7 @@ def reported_cohort(inputs: Inputs, reports: Path, tables: Tables, further: Path
     return _checked(tables.join(inputs.sources, entries, near=reports, added=added), inputs, reports)
 
 
-def reported_cohorts(inputs: Inputs, paths: Sequence[Path], tables: Tables) -> list[list[Case]]:
+def reported_cohorts(inputs: Inputs, paths: Sequence[Path], tables: Tables, private: PrivateFolder) -> list[list[Case]]:
     """Each table's cases, with patients in common. Inputs that another table has are no cause for a warning."""
     entries = {path: _labels(path, tables.columns) for path in paths}
     tables = tables.for_training(inputs.sources, entries)
@@ -45,8 +48,9 @@ def reported_cohorts(inputs: Inputs, paths: Sequence[Path], tables: Tables) -> l
     groups = []
     for path, cohort in cohorts:
         own = tuple(case for case in cohort.cases if case.report is not None or taken.isdisjoint(case.sources))
-        groups.append(_checked(replace(cohort, cases=own) if cohort.listed else cohort, inputs, path).listed)
-    return with_patients_in_common(groups)
+        groups.append(_checked(replace(cohort, cases=own) if cohort.listed else cohort, inputs, path))
+    list_unmatched(groups, private)
+    return with_patients_in_common([cohort.listed for cohort in groups])
 
 
 def _checked(cohort: Cohort, inputs: Inputs, path: Path) -> Cohort:
@@ -55,16 +59,32 @@ def _checked(cohort: Cohort, inputs: Inputs, path: Path) -> Cohort:
             f"No input has a report in {path}: the inputs are {name_some(cohort.unreported)}, and the reports are "
             f"for {name_some(cohort.unmatched_reports) or 'nothing else'}. {_how_to_match(cohort, inputs)}"
         )
-    for ids, kind in (
-        ([case.id for case in cohort.cases if case.report is None], "Inputs with no report"),
-        (cohort.unmatched_reports, "Reports with no input"),
-    ):
-        if ids:
-            log.warning("%s are skipped (%s): %s.", kind, f"{len(ids):,}", name_some(ids))
+    unmatched = (
+        *(
+            Unmatched(Mismatch.NO_ROW, source.id)
+            for case in cohort.cases
+            if _has_no_row(case)
+            for source in case.sources
+        ),
+        *(Unmatched(Mismatch.NO_SLIDE, id) for id in cohort.unmatched_reports),
+        *cohort.unmatched,
+    )
+    tell_of_unmatched(unmatched)
     check_patients(cohort.listed)
     patients = {case.patient for case in cohort.listed}
     log.info("Cases: %s. Patients: %s, by %s.", f"{len(cohort.listed):,}", f"{len(patients):,}", cohort.patient_rule)
-    return cohort
+    return replace(cohort, unmatched=unmatched)
+
+
+def _has_no_row(case: Case) -> bool:
+    return case.report is None and not case.part
+
+
+def list_unmatched(cohorts: Sequence[Cohort], private: PrivateFolder) -> None:
+    unmatched = dict.fromkeys(one for cohort in cohorts for one in cohort.unmatched)
+    if unmatched or (private.path / UNMATCHED).exists():
+        path = private.write(UNMATCHED, lambda path: write_unmatched(path, unmatched))
+        log.info("What was not matched (%s) is listed in %s.", f"{len(unmatched):,}", path)
 
 
 def _how_to_match(cohort: Cohort, inputs: Inputs) -> str:
@@ -77,7 +97,7 @@ def _how_to_match(cohort: Cohort, inputs: Inputs) -> str:
         return "Give each id as a file's name, without its folder."
     if {fold(case.patient) for case in cohort.cases} & set(map(fold, cohort.unmatched_reports)):
         return "For one report a patient, give --cases a column named case that holds the patient."
-    return "Make the ids agree, or add the folder of those cases to the inputs."
+    return "Make the ids agree, say how slides are named with --naming, or add the folder of those cases."
 
 
 def _labels(path: Path, columns: Columns) -> list[Entry]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from slidescribe.cases.case import Case
 from slidescribe.cases.entries import FACTS
 from slidescribe.cases.ids import match_key
+from slidescribe.cases.parts import split_part
 from slidescribe.cases.spreadsheet import cut_to_a_cell, write_csv
 from slidescribe.errors import SlidescribeError
 from slidescribe.progress import stage
@@ -50,8 +51,7 @@ class CohortLabels:
     def as_reference(self, case: Case, vocabulary: Vocabulary) -> Case:
         """Replace a report that says more than its label by that label. Others keep their words, for ROUGE and BLEU."""
         label, parsed = self.by_text[case.report].report, parse_or_refusal(case.report or "", vocabulary)
-        says_more = len(parsed.specimens) > 1 or parsed.non_diagnostic or parsed.report.details
-        return replace(case, report=render(label, vocabulary)) if label and says_more else case
+        return replace(case, report=render(label, vocabulary)) if label and parsed.says_more_than_a_label else case
 
 
 def read_cohort_labels(cases: Sequence[Case], vocabulary: Vocabulary, private: PrivateFolder) -> CohortLabels:
@@ -86,9 +86,12 @@ def write_label_sheet(path: Path, labelled: Iterable[tuple[Case, Label]], vocabu
 
 def _case_row(case: Case, label: Label, vocabulary: Vocabulary) -> Row:
     namesake = next((slide for slide in case.sources if match_key(slide.id) == match_key(case.id)), None)
+    original = case.report or ""
+    if label.report and split_part(original)[0]:  # Twelve parts would each repeat the whole report.
+        original = parse_or_refusal(original, vocabulary).own_text
     return {
         "id": case.id,
-        "original": cut_to_a_cell(case.report or ""),
+        "original": cut_to_a_cell(original),
         "report": label.report and render(label.report, vocabulary),
         "status": "held back" if label.cause else "main tumor" if label.is_the_main_tumor else "read",
         "reason": label.cause and f"{label.cause}: {label.reason}",
@@ -99,6 +102,8 @@ def _case_row(case: Case, label: Label, vocabulary: Vocabulary) -> Row:
         "organ": case.organ,
         "procedure": case.procedure,
         "mpp": namesake and namesake.mpp,
+        "accession": case.accession,
+        "part": case.part,
     }
 
 

@@ -1,0 +1,114 @@
+"""An accession whole: its parts in order, and the summary that a pathologist would put below them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from slidescribe.cases.parts import part_numbers
+from slidescribe.reports.report import Finding
+from slidescribe.reports.vocabulary import Severity, Stance, Term
+from slidescribe.runs.records import Record
+
+_PROSTATE = "Prostate"
+_GREATEST = (("grade_group", "Highest grade group: {}"), ("tumor_volume", "Greatest involvement: {}%"))
+
+
+@dataclass(frozen=True)
+class Accession:
+    name: str
+    """The case's id, for one that has no accession."""
+    records: tuple[Record, ...]
+
+    @cached_property
+    def absent_parts(self) -> list[str]:
+        """Those that the run has and these records lack, as in an export of what was reviewed."""
+        present = set(map(part_label, self.records))
+        return [part for part in self.records[0].parts_in_the_run if part not in present]
+
+    @cached_property
+    def summary(self) -> str:
+        """A sentence a line, or nothing for a lone part. It claims no more than the parts' own texts do."""
+        if len(self.records) + len(self.absent_parts) < 2:
+            return ""
+        read = [record for record in self.records if record.report.findings]
+        cores = [record for record in read if record.report.organ == _PROSTATE]
+        lines = [*_of_prostate(cores), *_of_gravest([record for record in read if record.report.organ != _PROSTATE])]
+        for heading, parts in (
+            ("Uncertain", [part_label(record) for record in read if record.report.doubt]),
+            ("No diagnosis", [part_label(record) for record in self.records if not record.report.findings]),
+            ("Not included here", self.absent_parts),
+        ):
+            lines += [f"{heading}: {_listed(parts)}."] if parts else []
+        return "\n".join(lines)
+
+
+def by_accession(records: Iterable[Record]) -> list[Accession]:
+    """Group records in the order of their first parts. One with no accession stands alone."""
+    groups: dict[tuple[str, bool], list[Record]] = {}
+    for record in records:
+        groups.setdefault((record.accession or record.id, bool(record.accession)), []).append(record)
+    return [
+        Accession(name, tuple(sorted(group, key=lambda one: min(part_numbers(one.part), default=float("inf")))))
+        for (name, _), group in groups.items()
+    ]
+
+
+def part_label(record: Record) -> str:
+    return record.part or record.id
+
+
+def _of_prostate(cores: Sequence[Record]) -> Iterator[str]:
+    if not cores:
+        return
+    cancers = [
+        (one, found, term) for one in cores for found, term in _stated(one) if term.severity >= Severity.MALIGNANT
+    ]
+    positive = list(dict.fromkeys(part_label(one) for one, _, term in cancers if term.stance is Stance.PRESENT))
+    possible = [part for part in dict.fromkeys(part_label(one) for one, _, _ in cancers) if part not in positive]
+    if positive:
+        yield f"Prostate: carcinoma in {len(positive)} of {len(cores)} parts ({_listed(positive)})."
+    elif not possible and not any(one.report.doubt for one in cores):
+        yield f"Prostate: no carcinoma in {_listed([*map(part_label, cores)])}."
+    if possible:
+        yield f"Prostate: possibly carcinoma in {_listed(possible)}."
+    for attribute, wording in _GREATEST:
+        values = [
+            (value, one, found) for one, found, _ in cancers if isinstance(value := found.get(attribute), int | float)
+        ]
+        if values:
+            most = max(value for value, _, _ in values)
+            tops = [(one, found) for value, one, found in values if value == most]
+            doubt = "" if any(not one.report.doubt for one, _ in tops) else ", uncertain"
+            patterns = _gleason([found for _, found in tops]) if attribute == "grade_group" else ""
+            yield f"{wording.format(f'{most:g}')}{patterns}, in {_listed([part_label(one) for one, _ in tops])}{doubt}."
+
+
+def _gleason(findings: Sequence[Finding]) -> str:
+    pairs = ((one.get("gleason_primary"), one.get("gleason_secondary")) for one in findings)
+    written = dict.fromkeys(f"{first}+{second}" for first, second in pairs if first and second)
+    return f" (Gleason {' and '.join(written)})" if written else ""
+
+
+def _of_gravest(records: Sequence[Record]) -> Iterator[str]:
+    """Name every growth of the greatest severity, and a graver one that is only suspected."""
+    found = [(one, term) for one in records for _, term in _stated(one) if term.severity >= Severity.PREMALIGNANT]
+    certain = max((term.severity for _, term in found if term.stance is Stance.PRESENT), default=Severity.UNKNOWN)
+    parts: dict[str, list[str]] = {}
+    for record, term in sorted(found, key=lambda pair: -pair[1].severity):
+        if term.severity >= certain:
+            name = term.name if term.stance is Stance.PRESENT else f"possibly {term.about or term.name}"
+            parts.setdefault(name, []).append(part_label(record))
+    if parts:
+        yield "Gravest: " + "; ".join(f"{name}, in {_listed(own)}" for name, own in parts.items()) + "."
+
+
+def _stated(record: Record) -> Iterator[tuple[Finding, Term]]:
+    for finding in record.report.findings:
+        term = record.vocabulary.term(finding.term, record.report.organ)
+        if term.stance is not Stance.ABSENT:
+            yield finding, term
+
+
+def _listed(parts: Sequence[str]) -> str:
+    *others, last = dict.fromkeys(parts)
+    return f"{', '.join(others)} and {last}" if others else last
