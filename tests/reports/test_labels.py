@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slidescribe.reports.labels import Cause, Label, read_labels
+from slidescribe.reports.labels import Cause, Label, read_label, read_labels
 from slidescribe.reports.parsing import MAX_CHARACTERS
 from slidescribe.reports.render import render, render_withheld
 from slidescribe.reports.report import Finding, Report
@@ -132,3 +132,14 @@ def test_no_name_or_number_reaches_a_label_or_a_habit_wherever_it_stands(vocabul
 def test_the_report_that_names_are_planted_in_is_one_to_learn_from(vocabulary, taught):
     assert taught(REPORT) == ["acinar adenocarcinoma", "chronic inflammation"]
     assert with_templates(vocabulary, [REPORT]).rows.templates
+
+
+def test_like_cases_in_prose_get_their_cohorts_usual_negatives_and_procedure(vocabulary):
+    barrett, core = "Esophagus, biopsy: Barrett's esophagus", "Prostate, {} biopsy: Benign prostatic tissue"
+    texts = [barrett, *[f"{barrett}. Negative for dysplasia"] * 2, f"{barrett} with low-grade dysplasia"]
+    texts += [*[core.format("needle")] * 2, core.format("needle core") + ". Negative for carcinoma"]
+    texts += ["Stomach, biopsy: Chronic gastritis", *["Stomach, biopsy: Chronic gastritis. No Helicobacter"] * 2]
+    labels = [label.report for label in read_labels(texts, vocabulary)]
+    assert labels[0] == labels[1] == read_label(texts[1], vocabulary).report != labels[3]
+    assert labels[6] == labels[4] == read_label(texts[4], vocabulary).report
+    assert labels[7] != labels[8]  # Silence about an organism is no denial of it.

@@ -49,6 +49,7 @@ def command(
         Path | None, Option(metavar="IDS", help="A file of slides, cases or patients to withdraw.")
     ] = None,
     vocabulary: options.Vocabulary = None,
+    naming: options.Naming = None,
     id_column: options.IdColumn = "id",
     report_column: options.ReportColumn = "report",
     mpp: options.Mpp = None,
@@ -76,6 +77,7 @@ def command(
         cases=cases,
         exclude=exclude,
         vocabulary=vocabulary,
+        naming=naming,
         id_column=id_column,
         report_column=report_column,
         mpp=mpp,

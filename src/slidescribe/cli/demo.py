@@ -10,9 +10,9 @@ from slidescribe.cli.score import print_scores
 
 _DRAFTS_SHOWN = 6
 _ON_REAL_DATA = """\
-  slidescribe train  slides/ reports.csv -o model
+  slidescribe train  slides/ export.csv -o model
   slidescribe report new-slides/ -m model -o run
-  slidescribe score  new-reports.csv run"""
+  slidescribe score  new-export.csv run"""
 
 
 def command(

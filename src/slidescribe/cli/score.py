@@ -40,6 +40,7 @@ def command(
     cases: options.Cases = None,
     exclude: options.Exclude = None,
     vocabulary: options.Vocabulary = None,
+    naming: options.Naming = None,
     id_column: options.IdColumn = "id",
     report_column: options.ReportColumn = "report",
 ) -> None:
@@ -59,6 +60,7 @@ def command(
         cases=cases,
         exclude=exclude,
         vocabulary=vocabulary,
+        naming=naming,
         id_column=id_column,
         report_column=report_column,
     )

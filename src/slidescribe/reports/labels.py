@@ -1,11 +1,13 @@
 """The only way from text to a label: what a model learns from a report, and what a draft is scored against."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import lru_cache
 
 from slidescribe.reports.batches import parse_all
+from slidescribe.reports.harmonising import harmonised
 from slidescribe.reports.parsing import Parsed, Specimen, parse_or_refusal
 from slidescribe.reports.report import Finding, ProblemKind, Report, Values
 from slidescribe.reports.rules import derive
@@ -43,8 +45,19 @@ EMPTY = Label(None, Cause.EMPTY, "Its report is empty.")
 
 
 def read_labels(texts: Sequence[str], vocabulary: Vocabulary) -> list[Label]:
-    """Give the labels of a cohort. Where most name their organ, one that names none is held back."""
-    labels = {text: label_of_case(parsed, vocabulary) for text, parsed in parse_all(texts, vocabulary).items()}
+    """Give the labels of a cohort. Where most name their organ, one that names none is held back.
+
+    Labels from prose are harmonised. One in the standard form is as a person chose it.
+    """
+    labels, prose = {}, set()
+    for text, parsed in parse_all(texts, vocabulary).items():
+        labels[text] = label_of_case(parsed, vocabulary)
+        if not (parsed.gravest.is_standard or parsed.gravest.has_standard_header):
+            prose.add(text)
+    alike = harmonised(Counter(filter(None, (labels[text].report for text in texts if text in prose))), vocabulary)
+    for text in prose:
+        if (report := labels[text].report) and alike[report] != report:
+            labels[text] = replace(labels[text], report=alike[report])
     return with_organs_alike([labels[text] for text in texts])
 
 

@@ -10,7 +10,7 @@ from slidescribe.reports.vocabulary import Severity, Stance, Term
 from slidescribe.runs.records import Record
 
 _PROSTATE = "Prostate"
-_GREATEST = (("grade_group", "Highest grade group: {}"), ("tumor_volume", "Greatest involvement: {}%"))
+_GREATEST = (("grade_group", "Highest grade group: {:g}"), ("tumor_volume", "Greatest involvement: {:g}%"))
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,8 @@ def part_label(record: Record) -> str:
 def _of_prostate(cores: Sequence[Record]) -> Iterator[str]:
     if not cores:
         return
-    cancers = [
-        (one, found, term) for one in cores for found, term in _stated(one) if term.severity >= Severity.MALIGNANT
-    ]
+    stated = ((one, found, term) for one in cores for found, term in _stated(one))
+    cancers = [(one, found, term) for one, found, term in stated if term.severity is Severity.MALIGNANT]
     positive = list(dict.fromkeys(part_label(one) for one, _, term in cancers if term.stance is Stance.PRESENT))
     possible = [part for part in dict.fromkeys(part_label(one) for one, _, _ in cancers) if part not in positive]
     if positive:
@@ -72,15 +71,13 @@ def _of_prostate(cores: Sequence[Record]) -> Iterator[str]:
     if possible:
         yield f"Prostate: possibly carcinoma in {_listed(possible)}."
     for attribute, wording in _GREATEST:
-        values = [
-            (value, one, found) for one, found, _ in cancers if isinstance(value := found.get(attribute), int | float)
-        ]
-        if values:
-            most = max(value for value, _, _ in values)
-            tops = [(one, found) for value, one, found in values if value == most]
-            doubt = "" if any(not one.report.doubt for one, _ in tops) else ", uncertain"
+        values = [(found.get(attribute), one, found) for one, found, _ in cancers]
+        if numbers := [value for value, _, _ in values if isinstance(value, int | float)]:
+            tops = [(one, found) for value, one, found in values if value == max(numbers)]
             patterns = _gleason([found for _, found in tops]) if attribute == "grade_group" else ""
-            yield f"{wording.format(f'{most:g}')}{patterns}, in {_listed([part_label(one) for one, _ in tops])}{doubt}."
+            parts = _listed([part_label(one) for one, _ in tops])
+            doubt = ", uncertain" if all(one.report.doubt for one, _ in tops) else ""
+            yield f"{wording.format(max(numbers))}{patterns}, in {parts}{doubt}."
 
 
 def _gleason(findings: Sequence[Finding]) -> str:

@@ -170,9 +170,7 @@ def restyled_records(records: Sequence[Record], vocabulary: Vocabulary) -> list[
     style = style_of(vocabulary)
     anew = _records([(one.id, restyled(one.written, vocabulary, style)) for one in records], vocabulary)
     if kept := [one.id for one in records if not can_be_restyled(one.parsed)]:
-        log.info(
-            "Reports that say more than a style words stay as written (%s): %s.", f"{len(kept):,}", name_some(kept)
-        )
+        log.info("Reports that say more than their fields are kept (%s): %s.", f"{len(kept):,}", name_some(kept))
     return [
         replace(old, written=new.written, parsed=new.parsed, specimens=new.specimens)
         for old, new in zip(records, anew, strict=True)

@@ -143,7 +143,8 @@ class ClinicalScorer:
         )
 
     def _new_claims(self, findings: tuple[Finding, ...], organ: str | None) -> tuple[Claim, ...]:
-        claims = [self._claim(finding, organ) for finding in findings]
+        alike = (replace(one, term=self._vocabulary.term(one.term, organ).scored_as or one.term) for one in findings)
+        claims = [self._claim(finding, organ) for finding in alike]
         if all(claim.denies for claim in claims):
             return tuple(claims)
         return tuple(replace(claim, weight=PERTINENT_NEGATIVE_WEIGHT) if claim.denies else claim for claim in claims)

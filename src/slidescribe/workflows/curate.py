@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from slidescribe.cases.accessions import Mismatch
 from slidescribe.cases.case import Source
 from slidescribe.cases.entries import Columns, read_case_table, with_aliased_columns
 from slidescribe.cases.exclusions import read_ids
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.cases.memory_tables import Table
+from slidescribe.cases.slide_names import Naming
 from slidescribe.curation.cohort import sheets
 from slidescribe.curation.cohort.export_plan import plan_exports
 from slidescribe.curation.cohort.intake import find_specimens, merge_tables
@@ -34,11 +36,17 @@ from slidescribe.results import Row, Tabular
 from slidescribe.runs.ground_truth import read_true_reports
 from slidescribe.slides.discovery import find_slides
 from slidescribe.slides.scale import check_fallback_mpp
+from slidescribe.workflows.steps.archive import NameMatcher, tell_of_unmatched
 from slidescribe.workflows.steps.arguments import checking_arguments, path_of
 
 log = logging.getLogger(__name__)
 
 _NOT_FOUND = "It changed while it was read, or its worker does not share this disk. Run this again."
+_LEFT_OUT = {
+    Mismatch.NO_SLIDE: (ExclusionCause.NO_SLIDE, "No slide has this report's id."),
+    Mismatch.PART_WITHOUT_SLIDE: (ExclusionCause.NO_SLIDE, "No slide is of this part."),
+    Mismatch.OTHER_STAIN: (ExclusionCause.OTHER_STAIN, "By its name or its row, it is not H&E."),
+}
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,7 @@ def curate(
     cases: Table | None = None,
     exclude: Table | None = None,
     vocabulary: PathLike | None = None,
+    naming: str | None = None,
     id_column: str = "id",
     report_column: str = "report",
     mpp: float | None = None,
@@ -121,9 +130,13 @@ def curate(
         upgrade(ledger, folders, answer_sheet)
         answers_before = ledger.given_answers
         ledger.update_settings(test_share, seed, vocabulary, crops)
+        ledger.naming = naming or ledger.naming
         terms = load_vocabulary(ledger.vocabulary)
+        sheets.read_overruled_stains(ledger, folders)
         found = find_specimens(sources, ledger, mpp, recrop=overwrite)
-        updates, unmatched = merge_tables(found, ledger, entries, table)
+        match = NameMatcher(Naming(ledger.naming), terms)
+        updates, unmatched = merge_tables(found, ledger, entries, table, match)
+        tell_of_unmatched(unmatched)
         check_namesakes(updates, slide_keys, ledger, folders, overwrite)
         hold_out_sites([hold_out] if isinstance(hold_out, str) else hold_out, ledger)
 
@@ -147,7 +160,7 @@ def curate(
         members = assign_members(ledger, assessment, selection, terms)
         ledger.save(folders.ledger)
         exclusions = [*selection.excluded.values()]
-        exclusions += (Exclusion(id, ExclusionCause.NO_SLIDE, "No slide has this report's id.") for id in unmatched)
+        exclusions += (Exclusion(one.id, *_LEFT_OUT[one.kind]) for one in unmatched if one.kind in _LEFT_OUT)
         publish(folders, members, ledger.placements, [exclusion.cause for exclusion in exclusions])
         waiting = open_questions(ledger, assessment, selection)
         sheets.write_key(folders.key, members, ledger.specimens)

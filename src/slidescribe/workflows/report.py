@@ -19,7 +19,7 @@ from slidescribe.files import PathLike, Paths, readable
 from slidescribe.models.drafting import draft_cases
 from slidescribe.models.folder import private_beside
 from slidescribe.models.storage import Model, load_model
-from slidescribe.outputs import OutputFiles, check_output
+from slidescribe.outputs import check_output
 from slidescribe.progress import track
 from slidescribe.reports.render import render_uncertain
 from slidescribe.reports.styles.loading import with_style
@@ -29,9 +29,10 @@ from slidescribe.runs.records import warn_of_reopened
 from slidescribe.runs.reviews import Reviews
 from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
 from slidescribe.runs.styling import in_style
-from slidescribe.workflows.steps.archive import UNMATCHED, remembered_naming, tell_of_unmatched, write_unmatched
+from slidescribe.workflows.steps.archive import list_unmatched, remembered_naming, tell_of_unmatched
 from slidescribe.workflows.steps.arguments import InputOptions, checking_arguments
 from slidescribe.workflows.steps.gathering import Gathered, features_beside, gather, remark_on
+from slidescribe.workflows.steps.private_folder import PrivateFolder
 from slidescribe.workflows.steps.tables import Tables
 
 log = logging.getLogger(__name__)
@@ -83,9 +84,7 @@ def report(
             known = gathered.slide_identities()
             setup = RunSetup(reference, vocabulary, by_id, slides, fallback_mpp=options["mpp"], slide_identities=known)
             run = run_output.write(setup, drafted)
-            if cohort.unmatched or (run.folder / UNMATCHED).exists():
-                with OutputFiles(run.folder, ["report"], options["overwrite"]).writing(UNMATCHED) as new:
-                    write_unmatched(new, cohort.unmatched)
+            list_unmatched([cohort], PrivateFolder(run.folder, [tables.cases, tables.exclude]))
             warn_of_reopened(run, Reviews(run.folder).latest())
             return Results(run.drafts)
         drafts = {draft.id: draft for draft, _ in drafted}

@@ -9,10 +9,11 @@ from slidescribe.cases.entries import Columns
 from slidescribe.cases.ids import match_key, name_some
 from slidescribe.cases.join import Cohort
 from slidescribe.cases.memory_tables import Table, TableList
+from slidescribe.cases.slide_names import Naming
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 from slidescribe.outputs import OutputFiles
-from slidescribe.reports.parsing import MAX_CHARACTERS, UNCERTAIN
+from slidescribe.reports.parsing import MAX_CHARACTERS, is_a_doubtful_draft
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.results import Results
 from slidescribe.scoring.clinical import ClinicalScorer
@@ -21,6 +22,7 @@ from slidescribe.scoring.pairs import Pair, Predictions, overlong, pair_up, read
 from slidescribe.scoring.paper.output import results_files, write_results
 from slidescribe.scoring.scorer import tested_against
 from slidescribe.scoring.scores import Scores, write_case_table
+from slidescribe.workflows.steps.archive import NameMatcher
 from slidescribe.workflows.steps.arguments import checking_arguments, path_of, paths_of
 from slidescribe.workflows.steps.scoring import (
     make_scorer,
@@ -49,6 +51,7 @@ def score(
     cases: Table | None = None,
     exclude: Table | None = None,
     vocabulary: PathLike | None = None,
+    naming: str | None = None,
     id_column: str = "id",
     report_column: str = "report",
 ) -> Results[Scores]:
@@ -70,9 +73,11 @@ def score(
             raise SlidescribeError(f"The scores of each case are written as CSV. Give {table} the suffix .csv.")
         files = OutputFiles(table.parent, ["score"], overwrite, inputs)
         files.check(table.name)
-    cohort = read_references(reference, tables)
-    log.info("Patients, for the intervals: %s.", cohort.patient_rule)
     systems = [read_predictions(path, tables.columns) for path in paths]
+    of_a_run = next((system.vocabulary for system in systems if system.vocabulary), None)
+    match = NameMatcher(Naming(naming), load_vocabulary(vocabulary or of_a_run))
+    cohort = read_references(reference, replace(tables, match=match), systems)
+    log.info("Patients, for the intervals: %s.", cohort.patient_rule)
     paired = [_pair_and_tell(cohort, system) for system in systems]
 
     terms = load_vocabulary(vocabulary) if vocabulary else _fitting_vocabulary(cohort, systems)
@@ -127,7 +132,7 @@ def _pair_and_tell(cohort: Cohort, system: Predictions) -> tuple[list[Pair], lis
         )
     if extra:
         log.warning("%s has predictions with no reference, which are not scored: %s.", system.path, name_some(extra))
-    if any(isinstance(pair.prediction, str) and UNCERTAIN in pair.prediction for pair in pairs):
+    if any(isinstance(pair.prediction, str) and is_a_doubtful_draft(pair.prediction) for pair in pairs):
         log.warning("%s holds drafts, whose doubts count as errors. Give their run to score best guesses.", system.path)
     if seen := [pair.id for pair in pairs if pair.draft and pair.draft.trained_on]:
         log.warning("The model of %s trained on %s, so its scores are too high.", system.path, name_some(seen))

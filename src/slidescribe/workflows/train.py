@@ -24,9 +24,9 @@ from slidescribe.runs.records import LabelCounts
 from slidescribe.scoring.pairs import Pair
 from slidescribe.scoring.scorer import Scorer
 from slidescribe.scoring.scores import Scores
-from slidescribe.workflows.steps.archive import remember_naming
+from slidescribe.workflows.steps.archive import list_unmatched, remember_naming
 from slidescribe.workflows.steps.arguments import TrainingOptions, checking_arguments, path_of, paths_of
-from slidescribe.workflows.steps.cohorts import list_unmatched, reported_cohort
+from slidescribe.workflows.steps.cohorts import reported_cohort
 from slidescribe.workflows.steps.gathering import features_beside, gather
 from slidescribe.workflows.steps.labels import read_cohort_labels
 from slidescribe.workflows.steps.private_folder import PrivateFolder

@@ -1,12 +1,13 @@
 """Merge this run's slides, outlines and tables into the ledger. What a run leaves out stays as it was."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+from slidescribe.cases.accessions import Matching, Mismatch, Unmatched
 from slidescribe.cases.case import Source
 from slidescribe.cases.entries import Entry
 from slidescribe.cases.identity import Fingerprint, stamp_of
@@ -19,6 +20,7 @@ from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.progress import track
 
 _PIECE_SEPARATORS = ("/", "\\", "_", "-", " ", "#", ":", " / ", " - ")
+Match = Callable[[Sequence[str], Sequence[Entry], Sequence[Entry]], Matching]
 _SLIDE_FACTS = ("patient", "patient_is_a_case_id", "site", "mpp")
 
 
@@ -76,14 +78,17 @@ def current_fingerprint(path: Path, known: Fingerprint | None = None) -> Fingerp
 
 
 def merge_tables(
-    found: Sequence[ScannedSpecimen], ledger: Ledger, reports: Sequence[Entry], table: Sequence[Entry]
-) -> tuple[list[SpecimenChange], list[str]]:
+    found: Sequence[ScannedSpecimen], ledger: Ledger, reports: Sequence[Entry], table: Sequence[Entry], match: Match
+) -> tuple[list[SpecimenChange], list[Unmatched]]:
     """Join the specimens to the tables, as the ledger's new ones. A fact that the tables do not give stays as it was.
 
-    Returns what became of the known slides, and the ids of the reports that have no slide.
+    Returns what became of the known slides, and what has no partner or is set aside.
     """
     earlier = ledger.specimens
     reports, table = (_by_piece(entries, found) for entries in (reports, table))
+    matching = _matched_by_name(found, ledger, reports, table, match)
+    reports, table, set_aside = matching.reports, matching.table, matching.set_aside
+    found = [specimen for specimen in found if specimen.slide not in set_aside]
     table = [*table, *_facts_of_whole_slides([*table, *reports], found)]
     table += _earlier_cases([*table, *reports], earlier)
     cohort = join_cases([Source(specimen.id, Path(specimen.path)) for specimen in found], reports, table)
@@ -100,6 +105,7 @@ def merge_tables(
             # The join also reads sites from file names, which must not undo what a table once said.
             facts = {
                 "case": None if match_key(case.id) == specimen.key else case.id,
+                "accession": case.accession or old.accession,
                 "patient": case.stated_patient or old.patient,
                 "patient_is_a_case_id": (case if case.stated_patient else old).patient_is_a_case_id,
                 "site": case.site if names & with_site else old.site or case.site,
@@ -124,7 +130,30 @@ def merge_tables(
             f"No slide has a report. Make the ids agree: the slides are {name_some(s.id for s in found) or 'none'}, "
             f"and the reports are for {name_some(unmatched) or 'nothing else'}."
         )
-    return [SpecimenChange(old, ledger.specimens[old.key], stated) for old, stated in known], unmatched
+    changes = [SpecimenChange(old, ledger.specimens[old.key], stated) for old, stated in known]
+    return changes, [*(Unmatched(Mismatch.NO_SLIDE, id) for id in unmatched), *matching.unmatched]
+
+
+def _matched_by_name(
+    found: Sequence[ScannedSpecimen], ledger: Ledger, reports: Sequence[Entry], table: Sequence[Entry], match: Match
+) -> Matching:
+    """Match whole slides. One that a row of its own has placed, in this run or before, stays as it is."""
+    named = {match_key(entry.id) for entry in (*reports, *table) if entry.report or entry.case}
+
+    def is_open(one: ScannedSpecimen) -> bool:
+        old = ledger.specimens.get(one.key)
+        if one.key in named:
+            return not one.piece
+        return not old or not old.report or bool(old.accession and old.case)
+
+    pieces = _by_slide(filter(is_open, found))
+    # A person's "keep" takes back a stain that the name seemed to give.
+    kept = {key for key in pieces if ledger.overrules.get(key) == "keep" or key in ledger.placements}
+    stains = [Entry(pieces[key][0].slide, stain="H&E") for key in sorted(kept)]
+    matching = match([own[0].slide for own in pieces.values()], reports, [*stains, *table])
+    placing = (row for row in matching.table if row.case and row.case in matching.slides)
+    matching.table += [replace(row, id=one.id) for row in placing for one in pieces[match_key(row.id)] if one.piece]
+    return matching
 
 
 def piece_spellings(specimens: Iterable[ScannedSpecimen]) -> dict[str, str]:

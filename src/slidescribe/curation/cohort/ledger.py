@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from slidescribe.cases.identity import Fingerprint
 from slidescribe.cases.ids import fold, match_key
+from slidescribe.cases.parts import split_part
 from slidescribe.curation.folders import Split
 from slidescribe.curation.slides.outlines import Outline
 from slidescribe.curation.slides.schema import ExportJob
@@ -52,6 +53,7 @@ class ScannedSpecimen(BaseModel, frozen=True):
     mpp: float | None = None
     fallback_mpp: float | None = None
     case: str | None = None
+    accession: str | None = None
     patient: str | None = None
     patient_is_a_case_id: bool = False
     site: str | None = None
@@ -70,7 +72,8 @@ class ScannedSpecimen(BaseModel, frozen=True):
     @property
     def source_digest(self) -> str:
         """Changes with anything that its standard report is read from."""
-        return hashlib.sha256(json.dumps([self.report, self.organ, self.procedure]).encode()).hexdigest()[:16]
+        whole = self.report and split_part(self.report)[1]
+        return hashlib.sha256(json.dumps([whole, self.organ, self.procedure]).encode()).hexdigest()[:16]
 
     @property
     def job(self) -> ExportJob:
@@ -118,6 +121,7 @@ class Ledger(BaseModel):
     """The path to its cohort's folder from the private one."""
     vocabulary: str | None = None
     crops: str | None = None
+    naming: str | None = None
     test_share: float = 0.1
     seed: int = 0
     held_out_sites: list[str] = []

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from slidescribe.cases.ids import fold, match_key, name_some
+from slidescribe.cases.parts import split_part
 from slidescribe.cases.patients import patient_key
 from slidescribe.curation.cohort.ledger import Ledger, ScannedSpecimen, site_key
 from slidescribe.curation.folders import Folders
@@ -61,7 +62,7 @@ def _facts(one: ScannedSpecimen) -> dict[str, object]:
         "file": one.fingerprint and one.fingerprint.content,
         "patient": patient_key(one.patient or ""),
         "site": site_key(one.site),
-        "report": fold(one.report or ""),
+        "report": fold(split_part(one.report or "")[1]),
         "case": one.case_key,
         "organ": fold(one.organ or ""),
         "procedure": fold(one.procedure or ""),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from slidescribe.cases.stains import is_another_stain
 from slidescribe.curation.cohort.ledger import Ledger, ScannedSpecimen
 from slidescribe.curation.folders import SPLITS
 from slidescribe.curation.reports.questions import Question
@@ -21,6 +22,7 @@ class ExclusionCause(StrEnum):
     NO_SLIDE = "no slide"
     FAILED = "failed"
     INADEQUATE = "inadequate"
+    OTHER_STAIN = "another stain"
     COPY = "copy"
     WAITING = "waiting for a pathologist"
     REJECTED = "excluded by a pathologist"
@@ -29,7 +31,7 @@ class ExclusionCause(StrEnum):
 
     @property
     def can_be_overruled(self) -> bool:
-        return self in (self.WITHDRAWN, self.INADEQUATE, self.COPY, self.INCOMPLETE_CASE)
+        return self in (self.WITHDRAWN, self.INADEQUATE, self.OTHER_STAIN, self.COPY, self.INCOMPLETE_CASE)
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ def _cause_of_exclusion(
         return ExclusionCause.UNREPORTED, f"The table has no report for {specimen.case or specimen.id}."
     standard = assessment.standards[key]
     if (fault := assessment.exports[key].fault) and overrule != "keep":
-        return ExclusionCause.INADEQUATE, fault
+        return ExclusionCause.OTHER_STAIN if is_another_stain(fault) else ExclusionCause.INADEQUATE, fault
     if original and overrule != "keep":
         return _as_copy_of(key, original, ledger, assessment)
     if standard.questions:

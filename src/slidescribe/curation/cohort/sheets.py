@@ -15,7 +15,7 @@ from slidescribe.curation.cohort.members import Member, case_name, patient_name
 from slidescribe.curation.cohort.selection import Exclusion, ExclusionCause
 from slidescribe.curation.cohort.splits import group_by_patient, own_patient_key
 from slidescribe.curation.folders import Folders
-from slidescribe.curation.reports.questions import HOW_TO_ANSWER, Question, as_word
+from slidescribe.curation.reports.questions import ACCEPT, HOW_TO_ANSWER, Question, as_word
 from slidescribe.curation.slides.schema import sha256_of
 from slidescribe.errors import SlidescribeError
 
@@ -54,6 +54,8 @@ def answer_cells(path: Path) -> Cells:
     cells: Cells = {}
     for row in read_table(path, ("question", "answer"), ("text", "comment")):
         code, answer, comment = fold(row["question"]), _text(row, "answer"), _text(row, "comment")
+        if as_word(answer) == ACCEPT and not (answer := _text(row, "proposed")):
+            raise SlidescribeError(f"In {path}, {code} is accepted, but its row proposes nothing. Write the answer.")
         if answer and not code:
             raise SlidescribeError(f"In {path}, the answer {answer[:40]!r} has no question. Put its code back.")
         if answer and fold(cells.setdefault(code, answer)) != fold(answer):
@@ -116,6 +118,14 @@ def overrule_cells(path: Path) -> Cells:
     return cells
 
 
+def read_overruled_stains(ledger: Ledger, folders: Folders) -> None:
+    """A slide that was set aside by its name is no specimen yet, so its overrule is read before the slides are."""
+    for row in (row for path in saved_as(folders.exclusions) for row in read_table(path, ("id", "overrule"))):
+        key, overrule = match_key(_text(row, "id")), _OVERRULES.get(as_word(row["overrule"]))
+        if overrule and _text(row, "cause") == ExclusionCause.OTHER_STAIN and key not in ledger.specimens:
+            ledger.overrules.setdefault(key, overrule)
+
+
 def _shown_as_not_withdrawn(path: Path) -> set[str]:
     """The match keys of the ids that a run listed in this sheet for another cause, and no person has added since."""
     listed: dict[bool, set[str]] = {True: set(), False: set()}
@@ -146,7 +156,7 @@ def _specimens_by_name(ledger: Ledger) -> dict[str, list[str]]:
     """The specimens' keys, by the match key of each old or new name of a piece, a slide or a case."""
     named, cases = defaultdict(list), ledger.numbers.get("case", {})
     for key, specimen in ledger.specimens.items():
-        names = [specimen.id, specimen.slide, specimen.case or specimen.id]
+        names = [specimen.id, specimen.slide, *filter(None, [specimen.case, specimen.accession])]
         names += [ledger.placements[key].name] if key in ledger.placements else []
         names += [case_name(cases[specimen.case_key])] if specimen.case_key in cases else []
         for name in set(map(match_key, names)):
@@ -161,14 +171,26 @@ def write_questions(path: Path, waiting: Mapping[Question, Sequence[ScannedSpeci
     def rows() -> Iterator[Sequence[object]]:
         for question, specimens in waiting.items():
             reply = answers.get(question.code, Answer(text="", answer=""))
-            asked = (question.why, HOW_TO_ANSWER[question.kind], len(specimens), name_some(s.id for s in specimens))
+            how = f"{HOW_TO_ANSWER[question.kind]} Or {ACCEPT}, for what is proposed."
+            asked = (question.why, how, len(specimens), name_some(s.id for s in specimens))
             example = (specimens[0].report or "")[:_LONGEST_EXAMPLE]
-            yield question.code, question.kind, question.text, reply.answer, reply.comment, *asked, example
+            yield (
+                question.code,
+                question.kind,
+                question.text,
+                question.proposed,
+                reply.answer,
+                reply.comment,
+                *asked,
+                example,
+            )
         for code in sorted(answers.keys() - {question.code for question in waiting}):
             if answers[code].answer:
-                yield code, "answered", answers[code].text, answers[code].answer, answers[code].comment, *[None] * 5
+                reply = answers[code]
+                yield code, "answered", reply.text, None, reply.answer, reply.comment, *[None] * 5
 
-    headers = ["question", "kind", "text", "answer", "comment", "why", "how to answer", "slides", "ids", "example"]
+    headers = ["question", "kind", "text", "proposed", "answer", "comment"]
+    headers += ["why", "how to answer", "slides", "ids", "example"]
     _write_sheet(path, headers, rows(), answer_cells, ledger)
 
 

@@ -40,8 +40,8 @@ def _implied_patient(specimen: ScannedSpecimen) -> str:
 def group_by_patient(specimens: Mapping[str, ScannedSpecimen], copies: Iterable[tuple[str, str]]) -> list[list[str]]:
     """The keys of each person's specimens. Two patients who share a scan are taken for one."""
     clues = [
-        PatientKeys(
-            patient_key(s.patient or ""), _implied_patient(s), s.patient_is_a_case_id and bool(patient_of(s.slide))
+        PatientKeys.of(
+            s.patient, _implied_patient(s), s.patient_is_a_case_id and bool(patient_of(s.slide)), s.accession
         )
         for s in specimens.values()
     ]

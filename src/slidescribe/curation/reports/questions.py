@@ -2,19 +2,19 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
 
 from slidescribe.cases.ids import fold
 from slidescribe.reports.words import one_line, split_words
 
-KEEP, DROP, EXCLUDE = "keep", "drop", "exclude"
+KEEP, DROP, EXCLUDE, ACCEPT = "keep", "drop", "exclude", "accept"
 
 Kind = Literal["phrase", "specimens", "equivocal", "contradictory", "incomplete", "unconfirmed"]
 HOW_TO_ANSWER: dict[Kind, str] = {
     "phrase": f"Write the standard wording (# stands for each report's own number), {DROP} or {EXCLUDE}.",
-    "specimens": f"Write the whole report of this slide's specimen alone, or {EXCLUDE}.",
+    "specimens": f"Write the letter of this slide's part, or that part's whole report, or {EXCLUDE}.",
     "equivocal": f"Write the whole report as it should read, {KEEP} or {EXCLUDE}.",
     "contradictory": f"Write the whole report as it should read, or {EXCLUDE}.",
     "incomplete": f"Write the whole report as it should read, or {EXCLUDE}.",
@@ -56,6 +56,8 @@ class Question:
     kind: Kind
     text: str
     why: str
+    proposed: str = field(default=EXCLUDE, compare=False)
+    """An answer that a pathologist may accept. It is never taken unasked."""
 
 
 def as_word(answer: str) -> str:

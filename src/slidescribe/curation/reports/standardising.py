@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from slidescribe.cases.parts import about_part, part_name, split_part
 from slidescribe.curation.reports.phrases import answered_phrases, edited, unclear_phrases, wording_for
+from slidescribe.curation.reports.proposals import for_a_phrase, for_a_report
 from slidescribe.curation.reports.questions import (
     DROP,
     EXCLUDE,
@@ -17,7 +19,7 @@ from slidescribe.curation.reports.questions import (
 from slidescribe.reports.extraction.ambiguity import SEVERAL_SPECIMENS
 from slidescribe.reports.extraction.unparsed import quote
 from slidescribe.reports.labels import Cause, Label, label_of_case, read_label
-from slidescribe.reports.parsing import Parsed, parse_or_refusal
+from slidescribe.reports.parsing import NO_SUCH_PART, Parsed, parse_or_refusal
 from slidescribe.reports.render import render
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Stance, Vocabulary
@@ -87,11 +89,11 @@ class _Standardiser:
 
     def settle(self, text: str, doubt: str | None) -> StandardReport:
         if question := self._answered_as_a_whole(text):
-            return self._resolved(None, question)
-        standard = self._resolved(*self._examine(text))
+            return self._resolved(None, question, text)
+        standard = self._resolved(*self._examine(text), text)
         if doubt and not self._asked:
             why = f"{doubt} It now reads as: {standard.text}"
-            return self._resolved(standard, self._about("unconfirmed", text, why))
+            return self._resolved(standard, replace(self._about("unconfirmed", text, why), proposed=KEEP), text)
         return standard
 
     def _answered_as_a_whole(self, text: str) -> Question | None:
@@ -100,13 +102,14 @@ class _Standardiser:
             return None
         parsed = parse_or_refusal(text, self._vocabulary)
         shorter = edited(parsed.text, {span: " " for kind, span in parsed.non_diagnostic if kind in _UNQUOTED})
+        quotes = dict.fromkeys([text, split_part(text)[1], shorter or text])
         kinds: tuple[Kind, ...] = ("specimens", "incomplete")
-        for question in (self._about(kind, quoted, "") for kind in kinds for quoted in (text, shorter or text)):
+        for question in (self._about(kind, quoted, "") for kind in kinds for quoted in quotes):
             if as_word(self._answers.get(question.code, KEEP)) not in (KEEP, DROP):
                 return question
         return None
 
-    def _resolved(self, standard: StandardReport | None, question: Question | None) -> StandardReport:
+    def _resolved(self, standard: StandardReport | None, question: Question | None, text: str) -> StandardReport:
         while question:
             if question.code in self._asked:
                 raise _UnsettledError(_still_open(question))
@@ -118,7 +121,7 @@ class _Standardiser:
             if as_word(answer) in (KEEP, DROP):
                 raise _UnsettledError(_still_open(question))
             try:
-                standard, further = self._examine(answer)
+                standard, further = self._examine(about_part(part, text) if (part := part_name(answer)) else answer)
             except _UnsettledError as unsettled:
                 if not unsettled.questions:
                     raise
@@ -137,12 +140,12 @@ class _Standardiser:
         parsed, label = self._read(text)
         if not label.report:
             kind = "specimens" if _has_several_specimens(parsed, label) else _KINDS.get(label.cause, "incomplete")
-            return None, self._about(kind, text, label.reason)
+            return None, replace(self._about(kind, text, label.reason), proposed=for_a_report(parsed, vocabulary))
         stated = label.report
         listed = None if self._asked else self._named_in(self._columns["organ"] or "", "organ")
         if listed and stated.organ and organ_group(listed, vocabulary) != organ_group(stated.organ, vocabulary):
             why = f"The organ column says {listed}, and the report {stated.organ}."
-            return None, self._about("contradictory", text, why)
+            return None, replace(self._about("contradictory", text, why), proposed=render(stated, vocabulary))
         organ, procedure = (
             stated.organ or self._from_column("organ"),
             stated.procedure or self._from_column("procedure"),
@@ -156,7 +159,9 @@ class _Standardiser:
             return None, self._about(_KINDS.get(learned.cause, "incomplete"), text, why)
         standard = StandardReport(report, render(report, vocabulary), is_the_main_tumor=label.is_the_main_tumor)
         if self._is_hedged(report):
-            return standard, about_report("equivocal", standard.text, "The diagnosis is hedged.")
+            return standard, replace(
+                about_report("equivocal", standard.text, "The diagnosis is hedged."), proposed=KEEP
+            )
         return standard, None
 
     def _read(self, text: str) -> tuple[Parsed, Label]:
@@ -175,10 +180,12 @@ class _Standardiser:
             edits = {span: wording for span, wording in wordings.items() if wording is not None}
             if not edits or round_number == _MOST_ROUNDS:
                 break
-            parsed = parse_or_refusal(edited(parsed.text, edits), self._vocabulary)
+            text = edited(parsed.text, edits)
+            parsed = parse_or_refusal(about_part(parsed.part, text) if parsed.part else text, self._vocabulary)
             places = {span: about_phrase(phrase).code for span, phrase in unclear_phrases(parsed).items()}
         if label.cause is Cause.UNKNOWN_WORDS and not _has_several_specimens(parsed, label):
-            asked = map(about_phrase, unclear.values())
+            proposals = {one: for_a_phrase(one, parsed.report, self._vocabulary) for one in unclear.values()}
+            asked = (replace(about_phrase(one), proposed=proposal) for one, proposal in proposals.items())
             raise _UnsettledError(*(_still_open(q, _UNKNOWN_WORDS) if q.code in self._answers else q for q in asked))
         return parsed, label
 
@@ -223,4 +230,4 @@ class _Standardiser:
 def _has_several_specimens(parsed: Parsed, label: Label) -> bool:
     """In a set of biopsies, whatever else is wrong, the question is which of them is on the slide."""
     is_a_set = len(parsed.specimens) > 1 and not parsed.gravest.is_a_resection
-    return is_a_set or label.reason == SEVERAL_SPECIMENS
+    return is_a_set or label.reason == SEVERAL_SPECIMENS or label.reason.startswith(NO_SUCH_PART)

@@ -73,6 +73,8 @@ class Procedure(Row, frozen=True):
     """The organ that it implies: the kidney, for a nephrectomy."""
     resection: bool = False
     """It yields many blocks, of which a slide shows only one."""
+    same_as: str | None = None
+    """Another name of the same procedure. Labels from prose take the one that their cohort uses most."""
 
 
 class OrganMeaning(Row, frozen=True):
@@ -113,6 +115,8 @@ class Term(Row, frozen=True):
     """It refers to a growth without diagnosing it, as "the tumor" does. Alone, it gives no label."""
     usual: str | None = None
     """The narrower term that is implied, which labels take in its place."""
+    scored_as: str | None = None
+    """The term that other laboratories write for the same tissue, which scoring takes in its place."""
 
     # Vocabulary.term fills in the rest.
     attributes: Phrases = ()

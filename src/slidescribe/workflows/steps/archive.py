@@ -11,6 +11,7 @@ from pathlib import Path
 from slidescribe.cases.accessions import Matching, Mismatch, Unmatched, match_accessions
 from slidescribe.cases.entries import Entry
 from slidescribe.cases.ids import name_some
+from slidescribe.cases.join import Cohort
 from slidescribe.cases.slide_names import Form, Naming
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.errors import SlidescribeError
@@ -20,10 +21,11 @@ from slidescribe.reports.batches import parse_all
 from slidescribe.reports.parsing import Parsed, parse_or_refusal
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.reports.words import capitalised
+from slidescribe.workflows.steps.private_folder import PrivateFolder
 
 log = logging.getLogger(__name__)
 
-UNMATCHED = "unmatched.csv"
+_UNMATCHED = "unmatched.csv"
 _NAMING, _NAMING_VERSION = "naming.json", 1
 _SHOWN_MATCHES, _SHOWN_CHARACTERS = 3, 70
 _SKIPPED = " are skipped"
@@ -80,8 +82,11 @@ def tell_of_unmatched(unmatched: Iterable[Unmatched]) -> None:
         log.log(level, "%s (%s): %s.%s", capitalised(kind + fate), f"{len(ids[kind]):,}", name_some(ids[kind]), cure)
 
 
-def write_unmatched(path: Path, unmatched: Iterable[Unmatched]) -> None:
-    write_csv(path, Unmatched._fields, unmatched)
+def list_unmatched(cohorts: Sequence[Cohort], private: PrivateFolder) -> None:
+    unmatched = dict.fromkeys(one for cohort in cohorts for one in cohort.unmatched)
+    if unmatched or (private.path / _UNMATCHED).exists():
+        path = private.write(_UNMATCHED, lambda path: write_csv(path, Unmatched._fields, unmatched))
+        log.info("What was not matched (%s) is listed in %s.", f"{len(unmatched):,}", path)
 
 
 def remember_naming(private: Path, naming: Naming) -> None:

@@ -19,7 +19,7 @@ from slidescribe.files import Paths, as_paths
 from slidescribe.runs.folder import is_run
 from slidescribe.runs.ground_truth import read_true_reports
 from slidescribe.scoring.challenge.board import Phase
-from slidescribe.workflows.steps.archive import UNMATCHED, tell_of_unmatched, write_unmatched
+from slidescribe.workflows.steps.archive import list_unmatched, tell_of_unmatched
 from slidescribe.workflows.steps.private_folder import PrivateFolder
 from slidescribe.workflows.steps.tables import Tables
 
@@ -59,13 +59,9 @@ def _checked(cohort: Cohort, inputs: Inputs, path: Path) -> Cohort:
             f"No input has a report in {path}: the inputs are {name_some(cohort.unreported)}, and the reports are "
             f"for {name_some(cohort.unmatched_reports) or 'nothing else'}. {_how_to_match(cohort, inputs)}"
         )
+    rowless = (case for case in cohort.cases if case.report is None and not case.part)
     unmatched = (
-        *(
-            Unmatched(Mismatch.NO_ROW, source.id)
-            for case in cohort.cases
-            if _has_no_row(case)
-            for source in case.sources
-        ),
+        *(Unmatched(Mismatch.NO_ROW, source.id) for case in rowless for source in case.sources),
         *(Unmatched(Mismatch.NO_SLIDE, id) for id in cohort.unmatched_reports),
         *cohort.unmatched,
     )
@@ -74,17 +70,6 @@ def _checked(cohort: Cohort, inputs: Inputs, path: Path) -> Cohort:
     patients = {case.patient for case in cohort.listed}
     log.info("Cases: %s. Patients: %s, by %s.", f"{len(cohort.listed):,}", f"{len(patients):,}", cohort.patient_rule)
     return replace(cohort, unmatched=unmatched)
-
-
-def _has_no_row(case: Case) -> bool:
-    return case.report is None and not case.part
-
-
-def list_unmatched(cohorts: Sequence[Cohort], private: PrivateFolder) -> None:
-    unmatched = dict.fromkeys(one for cohort in cohorts for one in cohort.unmatched)
-    if unmatched or (private.path / UNMATCHED).exists():
-        path = private.write(UNMATCHED, lambda path: write_unmatched(path, unmatched))
-        log.info("What was not matched (%s) is listed in %s.", f"{len(unmatched):,}", path)
 
 
 def _how_to_match(cohort: Cohort, inputs: Inputs) -> str:

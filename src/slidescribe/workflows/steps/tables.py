@@ -34,10 +34,8 @@ class Tables:
 
     @classmethod
     def of(cls, options: SlideOptions, report_column: str = "report", vocabulary: Vocabulary | None = None) -> Self:
-        columns, match = (
-            Columns(options["id_column"], report_column),
-            NameMatcher(Naming(options["naming"]), vocabulary),
-        )
+        columns = Columns(options["id_column"], report_column)
+        match = NameMatcher(Naming(options["naming"]), vocabulary)
         return cls(path_of(options["cases"]), path_of(options["exclude"]), columns, match)
 
     def with_naming(self, naming: Naming) -> Self:
@@ -85,10 +83,9 @@ class Tables:
         if sources is None:
             reports = _as_references(matching)
         elif (set_aside := matching.set_aside) and not keep_stains:
-            if not (sources := [source for source in sources if source.id not in set_aside]):
-                raise SlidescribeError(
-                    f"By its name, no input is H&E: {name_some(ids)}. If one is, give --naming none."
-                )
+            sources = [source for source in sources if source.id not in set_aside]
+            if not sources:
+                raise SlidescribeError(f"By name, no input is H&E: {name_some(ids)}. If one is, give --naming none.")
         exclusions = self.exclusions or Exclusions()
         if self.exclude and not self.exclusions:
             exclusions = read_exclusions(Path(self.exclude), self.columns, sources or (), [*table, *reports])
@@ -122,10 +119,8 @@ class Tables:
         if not self.cases or not cohort.cases:
             return
         keys = {match_key(id) for case in cohort.cases for id in (case.id, *(source.id for source in case.sources))}
-        accessions = {accession_key(case.accession) for case in cohort.cases if case.accession}
-        rows = [
-            row for row in table if match_key(row.id) in keys or accession_key(row.accession or row.id) in accessions
-        ]
+        known = {accession_key(case.accession) for case in cohort.cases if case.accession}
+        rows = [row for row in table if match_key(row.id) in keys or accession_key(row.accession or row.id) in known]
         if not rows:
             log.warning("%s has no row for any input, such as %s. Make the ids agree.", self.cases, cohort.cases[0].id)
         elif not any(getattr(entry, fact) for entry in rows for fact in FACTS):

@@ -1,0 +1,57 @@
+"""Giving like cases like labels. No tissue shows whether a pathologist added "negative for dysplasia"."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from slidescribe.reports.report import Finding, Report
+from slidescribe.reports.rules import contradictions
+from slidescribe.reports.vocabulary import Kind, Severity, Stance, Vocabulary
+
+Variant = TypeVar("Variant")
+
+
+def harmonised(counts: Mapping[Report, int], vocabulary: Vocabulary) -> dict[Report, Report]:
+    """Map each label to one with its cohort's usual name for the procedure, and its diagnosis's usual negatives."""
+
+    def procedure_key(report: Report) -> Hashable:
+        row = vocabulary.procedures.get(report.procedure or "")
+        return report.organ, row and (row.same_as or row.name)
+
+    parts = {report: _split(report, vocabulary) for report in counts}
+    keys = {report: (report.organ, *_graded(stated, vocabulary)) for report, (stated, _) in parts.items()}
+    procedures = _commonest((procedure_key(report), report.procedure, n) for report, n in counts.items())
+    negatives = _commonest((keys[report], parts[report][1], n) for report, n in counts.items())
+    alike = {}
+    for report, (stated, own) in parts.items():
+        alike[report] = named = replace(report, procedure=procedures[procedure_key(report)])
+        if (usual := negatives[keys[report]]) != own:
+            changed = replace(named, findings=stated + usual)
+            alike[report] = named if contradictions(changed, vocabulary) else changed
+    return alike
+
+
+def _split(report: Report, vocabulary: Vocabulary) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
+    """Part the findings from the negatives that go without saying: a growth that is not named is not there."""
+
+    def is_implied(finding: Finding) -> bool:
+        term = vocabulary.term(finding.term, report.organ)
+        denied = vocabulary.term(term.about, report.organ) if term.about and term.stance is Stance.ABSENT else None
+        return denied is not None and denied.severity >= Severity.PREMALIGNANT
+
+    first, others = report.findings[:1], report.findings[1:]
+    return first + tuple(one for one in others if not is_implied(one)), tuple(filter(is_implied, others))
+
+
+def _graded(findings: Iterable[Finding], vocabulary: Vocabulary) -> Iterator[Finding]:
+    for finding in findings:
+        grades = (pair for pair in finding.attributes if vocabulary.attribute(pair[0]).kind is not Kind.QUANTITY)
+        yield replace(finding, attributes=tuple(grades))
+
+
+def _commonest(votes: Iterable[tuple[Hashable, Variant, int]]) -> dict[Hashable, Variant]:
+    tallies: dict[Hashable, Counter[Variant]] = defaultdict(Counter)
+    for key, variant, count in votes:
+        tallies[key][variant] += count
+    return {key: max(tally, key=lambda variant: (tally[variant], repr(variant))) for key, tally in tallies.items()}
