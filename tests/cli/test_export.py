@@ -103,7 +103,7 @@ def test_no_specimen_is_lost_or_given_to_another_organ(exported):
     assert (row["organ"], row["severity"]) == ("Stomach", "malignant")
 
     [row] = exported(texts, "csv")
-    assert (row["part"], row["organ"], row["diagnoses"]) == ("B", "Stomach", "adenocarcinoma")
+    assert (row["gravest_part"], row["organ"], row["diagnoses"]) == ("B", "Stomach", "adenocarcinoma")
     assert row["other_specimens"] == "A: Colon, biopsy; Tubular adenoma"
     assert texts["a"] in exported(texts, "html")
 

@@ -26,7 +26,7 @@ def diagnoses(result):
 
 
 def immunostained():
-    density = 255 - draw_biopsy(size_px=(448, 448), seed=5).pixels[..., 1:2].astype(float)
+    density = 255 - draw_biopsy(size_px=(896, 896), seed=5).pixels[..., 1:2].astype(float)
     return (255 - density * [0.6, 0.85, 1.1]).clip(0, 255).astype(np.uint8)
 
 

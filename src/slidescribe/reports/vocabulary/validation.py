@@ -16,6 +16,7 @@ def validation_errors(rows: VocabularyRows) -> Iterator[str]:
     attributes = {attribute.name: attribute for attribute in rows.attribute}
     names = {"term": {t.name for t in rows.term}, "organ": {o.name for o in rows.organ}, "attribute": set(attributes)}
     names["modifier"] = {modifier.name for modifier in rows.modifier}
+    names["procedure"] = {procedure.name for procedure in rows.procedure}
     for owner, kind, referred in _references(rows):
         for name in referred:
             if name and name not in names[kind]:
@@ -42,9 +43,10 @@ def _references(rows: VocabularyRows) -> Iterator[tuple[str, str, Iterable[str |
         yield organ.name, "organ", [organ.part_of, *organ.contains]
     for procedure in rows.procedure:
         yield procedure.name, "organ", [procedure.organ]
+        yield procedure.name, "procedure", [procedure.same_as]
     for term in rows.term:
         yield term.name, "term", (*_parents(term), term.negates, *term.rules_out)
-        yield term.name, "term", (term.usual, *(there.usual for there in term.in_organ.values()))
+        yield term.name, "term", (term.usual, term.scored_as, *(there.usual for there in term.in_organ.values()))
         yield term.name, "organ", (*term.in_organ, *term.organs)
         yield term.name, "attribute", _slot_names(_wordings(term), "{}")
     for attribute in rows.attribute:
