@@ -171,8 +171,7 @@ def test_compare_keeps_an_accession_on_one_side(archive, tmp_path):
         {"Accession": row["Accession"], "Diagnosis": row["Final Diagnosis"]} for row in rows_of(archive / "slides.csv")
     ]
     slidescribe.compare(archive / "slides", export, tmp_path / "out", recipes=["constant"])
-    [run] = (path.parent for path in (tmp_path / "out" / "constant").rglob("drafts.jsonl"))
-    tested = [draft.id.partition("_")[0] for draft in read_run(run).drafts]
+    tested = [id.partition("_")[0] for id in {row["id"] for row in rows_of(tmp_path / "out" / "by_case.csv")}]
     assert len(set(tested)) == 8 and len(tested) >= 8 * 3 - 1
 
 
