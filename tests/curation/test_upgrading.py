@@ -11,6 +11,7 @@ import pytest
 import tifffile
 
 from slidescribe import SlidescribeError
+from slidescribe.cases.ids import match_key
 
 EXCLUDED = {"exclude", "exclude-known", "exclude-whole", "late-exclude"}
 ADENOMA = "Colon, biopsy;\n  Tubular adenoma"
@@ -155,3 +156,16 @@ def test_an_answer_that_fits_no_report_is_told_of(lab, caplog):
     lab.fill_in("questions.csv", [{"question": "q0123456789ab", "answer": "exclude"}])
     lab.curate()
     assert "fit no report, and change nothing now: q0123456789ab" in caplog.text
+
+
+def test_a_stored_slide_that_lacks_tissue_of_its_source_is_written_again(lab, caplog):
+    for name in ("whole.tiff", "halved.tiff"):
+        lab.add(name)
+    first = lab.curate()
+    for id, member in first.members.items():
+        area_mm2 = member.export.tissue_mm2 / (2 if id == "halved.tiff" else 1)
+        stored = member.export.model_copy(update={"version": 1, "tissue_mm2": area_mm2, "copied_share": 0})
+        first.folders.record(match_key(id)).write_text(stored.model_dump_json(by_alias=True))
+    halved = first.members["halved.tiff"]
+    assert lab.curate().members["halved.tiff"] == halved
+    assert f"written again (1): {halved.name}" in caplog.text

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from slidescribe.errors import SlidescribeError
@@ -75,3 +77,11 @@ def test_pictures_are_slides_where_there_is_no_other(tmp_path, caplog):
     touch(tmp_path, "a.svs")
     assert ids([tmp_path, tmp_path / "x" / "b.JPG"]) == ["a.svs", "b.JPG"]
     assert "a.png" in caplog.text
+
+
+def test_a_large_file_of_an_unknown_format_is_named(tmp_path, caplog):
+    touch(tmp_path, "a.mrxs", "notes.txt", *(large := ["a/Data0001.dat", "b.scan", "features/a.h5"]))
+    for name in large:
+        os.truncate(tmp_path / name, 20_000_000)
+    assert ids(tmp_path) == ["a.mrxs"]
+    assert "are not read: b.scan. " in caplog.text

@@ -42,7 +42,7 @@ def test_pale_tissue_on_pure_white_is_not_taken_for_glass(biopsy, clean, survey_
     assert survey.tissue_mm2 == pytest.approx(clean.tissue_mm2, rel=0.08)
 
 
-@pytest.mark.parametrize("light", [(1, 0.95, 0.82), (0.85, 0.93, 1), 0.65])
+@pytest.mark.parametrize("light", [(1, 0.95, 0.82), (0.85, 0.93, 1), 0.65, 0.48])
 def test_warm_cool_or_dim_light_changes_nothing(light, biopsy, clean, survey_pixels):
     survey = survey_pixels(biopsy * light)
     assert (survey.status, survey.warnings) == ("ok", ())

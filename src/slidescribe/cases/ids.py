@@ -9,8 +9,8 @@ from slidescribe.plugins import Registry
 
 TIFF_SUFFIXES = frozenset({".btf", ".tf2", ".tf8", ".tif", ".tiff"})
 UNSUPPORTED_FORMATS = {
-    ".kfb": "KFBIO", ".lif": "Leica LAS", ".mds": "Motic",
-    ".mdsx": "Motic", ".nd2": "Nikon", ".sdpc": "Sqray", ".tmap": "UNIC",
+    ".ims": "Imaris", ".jp2": "JPEG 2000", ".kfb": "KFBIO", ".lif": "Leica LAS", ".mds": "Motic",
+    ".mdsx": "Motic", ".nd2": "Nikon", ".oir": "Olympus OIR", ".sdpc": "Sqray", ".tmap": "UNIC",
     ".zarr": "OME-Zarr", ".zvi": "AxioVision",
 }  # fmt: skip
 """A search finds these too, so that each fails by name."""

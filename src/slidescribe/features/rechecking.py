@@ -8,12 +8,10 @@ from slidescribe.cases.case import Source
 from slidescribe.features.file import FeatureFile
 from slidescribe.slides.level import Box
 from slidescribe.slides.slide import open_slide
-from slidescribe.slides.survey import Survey, survey_slide
+from slidescribe.slides.survey import SAME_TISSUE_WITHIN, Survey, survey_slide
 from slidescribe.slides.tiles import TileSpec
 from slidescribe.slides.tissue import PixelClass
 
-# Another grid over the same tissue covers a few hundredths more or less of it.
-_SAME_TISSUE_WITHIN = 0.1
 _SAME_MPP_WITHIN = 0.01
 
 
@@ -35,8 +33,8 @@ def still_fits(file: FeatureFile, source: Source, fallback_mpp: float | None, th
     return (
         slide.size_px == record.slide_size_px
         and math.isclose(survey.mpp, record.slide_mpp, rel_tol=_SAME_MPP_WITHIN)
-        and record.tissue_mm2 <= (1 + _SAME_TISSUE_WITHIN) * survey.tissue_mm2
-        and _tissue_px(survey, stored) >= (1 - _SAME_TISSUE_WITHIN) * _tissue_px(survey, survey.tiles.boxes())
+        and record.tissue_mm2 <= (1 + SAME_TISSUE_WITHIN) * survey.tissue_mm2
+        and _tissue_px(survey, stored) >= (1 - SAME_TISSUE_WITHIN) * _tissue_px(survey, survey.tiles.boxes())
     )
 
 

@@ -29,6 +29,26 @@ _SERIES_UID_TAG = 0x0020000E
 _WHOLE_SLIDE_CLASS = "1.2.840.10008.5.1.4.1.1.77.1.6"
 _ZARR = ".zarr"
 _REMEMBERED_FILES = 200_000
+_LEAST_SLIDE_BYTES = 10_000_000
+# The parts of MIRAX, Olympus and Hamamatsu slides; features and models; tables and annotations.
+_NO_SLIDES = frozenset(
+    [
+        ".dat",
+        ".ets",
+        ".ngr",
+        ".h5",
+        ".hdf5",
+        ".npy",
+        ".npz",
+        ".outdated",
+        ".pt",
+        ".safetensors",
+        ".csv",
+        ".geojson",
+        ".json",
+        ".xml",
+    ]
+)
 
 
 def find_slides(paths: Paths) -> list[Source]:
@@ -67,8 +87,14 @@ def images_and_files(folder: Path, subfolders: list[str], names: list[str]) -> l
 def _search(top: Path) -> list[Path]:
     """Pictures count only where there is nothing else: beside slides they are thumbnails, labels and masks."""
     suffixes = slide_suffixes() | PICTURE_SUFFIXES
-    files = (file for listing in walk_folder(top, suffixes) for file in images_and_files(*listing))
+    files = [file for listing in walk_folder(top, suffixes) for file in images_and_files(*listing)]
     found = [file for file in files if is_slide(file, suffixes)]
+    if unknown := sorted(filter(_may_be_a_slide, set(files) - set(found))):
+        log.warning(
+            "These large files are in no known slide format, and are not read: %s. If they are slides, export them "
+            "as tiled RGB TIFF, SVS or DICOM.",
+            _named(unknown, top),
+        )
     if not found:
         readable = sorted(suffixes - UNSUPPORTED_FORMATS.keys())
         raise SlidescribeError(f"There are no slides in {top}. Slides end in {', '.join(readable)}.")
@@ -82,6 +108,10 @@ def _search(top: Path) -> list[Path]:
     if pictures := sorted(set(found) - set(slides)):
         log.warning("Pictures beside slides are not read: %s. To read one, name it.", _named(pictures, top))
     return [file for file in slides if file not in originals]
+
+
+def _may_be_a_slide(file: Path) -> bool:
+    return file.suffix.lower() not in _NO_SLIDES and file.stat().st_size >= _LEAST_SLIDE_BYTES
 
 
 def _named(files: list[Path], top: Path) -> str:

@@ -21,7 +21,7 @@ _JUDGED_AT_MPP = TileSpec().mpp
 _LEAST_FOCUS = 0.28
 _DETAIL_STEP = 4
 
-_FAINTEST_COLOUR = 0.04
+_FAINTEST_COLOUR, _PLAIN_COLOUR = 0.04, 0.3
 _NUCLEI_QUANTILE = 0.9
 _GREEN_OVER_RED, _GREEN_OVER_BLUE = 1.12, 1.05
 
@@ -74,7 +74,9 @@ def measure_tile(pixels: Pixels, glass: Colour) -> TileQuality:
         return TileQuality(0, 0, 0)
     is_he = (green > _GREEN_OVER_RED * red) & (green > _GREEN_OVER_BLUE * blue)
     stain = np.quantile(green[stained], _NUCLEI_QUANTILE)
-    return TileQuality(_focus(pixels[..., 1].astype(np.float32)), float(stain), float(is_he[stained].mean()))
+    # Inside fat cells, the faint tints that JPEG leaves would outvote the walls.
+    he_share = np.average(is_he[stained], weights=density.strongest[stained].clip(max=_PLAIN_COLOUR))
+    return TileQuality(_focus(pixels[..., 1].astype(np.float32)), float(stain), float(he_share))
 
 
 def _focus(green: Plane) -> float:

@@ -23,7 +23,7 @@ _MOST_BLUE = 0.95
 
 _SAMPLE_PIXELS = 40_000
 # The darkest channel, the spread of the channels, and the least share of the picture that must look so.
-_USUAL_GLASS, _BADLY_LIT_GLASS = (170, 30, 0.002), (120, 60, 0.25)
+_USUAL_GLASS, _BADLY_LIT_GLASS = (170, 30, 0.002), (100, 60, 0.25)
 _PINKEST_GLASS = 20
 _MOST_GLASS_GRAIN = 2
 _SAME_COLOUR = 6

@@ -18,7 +18,10 @@ from slidescribe.slides.stain import is_dark_field
 from slidescribe.slides.tiles import Tiler, Tiles, TileSpec
 from slidescribe.slides.tissue import PixelClass, TissueMap, find_tissue
 
-__all__ = ["Survey", "TileSpec", "Tiles", "survey_slide"]
+__all__ = ["SAME_TISSUE_WITHIN", "Survey", "TileSpec", "Tiles", "survey_slide"]
+
+SAME_TISSUE_WITHIN = 0.1
+"""Another coding of a slide, or another grid over it, changes its tissue by a few hundredths."""
 
 _SAMPLE_TILES = 24
 _CHECK_THE_SCALE = "Check its scale, or export a part of it."

@@ -130,6 +130,7 @@ WRITERS = {
     "fourteen bits, signed": plain(lambda pixels: pixels.astype(np.int16) << 6, photometric="rgb", **SCALE),
     "ten bits with white padding": plain(ten_bits_with_white_padding, tile=(256, 256), **SCALE),
     "sixteen bits in thirty-two": plain(lambda pixels: pixels.astype(np.uint32) * 257, photometric="rgb", **SCALE),
+    "a range that is no power of two": plain(lambda pixels: pixels.astype(np.uint16) * 9, **SCALE),
     "floats up to 255": plain(lambda pixels: pixels.astype(np.float32), photometric="rgb", **SCALE),
     "rgb jpeg 2000 from bio-formats": rgb_jpeg_2000_under_the_code_for_ycbcr("OME Bio-Formats 6.7.0"),
     "rgb jpeg 2000 from another writer": rgb_jpeg_2000_under_the_code_for_ycbcr("other"),
@@ -309,6 +310,19 @@ def test_a_region_too_large_for_one_read_has_no_seams(biopsy, tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", large)
     with open_slide(tmp_path / "a.tif") as slide:
         assert np.array_equal(slide.read_region(3, 5, 3001, 2001, (3001, 2001)), large[5:2006, 3:3004])
+
+
+def test_levels_padded_to_whole_tiles_lie_over_the_full_image(biopsy, tmp_path):
+    pixels = np.tile(biopsy, (2, 2, 1))[:1800, :2300]
+    with tifffile.TiffWriter(tmp_path / "a.tif", ome=True) as tiff:
+        for factor in (1, 4):
+            level = shrink(pixels, factor)
+            level = np.pad(level, [(0, -side % 128) for side in level.shape[:2]] + [(0, 0)], constant_values=255)
+            scale = SCALE | {"resolution": (20_000 / factor,) * 2, "metadata": {}}
+            tiff.write(level, tile=(128, 128), **scale, **({"subfiletype": 1} if factor > 1 else {"subifds": 1}))
+    with open_slide(tmp_path / "a.tif") as slide:
+        assert [level.downsample for level in slide.levels] == [1, 4]
+        assert difference(slide.read_region(0, 0, 2300, 1800, (575, 450)), shrink(pixels, 4)) < 1
 
 
 def test_tiles_come_in_order_at_the_scale_asked_for(biopsy, survey_file, tmp_path):

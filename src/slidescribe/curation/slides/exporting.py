@@ -1,10 +1,11 @@
 """Write the de-identified copy of one slide or piece, and run the quality checks on that copy."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
 
 from slidescribe.cases.case import Source
-from slidescribe.cases.identity import Fingerprint
+from slidescribe.cases.identity import Fingerprint, content_of
 from slidescribe.curation.slides.icc import without_text
 from slidescribe.curation.slides.perceptual_hash import hash_slide
 from slidescribe.curation.slides.pyramid import write_pyramid
@@ -15,7 +16,7 @@ from slidescribe.files import writing_file
 from slidescribe.slides import limits
 from slidescribe.slides.scale import Scale, resolve_scale
 from slidescribe.slides.slide import Slide, open_slide
-from slidescribe.slides.survey import TileSpec, survey_slide
+from slidescribe.slides.survey import SAME_TISSUE_WITHIN, TileSpec, survey_slide
 
 
 def export_slide(job: ExportJob, target: Path, threads: int | None = None) -> Export:
@@ -51,7 +52,7 @@ def export_slide(job: ExportJob, target: Path, threads: int | None = None) -> Ex
         copied_share=counts.copied / counts.tiles,
         tissue_mm2=survey.tissue_mm2,
         fault=fault,
-        warnings=tuple(dict.fromkeys((*scale.warnings, *warnings, *survey.warnings))),
+        warnings=tuple(dict.fromkeys((*source.warnings, *scale.warnings, *warnings, *survey.warnings))),
         sketches=hashes,
         size_px=(retiler.box.width, retiler.box.height),
         size_bytes=target.stat().st_size,
@@ -62,6 +63,8 @@ def export_slide(job: ExportJob, target: Path, threads: int | None = None) -> Ex
 def upgrade_export(export: Export, job: ExportJob, target: Path, threads: int | None = None) -> Export:
     """Bring an export of version 1 up to date. If it has its source's padding, write it to `target` without."""
     assert job.outdated_copy
+    if _was_misread(export, job, threads):
+        return export_slide(job, target, threads)
     with open_slide(job.outdated_copy) as copy:
         export = export.model_copy(update={"version": EXPORT_VERSION, "size_px": copy.size_px})
         is_padded = any(side % tile for side, tile in zip(copy.size_px, copy.levels[0].chunk_px, strict=True))
@@ -75,6 +78,16 @@ def upgrade_export(export: Export, job: ExportJob, target: Path, threads: int | 
             # Before the file takes its place: a run that stops between a copy and its record needs the source.
             written = {"size_bytes": partial.stat().st_size, "sha256": sha256_of(partial)}
     return export.model_copy(update={"copied_share": min(export.copied_share, counts.copied / counts.tiles), **written})
+
+
+def _was_misread(export: Export, job: ExportJob, threads: int | None) -> bool:
+    """Whether the source, where it is still at hand, now shows other tissue: more scenes, fat, or its true colours."""
+    with suppress(CaseError), open_slide(job.path) as source:
+        if not job.outline and content_of(job.path) == export.source.content:
+            survey = survey_slide(source, job, TileSpec(), job.fallback_mpp, threads)
+            is_same_area = math.isclose(survey.tissue_mm2, export.tissue_mm2, rel_tol=SAME_TISSUE_WITHIN)
+            return survey.status == "ok" and bool(export.fault or not is_same_area)
+    return False
 
 
 def _profile(slide: Slide) -> tuple[bytes | None, list[str]]:

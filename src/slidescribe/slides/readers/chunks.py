@@ -16,6 +16,9 @@ from slidescribe.slides.level import WHITE, Box, Pixels, Region, blank, resized,
 from slidescribe.slides.readers.jpeg import BLOCK_PX, JpegTiles
 from slidescribe.slides.readers.samples import Samples, holds_ycbcr, to_8_bits, to_rgb, white_level
 
+MOST_PADDING_PX = 1024
+"""How far a level may reach beyond its image."""
+
 _CACHE_PIXELS = 24_000_000
 _CACHED_ROWS_OF_STRIPS = 600
 _RICH_CHUNKS = 8

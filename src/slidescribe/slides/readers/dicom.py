@@ -14,14 +14,13 @@ from pydicom.uid import VLWholeSlideMicroscopyImageStorage
 from slidescribe.errors import CaseError
 from slidescribe.slides import limits
 from slidescribe.slides.discovery import dicom_series_of
-from slidescribe.slides.readers.chunks import downsample_between
+from slidescribe.slides.readers.chunks import MOST_PADDING_PX, downsample_between
 from slidescribe.slides.readers.dicom_level import DicomImage, DicomInstance, DicomLevel, first_item
 from slidescribe.slides.readers.faults import UnsupportedError, opening
 from slidescribe.slides.scale import StatedScale, number_in
 from slidescribe.slides.scene import Scene, SlideFile
 from slidescribe.slides.selection import StoredImage, select_scenes, sharpest, without_repeats
 
-_MOST_PADDING_PX = 1024
 _LEAST_LEVEL_FACTOR = 1.2
 # Spacings are rounded decimals.
 _SPACING_TOLERANCE, _WHOLE_FACTOR_TOLERANCE = 0.05, 0.01
@@ -119,7 +118,7 @@ def _downsample(full: DicomImage, image: DicomImage) -> float | None:
     by_size, by_spacing = downsample_between(full.size_px, image.size_px), mpp / full_mpp if mpp and full_mpp else 1
     if fits(by_size, 1) and by_size == round(by_size) and math.isclose(by_size, by_spacing, rel_tol=_SPACING_TOLERANCE):
         return by_size
-    if fits(by_spacing, max(_MOST_PADDING_PX, *image.chunk_px)):
+    if fits(by_spacing, max(MOST_PADDING_PX, *image.chunk_px)):
         is_whole = math.isclose(by_spacing, round(by_spacing), rel_tol=_WHOLE_FACTOR_TOLERANCE)
         return round(by_spacing) if is_whole else by_spacing
     return by_size if fits(by_size, 2) else None

@@ -1,6 +1,5 @@
 """What decoded samples mean: their range, and whether they are RGB or YCbCr. Tags are often wrong about both."""
 
-import math
 import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ Samples = NDArray[Any]
 
 _BRIGHT_QUANTILE = 0.999
 _MOST_UNIT_FLOAT = 1.5
+_USUAL_GLASS, _DIMMEST_GLASS = 0.97, 0.8
 _NEUTRAL_CHROMA, _CHROMA_REACH = 128, 48
 _YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344, 1.772], [1.402, -0.714, 0]], np.float32)
 # Lossy coding pushes true YCbCr a little way out of the RGB cube, in a few pixels.
@@ -26,7 +26,8 @@ _JPEG_2000_START, _JPEG_2000_STYLE = b"\xff\x4f\xff\x51", b"\xff\x52"
 def white_level(patches: Sequence[Samples]) -> float:
     """The value that stands for white. A 12-bit camera's samples are often stored in 16 bits, or as floats.
 
-    Bare glass is nearly white, so it is the top of the fewest bits that hold the brightest samples.
+    Bare glass is nearly white, so it is the top of the fewest bits that hold the brightest samples. Where those fall
+    far short of that top, the range is no power of two, and white lies just above them.
     """
     values = np.concatenate([patch[::2, ::2, :3].ravel() for patch in patches])
     if values.dtype.itemsize == 1:
@@ -39,14 +40,15 @@ def white_level(patches: Sequence[Samples]) -> float:
     brightest = float(np.quantile(scanned, _BRIGHT_QUANTILE))
     if values.dtype.kind == "f" and brightest <= _MOST_UNIT_FLOAT:
         return 1
-    return float(2 ** max(8, int(brightest).bit_length()) - 1)
+    top = 2 ** max(8, int(brightest).bit_length()) - 1
+    return brightest / _USUAL_GLASS if WHITE < brightest < _DIMMEST_GLASS * top else float(top)
 
 
 def to_8_bits(samples: Samples, white: float) -> NDArray[np.uint8]:
     if samples.dtype.kind == "f":
         samples = np.nan_to_num(samples).clip(0, white) * (WHITE / white)
     elif samples.dtype.itemsize > 1:
-        samples = (samples >> (int(math.log2(white + 1)) - 8)).clip(0, WHITE)
+        samples = (samples * np.float32((WHITE + 1) / (white + 1))).clip(0, WHITE)
     return np.ascontiguousarray(samples, np.uint8)
 
 

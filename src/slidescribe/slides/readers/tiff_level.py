@@ -12,7 +12,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, 
 from slidescribe.errors import CaseError
 from slidescribe.slides import limits
 from slidescribe.slides.level import Pixels, on_white
-from slidescribe.slides.readers.chunks import ChunkedLevel, downsample_between
+from slidescribe.slides.readers.chunks import MOST_PADDING_PX, ChunkedLevel, downsample_between
 from slidescribe.slides.readers.faults import CUT_SHORT, UnsupportedError
 from slidescribe.slides.readers.jpeg import JpegTiles, frame_size_px, recognise_jpeg
 from slidescribe.slides.readers.samples import Samples, jpeg_2000_header, to_8_bits
@@ -55,7 +55,7 @@ class TiffLevel(ChunkedLevel):
         self._is_raw = page.is_final and not page.is_tiled and page.bitspersample == 8
         if self._is_raw:
             chunk_px, (offsets, counts) = (width, _RAW_STRIP_ROWS), _thin_strips(offsets, counts, height)
-        downsample = downsample_between(full.size_px, size_px) if full else 1
+        downsample = (_padded_downsample(full._page, page) or downsample_between(full.size_px, size_px)) if full else 1
         super().__init__(size_px, chunk_px, offsets, counts, read_bytes, full, downsample)
 
     @cached_property
@@ -108,6 +108,16 @@ class TiffLevel(ChunkedLevel):
             return np.minimum(rgba[..., :3], rgba[..., 3:]) + ~rgba[..., 3:]
         pixels = super()._to_rgb(samples)
         return ~pixels if page.photometric == PHOTOMETRIC.MINISWHITE and samples.shape[2] < 3 else pixels
+
+
+def _padded_downsample(full: TiffPage, level: TiffPage) -> int | None:
+    """Where a level is padded to whole tiles, only its resolution tag gives its downsample."""
+    if not level.is_tiled or level.imagewidth % level.tilewidth or level.imagelength % level.tilelength:
+        return None
+    factor = round(full.resolution[0] / level.resolution[0]) if level.resolution[0] else 0
+    sides = (level.imagewidth, full.imagewidth), (level.imagelength, full.imagelength)
+    fits = factor > 1 and all(0 <= side - whole // factor <= MOST_PADDING_PX for side, whole in sides)
+    return factor if fits and math.isclose(full.resolution[0], factor * level.resolution[0], rel_tol=0.01) else None
 
 
 def _codec_gives_rgb(page: TiffPage) -> bool:
