@@ -20,6 +20,7 @@ SLIDESCRIBE = Path(sys.executable).with_name("slidescribe")
 
 _GENERATORS = {
     "odd": "slides/make_odd_slides.py",
+    "scanners": "scanners/make_more_slides.py",
     "mosaic": "mosaic/make_mosaic.py",
     "simulated": "reg/make_simulated.py",
 }

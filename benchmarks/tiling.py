@@ -29,7 +29,7 @@ def compare(name, slide, *, at_least, repeats, peers_write=()):
     return ours
 
 
-large = compare("large.tiff", odd / "large.tiff", at_least=5, repeats=3, peers_write=[pyramid])
+large = compare("large.tiff", odd / "large.tiff", at_least=6, repeats=3, peers_write=[pyramid])
 results.add("large.tiff: memory, MB", large.peak_mb, at_most=500)
 compare("Its pyramid", pyramid, at_least=1, repeats=9)
 
