@@ -30,6 +30,18 @@ from slidescribe.web.pyramid import TILE_PX, Pyramid
 
 CASES = 10_000
 PLACES_VISITED = 5
+DECISIONS = 7
+SETTLED = "#view[data-shows=picture][aria-busy=false]"
+ACCEPT_AND_WAIT = """async settled => {
+  const [started, name] = [performance.now(), () => document.querySelector("h1")?.textContent];
+  const until = async condition => {
+    while (!condition()) await new Promise(resolve => setTimeout(resolve, 4));
+    return performance.now() - started;
+  };
+  const before = name();
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "a", bubbles: true }));
+  return [await until(() => name() && name() !== before), await until(() => document.querySelector(settled))];
+}"""
 SIDE_PX = 224
 DARKER_THAN_GLASS = 190
 PEER_DOWNSAMPLES = (1, 2, 4, 8, 16)
@@ -102,8 +114,7 @@ def time_the_list(results, browser, run):
 
 def time_the_slide(results, browser, run):
     with opened(browser, run) as (page, _):
-        settled = "#view[data-shows=picture][aria-busy=false]"
-        whole_s = seconds_until(page, settled)
+        whole_s = seconds_until(page, SETTLED)
         first_s = page.evaluate(f"Math.min(...{TILE_TIMES}.map(entry => entry.responseEnd))") / 1e3
         results.add("large.tiff: from the link to the first tile, s", first_s, at_most=2)
         results.add("large.tiff: from the link to the whole picture, s", whole_s, at_most=2)
@@ -111,10 +122,27 @@ def time_the_slide(results, browser, run):
         for key in ["t", "ArrowRight", "ArrowDown", *"-----"] * PLACES_VISITED:
             page.keyboard.press(key)
             page.wait_for_timeout(250)
-            page.wait_for_selector(settled)
+            page.wait_for_selector(SETTLED)
         waits_ms = page.evaluate(f"{TILE_TIMES}.map(entry => entry.duration)")
     results.add(f"large.tiff: median of {len(waits_ms):,} tiles as the browser saw them, ms", np.median(waits_ms))
     results.add("large.tiff: 95% of them within, ms", np.percentile(waits_ms, 95), at_most=100)
+
+
+def time_the_decisions(results, browser, run, delay_ms):
+    """From the key A to the next case's draft, and to its whole picture, for a reviewer who looks for a second."""
+    with opened(browser, run) as (page, _):
+        page.wait_for_selector(SETTLED)
+        page.evaluate("sessionStorage.setItem('slidescribe-reviewer', 'A. Reviewer')")
+        network = page.context.new_cdp_session(page)
+        network.send("Network.enable")
+        unlimited = {"offline": False, "downloadThroughput": -1, "uploadThroughput": -1}
+        network.send("Network.emulateNetworkConditions", unlimited | {"latency": delay_ms})
+        waits_ms = []
+        for _ in range(DECISIONS):
+            page.wait_for_timeout(1000)
+            waits_ms.append(page.evaluate(ACCEPT_AND_WAIT, SETTLED))
+    for what, wait_ms in zip(("draft", "whole picture"), np.median(waits_ms, axis=0), strict=True):
+        results.add(f"With {delay_ms} ms of delay: from A to the next {what}, ms", wait_ms)
 
 
 def time_the_peer(results, slide_path, boxes):
@@ -143,6 +171,10 @@ def main():
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu", *OFFLINE])
         time_the_list(results, browser, runs[0])
         time_the_slide(results, browser, runs[1])
+        core = DATA / "slides" / "panda.tiff"
+        for delay_ms in (0, 300):
+            run = stand_in_run(Path(scratch, f"delay {delay_ms}"), DECISIONS + 1, core, tissue_boxes(core))
+            time_the_decisions(results, browser, run, delay_ms)
     time_the_peer(results, large, boxes)
     results.finish()
 

@@ -11,9 +11,11 @@ import slidescribe
 from slidescribe.cases.case import Case, Source
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.render import render, render_uncertain, render_withheld
+from slidescribe.reports.styles.loading import with_style
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.runs.draft import Alternative, Draft, Evidence, Measurement, SimilarCase, SlideProbability
 from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
+from slidescribe.runs.styling import in_style
 from slidescribe.slides.phantoms import write_slide
 
 GLEASON_3_4 = "Prostate, biopsy; Acinar adenocarcinoma, Gleason 3+4, tumor volume: 50%"
@@ -121,19 +123,20 @@ def write_reports(tmp_path):
 def write_cases(tmp_path, slide_folder):
     """Write a run of `(id, text, changes to the draft, support by term)`, each case on the slide core.tiff."""
 
-    def write(*given, **facts):
+    def write(*given, style=None, **facts):
         source = Source("core.tiff", Path("core.tiff"))
         cases = {id: Case(id, (source,), **{"patient": id} | facts) for id, *_ in given}
         model = ModelRef(name="model", recipe="default", fingerprint="0123456789abcdef")
-        setup = RunSetup(model, load_vocabulary(), cases, {"core.tiff": slide_folder / "core.tiff"})
+        setup = RunSetup(model, with_style(load_vocabulary(), style), cases, {"core.tiff": slide_folder / "core.tiff"})
         drafts = [
             (
                 drafted(id, text, **{"status": "uncertain", "confidence": 0.5} | changes),
-                Evidence(np.zeros(4, np.int32), BOXES, {term: np.float32(s) for term, s in support.items()}, {}),
+                Evidence(np.zeros(4, np.int32), BOXES, {term: np.float32(s) for term, s in support.items()}, {}, False),
             )
             for id, text, changes, support in given
         ]
-        return RunOutput(tmp_path / "run").write(setup, drafts).folder
+        styled = [(in_style(draft, setup.vocabulary), evidence) for draft, evidence in drafts]
+        return RunOutput(tmp_path / "run").write(setup, styled).folder
 
     return write
 

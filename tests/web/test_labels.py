@@ -23,12 +23,16 @@ REPORTS = {
 }
 
 
+def write_features(path, seed):
+    path.parent.mkdir(exist_ok=True)
+    with h5py.File(path, "w") as file:
+        file["features"] = np.random.default_rng(seed).normal(size=(10, 12)).astype("f4")
+
+
 @pytest.fixture
 def train(tmp_path):
-    (tmp_path / "features").mkdir()
     for number, id in enumerate(REPORTS):
-        with h5py.File(tmp_path / "features" / f"{id}.h5", "w") as file:
-            file["features"] = np.random.default_rng(number).normal(size=(10, 12)).astype("f4")
+        write_features(tmp_path / "features" / f"{id}.h5", number)
 
     def run(reports=REPORTS, **options):
         write_csv(tmp_path / "reports.csv", ["id", "report"], reports.items())
@@ -107,6 +111,24 @@ def test_a_label_is_withdrawn_by_undo_and_by_a_change_of_its_report(train, serve
     train(REPORTS | {"core.tiff": "Colon, biopsy: Zebroma"})
     assert client.get("/api/case", params={"id": "core.tiff"}).json()["row"]["has_lapsed"]
     assert confirmed(tmp_path) == {}
+
+
+def test_an_archives_part_is_marked_in_its_report_and_its_label_goes_to_that_part_alone(serve, connect, tmp_path):
+    for number, part in enumerate("ABC"):
+        write_features(tmp_path / "features" / f"S24-01007_{part}1.h5", number)
+    report = "A. Colon, biopsy: Hyperplastic polyp.\nB. Colon, biopsy: Tubular adenoma, zebroma."
+    write_csv(tmp_path / "export.csv", ["Accession", "Final Diagnosis"], [["S24-01007", report]])
+    arguments = tmp_path / "features", tmp_path / "export.csv", tmp_path / "model"
+    slidescribe.train(*arguments, recipe="constant")
+    client = connect(serve(tmp_path / "model"))
+    known, absent = (client.get("/api/case", params={"id": f"S24-01007_{part}"}).json() for part in "BC")
+    assert "".join(text for text, _ in known["passages"]) == report
+    assert "".join(text for text, kind in known["passages"] if kind).endswith("Colon, biopsy: Tubular adenoma, zebroma")
+    assert (absent["best_guess"], [one["parts"] for one in absent["alternatives"]]) == (None, [["A"], ["B"]])
+
+    decide(client, "S24-01007_B", "accepted").raise_for_status()
+    training = slidescribe.train(*arguments, recipe="constant", overwrite=True, add_reports=tmp_path / CONFIRMED)
+    assert training.card.diagnoses == {"Colon": {"hyperplastic polyp": 1, "tubular adenoma": 1}}
 
 
 def test_a_report_that_is_too_long_is_still_listed_and_shown(train, serve, connect, tmp_path):

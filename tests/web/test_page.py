@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 import slidescribe
 from slidescribe.runs.reviews import Reviews
+from slidescribe.runs.run import read_run
 
 # The colour of a canvas beside its middle, as red, green, blue and alpha.
 MIDDLE = """canvas => {
@@ -634,6 +635,26 @@ def test_a_case_whose_slides_changed_is_open_again_and_says_why(write_cases, ser
     rao.keyboard.press("Escape")
     accept(rao)
     expect(ito.locator(".row small")).to_have_text("Accepted")
+
+
+@pytest.mark.parametrize(("own", "asked"), [("cap", None), (None, "cap")])
+def test_what_is_offered_saved_and_printed_is_in_the_style(write_cases, serve, visit, tmp_path, own, asked):
+    run = write_cases(("a", CORE, {}, {}), ("b", CORE, {}, {}), style=own)
+    page = visit(serve(run, style=asked).url)
+    correct(page)
+    for key in ("Tab", "4", "Control+Enter"):
+        page.keyboard.press(key)
+    expect_case(page, "b")
+    assert "PROSTATE, BIOPSY:" in page.evaluate("fetch('print?id=b').then(answer => answer.text())")
+    accept(page)
+    expect(page.locator(".decision")).to_have_text(re.compile(r"^Accepted by Dr Ito[^.]*$"))
+    worded = "PROSTATE, BIOPSY:\n- Prostatic acinar adenocarcinoma, Gleason score {}."
+    assert [(one.verdict, one.report) for one in Reviews(run).latest().values()] == [
+        ("corrected", worded.format("4+4=8 (Grade Group 4)")),
+        ("accepted", worded.format("3+4=7 (Grade Group 2)")),
+    ]
+    submitted = slidescribe.export(run, tmp_path / "submission.json", to="submission", reviewed=True)
+    assert submitted[1].written == read_run(run).drafts[1].best_guess
 
 
 def test_a_run_of_the_first_release_opens_with_its_decision(tmp_path, serve, visit):

@@ -37,3 +37,8 @@ class Case:
     accession: str | None = None
     part: str | None = None
     """Its letter or number in the accession, or a range of them."""
+
+    @property
+    def named_patient(self) -> str | None:
+        """The patient to show, unless the case or its accession only stands in for one."""
+        return self.stated_patient or (None if self.patient in (self.id, self.accession) else self.patient)

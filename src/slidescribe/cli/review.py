@@ -23,6 +23,7 @@ def command(
     ] = None,
     slides: Slides = None,
     mpp: options.Mpp = None,
+    style: options.Style = None,
     browser: Annotated[bool, Option(help="Open the page in a browser, when run from a terminal.")] = True,
 ) -> None:
     """Open a page on this machine where a pathologist checks drafts, held-back labels or slides."""
@@ -30,7 +31,7 @@ def command(
     from slidescribe.runs.held_back import CONFIRMED
     from slidescribe.workflows.review import held_back_folder, review
 
-    with review(run, port=port, slides=slides, mpp=mpp) as server, suppress(KeyboardInterrupt):
+    with review(run, port=port, slides=slides, mpp=mpp, style=style) as server, suppress(KeyboardInterrupt):
         note("Open this link, and keep it to yourself: it is the key to the page. Ctrl+C stops the server.")
         print_text(server.url)
         if browser and sys.stdout.isatty():

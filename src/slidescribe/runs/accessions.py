@@ -48,9 +48,13 @@ def by_accession(records: Iterable[Record]) -> list[Accession]:
     for record in records:
         groups.setdefault((record.accession or record.id, bool(record.accession)), []).append(record)
     return [
-        Accession(name, tuple(sorted(group, key=lambda one: min(part_numbers(one.part), default=float("inf")))))
+        Accession(name, tuple(sorted(group, key=lambda one: part_order(one.part))))
         for (name, _), group in groups.items()
     ]
+
+
+def part_order(part: str | None) -> float:
+    return min(part_numbers(part), default=float("inf"))
 
 
 def part_label(record: Record) -> str:

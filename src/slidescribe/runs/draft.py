@@ -161,3 +161,5 @@ class Evidence:
     """
     counted: Mapping[str, NDArray[np.bool_]]
     """By measured attribute: the tiles that were counted."""
+    is_relative: bool = True
+    """Whether `support` is instead scaled to the case's top tile, as attention and runs of format 1 are."""

@@ -1,6 +1,7 @@
 """The reports of a file, or the drafts of a run, each with its parsed fields, and the count of their labels."""
 
 import logging
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,10 +26,11 @@ from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 if TYPE_CHECKING:
     from slidescribe.runs.draft import Draft
     from slidescribe.runs.reviews import Decision
-    from slidescribe.runs.run import Run
+    from slidescribe.runs.run import ModelRef, Run
 
 log = logging.getLogger(__name__)
 
+_REJECTION = re.compile(r"no draft \(rejected\)", re.IGNORECASE)
 _SHOWN_CHARACTERS = 100
 _UNSETTLING = (ProblemKind.CONTRADICTION, ProblemKind.UNCLEAR)
 
@@ -69,6 +71,9 @@ class Record:
     part: str | None = None
     parts_in_the_run: tuple[str, ...] = ()
     """All the parts of its accession, of which an export may hold only some."""
+    patient: str | None = None
+    slides: tuple[str, ...] = ()
+    model: "ModelRef | None" = None
 
     def __repr__(self) -> str:
         kinds = list(dict.fromkeys(problem.kind.value for problem in self.problems))
@@ -101,6 +106,11 @@ class Record:
         return self.decision is not None and self.decision.report is not None
 
     @property
+    def is_rejected(self) -> bool:
+        """It is told by its text, which alone outlasts every export."""
+        return bool(_REJECTION.search(self.report.doubt or "")) and not self.report.findings
+
+    @property
     def text(self) -> str:
         """The gravest specimen, rendered from its fields."""
         return render(self.report, self.vocabulary)
@@ -120,7 +130,9 @@ def records_of(entries: Iterable[Entry], vocabulary: Vocabulary) -> list[Record]
     entries = list(entries)
     records = _records([(entry.id, entry.report or "") for entry in entries], vocabulary)
     return [
-        replace(record, accession=entry.accession, part=entry.part) if entry.accession else record
+        replace(record, accession=entry.accession, part=entry.part if entry.accession else None, patient=entry.patient)
+        if entry.accession or entry.patient
+        else record
         for record, entry in zip(records, entries, strict=True)
     ]
 
@@ -142,11 +154,24 @@ def reviewed_records(run: "Run") -> list[Record]:
     if gone := [id for id, decision in latest.items() if decision.report and id not in run.cases]:
         log.warning("Reviewed cases that the run no longer holds are left out: %s.", name_some(gone))
     warn_of_reopened(run, latest)
+    return run_records(run, run.drafts, latest)
+
+
+def run_records(run: "Run", drafts: Sequence["Draft"], latest: Mapping[str, "Decision"]) -> list[Record]:
+    """`drafts` are the run's, or those of whole accessions in it."""
     parts = defaultdict(list)
-    for draft in run.drafts:
+    for draft in drafts:
         parts[draft.accession].append(draft.part or draft.id)
-    records = (record_of(draft, latest.get(draft.id), run.vocabulary) for draft in run.drafts)
-    return [replace(one, parts_in_the_run=tuple(parts[one.accession])) if one.accession else one for one in records]
+    return [
+        replace(
+            record_of(draft, latest.get(draft.id), run.vocabulary),
+            parts_in_the_run=tuple(parts[draft.accession]) if draft.accession else (),
+            patient=run.cases[draft.id].named_patient,
+            slides=draft.slides or tuple(source.id for source in run.cases[draft.id].sources),
+            model=run.model,
+        )
+        for draft in drafts
+    ]
 
 
 def warn_of_reopened(run: "Run", latest: Mapping[str, "Decision"]) -> None:

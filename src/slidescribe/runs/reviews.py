@@ -31,7 +31,7 @@ _SCHEMA = (
     ),
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
-_SELECT = """SELECT number, case_id, verdict, report, reviewer, comment, decided_at, draft_text,
+_SELECT = """SELECT number, case_id, verdict, report, reviewer, comment, decided_at, draft_text, model_fingerprint,
     json_extract(draft_json, '$.tissue') AS tissue FROM decisions"""
 _EARLIER_TISSUE = "reviewed-tissue.txt"
 
@@ -67,6 +67,7 @@ class Decision(Ruling):
     """ISO 8601, in UTC."""
     draft_text: str
     """The draft as it was shown then."""
+    model_fingerprint: str
     tissue: str | None = None
     """That of the draft. It is None in a run of format 1."""
 

@@ -242,7 +242,7 @@ def _write_evidence(path: Path, evidence: Evidence | None) -> None:
         return
     arrays: dict[str, np.ndarray] = {f"support:{term}": s.astype(np.float16) for term, s in evidence.support.items()}
     arrays |= {f"counted:{attribute}": tiles for attribute, tiles in evidence.counted.items()}
-    arrays |= {"slide_index": evidence.slide_index}
+    arrays |= {"slide_index": evidence.slide_index, "is_relative": np.array(evidence.is_relative)}
     if evidence.boxes_px is not None:
         arrays |= {"boxes_px": evidence.boxes_px}
     with writing_file(path) as partial:
@@ -256,4 +256,5 @@ def _read_evidence(path: Path) -> Evidence:
             return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
 
         support = {finding: scores.astype(np.float32) for finding, scores in named("support:").items()}
-        return Evidence(arrays["slide_index"], arrays.get("boxes_px"), support, named("counted:"))
+        is_relative = bool(arrays.get("is_relative", True))
+        return Evidence(arrays["slide_index"], arrays.get("boxes_px"), support, named("counted:"), is_relative)

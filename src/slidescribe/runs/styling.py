@@ -6,6 +6,13 @@ from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft
 
 
+def shown_best_guess(draft: Draft, vocabulary: Vocabulary) -> str | None:
+    """The text that a reviewer is offered, and signs by accepting. A withheld draft has none."""
+    if draft.is_withheld or not draft.best_guess:
+        return None
+    return restyled(draft.best_guess, vocabulary, style_of(vocabulary)) if vocabulary.rows.style else draft.best_guess
+
+
 def in_style(draft: Draft, vocabulary: Vocabulary) -> Draft:
     if not vocabulary.rows.style:
         return draft

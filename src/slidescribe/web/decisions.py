@@ -13,6 +13,7 @@ from slidescribe.reports.wording import word_term
 from slidescribe.reports.words import capitalised
 from slidescribe.runs.draft import Draft
 from slidescribe.runs.reviews import Decision, Verdict
+from slidescribe.runs.styling import shown_best_guess
 from slidescribe.web.editor import form_of_text
 from slidescribe.web.validation import draft_hash
 
@@ -29,13 +30,15 @@ def row_state(draft: Draft, latest: Decision | None, vocabulary: Vocabulary) -> 
     state |= {"has_lapsed": not stands and latest.verdict is not Verdict.REOPENED}
     if not stands or latest.report is None:
         return state
-    report = draft.fields if latest.report == draft.best_guess else None
+    report = draft.fields if latest.verdict is Verdict.ACCEPTED and latest.draft_text == draft.report else None
     return state | row_summary(report or parse(latest.report, vocabulary).report, latest.report, False, vocabulary)
 
 
 def row_summary(report: Report, text: str, hedge: bool, vocabulary: Vocabulary) -> Json:
     """`text` is only searched."""
-    return {"organ": report.organ, "headline": _headline(report, hedge, vocabulary), "text": text}
+    patterns = [one.get(name) for one in report.findings[:1] for name in ("gleason_primary", "gleason_secondary")]
+    grade = "+".join(map(str, patterns)) if all(patterns) else None
+    return {"organ": report.organ, "headline": _headline(report, hedge, vocabulary), "grade": grade, "text": text}
 
 
 def decisions_view(draft: Draft, case: Case, history: Sequence[Decision], blank: str, vocabulary: Vocabulary) -> Json:
@@ -48,17 +51,21 @@ def decisions_view(draft: Draft, case: Case, history: Sequence[Decision], blank:
     before, latest = [None, None, *seen][-2:]
     signed = latest.report if latest and latest.stands_for(draft) else None
     undone = before if latest and latest.verdict is Verdict.REOPENED else None
-    best_guess = None if draft.is_withheld else draft.best_guess
+    best_guess = shown_best_guess(draft, vocabulary)
     start = signed or (undone.report if undone and undone.verdict is Verdict.CORRECTED else None) or best_guess
     return {
         "id": draft.id,
         "draft_hash": draft_hash(draft),
-        "patient": case.patient if case.patient != case.id else None,
+        "patient": case.named_patient,
         "best_guess": form_of_text(best_guess, vocabulary) if best_guess else None,
         "start": form_of_text(start or blank, vocabulary),
         "signed": signed,
         "undone": undone and asdict(undone),
-        "history": [asdict(one) | {"is_of_other_tissue": not one.is_about(draft)} for one in history],
+        "history": [
+            asdict(one)
+            | {"is_of_other_tissue": not one.is_about(draft), "is_of_another_draft": one.draft_text != draft.report}
+            for one in history
+        ],
     }
 
 

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from slidescribe.cases.case import Source
 from slidescribe.cases.identity import tissue_of
 from slidescribe.cases.ids import match_key
+from slidescribe.cases.parts import split_part
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.discovery import FEATURE_SUFFIXES
 from slidescribe.reports.fields import Json
@@ -62,15 +64,19 @@ class LabelSnapshot(Snapshot):
         label, parsed, draft = self._labels[case_id], self._parsed(case_id), self._draft(case_id)
         history = self.reviews.history(case_id)
         parts: dict[str, list[str]] = {}
-        for name, specimen in zip(parsed.part_names, parsed.specimens, strict=True):
-            if len(parsed.specimens) > 1 and specimen.report.findings:
+        # A slide whose own part says nothing may have been given the wrong letter.
+        choice = (
+            parsed if parsed.findings else parse_or_refusal(split_part(label.case.report or "")[1], self.vocabulary)
+        )
+        for name, specimen in zip(choice.part_names, choice.specimens, strict=True):
+            if not draft.best_guess and (len(choice.specimens) > 1 or parsed.part) and specimen.report.findings:
                 parts.setdefault(self._proposed(specimen, label), []).append(name)
         blank = self._proposed(parsed.gravest, label)
         return decisions_view(draft, label.case, history, blank, self.vocabulary) | {
             "row": self._row(case_id, history[-1] if history else None),
-            "report": draft.report,
+            "part": parsed.part,
             "reason": label.reason,
-            "passages": list(_passages(parsed)) if parsed.text else [(draft.report, False)],
+            "passages": list(_passages(parsed)) if parsed.text else [(draft.report, None)],
             "alternatives": [
                 {"parts": names, "form": form_of_text(text, self.vocabulary)} for text, names in parts.items()
             ],
@@ -132,7 +138,7 @@ class LabelSnapshot(Snapshot):
             "status": label.cause,
             "also": " ".join([label.case.patient, *(source.id for source in label.case.sources)]),
             "organ": None,
-            "headline": one_line(_text(label)[:_HEADLINE_CHARACTERS]),
+            "headline": one_line(split_part(_text(label))[1][:_HEADLINE_CHARACTERS]),
             **(row_state(self._draft(case_id), latest, self.vocabulary) if latest else UNDECIDED),
             "text": _text(label),
         }
@@ -148,11 +154,10 @@ def _identity(label: HeldBack) -> str:
     return tissue_of([one_line(_text(label)), *(match_key(source.id) for source in label.case.sources)])
 
 
-def _passages(parsed: Parsed) -> Iterator[tuple[str, bool]]:
-    """Cut the text into pieces, each with whether it was not understood."""
-    text, at = parsed.text.encode(errors="replace").decode(), 0
-    for start, end in sorted(span for specimen in parsed.specimens for span in specimen.unread):
-        if end > (start := max(start, at)):
-            yield from ((text[at:start], False), (text[start:end], True))
-            at = end
-    yield text[at:], False
+def _passages(parsed: Parsed) -> Iterator[tuple[str, str | None]]:
+    """Cut the text into pieces, each of which is "unread", of the slide's "own" part, or neither."""
+    text = parsed.text.encode(errors="replace").decode()
+    marked = [(span, "unread") for specimen in parsed.specimens for span in specimen.unread]
+    marked += [(specimen.span, "own") for specimen in parsed.specimens if parsed.part]
+    for start, end in pairwise(sorted({0, len(text), *(edge for span, _ in marked for edge in span)})):
+        yield text[start:end], next((kind for span, kind in marked if span.start <= start < span.end), None)

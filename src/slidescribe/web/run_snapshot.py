@@ -1,16 +1,21 @@
 """A run, as the page shows it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from slidescribe.cases.case import Source
+from slidescribe.files import PathLike
 from slidescribe.reports.fields import Json
 from slidescribe.reports.render import render
 from slidescribe.reports.report import Report
+from slidescribe.reports.styles.loading import style_of, with_style
+from slidescribe.runs.accessions import by_accession
 from slidescribe.runs.exports.printable import printable_page
-from slidescribe.runs.records import record_of
+from slidescribe.runs.records import Record, restyled_records, run_records
 from slidescribe.runs.reviews import Decision, Reviews
 from slidescribe.runs.run import read_run
+from slidescribe.runs.styling import in_style
 from slidescribe.web.decisions import decisions_view
 from slidescribe.web.editor import form_of_text
 from slidescribe.web.review_session import Snapshot
@@ -31,12 +36,19 @@ _HIDDEN_IF_WITHHELD = {
 
 
 class RunSnapshot(Snapshot):
-    def __init__(self, folder: Path, slides_elsewhere: Sequence[Source], mpp: float | None) -> None:
+    def __init__(
+        self, folder: Path, slides_elsewhere: Sequence[Source], mpp: float | None, style: PathLike | None
+    ) -> None:
+        """`style` words what is shown, in place of the run's own."""
         self._run = run = read_run(folder)
-        self.cases, self.vocabulary, self.reviews = run.cases, run.vocabulary, Reviews(folder)
+        self._is_restyled = style is not None
+        self.cases, self.vocabulary, self.reviews = run.cases, with_style(run.vocabulary, style), Reviews(folder)
         self.slide_cache = SlideCache.of_run(run, run.slide_paths(slides_elsewhere), mpp)
         self._drafts = {draft.id: draft for draft in run.drafts}
         self._worklist = Worklist(run)
+        self._parts = defaultdict(list)
+        for draft in run.drafts:
+            self._parts[draft.accession].append(draft)
 
     def worklist(self, latest: Mapping[str, Decision]) -> Json:
         return {
@@ -48,16 +60,19 @@ class RunSnapshot(Snapshot):
         }
 
     def changes(self, case_ids: Iterable[str], latest: Mapping[str, Decision]) -> Json:
-        return {"rows": [self._worklist.row(id, latest[id]) for id in case_ids]}
+        rows = [self._worklist.row(id, latest[id]) for id in case_ids]
+        a_part_of = {row["accession"]: row["id"] for row in rows if row["accession"]}
+        return {"rows": rows, "summaries": [(name, self._summary(id)) for name, id in a_part_of.items()]}
 
     def case_view(self, case_id: str) -> Json:
         draft, case, history = self._drafts[case_id], self.cases[case_id], self.reviews.history(case_id)
         shown = _ALWAYS_SHOWN if draft.is_withheld else _ALWAYS_SHOWN | _HIDDEN_IF_WITHHELD
-        view = draft.model_dump(mode="json", include=shown)
+        view = in_style(draft, self.vocabulary).model_dump(mode="json", include=shown)
         for alternative in view.get("alternatives", ()):
             alternative["form"] = form_of_text(alternative["report"], self.vocabulary)
-        blank = render(Report(case.organ, case.procedure, ()), self.vocabulary)
+        blank = render(Report(case.organ, case.procedure, ()), self.vocabulary, style=style_of(self.vocabulary))
         view["row"] = self._worklist.row(case_id, history[-1] if history else None)
+        view["summary"] = draft.accession and self._summary(case_id)
         return view | decisions_view(draft, case, history, blank, self.vocabulary)
 
     def tissue_view(self, case_id: str) -> Json:
@@ -76,5 +91,17 @@ class RunSnapshot(Snapshot):
         self.reviews.add(ruling, draft, self._run.model.fingerprint, request.after)
 
     def printable(self, case_id: str) -> str:
-        latest = next(reversed(self.reviews.history(case_id)), None)
-        return printable_page([record_of(self._drafts[case_id], latest, self.vocabulary)])
+        records, _ = self._records(case_id)
+        return printable_page(restyled_records(records, self.vocabulary) if self._is_restyled else records)
+
+    def _summary(self, case_id: str) -> Json:
+        """Sum up the case's accession. The number of its last decision tells which of two summaries is newer."""
+        records, number = self._records(case_id)
+        return {"text": by_accession(records)[0].summary, "number": number}
+
+    def _records(self, case_id: str) -> tuple[list[Record], int]:
+        """Return the case with any other parts of its accession, and the number of the last decision on them."""
+        draft = self._drafts[case_id]
+        parts = self._parts[draft.accession] if draft.accession else [draft]
+        latest = {decision.case_id: decision for part in parts for decision in self.reviews.history(part.id)}
+        return run_records(self._run, parts, latest), max((one.number for one in latest.values()), default=0)

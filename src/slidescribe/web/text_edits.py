@@ -18,6 +18,8 @@ from slidescribe.reports.extraction.unparsed import closed
 from slidescribe.reports.parsing import extraction_of, parse
 from slidescribe.reports.render import render
 from slidescribe.reports.report import Finding, Report, Value
+from slidescribe.reports.styles.loading import style_of
+from slidescribe.reports.styles.schema import NO_STYLE
 from slidescribe.reports.vocabulary import FAVOR, Vocabulary
 from slidescribe.reports.wording import bare_phrase, word_finding, word_term, word_values
 from slidescribe.reports.words import capitalised, one_line
@@ -51,8 +53,9 @@ def with_fields(text: str, wanted: Report, vocabulary: Vocabulary) -> str:
     """Return `text` with the fields of its gravest specimen changed to those of `wanted`."""
     parsed = parse(text, vocabulary)
     old = parsed.report
-    if len(parsed.specimens) == 1 and one_line(text) == one_line(render(old, vocabulary)):
-        return render(replace(wanted, unrecognised=old.unrecognised, details=old.details), vocabulary)
+    for style in (style_of(vocabulary), NO_STYLE) if len(parsed.specimens) == 1 else ():
+        if one_line(text) == one_line(render(old, vocabulary, style=style)):
+            return render(replace(wanted, unrecognised=old.unrecognised, details=old.details), vocabulary, style=style)
     index = next(index for index, one in enumerate(parsed.specimens) if one is parsed.gravest)
     return _Search(text, index, wanted, vocabulary).run()
 
@@ -74,7 +77,8 @@ def with_header(text: str, organ: str | None, procedure: str | None, vocabulary:
     if parsed.report.procedure:
         headed = f"{organ}, {text.lstrip()}"
     else:
-        headed = f"{render(Report(organ, procedure, ()), vocabulary)}\n  {text.lstrip()}"
+        header = render(Report(organ, procedure, ()), vocabulary, style=style_of(vocabulary))
+        headed = f"{header}\n  {text.lstrip()}"
     return headed if parse(headed, vocabulary).report.organ else text
 
 

@@ -41,7 +41,7 @@ def evidence_layers(draft: Draft, evidence: Evidence, vocabulary: Vocabulary) ->
     layers = [
         layer_of("support", name, capitalised(name), scores)
         | {"is_cancer": vocabulary.term(name, organ).severity >= Severity.IN_SITU}
-        | {"is_relative": draft.fields_confidence is None}
+        | {"is_relative": evidence.is_relative}
         for name, scores in evidence.support.items()
     ]
     layers.sort(key=lambda layer: not (is_plausible and layer["is_cancer"]))

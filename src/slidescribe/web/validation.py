@@ -16,6 +16,7 @@ from slidescribe.reports.report import Problem, ProblemKind
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft
 from slidescribe.runs.reviews import ConflictError, Ruling, Verdict
+from slidescribe.runs.styling import shown_best_guess
 
 _MIN_SIMILARITY_PERCENT = 85
 _MIN_WORD_SIMILARITY_PERCENT = 75
@@ -46,14 +47,14 @@ def validate_decision(draft: Draft, request: DecisionRequest, vocabulary: Vocabu
         raise ConflictError(
             "This case was drafted again since you opened it, so nothing was saved. Read the new draft."
         )
-    verdict, text = request.verdict, None
+    verdict, text, best_guess = request.verdict, None, shown_best_guess(draft, vocabulary)
     if verdict is Verdict.ACCEPTED:
-        if draft.is_withheld or not draft.best_guess:
+        if not best_guess:
             raise SlidescribeError("This case has no draft to accept. Write a report, or reject the case.")
-        text = draft.best_guess
+        text = best_guess
     elif verdict is Verdict.CORRECTED:
         text = request.report.strip()
-        if not draft.is_withheld and text == draft.best_guess:
+        if text == best_guess:
             verdict = Verdict.ACCEPTED
     if text is not None:
         _check_report(text, verdict, request.ignore_warnings, vocabulary)

@@ -7,6 +7,7 @@ from functools import lru_cache
 from slidescribe.reports.fields import Json
 from slidescribe.reports.rules import severity_of
 from slidescribe.reports.vocabulary import Severity, Vocabulary
+from slidescribe.runs.accessions import part_order
 from slidescribe.runs.draft import PLAUSIBLE_CANCER, Draft, Status
 from slidescribe.runs.reviews import Decision
 from slidescribe.runs.run import Run
@@ -35,8 +36,14 @@ class Worklist:
             # To a tenth, so that among near-certain cancers the least sure draft comes first.
             return _RANKS[priorities[draft.id]], -round(draft.cancer_probability or 0, 1), confidence_of(draft) or 0
 
+        # An accession's parts stay together and in order, at the place of the most urgent.
+        accessions: dict[tuple[str | None, str | None], list[Draft]] = {}
+        for draft in sorted(run.drafts, key=urgency):
+            accessions.setdefault((draft.accession, None if draft.accession else draft.id), []).append(draft)
         self._rows = {
-            draft.id: (draft, _row(draft, priorities[draft.id], run)) for draft in sorted(run.drafts, key=urgency)
+            draft.id: (draft, _row(draft, priorities[draft.id], run) | {"group": priorities[parts[0].id]})
+            for parts in accessions.values()
+            for draft in sorted(parts, key=lambda one: part_order(one.part))
         }
 
     def rows(self, latest: Mapping[str, Decision]) -> list[Json]:
@@ -67,10 +74,11 @@ def confidence_of(draft: Draft) -> float | None:
 
 def _row(draft: Draft, priority: Priority, run: Run) -> Json:
     case = run.cases[draft.id]
-    names = {case.patient, *(source.id for source in case.sources)} - {case.id}
+    names = {case.patient, draft.accession or case.id, *(source.id for source in case.sources)} - {case.id}
     return {
         "id": draft.id,
-        "group": priority,
+        "accession": draft.accession,
+        "part": draft.part,
         "priority": priority,
         "status": draft.status,
         "confidence": confidence_of(draft),
@@ -82,7 +90,7 @@ def _row(draft: Draft, priority: Priority, run: Run) -> Json:
 
 def _as_drafted(draft: Draft, vocabulary: Vocabulary) -> Json:
     if draft.is_withheld or draft.fields is None:
-        return {"organ": None, "headline": draft.reason or "", "text": draft.report}
+        return {"organ": None, "grade": None, "headline": draft.reason or "", "text": draft.report}
     # The best guess is searched, since an uncertain draft's note names the opposite diagnosis too.
     return row_summary(draft.fields, draft.best_guess or draft.report, draft.status is Status.UNCERTAIN, vocabulary)
 

@@ -72,7 +72,7 @@ def export(
 
     if style and to == "submission":
         raise SlidescribeError("A submission is always in REG's form. Leave out --style.")
-    if records and (style or (to == "submission" and reviewed and records[0].vocabulary.rows.style)):
+    if records and (style or (to == "submission" and reviewed)):
         records = restyled_records(records, with_style(records[0].vocabulary, style or STANDARD))
     _check_name(output, to)
     with OutputFiles(output.parent, origin, overwrite, [source, vocabulary]).writing(output.name) as new:

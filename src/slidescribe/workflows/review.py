@@ -29,12 +29,18 @@ log = logging.getLogger(__name__)
 
 @checking_arguments
 def review(
-    run: PathLike, *, port: int | None = None, slides: PathLike | None = None, mpp: float | None = None
+    run: PathLike,
+    *,
+    port: int | None = None,
+    slides: PathLike | None = None,
+    mpp: float | None = None,
+    style: PathLike | None = None,
 ) -> ReviewServer:
     """Start serving in the background, on this machine only. Open the result's `.url`, and `.close()` it when done.
 
     `run` is a run's folder, a model or its private folder for the labels that were held back, or plain slides.
     `slides` is where a run's or the labels' slides are now, and `mpp` is the scale of those that state none.
+    `style` words a run's drafts, in place of its own.
     """
     check_fallback_mpp(mpp)
     if slides and not Path(slides).exists():
@@ -42,7 +48,11 @@ def review(
     path, elsewhere = Path(run), find_slides(slides) if slides else ()
     session: Session
     if is_run(path):
-        session = ReviewSession(path.absolute() / MANIFEST, partial(RunSnapshot, path.absolute(), elsewhere, mpp))
+        session = ReviewSession(
+            path.absolute() / MANIFEST, partial(RunSnapshot, path.absolute(), elsewhere, mpp, style)
+        )
+    elif style:
+        raise SlidescribeError(f"--style words a run's drafts, and {path} is not a run. Leave it out.")
     elif private := held_back_folder(path):
         session = _label_session(private.absolute(), elsewhere, mpp)
     else:

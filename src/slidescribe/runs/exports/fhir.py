@@ -73,7 +73,7 @@ def _conclusion(record: Record) -> str:
 
 def _status(record: Record) -> str:
     """A reports file may hold drafts too, and only a reviewer can make a report final."""
-    return "final" if record.is_signed else "cancelled" if record.decision else "preliminary"
+    return "final" if record.is_signed else "cancelled" if record.is_rejected else "preliminary"
 
 
 def _status_of_all(accession: Accession) -> str:

@@ -1,8 +1,13 @@
-"""Reports as one HTML file that prints a sheet a case. It has no script, and the template escapes all it is given."""
+"""Reports as one HTML file, with a sheet for each accession or lone case. It has no script, and escapes all text."""
 
 from collections.abc import Sequence
+from datetime import date
 
+from slidescribe.runs.accessions import Accession, by_accession
 from slidescribe.runs.records import Record
+
+_REVIEWED, _DRAFT = "Reviewed", "Draft, not reviewed"
+_FINGERPRINT_DIGITS = 8
 
 
 def printable_page(records: Sequence[Record]) -> str:
@@ -11,5 +16,34 @@ def printable_page(records: Sequence[Record]) -> str:
     templates = Environment(
         loader=PackageLoader("slidescribe.runs.exports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
+    templates.filters |= {"stamp": _stamp, "stamp_of_all": _stamp_of_all, "model": _model}
+    page = templates.get_template("printable.html").render(
+        accessions=by_accession(records), today=date.today().isoformat(), reviewed=_REVIEWED
+    )
     # JSON can hold half of a surrogate pair, which no file can.
-    return templates.get_template("printable.html").render(records=records).encode(errors="replace").decode()
+    return page.encode(errors="replace").decode()
+
+
+def _stamp(record: Record) -> str | None:
+    """A person's report from a file has none."""
+    if record.is_signed:
+        return _REVIEWED
+    if record.is_rejected:
+        return "Rejected"
+    return _DRAFT if record.is_unreviewed_draft or record.report.doubt else None
+
+
+def _stamp_of_all(accession: Accession) -> str | None:
+    stamps = set(map(_stamp, accession.records))
+    if len(stamps) == 1 and not accession.absent_parts:
+        return stamps.pop()
+    return "Draft, partly reviewed" if _DRAFT in stamps else "Incomplete"
+
+
+def _model(record: Record) -> str | None:
+    """Name the model whose draft the reviewer saw, which need not be the one that last drafted the run."""
+    if not record.model:
+        return None
+    fingerprint = record.decision.model_fingerprint if record.decision else record.model.fingerprint
+    name = record.model.name if fingerprint == record.model.fingerprint else "an earlier one"
+    return f"{name} ({fingerprint[:_FINGERPRINT_DIGITS]})"

@@ -4,10 +4,14 @@ import { h } from "./dom.js";
 import { earlierDecisions, fieldsCard, section } from "./panel.js";
 
 /** It stays on the screen while the label is corrected. */
-export function originalReport({ passages, report }) {
-  const passage = ([text, isUnread]) => (isUnread ? h("mark", { title: "Not understood" }, text) : text);
-  const text = report.trim() ? h("pre.original", { tabindex: 0 }, passages.map(passage)) : h("p.soft", {}, "Empty.");
-  return section("The report", text);
+export function originalReport({ passages, part }) {
+  const passage = ([text, kind]) =>
+    kind === "unread" ? h("mark", { title: "Not understood" }, text) : kind === "own" ? h("b", {}, text) : text;
+  const isEmpty = !passages.some(([text]) => text.trim());
+  return section(
+    part ? `The report. The slide is of part ${part}` : "The report",
+    isEmpty ? h("p.soft", {}, "It is empty.") : h("pre.original", { tabindex: 0 }, passages.map(passage)),
+  );
 }
 
 export function labelPanel(view, review) {

@@ -3,7 +3,7 @@
 import { address } from "./api.js";
 import { h, percent } from "./dom.js";
 import { wording } from "./wording.js";
-import { statusLabel } from "./worklist.js";
+import { marker, standing, statusLabel } from "./worklist.js";
 
 const IN_DOUBT_BELOW = 0.9;
 
@@ -43,7 +43,7 @@ export function caseHeading(view, colleague, unsavedReason) {
         decision.report && decision.report !== view.best_guess?.text && h("pre", {}, decision.report),
         decision.comment && h("q", {}, decision.comment),
         view.status &&
-          decision.draft_text !== view.report &&
+          decision.is_of_another_draft &&
           h("em", {}, "The case has been drafted again since, with another result."),
       ),
     cautionBox(cautions),
@@ -64,7 +64,7 @@ export function draftPanel(view, review) {
   const { evidence } = review;
   if (!view.best_guess) {
     const advice = view.row.verdict ? "" : " Write a report from the slide, or reject the case.";
-    return [h("p.soft", {}, `The model gives no diagnosis.${advice}`), earlierDecisions(view)];
+    return [h("p.soft", {}, `The model gives no diagnosis.${advice}`), accession(view, review), earlierDecisions(view)];
   }
   const form = view.best_guess;
   const alternative = ({ report, probability, note, form: { findings } }, index) => {
@@ -106,9 +106,39 @@ export function draftPanel(view, review) {
       h("details", { "data-key": view.id }, h("summary", {}, "As text"), asText(view)),
     ),
     view.alternatives.length && section("Alternatives", view.alternatives.map(alternative)),
+    accession(view, review),
     view.similar_cases.length && section("Similar training cases", view.similar_cases.map(similar)),
     earlierDecisions(view),
   ];
+}
+
+/** The accession whole: each part as it stands now, and their summary. */
+function accession(view, review) {
+  const whole = review.worklist.accessionOf(view);
+  if (!whole?.summary && !(whole?.parts.length > 1)) return null;
+  const part = (row) =>
+    h(
+      "button.part",
+      {
+        "data-key": row.id,
+        "data-priority": row.priority,
+        "data-verdict": row.verdict,
+        "aria-current": row.id === view.id,
+        title: row.headline,
+        onclick: () => review.open(row.id),
+      },
+      marker(row),
+      h("b", {}, row.part ?? row.id),
+      h("span", {}, [row.headline, row.grade].filter(Boolean).join(", ")),
+      h("small", {}, standing(row) || statusLabel(row.status)),
+    );
+  const open = whole.parts.filter((row) => !row.verdict).length;
+  return section(
+    `Accession ${whole.name}`,
+    whole.summary && h("pre.summary", {}, whole.summary),
+    open && h("p.soft", {}, `Not reviewed yet: ${open} of ${whole.parts.length} parts.`),
+    h("div", {}, whole.parts.map(part)),
+  );
 }
 
 /** A finding or a quantity that has evidence is a button that shows it. */
@@ -186,7 +216,7 @@ function meter(label, share) {
 
 /** The text, less a header that it shares with the best guess, with the words marked that the best guess lacks there. */
 function differences(text, bestGuess) {
-  const header = bestGuess.slice(0, bestGuess.indexOf(";") + 1);
+  const header = bestGuess.match(/^[^\n;]*(;|:(?=\n))/)?.[0] ?? "";
   const [words, others] = [text, bestGuess].map((whole) =>
     (text.startsWith(header) ? whole.slice(header.length) : whole).trim().split(/\s+/),
   );

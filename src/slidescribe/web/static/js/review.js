@@ -62,8 +62,8 @@ export class Review {
     const view = await loading.view;
     if (opening !== this.#opening) return;
     this.#take(view);
+    byId("report").querySelector(".original :is(mark, b)")?.scrollIntoView({ block: "center" });
     byId("report").scrollTop = 0;
-    byId("report").querySelector(".original mark")?.scrollIntoView({ block: "nearest" });
     const tissue = await loading.tissue.catch((error) => ({ slides: [{ error: error.message }], layers: [] }));
     if (opening !== this.#opening) return;
     this.#delayAccept();

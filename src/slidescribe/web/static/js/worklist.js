@@ -17,6 +17,9 @@ export class Worklist {
   /** The cases that other tabs have open, each with its reviewer's name. */
   openElsewhere = new Map();
   #cases;
+  #parts;
+  /** By accession: the summaries that decisions have changed since the list was loaded. */
+  #summaries;
   #kind;
   #groups;
   #listed = [];
@@ -52,6 +55,8 @@ export class Worklist {
     if (!groups.includes(this.#group)) this.#group = null;
     this.lastNumber = number;
     this.#cases = new Map(cases.map((row, rank) => [row.id, Object.assign(row, { rank })]));
+    this.#parts = Map.groupBy(cases, (row) => row.accession);
+    this.#summaries = new Map();
     this.#current = this.#cases.get(this.#current?.id);
     const chosen = byId("organ").value;
     const organs = [...new Set([chosen, ...cases.map((row) => row.organ)].filter(Boolean))].sort();
@@ -66,6 +71,12 @@ export class Worklist {
 
   row(id) {
     return this.#cases.get(id);
+  }
+
+  /** The rows of a case's accession, and the newer of the view's own summary and that which came since. */
+  accessionOf({ row: { accession }, summary }) {
+    const parts = accession && this.#parts.get(accession);
+    return parts && { name: accession, parts, summary: newer(summary, this.#summaries.get(accession)).text };
   }
 
   /** The case that the address names, if the list has it. */
@@ -117,7 +128,8 @@ export class Worklist {
   }
 
   /** Returns the rows that were news, each with the reviewer whose decision it `replaces`. */
-  follow({ number, rows, open_elsewhere }) {
+  follow({ number, rows, open_elsewhere, summaries = [] }) {
+    for (const [name, summary] of summaries) this.#summaries.set(name, newer(summary, this.#summaries.get(name)));
     this.lastNumber = Math.max(this.lastNumber, number);
     if (open_elsewhere) this.openElsewhere = new Map(open_elsewhere);
     const news = this.#merge(rows).filter((row) => row.isNewer);
@@ -228,10 +240,12 @@ export class Worklist {
   }
 }
 
+const newer = (one, other) => (other?.number > one.number ? other : one);
+
 export const marker = (row) => (row.verdict ? h("i.mark", {}, MARKS[row.verdict]) : h("i.dot"));
 
 /** The decision on a case, or else the chance that its draft is right. */
-function standing({ verdict, has_lapsed, confidence }) {
+export function standing({ verdict, has_lapsed, confidence }) {
   if (verdict) return wording.verdicts[verdict];
   return has_lapsed ? LAPSED : confidence == null ? "" : percent(confidence);
 }
