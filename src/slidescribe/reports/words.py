@@ -19,7 +19,7 @@ _PUNCTUATION = (
 _WORD = re.compile(
     r"(?!\s)([nN](?<!\w.)/[aA]\b"
     r"|[Il][Il1i]{4,}+(?: ++[Il1i]++\b)*+"  # A scanned bar code.
-    r"|[A-Z]{5,}(?=[A-Z][a-z]{3})"  # Scanning joins lines: "CARCINOMAPatient".
+    r"|(?:[A-Z]{5,}|[a-z])(?=[A-Z][a-z]{3})"  # Scanning joins words: "CARCINOMAPatient", "aPrimary".
     r"|(?:[^\W\d_]+|[\u0300-\u036f])++"
     r"(?:(?<=[A-Za-z]{4})[01](?=[A-Za-z][A-Za-z01]|[yY]\b)[A-Za-z01]*[A-Za-z])?"  # And misreads: "CARC1N0MA".
     rf"(?:[{_APOSTROPHES}][sS]\b)?"

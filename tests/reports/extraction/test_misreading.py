@@ -308,3 +308,76 @@ def test_a_biopsy_beside_that_of_a_cancer_is_no_part_of_its_resection(label):
     node = "A. Breast, core biopsy: Invasive lobular carcinoma.\nB. Lymph node, core biopsy: Benign tissue."
     nevus = "A. Skin, nose, wide excision: Basal cell carcinoma.\nB. Skin, back, shave biopsy: Intradermal nevus."
     assert [label(text).report for text in (node, nevus)] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("Fibroadenoma in the right breast and carcinoma in the left", "several specimens"),
+        ("Biopsies: Tubular adenoma in the cecum, adenocarcinoma in the rectum.", "several specimens"),
+        ("Colon, biopsy: Hyperplastic polyp (sigmoid) and tubular adenoma (cecum)", "several specimens"),
+        ("See S19-1234 (urothelial carcinoma)", "no plain diagnosis"),
+        ("Bladder, biopsy: Cystitis. Compare with biopsy XY19-12, which shows urothelial carcinoma.", "another case"),
+        ("Skin, re-excision: Scar. Carcinoma appears to have been entirely removed.", "entirely removed"),
+        ("Lymph node, biopsy: Reactive. N0 metastatic carcinoma is seen.", "N0 metastatic carcinoma"),
+        ("Lung: carcinoma, chromophobe type", "does not arise in this organ"),
+        ("Lung, biopsy: Carcinoma, zorbic type", "may change the diagnosis"),
+    ],
+)
+def test_a_cancer_that_may_be_elsewhere_gone_or_of_another_kind_gives_no_label(label, text, reason):
+    assert reason in label(text).reason
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("Breast, left, biopsy: Carcinoma with DCIS in the left breast.", ["carcinoma", "ductal carcinoma in situ"]),
+        ("Bladder, biopsy: Chronic cystitis. See S19-1234 (urothelial carcinoma).", ["chronic cystitis"]),
+        ("Bladder, biopsy: Urothelial carcinoma, see S19-1234.", ["urothelial carcinoma"]),
+        ("Colon, biopsy: Adenoma (see previous report) and adenocarcinoma.", ["adenocarcinoma", "adenoma"]),
+        ("Skin, re-excision: Scar. The carcinoma was entirely removed by the previous biopsy.", ["scar"]),
+        ("Skin, excision: Melanoma, which appears to have been entirely removed.", ["malignant melanoma"]),
+        ("Colon, resection: pT3 N0 adenocarcinoma", ["adenocarcinoma"]),
+        ("Node, biopsy: Metastatic carcinoma in 0 of 12 nodes.", ["no evidence of metastatic carcinoma"]),
+        ("Kidney: carcinoma, chromophobe type", ["chromophobe renal cell carcinoma"]),
+        ("Lung, wedge biopsy: Usual interstitial pneumonia.", ["usual interstitial pneumonia"]),
+        ("Breast, excision No. 1: Invasive lobular carcinoma.", ["invasive lobular carcinoma"]),
+        ("Lung, lobectomy: Non-mucigenous adenocarcinoma. Adenocarcinoma is 2 cm.", ["adenocarcinoma"]),
+        ("BLADDER, BIOPSY: UROTHELIAL .CARCINOMA", ["urothelial carcinoma"]),
+        ("Clinical\nDiagnosis: Carcinoma\nFinal diagnosis: Colon, biopsy: Adenoma", ["adenoma"]),
+        ("Uterus, hysterectomy: Carcinoma. Tumor features: Histologic type: serous", ["serous carcinoma"]),
+    ],
+)
+def test_the_words_around_a_diagnosis_are_read_for_what_they_say(taught, text, terms):
+    assert taught(text) == terms
+
+
+@pytest.mark.parametrize(
+    ("grade", "patterns"),
+    [
+        ("Gleason 3+4(+5)", (3, 4, 5)),
+        ("Gleason score 4+3=7 (+5)", (4, 3, 5)),
+        ("PRIMARY PATTERN. 3. SECONDARY PATTERN. 4.", (3, 4, None)),
+        ("PRIMARY PATTERN.\n4.\nSECONDARY PATTERN.\n5.", (4, 5, None)),
+        ("aPrimary pattern: 3/5\nb. Secondary pattern: 3/5", (3, 3, None)),
+    ],
+)
+def test_gleason_patterns_in_odd_layouts(label, grade, patterns):
+    [finding] = label(f"Prostate, biopsy: Adenocarcinoma.\n{grade}").report.findings
+    assert tuple(finding.get(f"gleason_{name}") for name in ("primary", "secondary", "tertiary")) == patterns
+
+
+def test_a_features_degree_is_kept_as_a_detail(fields):
+    report = fields("Stomach, biopsy: Mild chronic gastritis with mild atrophy and severe intestinal metaplasia")
+    assert report.findings[0].get("inflammation_degree") == "mild"
+    assert report.details == (("degree", "mild atrophy"), ("degree", "severe intestinal metaplasia"))
+
+
+def test_a_comment_grades_a_cancer_that_has_only_a_subtype(label):
+    text = "Cervix, biopsy: Squamous cell carcinoma, keratinizing.\nComment: The carcinoma is poorly differentiated."
+    assert label(text).report.findings[0].get("differentiation") == "poorly"
+
+
+def test_a_line_that_ends_in_the_next_letter_opens_that_part(fields):
+    text = "URETER (A):\n-BENIGN URETER\nOLD SCAR, BLADDER, VAGINA STRIP (B):\n-INVASIVE UROTHELIAL CARCINOMA"
+    assert fields(text).organ == "Urinary bladder"

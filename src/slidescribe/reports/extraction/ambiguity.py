@@ -1,12 +1,13 @@
 """Checks for a specimen whose findings were each understood, but may not be its label. Each gives a reason or None."""
 
+import re
 from collections.abc import Container, Sequence
 from itertools import combinations, islice
 
 from slidescribe.reports.extraction.concepts import Concept, Span, is_controlled_language
-from slidescribe.reports.extraction.linking import LinkedFindings, Statement
-from slidescribe.reports.extraction.mentions import Mention
-from slidescribe.reports.extraction.organs import organs_named
+from slidescribe.reports.extraction.linking import FindingEntry, LinkedFindings, Statement
+from slidescribe.reports.extraction.mentions import SUBTYPE_WORDS, Mention
+from slidescribe.reports.extraction.organs import LYMPH_NODE, organs_named
 from slidescribe.reports.extraction.precedence import diagnoses_in
 from slidescribe.reports.extraction.specimens import Passage
 from slidescribe.reports.extraction.unparsed import quote
@@ -14,6 +15,7 @@ from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Assertion, Severity, Stance, Vocabulary
 
 SEVERAL_SPECIMENS = "It seems to be about several specimens, which have no letters or headers."
+_POINTS_ELSEWHERE = re.compile(r"(?is)(?:please\s+)?(?:see|cf|compared?)\b.*\d\d.*")
 
 
 def incidental_cancer(
@@ -112,10 +114,52 @@ def several_places(statements: Sequence[Statement], in_header: Container[str], v
         )
         if places and is_new and term.severity > Severity.NON_NEOPLASTIC and stands_apart:
             return SEVERAL_SPECIMENS
-        named = (one.senses.organ or one.key for one in concepts if _is_a_place(one) and one.key not in in_header)
-        where = frozenset(place for place in named if place not in in_header)
-        places.setdefault(where, frozenset(term.name for _, term in stated))
+        places.setdefault(_places(concepts, in_header), frozenset(term.name for _, term in stated))
     return SEVERAL_SPECIMENS if len({names for where, names in places.items() if where}) > 1 else None
+
+
+def places_in_one_sentence(statement: Statement, in_header: Container[str], vocabulary: Vocabulary) -> str | None:
+    """Flag a sentence that gives each of two diagnoses its own place: "adenoma on the right, carcinoma on the left"."""
+    clauses, located = statement.sentence.clauses, []
+    for mention, term in diagnoses_in([statement], vocabulary):
+        if term.role == "diagnosis" and mention.assertion is Assertion.PRESENT and not term.placeholder:
+            after = clauses[clauses.index(mention.clause) + 1 :][:1]
+            own = [mention.clause, *(clause for clause in after if clause.link == "bracket")]
+            located.append((term.name, _places([one for clause in own for one in clause.concepts], in_header)))
+    pairs = combinations(located, 2)
+    return (
+        SEVERAL_SPECIMENS if any(a != b and here - there and there - here for (a, here), (b, there) in pairs) else None
+    )
+
+
+def cross_reference(text: str, cancer: Mention, statements: Sequence[Statement]) -> str | None:
+    """Flag a cancer in a sentence that opens by pointing to another case: "Compare S19-1234, which shows ..."."""
+    concepts = next((one.sentence.concepts for one in statements if cancer in one.mentions), [])
+    opening = text[concepts[0].start : cancer.start] if concepts else ""
+    if _POINTS_ELSEWHERE.match(opening):
+        return f'It is unclear whether this is about another case: "{quote(text, Span.over(concepts))}".'
+    return None
+
+
+def foreign_subtype(entry: FindingEntry, organ: str | None, vocabulary: Vocabulary) -> str | None:
+    """Flag a cancer whose type alone makes it another organ's: "Lung: carcinoma, chromophobe type"."""
+    homes, mention = vocabulary.organs_of(entry.term), entry.mention
+    is_by_type = any(part.key in SUBTYPE_WORDS for part in mention.parts) and not mention.is_metastatic
+    written = mention.concept.senses.term
+    if (
+        is_by_type
+        and written
+        and not vocabulary.organs_of(written.name)
+        and len(homes) == 1
+        and organ not in (None, LYMPH_NODE, *homes)
+    ):
+        return f"Its type would make it {entry.term}, which does not arise in this organ."
+    return None
+
+
+def _places(concepts: Sequence[Concept], in_header: Container[str]) -> frozenset[str]:
+    named = (one.senses.organ or one.key for one in concepts if _is_a_place(one) and one.key not in in_header)
+    return frozenset(place for place in named if place not in in_header)
 
 
 def _label_of(mention: Mention, concepts: Sequence[Concept]) -> Sequence[Concept]:

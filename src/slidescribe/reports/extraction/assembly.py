@@ -215,12 +215,15 @@ class SpecimenAssembler:
             yield ambiguity.contaminant(self._body, self._vocabulary)
         if self._secondary:
             yield ambiguity.unapplied_amendment(self._secondary, linked, self._organ, self._vocabulary)
-        if not self._is_a_resection and len(self._primary) > 1:
+        if not self._is_a_resection and (len(self._primary) > 1 or not self._is_controlled):
             in_header = {concept.key for header in self._headers for concept in header}
             in_header |= {self._organ} if self._organ and self._headers else set()
             yield ambiguity.several_places(self._primary, in_header, self._vocabulary)
+            yield from (ambiguity.places_in_one_sentence(one, in_header, self._vocabulary) for one in self._primary)
         if not self._is_a_resection and severity >= Severity.IN_SITU:
             yield ambiguity.incidental_cancer(self._text, self._entries[0].mention, self._primary, self._vocabulary)
+            yield ambiguity.cross_reference(self._text, self._entries[0].mention, self._primary)
+            yield ambiguity.foreign_subtype(self._entries[0], self._organ, self._vocabulary)
 
 
 def _rank_for_the_organ(mention: Mention, term: Term) -> tuple[object, ...]:

@@ -126,8 +126,10 @@ class _TriggerScoper:
         clause = self._clauses[number]
         word, rest = clause.concepts[index], clause.concepts[index + 1 :]
         trigger = self._trigger_of(word)
+        if trigger.scope == "phrase" and word.gap_after.text == "-" and rest and not rest[0].senses.is_known:
+            return  # "Non-mucigenous adenocarcinoma"
         goes_on = any(later.link in ("bracket", *_CONJUNCTIONS) for later in self._clauses[number + 1 : number + 2])
-        if not rest and not goes_on:
+        if not rest and not goes_on and not trigger.stands_alone:
             self._scope_backward(number, index, self._vocabulary.triggers[AMBIGUOUS])
             return
         own = [mention for mention in self._own(clause) if mention.concept.start > word.start]
@@ -204,12 +206,12 @@ class _TriggerScoper:
             ):
                 return
             if trigger.scope != "sentence":
-                stands_alone = any(concept.senses.before and not concept.senses.term for concept in concepts[:2])
-                stands_alone |= clause.link != "or" and self._states_anew(concepts[0])
+                starts_anew = any(concept.senses.before and not concept.senses.term for concept in concepts[:2])
+                starts_anew |= clause.link != "or" and self._states_anew(concepts[0])
                 is_answered = any(mention.is_affirmed for mention in own) or any(c.senses.after for c in concepts)
                 is_insisted = any(concept.key in self._vocabulary.rows.words["insisting"] for concept in concepts)
                 is_a_denial = any(mention.term and self._term(mention).stance is Stance.ABSENT for mention in own[:1])
-                if stands_alone or any(mention.is_affirmed for mention in self._own(last)):
+                if starts_anew or any(mention.is_affirmed for mention in self._own(last)):
                     return
                 if (is_answered or is_a_denial) and clause.link == "comma":
                     return
@@ -350,8 +352,9 @@ class _TriggerScoper:
                 continue
             if word:
                 self._attach(mention, word)
-            if old is Assertion.ABSENT and comes_after and word and word.key.startswith(NUMBER):
-                continue  # "No tumor (0/12)"
+            is_negative = old is Assertion.ABSENT or (self._term(mention).unspecific and not self._is_a_tumor(mention))
+            if is_negative and comes_after and word and word.key.startswith(NUMBER):
+                continue  # "No tumor (0/12)", "Benign, 0/2"
             if not qualifier or old is Assertion.PRESENT:
                 mention.assertion = new
                 mention.qualifiers += filter(None, [qualifier])

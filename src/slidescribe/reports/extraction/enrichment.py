@@ -26,7 +26,7 @@ def narrow(entry: FindingEntry, statements: Sequence[Statement], organ: str | No
                 if any(one.key.startswith(_ONLY_A_LIKENESS) for one in following):
                     continue
                 stem = "".join([word.key for word in words]).removesuffix("type").replace("cells", "cell")
-                for found in filter(None, (vocabulary.lexicon.senses(stem + noun).term for noun in nouns)):
+                for found in filter(None, (vocabulary.lexicon.senses(stem + noun).term for noun in nouns if stem)):
                     name = vocabulary.term(found.name, organ).usual or found.name
                     if _is_a_kind(name, entry.term, organ, vocabulary):
                         entry.narrow_to(vocabulary.term(name, organ))
@@ -51,11 +51,16 @@ def _describing_runs(entry: FindingEntry, statements: Sequence[Statement]) -> It
         concepts = [
             one for one in statement.sentence.concepts if index != own or one.start > entry.mention.concept.start
         ]
-        is_labelled = bool(concepts) and concepts[0].key.endswith("type") and "filler" in concepts[0].senses.classes
-        if is_labelled or (goes_on and own <= index <= own + _SENTENCES_THAT_GO_ON):
+        labels = [at for at, one in enumerate(concepts) if _labels_the_type(one) and (not at or one.gap.colon)]
+        concepts = concepts[labels[0] :] if labels else concepts
+        if labels or (goes_on and own <= index <= own + _SENTENCES_THAT_GO_ON):
             end = next((at for at, one in enumerate(concepts) if _ends_it(one)), len(concepts))
             goes_on = goes_on and (index < own or end == len(concepts))
             yield [] if any(one.senses.after for one in concepts[end : end + 1]) else concepts[:end]
+
+
+def _labels_the_type(concept: Concept) -> bool:
+    return concept.key.endswith("type") and "filler" in concept.senses.classes
 
 
 def _ends_it(concept: Concept) -> bool:

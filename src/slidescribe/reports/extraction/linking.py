@@ -193,12 +193,17 @@ class _AttributeLinker:
             meanings = sorted(meanings, key=lambda one: _generality(self._vocabulary.attribute(one.name)))
         # The grade in "Fibroadenoma, grade 2" is not that of a carcinoma in the sentence before.
         named = [entry for entry in self._in_sentence if self._can_be_graded(entry)]
-        for entry in reversed(named or sorted(self._open, key=lambda one: not one.mention.is_metastatic)):
+        for entry in reversed(named or sorted(self._open, key=self._claim_to_a_grade)):
             term = self._term(entry.favored or entry.term)
             for meaning in meanings:
                 if meaning.gives_values_of(term):
                     return entry, meaning
         return None
+
+    def _claim_to_a_grade(self, entry: FindingEntry) -> tuple[bool, bool]:
+        """Rank a primary tumor above a metastasis and, for another section's grade, a certain one above a hedged."""
+        is_certain = self._statement.only_adds and self._term(entry.term).stance is Stance.PRESENT
+        return not entry.mention.is_metastatic, is_certain
 
     def _can_be_graded(self, entry: FindingEntry) -> bool:
         term = self._term(entry.term)
@@ -237,7 +242,7 @@ class _AttributeLinker:
         concept, concepts = mention.concept, mention.clause.concepts
         if mention.topic or self._is_a_range(concept, mention) or mention.link == "or":
             return False
-        if not self._is_vague(concept) or concept is concepts[0]:
+        if not self._is_vague(concept) or concept is concepts[0] or (concept.key == f"g{NUMBER}" and self._in_sentence):
             return True
         before = concepts[concepts.index(concept) - 1]
         if concept.gap.line_ends or before.senses.classes or before.senses.values or before.senses.modifier:

@@ -14,6 +14,7 @@ from slidescribe.reports.vocabulary.lexicon import UNKNOWN, Senses
 from slidescribe.reports.words import NUMBER, gaps_and_words, key_of, number_of
 
 _LABEL = re.compile(r"[^\n:]{0,60}:")
+_BEFORE_A_VALUE = ("pattern", "score", "grade")
 _SUM = [NUMBER, "+", NUMBER]
 
 _Phrase = tuple[int, str, Senses]
@@ -42,9 +43,14 @@ def _tokens(vocabulary: Vocabulary) -> Memo[str, _Token]:
         key = corrections[spellings.get(key := key_of(word), key)]
         senses = lexicon.senses(key, (number_of(word),) if key == NUMBER else ()) if key in lexicon.keys else UNKNOWN
         is_a_name = len(word) == 1 or (len(word) == 2 and word.isdecimal())
-        return key, senses, key in lexicon.beginnings, is_a_name or key in vocabulary.part_words
+        return key, senses, lexicon.begins_a_phrase(key), is_a_name or key in vocabulary.part_words
 
     return Memo(token)
+
+
+@lru_cache(maxsize=16)
+def _beginnings(vocabulary: Vocabulary) -> Memo[str, bool]:
+    return Memo(vocabulary.lexicon.begins_a_phrase)
 
 
 class _Matcher:
@@ -57,12 +63,13 @@ class _Matcher:
         self._gaps = list(map(GAPS.__getitem__, cut[::2]))
         self._tokens = list(map(_tokens(vocabulary).__getitem__, self._words))
         self._keys = list(map(itemgetter(0), self._tokens))
+        self._beginnings = _beginnings(vocabulary)
         self._expected = {"1"}
         """The list markers that would start a list, or go on with one."""
 
     def concepts(self) -> list[Concept]:
         keys, gaps, starts, ends = [*self._keys, "\n"], self._gaps, self._starts, self._ends
-        beginnings, known = self._lexicon.beginnings, self._lexicon.keys
+        beginnings, known = self._beginnings, self._lexicon.keys
         concepts: list[Concept] = []
         after = 0
         # Every word of every report passes through this loop, and most start no longer phrase.
@@ -70,7 +77,7 @@ class _Matcher:
             if first < after:
                 continue
             after = first + 1
-            if begins and ((two := key + keys[after]) in beginnings or two in known):
+            if begins and (beginnings[two := key + keys[after]] or two in known):
                 after, key, senses = self._longest(first)
                 concept = Concept(key, senses, starts[first], ends[after - 1], gaps[first], gaps[after])
                 if _Corrected in map(type, keys[first:after]):
@@ -79,6 +86,8 @@ class _Matcher:
                 concept = Concept(key, senses, starts[first], ends[first], gaps[first], gaps[after])
                 if type(key) is _Corrected:
                     self._note_corrections(concept, first, after)
+            if key == "no" and self._is_a_numero(first):
+                concept.senses = UNKNOWN
             if may_be_a_marker and not senses.bears_on_findings and self._may_be_a_marker(first):
                 after = self._read_marker(concept, first) or after
             concepts.append(concept)
@@ -113,7 +122,7 @@ class _Matcher:
     def _phrases(self, first: int) -> list[_Phrase]:
         """List the phrases that start here, shortest first."""
         keys, gaps, lexicon, count = self._keys, self._gaps, self._lexicon, len(self._keys)
-        known, beginnings = lexicon.keys, lexicon.beginnings
+        known, beginnings = lexicon.keys, self._beginnings
         key, senses, _, _ = self._tokens[first]
         found: list[_Phrase] = []
         after = first + 1
@@ -123,7 +132,7 @@ class _Matcher:
                 # "Dysplasia: no" is a whole answer, whatever the next line starts with.
                 if senses.after and gaps[after].line_ends and gaps[first].colon:
                     return found
-            if after == count or key not in beginnings or (gaps[after].breaks and self._stops(first, after)):
+            if after == count or not beginnings[key] or (gaps[after].breaks and self._stops(first, after)):
                 return found
             if key == "a" and gaps[after].text.isspace():  # "A typical carcinoid" is no atypical one.
                 return found
@@ -144,7 +153,7 @@ class _Matcher:
         if gap.bullet or gap.line_ends > 2:
             return True
         if gap.full_stop:
-            return not (last in self._vocabulary.abbreviations or last == "h")
+            return not (last in self._vocabulary.abbreviations or last == "h" or self._is_a_stray_stop(first, index))
         if gap.semicolon and not any(between.opens for between in self._gaps[first + 1 : index]):
             return True
         may_be_a_marker = gap.line_ends and len(self._keys[index]) == 1
@@ -154,6 +163,19 @@ class _Matcher:
             self._keys[index] != NUMBER or self._words[index] in self._expected or last != "grade"
         )
         return is_due and not self._gaps[index + 1].line_ends
+
+    def _is_a_stray_stop(self, first: int, index: int) -> bool:
+        """Whether scanning put a stop in a phrase: "UROTHELIAL .CARCINOMA", or for a colon: "PRIMARY PATTERN. 3."."""
+        if self._keys[index] != NUMBER:
+            return self._gaps[index].text == " ." and self._words[index].isupper() and self._words[index - 1].isupper()
+        is_a_label = index - first > 1 and self._keys[index - 1] in _BEFORE_A_VALUE
+        return is_a_label and (self._words[index] not in self._expected or self._gaps[index + 1].line_ends > 0)
+
+    def _is_a_numero(self, index: int) -> bool:
+        """Whether "no" abbreviates "number": "Excision No. 1:", but not the answer in "LVI: No. 2. Margins"."""
+        if self._keys[index + 1 : index + 2] != [NUMBER] or self._gaps[index].breaks:
+            return False
+        return self._gaps[index + 1].text.strip(" ") == "." and not self._gaps[index + 2].full_stop
 
     def _ends_early(self, phrase: _Phrase, longest: _Phrase) -> bool:
         """Whether the words from the end of `phrase` on belong to what follows, although they would make it longer."""

@@ -11,7 +11,7 @@ from slidescribe.reports.vocabulary import Assertion, Severity, Term, Vocabulary
 from slidescribe.reports.vocabulary.lexicon import Meaning
 from slidescribe.reports.vocabulary.schema import Modifier, SeverityCue
 
-_SUBTYPE_WORDS = ("type", "subtype", "variant")
+SUBTYPE_WORDS = ("type", "subtype", "variant")
 _SHORTEST_STEM = 2
 _MOST_GARBLED_WORDS = 4
 
@@ -169,12 +169,15 @@ class _MentionMerger:
             concepts = [concept for concept in clause.concepts if concept.start > mention.concept.start]
             if clause is not mention.clause and clause.link not in ("comma", "bracket", "and"):
                 return
-            words = [concept for concept in concepts if concept.key not in _SUBTYPE_WORDS]
+            words = [concept for concept in concepts if concept.key not in SUBTYPE_WORDS]
             is_loose = not any(
                 word.senses.term or word.senses.before or self._gives_values(word, mention) for word in words
             )
             if words and is_loose and clause.link != "and" and self._join_subtype(mention, words, concepts):
                 continue
+            is_an_unknown_type = len(concepts) == 2 and len(words) == 1 and not words[0].senses.is_known
+            if is_an_unknown_type and words[0].key.isalpha() and self._term(mention).generic:
+                mention.is_partly_known = True  # "Carcinoma, sebaceous type"
             for index, concept in enumerate(concepts):
                 senses, following = concept.senses, concepts[index + 1 : index + 2]
                 if id(concept) in self._absorbed or senses.before or senses.topic:
@@ -196,7 +199,7 @@ class _MentionMerger:
             return False
         joined = self._join(mention, concepts, before=False) or self._join(mention, words, before=True)
         if joined:
-            mention.parts += [concept for concept in concepts if concept.key in _SUBTYPE_WORDS]
+            mention.parts += [concept for concept in concepts if concept.key in SUBTYPE_WORDS]
         return joined
 
     def _join(self, mention: Mention, concepts: Sequence[Concept], before: bool) -> bool:

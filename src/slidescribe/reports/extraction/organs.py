@@ -65,7 +65,8 @@ def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
             # "Colon, rectum, biopsy" narrows the place down. "Skin, breast, biopsy" says where the skin is from.
             is_narrowed = others and first.part_of and first.part_of == others[0].part_of and first.subsites
             return others[0].name if is_narrowed else first.name
-        if not others and (not arises_in or first.name in arises_in):
+        is_attached = set(_organs_implied(header, vocabulary)) - {first.name, LYMPH_NODE}  # "Colectomy with ileum"
+        if not others and (first.name in arises_in or not (arises_in or is_attached)):
             return first.name
     shared = next((concept.senses.subsite_of for concept in header if concept.senses.subsite_of), ())
     if not listed and not is_a_resection and (organ := next((name for name in arises_in if name in shared), None)):

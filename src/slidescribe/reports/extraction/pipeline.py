@@ -28,8 +28,9 @@ from slidescribe.reports.extraction.precedence import names_a_cancer
 from slidescribe.reports.extraction.sections import READ, Section, find_sections, normalise_line_ends
 from slidescribe.reports.extraction.sentences import Sentence, split_sentences
 from slidescribe.reports.extraction.specimens import Part, Passage, split_specimens
+from slidescribe.reports.extraction.tables import with_punctuated_tables
 from slidescribe.reports.extraction.unparsed import Unparsed
-from slidescribe.reports.vocabulary import SectionKind, Severity, Vocabulary
+from slidescribe.reports.vocabulary import Kind, SectionKind, Severity, Vocabulary
 
 _LAST_RESORT: tuple[SectionKind, ...] = ("comment", "frozen", "stains", "gross", "signature", "superseded")
 _OPENING_CHARACTERS = 400
@@ -70,7 +71,7 @@ class Extraction(NamedTuple):
 
 
 def extract(text: str, vocabulary: Vocabulary, stages: Stages = DEFAULT_STAGES) -> Extraction:
-    return _Extractor(normalise_line_ends(text), vocabulary, stages).extract()
+    return _Extractor(with_punctuated_tables(normalise_line_ends(text), vocabulary), vocabulary, stages).extract()
 
 
 def statements_in(text: str, concepts: Sequence[Concept], vocabulary: Vocabulary, stages: Stages) -> list[Statement]:
@@ -117,7 +118,8 @@ class _Extractor:
         self._parts = [part for part in parts if not part.is_shared] or [Part()]
         readings = self._without_preambles([self._read(part) for part in self._parts])
         readings = self._with_shared(readings, shared) if shared else readings
-        return [self._narrowed(one) for one in self._with_common_organ(readings)]
+        is_alone = sum(bool(one.report.findings) for one in readings) == 1
+        return [self._narrowed(one, is_alone) for one in self._with_common_organ(readings)]
 
     def _with_common_organ(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:
         """Give parts such as "Left apex" the one organ that the others name."""
@@ -129,17 +131,18 @@ class _Extractor:
             self._read(one.part, organ) if not one.report.organ and _is_a_place(one.part) else one for one in readings
         ]
 
-    def _narrowed(self, reading: ExtractedSpecimen) -> ExtractedSpecimen:
+    def _narrowed(self, reading: ExtractedSpecimen, is_alone: bool) -> ExtractedSpecimen:
         """Let a comment give the kind of a cancer, or its grade, where the diagnosis leaves that open."""
         finding = reading.report.findings[0] if reading.report.findings and not reading.is_standard else None
         term = finding and self._vocabulary.term(finding.term, reading.report.organ)
         if not finding or not term or term.severity < Severity.MALIGNANT or reading.is_node_or_margin:
             return reading
+        is_graded = any(self._vocabulary.attribute(name).kind is Kind.ORDINAL for name, _ in finding.attributes)
         hints, lacks_a_grade = [], lacks_its_organs_grade(finding, term, self._vocabulary)
-        if (term.generic or lacks_a_grade or not finding.attributes) and (
-            len(self._parts) == 1 or reading.is_a_resection
-        ):
+        if (term.generic or lacks_a_grade or not is_graded) and (is_alone or reading.is_a_resection):
             hints += self._comments
+        if term.generic and not term.parent and is_alone:  # A bare "cancer"
+            hints += self._affirmed_in("microscopy")
         if lacks_a_grade and reading.is_a_resection:
             hints += self._named_grades
         part = replace(reading.part, passages=[*reading.part.passages, *hints])
@@ -147,7 +150,10 @@ class _Extractor:
 
     @cached_property
     def _comments(self) -> list[Passage]:
-        passages = (self._passage(section) for section in self._sections if section.kind == "comment")
+        return self._affirmed_in("comment")
+
+    def _affirmed_in(self, kind: SectionKind) -> list[Passage]:
+        passages = (self._passage(section) for section in self._sections if section.kind == kind)
         return self._as_comments(
             span for one in passages for span in affirmed_sentences(self._statements_of(one.concepts))
         )

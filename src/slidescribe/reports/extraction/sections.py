@@ -16,7 +16,8 @@ from slidescribe.reports.words import DASHES
 READ: tuple[SectionKind, ...] = ("amendment", "diagnosis", "synoptic", "untitled", "microscopy", "addendum", "specimen")
 """The kinds that are read for a diagnosis. All others are set aside."""
 
-_NEXT_WORD = re.compile(r"[ \t/&'(-]{0,3}([a-z]+)\)?")
+# A heading may wrap before its last word: "Clinical", and under it "Diagnosis:".
+_NEXT_WORD = re.compile(r"(?:[ \t/&'(-]{0,3}| ?\n(?=[a-z]+ ?:))([a-z]+)\)?")
 _NOT_A_LETTER = re.compile(r"[^a-z]")
 _OPENS_A_STATEMENT = re.compile(rf"(?:\A|[\n.;:|*(\d]|\s\s)[\s*_#=({DASHES}]*\Z")
 _CLOSE = re.compile(

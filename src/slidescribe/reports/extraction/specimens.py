@@ -86,8 +86,9 @@ class _SpecimenSplitter:
             header = header_at(concepts, first, self._vocabulary) or self._header_in_prose(concepts, first)
             if marker and marker.names_a_part and not header:
                 header = _first_line(concepts, first)
-            elif header and not marker:
-                marker = _trailing_marker(concepts[header.end - 1])
+            elif not marker:
+                header = self._line_of_the_next_part(concepts, first) or header
+                marker = header and _trailing_marker(concepts[header.end - 1])
             if (marker or header) and self._opens_a_part(concepts, start, index, header, marker):
                 self._keep(passage._replace(concepts=concepts[start:index]))
                 start = header.end if header else first
@@ -102,6 +103,15 @@ class _SpecimenSplitter:
             return None
         header = _leading_header(concepts, first)
         return header if header and (not first or self._is_another_organ(concepts[first : header.end])) else None
+
+    def _line_of_the_next_part(self, concepts: Sequence[Concept], first: int) -> Header | None:
+        """Take a line that ends in the next part's letter as its header, whatever its words: "Old scar (D):"."""
+        if not self._last_marker or not self._last_marker.names_a_part or not concepts[first].gap.line_ends:
+            return None
+        line = enumerate(concepts[first : first + _MOST_IN_A_FIELD], first)
+        end, last = next(((at, one) for at, one in line if one.gap_after.line_ends or one.gap_after.colon), (0, None))
+        marker = _trailing_marker(last) if last and last.gap_after.colon else None
+        return Header(end + 1, is_strong=False) if marker and marker.first == self._last_marker.successor else None
 
     def _keep(self, passage: Passage) -> None:
         if passage.concepts:

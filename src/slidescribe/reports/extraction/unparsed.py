@@ -1,7 +1,7 @@
 """The text that went into no finding: details, harmless unknown words, and words that may change the diagnosis."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from slidescribe.reports.words import one_line
 
 UNCLEAR = "unclear"
 SUBSITE = "subsite"
+DEGREE = "degree"
 _LONG_WORD = re.compile(r"[^\W\d_]{3,}")
 
 
@@ -24,7 +25,9 @@ class Unparsed(NamedTuple):
     span: Span
 
 
-def unparsed_in(statement: Statement, unlinked: set[Mention], matters: Callable[[Mention], bool]) -> list[Unparsed]:
+def unparsed_in(
+    statement: Statement, unlinked: set[Mention], matters: Callable[[Mention], bool], degrees: Container[str]
+) -> list[Unparsed]:
     placed: set[Concept] = set()
     loose: dict[Concept, Mention] = {}
     for mention in statement.mentions:
@@ -52,7 +55,11 @@ def unparsed_in(statement: Statement, unlinked: set[Mention], matters: Callable[
         else:
             for is_placed, group in groupby(clause.concepts, placed.__contains__):
                 if not is_placed and not _is_filler(run := list(group)):
-                    found.append(Unparsed(_kind_of(run, loose, matters), Span.over(run)))
+                    kind = _kind_of(run, loose, matters)
+                    described = clause.concepts[clause.concepts.index(run[-1]) + 1 :][:1]
+                    if not kind and described and any(concept.key in degrees for concept in run):
+                        kind, run = DEGREE, [*run, *described]
+                    found.append(Unparsed(kind, Span.over(run)))
         was_whole = is_whole
     return found
 
@@ -133,7 +140,7 @@ class UnparsedClassifier:
     def unparsed(self, text: str, statements: Sequence[Statement]) -> Iterator[Unparsed]:
         is_first = True
         for statement in statements:
-            found = unparsed_in(statement, self._unlinked, self._matters)
+            found = unparsed_in(statement, self._unlinked, self._matters, self._vocabulary.rows.words["degree"])
             if found and self.severity < Severity.IN_SITU and self._may_hide_a_diagnosis(statement, is_first):
                 found = [one._replace(kind=UNCLEAR) if self._may_be_a_name(text, one) else one for one in found]
             yield from found

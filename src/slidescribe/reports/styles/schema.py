@@ -39,7 +39,7 @@ Wordings = Annotated[tuple[str, ...], BeforeValidator(_as_a_list), Field(min_len
 """Alternatives, with attributes for slots. The first whose values are all at hand is used."""
 
 
-class _Table(BaseModel, frozen=True, extra="forbid", str_max_length=300):
+class _Table(BaseModel, frozen=True, extra="forbid", str_max_length=300, defer_build=True):
     pass
 
 

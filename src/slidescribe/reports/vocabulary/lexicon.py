@@ -1,10 +1,11 @@
 """Every phrase of a vocabulary, ready to be looked up."""
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import combinations
 from typing import Literal, NamedTuple
 
@@ -132,15 +133,12 @@ class Lexicon:
             self._add(word_class, "", rows.words.get(word_class, ()), by_name=False)
         self.keys = {*self._meanings, *[f"{key}s" for key, all_ in self._meanings.items() if _is_countable(all_)]}
         """Every key that has a meaning."""
+        self._sorted_keys = sorted(self._meanings)
 
-    @cached_property
-    def beginnings(self) -> set[str]:
-        """The keys that a longer phrase starts with, cut anywhere, since scanning parts words: "differ entiated"."""
-        beginnings: set[str] = set()
-        for key in self._meanings:
-            while (key := key[:-1]) and key not in beginnings:
-                beginnings.add(key)
-        return beginnings
+    def begins_a_phrase(self, key: str) -> bool:
+        """Whether a longer phrase starts with a key. It may end anywhere, as scanning parts words: "differ ent"."""
+        after = bisect_right(self._sorted_keys, key)
+        return after < len(self._sorted_keys) and self._sorted_keys[after].startswith(key)
 
     def clashes(self) -> Iterator[tuple[str, str, str]]:
         """Yield each key that could mean two rows, with their names."""

@@ -50,7 +50,7 @@ class Stance(StrEnum):
     HEDGED = "hedged"
 
 
-class Row(BaseModel, frozen=True, extra="forbid"):
+class Row(BaseModel, frozen=True, extra="forbid", defer_build=True):
     """One entry of a file. A misspelt field is refused, so that a user's file never half applies."""
 
 
@@ -241,6 +241,8 @@ class Trigger(Row, frozen=True):
     after: Phrases = ()
     until: Phrases = ()
     """Words that end its scope."""
+    stands_alone: bool = False
+    """It needs no object, so with none it leaves the term before it as it is: "carcinoma, see previous report"."""
 
 
 class Modifier(Row, frozen=True):
@@ -292,7 +294,7 @@ class Inference(Row, frozen=True):
 WordClass = Literal[
     "with", "and", "or", "but", "filler", "affirming", "site", "descriptor", "preposition", "verb", "vague", "part",
     "lesion", "insisting", "terminator", "unsettling", "stretching", "dangling", "abbreviation", "real", "prefix",
-    "suffix", "stating", "adverb", "revising", "upholding", "foreign",
+    "suffix", "stating", "adverb", "revising", "upholding", "foreign", "degree",
 ]  # fmt: skip
 
 
