@@ -201,7 +201,7 @@ def extraction_of(text: str, vocabulary: Vocabulary) -> Extraction:
 def _parse(arguments: tuple[str, Vocabulary, Stages]) -> Parsed:
     text, vocabulary, stages = arguments
     body, *endings = _split_trailers(text)
-    found = extract(body, vocabulary, stages)
+    found = extract(body, vocabulary, stages, reuse=True)
     specimens = [
         _specimen(reading, found.text, endings if reading is found.gravest else (), vocabulary)
         for reading in found.specimens

@@ -40,7 +40,8 @@ def _is_a_kind(name: str, family: str, organ: str | None, vocabulary: Vocabulary
         vocabulary.is_a(name, family, organ) or (family in _NOUNS and organ in organs[:1])
     )
     is_a_primary = term.severity is Severity.MALIGNANT and not term.generic and not vocabulary.is_metastasis(name)
-    return is_narrower and is_a_primary and (not organs or organ in organs)
+    places = (organ, *vocabulary.organs[organ].contains) if organ else ()
+    return is_narrower and is_a_primary and (not organs or any(place in organs for place in places))
 
 
 def _describing_runs(entry: FindingEntry, statements: Sequence[Statement]) -> Iterator[Sequence[Concept]]:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+from slidescribe.reports.extraction import repeats
 from slidescribe.reports.extraction.ambiguity import graver_finding
 from slidescribe.reports.extraction.assembly import (
     ExtractedSpecimen,
@@ -70,8 +71,10 @@ class Extraction(NamedTuple):
     set_aside: list[Unparsed]
 
 
-def extract(text: str, vocabulary: Vocabulary, stages: Stages = DEFAULT_STAGES) -> Extraction:
-    return _Extractor(with_punctuated_tables(normalise_line_ends(text), vocabulary), vocabulary, stages).extract()
+def extract(text: str, vocabulary: Vocabulary, stages: Stages = DEFAULT_STAGES, *, reuse: bool = False) -> Extraction:
+    """With `reuse`, a part that was read in another report is not read again, so its mentions have no places here."""
+    text = with_punctuated_tables(normalise_line_ends(text), vocabulary)
+    return _Extractor(text, vocabulary, stages, reuse and stages is DEFAULT_STAGES).extract()
 
 
 def statements_in(text: str, concepts: Sequence[Concept], vocabulary: Vocabulary, stages: Stages) -> list[Statement]:
@@ -83,8 +86,8 @@ def statements_in(text: str, concepts: Sequence[Concept], vocabulary: Vocabulary
 
 
 class _Extractor:
-    def __init__(self, text: str, vocabulary: Vocabulary, stages: Stages) -> None:
-        self._text, self._vocabulary, self._stages = text, vocabulary, stages
+    def __init__(self, text: str, vocabulary: Vocabulary, stages: Stages, reuse: bool) -> None:
+        self._text, self._vocabulary, self._stages, self._reuse = text, vocabulary, stages, reuse
         self._gravest = partial(gravest_of, vocabulary=vocabulary)
         self._severity = partial(named_severity, vocabulary=vocabulary)
         self._sections = stages.sections(text, vocabulary)
@@ -161,21 +164,33 @@ class _Extractor:
     @cached_property
     def _named_grades(self) -> list[Passage]:
         """Grades that name their system, anywhere in the report. Later text comes first, since a history is early."""
-        return self._as_comments(named_grades(chain(*reversed(self._statements.values())), self._vocabulary))
+        stated = [self._statements_of(one.concepts) for part in self._parts for one in part.passages]
+        stated += [others for others in self._statements.values() if all(others is not one for one in stated)]
+        return self._as_comments(named_grades(chain(*reversed(stated)), self._vocabulary))
 
     def _as_comments(self, spans: Iterable[Span]) -> list[Passage]:
         return [Passage("comment", self._concepts_in(span)) for span in spans]
 
     def _read(self, part: Part, organ: str | None = None) -> ExtractedSpecimen:
+        wording = repeats.wording_of(part, self._text, organ, self._vocabulary) if self._reuse else None
+        if wording and (earlier := repeats.recall(wording, part)):
+            return earlier
         statements: dict[SectionKind, list[Statement]] = {}
         for kind, concepts, _ in part.passages:
             statements.setdefault(kind, []).extend(self._statements_of(concepts))
-        name = part.name if len(self._parts) > 2 else None
-        surroundings = cache(partial(self._header_in_the_gross, name)) if name else lambda: self._sites
-        reader = SpecimenAssembler(
+        name, around = part.name if len(self._parts) > 2 else None, list[Sequence[Concept]]()
+
+        def surroundings() -> Sequence[Concept]:
+            if not around:
+                around.append(self._header_in_the_gross(name) if name else self._sites)
+            return around[0]
+
+        reading = SpecimenAssembler(
             self._text, part, statements, surroundings, self._stages.attributes, self._vocabulary
-        )
-        return reader.read(organ)
+        ).read(organ)
+        if wording and not around:
+            repeats.remember(wording, reading)
+        return reading
 
     def _statements_of(self, concepts: Sequence[Concept]) -> list[Statement]:
         """Split concepts into asserted sentences. Cached, since a part may be assembled again with more text."""
