@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint floors
 
 install: .venv/.installed
 
@@ -16,6 +16,13 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests, with the oldest release of each dependency that pyproject.toml allows. ARGS go to pytest.
+floors: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --clear --python $(BIN)/python .venv-floors
+	$(BIN)/uv pip install --python .venv-floors --resolution lowest-direct --editable ".[dev]"
+	.venv-floors/bin/pytest $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
