@@ -131,10 +131,12 @@ def test_the_challenges_models_give_the_reg_score(files, ruler, llama, tmp_path,
     )
 
 
-def test_a_pipeline_with_scispacys_quoted_booleans_loads(ruler, tmp_path):
+@pytest.mark.parametrize("value", ['"False"', "${vars.overwrite}"])
+def test_a_pipeline_with_scispacys_quoted_booleans_loads(value, ruler, tmp_path):
     config = shutil.copytree(ruler, tmp_path / "quoted") / "config.cfg"
     assert "overwrite_ents = false" in config.read_text()
-    config.write_text(config.read_text().replace("overwrite_ents = false", 'overwrite_ents = "False"'))
+    settings = config.read_text().replace("overwrite_ents = false", f"overwrite_ents = {value}")
+    config.write_text(f'{settings}\n[vars]\noverwrite = "False"\n')
     assert EntityFinder(str(config.parent)).entities(["A polyp"]) == [{"polyp"}]
 
 

@@ -41,7 +41,7 @@ class EntityFinder:
         import spacy
 
         try:
-            settings = spacy.util.load_config(folder / "config.cfg")
+            settings = spacy.util.load_config(folder / "config.cfg", interpolate=True)
             self._pipeline = spacy.load(folder, config=dict(_unquoted_booleans(settings["components"], "components")))
         except (OSError, ValueError, KeyError) as error:
             raise _cannot_load(name, error) from error
@@ -76,7 +76,7 @@ def _pipeline_folder(name: str) -> Path:
 
 
 def _unquoted_booleans(section: Mapping[str, Any], path: str) -> Iterator[tuple[str, bool]]:
-    """scispaCy's models write "True" for true, which spaCy 3.7 took and 3.8 refuses."""
+    """scispaCy's models write "True" for true, in a variable, which spaCy 3.7 took and 3.8 refuses."""
     for name, value in section.items():
         if isinstance(value, Mapping):
             yield from _unquoted_booleans(value, f"{path}.{name}")
