@@ -12,32 +12,25 @@ from pathlib import Path
 import h5py
 import numpy as np
 import openslide
-import timm
 import torch
 from common import DATA, Results, generated
-from safetensors.torch import save_file
+from random_encoders import ARCHITECTURES, write_encoder
 from tifffile import TiffWriter
 from torchvision.transforms import v2
-from transformers import Dinov2Config, Dinov2Model
 
 import slidescribe
 from slidescribe.cases.case import Source
 from slidescribe.features.encoders.checkpoint import find_checkpoint
-from slidescribe.features.encoders.registry import ENCODERS, IMAGENET
+from slidescribe.features.encoders.registry import IMAGENET
 from slidescribe.features.encoders.runtime import Precision
 from slidescribe.features.encoders.selection import load_runtime
-from slidescribe.features.encoders.torch_models import load_module, timm_arguments
+from slidescribe.features.encoders.torch_models import load_module
 from slidescribe.features.encoders.torch_runtime import TorchRuntime
 from slidescribe.slides.phantoms import draw_biopsy
 from slidescribe.slides.slide import open_slide
 from slidescribe.slides.survey import TileSpec, survey_slide
 from slidescribe.slides.tiles import read_tiles
 
-ARCHITECTURES = {
-    "dinov2-small": {"hidden_size": 384, "num_hidden_layers": 12, "num_attention_heads": 6},
-    "uni": "vit_large_patch16_224",
-    "midnight": {"hidden_size": 1536, "num_hidden_layers": 40, "num_attention_heads": 24, "use_swiglu_ffn": True},
-}
 TILE_PX, PIECES_A_SIDE = 224, 4
 PLAIN_BATCH_TILES, PLAIN_SLIDES, IN_MEMORY_S = 128, 3, 4
 WIDE_CASES, WIDE_BAG = 100, (512, 1536)
@@ -52,18 +45,6 @@ def write_pyramid(path):
         for step in (1, 4, 16):
             tiff.write(pixels[::step, ::step], subfiletype=int(step > 1), resolution=(20_000 / step,) * 2, **tags)
     return path
-
-
-def write_encoder(folder):
-    """Random weights for the row that the folder is named after."""
-    architecture = ARCHITECTURES[folder.name]
-    if isinstance(architecture, dict):
-        Dinov2Model(Dinov2Config(image_size=518, **architecture)).save_pretrained(folder)
-    else:
-        folder.mkdir()
-        (folder / "config.json").write_text(json.dumps({"architecture": architecture, "pretrained_cfg": {}}))
-        model = timm.create_model(architecture, **timm_arguments(ENCODERS[folder.name]))
-        save_file(model.state_dict(), folder / "model.safetensors")
 
 
 class PlainTiles(torch.utils.data.Dataset):
@@ -215,7 +196,9 @@ def main():
     for part in (embedding, precision, training):
         parts[part] = commands.add_parser(part.__name__, help=part.__doc__)
         parts[part].set_defaults(part=part)
-    parts[embedding].add_argument("--encoders", nargs="+", choices=ARCHITECTURES, default=[*ARCHITECTURES])
+    parts[embedding].add_argument(
+        "--encoders", nargs="+", choices=ARCHITECTURES, default=["dinov2-small", "uni", "midnight"]
+    )
     parts[embedding].add_argument("--slides", type=int, default=100, help="embed compiles the model from 100 on")
     parts[embedding].add_argument("--workers", type=int)
     parts[embedding].add_argument("--large", action="store_true", help="also on large.tiff, which is mostly glass")

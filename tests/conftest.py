@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 import shutil
@@ -20,6 +21,12 @@ settings.load_profile("seeded")
 
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """The tests' encoders, and the precisions chosen on their phantoms, stay out of the user's cache."""
+    os.environ["SLIDESCRIBE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")
@@ -107,11 +114,16 @@ def tiny_encoder(tmp_path_factory):
     import torch
     from transformers import Dinov2Config, Dinov2Model
 
+    from slidescribe.features.encoders.checkpoint import find_checkpoint
+    from slidescribe.features.encoders.selection import load_runtime
+
     torch.manual_seed(0)
     folder = tmp_path_factory.mktemp("encoders") / "tiny"
     config = Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, image_size=224, patch_size=28)
     Dinov2Model(config).save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.7] * 3, "image_std": [0.2] * 3}))
+    # Converted here, where PyTorch is loaded already, and not in the first worker.
+    load_runtime(find_checkpoint(str(folder)), "cpu", None, threads=1)
     return folder
 
 

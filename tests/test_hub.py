@@ -5,10 +5,12 @@ import sys
 import threading
 from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import ModelCard, constants
 
+import slidescribe
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import write_text
 from slidescribe.hub import ModelFolder, fetch_model
@@ -26,16 +28,32 @@ for name in ["lab/open", "lab/open", "lab/gated", "lab/absent"]:
     except SlidescribeError as error:
         print(error)
 """
+REPORT = f"""
+import slidescribe
+for name in ["lab/open", "lab/open", "lab/open@{COMMIT}", "lab/absent", "models/mistyped"]:
+    try:
+        print(repr(slidescribe.report("features", name)[0].best_guess))
+    except slidescribe.SlidescribeError as error:
+        print(error)
+"""
+ACCESS = """
+import os
+from slidescribe import hub
+print(hub.has_access("lab/open"), end=" ")
+os.environ["HF_TOKEN"] = "made-up"
+print(hub.has_access("lab/open"), hub.has_access("lab/gated"))
+"""
 
 
 class Hub(BaseHTTPRequestHandler):
     def answer(self):
         self.server.requests.append((self.command, self.path, self.headers["User-Agent"]))
-        listing = json.dumps([{"type": "file", "path": name, "size": 2, "oid": name} for name in FILES])
-        body = listing.encode() if "/tree/" in self.path else b"{}"
+        files, name = self.server.files, self.path.partition("/resolve/")[2].partition("/")[2]
+        listing = json.dumps([{"type": "file", "path": name, "size": 2, "oid": name} for name in files])
+        body = listing.encode() if "/tree/" in self.path else files.get(name, b"{}")
         status, code = (401, "GatedRepo") if "gated" in self.path else (404, "RepoNotFound")
         self.send_response(200 if "lab/open" in self.path else status)
-        etag = sha1(self.path.rpartition("/")[2].encode()).hexdigest()
+        etag = sha1(name.encode()).hexdigest()
         for header in {
             "X-Error-Code": code,
             "X-Repo-Commit": COMMIT,
@@ -49,22 +67,49 @@ class Hub(BaseHTTPRequestHandler):
     do_GET = do_HEAD = answer  # noqa: N815
 
 
-@pytest.fixture(scope="module")
-def fetched(tmp_path_factory):
-    """The lines that FETCH prints, and the requests that a hub on this machine saw."""
+def with_hub(code, folder, files):
+    """The lines that `code` prints, and the requests that a hub on this machine saw. It has `files` as lab/open."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.requests = []
+        server.requests, server.files = [], files
         threading.Thread(target=server.serve_forever, daemon=True).start()
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
         environment |= {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-            "HF_HOME": str(tmp_path_factory.mktemp("hub")),
+            "HF_HOME": str(folder / "hub"),
             "no_proxy": "127.0.0.1",
         }
-        result = subprocess.run([sys.executable, "-c", FETCH], env=environment, capture_output=True, text=True)
+        result = subprocess.run(
+            [sys.executable, "-c", code], env=environment, cwd=folder, capture_output=True, text=True
+        )
         server.shutdown()
     assert result.returncode == 0, result.stderr
     return result.stdout.splitlines(), server.requests
+
+
+@pytest.fixture(scope="module")
+def fetched(tmp_path_factory):
+    return with_hub(FETCH, tmp_path_factory.mktemp("fetched"), dict.fromkeys(FILES, b"{}"))
+
+
+def test_access_is_asked_about_only_for_a_user_who_is_logged_in(tmp_path):
+    lines, requests = with_hub(ACCESS, tmp_path, {})
+    assert lines == ["False True False"]
+    assert len(requests) == 2
+
+
+def test_one_laboratorys_model_drafts_from_the_hub_as_from_its_folder(slide_model, phantoms, tiny_encoder, tmp_path):
+    [local] = slidescribe.report(
+        min(phantoms.test.iterdir()), slide_model, features=tmp_path / "features", encoder=str(tiny_encoder)
+    )
+    files = {path.relative_to(slide_model).as_posix(): path.read_bytes() for path in slide_model.rglob("*.*")}
+    (tmp_path / "models").mkdir()
+    lines, requests = with_hub(REPORT, tmp_path, files | {"setup.py": b"", "pytorch_model.bin": b""})
+    assert lines[:3] == [repr(local.best_guess)] * 3
+    assert lines[3].startswith("lab/absent is not a folder here. Could not download")
+    assert lines[4].startswith(f"{Path('models/mistyped')} is not a model")
+    assert sum("/tree/" in path for _, path, _ in requests) == 1
+    assert not [path for _, path, _ in requests if path.endswith((".py", ".bin")) or "mistyped" in path]
+    assert ModelCard.load(slide_model / "README.md").data.library_name == "slidescribe"
 
 
 def test_one_set_of_weights_is_fetched_and_no_code(fetched):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from slidescribe.errors import SlidescribeError
 
 if TYPE_CHECKING:
-    from slidescribe.features.encoders.registry import Encoder, register_encoder
+    from slidescribe.features.encoders.registry import Encoder, Normalisation, register_encoder
     from slidescribe.models.recipe import Candidate, Prediction, Query, Recipe, TrainingData
     from slidescribe.models.registry import RecipeRow, register_recipe
     from slidescribe.reports.extraction.pipeline import using_stages
@@ -45,6 +45,7 @@ __all__ = [
     "Encoder",
     "Finding",
     "LoadedModel",
+    "Normalisation",
     "Prediction",
     "Query",
     "Recipe",
@@ -80,7 +81,7 @@ __all__ = [
     "using_stages",
 ]
 _MODULES = {
-    "features.encoders.registry": ("Encoder", "register_encoder"),
+    "features.encoders.registry": ("Encoder", "Normalisation", "register_encoder"),
     "models.recipe": ("Candidate", "Prediction", "Query", "Recipe", "TrainingData"),
     "models.registry": ("RecipeRow", "register_recipe"),
     "reports.extraction.pipeline": ("using_stages",),

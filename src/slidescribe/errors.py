@@ -2,6 +2,8 @@
 
 import errno
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 DISK_FULL = "The disk is full. Make room and run this again: finished work is kept."
 OUT_OF_MEMORY = "Reading it ran out of memory. Give the job more, or use fewer --workers."
@@ -30,6 +32,18 @@ def is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
         return True
     return _NO_MEMORY.search(str(error)) is not None
+
+
+@contextmanager
+def naming_out_of_memory(work: str, device: str) -> Iterator[None]:
+    """Where a model's work runs out of memory in this block, raise an error that says so."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        cure = "Give the job more" if device == "cpu" else "Free the GPU or give --device cpu"
+        raise SlidescribeError(f"{work} ran out of memory on {device}. {cure}, and run this again.") from error
 
 
 def raise_if_out_of_memory(error: BaseException) -> None:

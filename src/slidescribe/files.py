@@ -4,6 +4,8 @@ import os
 import re
 import secrets
 import shutil
+import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,6 +16,8 @@ PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
 _PARTIAL = ".partial-"
+_RENAME_WAITS_S = (0.02, 0.1, 0.3, 1, 2, 4) if sys.platform == "win32" else ()
+_NFS_WAITS_S = (0.1, 0.4, 1.5, 3, *[5] * 14)
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -35,6 +39,27 @@ def read_text(path: Path) -> str:
     return str(text)
 
 
+def rename(source: Path, target: Path) -> None:
+    """Replace `target`. Windows refuses while either is open, as a new file is in a virus scanner or an indexer."""
+    for wait_s in _RENAME_WAITS_S:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(wait_s)
+    source.replace(target)
+
+
+def wait_for(path: Path) -> None:
+    """Wait for a file that a worker has written. NFS remembers for up to a minute that it was not there."""
+    for wait_s in _NFS_WAITS_S:
+        if path.exists():
+            return
+        with suppress(OSError), os.scandir(path.parent) as entries:  # Opening the folder makes NFS ask again.
+            next(entries, None)
+        time.sleep(wait_s)
+    raise SlidescribeError(f"A worker wrote {path}, but it is not here. Put the output on a disk that all share.")
+
+
 def _hidden_beside(target: Path) -> Path:
     # The suffix is kept because some writers choose their format by it.
     return target.with_name(f"{_PARTIAL}{secrets.token_hex(6)}{target.suffix}")
@@ -47,7 +72,7 @@ def writing_file(target: Path) -> Iterator[Path]:
     partial = _hidden_beside(target)
     try:
         yield partial
-        partial.replace(target)
+        rename(partial, target)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -61,12 +86,12 @@ def writing_folder(target: Path) -> Iterator[Path]:
     try:
         yield partial
         if target.exists():
-            target.replace(previous)
-        partial.replace(target)
+            rename(target, previous)
+        rename(partial, target)
         shutil.rmtree(previous, ignore_errors=True)
     finally:
         if previous.exists() and not target.exists():
-            previous.replace(target)
+            rename(previous, target)
         shutil.rmtree(partial, ignore_errors=True)
 
 

@@ -7,7 +7,7 @@ id to each request, and could ask the hub to convert the weights and open a pull
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -15,6 +15,7 @@ from pathlib import Path
 from slidescribe.errors import SlidescribeError
 from slidescribe.progress import stage
 
+_CONFIG = "config.json"
 # Never *.py: a model's own code is neither fetched nor run.
 _SETTINGS_AND_TOKENIZER = ("*.json", "*.txt", "*.model", "*.jinja")
 _WEIGHTS_BY_PREFERENCE = ("model*.safetensors", "*.safetensors", "pytorch_model*.bin", "*.pth", "*.bin")
@@ -42,23 +43,63 @@ def fetch_model(name: str, revision: str | None = None) -> ModelFolder:
     turn_telemetry_off()
     if (folder := Path(name).expanduser()).is_dir():
         return ModelFolder(folder, None)
-    cached = _cached(name, revision)
+
+    def choose(files: Sequence[str]) -> list[str]:
+        files = [file for file in files if "/" not in file]
+        if not (weights := weight_files(files)):
+            raise SlidescribeError(f"{name} has no PyTorch weights. Choose another model.")
+        # The weights come last, so that a download that is cut off does not pass for a model.
+        return [*matching(files, *_SETTINGS_AND_TOKENIZER), *weights]
+
+    folder = fetch_files(name, revision, _CONFIG, choose, _has_all_weights)
+    return ModelFolder(folder, revision=folder.name)
+
+
+def fetch_files(
+    name: str,
+    revision: str | None,
+    first: str,
+    choose: Callable[[Sequence[str]], Sequence[str]],
+    is_whole: Callable[[Path], bool],
+) -> Path:
+    """The folder with a repository's file `first`, and those that `choose` picks from all its files' names."""
+    turn_telemetry_off()
+    cached = _cached(name, revision, first, is_whole)
     try:
-        folder = cached if cached and _receipt(cached).exists() else _download(name, revision)
+        return cached if cached and _receipt(cached).exists() else _download(name, revision, first, choose)
     except SlidescribeError:
         if cached is None:
             raise
-        folder = cached  # Another program put it there, as for a cluster that has no connection.
-    return ModelFolder(folder, revision=folder.name)
+        return cached  # Another program put it there, as for a cluster that has no connection.
+
+
+def has_access(name: str) -> bool:
+    """Whether a gated model is here or can be downloaded. The hub is asked only for a user who is logged in."""
+    turn_telemetry_off()
+    import huggingface_hub as hub
+
+    if _cached(name, None, _CONFIG, _has_all_weights):
+        return True
+    if not (token := hub.get_token()):
+        return False
+    try:
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, _CONFIG), token=token)
+    except Exception:  # Refused, or out of reach. Each release of the client has errors of its own for that.
+        return False
+    return True
+
+
+def how_to_get_access(name: str) -> str:
+    return f"Accept its terms at https://huggingface.co/{name}, then run `hf auth login`."
 
 
 def weight_files(names: Iterable[str]) -> list[str]:
     """Of a model's files, one set of weights: many models hold theirs in several formats."""
     names = sorted(names)
-    return next(filter(None, (_matching(names, pattern) for pattern in _WEIGHTS_BY_PREFERENCE)), [])
+    return next(filter(None, (matching(names, pattern) for pattern in _WEIGHTS_BY_PREFERENCE)), [])
 
 
-def _matching(names: Iterable[str], *patterns: str) -> list[str]:
+def matching(names: Iterable[str], *patterns: str) -> list[str]:
     return [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
 
 
@@ -67,41 +108,36 @@ def _receipt(folder: Path) -> Path:
     return folder.parents[1] / f"slidescribe-{folder.name}"
 
 
-def _cached(name: str, revision: str | None) -> Path | None:
+def _cached(name: str, revision: str | None, first: str, is_whole: Callable[[Path], bool]) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     try:
-        config = try_to_load_from_cache(name, "config.json", revision=revision)
+        file = try_to_load_from_cache(name, first, revision=revision)
     except ValueError:
         return None
-    if not isinstance(config, str):
-        return None
-    folder = Path(config).parent
+    return Path(file).parent if isinstance(file, str) and is_whole(Path(file).parent) else None
+
+
+def _has_all_weights(folder: Path) -> bool:
     weights = weight_files(file.name for file in folder.iterdir())
     shards = weights and _SHARD.search(weights[0])
-    return folder if len(weights) >= (int(shards["count"]) if shards else 1) else None
+    return len(weights) >= (int(shards["count"]) if shards else 1)
 
 
-def _download(name: str, revision: str | None) -> Path:
+def _download(name: str, revision: str | None, first: str, choose: Callable[[Sequence[str]], Sequence[str]]) -> Path:
     import huggingface_hub as hub
     from huggingface_hub.errors import GatedRepoError, HFValidationError
 
     try:
         with stage(f"Downloading {name}"):
-            config = Path(hub.hf_hub_download(name, "config.json", revision=revision))
-            files = [file for file in hub.list_repo_files(name, revision=config.parent.name) if "/" not in file]
-            if not (weights := weight_files(files)):
-                raise SlidescribeError(f"{name} has no PyTorch weights. Choose another model.")
-            # The weights come last, so that a download that is cut off does not pass for a model.
-            for file in (*_matching(files, *_SETTINGS_AND_TOKENIZER), *weights):
-                hub.hf_hub_download(name, file, revision=config.parent.name)
-            _receipt(config.parent).touch()
+            folder = Path(hub.hf_hub_download(name, first, revision=revision)).parent
+            for file in choose(hub.list_repo_files(name, revision=folder.name)):
+                hub.hf_hub_download(name, file, revision=folder.name)
+            _receipt(folder).touch()
     except HFValidationError:
         raise SlidescribeError(f"{name} is neither a folder nor a hub id such as owner/model.") from None
     except GatedRepoError:
-        raise SlidescribeError(
-            f"{name} is gated. Accept its terms at https://huggingface.co/{name}, then run `hf auth login`."
-        ) from None
+        raise SlidescribeError(f"{name} is gated. {how_to_get_access(name)}") from None
     except SlidescribeError:
         raise
     except Exception as error:
@@ -110,4 +146,4 @@ def _download(name: str, revision: str | None) -> Path:
             f"Could not download {name} ({cause}). Check the name and the connection, "
             f"or run `hf download {name} --local-dir DIR` elsewhere and give that folder."
         ) from error
-    return config.parent
+    return folder

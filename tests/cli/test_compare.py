@@ -5,11 +5,13 @@ import shutil
 import h5py
 import numpy as np
 import pytest
+import torch
 from filelock import FileLock
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.models import training
 from slidescribe.workflows.compare import compare
+from slidescribe.workflows.train import train
 
 REPORTS = ["Lung, biopsy;\n  Small cell carcinoma", "Stomach, endoscopic biopsy;\n  Chronic gastritis"]
 SPLITS = {"train": range(24), "phase1": range(24, 30), "phase2": range(30, 34)}
@@ -85,6 +87,18 @@ def test_the_chosen_the_default_and_the_floors_are_ranked_with_intervals_and_tim
 
 def test_a_recipe_that_cannot_train_is_named_and_stops_no_other(compared):
     assert "vqa is not ranked: ./no/such/folder is neither a folder nor a hub id" in compared[1].stderr
+
+
+def test_a_recipe_that_runs_out_of_memory_is_named_and_the_others_are_ranked(folder, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    shutil.rmtree(folder / "out" / "tree-of-experts")
+    monkeypatch.setattr(training, "train_model", full)
+    assert "ran out of memory on" in again(folder).failed_recipes["tree-of-experts"]
+    assert set(ranking(folder / "out")) == ALWAYS
+    with pytest.raises(SlidescribeError, match="Training ran out of memory on"):
+        train(folder / "features", folder / "train.json", folder / "model")
 
 
 def test_finished_work_is_not_done_again_even_after_moving(folder, trained):

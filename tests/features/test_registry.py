@@ -12,8 +12,10 @@ from safetensors.torch import save_file
 from timm.layers import SwiGLUPacked
 from transformers import Dinov2Config, Dinov2Model
 
-from slidescribe.features.encoders.checkpoint import find_checkpoint
-from slidescribe.features.encoders.registry import ENCODERS
+from slidescribe.errors import SlidescribeError
+from slidescribe.features.compatibility import difference
+from slidescribe.features.encoders.checkpoint import Checkpoint, find_checkpoint
+from slidescribe.features.encoders.registry import ENCODERS, encoder_named
 from slidescribe.features.encoders.runtime import Precision
 from slidescribe.features.encoders.selection import load_runtime
 from slidescribe.features.encoders.torch_runtime import TorchRuntime
@@ -54,6 +56,8 @@ CARDS = {
     "uni2-h": Card("vit_giant_patch14_224", {}, UNI2 | SCALED | SWIGLU),
     "virchow": Card("vit_huge_patch14_224", VIRCHOW, SWIGLU, first_patch=1),
     "virchow2": Card("vit_huge_patch14_224", VIRCHOW | {"reg_tokens": 4}, SWIGLU, first_patch=5),
+    "virchow2-cls": Card("vit_huge_patch14_224", VIRCHOW | {"reg_tokens": 4}, SWIGLU),
+    "gigapath-flash": Card("vit_small_patch16_224", {}, {"mlp_ratio": 2048 / 384} | SCALED | SWIGLU),
     "prov-gigapath": Card("vit_giant_patch14_dinov2", {"img_size": 224, "patch_size": 16, "mlp_ratio": 5.33334}, {}),
     "phikon-v2": Card("dinov2", dinov2(1024, 24, 16, 16, image_size=224), {}),
     **{
@@ -103,6 +107,8 @@ def small_copy(name, folder):
     model, config, shrunk = build(CARDS[name], small=True)
     for weight in model.parameters():
         weight.normal_(0, 0.2)
+    if name == "gigapath-flash":
+        config["architecture"] = "gigapath_tile_enc_dinov2s"  # Which only its owner's package gives timm.
     checkpoint, row = save(model, config, folder / name), ENCODERS[name]
     assert checkpoint.encoder == row
     return model, replace(checkpoint, encoder=replace(row, timm_arguments={**row.timm_arguments, **shrunk}))
@@ -113,7 +119,9 @@ def small_copy(name, folder):
 def test_a_row_gives_what_its_card_does(name, tiles, tmp_path):
     card, row = CARDS[name], ENCODERS[name]
     model, checkpoint = small_copy(name, tmp_path)
-    features = load_runtime(checkpoint, "cpu", Precision.FLOAT32, threads=1).encode([tiles[:2]])
+    runtime = load_runtime(checkpoint, "cpu", Precision.FLOAT32, threads=1)
+    features = runtime.encode([tiles[:2]])
+    assert not isinstance(runtime, TorchRuntime)
 
     pixels = normalised(tiles[:2], card.colours)
     tokens = model(pixels).last_hidden_state if card.architecture == "dinov2" else model.forward_features(pixels)
@@ -126,10 +134,24 @@ def test_a_row_gives_what_its_card_does(name, tiles, tmp_path):
     assert len(pooled) * weights[0].shape[-1] == row.width
 
 
+def test_a_timm_model_that_lacks_a_weight_is_refused(tmp_path):
+    model, checkpoint = small_copy("resnet50", tmp_path)
+    weights = {name: weight for name, weight in model.state_dict().items() if name != "layer2.0.conv1.weight"}
+    save_file(weights, checkpoint.folder() / "model.safetensors")
+    with pytest.raises(SlidescribeError, match=r"lack layer2\.0\.conv1"):
+        load_runtime(find_checkpoint(checkpoint.location), "cpu", None, threads=1)
+
+
+def test_virchow2s_two_poolings_are_never_mixed():
+    both, alone = (Checkpoint(ENCODERS[name], "", "1", "same").provenance for name in ("virchow2", "virchow2-cls"))
+    assert difference(both, alone) == "pooling cls, not cls+mean"
+    assert encoder_named("paige-ai/Virchow2").name == "virchow2"
+
+
 @torch.no_grad()
 def test_resnet50_is_cut_after_its_third_stage(tiles, tmp_path):
     model, checkpoint = small_copy("resnet50", tmp_path)
-    features = load_runtime(checkpoint, "cpu", None, threads=1).encode([tiles[:1]])
+    features = load_runtime(checkpoint, "cpu", Precision.FLOAT32, threads=1).encode([tiles[:1]])
     stages = torch.nn.Sequential(*[*model.children()][:7])
     np.testing.assert_allclose(features, stages(normalised(tiles[:1], IMAGENET)).mean((2, 3)), atol=1e-4)
     assert features.shape == (1, ENCODERS["resnet50"].width)

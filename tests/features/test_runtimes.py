@@ -13,10 +13,9 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from slidescribe.errors import SlidescribeError
-from slidescribe.features.encoders import devices, openvino_runtime
 from slidescribe.features.encoders.checkpoint import find_checkpoint
 from slidescribe.features.encoders.runtime import Precision
-from slidescribe.features.encoders.selection import default_encoder, load_runtime
+from slidescribe.features.encoders.selection import load_runtime
 from slidescribe.features.encoders.torch_runtime import TorchRuntime
 
 COLOURS = {"image_mean": [0.2, 0.4, 0.6], "image_std": [0.5, 0.3, 0.1]}
@@ -80,8 +79,8 @@ def only_room_for(spare_bytes, gpu):
         torch.cuda.set_per_process_memory_fraction(1.0, gpu)
 
 
-def test_unchecked_weights_run_in_float32_and_tiles_keep_their_order(checkpoint, tiles, exact):
-    for runtime in (load_runtime(checkpoint, "cpu", None, threads=2), torch_runtime(checkpoint)):
+def test_float32_is_exact_and_tiles_keep_their_order(checkpoint, tiles, exact):
+    for runtime in (load_runtime(checkpoint, "cpu", Precision.FLOAT32, threads=2), torch_runtime(checkpoint)):
         assert runtime.precision == Precision.FLOAT32
         assert relative_error(runtime.encode([tiles[:1], tiles[1:18], tiles[18:]]), exact) < 1e-4
         assert runtime.encode([]).shape == (0, 64)
@@ -91,22 +90,20 @@ def test_int8_is_close_and_the_same_from_its_cache_or_a_damaged_one(checkpoint, 
     def encode():
         return load_runtime(checkpoint, "cpu", Precision.INT8, threads=1).encode([tiles])
 
-    monkeypatch.setattr(openvino_runtime, "cached_assets_path", lambda *_: tmp_path)
+    monkeypatch.setenv("SLIDESCRIBE_CACHE", str(tmp_path))
     first, cached = encode(), encode()
-    (weights,) = tmp_path.rglob("model.bin")
-    weights.write_bytes(weights.read_bytes()[:1000])
+    for file in [*tmp_path.rglob("model.bin"), *tmp_path.rglob("*.blob")]:
+        whole = file.read_bytes()
+        file.unlink()
+        file.write_bytes(whole[:1000])
     assert 1e-3 < relative_error(first, exact) < 0.06
     assert np.array_equal(first, cached)
     assert relative_error(encode(), first) < 0.01
 
 
-def test_bfloat16_is_used_or_refused_and_never_only_claimed(checkpoint, tiles, exact):
-    try:
-        runtime = load_runtime(checkpoint, "cpu", Precision.BFLOAT16, threads=1)
-    except SlidescribeError as error:
-        assert "no bfloat16 units" in str(error)
-    else:
-        assert 1e-4 < relative_error(runtime.encode([tiles]), exact) < 0.06
+def test_bfloat16_is_used_and_never_only_claimed(checkpoint, tiles, exact):
+    runtime = load_runtime(checkpoint, "cpu", Precision.BFLOAT16, threads=1)
+    assert 1e-4 < relative_error(runtime.encode([tiles]), exact) < 0.06
 
 
 @pytest.mark.parametrize("precision", [Precision.BFLOAT16, Precision.FLOAT16])
@@ -179,21 +176,6 @@ def test_one_block_is_compiled_for_one_shape(fault, checkpoint, tiles, exact, mo
     monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=backend))
     assert relative_error(torch_runtime(checkpoint, compiled=True).encode([tiles[:11], tiles[11:]]), exact) < 1e-4
     assert len(graphs) == 1
-
-
-@pytest.mark.parametrize(
-    ("gpus", "memory_gb", "cores", "workers", "encoder"),
-    [(1, 80, 16, 3, "midnight"), (4, 80, 16, 8, "midnight"), (2, 80, 2, 2, "midnight"), (1, 6, 16, 1, "dinov2-small")],
-)
-def test_every_gpu_gets_the_workers_it_has_room_for(gpus, memory_gb, cores, workers, encoder, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: type("", (), {"total_memory": memory_gb * 1e9}))
-    turns = devices.workers_for(devices.find_devices("cuda"), cores)
-    assert turns == [f"cuda:{number % gpus}" for number in range(workers)]
-    assert default_encoder("cuda") == encoder
-    with pytest.raises(SlidescribeError, match="Choose from: cuda:0"):
-        devices.find_devices("cuda:7")
 
 
 @torch.no_grad()

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import h5py
@@ -14,14 +15,17 @@ import slidescribe
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.checkpoint import find_checkpoint
 from slidescribe.features.encoders.selection import load_runtime
+from slidescribe.parallel.map_slides import map_slides
 from slidescribe.slides.phantoms import draw_biopsy, write_slide
 
 WATCHER = """
 import os, sys
 
+PACKAGES = ("openvino", "openvino_telemetry", "torch")
+
 def watch(event, arguments):
     is_network = event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto")
-    if is_network or (event == "import" and arguments[0].partition(".")[0] in ("openvino", "openvino_telemetry")):
+    if is_network or (event == "import" and arguments[0].partition(".")[0] in PACKAGES):
         with open(os.environ["WATCHED"], "a") as log:
             print(event if is_network else arguments[0], file=log)
     if is_network:
@@ -74,6 +78,18 @@ def test_each_row_is_of_the_tile_at_its_coordinates(first_run, tiny_encoder):
     np.testing.assert_allclose(features, expected, atol=1e-3)
     assert (geometry["patch_size"], geometry["patch_size_level0"], geometry["target_magnification"]) == (224, 224, 20)
     assert os.fsencode(folder.name) not in path.read_bytes()
+
+
+def test_a_file_that_shows_late_as_on_nfs_stops_nothing(first_run, tiny_encoder, tmp_path, monkeypatch):
+    def seen_late(*arguments):
+        for result in map_slides(*arguments):
+            hidden = (tmp_path / "blank.h5").rename(tmp_path / "hidden")
+            threading.Timer(0.3, hidden.rename, [tmp_path / "blank.h5"]).start()
+            yield result
+
+    monkeypatch.setattr("slidescribe.workflows.steps.embedding.map_slides", seen_late)
+    [file] = slidescribe.embed(first_run[0] / "slides" / "blank.tiff", tmp_path, encoder=str(tiny_encoder))
+    assert file.status == "inadequate"
 
 
 def test_finished_work_is_kept_and_needs_no_encoder(done):
@@ -178,8 +194,12 @@ def test_nothing_leaves_the_machine_and_no_client_id_is_written(first_run, tiny_
     environment |= {"PYTHONPATH": str(tmp_path), "WATCHED": str(tmp_path / "log")}
     command = [Path(sys.executable).with_name("slidescribe"), "embed", first_run[0] / "slides" / "good.v2 é.TIF"]
     options = ["-o", tmp_path / "out", "--encoder", tiny_encoder, "--precision", "int8", "--device", "cpu"]
-    subprocess.run([*command, *options], env=environment, check=True)
-    watched = (tmp_path / "log").read_text().split()
-    assert {name.partition(".")[0] for name in watched} - {"openvino_telemetry"} == {"openvino"}
-    assert not any(name.startswith("openvino_telemetry.") for name in watched)
+    # The first run converts the encoder, and the second needs no PyTorch.
+    for loaded in ({"openvino", "torch"}, {"openvino"}):
+        subprocess.run([*command, *options], env=environment, check=True)
+        watched = (tmp_path / "log").read_text().split()
+        assert {name.partition(".")[0] for name in watched} - {"openvino_telemetry"} == loaded
+        assert not any(name.startswith("openvino_telemetry.") for name in watched)
+        (tmp_path / "log").unlink()
+        shutil.rmtree(tmp_path / "out")
     assert [path for path in home.rglob("*") if path.is_file() and "slidescribe" not in path.parts] == []

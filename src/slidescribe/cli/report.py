@@ -19,7 +19,9 @@ _STYLES = {"confident": "bold green", "uncertain": "bold yellow"}
 @options.with_shared
 def command(
     inputs: Annotated[list[Path], Argument(metavar="INPUT", help="Slides or feature files, or folders of them.")],
-    model: Annotated[Path, Option("--model", "-m", metavar="MODEL", help="The folder that `train` wrote.")],
+    model: Annotated[
+        Path, Option("--model", "-m", metavar="MODEL", help="The folder that `train` wrote, or owner/name on the hub.")
+    ],
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="RUN", help="Keep the drafts in this folder instead of printing.")
     ] = None,

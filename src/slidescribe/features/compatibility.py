@@ -20,6 +20,8 @@ _OTHER_NAMES = {
     "uni2": "uni2h",
     "virchowv1": "virchow",
     "virchowv2": "virchow2",
+    "virchow2cls": "virchow2",
+    "provgigapathflash": "gigapathflash",
     "virchowfull": "virchow",
     "gigapath": "provgigapath",
     "midnight12k": "midnight",

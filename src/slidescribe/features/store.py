@@ -17,6 +17,7 @@ from slidescribe.features.compatibility import difference
 from slidescribe.features.discovery import open_features
 from slidescribe.features.file import FeatureFile
 from slidescribe.features.metadata import TILING_VERSION, EmbeddingMetadata
+from slidescribe.files import rename
 from slidescribe.outputs import read_digest_pairs
 
 _SAME_MPP_WITHIN = 1e-4
@@ -107,7 +108,7 @@ class FeatureStore:
         with self.lock():
             held = _existing(file.path)
             if isinstance(held, FeatureFile) and self.is_unchecked(held):  # Another run may have come first.
-                file.path.replace(f"{file.path}{OUTDATED}")
+                rename(file.path, Path(f"{file.path}{OUTDATED}"))
 
     def _content_of(self, slide: Path, stamp: str) -> str:
         """A slide that was copied or moved is hashed once, and not by every later run."""

@@ -20,6 +20,14 @@ _NO_ORGAN = "No organ named"
 
 HOLDS_NO_CASE = "Its folder holds no case's features or label. Those lie in the private folder beside it."
 
+_HUB_METADATA = """---
+library_name: slidescribe
+pipeline_tag: image-to-text
+language: [en]
+tags: [pathology, whole-slide-imaging, report-generation, not-for-diagnosis]
+---
+"""
+
 HeldOut = tuple[Example, Draft]
 
 
@@ -52,6 +60,12 @@ class Card(BaseModel, frozen=True):
     quantities: list[str]
     caveat: str | None
     """What anyone who reads this model's confidence must know."""
+
+    def for_the_hub(self) -> str:
+        """As a model's README, under the metadata that the Hugging Face hub reads."""
+        return (
+            f"{_HUB_METADATA}\n{self.markdown()}\n## Use\n\n```\nslidescribe report slides/ -m OWNER/NAME -o run\n```\n"
+        )
 
     def markdown(self) -> str:
         return "\n\n".join(self._paragraphs()) + "\n"

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 
 from slidescribe.errors import SlidescribeError
-from slidescribe.files import PathLike, writing_folder
+from slidescribe.files import PathLike, rename, writing_folder
 from slidescribe.models.card import HOLDS_NO_CASE, Card
 from slidescribe.models.dataset import CohortSummary, FeatureKind
 from slidescribe.models.folder import (
@@ -22,6 +22,7 @@ from slidescribe.models.folder import (
     MANIFEST,
     VOCABULARY,
     check_model_output,
+    find_model,
     is_desktop_file,
     is_model,
     member_folder,
@@ -83,12 +84,12 @@ class Model:
 
     def save(self, folder: PathLike) -> None:
         """Write the model and its private part, in place of earlier ones. A folder with other files is refused."""
-        _write(self, Path(folder), self.card.markdown().encode())
+        _write(self, Path(folder), self.card.for_the_hub().encode())
 
 
 def load_model(folder: PathLike, device: str = "cpu") -> Model:
-    """Load a model, with its private part where that lies beside it."""
-    folder = Path(folder)
+    """Load a model, with its private part where that lies beside it. `folder` may be a hub id."""
+    folder = find_model(folder)
     manifest = _verified_manifest(folder)
     try:
         facts = _Facts.model_validate_json((folder / FACTS).read_bytes())
@@ -122,7 +123,7 @@ def strip_model(folder: Path) -> bool:
     if _verified_manifest(folder).format_version > 1:
         return False
     model = load_model(folder)
-    card = (folder / CARD).read_bytes() if (folder / CARD).is_file() else model.card.markdown().encode()
+    card = (folder / CARD).read_bytes() if (folder / CARD).is_file() else model.card.for_the_hub().encode()
     _write(model, folder, card.replace(_FORMAT_1_CARD_LINE.encode(), HOLDS_NO_CASE.encode()), model.fingerprint)
     return True
 
@@ -175,7 +176,7 @@ def _write_private(neighbours: NeighbourIndex, members: Sequence[Recipe], folder
         digest = _digest_of_all(scratch)
         with writing_folder(_private_part(folder, digest)) as partial:
             for path in list(scratch.iterdir()):
-                path.replace(partial / path.name)
+                rename(path, partial / path.name)
     return digest
 
 

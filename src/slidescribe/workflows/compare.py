@@ -11,7 +11,7 @@ from slidescribe.cases.case import Case
 from slidescribe.cases.ids import fold
 from slidescribe.cases.memory_tables import Table, TableList
 from slidescribe.cases.patients import with_copies_linked
-from slidescribe.errors import SlidescribeError
+from slidescribe.errors import SlidescribeError, naming_out_of_memory
 from slidescribe.features.discovery import find_inputs
 from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, alone, read_text
@@ -174,7 +174,8 @@ def _run(
         if overwrite:
             run.clear()
         try:
-            finished[run.name] = run.train(), run.draft(phases)
+            with naming_out_of_memory(f"The recipe {run.name}", run.settings.device):
+                finished[run.name] = run.train(), run.draft(phases)
         except SlidescribeError as error:
             if run.name == DEFAULT_RECIPE:
                 raise

@@ -28,7 +28,7 @@ from slidescribe.curation.folders import SPLITS, Folders, lies_in
 from slidescribe.curation.reports.questions import Question
 from slidescribe.curation.slides.schema import ExportJob, read_export
 from slidescribe.errors import SlidescribeError
-from slidescribe.files import PathLike, Paths, alone, remove_partial_files, write_text
+from slidescribe.files import PathLike, Paths, alone, remove_partial_files, wait_for, write_text
 from slidescribe.outputs import check_output
 from slidescribe.parallel.map_slides import Machine, current_worker, map_slides
 from slidescribe.reports.vocabulary import load_vocabulary
@@ -149,8 +149,12 @@ def curate(
             ledger.save(folders.ledger)
             if not (pending := [job for job in plan.pending if match_key(job.id) not in failures]):
                 break
-            results = map_slides(_ExportSlide(folders), pending, machine, "Exporting slides")
-            failures |= {match_key(job.id): failure.reason if failure else _NOT_FOUND for job, failure in results}
+            for job, failure in map_slides(_ExportSlide(folders), pending, machine, "Exporting slides"):
+                failures[key := match_key(job.id)] = failure.reason if failure else _NOT_FOUND
+                if not failure:
+                    wait_for(folders.record(key))
+                if not failure and isinstance(job, ExportJob) and not job.outdated_copy:
+                    wait_for(folders.held(key))
 
         failures = {key: reason for key, reason in failures.items() if key not in plan.exports}
         assessment = Assessment(plan.exports, failures, standardise_reports(ledger, terms))

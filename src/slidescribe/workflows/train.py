@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Unpack
 from slidescribe.cases.case import Case
 from slidescribe.cases.memory_tables import Table, TableList
 from slidescribe.cases.patients import with_copies_linked
-from slidescribe.errors import SlidescribeError
+from slidescribe.errors import SlidescribeError, naming_out_of_memory
 from slidescribe.features.discovery import find_inputs
 from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, alone
@@ -109,7 +109,8 @@ def train(
         from slidescribe.models.training import train_model
 
         settings = TrainSettings(row.name, options["seed"], training_device, checkpoints, language_model)
-        trained = train_model(usable, terms, settings).with_held_back(labels.held_back(cohort.listed))
+        with naming_out_of_memory("Training", training_device):
+            trained = train_model(usable, terms, settings).with_held_back(labels.held_back(cohort.listed))
         trained.model.save(folder)
         remember_naming(private.path, cohort.naming)
 

@@ -19,7 +19,7 @@ from slidescribe.curation.cohort.selection import ExclusionCause
 from slidescribe.curation.folders import CARD, CASES, CHECKSUMS, SPLITS, Folders
 from slidescribe.curation.slides.schema import sha256_of
 from slidescribe.errors import SlidescribeError
-from slidescribe.files import remove_partial_files, write_text, writing_file
+from slidescribe.files import remove_partial_files, rename, write_text, writing_file
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +111,7 @@ def _move_slides(folders: Folders, members: Mapping[str, Member], placements: Ma
 def _move(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        source.replace(target)
+        rename(source, target)
     except OSError:  # The two folders are on different disks.
         with writing_file(target) as partial:
             shutil.copyfile(source, partial)

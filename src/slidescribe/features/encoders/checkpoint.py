@@ -34,6 +34,14 @@ class Checkpoint:
             raise SlidescribeError(f"A worker cannot see {self.location}. Put the encoder on a disk that all share.")
         return fetch_model(self.location, self.revision).path
 
+    def weights_gb(self) -> float:
+        """The size of its weights' files. That of a registered encoder is not known."""
+        return 0 if self.encoder.load else sum(file.stat().st_size for file in weights_in(self.folder())) / 1e9
+
+
+def weights_in(folder: Path) -> list[Path]:
+    return [folder / name for name in weight_files(file.name for file in folder.glob("[!.]*"))]
+
 
 def find_checkpoint(name: str, like: Provenance | None = None) -> Checkpoint:
     """Download the encoder if need be. Where `like` is of this encoder, its revision is taken, not the newest."""
@@ -110,11 +118,10 @@ def _transformers_size(inputs: dict[str, Any]) -> int:
 
 
 def _digest(folder: Path) -> str:
-    names = weight_files(file.name for file in folder.iterdir() if not file.name.startswith("."))
-    if not names:
+    if not (files := weights_in(folder)):
         raise SlidescribeError(f"{folder} holds no weights (.safetensors, .bin or .pth). Download the whole model.")
     digests = []
-    for name in names:
-        with (folder / name).open("rb") as stream:
+    for file in files:
+        with file.open("rb") as stream:
             digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
     return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()

@@ -12,5 +12,6 @@ sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 import openvino as ov  # noqa: E402
 from openvino import opset13 as ops  # noqa: E402
+from openvino import passes  # noqa: E402
 
-__all__ = ["ops", "ov"]
+__all__ = ["ops", "ov", "passes"]

@@ -50,8 +50,11 @@ class Encoder:
     tile_px: int = 224
     timm_arguments: Mapping[str, object] = field(default_factory=dict, hash=False)
     """What the model's card adds to its config.json. Layers go by their names."""
+    timm_architecture: str = field(default="", kw_only=True)
+    """Where its config.json may name one that only the owner's package has. `timm_arguments` then say the rest."""
     load: Callable[[str], Callable[[Any], Any]] | None = field(default=None, compare=False, kw_only=True)
-    """Takes a device's name, and returns a function from uint8 RGB tiles (B, side, side, 3) to features (B, D)."""
+    """Takes a device's name, and returns what gives features (B, D): a PyTorch module, from normalised pixels
+    (B, 3, side, side), or any other function, from uint8 RGB tiles (B, side, side, 3)."""
     version: str = field(default="1", kw_only=True)
     """Change it whenever `load` gives other features, so that the two kinds are never mixed."""
 
@@ -61,6 +64,7 @@ _APACHE, _NO_DERIVATIVES, _KAIKO = "Apache-2.0", "CC BY-NC-ND 4.0", "Kaiko non-c
 
 _SWIGLU = {"mlp_layer": "SwiGLUPacked", "act_layer": "SiLU"}
 _LAYER_SCALE = {"init_values": 1e-5}
+_GIGAPATH_FLASH = {**_SWIGLU, **_LAYER_SCALE, "mlp_ratio": 2048 / 384}
 _UNI2 = {
     **_SWIGLU,
     **_LAYER_SCALE,
@@ -94,7 +98,10 @@ _ROWS = (
     Encoder("uni2-h", "MahmoodLab/UNI2-h", _NO_DERIVATIVES, 681, 1536, gated=True, timm_arguments=_UNI2),
     Encoder("virchow", "paige-ai/Virchow", _APACHE, 631, 2560, _BOTH, gated=True, timm_arguments=_SWIGLU),
     Encoder("virchow2", "paige-ai/Virchow2", _NO_DERIVATIVES, 631, 2560, _BOTH, gated=True, timm_arguments=_SWIGLU),
+    Encoder("virchow2-cls", "paige-ai/Virchow2", _NO_DERIVATIVES, 631, 1280, gated=True, timm_arguments=_SWIGLU),
     Encoder("prov-gigapath", "prov-gigapath/prov-gigapath", f"{_APACHE}, research only", 1135, 1536, gated=True),
+    Encoder("gigapath-flash", "prov-gigapath/prov-gigapath-flash", f"{_APACHE}, research only", 22, 384, gated=True,
+            timm_architecture="vit_small_patch16_224", timm_arguments=_GIGAPATH_FLASH),
     Encoder("phikon-v2", "owkin/phikon-v2", "Owkin non-commercial", 303, 1024),
     *(_kaiko(size, patch_px) for size in ("small", "base") for patch_px in (16, 8)),
     Encoder("dinov2-small", "facebook/dinov2-small", _APACHE, 22, 768, _BOTH),
@@ -109,12 +116,19 @@ ENCODERS = Registry("encoders", Encoder, {row.name: row for row in _ROWS})
 
 
 def register_encoder(
-    name: str, load: Callable[[str], Callable[[Any], Any]], *, version: str = "1", mpp: float = 0.5, tile_px: int = 224
+    name: str,
+    load: Callable[[str], Callable[[Any], Any]],
+    *,
+    version: str = "1",
+    mpp: float = 0.5,
+    tile_px: int = 224,
+    normalisation: Normalisation = IMAGENET,
 ) -> None:
     """Offer an encoder of your own under `name`, in this process and in its workers. See `Encoder` for the rest."""
     if not callable(load):
         raise SlidescribeError(f"The encoder {name} needs a function from a device to the encoding function.")
-    ENCODERS.register(name, Encoder(name.casefold(), mpp=mpp, tile_px=tile_px, load=load, version=version))
+    row = Encoder(name.casefold(), normalisation=normalisation, mpp=mpp, tile_px=tile_px, load=load, version=version)
+    ENCODERS.register(name, row)
 
 
 def encoder_named(name: str) -> Encoder | None:

@@ -1,13 +1,14 @@
 """The interface of an encoder's runtime, and its precisions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.errors import SlidescribeError
+from slidescribe.errors import SlidescribeError, is_disk_full, is_out_of_memory
 from slidescribe.features.bag import as_array
 
 
@@ -33,6 +34,36 @@ class Runtime(Protocol):
         """From batches of RGB tiles, (B, side, side, 3), to a row a tile. Each batch is taken while the last runs."""
 
 
+class ConversionError(Exception):
+    """The encoder works, but only in PyTorch."""
+
+
+@contextmanager
+def loading(encoder: str, device: str) -> Iterator[None]:
+    """A failure in this block stops the batch, since no slide is at fault."""
+    try:
+        yield
+    except SlidescribeError:
+        raise
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise SlidescribeError(f"{device} has no memory for {encoder}. Free it, or use fewer --workers.") from error
+        if is_disk_full(error):
+            raise SlidescribeError(
+                f"There is no room to keep {encoder} converted. Make some, or move HF_HOME and SLIDESCRIBE_CACHE."
+            ) from error
+        raise SlidescribeError(
+            f"{encoder} cannot run as an image encoder on {device} ({in_brief(error)}). "
+            "Check its files, or choose another --encoder or --device."
+        ) from error
+
+
+def check_shape(features: NDArray[np.float32], tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
+    if features.ndim != 2 or len(features) != len(tiles):
+        raise SlidescribeError(f"The encoder gave shape {features.shape} for {len(tiles)} tiles. Give a row each.")
+    return features
+
+
 def precision_named(name: str | None) -> Precision | None:
     try:
         return Precision(name.lower()) if name else None
@@ -45,7 +76,7 @@ def in_brief(error: Exception) -> str:
 
 
 class PluginRuntime:
-    """Runs a registered encoder, whose own code chooses its precision."""
+    """Runs a registered function, whose own code chooses its precision."""
 
     precision, batch_tiles = Precision.FLOAT32, 16
 
@@ -57,7 +88,4 @@ class PluginRuntime:
         return np.concatenate([np.empty((0, self.width), np.float32), *map(self._features, filter(len, batches))])
 
     def _features(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
-        features = as_array(self._encode(tiles)).astype(np.float32)
-        if features.ndim != 2 or len(features) != len(tiles):
-            raise SlidescribeError(f"The encoder gave shape {features.shape} for {len(tiles)} tiles. Give a row each.")
-        return features
+        return check_shape(as_array(self._encode(tiles)).astype(np.float32), tiles)

@@ -1,21 +1,23 @@
 """Selecting the encoder (the model's, the user's, or the best that the machine runs), its runtime and precision."""
 
 import logging
-import platform
+import sys
+from typing import Any, cast
 
-from slidescribe.errors import SlidescribeError, is_out_of_memory
+from slidescribe.errors import SlidescribeError
 from slidescribe.features.bag import Provenance
 from slidescribe.features.compatibility import difference
 from slidescribe.features.encoders.checkpoint import LOCAL, Checkpoint, canonical_name, find_checkpoint, is_folder
 from slidescribe.features.encoders.devices import CPU, find_devices, memory_gb
-from slidescribe.features.encoders.registry import Encoder, encoder_named
-from slidescribe.features.encoders.runtime import PluginRuntime, Precision, Runtime, in_brief
+from slidescribe.features.encoders.registry import ENCODERS, Encoder, encoder_named
+from slidescribe.features.encoders.runtime import ConversionError, PluginRuntime, Precision, Runtime, loading
+from slidescribe.hub import has_access, how_to_get_access
 
 log = logging.getLogger(__name__)
 
-_CHECKED_IN_INT8 = {"ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"}
-"""Weights that run in int8 unasked: dinov2-small's. They stay here only while benchmarks/precision.py passes."""
-_ROOM_FOR_MIDNIGHT_GB = 10
+_LARGE_DEFAULTS, _SMALL_DEFAULTS = ("virchow2", "midnight"), ("h0-mini", "dinov2-small")
+"""The best one, which is gated, and an open one. docs/encoders.md has the evidence."""
+_ROOM_FOR_LARGE_ENCODERS_GB = 10
 _SMALL_MILLION_PARAMETERS = 100
 
 
@@ -51,57 +53,62 @@ def checkpoint_like(provenance: Provenance, name: str | None) -> Checkpoint:
 
 
 def default_encoder(device: str | None) -> str:
-    if min(map(memory_gb, find_devices(device))) >= _ROOM_FOR_MIDNIGHT_GB:
-        return "midnight"
+    """The best that the machine has room for, and that the user has access to."""
+    has_room = min(map(memory_gb, find_devices(device))) >= _ROOM_FOR_LARGE_ENCODERS_GB
+    best, without_access = (ENCODERS[name] for name in (_LARGE_DEFAULTS if has_room else _SMALL_DEFAULTS))
+    if has_access(best.hub_id):
+        log.info("Using %s, under its licence: %s.", best.name, best.licence)
+        return best.name
     log.info(
-        "Using dinov2-small, which was not trained on tissue. "
-        "Stronger: --encoder h0-mini or kaiko-s16 on a CPU; midnight, uni2-h or virchow2 on a GPU."
+        "Using %s%s. The stronger %s is used once you have access. %s",
+        *(without_access.name, "" if has_room else ", which was not trained on tissue", best.name),
+        how_to_get_access(best.hub_id),
     )
-    return "dinov2-small"
+    return without_access.name
 
 
 def load_runtime(
     checkpoint: Checkpoint, device: str, precision: Precision | None, threads: int, *, long_job: bool = False
 ) -> Runtime:
-    """Load the encoder. A failure stops the batch, since no slide is at fault."""
-    try:
-        if load := checkpoint.encoder.load:
+    """Load the encoder. Without `precision`, a CPU chooses one by the first tiles that it is given."""
+    row = checkpoint.encoder
+    with loading(row.name, device):
+        module = row.load(device) if row.load else None
+        if module is not None and not _is_torch_module(module):
             if precision not in (None, PluginRuntime.precision):
-                raise SlidescribeError(f"{checkpoint.encoder.name} chooses its own precision. Leave --precision out.")
-            return PluginRuntime(load(device), checkpoint.encoder.tile_px)
-        return _load(checkpoint, device, precision or _default_precision(checkpoint, device), threads, long_job)
-    except SlidescribeError:
-        raise
-    except Exception as error:
-        if is_out_of_memory(error):
-            raise SlidescribeError(
-                f"{device} has no memory for {checkpoint.encoder.name}. Free it, or use fewer --workers."
-            ) from error
-        raise SlidescribeError(
-            f"{checkpoint.encoder.name} cannot run as an image encoder on {device} ({in_brief(error)}). "
-            "Check its files, or choose another --encoder or --device."
-        ) from error
+                raise SlidescribeError(f"{row.name} chooses its own precision. Leave --precision out.")
+            return PluginRuntime(module, row.tile_px)
+        if module is not None:
+            module = cast(Any, module).float().eval()
+        if device == CPU and (runtime := _converted_runtime(checkpoint, module, precision, threads)):
+            return runtime
+        if precision == Precision.INT8:
+            raise SlidescribeError(f"{row.name} cannot run in int8 on {device}. Leave --precision out.")
+        from slidescribe.features.encoders.torch_runtime import TorchRuntime
+
+        # float16 is as fast as bfloat16, with an eighth of its error. An overflow fails its slide, and is not silent.
+        precision = precision or (Precision.FLOAT32 if device == CPU else Precision.FLOAT16)
+        compiled = long_job and device.startswith("cuda")
+        return TorchRuntime(checkpoint, device, precision, threads, compiled=compiled, module=module)
 
 
-def _default_precision(checkpoint: Checkpoint, device: str) -> Precision:
-    if device != CPU:
-        # As fast as bfloat16, with an eighth of its rounding error. An overflow fails its slide, and is not silent.
-        return Precision.FLOAT16
-    on_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    return Precision.INT8 if on_x86 and checkpoint.weights in _CHECKED_IN_INT8 else Precision.FLOAT32
+def _is_torch_module(loaded: object) -> bool:
+    return "torch" in sys.modules and isinstance(loaded, sys.modules["torch"].nn.Module)
 
 
-def _load(checkpoint: Checkpoint, device: str, precision: Precision, threads: int, long_job: bool) -> Runtime:
-    from slidescribe.features.encoders.vit import is_plain_dinov2
+def _converted_runtime(
+    checkpoint: Checkpoint, module: Any, precision: Precision | None, threads: int
+) -> Runtime | None:
+    """None where only PyTorch can run it."""
+    from slidescribe.features.encoders.converted import ConvertedEncoder
+    from slidescribe.features.encoders.openvino_runtime import OpenVinoRuntime, has_bfloat16_units
+    from slidescribe.features.encoders.precision import checked_runtime
 
-    if device == CPU and precision != Precision.FLOAT16 and is_plain_dinov2(checkpoint.folder()):
-        from slidescribe.features.encoders.openvino_runtime import OpenVinoRuntime
-
-        return OpenVinoRuntime(checkpoint, precision, threads)
-    if precision == Precision.INT8:
-        raise SlidescribeError(
-            f"int8 is for DINOv2 models on a CPU, not for {checkpoint.encoder.name} on {device}. Leave --precision out."
-        )
-    from slidescribe.features.encoders.torch_runtime import TorchRuntime
-
-    return TorchRuntime(checkpoint, device, precision, threads, compiled=long_job and device.startswith("cuda"))
+    if precision == Precision.FLOAT16 or (precision == Precision.BFLOAT16 and not has_bfloat16_units()):
+        return None
+    encoder = ConvertedEncoder(checkpoint, threads, module)
+    try:
+        return OpenVinoRuntime(encoder, precision) if precision else checked_runtime(encoder)
+    except ConversionError as error:
+        log.warning("%s cannot be converted (%s), so it runs in PyTorch, slowly.", checkpoint.encoder.name, error)
+        return None

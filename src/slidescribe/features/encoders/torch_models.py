@@ -1,20 +1,23 @@
 """A timm or transformers model, from its folder, as a module from normalised pixels to one vector a tile."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
 
 from slidescribe.errors import SlidescribeError
-from slidescribe.features.encoders.checkpoint import is_timm, read_config
+from slidescribe.features.encoders.checkpoint import is_timm, read_config, weights_in
 from slidescribe.features.encoders.registry import Encoder, Pooling
 
 _NEVER_USED = ("pooler.", "mask_token")
 
 
 def load_module(folder: Path, encoder: Encoder) -> nn.Module:
-    wrapper = _Timm if is_timm(read_config(folder)) else _Transformers
+    wrapper = _Timm if encoder.timm_architecture or is_timm(read_config(folder)) else _Transformers
     return wrapper(folder, encoder).eval()
 
 
@@ -43,13 +46,41 @@ def _pooled_tokens(tokens: Tensor, pooling: Pooling, prefix_tokens: int) -> Tens
     return tokens[:, 0]
 
 
+def _require_whole(encoder: Encoder, missing: Iterable[str]) -> None:
+    """Both libraries would go on with random numbers in place of the missing weights."""
+    if first := min(missing, default=None):
+        raise SlidescribeError(f"The weights of {encoder.name} lack {first}. Download the model again.")
+
+
+@contextmanager
+def _weights_held_once() -> Iterator[None]:
+    """timm draws random weights and copies the file's over them. In this block it takes the file's as they are."""
+    load_state_dict = nn.Module.load_state_dict
+
+    def without_storage(module: nn.Module, name: str, weight: nn.Parameter) -> Any:
+        return nn.Parameter(weight.to("meta"), weight.requires_grad)
+
+    def assign(module: nn.Module, state: dict[str, Tensor], strict: bool = True) -> Any:
+        hook.remove()
+        return load_state_dict(module, state, strict, assign=True)
+
+    hook = nn.modules.module.register_module_parameter_registration_hook(without_storage)
+    with hook, patch.object(nn.Module, "load_state_dict", assign):
+        yield
+
+
 class _Timm(nn.Module):
     def __init__(self, folder: Path, encoder: Encoder) -> None:
         import timm
 
         super().__init__()
         self.pooling = encoder.pooling
-        self.model: Any = timm.create_model(f"local-dir:{folder}", pretrained=True, **timm_arguments(encoder))
+        name, arguments = encoder.timm_architecture or f"local-dir:{folder}", timm_arguments(encoder)
+        if encoder.timm_architecture:
+            arguments["pretrained_cfg"] = {"file": str(weights_in(folder)[0])}
+        with _weights_held_once():
+            self.model: Any = timm.create_model(name, pretrained=True, **arguments).float()
+        _require_whole(encoder, (name for name, weight in self.model.named_parameters() if weight.is_meta))
 
     def forward(self, pixels: Tensor) -> Any:
         if self.pooling == Pooling.MEAN:
@@ -71,9 +102,7 @@ class _Transformers(nn.Module):
         model, loading = transformers.AutoModel.from_pretrained(
             folder, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
         )
-        # transformers fills in what is missing at random.
-        if missing := sorted(key for key in loading["missing_keys"] if not any(part in key for part in _NEVER_USED)):
-            raise SlidescribeError(f"The weights of {encoder.name} lack {missing[0]}. Download the model again.")
+        _require_whole(encoder, (key for key in loading["missing_keys"] if not any(p in key for p in _NEVER_USED)))
         self.model, self.pooling = getattr(model, "vision_model", model), encoder.pooling
         self.model.config.mask_ratio = 0  # A masked autoencoder would hide most of each tile.
         self.prefix_tokens = 1 + getattr(self.model.config, "num_register_tokens", 0)

@@ -23,7 +23,14 @@ _BATCHES_IN_FLIGHT = 2
 
 class TorchRuntime:
     def __init__(
-        self, checkpoint: Checkpoint, device: str, precision: Precision, threads: int, *, compiled: bool = False
+        self,
+        checkpoint: Checkpoint,
+        device: str,
+        precision: Precision,
+        threads: int,
+        *,
+        compiled: bool = False,
+        module: nn.Module | None = None,
     ) -> None:
         torch.set_num_threads(threads)
         encoder = checkpoint.encoder
@@ -36,7 +43,8 @@ class TorchRuntime:
             torch.backends.cudnn.allow_tf32 = False
         self.batch_tiles = _CPU_BATCH_TILES if self._device.type == "cpu" else _GPU_BATCH_TILES
         self._dtype: torch.dtype = getattr(torch, precision)
-        self._model = _with_matrices_in(self._dtype, load_module(checkpoint.folder(), encoder)).to(self._device)
+        module = load_module(checkpoint.folder(), encoder) if module is None else module
+        self._model = _with_matrices_in(self._dtype, module).to(self._device)
         self._mean = 255 * torch.tensor(encoder.normalisation.mean, device=self._device)
         self._std = 255 * torch.tensor(encoder.normalisation.std, device=self._device)
         _, self.width = self._forward(torch.zeros(1, encoder.tile_px, encoder.tile_px, 3, dtype=torch.uint8)).shape

@@ -15,7 +15,7 @@ from slidescribe.features.bag import Provenance
 from slidescribe.features.compatibility import difference
 from slidescribe.features.discovery import open_features
 from slidescribe.features.encoders.checkpoint import Checkpoint, find_checkpoint
-from slidescribe.features.encoders.devices import CPU, check_device_name, find_devices, workers_for
+from slidescribe.features.encoders.devices import CPU, check_device_name, claim_device, find_devices, workers_for
 from slidescribe.features.encoders.registry import encoder_named
 from slidescribe.features.encoders.runtime import Precision, precision_named
 from slidescribe.features.encoders.selection import (
@@ -29,7 +29,7 @@ from slidescribe.features.encoders.selection import (
 from slidescribe.features.file import FeatureFile
 from slidescribe.features.formats.native import write_features
 from slidescribe.features.store import OUTDATED, Conflict, FeatureSettings, FeatureStore
-from slidescribe.files import PathLike, remove_partial_files
+from slidescribe.files import PathLike, remove_partial_files, wait_for
 from slidescribe.outputs import check_loss
 from slidescribe.parallel.map_slides import Failure, Machine, current_worker, map_slides
 from slidescribe.parallel.worker import Worker
@@ -186,14 +186,18 @@ def _embedder(checkpoint: Checkpoint, precision: Precision | None, worker: Worke
     """Once a worker, and only there: the parent would wait for the image libraries too."""
     from slidescribe.features.embedding import Embedder
 
-    runtime = load_runtime(checkpoint, find_devices(worker.device)[0], precision, worker.threads, long_job=long_job)
+    runtime = load_runtime(
+        checkpoint, claim_device(find_devices(worker.device)), precision, worker.threads, long_job=long_job
+    )
     return Embedder(checkpoint, runtime, worker.threads)
 
 
 def _embed_all(
     sources: Sequence[Source], task: _EmbedSlide, machine: Machine
 ) -> Iterator[tuple[Source, FeatureFile | Failure]]:
-    devices = [] if machine.scheduler else workers_for(find_devices(machine.device), current_worker().threads)
+    devices = [] if machine.scheduler else find_devices(machine.device)
+    if devices and not machine.workers:
+        devices = workers_for(devices, current_worker().threads, task.checkpoint.weights_gb())
     if devices == [CPU] and is_small(task.checkpoint.encoder):
         devices, machine = [], replace(machine, device=CPU)  # Each worker can afford a copy of the encoder.
     task.store.folder.mkdir(parents=True, exist_ok=True)
@@ -206,6 +210,7 @@ def _embed_all(
         if failure:
             yield source, failure
             continue
+        wait_for(task.store.path_of(source))
         file = open_features(Source(source.id, task.store.path_of(source)))
         yield source, replace(file, slide_path=source.path)
         written.append(source)

@@ -1,0 +1,98 @@
+"""Where converted encoders are kept, and how each is made only once."""
+
+import atexit
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from slidescribe.features.encoders.graph import Graph
+from slidescribe.features.encoders.openvino_import import ov
+from slidescribe.files import writing_folder
+from slidescribe.progress import stage
+
+_GRAPH = "model.xml"
+_POLL_S = 5
+
+
+def private_folder() -> Path:
+    """The cache that only this user can read. Where there can be none, it lasts as long as the process."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "slidescribe")
+    folder = Path(os.environ.get("SLIDESCRIBE_CACHE") or usual).expanduser() / "encoders"
+    return folder if _is_writable(folder, mode=0o700) else _temporary_folder()
+
+
+def shared_folder() -> Path:
+    """Beside the hub's downloads, which a laboratory often shares."""
+    from huggingface_hub.constants import HF_ASSETS_CACHE
+
+    return Path(HF_ASSETS_CACHE, "slidescribe", "encoders")
+
+
+def cached_graph(name: str, build: Callable[[], Graph], *, shared: bool) -> Graph:
+    """The graph, with its weights mapped from its file. Whichever worker comes first builds it."""
+    folders = [shared_folder(), private_folder()] if shared else [private_folder()]
+    if graph := next(filter(None, (_read(folder / name) for folder in folders)), None):
+        return graph
+    target = next(filter(_is_writable, folders)) / name
+    with taking_turns(target):
+        if not _read(target):
+            with writing_folder(target) as partial:
+                ov.save_model(build(), partial / _GRAPH, compress_to_fp16=False)
+    return ov.Core().read_model(target / _GRAPH)
+
+
+def cached_compilation(name: str, graph: Graph, settings: Mapping[str, object]) -> Any:
+    """Compile it for this CPU. OpenVINO's own cache has no lock, so it is filled under another name."""
+    core = ov.Core()
+    cpu = [core.get_property("CPU", fact) for fact in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    target = private_folder() / f"{name}-compiled-{hashlib.sha256(repr((cpu, settings)).encode()).hexdigest()[:8]}"
+    if not target.exists():
+        with taking_turns(target):
+            if not target.exists():
+                with writing_folder(target) as partial:
+                    return core.compile_model(graph, "CPU", {**settings, "CACHE_DIR": str(partial)})
+    return core.compile_model(graph, "CPU", {**settings, "CACHE_DIR": str(target)})
+
+
+@contextmanager
+def taking_turns(target: Path) -> Iterator[None]:
+    """Wait for whoever else is making `target`. A worker that waited in silence would count as hung."""
+    lock = FileLock(target.with_name(f"{target.name}.lock"))
+    with stage("Preparing the encoder") as advance:
+        while not lock.is_locked:
+            with suppress(Timeout):
+                lock.acquire(timeout=_POLL_S)
+            advance(0)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _read(folder: Path) -> Graph | None:
+    """None where it is missing or cut short."""
+    try:
+        return ov.Core().read_model(folder / _GRAPH)
+    except RuntimeError:
+        return None
+
+
+def _is_writable(folder: Path, mode: int = 0o777) -> bool:
+    with suppress(OSError):
+        folder.mkdir(mode, parents=True, exist_ok=True)
+    return folder.is_dir() and os.access(folder, os.W_OK)
+
+
+@cache
+def _temporary_folder() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="slidescribe-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder

@@ -1,0 +1,168 @@
+"""The fast path on a CPU, and its choice of precision. The models are registered modules with random weights."""
+
+import json
+import platform
+
+import numpy as np
+import pytest
+import timm
+import torch
+from timm.layers import SwiGLUPacked
+
+from slidescribe import Normalisation
+from slidescribe.features.encoders import cache, graph, precision
+from slidescribe.features.encoders.checkpoint import Checkpoint
+from slidescribe.features.encoders.converted import ConvertedEncoder
+from slidescribe.features.encoders.openvino_runtime import has_bfloat16_units
+from slidescribe.features.encoders.registry import Encoder
+from slidescribe.features.encoders.runtime import Precision
+from slidescribe.features.encoders.selection import load_runtime
+
+SIDE_PX, WIDTH = 64, 96
+UNCHANGED = Normalisation((0, 0, 0), (1, 1, 1))
+on_x86 = pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="int8 is chosen on x86")
+
+
+@pytest.fixture(autouse=True)
+def caches(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLIDESCRIBE_CACHE", str(tmp_path / "private"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "shared"))
+    monkeypatch.setattr(precision, "_LEAST_BYTES_WORTH_ROUNDING", 0)
+
+
+@pytest.fixture
+def small(tiles):
+    return tiles[:, :SIDE_PX, :SIDE_PX].copy()
+
+
+def vit(**more):
+    torch.manual_seed(0)
+    shape = {"img_size": SIDE_PX, "embed_dim": WIDTH, "depth": 2, "num_heads": 2, "global_pool": "avg"}
+    return timm.create_model("vit_tiny_patch16_224", num_classes=0, **shape | more).eval()
+
+
+def registered(module):
+    row = Encoder("mine", tile_px=SIDE_PX, normalisation=UNCHANGED, load=lambda _: module)
+    return Checkpoint(row, "mine", "1", "weights")
+
+
+@torch.no_grad()
+def exact(module, tiles):
+    return module(torch.from_numpy(tiles).permute(0, 3, 1, 2) / 255).numpy()
+
+
+def error(features, expected):
+    return np.linalg.norm(features - expected) / np.linalg.norm(expected - expected.mean(axis=0))
+
+
+@torch.no_grad()
+def with_outliers(times):
+    """Two channels of every token are far larger than the rest, which the layer norms' gains then restore."""
+    model = vit()
+    model.pos_embed[..., [3, 40]] = torch.tensor([times, -times]) / 4
+    for norm in (layer for layer in model.modules() if isinstance(layer, torch.nn.LayerNorm)):
+        norm.weight.fill_(times / WIDTH**0.5)[[3, 40]] = 0
+    return model
+
+
+@on_x86
+@pytest.mark.parametrize("more", [{}, {"mlp_layer": SwiGLUPacked, "act_layer": torch.nn.SiLU, "init_values": 0.5}])
+def test_a_registered_module_runs_in_int8_and_the_choice_is_kept(more, small, tmp_path, monkeypatch):
+    module = vit(**more)
+    runtime = load_runtime(registered(module), "cpu", None, threads=1)
+    assert runtime.encode([]).shape == (0, WIDTH)
+    features = runtime.encode([small[:1], small[1:]])
+    assert runtime.precision == Precision.INT8
+    assert 1e-3 < error(features, exact(module, small)) < 0.2
+
+    monkeypatch.setattr(precision, "_choose", None)
+    assert np.array_equal(load_runtime(registered(module), "cpu", None, threads=1).encode([small]), features)
+    assert not (tmp_path / "shared").exists()
+
+
+@on_x86
+def test_int8_bears_outliers_and_is_refused_where_they_are_too_large(small, tmp_path):
+    chosen = []
+    for times in (20, 3000):
+        module = with_outliers(times)
+        runtime = load_runtime(registered(module), "cpu", None, threads=1)
+        assert error(runtime.encode([small]), exact(module, small)) < 0.3
+        chosen.append(runtime.precision)
+    assert chosen[0] == Precision.INT8 != chosen[1]
+    forced = load_runtime(registered(module), "cpu", Precision.INT8, threads=1)
+    assert error(forced.encode([small]), exact(module, small)) > 0.5
+    assert {json.loads(path.read_bytes())["precision"] for path in tmp_path.rglob("*.json")} == {*chosen}
+
+
+def test_a_large_constant_in_the_features_hides_no_error():
+    tissue, drawn, noise = np.random.default_rng(0).normal(size=(3, 200, 16))
+    assert precision.deviation(tissue + 1000 + noise / 2, tissue + 1000, drawn + 1000) == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_convolutional_network_is_not_called_int8(small):
+    module = timm.create_model("test_resnet", num_classes=0).eval()
+    runtime = load_runtime(registered(module), "cpu", None, threads=1)
+    assert error(runtime.encode([small]), exact(module, small)) < 0.3
+    assert runtime.precision in (Precision.FLOAT32, *[Precision.BFLOAT16] * has_bfloat16_units())
+
+
+@pytest.mark.parametrize(("block", "streams"), [("Block", [(4, 4)]), ("ResPostBlock", [])])
+def test_stages_give_what_the_whole_does_and_only_a_stream_read_through_norms_is_rotated(
+    block, streams, small, monkeypatch
+):
+    monkeypatch.setattr(graph, "_STAGE_BYTES", 1)
+    module = vit(block_fn=getattr(timm.models.vision_transformer, block))
+    encoder = ConvertedEncoder(registered(module), 1, module)
+    whole = encoder.graph(Precision.FLOAT32)
+    found = graph.residual_streams(graph.linear_layers(whole))
+    assert [(len(stream.readers), len(stream.writers)) for stream in found] == streams
+    assert error(encoder.exact_features(small), exact(module, small)) < 1e-3
+    assert error(load_runtime(encoder.checkpoint, "cpu", Precision.INT8, 1).encode([small]), exact(module, small)) < 0.2
+
+
+class Brightest(torch.nn.Module):
+    def __init__(self, power=1):
+        super().__init__()
+        self.power = power
+
+    def forward(self, pixels):
+        return pixels.amax(dim=(2, 3)) ** self.power
+
+
+class ThroughNumpy(torch.nn.Module):
+    def forward(self, pixels):
+        return pixels.mean(dim=(2, 3)) + float(pixels.numpy().std()) * (len(pixels) == 1)
+
+
+def test_a_module_that_changes_under_one_name_is_converted_again(small):
+    for module in (Brightest(), Brightest(power=3)):
+        features = load_runtime(registered(module), "cpu", Precision.FLOAT32, threads=1).encode([small])
+        np.testing.assert_allclose(features, exact(module, small), atol=1e-5)
+
+
+def test_a_module_that_a_graph_cannot_follow_runs_in_pytorch_and_says_so(small, caplog):
+    features = load_runtime(registered(ThroughNumpy()), "cpu", None, threads=1).encode([small])
+    np.testing.assert_allclose(features, exact(ThroughNumpy(), small), atol=1e-5)
+    assert "runs in PyTorch" in caplog.text
+
+
+@on_x86
+def test_nothing_in_the_shared_cache_depends_on_the_slide(small, tmp_path, monkeypatch):
+    (tmp_path / "config.json").write_text("{}")
+    monkeypatch.setattr(Checkpoint, "folder", lambda _: tmp_path)
+    monkeypatch.setattr("slidescribe.features.encoders.torch_models.load_module", lambda *_: vit())
+    from_the_hub, contents = Checkpoint(Encoder("tiny", tile_px=SIDE_PX), "lab/tiny", "c" * 40, "weights"), []
+    for user, slide in (("one", small[:8]), ("other", 255 - small[8:])):
+        monkeypatch.setenv("SLIDESCRIBE_CACHE", str(tmp_path / user))
+        monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / f"shared-by-{user}"))
+        load_runtime(from_the_hub, "cpu", None, threads=1).encode([slide])
+        files = sorted(path for path in cache.shared_folder().rglob("*.*") if path.suffix != ".lock")
+        assert [path.name for path in files] == ["model.bin", "model.xml"] * 2
+        contents.append([path.read_bytes() for path in files if path.suffix == ".bin"])
+        assert cache.private_folder().stat().st_mode & 0o077 == 0
+    assert contents[0] == contents[1]
+
+
+def test_without_any_cache_that_can_be_written_it_still_runs(small, tmp_path):
+    (tmp_path / "private").touch()
+    assert load_runtime(registered(Brightest()), "cpu", None, threads=1).encode([small]).shape == (len(small), 3)
