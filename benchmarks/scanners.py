@@ -5,8 +5,10 @@ usage: scanners.py [ENCODER]      by default dinov2-small
 The viewer is the review page's own server. Each slide is curated alone, since they are all copies of one.
 """
 
+import logging
 import sys
 import tempfile
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,7 +42,7 @@ class Expected:
     """A plain file with the same pixels at its origin."""
 
 
-def shown(client, source):
+def shown(source):
     """The slide as the viewer's tiles give it, or its top left corner where it is large."""
 
     def tile(column, row):
@@ -49,7 +51,12 @@ def shown(client, source):
 
     with slidescribe.open_slide(source.path) as slide:
         columns, rows = (range(min(4, -(-side // SHOWN_AT // TILE_PX))) for side in slide.size_px)
-    return np.vstack([np.hstack([tile(column, row) for column in columns]) for row in rows])
+    with (
+        closing(slidescribe.review(source.path, port=0, mpp=0.5)) as server,
+        httpx.Client(base_url=f"http://127.0.0.1:{server.port}", trust_env=False, timeout=60) as client,
+    ):
+        client.get(server.url).raise_for_status()
+        return np.vstack([np.hstack([tile(column, row) for column in columns]) for row in rows])
 
 
 def small(path):
@@ -83,25 +90,17 @@ def measure(expected, work):
     sources = find_slides(paths)
     inspections = {one.id: one for one in slidescribe.inspect(paths, mpp=0.5)}
     files = {one.id: one for one in slidescribe.embed(paths, work / "features", encoder=encoder, mpp=0.5)}
-    links = work / "slides"
-    links.mkdir()
-    for path in paths:
-        (links / path.name).symlink_to(path)
-    server = slidescribe.review(links, port=0, mpp=0.5)
-    with httpx.Client(base_url=f"http://127.0.0.1:{server.port}", trust_env=False, timeout=60) as client:
-        client.get(server.url).raise_for_status()
-        for one, source in zip(expected, sources, strict=True):
-            inspection, file, cohort = inspections[source.id], files[source.id], curated(source, work)
-            member, reference = cohort.members[source.id], small(one.looks_like or source.path)
-            figures[source.id] = {
-                "inspect": (inspection.status == "ok") * inspection.tissue_mm2 / one.area_mm2,
-                "embed": (file.status == "ok") * file.record.tissue_mm2 / one.area_mm2,
-                "curate": member.export.tissue_mm2 / one.area_mm2,
-                "tiled": share_in_tiles(file, small(source.path)),
-                "viewer colour": difference(shown(client, source), reference),
-                "copy colour": difference(small(cohort.folders.cohort / member.split / member.name), reference),
-            }
-    server.close()
+    for one, source in zip(expected, sources, strict=True):
+        inspection, file, cohort = inspections[source.id], files[source.id], curated(source, work)
+        member, reference = cohort.members[source.id], small(one.looks_like or source.path)
+        figures[source.id] = {
+            "inspect": (inspection.status == "ok") * inspection.tissue_mm2 / one.area_mm2,
+            "embed": (file.status == "ok") * file.record.tissue_mm2 / one.area_mm2,
+            "curate": member.export.tissue_mm2 / one.area_mm2,
+            "tiled": share_in_tiles(file, small(source.path)),
+            "viewer colour": difference(shown(source), reference),
+            "copy colour": difference(small(cohort.folders.cohort / member.split / member.name), reference),
+        }
     return figures
 
 
@@ -120,6 +119,7 @@ def causes(path, work):
     return [one.reason or "" for (one,) in told]
 
 
+logging.getLogger("slidescribe").setLevel(logging.ERROR)
 encoder = sys.argv[1] if sys.argv[1:] else "dinov2-small"
 made, real, results = generated("scanners"), DATA / "scanners", Results("Scanners' and converters' files")
 base = made / "base.tiff"

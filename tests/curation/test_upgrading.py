@@ -169,3 +169,15 @@ def test_a_stored_slide_that_lacks_tissue_of_its_source_is_written_again(lab, ca
     halved = first.members["halved.tiff"]
     assert lab.curate().members["halved.tiff"] == halved
     assert f"written again (1): {halved.name}" in caplog.text
+
+
+def test_a_slide_whose_suffix_was_unknown_keeps_its_name(lab):
+    lab.add("a.tiff").rename(lab.slides / "a.qptiff")
+    lab.rows = {"a.qptiff": lab.rows["a.tiff"]}
+    first = lab.curate()
+    first.folders.record("a").rename(first.folders.record("a.qptiff"))
+    ledger = lab.private / "ledger.json"
+    ledger.write_text(ledger.read_text().replace('"a"', '"a.qptiff"'))
+    change_ledger(lab, lambda stored: stored.update(version=1, known_sheets={}))
+    assert lab.curate().members == first.members
+    assert len(list(lab.cohort.rglob("*.tiff"))) == 1

@@ -21,6 +21,7 @@ _CODE = re.compile(r"\bq[0-9a-f]{12}\b")
 
 def upgrade(ledger: Ledger, folders: Folders, answers: Path | None) -> None:
     """Call it before the ledger takes in this run's tables and sheets."""
+    _cut_new_suffixes(ledger, folders)
     if ledger.specimens and not ledger.known_sheets:
         _note_fingerprints(ledger, folders)
         _note_sheets(ledger, folders, answers)
@@ -29,6 +30,23 @@ def upgrade(ledger: Ledger, folders: Folders, answers: Path | None) -> None:
     if ledger.version < FORMAT_VERSION:
         _note_outcomes(ledger, folders)
         ledger.version = FORMAT_VERSION
+
+
+def _cut_new_suffixes(ledger: Ledger, folders: Folders) -> None:
+    """A key lacks its slide's suffix, but keeps one that was unknown when it was stored, as .qptiff once was."""
+    for old, specimen in [(key, one) for key, one in ledger.specimens.items() if one.key not in ledger.specimens]:
+        new = specimen.key
+        for place in (folders.record, folders.held):
+            if place(old).exists():
+                place(old).replace(place(new))
+        ledger.specimens[new] = ledger.specimens.pop(old)
+        if placement := ledger.placements.pop(old, None):
+            ledger.placements[new] = placement.model_copy(update={"slide": match_key(placement.slide)})
+        if old in ledger.overrules:
+            ledger.overrules[new] = ledger.overrules.pop(old)
+        for numbers in ledger.numbers.values():
+            if old in numbers:
+                numbers.setdefault(new, numbers[old])
 
 
 def _note_fingerprints(ledger: Ledger, folders: Folders) -> None:
