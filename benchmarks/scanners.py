@@ -19,6 +19,7 @@ import simplejpeg
 from common import DATA, Results, generated
 
 import slidescribe
+from slidescribe.cases.ids import PICTURE_SUFFIXES
 from slidescribe.features.discovery import find_inputs, open_features
 from slidescribe.slides.discovery import find_slides
 from slidescribe.web.pyramid import TILE_PX
@@ -42,21 +43,27 @@ class Expected:
     """A plain file with the same pixels at its origin."""
 
 
-def shown(source):
-    """The slide as the viewer's tiles give it, or its top left corner where it is large."""
+def shown(paths, links):
+    """Each slide as the viewer's tiles give it, or its top left corner where it is large."""
+    links.mkdir()
+    for path in paths:
+        (links / path.name).symlink_to(path)
+    with (
+        closing(slidescribe.review(links, port=0, mpp=0.5)) as server,
+        httpx.Client(base_url=f"http://127.0.0.1:{server.port}", trust_env=False, timeout=60) as client,
+    ):
+        client.get(server.url).raise_for_status()
+        return {source.id: stitched(client, source) for source in find_slides(links)}
 
+
+def stitched(client, source):
     def tile(column, row):
         place = {"slide": source.id, "downsample": SHOWN_AT, "column": column, "row": row}
         return simplejpeg.decode_jpeg(client.get("/api/tile", params=place).raise_for_status().content)
 
     with slidescribe.open_slide(source.path) as slide:
         columns, rows = (range(min(4, -(-side // SHOWN_AT // TILE_PX))) for side in slide.size_px)
-    with (
-        closing(slidescribe.review(source.path, port=0, mpp=0.5)) as server,
-        httpx.Client(base_url=f"http://127.0.0.1:{server.port}", trust_env=False, timeout=60) as client,
-    ):
-        client.get(server.url).raise_for_status()
-        return np.vstack([np.hstack([tile(column, row) for column in columns]) for row in rows])
+    return np.vstack([np.hstack([tile(column, row) for column in columns]) for row in rows])
 
 
 def small(path):
@@ -90,6 +97,9 @@ def measure(expected, work):
     sources = find_slides(paths)
     inspections = {one.id: one for one in slidescribe.inspect(paths, mpp=0.5)}
     files = {one.id: one for one in slidescribe.embed(paths, work / "features", encoder=encoder, mpp=0.5)}
+    # A search takes pictures only where there are no slides.
+    pictures = [path for path in paths if path.suffix in PICTURE_SUFFIXES]
+    seen = shown(pictures, work / "pictures") | shown(set(paths) - set(pictures), work / "slides")
     for one, source in zip(expected, sources, strict=True):
         inspection, file, cohort = inspections[source.id], files[source.id], curated(source, work)
         member, reference = cohort.members[source.id], small(one.looks_like or source.path)
@@ -98,7 +108,7 @@ def measure(expected, work):
             "embed": (file.status == "ok") * file.record.tissue_mm2 / one.area_mm2,
             "curate": member.export.tissue_mm2 / one.area_mm2,
             "tiled": share_in_tiles(file, small(source.path)),
-            "viewer colour": difference(shown(source), reference),
+            "viewer colour": difference(seen[source.id], reference),
             "copy colour": difference(small(cohort.folders.cohort / member.split / member.name), reference),
         }
     return figures

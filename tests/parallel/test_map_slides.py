@@ -19,6 +19,7 @@ from slidescribe import progress
 from slidescribe.cases.case import Source
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.parallel.map_slides import Failure, Machine, current_worker, map_slides
+from slidescribe.parallel.worker import Worker, WorkerProcess
 
 # Worker processes cannot import a test module.
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
@@ -175,3 +176,17 @@ def test_a_dask_worker_that_joins_late_with_another_version_is_named(tmp_path):
 def test_a_wrong_scheduler_address_is_one_error():
     with pytest.raises(SlidescribeError, match="No Dask scheduler answers"):
         run([Source("a", Path("a"))], Machine(scheduler="nonsense://"))
+
+
+def test_closing_a_process_at_work_is_no_error(tmp_path):
+    def work(source):
+        source.path.touch()
+        time.sleep(600)
+
+    process, source = WorkerProcess(Worker(threads=1)), Source("a", tmp_path / "started")
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(process.run, work, source)
+        while not (source.path.exists() or result.done()):
+            time.sleep(0.01)
+        process.close()
+        assert "was stopped" in result.result().reason

@@ -21,7 +21,7 @@ from typing import TypeVar
 import loky
 import loky.backend.resource_tracker
 import psutil
-from loky.process_executor import TerminatedWorkerError
+from loky.process_executor import ShutdownExecutorError, TerminatedWorkerError
 
 from slidescribe import progress
 from slidescribe.cases.case import Source
@@ -129,6 +129,8 @@ class WorkerProcess:
             outcome: tuple[Result | Failure, list[tuple[int, str]]] = future.result()
         except MemoryError:
             raise _WorkerLostError(_OUT_OF_MEMORY) from None
+        except ShutdownExecutorError:
+            raise _WorkerLostError("was stopped") from None
         except TerminatedWorkerError as error:
             raise _WorkerLostError(_cause_of_death(str(error))) from None
         except loky.BrokenProcessPool as error:
