@@ -4,7 +4,6 @@ import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, cycle, repeat
-from operator import itemgetter
 
 import numpy as np
 import simplejpeg
@@ -54,10 +53,10 @@ class JpegTiles:
         """
         head = _stacked_head(tiles[0], self.size_px, len(tiles))
         shared = tiles[0][: len(head) - _RESTART_SEGMENT_BYTES]
-        # This holds the GIL for every tile of a slide, so it has no loop of Python's and copies each tile once.
+        # This holds the GIL for every tile of a slide, so it copies each tile only once.
         if not all(map(bytes.startswith, tiles, repeat(shared))) or not all(map(bytes.endswith, tiles, repeat(_END))):
             raise ValueError("the tiles differ in their headers")
-        scans = map(itemgetter(slice(len(shared), -_MARKER_BYTES)), map(memoryview, tiles))
+        scans = [memoryview(tile)[len(shared) : -_MARKER_BYTES] for tile in tiles]
         pieces = [self.standalone(head), *chain.from_iterable(zip(scans, cycle(_RESTARTS)))]
         pieces[-1] = _END
         pixels = _decode(b"".join(pieces), (self.size_px[0], len(tiles) * self.size_px[1]), reduction)
