@@ -16,6 +16,7 @@ from common import DATA, SCRATCH, Results, generated, timed
 import slidescribe
 from slidescribe.cases.case import Source
 from slidescribe.features.discovery import Inputs
+from slidescribe.garbage import collecting_seldom
 from slidescribe.reports.labels import read_label
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.workflows.steps.cohorts import reported_cohort
@@ -32,11 +33,12 @@ def archive(*styles: str) -> Path:
     return folder
 
 
+@collecting_seldom()
 def read(names: list[str], export: Path) -> dict:
     """All that `train` does between finding the slides and opening them. Returns each slide's label."""
-    cohort = reported_cohort(Inputs([Source(name, Path(name)) for name in names], [], {}), export, tables := Tables())
+    tables = Tables()
+    cohort = reported_cohort(Inputs([Source(name, Path(name)) for name in names], [], {}), export, tables)
     labels = read_cohort_labels(cohort.listed, load_vocabulary(), PrivateFolder(SCRATCH / "archive-private", []))
-    del tables
     return {source.id: labels.by_text[case.report].report for case in cohort.listed for source in case.sources}
 
 

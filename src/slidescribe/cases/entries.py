@@ -34,7 +34,7 @@ class Columns:
 USUAL_COLUMNS = Columns()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     """One row, as text. A fact that the row does not give is None."""
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path
 
 from slidescribe.cases.accessions import Unmatched
@@ -129,11 +130,11 @@ def _group_by_case(inputs: Mapping[str, Source], rows: Rows) -> dict[str, list[s
 def _make_case(name: str, slides: Mapping[str, Source], rows: Rows) -> Case:
     """Make a case that is its own patient. `with_patients` links it to the others."""
     entries = [entry for key in dict.fromkeys([match_key(name), *slides]) for entry in rows.get(key, ())]
+    shared_mpp = _mpp(name, rows.get(match_key(name), ()))
     return Case(
         id=name,
         sources=tuple(
-            Source(slide.id, slide.path, _mpp(slide.id, rows.get(key, ())) or _mpp(name, rows.get(match_key(name), ())))
-            for key, slide in slides.items()
+            _with_mpp(slide, _mpp(slide.id, rows.get(key, ())) or shared_mpp) for key, slide in slides.items()
         ),
         patient=name,
         stated_patient=_fact("patient", name, entries),
@@ -147,6 +148,10 @@ def _make_case(name: str, slides: Mapping[str, Source], rows: Rows) -> Case:
     )
 
 
+def _with_mpp(slide: Source, mpp: float | None) -> Source:
+    return slide if slide.mpp == mpp else Source(slide.id, slide.path, mpp)
+
+
 def _shared(spellings: Mapping[object, str]) -> str | None:
     """A table may pool several parts, or even accessions, into one case. It then has none."""
     return next(iter(spellings.values())) if len(spellings) == 1 else None
@@ -154,7 +159,7 @@ def _shared(spellings: Mapping[object, str]) -> str | None:
 
 def _fact(column: str, id: str, entries: Iterable[Entry]) -> str | None:
     """Return the value that the rows give in one column. Raise if they disagree."""
-    stated: list[str] = [text for entry in entries if (text := getattr(entry, column)) and text.strip()]
+    stated: list[str] = [*filter(str.strip, filter(None, map(attrgetter(column), entries)))]
     for other in stated[1:]:
         if fold(other) != fold(stated[0]):
             raise SlidescribeError(

@@ -11,6 +11,7 @@ _NAME = re.compile(rf"{_ONE}(?:[-,]{_ONE})*")
 _AS_TYPED = re.compile(r"^(?:part|specimen)s? ?#?|\b0+(?=\d)|\.0$|[ .:()]")
 
 
+@lru_cache(maxsize=4096)
 def part_name(cell: str | None) -> str | None:
     """Return "A", "2", "A-F" or "A,C" from a cell such as "Part a." or "02", or None if it names no part."""
     name = _AS_TYPED.sub("", fold(cell or "")).replace("\N{EN DASH}", "-").replace("&", ",").replace("+", ",")

@@ -11,6 +11,7 @@ import typer
 
 from slidescribe.cli.output import complain, showing_progress
 from slidescribe.errors import DISK_FULL, SlidescribeError, is_disk_full
+from slidescribe.garbage import OBJECTS_BETWEEN_COLLECTIONS
 
 COMMANDS = {
     "Start": ("demo", "list"),
@@ -19,7 +20,6 @@ COMMANDS = {
     "Check and score": ("lint", "score", "compare"),
     "Run a benchmark": ("curate", "leaderboard"),
 }
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     help="Draft structured pathology reports from whole-slide images. For research, not for diagnosis.",
@@ -48,9 +48,8 @@ def _global_options(
 
 
 def run() -> None:
-    # Large imports and tables make many objects and free few, so frequent collection only costs time.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)  # Nor need they be looked through once more on the way out.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # Nothing need be collected on the way out.
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Windows redirects output in a code page that may lack the letters of an id.
         sys.stdout.reconfigure(errors="backslashreplace")

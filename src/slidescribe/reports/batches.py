@@ -5,6 +5,7 @@ import signal
 from collections.abc import Iterable, Iterator, Sequence
 
 from slidescribe.cases.parts import split_part
+from slidescribe.garbage import OBJECTS_BETWEEN_COLLECTIONS
 from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES, current_stages
 from slidescribe.reports.parsing import Parsed, in_use, parse_cache, parse_or_refusal
 from slidescribe.reports.vocabulary import Vocabulary
@@ -14,7 +15,6 @@ _CHARACTERS_A_PROCESS = 750_000
 """Below this much text a process, starting one costs more than it saves."""
 _CHARACTERS_A_BATCH = 50_000
 _MOST_PROCESSES = 8
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _IDLE_S = 10
 """An idle worker exits after this, as when its parent was killed."""
 
@@ -82,7 +82,7 @@ def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
 def _become_worker(rows: VocabularyRows) -> None:
     global _vocabulary_of_worker
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows cannot block it.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     _vocabulary_of_worker = Vocabulary(rows)
 
 

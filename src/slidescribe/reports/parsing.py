@@ -41,7 +41,7 @@ _NOWHERE = Span(0, 0)
 _WORDS_OF_A_TRAILER = ("written)", "detail)", "draft")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Specimen:
     part: str | None
     """Its letter or number as the report gives it: "A", "2", "A-F"."""
@@ -160,14 +160,16 @@ def narrowed(parsed: Parsed, part: str, vocabulary: Vocabulary) -> Parsed:
     """Keep the specimens that a part covers. Where the report does not say what that part holds, that is a problem."""
     wanted = part_numbers(part)
     own = [one for one in parsed.specimens if wanted & part_numbers(one.part)]
-    covered = frozenset().union(*(part_numbers(one.part) for one in own))
+    covered = frozenset().union(*[part_numbers(one.part) for one in own])
     if not wanted <= covered:
         problem = Problem(ProblemKind.UNCLEAR, f"{NO_SUCH_PART} {part}.")
         own = [Specimen(None, Report(None, None, ()), (problem,))]
     elif covered != wanted and any(_is_in_some_cores(one.report, vocabulary) for one in own):
         problem = Problem(ProblemKind.UNCLEAR, f"It does not say whether part {part} is among the positive cores.")
         own = [replace(one, problems=(*one.problems, problem)) for one in own]
-    gravest = max(own, key=lambda one: (one is parsed.gravest, severity_of(one.report, vocabulary)))
+    gravest = own[0]
+    if len(own) > 1:
+        gravest = max(own, key=lambda one: (one is parsed.gravest, severity_of(one.report, vocabulary)))
     doubt = parsed.doubt if gravest is parsed.gravest else None
     return Parsed(tuple(own), gravest, doubt, parsed.text, parsed.non_diagnostic, part)
 

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypedDict, TypeVar, get_args, overload
 from slidescribe.cases.memory_tables import Table, TableList, as_rows, holding, is_row
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths
+from slidescribe.garbage import collecting_seldom
 from slidescribe.results import Tabular
 
 Arguments = ParamSpec("Arguments")
@@ -94,7 +95,7 @@ def checking_arguments(function: Callable[Arguments, Result]) -> Callable[Argume
             elif parameter.annotation in (Table, Table | None):
                 bound.arguments[name] = table(name, value)
         bound.apply_defaults()
-        with holding(held):
+        with holding(held), collecting_seldom():
             return function(*bound.args, **bound.kwargs)
 
     call.__signature__ = signature  # type: ignore[attr-defined]

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 from slidescribe.cases.case import Case
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 _HEADERS = ("id", "original", "report", "status", "reason")
 
 Row = dict[str, object]
+_rendered = lru_cache(maxsize=4096)(render)
 
 
 @dataclass(frozen=True)
@@ -75,26 +78,35 @@ def read_cohort_labels(cases: Sequence[Case], vocabulary: Vocabulary, private: P
 
 
 def write_label_sheet(path: Path, labelled: Iterable[tuple[Case, Label]], vocabulary: Vocabulary) -> None:
-    cases = {match_key(case.id): (case, label) for case, label in labelled}.values()
-    rows = [_case_row(case, label, vocabulary) for case, label in cases]
-    rows += [row for case, _ in cases for row in _slide_rows(case)]
-    headers = [*_HEADERS, *(fact for fact in FACTS if any(row.get(fact) for row in rows))]
-    for row in rows[: len(cases)]:
-        row["patient"] = row["patient"] or "unknown"  # An empty cell could be read as the patient above.
-    write_csv(path, headers, ([row.get(name) for name in headers] for row in rows))
+    by_key = {match_key(case.id): (case, label) for case, label in labelled}
+    cases = [case for case, _ in by_key.values()]
+    facts = {fact for case in cases for fact, value in _facts(case).items() if value}
+    facts |= {"mpp" for case in cases for slide in case.sources if slide.mpp}
+    headers = [*_HEADERS, *(fact for fact in FACTS if fact in facts)]
+    rows = chain(
+        (_case_row(*pair, vocabulary) for pair in by_key.values()), chain.from_iterable(map(_slide_rows, cases))
+    )
+    write_csv(path, headers, ([*map(row.get, headers)] for row in rows))
 
 
 def _case_row(case: Case, label: Label, vocabulary: Vocabulary) -> Row:
-    namesake = next((slide for slide in case.sources if match_key(slide.id) == match_key(case.id)), None)
     original = case.report or ""
     if label.report and split_part(original)[0]:  # Twelve parts would each repeat the whole report.
         original = parse_or_refusal(original, vocabulary).own_text
     return {
         "id": case.id,
         "original": cut_to_a_cell(original),
-        "report": label.report and render(label.report, vocabulary),
+        "report": label.report and _rendered(label.report, vocabulary),
         "status": "held back" if label.cause else "main tumor" if label.is_the_main_tumor else "read",
         "reason": label.cause and f"{label.cause}: {label.reason}",
+        **(facts := _facts(case)),
+        "patient": facts["patient"] or "unknown",  # An empty cell could be read as the patient above.
+    }
+
+
+def _facts(case: Case) -> Row:
+    namesake = next((slide for slide in case.sources if match_key(slide.id) == match_key(case.id)), None)
+    return {
         "case": None if case.sources == (namesake,) else case.id,
         # Not its own cell: that may number a specimen, and the patient has the links that were found since.
         "patient": case.patient if case.stated_patient else None,
