@@ -47,12 +47,21 @@ def reports(phantoms):
     return train[:SLIDES_TO_TRAIN_ON], test[:2]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/training.md"])
-def test_training_a_model_of_ones_own(follow, phantoms, reports, tmp_path, page):
+@pytest.mark.parametrize("page", ["README.md", "docs/archive.md"])
+def test_starting_from_an_archive(follow, phantoms, reports, tmp_path, page):
+    for prefix, entries, source in zip(("", "new-"), reports, (phantoms.train, phantoms.test), strict=True):
+        rows = lay_out(entries, source, tmp_path / f"{prefix}slides", lambda name: f"S24-{name[8:12]}_A1_L1.tiff")
+        export = [(name[:8], f"A. {report}") for name, report in rows]
+        write_csv(tmp_path / f"{prefix}export.csv", ["Accession", "Final Diagnosis"], export)
+    follow(page, tmp_path)
+    assert [one["id"][-2:] for one in json.loads((tmp_path / "run" / "reports.json").read_text())] == ["_A", "_A"]
+
+
+def test_training_a_model_of_ones_own(follow, phantoms, reports, tmp_path):
     for prefix, entries, source in zip(("", "new-"), reports, (phantoms.train, phantoms.test), strict=True):
         rows = lay_out(entries, source, tmp_path / f"{prefix}slides")
         write_csv(tmp_path / f"{prefix}reports.csv", ["id", "report"], rows)
-    follow(page, tmp_path)
+    follow("docs/training.md", tmp_path)
     assert len(json.loads((tmp_path / "run" / "reports.json").read_text())) == 2
 
 

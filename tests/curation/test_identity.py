@@ -195,3 +195,12 @@ def test_a_cohort_may_be_moved_and_a_lost_one_is_rebuilt_only_on_purpose(lab):
     lab.cohort.mkdir()
     shutil.copy(lab.private / "cases.csv", lab.cohort)
     assert lab.curate(private=lab.private).members["a.tiff"].name == name
+
+
+def test_an_empty_cell_below_another_patient_leaves_a_known_slide_its_own(lab):
+    lab.add("a.tiff", patient="Bo")
+    lab.add("b.tiff", patient="Ann")
+    lab.add("c.tiff", patient="Cy")
+    lab.curate()
+    lab.rows["b.tiff"]["patient"] = ""
+    assert len({member.patient for member in lab.curate().members.values()}) == 3

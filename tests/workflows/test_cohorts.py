@@ -5,6 +5,7 @@ import pytest
 from slidescribe.cases.case import Source
 from slidescribe.features.discovery import Inputs
 from slidescribe.workflows.steps.cohorts import reported_cohort, reported_cohorts, split_into_phases
+from slidescribe.workflows.steps.private_folder import PrivateFolder
 from slidescribe.workflows.steps.tables import Tables
 
 
@@ -37,7 +38,8 @@ def test_a_patient_is_known_across_the_tables_of_a_comparison(table, heading, tr
     train = table("train", f"id,{heading},report", f"{trained},Polyp", "other,7,Polyp")
     test = table("test", f"id,{heading},report", f"{tested},Polyp")
     found = slides("other", *(row.partition(",")[0] for row in (trained, tested)))
-    training, _ = split_into_phases(reported_cohorts(found, [train, test], Tables()), {"test": 1}, seed=0)
+    cohorts = reported_cohorts(found, [train, test], Tables(), PrivateFolder(train.parent, []))
+    training, _ = split_into_phases(cohorts, {"test": 1}, seed=0)
     assert [case.id for case in training] == ["other"]
 
 

@@ -99,7 +99,7 @@ def _filled_down(rows: list[Entry], settled: Set[str], quiet: bool) -> list[Entr
     Taking it so can only keep two patients together in a split, where the other reading would part one.
     """
     gaps = [len(list(run)) for is_empty, run in groupby(rows, lambda row: row.patient_cell == "") if is_empty]
-    if not gaps or max(gaps) > _MOST_ROWS_A_PATIENT or not rows[0].patient:
+    if not gaps or max(gaps) > _MOST_ROWS_A_PATIENT or not rows[0].patient or len(rows) - sum(gaps) < 2:
         return rows
     if any(one.patient and one.patient == below.patient for one, below in pairwise(rows)):
         return rows

@@ -85,7 +85,7 @@ def merge_tables(
     Returns what became of the known slides, and what has no partner or is set aside.
     """
     earlier = ledger.specimens
-    reports, table = (_by_piece(entries, found) for entries in (reports, table))
+    reports, table = (_with_known_patients(_by_piece(entries, found), earlier) for entries in (reports, table))
     matching = _matched_by_name(found, ledger, reports, table, match)
     reports, table, set_aside = matching.reports, matching.table, matching.set_aside
     found = [specimen for specimen in found if specimen.slide not in set_aside]
@@ -199,6 +199,15 @@ def _by_piece(entries: Sequence[Entry], found: Sequence[ScannedSpecimen]) -> lis
     return [
         replace(entry, id=proper[key]) if key in proper and key not in taken else entry
         for entry, key in zip(entries, keys, strict=True)
+    ]
+
+
+def _with_known_patients(entries: Sequence[Entry], earlier: Mapping[str, ScannedSpecimen]) -> list[Entry]:
+    """An empty cell leaves a known slide its patient, even where empty cells are taken as the patient above."""
+    known = {match_key(id) for one in earlier.values() if one.patient for id in (one.id, one.case, one.accession) if id}
+    return [
+        replace(entry, patient=None) if entry.patient_cell == "" and match_key(entry.id) in known else entry
+        for entry in entries
     ]
 
 

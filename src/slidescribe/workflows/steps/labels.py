@@ -83,9 +83,8 @@ def write_label_sheet(path: Path, labelled: Iterable[tuple[Case, Label]], vocabu
     facts = {fact for case in cases for fact, value in _facts(case).items() if value}
     facts |= {"mpp" for case in cases for slide in case.sources if slide.mpp}
     headers = [*_HEADERS, *(fact for fact in FACTS if fact in facts)]
-    rows = chain(
-        (_case_row(*pair, vocabulary) for pair in by_key.values()), chain.from_iterable(map(_slide_rows, cases))
-    )
+    slide_rows = (row for case in cases for row in _slide_rows(case))
+    rows = chain((_case_row(*pair, vocabulary) for pair in by_key.values()), slide_rows)
     write_csv(path, headers, ([*map(row.get, headers)] for row in rows))
 
 

@@ -76,7 +76,8 @@ class Tables:
         ids = [one.id for one in sources or predicted]
         matching = self.match(ids, reports, [*table, *predicted], quiet or keep_stains)
         if added:
-            further = self.with_naming(matching.naming).match(ids, added, table, quiet=True)
+            latest = with_added_reports([], added, table)
+            further = self.with_naming(matching.naming).match(ids, latest, table, quiet=True)
             matching.table += further.table
             matching.reports = with_added_reports(matching.reports, further.reports, matching.table)
         reports, table = matching.reports, matching.table
