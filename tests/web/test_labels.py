@@ -131,6 +131,12 @@ def test_an_archives_part_is_marked_in_its_report_and_its_label_goes_to_that_par
     assert training.card.diagnoses == {"Colon": {"hyperplastic polyp": 1, "tubular adenoma": 1}}
 
 
+def test_a_contradiction_is_proposed_with_its_grade_group_worked_out(train, serve, connect, tmp_path):
+    train(REPORTS | {"b.tiff": "Prostate, biopsy: Adenocarcinoma, Gleason 4+4, grade group 2"})
+    view = connect(serve(tmp_path / "model")).get("/api/case", params={"id": "b.tiff"}).json()
+    assert (view["best_guess"]["text"].endswith("(4+4), grade group 4"), view["alternatives"]) == (True, [])
+
+
 def test_a_report_that_is_too_long_is_still_listed_and_shown(train, serve, connect, tmp_path):
     train(REPORTS | {"b.tiff": "polyp " * 40_000})
     view = connect(serve(tmp_path / "model-private")).get("/api/case", params={"id": "b.tiff"}).json()

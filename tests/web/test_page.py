@@ -595,6 +595,15 @@ def test_a_plausible_cancer_is_coloured_first_and_weak_evidence_looks_weak(write
     expect(rao.locator(".legend")).to_have_text("WeakStrong")
 
 
+def test_a_slide_with_no_tumor_opens_bare_and_the_next_case_is_coloured_again(write_cases, serve, visit):
+    benign = "a", BENIGN_CORE, {"cancer_probability": 0}, {"no tumor present": [1] * 4}
+    page = visit(serve(write_cases(benign, ("b", CORE, {}, {"acinar adenocarcinoma": [1] * 4}))).url)
+    for key, id, is_coloured in (("n", "a", "false"), ("p", "b", "true")):
+        page.keyboard.press(key)
+        expect_case(page, id)
+        expect(page.get_by_role("button", name="Colours")).to_have_attribute("aria-pressed", is_coloured)
+
+
 def test_each_field_has_its_probability_and_a_likelier_alternative_says_why(write_cases, serve, visit_together):
     chances = [("organ", 0.999, None), ("diagnosis", 0.97, None), ("grade_group", 0.41, "acinar adenocarcinoma")]
     changes = {

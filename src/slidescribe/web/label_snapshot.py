@@ -16,6 +16,7 @@ from slidescribe.reports.labels import read_label
 from slidescribe.reports.parsing import MAX_CHARACTERS, Parsed, Specimen, parse_or_refusal
 from slidescribe.reports.render import render
 from slidescribe.reports.report import Report
+from slidescribe.reports.rules import derive
 from slidescribe.reports.words import capitalised, one_line
 from slidescribe.runs.draft import Draft, Status
 from slidescribe.runs.held_back import HeldBack, read_held_back, write_confirmed
@@ -26,8 +27,6 @@ from slidescribe.web.review_session import Snapshot
 from slidescribe.web.slide_cache import SlideCache
 from slidescribe.web.tissue_view import tissue_view
 from slidescribe.web.validation import DecisionRequest, validate_decision
-
-_HEADLINE_CHARACTERS = 120
 
 
 class LabelSnapshot(Snapshot):
@@ -63,14 +62,6 @@ class LabelSnapshot(Snapshot):
     def case_view(self, case_id: str) -> Json:
         label, parsed, draft = self._labels[case_id], self._parsed(case_id), self._draft(case_id)
         history = self.reviews.history(case_id)
-        parts: dict[str, list[str]] = {}
-        # A slide whose own part says nothing may have been given the wrong letter.
-        choice = (
-            parsed if parsed.findings else parse_or_refusal(split_part(label.case.report or "")[1], self.vocabulary)
-        )
-        for name, specimen in zip(choice.part_names, choice.specimens, strict=True):
-            if not draft.best_guess and (len(choice.specimens) > 1 or parsed.part) and specimen.report.findings:
-                parts.setdefault(self._proposed(specimen, label), []).append(name)
         blank = self._proposed(parsed.gravest, label)
         return decisions_view(draft, label.case, history, blank, self.vocabulary) | {
             "row": self._row(case_id, history[-1] if history else None),
@@ -78,7 +69,8 @@ class LabelSnapshot(Snapshot):
             "reason": label.reason,
             "passages": list(_passages(parsed)) if parsed.text else [(draft.report, None)],
             "alternatives": [
-                {"parts": names, "form": form_of_text(text, self.vocabulary)} for text, names in parts.items()
+                {"parts": names, "form": form_of_text(text, self.vocabulary)}
+                for text, names in self._parts_to_choose(parsed, label).items()
             ],
         }
 
@@ -118,10 +110,22 @@ class LabelSnapshot(Snapshot):
         return parse_or_refusal(self.cases[case_id].report or "", self.vocabulary)
 
     def _proposed(self, specimen: Specimen, label: HeldBack) -> str:
-        """Write the fields that were understood, and no other word."""
+        """Write the fields that were understood and no other word, with each derived grade worked out anew."""
         read, case = specimen.report, label.case
         fields = Report(read.organ or case.organ, read.procedure or case.procedure, read.findings, read.notes)
-        return render(fields, self.vocabulary)
+        return render(derive(fields, self.vocabulary), self.vocabulary)
+
+    def _parts_to_choose(self, parsed: Parsed, label: HeldBack) -> dict[str, list[str]]:
+        """Return each label that the slide may have, with the names of the parts that have it."""
+        if parsed.part and not parsed.findings:  # The slide's name may have the wrong letter.
+            parsed = parse_or_refusal(split_part(label.case.report or "")[1], self.vocabulary)
+        elif len(parsed.specimens) == 1:
+            return {}
+        parts: dict[str, list[str]] = {}
+        for name, specimen in zip(parsed.part_names, parsed.specimens, strict=True):
+            if specimen.report.findings:
+                parts.setdefault(self._proposed(specimen, label), []).append(name)
+        return parts
 
     def _objection(self, text: str) -> str | None:
         """Say why `train` would hold this text back too."""
@@ -138,7 +142,7 @@ class LabelSnapshot(Snapshot):
             "status": label.cause,
             "also": " ".join([label.case.patient, *(source.id for source in label.case.sources)]),
             "organ": None,
-            "headline": one_line(split_part(_text(label))[1][:_HEADLINE_CHARACTERS]),
+            "headline": label.reason,
             **(row_state(self._draft(case_id), latest, self.vocabulary) if latest else UNDECIDED),
             "text": _text(label),
         }

@@ -34,17 +34,17 @@ def tissue_view(
 def evidence_layers(draft: Draft, evidence: Evidence, vocabulary: Vocabulary) -> list[Json]:
     """Return a layer for each finding and measured quantity.
 
-    The page opens on the first, which is a cancer's wherever that is plausible.
+    The page opens on the first, which is a cancer's wherever that is plausible. A case opens bare on a finding that is
+    no neoplasm, or a slide with no tumor would be as yellow as one that is full of it.
     """
     organ = draft.fields.organ if draft.fields else None
     is_plausible = (draft.cancer_probability or 0) >= PLAUSIBLE_CANCER
+    severities = {name: vocabulary.term(name, organ).severity for name in evidence.support}
     layers = [
-        layer_of("support", name, capitalised(name), scores)
-        | {"is_cancer": vocabulary.term(name, organ).severity >= Severity.IN_SITU}
-        | {"is_relative": evidence.is_relative}
-        for name, scores in evidence.support.items()
+        layer_of("support", name, capitalised(name), evidence.support[name])
+        | {"is_relative": evidence.is_relative, "opens_bare": severities[name] is Severity.NON_NEOPLASTIC}
+        for name in sorted(severities, key=lambda name: not (is_plausible and severities[name] >= Severity.IN_SITU))
     ]
-    layers.sort(key=lambda layer: not (is_plausible and layer["is_cancer"]))
     for name, tiles in evidence.counted.items():
         row = vocabulary.attribute(name)
         whole = f" of {len(tiles):,}" if row.share_of == "specimen" else ""

@@ -16,6 +16,8 @@ export class EvidenceView {
   #slide = null;
   #tile = null;
   #coloured = true;
+  /** What the reviewer last chose with the Colours button. It holds from case to case. */
+  #wantsColours = true;
   #nextCase = null;
   #onlayer;
 
@@ -35,7 +37,10 @@ export class EvidenceView {
     this.#tile = null;
     this.layers = layers;
     this.layer = layers[0] ?? null;
-    const [likeliest] = slides.filter((one) => one.positive).sort((a, b) => b.cancer_probability - a.cancer_probability);
+    this.#coloured = this.#wantsColours && !this.layer?.opens_bare;
+    const [likeliest] = slides
+      .filter((one) => one.positive)
+      .sort((a, b) => b.cancer_probability - a.cancer_probability);
     this.#openSlide(likeliest ?? this.#slideOf(this.layer?.best[0]) ?? slides[0]);
     this.#onlayer();
   }
@@ -48,7 +53,7 @@ export class EvidenceView {
   choose(layer) {
     this.layer = layer;
     this.#tile = null;
-    this.#coloured = true;
+    this.#coloured = this.#wantsColours = true;
     const most = this.#slides.toSorted((a, b) => this.#strongTiles(b) - this.#strongTiles(a))[0];
     const best = this.#strongTiles(most) ? most : this.#slideOf(layer.best[0]);
     if (best && best !== this.#slide && !this.#strongTiles(this.#slide)) this.#openSlide(best);
@@ -70,7 +75,7 @@ export class EvidenceView {
   }
 
   toggleColours() {
-    this.#coloured = !this.#coloured;
+    this.#coloured = this.#wantsColours = !this.#coloured;
     this.#refresh();
   }
 

@@ -102,7 +102,12 @@ export function draftPanel(view, review) {
       (view.status === "confident" ? "Draft" : "Best guess") + (isOverruled ? ", overruled" : ""),
       fieldsCard(form, evidence, view),
       problemList(form),
-      h("div.meters", {}, meter(view.fields_confidence === null ? "Wholly right" : "All fields right", view.row.confidence), meter("Cancer", view.cancer_probability)),
+      h(
+        "div.meters",
+        {},
+        meter(view.fields_confidence === null ? "Wholly right" : "All fields right", view.row.confidence),
+        meter("Cancer", view.cancer_probability),
+      ),
       h("details", { "data-key": view.id }, h("summary", {}, "As text"), asText(view)),
     ),
     view.alternatives.length && section("Alternatives", view.alternatives.map(alternative)),
@@ -218,7 +223,10 @@ function meter(label, share) {
 function differences(text, bestGuess) {
   const header = bestGuess.match(/^[^\n;]*(;|:(?=\n))/)?.[0] ?? "";
   const [words, others] = [text, bestGuess].map((whole) =>
-    (text.startsWith(header) ? whole.slice(header.length) : whole).trim().split(/\s+/),
+    (text.startsWith(header) ? whole.slice(header.length) : whole)
+      .replace(/^\s*- /gm, " ")
+      .trim()
+      .split(/\s+/),
   );
   const pairs = new Set(others.map((word, index) => `${others[index - 1]} ${bare(word)}`));
   // A number is the same only after the same word: "grade group 4" is not "pattern 4".

@@ -62,8 +62,7 @@ export class Review {
     const view = await loading.view;
     if (opening !== this.#opening) return;
     this.#take(view);
-    byId("report").querySelector(".original :is(mark, b)")?.scrollIntoView({ block: "center" });
-    byId("report").scrollTop = 0;
+    this.#scrollToTheStart();
     const tissue = await loading.tissue.catch((error) => ({ slides: [{ error: error.message }], layers: [] }));
     if (opening !== this.#opening) return;
     this.#delayAccept();
@@ -133,6 +132,7 @@ export class Review {
     const { undone } = this.#view;
     this.editor = new Editor(form, undone?.report === form.text ? undone.comment : "", () => this.#draw());
     this.#draw();
+    this.#scrollToTheStart();
     const first = byId("report").querySelector("[aria-label$='iagnosis']:is(input)");
     first.focus();
     first.select();
@@ -283,6 +283,13 @@ export class Review {
     if (tissue) this.evidence.open(tissue);
   }
 
+  /** In a held-back label's report, that is where the words in doubt are. */
+  #scrollToTheStart() {
+    const marked = [".original mark", ".original b"].map((selector) => document.querySelector(selector)).find(Boolean);
+    marked?.scrollIntoView({ block: "center" });
+    byId("report").scrollTop = 0;
+  }
+
   #take(view) {
     this.#view = view;
     this.worklist.update(view.row);
@@ -318,9 +325,10 @@ export class Review {
       const despite = this.editor.contradicts ? "Save despite the contradiction" : "Save as written";
       const { warnings, label_warning } = this.editor.form;
       // What no model can learn may be a report, but it is no label.
-      const save = warnings.length && !(this.#isOfLabels && label_warning)
-        ? h("button.danger", { onclick: () => this.save(true) }, despite)
-        : keyed("Save", SAVE_KEYS, () => this.save(), primary);
+      const save =
+        warnings.length && !(this.#isOfLabels && label_warning)
+          ? h("button.danger", { onclick: () => this.save(true) }, despite)
+          : keyed("Save", SAVE_KEYS, () => this.save(), primary);
       return [save, keyed("Cancel", "Esc", () => this.cancel())];
     }
     const correct = (properties) =>

@@ -251,7 +251,11 @@ export function standing({ verdict, has_lapsed, confidence }) {
 }
 
 function heading({ group, top, hasFigures }) {
-  const column = h("small", { title: "The chance that the best guess is right, not the chance of cancer" }, "Chance right");
+  const column = h(
+    "small",
+    { title: "The chance that the best guess is right, not the chance of cancer" },
+    "Chance right",
+  );
   return h("h3", { "data-key": group, style: placed(top, HEADING_PX) }, group, hasFigures && column);
 }
 
