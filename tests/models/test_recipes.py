@@ -1,8 +1,12 @@
-"""One contract for every recipe, and what is particular to some. Language models are tiny, random and built here."""
+"""One contract for every recipe, and what is particular to some.
+
+Language models are tiny, random and built here, except where what they know is the point.
+"""
 
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -11,6 +15,7 @@ import torch
 import transformers
 from tokenizers import ByteLevelBPETokenizer
 
+import slidescribe
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.bag import Bag
 from slidescribe.features.discovery import find_inputs
@@ -22,7 +27,7 @@ from slidescribe.models.nn.language_model import FrozenLanguageModel, LanguageMo
 from slidescribe.models.nn.search import END, likeliest_first
 from slidescribe.models.nn.tokenizers import WordTokenizer
 from slidescribe.models.recipe import Query, TrainingData
-from slidescribe.models.reg2025 import medinsight
+from slidescribe.models.reg2025 import adct, base, imagine, medinsight, vqa
 from slidescribe.models.reg2025.pathomozhi import _Flamingo
 from slidescribe.models.reg2025.report_tree import ReportTree
 from slidescribe.models.registry import RECIPES, TrainSettings
@@ -56,6 +61,7 @@ PLANTED = [
 ]
 """Every report has the name and the number, in one of these places."""
 VOCABULARY = load_vocabulary()
+MINILM, FLAN_T5 = "sentence-transformers/all-MiniLM-L6-v2", "google/flan-t5-small"
 
 _LAYERS = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2}
 _LAYERS["initializer_range"] = 0.15
@@ -64,6 +70,7 @@ _BART_SIDE = {"layers": 1, "ffn_dim": 32, "attention_heads": 2}
 _BART = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in _BART_SIDE.items()}
 ARCHITECTURES = {
     "adct": ("T5ForConditionalGeneration", {"d_model": 32, "d_ff": 32, "d_kv": 8, "num_layers": 1, "num_heads": 4}),
+    "imagine": ("BertModel", _LAYERS),
     "medinsight": ("BioGptForCausalLM", _LAYERS),
     "pathomozhi": ("BioGptForCausalLM", {**_LAYERS, "scale_embedding": False}),
     "rag": ("Qwen3ForCausalLM", _QWEN),
@@ -86,7 +93,7 @@ def entries(*texts):
 def language_models(tmp_path_factory):
     folder = tmp_path_factory.mktemp(OWNER)
     pieces = ByteLevelBPETokenizer()
-    texts = [" ".join(text.split()) for text in (*REPORTS, "organ? Lung; finding? Another none;")]
+    texts = [" ".join(text.split()) for text in (*REPORTS, "Which organ is this? What does lung show besides none")]
     pieces.train_from_iterator(texts, min_frequency=1, special_tokens=["<pad>", "</s>"], show_progress=False)
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=pieces._tokenizer, eos_token="</s>")
     tokenizer.chat_template = "{{ messages[0].content }}</s>"
@@ -246,7 +253,13 @@ def test_adct_keeps_a_source_named_after_an_organ_for_that_organ(cohort, data):
 
 @pytest.mark.parametrize(
     ("name", "language_model", "cure"),
-    [("pathomozhi", "adct", "decoder alone"), ("mpath", "sentences", "no weights for writing"), ("vqa", "", "whole")],
+    [
+        ("pathomozhi", "adct", "decoder alone"),
+        ("medinsight", "adct", "decoder alone"),
+        ("imagine", "adct", "Give an encoder"),
+        ("mpath", "sentences", "no weights for writing"),
+        ("vqa", "", "whole"),
+    ],
 )
 def test_the_wrong_kind_of_language_model_is_refused(name, language_model, cure, data, language_models):
     with pytest.raises(SlidescribeError, match=cure):
@@ -321,3 +334,218 @@ def test_a_path_through_the_tree_can_make_a_report_that_training_never_had():
     gleason = "Prostate, biopsy;\n  Acinar adenocarcinoma, Gleason's score {}, grade group {}".format
     tree = ReportTree(entries(gleason("7 (3+4)", 2), gleason("7 (4+3)", 3)), VOCABULARY)
     assert derive(tree.walk(lambda node: node.options.index(4)), VOCABULARY) == fields(gleason("8 (4+4)", 4))
+
+
+@pytest.mark.parametrize("name", ["imagine", "medinsight", "pathomozhi", "rag", "vqa"])
+def test_a_released_model_drafts_with_the_network_that_it_was_trained_with(name, tmp_path):
+    stored = Path(__file__).parent / "format_1" / "designs"
+    model = shutil.copytree(stored / name, tmp_path / "model")
+    drafts = slidescribe.report(stored / "features", model)
+    for draft, old in zip(drafts, json.loads((stored / "drafts.json").read_bytes())[name], strict=True):
+        assert (draft.status, draft.best_guess) == (old["status"], old["best_guess"])
+        chances, before = ([one["probability"] for one in d["alternatives"]] for d in (draft.model_dump(), old))
+        assert [draft.confidence, *chances] == pytest.approx([old["confidence"], *before], abs=0.002)
+    assert slidescribe.strip(model).changed
+    assert slidescribe.report(stored / "features", model) == drafts
+
+
+# Each of the following fails when its team's own idea is taken out of the recipe.
+
+
+def untrained(name, language_model=None, texts=REPORTS):
+    """On one source of 12 features."""
+    recipe, files = RECIPES[name].load(), language_model and LanguageModelFiles.named(str(language_model))
+    config = base.NetworkConfig(
+        widths={"main": 12}, tile_counts={"main": 9}, entries=entries(*texts), design=recipe.DESIGN
+    )
+    torch.manual_seed(0)
+    return recipe(base.NetworkSetup(config, VOCABULARY, "cpu", files)).eval()
+
+
+def some_tiles():
+    return [torch.randn(1, 9, 12, generator=torch.Generator().manual_seed(0))]
+
+
+def logits_of(recipe, tiles=None):
+    return recipe.write(recipe.encode(tiles or some_tiles()), torch.tensor([[END, 1, 2, 3]]))
+
+
+def depends_on(output, *parameters):
+    gradients = torch.autograd.grad(output.square().sum(), parameters, materialize_grads=True)
+    return [bool(gradient.any()) for gradient in gradients]
+
+
+def test_imagines_concepts_are_what_a_text_encoder_makes_of_their_descriptions(monkeypatch):
+    terms = ["Small cell carcinoma", "Carcinoid tumor", "Chronic inflammation", "Chronic granulomatous inflammation"]
+    texts = [f"Lung, biopsy; {term}" for term in terms]
+    concepts = untrained("imagine", MINILM, texts).priors.text[1:]
+    assert (concepts @ concepts.T).fill_diagonal_(-1).argmax(dim=1).tolist() == [1, 0, 3, 2]
+    assert "nuclear molding" in imagine.concept_prompts("Lung", "small cell carcinoma", VOCABULARY)[1]
+    assert imagine._morphology().keys() <= VOCABULARY.terms.keys()
+    monkeypatch.setattr(imagine, "_morphology", dict)
+    assert not torch.allclose(untrained("imagine", MINILM, texts).priors.text[1:], concepts)
+
+
+def test_imagine_aligns_slides_with_concepts_that_stay_fixed_and_guide_the_text(data, cohort, language_models):
+    recipe = RECIPES["imagine"].load().fit(replace(data, language_model=str(language_models / "imagine")))
+    files = LanguageModelFiles.named(str(language_models / "imagine"))
+    torch.testing.assert_close(recipe.priors.text, imagine._embedded_concepts(recipe.setup, files))
+    organs, diagnoses = recipe.priors.classes
+    for bags, text in zip(cohort[1], REPORTS, strict=False):
+        tiles = recipe.tiles_of(query(bags))
+        nearest = (recipe.priors.aggregate(tiles)[0, 0] @ recipe.priors.text[len(organs) :].T).argmax()
+        assert diagnoses.values[nearest] == (fields(text).organ, fields(text).findings[0].term)
+    recipe.priors.text.requires_grad_()
+    assert depends_on(logits_of(recipe, tiles), recipe.priors.text) == [True]
+
+
+def test_rags_language_model_writes_what_most_of_the_retrieved_reports_say(monkeypatch):
+    recipe, (cancer, benign, prostate, _) = untrained("rag", FLAN_T5), map(fields, REPORTS)
+    monkeypatch.setattr(recipe, "_elected", None)
+    for most, few in ((cancer, benign), (benign, cancer), (prostate, cancer)):
+        monkeypatch.setattr(recipe, "retrieve", lambda _, most=most, few=few: [most, most, few, *[most] * 5])
+        with torch.inference_mode():
+            assert recipe.predict(Query({})).candidates[0].report == most
+
+
+@pytest.mark.parametrize("language_model", ["rag", "medinsight"])
+def test_rags_decoder_reads_every_retrieved_report_and_chooses_by_its_own_lights(language_model, language_models):
+    writer, (cancer, benign, *_) = untrained("rag", language_models / language_model).writer, map(fields, REPORTS)
+    prompt = writer.prompt([cancer, benign, benign])
+    assert writer.tokenizer.decode(prompt).count("Lung, biopsy; No tumor present\n") == 2
+    shared = writer.tokenizer.encode_text("Lung, biopsy;")
+    choices = [writer.tokenizer.encode_text(text)[len(shared)] for text in REPORTS[:2]]
+    with torch.inference_mode():
+        written = {candidate.report: candidate.probability for candidate in writer.write([cancer, benign, benign])}
+        expected = writer.network(torch.tensor([[*prompt, *shared]])).logits[0, -1, choices].softmax(dim=0)
+    assert [written[cancer], written[benign]] == pytest.approx(expected.tolist(), abs=1e-4)
+    assert len(writer.prompt([cancer] * 200)) < writer.network.config.max_position_embeddings
+
+
+def test_rag_retrieves_up_to_the_gap_in_similarity(data, cohort):
+    few = [example for example in data.examples if example.report == fields(REPORTS[2])][:7]
+    others = [example for example in data.examples if example.report != fields(REPORTS[2])]
+    torch.manual_seed(0)
+    recipe = RECIPES["rag"].load().fit(replace(data, examples=others + few))
+    with torch.inference_mode():
+        assert recipe.retrieve(query(cohort[1][2])) == [fields(REPORTS[2])] * 7
+
+
+def test_vqa_aligns_on_questions_then_tunes_on_reports_and_drafts_by_asking(data, cohort, language_models, monkeypatch):
+    prompts, stages, context, fit_stage = [], [], vqa.Vqa._context, vqa.Vqa.fit_stage
+
+    def asking(self, seen, texts):
+        prompts.extend(texts)
+        return context(self, seen, texts)
+
+    def noting(self, *stage):
+        fit_stage(self, *stage)
+        is_tuned = any(adapter.up.weight.any() for adapter in self.write.adapters)
+        stages.append(("Which organ is this?" in prompts, vqa.INSTRUCTION in prompts, is_tuned))
+        prompts.clear()
+
+    monkeypatch.setattr(vqa.Vqa, "_context", asking)
+    monkeypatch.setattr(vqa.Vqa, "fit_stage", noting)
+    torch.manual_seed(0)
+    recipe = vqa.Vqa.fit(replace(data, language_model=str(language_models / "vqa")))
+    assert stages[1:] == [(True, False, False), (True, True, True)]
+    with torch.inference_mode():
+        assert recipe.predict(query(cohort[1][0])).candidates[0].report == fields(REPORTS[0])
+        assert prompts[:2] == ["Which organ is this?", "What does this lung show?"]
+        seen = recipe._seen(recipe.tiles_of(query(cohort[1][0])))
+        assert not torch.allclose(
+            *recipe.write(context(recipe, seen.repeat(2, 1, 1), prompts[:2]), torch.tensor([[END]] * 2))
+        )
+
+
+def test_medinsights_decoder_reads_the_text_through_the_language_model(language_models):
+    recipe = untrained("medinsight", language_models / "medinsight")
+    before = logits_of(recipe)
+    recipe.write._frozen[0].layers[0].fc2.weight.mul_(2)
+    recipe.write._read.cache_clear()
+    assert len(recipe.write.blocks) == 6
+    assert not torch.allclose(logits_of(recipe), before)
+    padded = recipe.write(recipe.encode(some_tiles()), torch.tensor([[END, 1, END, END]]))
+    torch.testing.assert_close(padded[:, :2], logits_of(recipe)[:, :2])
+
+
+def test_medinsight_turns_a_near_miss_into_a_training_report_and_leaves_other_text(language_models, monkeypatch):
+    monkeypatch.setattr(medinsight, "SENTENCE_MODEL", MINILM)
+    recipe, far = untrained("medinsight", language_models / "medinsight"), "Breast, core biopsy; Fibroadenoma"
+    written = [slidescribe.Candidate(text, 0.5) for text in ("Lung, biopsy; Small cell cell carcinoma", far)]
+    monkeypatch.setattr(recipe.decoder, "search", lambda *_: written)
+    drafted = recipe.predict(Query({"main": Bag(np.zeros((2, 12), "f4"), np.zeros(2, np.int32))}))
+    assert [candidate.report for candidate in drafted.candidates] == [fields(REPORTS[0]), far]
+
+
+def test_pathomozhi_lets_up_to_128_tiles_into_every_block_of_a_frozen_model(language_models):
+    recipe, seen = untrained("pathomozhi", language_models / "pathomozhi"), []
+    network = recipe.write.language_model.network
+    assert not any(parameter.requires_grad for parameter in network.base_model.parameters())
+    reached = depends_on(logits_of(recipe), *(gate.attend.out.weight for gate in recipe.write.gates))
+    assert reached == [True] * network.config.num_hidden_layers
+    for gate in recipe.write.gates:
+        torch.nn.init.normal_(gate.attend.out.weight)
+    assert depends_on(logits_of(recipe), *(gate.gates for gate in recipe.write.gates)) == reached
+    recipe.project.register_forward_pre_hook(lambda _, given: seen.append(given[0][0].shape[1]))
+    with torch.inference_mode():
+        recipe.predict(Query({"main": Bag(np.ones((500, 12), "f4"), np.zeros(500, np.int32))}))
+    assert seen == [128]
+
+
+def test_icgi_takes_its_tags_from_classifiers_and_writes_no_unseen_phrase():
+    recipe = untrained("icgi")
+    assert recipe.encode(some_tiles()).shape[1] == 8
+    tagged = depends_on(logits_of(recipe)[:, :2], recipe.write.classifiers.weight, recipe.write.decoder.words)
+    assert tagged == [True, False]
+    with torch.inference_mode():
+        written = recipe.decoder.search(recipe.write, recipe.encode(some_tiles()), width=8)
+    assert {candidate.report for candidate in written} <= set(map(fields, REPORTS))
+
+
+def test_the_experts_of_the_tree_learn_from_noisy_mixtures_of_the_cases_that_reach_them():
+    recipe, seen = untrained("tree-of-experts"), []
+    [lung] = [node for node in recipe.tree.nodes if "no tumor present" in node.options]
+    recipe.experts[lung.number].register_forward_pre_hook(lambda _, given: seen.extend(given[0]))
+    recipe._loss(
+        [torch.tensor([0.0, 100, -1000] * 30)[:, None, None].repeat(1, 1, 12)], list(map(fields, REPORTS[:3])) * 30
+    )
+    assert len(seen) == 60
+    assert any(20 < case.mean() < 80 for case in seen)
+    assert all(case.mean() > -5 and case.std() > 0.1 for case in seen)
+
+
+def test_adcts_words_are_its_language_models(data, cohort, language_models, monkeypatch):
+    """The contract test shows that a tuned one words them well."""
+    monkeypatch.setattr(adct, "optimise", lambda *_: None)
+    monkeypatch.setattr(adct.BigramDecoder, "search", lambda *_: [slidescribe.Candidate("Its own words", 1)])
+    recipe = adct.Adct.fit(replace(data, language_model=str(language_models / "adct")))
+    with torch.inference_mode():
+        assert recipe.predict(query(cohort[1][0])).candidates[0].report == "Its own words"
+
+
+def test_histgen_pools_regions_that_see_each_other_and_shares_a_memory_with_the_words():
+    recipe, [tiles] = untrained("histgen"), some_tiles()
+    regions, memory = recipe.encode([tiles.requires_grad_()]), recipe.write.enrich.memory
+    assert regions.shape[1] == 3
+    assert torch.autograd.grad(regions[0, 0, 0], tiles, retain_graph=True)[0][0, -1].any()
+    assert (
+        depends_on(regions, memory)
+        == depends_on(recipe.write(regions.detach(), torch.tensor([[END]])), memory)
+        == [True]
+    )
+
+
+def test_mi_gen_knows_where_tiles_lie_through_its_position_aware_modules_alone():
+    recipe, flipped = untrained("mi-gen"), [some_tiles()[0].flip(1)]
+    torch.testing.assert_close(logits_of(recipe, flipped), logits_of(recipe))
+    for kernel in recipe.encoder[1].positions.parameters():
+        torch.nn.init.normal_(kernel)
+    assert not torch.allclose(logits_of(recipe, flipped), logits_of(recipe), atol=1e-3)
+
+
+def test_mpath_trains_a_prefix_and_three_auxiliary_heads_together(language_models):
+    recipe = untrained("mpath", language_models / "mpath")
+    learned = recipe.prefix.project.weight, *(head[-1].weight for head in recipe.auxiliary.heads)
+    assert depends_on(recipe._loss(some_tiles(), [fields(REPORTS[0])]), *learned) == [True] * 4
+    assert not any(parameter.requires_grad for parameter in recipe.write.network.base_model.parameters())

@@ -31,11 +31,13 @@ class RecipeRow:
     encoders: str | None = None
     """Those that the team used. A recipe takes any features."""
     language_model: str | None = None
-    """The hub id of the one that the team used."""
+    """The hub id of the one that the team used, or of an open one that does its job."""
     works_without_language_model: bool = False
     licence: str = "Apache-2.0"
     members: int = 1
     """How many of the five folds are held out in turn. Each gives one member of the model."""
+    language_model_is_small: bool = False
+    """If so, `compare` downloads it without being asked."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", self.name):  # `compare` makes a folder of it.
@@ -87,9 +89,12 @@ _ROWS = (
     RecipeRow(
         "imagine",
         f"{_REG}.imagine:Imagine",
-        "Fused feature sources, concept priors, a position-aware encoder-decoder, and agreement over perturbed runs",
+        "Fused feature sources, concept priors from text, a position-aware encoder-decoder, and perturbed runs",
         team="IMAGINE Lab",
         encoders="CONCH, TITAN, GECKO",
+        language_model="sentence-transformers/all-MiniLM-L6-v2",
+        works_without_language_model=True,
+        language_model_is_small=True,
     ),
     RecipeRow(
         "adct",
@@ -117,7 +122,7 @@ _ROWS = (
     RecipeRow(
         "medinsight",
         f"{_REG}.medinsight:MedInsight",
-        "A six-layer decoder on a language model's tokens; Sentence-BERT snaps its text to a training report",
+        "A six-layer decoder on a frozen language model's states; Sentence-BERT snaps its text to a training report",
         team="MedInsight-ViseurAI",
         encoders="UNI",
         language_model="microsoft/biogpt",
@@ -125,7 +130,7 @@ _ROWS = (
     RecipeRow(
         "pathomozhi",
         f"{_REG}.pathomozhi:PathoMozhi",
-        "A frozen language model with gated cross-attention to 128 sampled tiles",
+        "A frozen language model with gated cross-attention to 128 sampled tiles after every block",
         team="PathoMozhi",
         encoders="CONCH",
         language_model="microsoft/BioGPT-Large",
@@ -133,7 +138,7 @@ _ROWS = (
     RecipeRow(
         "rag",
         f"{_REG}.rag:Rag",
-        "Neighbours in a contrastive space, up to the similarity gap, vote on organ, procedure and type in turn",
+        "A language model writes from the reports of the neighbours in a contrastive space, up to the similarity gap",
         team="MTS_REG_2025",
         encoders="Prov-GigaPath",
         language_model="Qwen/Qwen3-8B",
@@ -150,7 +155,7 @@ _ROWS = (
     RecipeRow(
         "vqa",
         f"{_REG}.vqa:Vqa",
-        "A language model answers one question a field, and a template assembles the answers",
+        "A language model that sees the slide answers one question a field, and a template assembles the answers",
         team="REG_Path",
         encoders="CONCH",
         language_model="Qwen/Qwen2.5-7B-Instruct",

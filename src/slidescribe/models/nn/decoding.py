@@ -25,7 +25,74 @@ _MOST_PADDING = 1.5
 _CACHED_MASKS = 2**16
 
 
-class ConstrainedDecoder(Generic[Piece]):
+class TokenMask:
+    """Which of `size` tokens may follow each prefix, and the search among the texts that they make."""
+
+    def __init__(self, size: int, longest: int) -> None:
+        self.size, self.longest = size, longest
+        self._forbidden = lru_cache(_CACHED_MASKS)(self._mask)
+        self._masks: dict[Tokens, Tensor] = {}
+
+    def allowed(self, start: Tokens) -> Iterable[int]:
+        """Subclasses allow fewer."""
+        return range(self.size)
+
+    def along(self, text: Tokens) -> Tensor:
+        """(positions, size): the forbidden tokens, up to the last position with a choice. The rest adds no loss."""
+        if text not in self._masks:
+            last = next((length for length in range(len(text), 0, -1) if self._is_open(text[:length])), 0)
+            self._masks[text] = torch.from_numpy(np.stack([self._forbidden(text[:n]) for n in range(last + 1)]))
+        return self._masks[text]
+
+    def likeliest(self, write: NextTokenLogits, context: Tensor, width: int) -> Iterator[tuple[Tokens, float]]:
+        """Beam search for one case. The network is asked only where there is a choice."""
+
+        def next_token(start: Tokens) -> np.ndarray:
+            if len(start) > self.longest:
+                return np.zeros(1)
+            if not self._is_open(start):
+                return np.where(self._forbidden(start), 0.0, 1.0)
+            logits = write(context, torch.tensor([(END, *start)], device=context.device))[0, -1].cpu()
+            return logits.masked_fill(torch.from_numpy(self._forbidden(start)), -torch.inf).softmax(dim=0).numpy()
+
+        return likeliest_first(next_token, width)
+
+    def _is_open(self, start: Tokens) -> bool:
+        return self.size - int(np.count_nonzero(self._forbidden(start))) > 1
+
+    def _mask(self, start: Tokens) -> np.ndarray:
+        forbidden = np.ones(self.size, bool)
+        forbidden[list(self.allowed(start))] = False
+        return forbidden
+
+
+class Choices(TokenMask):
+    """Allows only the given texts."""
+
+    def __init__(self, size: int, texts: Sequence[Tokens]) -> None:
+        super().__init__(size, max(map(len, texts)))
+        self.texts = texts
+
+    def allowed(self, start: Tokens) -> Iterable[int]:
+        return {(*text, END)[len(start)] for text in self.texts if text[: len(start)] == start}
+
+
+def masked_loss(write: NextTokenLogits, context: Tensor, texts: Sequence[Tokens], masks: Sequence[Tensor]) -> Tensor:
+    """The mean negative log probability of the texts, given a context and `TokenMask.along` for each."""
+    losses = []
+    for rows in _length_buckets([len(mask) for mask in masks]):
+        forbidden = pad_sequence([masks[row] for row in rows], batch_first=True).to(context.device)
+        length = forbidden.shape[1]
+        given = _padded([(END, *texts[row]) for row in rows], length, END).to(context.device)
+        wanted = _padded([(*texts[row], END)[: len(masks[row])] for row in rows], length, -1).to(context.device)
+        logits = write(context[rows], given).masked_fill(forbidden, -torch.inf)
+        losses.append(
+            functional.cross_entropy(logits.flatten(0, 1), wanted.flatten(), ignore_index=-1, reduction="sum")
+        )
+    return torch.stack(losses).sum() / len(texts)
+
+
+class ConstrainedDecoder(TokenMask, Generic[Piece]):
     """A network writes only the pieces that training reports have, which keeps its output layer small."""
 
     def __init__(
@@ -36,69 +103,24 @@ class ConstrainedDecoder(Generic[Piece]):
         self.pieces: list[Piece] = sorted({*further, *(piece for pieces in encoded for piece in pieces)})
         """Token n is `pieces[n - 1]`."""
         self.numbers: dict[Piece, int] = {piece: number for number, piece in enumerate(self.pieces, 1)}
-        self.size = len(self.pieces) + 1
+        super().__init__(len(self.pieces) + 1, round(_ROOM_TO_OVERRUN * max(map(len, encoded))))
         self.tokens: dict[Report, Tokens] = {}
         self._reports: dict[Tokens, Report] = {}
         for entry, pieces in zip(entries, encoded, strict=True):
             tokens = self.tokens[entry.report] = tuple(self.numbers[piece] for piece in pieces)
             self._reports.setdefault(tokens, entry.report)
-        self.longest = round(_ROOM_TO_OVERRUN * max(map(len, encoded)))
-        self._forbidden = lru_cache(_CACHED_MASKS)(self._mask)
-        self._masks: dict[Tokens, Tensor] = {}
-
-    def allowed(self, start: Tokens) -> Iterable[int]:
-        """The tokens that may follow a prefix. Subclasses allow fewer."""
-        return range(self.size)
 
     def loss(self, write: NextTokenLogits, context: Tensor, reports: Sequence[Report]) -> Tensor:
-        """The mean negative log probability of the reports, given a context for each."""
-        texts, losses = [self.tokens[report] for report in reports], []
-        masks = [self._masks_along(text) for text in texts]
-        for rows in _length_buckets([len(mask) for mask in masks]):
-            forbidden = pad_sequence([masks[row] for row in rows], batch_first=True).to(context.device)
-            length = forbidden.shape[1]
-            given = _padded([(END, *texts[row]) for row in rows], length, END).to(context.device)
-            wanted = _padded([(*texts[row], END)[: len(masks[row])] for row in rows], length, -1).to(context.device)
-            logits = write(context[rows], given).masked_fill(forbidden, -torch.inf)
-            losses.append(
-                functional.cross_entropy(logits.flatten(0, 1), wanted.flatten(), ignore_index=-1, reduction="sum")
-            )
-        return torch.stack(losses).sum() / len(reports)
+        texts = [self.tokens[report] for report in reports]
+        return masked_loss(write, context, texts, [self.along(text) for text in texts])
 
     def search(self, write: NextTokenLogits, context: Tensor, width: int = BEAM_WIDTH) -> list[Candidate]:
-        """Beam search for one case. A text that training had is given as its report."""
-
-        def next_token(start: Tokens) -> np.ndarray:
-            if len(start) > self.longest:
-                return np.zeros(1)
-            if not self._is_open(start):
-                return np.where(self._forbidden(start), 0.0, 1.0)
-            logits = write(context, torch.tensor([(END, *start)], device=context.device))[0, -1].cpu()
-            return logits.masked_fill(torch.from_numpy(self._forbidden(start)), -torch.inf).softmax(dim=0).numpy()
-
-        found = likeliest_first(next_token, width)
+        """A text that training had is given as its report."""
+        found = self.likeliest(write, context, width)
         return [Candidate(self._reports.get(text) or self.decode(text), chance) for text, chance in found]
 
     def decode(self, tokens: Tokens) -> Report | str:
         return self.tokenizer.decode([self.pieces[token - 1] for token in tokens])
-
-    def _is_open(self, start: Tokens) -> bool:
-        return self.size - int(np.count_nonzero(self._forbidden(start))) > 1
-
-    def _last_open(self, text: Tokens) -> int:
-        """The length of the last prefix that more than one token may follow. The rest adds no loss."""
-        return next((length for length in range(len(text), 0, -1) if self._is_open(text[:length])), 0)
-
-    def _mask(self, start: Tokens) -> np.ndarray:
-        forbidden = np.ones(self.size, bool)
-        forbidden[list(self.allowed(start))] = False
-        return forbidden
-
-    def _masks_along(self, text: Tokens) -> Tensor:
-        if text not in self._masks:
-            masks = [self._forbidden(text[:length]) for length in range(self._last_open(text) + 1)]
-            self._masks[text] = torch.from_numpy(np.stack(masks))
-        return self._masks[text]
 
 
 class NgramDecoder(ConstrainedDecoder[Piece]):

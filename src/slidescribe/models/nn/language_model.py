@@ -80,6 +80,13 @@ class LanguageModelFiles:
             raise SlidescribeError(f"{self.name} has no weights for writing text. Give a model such as GPT-2 or T5.")
         return network.float().requires_grad_(False).to(device).eval()
 
+    def decoder(self, device: str, recipe: str) -> Any:
+        """The network, for a recipe that cannot use an encoder-decoder."""
+        network = self.network(device)
+        if network.config.is_encoder_decoder:
+            raise SlidescribeError(f"The recipe {recipe} needs a language model that is a decoder alone, like GPT-2.")
+        return network
+
     @contextmanager
     def _loading(self) -> Iterator[None]:
         from transformers.utils import logging
@@ -102,6 +109,18 @@ def required(language_model: LanguageModelFiles | None) -> LanguageModelFiles:
     return language_model
 
 
+def start_and_end(network: Any) -> tuple[int, int]:
+    """The ids of the tokens with which it begins and ends a text."""
+    config = network.config
+    end = config.eos_token_id[0] if isinstance(config.eos_token_id, list) else config.eos_token_id
+    return config.decoder_start_token_id if config.is_encoder_decoder else end, end
+
+
+def bounded(states: Tensor) -> Tensor:
+    """A language model's states, fit for a small layer to read: a few of its units are a hundred times the rest."""
+    return functional.rms_norm(states.tanh(), states.shape[-1:])
+
+
 class _ReducedHead(nn.Module):
     """The model's output layer, cut down to the tokens of the training reports, and a learned correction to it."""
 
@@ -112,9 +131,7 @@ class _ReducedHead(nn.Module):
         nn.init.zeros_(self.correction.weight)
 
     def forward(self, states: Tensor) -> Tensor:
-        # A few of a language model's units are a hundred times larger than the rest.
-        bounded = functional.rms_norm(states.tanh(), states.shape[-1:])
-        logits: Tensor = functional.linear(states, self.weight) + self.correction(bounded)
+        logits: Tensor = functional.linear(states, self.weight) + self.correction(bounded(states))
         return logits
 
 
@@ -139,10 +156,9 @@ class FrozenLanguageModel(nn.Module):
         """It writes only `pieces`. With a `rank`, its attention is tuned by adapters of that rank."""
         super().__init__()
         # Not a submodule: it is neither saved nor put into training mode.
-        self._frozen, config = (network,), network.config
-        end = config.eos_token_id[0] if isinstance(config.eos_token_id, list) else config.eos_token_id
+        self._frozen = (network,)
+        start, end = start_and_end(network)
         written = torch.tensor([end, *pieces], device=network.device)
-        start = config.decoder_start_token_id if config.is_encoder_decoder else end
         self.register_buffer("ids", torch.tensor([start, *pieces], device=network.device), persistent=False)
         embedded = network.get_input_embeddings()(written)
         self.width, self.spread = embedded.shape[1], float(embedded.std())

@@ -61,8 +61,11 @@ class TextDecoder(nn.Module):
         self.blocks = nn.ModuleList(TransformerBlock(width, decodes=True) for _ in range(layers))
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, tokens))
 
+    def embed(self, tokens: Tensor) -> Tensor:
+        return functional.embedding(tokens, self.words)
+
     def forward(self, context: Tensor, tokens: Tensor) -> Tensor:
-        states = self.enrich(functional.embedding(tokens, self.words) + self.positions[: tokens.shape[1]])
+        states = self.enrich(self.embed(tokens) + self.positions[: tokens.shape[1]])
         for block in self.blocks:
             states = block(states, context)
         logits: Tensor = self.head(states)

@@ -41,6 +41,10 @@ class NetworkConfig(BaseModel):
     """How many tiles of each source a training step draws from a case."""
     entries: list[ReportClass]
     """Commonest first."""
+    design: int = 1
+    """Which of its recipe's networks it is. A model goes on drafting with the one that it was trained with."""
+    text_width: int | None = None
+    """Of the text embeddings that are stored with the weights, if any."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,7 @@ class TrainingStage:
 
 class NetworkRecipe(StoredNetwork):
     CONFIG = NetworkConfig
+    DESIGN: ClassVar[int] = 1
 
     def __init__(self, setup: NetworkSetup) -> None:
         super().__init__()
@@ -106,6 +111,7 @@ class NetworkRecipe(StoredNetwork):
             widths=data.widths,
             tile_counts={source: usual_tile_count(data.examples, source) for source in data.widths},
             entries=[ReportClass(report=report, text=render(report, data.vocabulary), cases=n) for report, n in counts],
+            design=cls.DESIGN,
         )
         language_model = LanguageModelFiles.named(data.language_model) if data.language_model else None
         recipe = cls(NetworkSetup(config, data.vocabulary, data.device, language_model))

@@ -1,4 +1,4 @@
-"""PathoMozhi: as in Flamingo, gated cross-attention between a frozen language model's blocks lets it see the tiles."""
+"""PathoMozhi: as in Flamingo, gated cross-attention after every block lets a frozen language model see the tiles."""
 
 from contextlib import ExitStack
 from functools import partial
@@ -15,7 +15,7 @@ from slidescribe.models.nn.tokenizers import SubwordTokenizer
 from slidescribe.models.nn.transformer import Attention, feed_forward
 from slidescribe.models.reg2025.base import NetworkSetup, TextGenerator, TrainingStage
 
-_GATED_SHARE = 1 / 3
+_GATED_SHARE_OF_DESIGN_1 = 1 / 3
 
 
 class _GatedCrossAttention(nn.Module):
@@ -36,15 +36,15 @@ class _GatedCrossAttention(nn.Module):
 
 
 class _Flamingo(nn.Module):
-    """A frozen decoder with gated cross-attention to the tiles after each block of its upper third."""
+    """A frozen decoder with gated cross-attention to the tiles after each block, or each of an upper `share`."""
 
-    def __init__(self, language_model: FrozenLanguageModel, hidden: int) -> None:
+    def __init__(self, language_model: FrozenLanguageModel, hidden: int, share: float = 1) -> None:
         super().__init__()
         self.language_model, config = language_model, language_model.network.config
-        stacks = [module for module in language_model.network.modules() if isinstance(module, nn.ModuleList)]
-        if config.is_encoder_decoder or not stacks or len(stacks[0]) < 2:
-            raise SlidescribeError("The recipe pathomozhi needs a language model that is a decoder alone, like GPT-2.")
-        self._blocks = list(stacks[0])[-max(2, round(_GATED_SHARE * len(stacks[0]))) :]
+        blocks = next((part for part in language_model.network.modules() if isinstance(part, nn.ModuleList)), ())
+        if not blocks:
+            raise SlidescribeError("The recipe pathomozhi needs a language model with a stack of blocks, like GPT-2.")
+        self._blocks = list(blocks)[-max(2, round(share * len(blocks))) :]
         self.gates = nn.ModuleList(_GatedCrossAttention(config.hidden_size, hidden) for _ in self._blocks)
 
     def forward(self, tiles: Tensor, tokens: Tensor) -> Tensor:
@@ -61,16 +61,16 @@ def _gated(gate: nn.Module, tiles: Tensor, _block: nn.Module, _given: object, ou
 
 
 class PathoMozhi(TextGenerator):
-    STAGE = TrainingStage("reports", length=6, batch_size=16, learning_rate=2e-3, most_tiles=128)
+    DESIGN = 2
+    STAGE = TrainingStage("reports", length=4, batch_size=16, learning_rate=2e-3, most_tiles=128)
 
     def __init__(self, setup: NetworkSetup) -> None:
         super().__init__(setup)
         language_model = required(setup.language_model)
         self.decoder = BigramDecoder(setup.entries, SubwordTokenizer(language_model.tokenizer()))
         self.project = nn.Sequential(Adapters(setup.widths, setup.hidden), nn.LayerNorm(setup.hidden))
-        self.write = _Flamingo(
-            FrozenLanguageModel(language_model.network(setup.device), self.decoder.pieces), setup.hidden
-        )
+        frozen = FrozenLanguageModel(language_model.decoder(setup.device, "pathomozhi"), self.decoder.pieces)
+        self.write = _Flamingo(frozen, setup.hidden, _GATED_SHARE_OF_DESIGN_1 if setup.config.design == 1 else 1)
 
     def encode(self, tiles: Tiles) -> Tensor:
         projected: Tensor = self.project(tiles)

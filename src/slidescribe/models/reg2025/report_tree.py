@@ -1,10 +1,15 @@
 """The tree of the training reports: organ, then procedure and findings, then each finding's attributes."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 from typing import NamedTuple
+
+import numpy as np
 
 from slidescribe.models.default.schema import FieldSchema, Slot, SlotKind, SlotValue, UnfilledSlot
 from slidescribe.models.nn.heads import ReportClass
+from slidescribe.models.nn.search import BEAM_WIDTH, Tokens, likeliest_reports
+from slidescribe.models.recipe import Candidate
 from slidescribe.reports.report import Report
 from slidescribe.reports.rules import stated
 from slidescribe.reports.vocabulary import Vocabulary
@@ -39,6 +44,15 @@ class ReportTree:
             for report, path in steps.items()
         }
         """Each training report's nodes, and the option taken at each."""
+        self._after = cache(self._follow)
+
+    def search(self, chances: Callable[[TreeNode], np.ndarray]) -> list[Candidate]:
+        """The likeliest reports, given the probabilities of each node's options."""
+        return list(likeliest_reports(self._after, chances, BEAM_WIDTH))
+
+    def _follow(self, path: Tokens) -> Report | TreeNode:
+        options = iter(path)
+        return self.walk(lambda _: next(options, None))
 
     def walk(self, choose: Callable[[TreeNode], int | None]) -> Report | TreeNode:
         """The report that the chosen options lead to, or the first node for which `choose` has none."""

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 import torch
@@ -10,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from slidescribe.models.nn.mil import Tiles, mlp
-from slidescribe.models.nn.search import BEAM_WIDTH, Tokens, likeliest_reports
 from slidescribe.models.recipe import Prediction, Query, TrainingData
 from slidescribe.models.reg2025.base import NetworkRecipe, NetworkSetup, TrainingStage, slide_embedding
 from slidescribe.models.reg2025.report_tree import ReportTree, TreeNode
@@ -26,7 +24,6 @@ class TreeOfExperts(NetworkRecipe):
         super().__init__(setup)
         self.tree = ReportTree(setup.entries, setup.vocabulary)
         self.experts = nn.ModuleList(mlp(sum(setup.widths), setup.hidden, len(n.options)) for n in self.tree.nodes)
-        self._after = cache(self._walk)
 
     def learn(self, data: TrainingData) -> None:
         if self.tree.nodes:
@@ -39,11 +36,7 @@ class TreeOfExperts(NetworkRecipe):
             logits: Tensor = self.experts[node.number](embedding)
             return logits[0].softmax(dim=0).cpu().numpy()
 
-        return Prediction(list(likeliest_reports(self._after, chances, BEAM_WIDTH)))
-
-    def _walk(self, path: Tokens) -> Report | TreeNode:
-        options = iter(path)
-        return self.tree.walk(lambda _: next(options, None))
+        return Prediction(self.tree.search(chances))
 
     def _loss(self, tiles: Tiles, reports: Sequence[Report]) -> Tensor:
         """Noisy feature mixup, among the cases that reach each node."""
