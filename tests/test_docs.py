@@ -73,9 +73,12 @@ def test_slides_features_and_recipes(cli, commands, follow, phantoms, reports, t
         (tmp_path / f"{name}.json").write_text(json.dumps(entries))
     follow("docs/slides.md", tmp_path)
     follow("docs/features.md", tmp_path)
-    comparing, reporting = commands("docs/recipes.md")
+    comparing, reporting, *in_folds = commands("docs/recipes.md", "sh")
     cli(*comparing, "--recipes", "icgi", cwd=tmp_path)  # All of them would take minutes.
     assert test[0]["id"] in cli(*reporting, cwd=tmp_path).stdout
+    cli(*in_folds[0], "--recipes", "icgi", cwd=tmp_path)
+    cli(*in_folds[1], cwd=tmp_path)
+    assert (tmp_path / "results" / "tables" / "paired_tests.csv").is_file()
     assert (tmp_path / "qc" / "contact-sheet.png").is_file()
 
 

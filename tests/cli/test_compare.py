@@ -8,9 +8,11 @@ import pytest
 import torch
 from filelock import FileLock
 
+import slidescribe
 from slidescribe.errors import SlidescribeError
 from slidescribe.models import training
-from slidescribe.workflows.compare import compare
+from slidescribe.runs.run import read_run
+from slidescribe.workflows.compare import _choose, compare
 from slidescribe.workflows.train import train
 
 REPORTS = ["Lung, biopsy;\n  Small cell carcinoma", "Stomach, endoscopic biopsy;\n  Chronic gastritis"]
@@ -23,9 +25,20 @@ def write_reports(path, numbers):
     return path
 
 
+def table(path):
+    with path.open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
 def ranking(folder):
-    with (folder / "ranking.csv").open(encoding="utf-8-sig") as file:
-        return {row["team"]: row for row in csv.DictReader(file)}
+    return {row["team"]: row for row in table(folder / "ranking.csv")}
+
+
+def folds_of(folder):
+    folds = {}
+    for row in table(folder / "split.csv"):
+        folds.setdefault(row["fold"], set()).add(int(row["id"][1:]))
+    return folds
 
 
 @pytest.fixture(scope="module")
@@ -168,6 +181,16 @@ def test_a_damaged_test_case_fails_alone_and_scores_nothing(folder):
         ({"weight": [1, float("nan")]}, "one --weight for each"),
         ({"tests": ["phase1", "phase1"]}, "same name"),
         ({"tests": ["train"]}, "none is left to train on"),
+        ({"members": 6}, "--members 1 to 5"),
+        ({"folds": 3}, "do not go together"),
+        ({"tests": [], "folds": 1}, "2 to 24 folds"),
+        ({"tests": [], "folds": 25}, "2 to 24 folds"),
+        ({"tests": [], "fold_by": "patient"}, "Add --folds"),
+        ({"tests": [], "fold_by": "site"}, "no site for s0"),
+        ({"tests": [], "fold_by": "batch"}, "no column 'batch'"),
+        ({"encoders": "dinov2-small"}, "dinov2-small=DIR"),
+        ({"encoders": "uni="}, "not NAME=DIR"),
+        ({"encoders": "a", "encoder": "b"}, "Add b to its list"),
     ],
 )
 def test_a_wrong_call_is_refused_before_any_training(options, cure, folder, trained):
@@ -209,3 +232,93 @@ def test_cases_with_no_label_are_neither_trained_on_nor_scored(compared, tmp_pat
     assert [case.id for case in result.board.challenge.phases[0].cases] == [f"s{n}" for n in SPLITS["phase1"][1:]]
     assert json.loads((result.models["constant"] / "facts.json").read_text())["card"]["left_out"] == 1
     assert not [file for file in out.rglob("*") if file.is_file() and b"Zwicknagl" in file.read_bytes()]
+
+
+def test_by_default_all_are_compared_that_can_do_without_a_large_model():
+    chosen = _choose(None, {"mpath": "gpt2"})
+    assert {name for name, model in chosen.items() if model != "none"} == {"imagine", "mpath"}
+    assert {"adct", "rag", "icgi"} <= chosen.keys()
+    assert not {"vqa", "medinsight", "pathomozhi"} & chosen.keys()
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_every_recipe_has_as_many_members_and_each_the_same_patients(members, folder, monkeypatch):
+    seen, fit = {}, training._fit_or_resume
+
+    def noting(recipe, data):
+        seen.setdefault(recipe.__name__, []).append([example.bags.case.id for example in data.examples])
+        return fit(recipe, data)
+
+    monkeypatch.setattr(training, "_fit_or_resume", noting)
+    again(folder, members=members, overwrite=True)
+    assert len(seen) == 4
+    assert len(seen["Default"]) == members
+    assert all(own == seen["Default"] for own in seen.values())
+
+
+def test_folds_draft_each_case_once_with_a_model_that_never_saw_its_patient(cli, folder, trained):
+    (folder / "cases.csv").write_text("id,patient\n" + "".join(f"s{n},p{n // 2}\n" for n in SPLITS["train"]))
+    (folder / "features" / "s5.h5").write_bytes(b"cut short")
+    arguments = "features", "train.json", "--cases", "cases.csv"
+    shown = cli("compare", *arguments, "-o", "cv", "--recipes", "default", "--folds", "3", cwd=folder, code=1).stdout
+    assert all(text in shown for text in ("3 folds by patient", "p, corrected"))
+    out, folds = folder / "cv", folds_of(folder / "cv")
+    assert sorted(n for fold in folds.values() for n in fold) == list(SPLITS["train"])
+    for name, fold in folds.items():
+        assert (len(fold), {n ^ 1 for n in fold}) == (8, fold)
+        drafts = slidescribe.report(folder / "features", out / "default" / name / "model")
+        assert {int(draft.id[1:]) for draft in drafts if draft.trained_on} == {*SPLITS["train"]} - fold - {5}
+
+    runs = [out / name / "runs" / "out-of-fold" for name in ("constant", "default")]
+    constant, default = slidescribe.score(folder / "train.json", runs, cases=folder / "cases.csv")
+    assert (default.cases, default.withheld_ids) == (24, ["s5"])
+    assert not any(case.pair.draft.trained_on for case in default.per_case)
+    assert default.clinical == pytest.approx(float(ranking(out)["default"]["final"]))
+    assert "Chronic gastritis" not in json.dumps(json.loads((runs[1] / "run.json").read_text())["cases"])
+    [test] = [row for row in table(out / "paired_tests.csv") if (row["team"], row["minus"]) == ("default", "constant")]
+    assert float(test["difference"]) == pytest.approx(default.clinical - constant.clinical)
+    assert float(test["p_value"]) == default.versus.differences["clinical"].p_value < float(test["p_holm"])
+    by_fold = [r for r in table(out / "by_fold.csv") if (r["team"], r["metric"]) == ("default", "exact")]
+    assert np.mean([float(row["value"]) for row in by_fold]) == pytest.approx(default.exact)
+
+    options = {"recipes": "default", "cases": folder / "cases.csv"}
+    comparison = compare(folder / "features", folder / "train.json", out, folds=3, **options)
+    assert (trained, comparison.runs["default"]) == ([], {"out-of-fold": runs[1]})
+    assert comparison.models["default/fold-2"] == out / "default" / "fold-2" / "model"
+
+
+def test_folds_keep_sites_whole_or_follow_a_column_but_never_split_a_patient(folder, caplog):
+    rows = [{"id": f"S{n}.h5", "patient": n, "site": f"h{n // 6}", "My fold": 10 if n < 9 else 9} for n in range(24)]
+    options = {"recipes": "default", "tests": [], "overwrite": True}
+    again(folder, cases=rows, folds=2, fold_by="Site", **options)
+    assert [len({n // 6 for n in fold}) for fold in folds_of(folder / "out").values()] == [2, 2]
+    rows[9]["patient"] = 0
+    again(folder, cases=rows, fold_by="my fold", **options)
+    assert folds_of(folder / "out") == {"fold-1": set(range(10, 24)), "fold-2": set(range(10))}
+    assert "more than one my fold stay whole" in caplog.text
+
+
+def test_encoders_are_ranked_on_the_cases_that_all_of_them_have(folder, caplog):
+    (folder / "noise").mkdir()
+    for number in range(1, 34):
+        with h5py.File(folder / "noise" / f"s{number}.h5", "w") as file:
+            file["features"] = np.random.default_rng(number).normal(size=(4, 5)).astype("f4")
+    (folder / "noise" / "s1.h5").write_bytes(b"cut short")
+    comparison = again(folder, None, encoders=f"noisy={folder / 'noise'}", overwrite=True)
+    finals = {name: float(row["final"]) for name, row in ranking(folder / "out").items()}
+    assert finals.keys() == {"constant", *(f"{r}+{e}" for r in ALWAYS - {"constant"} for e in ("features", "noisy"))}
+    assert finals["default+noisy"] < finals["default+features"] == 1
+    assert all("22 cases" in (model / "README.md").read_text(encoding="utf-8") for model in comparison.models.values())
+    assert list(comparison.failed_cases) == ["s1"]
+    assert "the cases that noisy lacks: s0" in caplog.text
+
+
+def test_each_encoder_embeds_the_slides_into_a_folder_of_its_own(phantoms, tiny_encoder, tmp_path):
+    other = shutil.copytree(tiny_encoder, tmp_path / "other")
+    comparison = compare(
+        phantoms.test, phantoms.test_reports, tmp_path / "out", encoders=f"{tiny_encoder},{other}", folds=2
+    )
+    assert [len(list((tmp_path / "out-features" / name).glob("*.h5"))) for name in ("tiny", "other")] == [6, 6]
+    run = read_run(comparison.runs["default+other"]["out-of-fold"])
+    assert all(run.was_drafted_from(id, path) and id in run.slide_identities for id, path in run.slides.items())
+    assert len(run.slides) == len(run.drafts) == 6

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from slidescribe.scoring.intervals import Sample, estimate_means, estimate_weighted_sum, paired_p_value
+from slidescribe.scoring.intervals import Sample, estimate_means, estimate_weighted_sum, holm, paired_p_value
 
 
 def patients(count, cases_each=1):
@@ -65,3 +65,7 @@ def test_a_weighted_sum_has_the_weighted_variance():
 )
 def test_the_paired_test_agrees_with_counting_every_swap(differences, who, p_value):
     assert paired_p_value([Sample(differences, who)]) == pytest.approx(p_value, abs=0.012)
+
+
+def test_holms_correction_keeps_the_order_of_the_p_values():
+    assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])

@@ -1,13 +1,17 @@
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 from typer import Argument, Exit, Option
 
 from slidescribe.cli import options
 from slidescribe.cli.leaderboard import print_ranking
 from slidescribe.cli.output import note, print_by_cause, print_table, print_text
+from slidescribe.cli.score import p_value, with_interval
 from slidescribe.errors import SlidescribeError
 from slidescribe.workflows.steps.arguments import TrainingOptions
+
+if TYPE_CHECKING:
+    from slidescribe.workflows.compare import Comparison
 
 
 @options.with_shared
@@ -19,8 +23,20 @@ def command(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="For the page, its tables and the models.")],
     recipes: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help="From `list recipes`, or all. By default those that need no language model."),
+        Option(metavar="A,B", help="From `list recipes`, or all. By default those that need no large model."),
     ] = None,
+    encoders: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Encoders to compare: each a name, a hub id, or NAME=DIR for features made before."),
+    ] = None,
+    folds: Annotated[
+        int | None, Option(metavar="K", help="Cross-validate: draft every case with a model that never saw it.")
+    ] = None,
+    fold_by: Annotated[
+        str | None,
+        Option(metavar="NAME", help="patient (the default), site, or a column. Without --folds, each value is a fold."),
+    ] = None,
+    members: Annotated[int, Option(metavar="N", help="The size of every recipe's ensemble, from 1 to 5.")] = 1,
     test: Annotated[
         list[Path] | None,
         Option(metavar="REPORTS", help="A phase to score; repeat it for more. By default a fifth of the patients."),
@@ -46,6 +62,10 @@ def command(
         reports,
         output,
         recipes=",".join(recipes or ()),
+        encoders=",".join(encoders or ()),
+        folds=folds,
+        fold_by=fold_by,
+        members=members,
         test=test or (),
         weight=weight or (),
         language_model=_by_recipe(language_model or []),
@@ -58,15 +78,27 @@ def command(
         print_by_cause(failed.items(), f"Failed: {len(failed):,}")
         print_text()
     print_ranking(comparison.board)
+    _print_leads(comparison)
     headings = comparison.board.further_columns
     costs = ([one.name, *map(one.entrant.columns.get, headings)] for one in comparison.board.standings)
     print_text()
     print_table(["Recipe", *headings], costs)
     for recipe, cause in comparison.failed_recipes.items():
         note(f"{recipe} is not ranked: {cause}", "yellow")
-    note(f"The page is {output / PAGE}, and each recipe's model is {output / 'RECIPE' / 'model'}.")
+    note(f"The page is {output / PAGE}. Each recipe's models and runs are in {output / 'RECIPE'}.")
     if failed or comparison.failed_recipes:
         raise Exit(1)
+
+
+def _print_leads(comparison: "Comparison") -> None:
+    best = comparison.board.standings[0].name
+    rows = [
+        (test.other, with_interval(test.lead.estimate), p_value(test.lead.p_value), p_value(test.corrected_p_value))
+        for test in comparison.paired_tests
+        if test.name == best
+    ]
+    print_text()
+    print_table(["Recipe", "Behind by", "p", "p, corrected"], rows, f"Against {best}, paired by patient")
 
 
 def _by_recipe(pairs: list[str]) -> dict[str, str]:

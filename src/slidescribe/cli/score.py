@@ -148,14 +148,14 @@ def _print_versus(scores: "Scores") -> None:
 
     if scores.versus:
         rows = [
-            (METRIC_LABELS[metric], with_interval(difference.estimate), _p_value(difference.p_value))
+            (METRIC_LABELS[metric], with_interval(difference.estimate), p_value(difference.p_value))
             for metric, difference in scores.versus.differences.items()
         ]
         print_text()
         print_table(["", "Difference", "p, paired by patient"], rows, f"{scores.name} minus {scores.versus.name}")
 
 
-def _p_value(p: float) -> str:
+def p_value(p: float) -> str:
     return f"< {_SMALLEST_P_SHOWN}" if p < _SMALLEST_P_SHOWN else f"{p:.3f}"
 
 

@@ -155,6 +155,13 @@ def paired_p_value(differences: Sequence[Sample]) -> float:
     return (as_extreme + 1) / (SWAPS + 1)
 
 
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's correction for testing them all."""
+    order, corrected = np.argsort(p_values), np.zeros(len(p_values))
+    corrected[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(p_values), 0, -1)).clip(max=1)
+    return [float(p) for p in corrected]
+
+
 def _numbered(patients: Sequence[str]) -> NDArray[np.intp]:
     """Patients are sorted, so that the order of a file's rows changes no interval."""
     numbers = {patient: number for number, patient in enumerate(sorted(set(patients)))}

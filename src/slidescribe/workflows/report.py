@@ -2,36 +2,31 @@
 
 import logging
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from slidescribe.cases.case import Case
-from slidescribe.cases.identity import tissue_of
-from slidescribe.cases.stains import is_another_stain
 from slidescribe.errors import CaseError, SlidescribeError
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.features.compatibility import require_compatible
 from slidescribe.features.discovery import find_inputs
 from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, readable
-from slidescribe.models.drafting import draft_cases
 from slidescribe.models.folder import private_beside
 from slidescribe.models.storage import Model, load_model
 from slidescribe.outputs import check_output
-from slidescribe.progress import track
-from slidescribe.reports.render import render_uncertain
 from slidescribe.reports.styles.loading import with_style
 from slidescribe.results import Results
-from slidescribe.runs.draft import Draft, Evidence, Status
+from slidescribe.runs.draft import Draft
 from slidescribe.runs.records import warn_of_reopened
 from slidescribe.runs.reviews import Reviews
 from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
 from slidescribe.runs.styling import in_style
 from slidescribe.workflows.steps.archive import list_unmatched, remembered_naming, tell_of_unmatched
 from slidescribe.workflows.steps.arguments import InputOptions, checking_arguments
-from slidescribe.workflows.steps.gathering import Gathered, features_beside, gather, remark_on
+from slidescribe.workflows.steps.drafting import about_case, draft_gathered
+from slidescribe.workflows.steps.gathering import features_beside, gather
 from slidescribe.workflows.steps.private_folder import PrivateFolder
 from slidescribe.workflows.steps.tables import Tables
 
@@ -74,10 +69,9 @@ def report(
         folder = options["features"] or (features_beside(output) if output else scratch)
         gathered = gather([*by_id.values()], found, folder, options, loaded.kinds[MAIN].provenance)
         _check_features(loaded, gathered.usable)
-        identities = {id: [gathered.identity(source) for source in case.sources] for id, case in by_id.items()}
         drafted = (
-            (in_style(_about(draft, by_id[draft.id], identities[draft.id]), vocabulary), evidence)
-            for draft, evidence in _drafted(loaded, gathered, with_evidence=bool(output))
+            (in_style(about_case(draft, by_id[draft.id], gathered), vocabulary), evidence)
+            for draft, evidence in draft_gathered(loaded, gathered, with_evidence=bool(output))
         )
         if run_output:
             slides = {slide.id: slide.path for slide in found.slides}
@@ -89,13 +83,6 @@ def report(
             return Results(run.drafts)
         drafts = {draft.id: draft for draft, _ in drafted}
         return Results(drafts[id] for id in by_id)
-
-
-def _about(draft: Draft, case: Case, identities: Sequence[str]) -> Draft:
-    slides = tuple(source.id for source in case.sources)
-    return draft.model_copy(
-        update={"accession": case.accession, "part": case.part, "slides": slides, "tissue": tissue_of(identities)}
-    )
 
 
 def check_request(model: Model, organ: str | None, procedure: str | None, further: Mapping[str, object]) -> None:
@@ -123,26 +110,3 @@ def _check_features(model: Model, cases: Sequence[CaseBags]) -> None:
             raise SlidescribeError(f"These features do not fit the model. {misfits[0]}")
         if files and not (kind.provenance.encoder and all(file.provenance.encoder for file in files)):
             log.warning("These features or the model's name no encoder, so only their width was checked.")
-
-
-def _drafted(model: Model, gathered: Gathered, with_evidence: bool) -> Iterator[tuple[Draft, Evidence | None]]:
-    yield from ((draft, None) for draft in gathered.withheld)
-    drafted = track(draft_cases(model, gathered.usable, with_evidence=with_evidence), "Drafting", len(gathered.usable))
-    for bags, (draft, evidence) in zip(gathered.usable, drafted, strict=True):
-        yield _with_slide_quality(draft, bags, model), evidence
-
-
-def _with_slide_quality(draft: Draft, bags: CaseBags, model: Model) -> Draft:
-    """Carry over what was wrong with the slides. A case that was read only in part is never confident."""
-    case, files = bags.case, bags.files[MAIN]
-    unread = [remark_on(case, file.id, file.reason) for file in files if file.reason]
-    warnings = [remark_on(case, file.id, warning) for file in files for warning in file.warnings]
-    changes: dict[str, object] = {"warnings": (*draft.warnings, *unread, *warnings)}
-    is_partial = any(file.reason and not is_another_stain(file.reason) for file in files)
-    if is_partial and draft.status is Status.CONFIDENT and draft.fields:
-        changes |= {
-            "status": Status.UNCERTAIN,
-            "report": render_uncertain(draft.fields, [], model.vocabulary),
-            "reason": "Not every slide of the case could be assessed.",
-        }
-    return draft.model_copy(update=changes)

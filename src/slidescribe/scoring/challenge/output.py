@@ -21,13 +21,13 @@ _OUR_MARK = b'<meta name="generator" content="Slidescribe">'
 Rows = Iterator[Sequence[object]]
 
 
-def leaderboard_files(folder: Path, overwrite: bool) -> OutputFiles:
+def leaderboard_files(folder: Path, overwrite: bool, further: Sequence[str] = ()) -> OutputFiles:
     """Check, before any work, that a leaderboard may be written to the folder."""
     files, page = OutputFiles(folder, ["leaderboard"], overwrite), folder / PAGE
     # Version 0.1 kept no checksums, and marked only its page.
     if not files.has_checksums and page.is_file() and _OUR_MARK in page.read_bytes():
         files = replace(files, overwrite=True)
-    files.check(PAGE, _CASE_TABLE, *_TABLES, _PUBLIC_PAGE, _PUBLIC_RANKING)
+    files.check(PAGE, _CASE_TABLE, *_TABLES, _PUBLIC_PAGE, _PUBLIC_RANKING, *further)
     return files
 
 

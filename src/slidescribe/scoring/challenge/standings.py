@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 
-from slidescribe.scoring.intervals import Difference, Estimate, Sample, estimate_weighted_sum, paired_p_value
+from slidescribe.scoring.intervals import Difference, Estimate, Sample, estimate_weighted_sum, holm, paired_p_value
 from slidescribe.scoring.scores import Scores
 
 _TIED_TO_DIGITS = 12
@@ -34,6 +35,15 @@ class Standing:
         return self.entrant.name
 
 
+@dataclass(frozen=True)
+class PairedTest:
+    name: str
+    other: str
+    lead: Difference
+    corrected_p_value: float
+    """For the number of pairs."""
+
+
 def final_score(phase_scores: Mapping[str, float | None], weights: Mapping[str, float]) -> float:
     """A skipped phase counts as 0."""
     return sum(weight * (phase_scores.get(phase) or 0.0) for phase, weight in weights.items())
@@ -58,6 +68,14 @@ def rank_entrants(entrants: Sequence[Entrant], weights: Mapping[str, float], met
         )
         for entrant, below in zip(ordered, [*ordered[1:], None], strict=True)
     ]
+
+
+def paired_tests(standings: Sequence[Standing], weights: Mapping[str, float], metric: str) -> list[PairedTest]:
+    """Of each entrant's final score against that of each below it."""
+    pairs = list(combinations(standings, 2))
+    leads = [_lead(_differences(one.entrant, other.entrant, weights, metric)) for one, other in pairs]
+    corrected = holm([lead.p_value for lead in leads])
+    return [PairedTest(a.name, b.name, lead, p) for (a, b), lead, p in zip(pairs, leads, corrected, strict=True)]
 
 
 def _lead(differences: Sequence[Sample]) -> Difference:

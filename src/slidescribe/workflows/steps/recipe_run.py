@@ -1,4 +1,4 @@
-"""One recipe in a comparison: its model and its best guesses, timed, and kept so that none is made twice."""
+"""One training in a comparison: its model and its drafts, timed, and kept so that none is made twice."""
 
 import hashlib
 import logging
@@ -18,15 +18,17 @@ from slidescribe.features.case_bags import CaseBags
 from slidescribe.files import write_text
 from slidescribe.models.folder import check_model_output
 from slidescribe.models.registry import TrainSettings, recipe_named
-from slidescribe.progress import track
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.runs.draft import Draft, Status
+from slidescribe.workflows.steps.drafting import draft_gathered
+from slidescribe.workflows.steps.gathering import Gathered
 
 if TYPE_CHECKING:
     from slidescribe.models.storage import Model
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _TRAINING = "training.json"
 
 
@@ -54,9 +56,9 @@ class TrainingResult(_CachedResult, frozen=True):
 
 
 class DraftingResult(_CachedResult, frozen=True):
-    best_guesses: dict[str, str | None]
-    failed: dict[str, str]
-    """Why, by id."""
+    model: str
+    """Its fingerprint."""
+    drafts: list[Draft]
 
 
 Cached = TypeVar("Cached", bound=_CachedResult)
@@ -83,6 +85,7 @@ class Split:
 
 @dataclass(frozen=True)
 class RecipeRun:
+    title: str
     folder: Path
     settings: TrainSettings
     training: Split
@@ -117,7 +120,7 @@ class RecipeRun:
             return done
         from slidescribe.models.training import train_model
 
-        log.info("Training %s.", self.name)
+        log.info("Training %s.", self.title)
         self.clear()
         recipe_named(self.name).load()
         resumed, start = any(self._unfinished.rglob("*.safetensors")), Duration.since()
@@ -136,10 +139,12 @@ class RecipeRun:
         for phase in phases:
             fingerprint = self._fingerprint(phase.fingerprint)
             path = self.folder / f"drafts-{fingerprint[:12]}.json"
-            if not (done := _read(path, DraftingResult, fingerprint)) or done.failed:
+            if not (done := _read(path, DraftingResult, fingerprint)) or any(
+                d.status is Status.FAILED for d in done.drafts
+            ):
                 model = model or load_model(self.model_folder, self.settings.device)
                 done = _drafted(model, phase, fingerprint)
-                write_text(path, done.model_dump_json(indent=1))
+                write_text(path, done.model_dump_json())
             draftings.append(done)
         return draftings
 
@@ -153,25 +158,16 @@ class RecipeRun:
         )
 
     def _fingerprint(self, *further: str) -> str:
-        settings = self.name, self.settings.seed, self.settings.language_model
+        settings = self.name, self.settings.seed, self.settings.language_model, self.settings.members
         return hashlib.sha256(repr((settings, self.own_terms, self.training.fingerprint, further)).encode()).hexdigest()
 
 
 def _drafted(model: "Model", phase: Split, fingerprint: str) -> DraftingResult:
-    from slidescribe.models.drafting import draft_cases
-    from slidescribe.runs.draft import Status
-
-    # Only best guesses are scored, so a warning about each model's confidence would be noise.
+    # Best guesses are ranked, so a warning about each model's confidence would be noise.
     model = replace(model, card=model.card.model_copy(update={"caveat": None}))
     start = Duration.since()
-    drafted = draft_cases(model, phase.cases, with_evidence=False)
-    drafts = [draft for draft, _ in track(drafted, f"Drafting {phase.name}", len(phase.cases))]
-    return DraftingResult(
-        fingerprint=fingerprint,
-        took=Duration.since(start),
-        best_guesses={draft.id: draft.best_guess for draft in drafts},
-        failed={draft.id: draft.reason or "" for draft in drafts if draft.status is Status.FAILED},
-    )
+    drafts = [draft for draft, _ in draft_gathered(model, Gathered(list(phase.cases), [], {}), with_evidence=False)]
+    return DraftingResult(fingerprint=fingerprint, took=Duration.since(start), model=model.fingerprint, drafts=drafts)
 
 
 def _read(path: Path, kind: type[Cached], fingerprint: str) -> Cached | None:
