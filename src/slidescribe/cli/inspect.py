@@ -11,7 +11,7 @@ from slidescribe.cli.output import note, print_by_cause, print_json, print_table
 from slidescribe.workflows.steps.arguments import SlideOptions
 
 if TYPE_CHECKING:
-    from slidescribe.workflows.inspect import Inspection
+    from slidescribe.workflows.steps.inspection import Inspection
 
 
 @options.with_shared

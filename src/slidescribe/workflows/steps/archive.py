@@ -1,4 +1,7 @@
-"""An archive's slides, matched to its reports by their names: showing the matches, and listing what is left over."""
+"""An archive's slides, matched to its reports by their names: showing the matches, and listing what is left over.
+
+The reader of reports is imported where it is used, since commands that have only slides would wait for it.
+"""
 
 import json
 import logging
@@ -7,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from slidescribe.cases.accessions import Matching, Mismatch, Unmatched, match_accessions
 from slidescribe.cases.entries import Entry
@@ -17,11 +21,12 @@ from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import read_text, write_text
 from slidescribe.progress import stage
-from slidescribe.reports.batches import parse_all
-from slidescribe.reports.parsing import Parsed, parse_or_refusal
-from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.reports.words import capitalised
 from slidescribe.workflows.steps.private_folder import PrivateFolder
+
+if TYPE_CHECKING:
+    from slidescribe.reports.parsing import Parsed
+    from slidescribe.reports.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +45,8 @@ _WORDING = {
 @dataclass(frozen=True)
 class NameMatcher:
     naming: Naming = field(default_factory=Naming)
-    vocabulary: Vocabulary | None = None
-    _parsed: dict[str, Parsed] = field(default_factory=dict, repr=False)
+    vocabulary: "Vocabulary | None" = None
+    _parsed: dict[str, "Parsed"] = field(default_factory=dict, repr=False)
     """Held for the length of the command, so that reading the labels parses nothing again."""
 
     def __call__(
@@ -55,11 +60,17 @@ class NameMatcher:
     def _parts_of(self, texts: Iterable[str]) -> Mapping[str, Sequence[str | None]]:
         if not (wanted := list(texts)):
             return {}
+        from slidescribe.reports.batches import parse_all
+        from slidescribe.reports.vocabulary import load_vocabulary
+
         with stage("Finding the reports' parts"):
             self._parsed.update(parse_all(wanted, load_vocabulary(self.vocabulary)))
         return {text: [one.part for one in self._parsed[text].specimens] for text in wanted}
 
     def _show(self, matching: Matching) -> None:
+        from slidescribe.reports.parsing import parse_or_refusal
+        from slidescribe.reports.vocabulary import load_vocabulary
+
         rows = {row.id: row for row in (*matching.table, *matching.reports) if row.id in matching.slides}
         counts = sum(map(len, matching.slides.values())), len(rows), len({row.accession for row in rows.values()})
         lines = ["By their names, {:,} slides are {:,} cases of {:,} accessions. For example:".format(*counts)]

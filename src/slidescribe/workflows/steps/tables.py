@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from slidescribe.cases.accessions import Matching, Mismatch, Unmatched
 from slidescribe.cases.case import Source
@@ -16,9 +16,11 @@ from slidescribe.cases.slide_names import Naming, accession_key
 from slidescribe.curation.folders import case_table_beside
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, as_paths
-from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.workflows.steps.archive import NameMatcher
 from slidescribe.workflows.steps.arguments import SlideOptions, path_of
+
+if TYPE_CHECKING:
+    from slidescribe.reports.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,7 @@ class Tables:
     """Set by `for_training`. Otherwise each join matches `exclude` by itself."""
 
     @classmethod
-    def of(cls, options: SlideOptions, report_column: str = "report", vocabulary: Vocabulary | None = None) -> Self:
+    def of(cls, options: SlideOptions, report_column: str = "report", vocabulary: "Vocabulary | None" = None) -> Self:
         columns = Columns(options["id_column"], report_column)
         match = NameMatcher(Naming(options["naming"]), vocabulary)
         return cls(path_of(options["cases"]), path_of(options["exclude"]), columns, match)
