@@ -164,6 +164,9 @@ def narrowed(parsed: Parsed, part: str, vocabulary: Vocabulary) -> Parsed:
     if not wanted <= covered:
         problem = Problem(ProblemKind.UNCLEAR, f"{NO_SUCH_PART} {part}.")
         own = [Specimen(None, Report(None, None, ()), (problem,))]
+    elif missed := _missed_letter(parsed, own, max(covered)):
+        problem = Problem(ProblemKind.UNCLEAR, f"It is unclear where part {part} ends and part {missed} starts.")
+        own = [replace(one, problems=(*one.problems, problem)) for one in own]
     elif covered != wanted and any(_is_in_some_cores(one.report, vocabulary) for one in own):
         problem = Problem(ProblemKind.UNCLEAR, f"It does not say whether part {part} is among the positive cores.")
         own = [replace(one, problems=(*one.problems, problem)) for one in own]
@@ -172,6 +175,15 @@ def narrowed(parsed: Parsed, part: str, vocabulary: Vocabulary) -> Parsed:
         gravest = max(own, key=lambda one: (one is parsed.gravest, severity_of(one.report, vocabulary)))
     doubt = parsed.doubt if gravest is parsed.gravest else None
     return Parsed(tuple(own), gravest, doubt, parsed.text, parsed.non_diagnostic, part)
+
+
+def _missed_letter(parsed: Parsed, own: Sequence[Specimen], last: int) -> str | None:
+    """Give the next part's letter, if no specimen has it and it starts a line of these, so that they may hold it."""
+    if last >= len(ascii_uppercase) or any(last + 1 in part_numbers(one.part) for one in parsed.specimens):
+        return None
+    letter = ascii_uppercase[last]
+    pattern = re.compile(rf"\n[ \t(\[]*(?:(?i:part|specimen) )?{letter}\d?(?:[ \t,]|[.):\]]\s(?![a-z]))")
+    return letter if any(pattern.search(parsed.text, *one.span) for one in own) else None
 
 
 def _is_in_some_cores(report: Report, vocabulary: Vocabulary) -> bool:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from slidescribe.reports.labels import Cause, label_of_specimen
+from slidescribe.cases.parts import about_part
+from slidescribe.reports.labels import Cause, label_of_specimen, read_label
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.report import Finding
 
@@ -156,3 +157,32 @@ def test_biopsies_that_agree_give_their_label(label):
     agreed = label("A. Ascending colon, biopsy: Tubular adenoma.\nB. Sigmoid colon, biopsy: Tubular adenoma, 4 mm.")
     assert agreed == label("Colon, biopsy: Tubular adenoma.")
     assert agreed.report.findings == (Finding("tubular adenoma"),)
+
+
+@pytest.mark.parametrize("history", ["", "Clinical history: Rule out carcinoma.\n\n"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{letter}: {header}, {found}",
+        "[{number}] {header}\n* {found}",
+        "({letter}) {header}\n{found}",
+        "{header} ({letter}): {found}.",
+        "{header}, part {letter}: {found}.",
+        "{letter}  {header}: {found}.",
+    ],
+)
+def test_each_part_keeps_its_own_diagnosis_in_any_layout(vocabulary, layout, history):
+    wordings = {"Polyp": "polyp", "Adenoma with high-grade dysplasia; no carcinoma": "adenoma", "Lipoma": "lipoma"}
+    found = [*wordings] * 4
+    parts = (
+        layout.format(letter=letter, number=number, header="Colon, sigmoid, biopsy", found=wording)
+        for number, (letter, wording) in enumerate(zip("ABCDEFGHIJKL", found, strict=True), 1)
+    )
+    text = history + "\n".join(parts)
+    labels = [read_label(about_part(letter, text), vocabulary).report for letter in "ABCDEFGHIJKL"]
+    assert [label and label.findings[0].term for label in labels] == [*map(wordings.get, found)]
+
+
+def test_a_part_that_may_have_swallowed_the_next_gives_no_label(vocabulary):
+    text = "A. Colon, biopsy: Polyp.\nB Colon adenocarcinoma.\nC. Colon, biopsy: Lipoma."
+    assert [bool(read_label(about_part(part, text), vocabulary).report) for part in "ABC"] == [False, False, True]

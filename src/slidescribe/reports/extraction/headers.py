@@ -24,7 +24,7 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
     """Find the longest header that starts at a concept."""
     found: Header | None = None
     procedure, line_ends, depth = -1, 0, 0
-    has_place = has_unknown = is_quoted = False
+    has_place = has_unknown = is_quoted = may_be_the_diagnosis = False
     lesion: Severity | None = None
     """The severity of a term in it. "Colon polyp, biopsy" names what was taken, not what was found."""
     for index in range(first, min(first + _MOST_CONCEPTS, len(concepts))):
@@ -36,7 +36,8 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
             ends_a_quote = gap.breaks or any(map(gap.text.count, _QUOTES))
             is_quoted = not ends_a_quote if is_quoted else gap.text.endswith(tuple(_QUOTES))
             is_cut = gap.bullet or line_ends > _MOST_LINE_ENDS or (gap.full_stop and len(concepts[index - 1].key) > 2)
-            if is_cut or (concept.marker and not gap.opens) or (gap.line_ends and (lesion or 0) > Severity.UNKNOWN):
+            is_trailing = not gap.line_ends and (gap.opens or (gap.comma and after.colon and names_a_part(concept)))
+            if is_cut or (concept.marker and not is_trailing) or (gap.line_ends and (lesion or 0) > Severity.UNKNOWN):
                 break
             if (
                 gap.line_ends
@@ -54,6 +55,7 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
                 found and (found.is_strong or gap.breaks or gap.dash)
             ):
                 break
+            may_be_the_diagnosis |= procedure >= 0 and not is_the_indication and term.severity is not Severity.UNKNOWN
             lesion = max(lesion or Severity.NON_NEOPLASTIC, term.severity)
         elif senses.names_a_place:
             has_place = True
@@ -71,6 +73,8 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
             break
         if not (after.breaks or after.dash):
             continue
+        if may_be_the_diagnosis and not after.colon:  # "Colon, biopsy, adenoma; no carcinoma"
+            break
         is_closed, goes_on = after.colon or after.semicolon or after.dash, index + 1 < len(concepts)
         opening = concepts[first].senses
         may_trail = is_closed or (lesion is None and (depth > 0 or opening.names_a_place or opening.detail == "side"))
@@ -87,6 +91,10 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
         if after.colon and not (goes_on and _goes_on_after_a_colon(concept, concepts[index + 1], found)):
             break
     return found
+
+
+def names_a_part(concept: Concept) -> bool:
+    return concept.marker is not None and concept.marker.names_a_part
 
 
 def _may_start_a_header(concept: Concept, last: Concept) -> bool:

@@ -12,6 +12,8 @@ MAX_ITEMS = 30
 """A larger number that starts a line is more likely a record number."""
 _NAME = r"(?:[A-Za-z]|[12]?[1-9]|[123]0)(?!\w)"
 _NAMES = rf"(?P<names>{_NAME}(?:\.?(?: ?[{DASHES},&] ?|,? (?i:and|to|through) ){_NAME})*)"
+_COLUMN = r"(?:(?<=^[A-Z])|(?<=\n[A-Z]))(?:\t| {2})\s*(?=[A-Z][A-Za-z])"
+"""A letter that stands in a column of its own."""
 _BETWEEN_NAMES = re.compile(rf"\.? ?(?:(?P<range>[{DASHES}]|\bto\b|\bthrough\b)|[,&](?: and\b)?|\band\b) ?", re.I)
 _BRACKET_REACH = 120
 
@@ -21,7 +23,7 @@ def _pattern(vocabulary: Vocabulary) -> re.Pattern[str]:
     part = "|".join(map(re.escape, vocabulary.rows.words["part"]))
     return re.compile(
         rf"(?P<word>(?i:{part})s? {{0,2}}(?:#|(?i:no)\.? )?|# ?)?{_NAMES}"
-        rf"(?(word)(?![.,]\d)|(?P<close> ?(?:\.(?!\d)|[):\]])|[ \t]+[{DASHES}](?=[ \t]+[^\W\d])))(?=\W*\w)"
+        rf"(?(word)(?![.,]\d)|(?P<close> ?(?:\.(?!\d)|[):\]])|[ \t]+[{DASHES}](?=[ \t]+[^\W\d])|{_COLUMN}))(?=\W*\w)"
     )
 
 

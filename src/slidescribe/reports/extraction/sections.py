@@ -23,7 +23,7 @@ _OPENS_A_STATEMENT = re.compile(rf"(?:\A|[\n.;:|*(\d]|\s\s)[\s*_#=({DASHES}]*\Z"
 _CLOSE = re.compile(
     rf"[ \t*_]*(?:\([^()\n]{{0,40}}\)[ \t*]*|\d\d?[ \t]*)?(?:(?P<colon>[:;#]|[{DASHES}]+\s)|[.)]?[ \t*=_]*(?:\n|\Z))"
 )
-_NAMED_PART = re.compile(r"[ \t(]*(?:(?i:part|specimen) )?(?:[A-Z]|1)[.):]\s")
+_NAMED_PART = re.compile(r"[ \t(\[]*(?:(?i:part|specimen) )?(?:[A-Z]|1)[.):\]]\s")
 # A full stop ends nothing after a title or an initial.
 _SENTENCE_END = r"(?<!\b\w)(?<!\b[DM][rs])(?<!\bMrs)(?<!\bProf)\.(?=\s|\Z)"
 _FIELD_END = re.compile(rf"[\n;|]|{_SENTENCE_END}|\Z")
@@ -241,10 +241,14 @@ def _resumption(text: str, section: Section, vocabulary: Vocabulary) -> int | No
         is_likely = _NAMED_PART.match(line) or not vocabulary.lexicon.procedure_words.isdisjoint(
             _NOT_A_LETTER.split(line.lower())
         )
-        if is_likely and _HEADER_CLOSE.search(line) and text[start : stop.start()].strip():
+        if is_likely and (_HEADER_CLOSE.search(line) or _NAMED_PART.match(line)) and text[start : stop.start()].strip():
             concepts = match_concepts(text, Span(stop.end(), limit), vocabulary)
             marker = concepts[0].marker if concepts else None
             header = header_at(concepts, int(bool(marker)), vocabulary)
+            senses = [concept.senses for concept in concepts if concept.start < line_end]
+            is_a_specimen = any(one.organ for one in senses[1:2]) and any(one.procedure for one in senses)
+            if marker and marker.first == "A" and is_a_specimen and section.kind == "history":
+                return stop.end()
             if header and (header.is_strong or (marker and not marker.is_number)) and header.end < len(concepts):
                 return stop.end()
     return None

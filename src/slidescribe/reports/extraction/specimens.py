@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from slidescribe.reports.extraction.concepts import Concept, ListMarker
-from slidescribe.reports.extraction.headers import Header, header_at
+from slidescribe.reports.extraction.headers import Header, header_at, names_a_part
 from slidescribe.reports.extraction.list_markers import marker_named
 from slidescribe.reports.extraction.organs import organs_named
 from slidescribe.reports.vocabulary import SectionKind, Vocabulary
+from slidescribe.reports.words import NUMBER
 
 MOST_HEADERS = 8
 _LOOK_AHEAD = 12
@@ -88,7 +89,7 @@ class _SpecimenSplitter:
                 header = _first_line(concepts, first)
             elif not marker:
                 header = self._line_of_the_next_part(concepts, first) or header
-                marker = header and _trailing_marker(concepts[header.end - 1])
+                marker = header and _trailing_marker(concepts[header.end - 1], self._last_marker)
             if (marker or header) and self._opens_a_part(concepts, start, index, header, marker):
                 self._keep(passage._replace(concepts=concepts[start:index]))
                 start = header.end if header else first
@@ -110,7 +111,7 @@ class _SpecimenSplitter:
             return None
         line = enumerate(concepts[first : first + _MOST_IN_A_FIELD], first)
         end, last = next(((at, one) for at, one in line if one.gap_after.line_ends or one.gap_after.colon), (0, None))
-        marker = _trailing_marker(last) if last and last.gap_after.colon else None
+        marker = _trailing_marker(last, self._last_marker) if last and last.gap_after.colon else None
         return Header(end + 1, is_strong=False) if marker and marker.first == self._last_marker.successor else None
 
     def _keep(self, passage: Passage) -> None:
@@ -265,12 +266,15 @@ def _first_line(concepts: Sequence[Concept], first: int) -> Header | None:
     return None
 
 
-def _trailing_marker(last: Concept) -> ListMarker | None:
-    """Read a part's letter that ends its header: "Left distal ureter (B):"."""
-    is_a_letter = (
-        len(last.key) == 1 and last.key.isalpha() and last.key.isascii() and last.gap.opens and last.gap_after.closes
-    )
-    return marker_named(last.key.upper(), ")", names_a_part=True) if is_a_letter else None
+def _trailing_marker(last: Concept, before: ListMarker | None) -> ListMarker | None:
+    """Read a part's letter that ends its header: "Left distal ureter (B):", or "Left ureter, part B:"."""
+    if names_a_part(last):
+        return last.marker
+    # Matching takes I, V and X for Roman numbers.
+    letter = before.successor if before and last.key == NUMBER and before.successor in ("I", "V", "X") else last.key
+    is_a_letter = last.end - last.start == len(letter) == 1 and letter.isalpha() and letter.isascii()
+    is_bracketed = last.gap.opens and last.gap_after.closes
+    return marker_named(letter.upper(), ")", names_a_part=True) if is_a_letter and is_bracketed else None
 
 
 def _first_organ(concepts: Sequence[Concept]) -> str | None:
