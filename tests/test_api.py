@@ -28,6 +28,9 @@ FRAME = pd.DataFrame({"id": ["007", 8.0, 9], "report": [*TEXTS.values()]})
         FRAME,
         FRAME.astype({"report": "string"}).set_index("id"),
         FRAME.set_index("id")["report"],
+        FRAME.assign(batch=1).set_index(["batch", "id"]),
+        FRAME.to_dict(),
+        list(FRAME[["report", "id"]].itertuples(index=False)),
     ],
 )
 def test_a_table_in_memory_reads_as_its_file_does(table, tmp_path):
@@ -38,6 +41,14 @@ def test_a_table_in_memory_reads_as_its_file_does(table, tmp_path):
 def test_a_fault_in_such_a_table_is_named_by_its_argument():
     with pytest.raises(SlidescribeError, match="<reports> has no column 'report'"):
         slidescribe.lint(FRAME.rename(columns={"report": "words"}))
+    with pytest.raises(SlidescribeError, match="`reports` differ in length"):
+        slidescribe.lint({"id": ["a", "b"], "report": ["x"]})
+    with pytest.raises(SlidescribeError, match="`reports` has two columns named 'report'"):
+        slidescribe.lint(FRAME[["id", "report", "report"]])
+
+
+def test_one_record_is_a_table_of_one_row():
+    assert [row["id"] for row in slidescribe.lint({"id": "a", "report": TEXTS["007"]}).rows()] == ["a"]
 
 
 def test_every_argument_that_takes_a_table_takes_one_in_memory(tmp_path):

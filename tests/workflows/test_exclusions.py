@@ -1,10 +1,13 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+import slidescribe
 from slidescribe import SlidescribeError
 from slidescribe.cases.case import Source
-from slidescribe.cases.entries import read_reports
+from slidescribe.cases.entries import Entry, read_reports
+from slidescribe.cases.join import join_cases
 from slidescribe.cases.patients import check_patients, patient_key
 from slidescribe.workflows.steps.tables import Tables
 
@@ -39,6 +42,12 @@ def join(tmp_path):
         ("features/a2.npz", "a2"),
         ("scans/a/", "a1 a2"),
         ("gone1\n11", ""),
+        ("patient,reason\n7,asked", "a1 a2"),
+        ("no,MRN,visits\n9,66,10", "b1"),
+        ("no;File name\n8;a1.svs", "a1"),
+        ("Withdrawn in 2024\n\npatient\n8", "b1"),
+        ("a1\npatient\n8", "a1 b1"),
+        ("# since 2024\nb1", "b1"),
     ],
 )
 def test_a_line_may_name_a_slide_a_path_or_a_patient(join, caplog, listed, expected):
@@ -46,15 +55,46 @@ def test_a_line_may_name_a_slide_a_path_or_a_patient(join, caplog, listed, expec
     assert "match no input" not in caplog.text
 
 
-@pytest.mark.parametrize(("listed", "cause"), [("a1\nP-0042", "P-0042, unlike any"), ("7", "both a slide and another")])
+@pytest.mark.parametrize(
+    ("listed", "cause"),
+    [
+        ("a1\nP-0042", "P-0042, unlike any"),
+        ("7", "both a slide and another"),
+        ("patient\n1.23457E+11", "unlike any"),
+        ("b1 # asked", "unlike any"),
+        ("a1 b1", "unlike any"),
+    ],
+)
 def test_a_line_that_cannot_be_placed_stops_training(join, listed, cause):
     with pytest.raises(SlidescribeError, match=cause):
         join(listed)
 
 
-def test_a_slide_that_is_gone_already_is_named(join, caplog):
-    assert join("a1\na9").excluded == ("a1.svs",)
-    assert "match no input, row or patient: a9" in caplog.text
+@pytest.mark.parametrize(("listed", "named"), [("a1\na9", "a9"), ("a1, a9, 2024-01-05", "a9."), ("a1\n#8", "#8")])
+def test_a_line_that_matches_nothing_is_named(join, caplog, listed, named):
+    assert join(listed).excluded == ("a1.svs",)
+    assert f"match no input, row or patient: {named}" in caplog.text
+
+
+def test_a_lone_name_that_matches_nothing_is_not_passed_over_as_a_heading(join, caplog):
+    assert not join("Anne Lee").excluded
+    assert "'Anne Lee' is taken as a heading" in caplog.text
+
+
+def test_a_patient_in_memory_is_never_taken_for_another_patients_slide():
+    reports = [{"id": id, "report": "Lung, biopsy; No tumor present", "patient": p} for id, p in (("a", 7), ("7", 9))]
+
+    def scored(exclude):
+        return [row["id"] for row in slidescribe.score(reports, reports, exclude=exclude)[0].rows()]
+
+    assert scored(pd.Series([7], name="MRN")) == scored({"patient": [7]}) == ["7"]
+    with pytest.raises(SlidescribeError, match="both a slide and another patient"):
+        scored([7])
+
+
+def test_two_tables_may_write_one_patients_number_differently():
+    [case] = join_cases(SOURCES[:1], [Entry("a1", report="x", patient="007")], [Entry("a1", patient="7.0")]).cases
+    assert patient_key(case.patient) == "7"
 
 
 @pytest.mark.parametrize("heading", ["patient", "MRN"])

@@ -63,3 +63,9 @@ def aliases_among(headings: tuple[str, ...], id_heading: str) -> list[ColumnAlia
             if heading not in (fact, id_heading) and re.fullmatch(form, re.sub(r"[\W_]", "", heading)):
                 found.setdefault(fact, ColumnAlias(fact, heading, form == _CASE_ID))
     return [*found.values()]
+
+
+def patient_heading(headings: tuple[str, ...], id_heading: str = "") -> str | None:
+    """Return the one of these folded headings that gives the patient, if any."""
+    aliases = (one.heading for one in aliases_among(headings, id_heading) if one.fact == "patient")
+    return "patient" if "patient" in headings else next(aliases, None)

@@ -1,23 +1,31 @@
 """The list of what to leave out. Each line may name a slide, a path, a folder, a case, an accession or a patient."""
 
+import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from slidescribe.cases.case import Source
-from slidescribe.cases.column_aliases import aliases_among
+from slidescribe.cases.column_aliases import patient_heading, with_usual_names
 from slidescribe.cases.entries import USUAL_COLUMNS, Columns, Entry, id_column_of
 from slidescribe.cases.ids import fold, match_key, name_some, patient_of
-from slidescribe.cases.patients import PatientKeys, link_patients, patient_key
+from slidescribe.cases.patients import PatientKeys, is_rounded, link_patients, patient_key
 from slidescribe.cases.slide_names import accession_key
 from slidescribe.cases.spreadsheet import unguarded
-from slidescribe.cases.tables import read_grid, read_table
+from slidescribe.cases.tables import MAX_ROWS_ABOVE_HEADER, read_grid, read_table
+from slidescribe.cases.workbooks import Grid
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 
+log = logging.getLogger(__name__)
+
+_COMMENT = re.compile(r"#(?!\d)")
+
 _Keys = Mapping[str, set[str]]
+_Line = list[tuple[str, str]]
+"""Each cell with its kind: "id" or "patient" by its heading, "title" above the heading, or else empty."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ def read_exclusions(path: Path, columns: Columns, sources: Sequence[Source], ent
         place = PureWindowsPath(cell)
         by_id = set() if kind == "patient" else ids & {match_key(cell)} | accessions.get(accession_key(cell), set())
         by_patient = patients.get(patient_key(cell), set())
-        if by_id and by_patient and not by_id <= by_patient and not kind:
+        if by_id and by_patient and not by_id <= by_patient and kind != "id":
             raise SlidescribeError(
                 f"In {path}, {cell} is both a slide and another patient. Head the list id or patient."
             )
@@ -55,26 +63,39 @@ def read_exclusions(path: Path, columns: Columns, sources: Sequence[Source], ent
         by_file = ids & {match_key(place.name), match_key(re.sub(r"\.(np[yz]|hdf5)$", "", place.name))}
         return by_file or (folders.get(fold(place.name), set()) if place.name != cell else set())
 
+    def looks_like_an_id(cell: str) -> bool:
+        """Whether it starts as the ids or patients do, and hides none of them behind a remark or a rounding."""
+        hides_one = is_rounded(cell) or any(patients.get(patient_key(w)) or match_key(w) in ids for w in cell.split())
+        return _prefix(PureWindowsPath(cell).name) in prefixes and not hides_one
+
     keys, absent, strange = set[str](), list[str](), list[str]()
-    for number, line in enumerate(_lines(path, columns)):
-        found = {key for cell, kind in line for key in matches(cell, kind)}
+    lines = _lines(path, columns)
+    for number, line in enumerate(lines):
+        found = {cell: matches(cell, kind) for cell, kind in line}
+        first, kind = line[0]
+        if any(found.values()):
+            keys.update(*found.values())
+            # Several ids may share a line. Its other cells are remarks, dates or counts.
+            others = (cell for cell, kind in line if not (kind or found[cell]) and _prefix(cell) and _has_digit(cell))
+            absent += filter(looks_like_an_id, others)
+            continue
         # An id that matches nothing is kept too, for the check of ids that lost their leading zeros.
-        keys |= found or {match_key(cell) for cell, kind in line if kind != "patient"}
-        is_heading = number == 0 and not any(kind or re.search(r"\d", cell) for cell, kind in line)
-        if not found and not is_heading and not line[0][0].startswith("#"):
-            is_familiar = any(_prefix(PureWindowsPath(cell).name) in prefixes for cell, _ in line)
-            (absent if is_familiar else strange).append(line[0][0])
+        keys |= {match_key(cell) for cell, kind in line if kind in ("", "id")}
+        if number == 0 and not kind and not any(map(_has_digit, found)):
+            log.log(logging.INFO if lines[1:] else logging.WARNING, "In %s, %r is taken as a heading.", path, first)
+        elif kind != "title" and not _COMMENT.match(first):
+            (absent if any(map(looks_like_an_id, found)) else strange).append(first)
     return Exclusions(frozenset(keys), tuple(absent), tuple(strange))
 
 
 def read_ids(path: PathLike, columns: Columns = USUAL_COLUMNS) -> set[str]:
-    """The match key of every cell of the list, for a caller that knows slides and patients of its own."""
+    """Return the match key of every listed cell, for a caller that knows slides and patients of its own."""
     cells = (cell for line in _lines(Path(path), columns) for cell, _ in line)
     return {match_key(cell if match_key(cell) == fold(cell) else PureWindowsPath(cell).name) for cell in cells}
 
 
 def require_matched(exclusions: Exclusions, path: Path) -> None:
-    """For training: a line that cannot be placed may be a withdrawn patient."""
+    """Raise if a line is unlike any id or patient. It may be a withdrawn patient, who must not be trained on."""
     if exclusions.strange:
         raise SlidescribeError(
             f"{path} lists {name_some(exclusions.strange)}, unlike any slide, case or patient here. Write each as "
@@ -82,25 +103,49 @@ def require_matched(exclusions: Exclusions, path: Path) -> None:
         )
 
 
-def _lines(path: Path, columns: Columns) -> list[list[tuple[str, str]]]:
-    """Each line's cells, with what the heading calls them: "id", "patient" or nothing."""
-    id_column = id_column_of(path, columns)
-    grid = [] if id_column else read_grid(path, [USUAL_COLUMNS.id])
-    rows = read_table(path, [id_column]) if id_column else []
-    headings = tuple(rows[0] if rows else map(fold, next(filter(any, grid), [])))
-    aliases = [one.heading for one in aliases_among(headings, fold(id_column or "")) if one.fact == "patient"]
-    patient = "patient" if "patient" in headings else next(iter(aliases), "")
-    lines: Iterable[list[tuple[str, str]]]
-    if id_column:
+def _lines(path: Path, columns: Columns) -> list[_Line]:
+    """Read the lines that are not empty."""
+    lines: Iterable[_Line]
+    if id_column := id_column_of(path, columns):
+        rows = read_table(path, [id_column])
+        patient = patient_heading(tuple(rows[0] if rows else ()), fold(id_column))
         # A row about one slide may name its patient too, who is not withdrawn by that.
-        named = ((row[fold(id_column)].strip(), row.get(patient, "")) for row in rows)
+        named = ((row[fold(id_column)].strip(), row.get(patient or "patient", "")) for row in rows)
         lines = ([(id, "id") if id else (person, "patient")] for id, person in named)
-    elif patient and sum(map(bool, headings)) == 1:
-        lines = ([(cell, "patient") for cell in cells] for cells in [*filter(any, grid)][1:])
     else:
-        lines = ([(cell, "") for cell in cells] for cells in grid)
+        lines = _by_heading(read_grid(path, ["patient"]))
     filled = ([(unguarded(cell).strip(), kind) for cell, kind in line if cell.strip()] for line in lines)
     return [line for line in filled if line]
+
+
+def _by_heading(grid: Grid) -> Iterator[_Line]:
+    """Where a heading names the slides or the patients, read only those columns: a row's number is no patient."""
+    headings = ((number, _column_kinds(cells)) for number, cells in enumerate(grid[: MAX_ROWS_ABOVE_HEADER + 1]))
+    top, kinds = next(((number, kinds) for number, kinds in headings if kinds), (-1, {}))
+    for number, cells in enumerate(grid):
+        if number < top:
+            yield [(cell, "title") for cell in cells]
+        elif top < 0 or cells != grid[top]:
+            named = [(cell, kinds[column]) for column, cell in enumerate(cells) if column in kinds and cell.strip()]
+            beyond = [(cell, "") for cell in cells[len(grid[top]) :]]
+            yield named + beyond if named else [(cell, "") for cell in cells]
+
+
+def _column_kinds(cells: Sequence[str]) -> dict[int, str]:
+    """Return the kind of each column of slides or patients, by position, if this row is a heading."""
+    if any(map(_has_digit, cells)):
+        return {}
+    kinds = {}
+    for column, heading in enumerate(map(fold, cells)):
+        is_id = heading in ("slide", "path") or with_usual_names([heading], ["id"]) == ["id"]
+        is_patient = patient_heading((heading,)) is not None
+        if is_id or is_patient:
+            kinds[column] = "" if is_id and is_patient else "id" if is_id else "patient"
+    return kinds
+
+
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
 
 
 def _by_patient(sources: Sequence[Source], entries: Sequence[Entry]) -> _Keys:
@@ -112,12 +157,12 @@ def _by_patient(sources: Sequence[Source], entries: Sequence[Entry]) -> _Keys:
         if entry.patient or match_key(entry.id) not in stated
     ]
     implied = [patient_of(row.id) for row in rows]
-    clues = [
+    row_keys = [
         PatientKeys.of(row.patient, match_key(name or row.id), row.patient_is_a_case_id and bool(name), row.accession)
         for row, name in zip(rows, implied, strict=True)
     ]
     of_person, found = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
-    people = link_patients(clues)
+    people = link_patients(row_keys)
     for row, person in zip(rows, people, strict=True):
         of_person[person] |= {match_key(id) for id in (row.id, row.case) if id}
     names = {

@@ -12,7 +12,7 @@ from slidescribe.cases.case import Case, Source
 from slidescribe.cases.entries import Entry
 from slidescribe.cases.ids import fold, match_key, site_of
 from slidescribe.cases.parts import part_numbers
-from slidescribe.cases.patients import patient_rule, with_patients
+from slidescribe.cases.patients import patient_key, patient_rule, with_patients
 from slidescribe.cases.slide_names import Naming, accession_key
 from slidescribe.errors import SlidescribeError
 
@@ -160,8 +160,9 @@ def _shared(spellings: Mapping[object, str]) -> str | None:
 def _fact(column: str, id: str, entries: Iterable[Entry]) -> str | None:
     """Return the value that the rows give in one column. Raise if they disagree."""
     stated: list[str] = [*filter(str.strip, filter(None, map(attrgetter(column), entries)))]
+    key = patient_key if column == "patient" else fold
     for other in stated[1:]:
-        if fold(other) != fold(stated[0]):
+        if key(other) != key(stated[0]):
             raise SlidescribeError(
                 f"The rows for {id} disagree on its {column}: {stated[0][:60]!r} and {other[:60]!r}. Keep one."
             )

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Protocol
 
-from slidescribe.cases.column_aliases import with_usual_names
+from slidescribe.cases.column_aliases import patient_heading, with_usual_names
 from slidescribe.cases.ids import fold
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
@@ -47,23 +47,18 @@ def as_rows(name: str, table: Any, id_column: str, report_column: str) -> list[A
     """Return records, Slidescribe's own results, or bare ids."""
     if isinstance(table, Tabular) and not isinstance(table, Results):
         return list(table.rows())
-    if hasattr(table, "to_dict"):
-        # pandas has several kinds of missing value.
-        table = table.astype(object).where(table.notna(), None)
-        if table.ndim == 2:
-            has_index = table.index.name is not None or table.index.dtype.kind != "i"
-            if has_index and not is_row(dict.fromkeys(table.columns), id_column):
-                table = table.reset_index(names=table.index.name or id_column)
-            return list(table.to_dict("records"))
-        table = list(table) if name == "exclude" else list(table.items())
-    if isinstance(table, Mapping) and is_row(table, id_column) and not isinstance(next(iter(table.values())), str):
-        return [dict(zip(table, cells, strict=True)) for cells in zip(*table.values(), strict=True)]
+    if hasattr(table, "to_dict") and hasattr(table, "notna"):
+        table = _from_pandas(name, table, id_column)
+    if isinstance(table, Mapping) and table:
+        table = _from_mapping(name, table, id_column)
     if not isinstance(table, Iterable) or isinstance(table, bytes):
         raise SlidescribeError(
             f"`{name}` takes a path, a dict, a list of records or a DataFrame, not {type(table).__name__}."
         )
 
     def as_row(item: Any) -> Any:
+        if hasattr(item, "_asdict"):
+            return item._asdict()
         match item:
             case (id, Mapping() as facts):
                 return {id_column: id, **facts}
@@ -71,4 +66,33 @@ def as_rows(name: str, table: Any, id_column: str, report_column: str) -> list[A
                 return {id_column: id, report_column: text}
         return item
 
-    return [as_row(item) for item in (table.items() if isinstance(table, Mapping) else table)]
+    return [as_row(item) for item in table]
+
+
+def _from_pandas(name: str, table: Any, id_column: str) -> list[Any]:
+    # pandas has several kinds of missing value.
+    table = table.astype(object).where(table.notna(), None)
+    if table.ndim == 1:
+        if name != "exclude":
+            return list(table.items())
+        return [{"patient": cell} for cell in table] if patient_heading((fold(str(table.name)),)) else list(table)
+    if not table.columns.is_unique:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise SlidescribeError(f"`{name}` has two columns named {twice!r}. Rename or remove one.")
+    is_named = any(level is not None for level in table.index.names)
+    if (is_named or table.index.dtype.kind != "i") and not is_row(dict.fromkeys(table.columns), id_column):
+        table = table.reset_index(names=None if is_named or table.index.nlevels > 1 else id_column)
+    return list(table.to_dict("records"))
+
+
+def _from_mapping(name: str, table: Mapping[Any, Any], id_column: str) -> list[Any]:
+    """Return the rows of a dict of ids, of a dict of columns, or of one record."""
+    headings = tuple(fold(str(key)) for key in table)
+    if not (is_row(table, id_column) or patient_heading(headings)):
+        return list(table.items())
+    if any(isinstance(column, str) or not isinstance(column, Iterable) for column in table.values()):
+        return [table] if fold(id_column) in headings or "patient" in headings else list(table.items())
+    columns = [list(column.values() if isinstance(column, Mapping) else column) for column in table.values()]
+    if len(set(map(len, columns))) > 1:
+        raise SlidescribeError(f"The columns of `{name}` differ in length. Give each a cell for every row.")
+    return [dict(zip(table, cells, strict=True)) for cells in zip(*columns, strict=True)]

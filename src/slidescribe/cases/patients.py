@@ -26,16 +26,21 @@ def patient_key(patient: str) -> str:
     return (re.sub(r"\D", "", number[1]).lstrip("0") or "0") if number else key
 
 
+def is_rounded(cell: str) -> bool:
+    """Whether a spreadsheet has dropped the last digits of a long number, as in 1.23457E+11."""
+    return bool(_ROUNDED_NUMBER.fullmatch(cell))
+
+
 def with_patients(cases: Sequence[Case]) -> tuple[Case, ...]:
     """Give each case its patient. Those typed as "p1" and as "P1" are one, and so are such sites."""
     implied = [patient_of(case.sources[0].id) for case in cases]
-    clues = [
+    case_keys = [
         PatientKeys.of(
             case.stated_patient, fold(name or case.id), case.patient_is_a_case_id and bool(name), case.accession
         )
         for case, name in zip(cases, implied, strict=True)
     ]
-    keys = link_patients(clues)
+    keys = link_patients(case_keys)
     names: dict[str, str] = {}
     for key, case in zip(keys, cases, strict=True):
         if case.stated_patient:
@@ -76,7 +81,7 @@ def with_copies_linked(tables: Sequence[Sequence[Case]], tissue_keys: Mapping[So
 
 def check_patients(cases: Sequence[Case]) -> None:
     """Before a split: refuse patients that a spreadsheet has rounded, and name the cases that have none."""
-    if rounded := [case.stated_patient for case in cases if _ROUNDED_NUMBER.fullmatch(case.stated_patient or "")]:
+    if rounded := [case.stated_patient for case in cases if is_rounded(case.stated_patient or "")]:
         raise SlidescribeError(
             f"The patient {rounded[0]} is a number that a spreadsheet has rounded. Export that column again, as text."
         )
@@ -117,20 +122,20 @@ class PatientKeys(NamedTuple):
         return cls(patient_key(stated or ""), implied, is_both, " ".join(accession_key(accession)) if accession else "")
 
 
-def link_patients(clues: Sequence[PatientKeys]) -> list[str]:
+def link_patients(cases: Sequence[PatientKeys]) -> list[str]:
     """Return a key for each case. One patient's cases get the same key."""
     stated = defaultdict(set)
-    for clue in clues:
-        if clue.stated:
-            stated[clue.implied].add(clue.stated)
-    links = [(clue.stated, clue.implied) for clue in clues if clue.stated and clue.is_both]
+    for case in cases:
+        if case.stated:
+            stated[case.implied].add(case.stated)
+    links = [(case.stated, case.implied) for case in cases if case.stated and case.is_both]
     # An empty cell must not part a case from the others of its barcode or slide.
-    unstated = (clue.implied for clue in clues if not clue.stated and len(stated.get(clue.implied, ())) == 1)
+    unstated = (case.implied for case in cases if not case.stated and len(stated.get(case.implied, ())) == 1)
     links += [(other, implied) for implied in unstated for other in stated[implied]]
     # An accession is one patient's, whatever the rows say. The line break keeps its key apart from all others.
-    links += [(clue.stated or clue.implied, f"\n{clue.accession}") for clue in clues if clue.accession]
+    links += [(case.stated or case.implied, f"\n{case.accession}") for case in cases if case.accession]
     leader_of = connected_components(links)
-    return [leader_of.get(key := clue.stated or clue.implied, key) for clue in clues]
+    return [leader_of.get(key := case.stated or case.implied, key) for case in cases]
 
 
 def connected_components(links: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -138,7 +138,7 @@ def _as_record(row: Any) -> object:
 def _records_grid(records: Any, path: Path, expected: Sequence[str]) -> Grid:
     is_one_column = isinstance(records, list) and all(isinstance(record, str) for record in records)
     if is_one_column and (len(expected) <= 1 or not records):
-        return [list(expected), *([record] for record in records)]
+        return [[record] for record in records] or [list(expected)]
     if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
         raise SlidescribeError(f'{path} must hold a list of objects, such as [{{"id": "a.svs", "report": "..."}}].')
     folded = {name: fold(name) for name in {name for record in records for name in record}}

@@ -39,7 +39,7 @@ def _implied_patient(specimen: ScannedSpecimen) -> str:
 
 def group_by_patient(specimens: Mapping[str, ScannedSpecimen], copies: Iterable[tuple[str, str]]) -> list[list[str]]:
     """The keys of each person's specimens. Two patients who share a scan are taken for one."""
-    clues = [
+    patient_keys = [
         PatientKeys.of(
             s.patient, _implied_patient(s), s.patient_is_a_case_id and bool(patient_of(s.slide)), s.accession
         )
@@ -47,7 +47,7 @@ def group_by_patient(specimens: Mapping[str, ScannedSpecimen], copies: Iterable[
     ]
     firsts: dict[tuple[str, str], str] = {}
     links = list(copies)
-    for (key, specimen), patient in zip(specimens.items(), link_patients(clues), strict=True):
+    for (key, specimen), patient in zip(specimens.items(), link_patients(patient_keys), strict=True):
         links += ((key, firsts.setdefault(trait, key)) for trait in (("patient", patient), ("case", specimen.case_key)))
     leader_of, groups = connected_components(links), defaultdict(list)
     for key in sorted(specimens):
