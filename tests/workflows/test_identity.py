@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -14,6 +15,9 @@ from filelock import FileLock
 import slidescribe
 from slidescribe import SlidescribeError
 from slidescribe.errors import CaseError
+from slidescribe.features.bag import Provenance
+from slidescribe.features.compatibility import commonest_kind, require_compatible
+from slidescribe.features.file import FeatureFile
 from slidescribe.runs.reviews import Reviews, Ruling, Verdict
 from slidescribe.runs.run import RunOutput, RunSetup, read_run
 from slidescribe.slides.phantoms import draw_biopsy, write_slide
@@ -66,6 +70,14 @@ def test_a_decision_stands_for_its_slides_in_any_file(accepted, tmp_path):
     assert accepted()[0] == "final"
 
 
+def test_features_that_are_replaced_in_place_with_the_same_size_and_time_are_noticed(accepted, draw_features, tmp_path):
+    before = (path := tmp_path / "in" / "a1.h5").stat()
+    shutil.copyfile(draw_features(tmp_path / "other.h5", CANCER), path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (path.stat().st_ino, path.stat().st_size) == (before.st_ino, before.st_size)
+    assert accepted()[0] == "preliminary"
+
+
 def plain_slide(path, seed):
     """Uncompressed, so that every one has the same size, and with the same time."""
     pixels = np.ascontiguousarray(draw_biopsy().pixels[:: 1 if seed else -1])
@@ -108,6 +120,13 @@ def test_mixed_encoders_are_not_hidden_by_files_that_name_none(feature_cohort, d
         draw_features(tmp_path / "in" / f"s{number}.h5", number % 3, number, encoder=encoder)
     training = slidescribe.train(tmp_path / "in", feature_cohort / "train.json", tmp_path / "model", recipe="constant")
     assert sorted(training.failed) == ["s3", "s4"]
+
+
+def test_mixed_scales_are_not_hidden_by_files_that_state_none():
+    scales = [0.5] * 3 + [0.25] * 2 + [None] * 7
+    files = [FeatureFile("a", Path("a.h5"), 1, 4, None, Provenance(mpp=mpp)) for mpp in scales]
+    with pytest.raises(CaseError, match=r"0.25 µm/px, not 0.5"):
+        require_compatible(*commonest_kind(files), files[3])
 
 
 def compared(feature_cohort, tmp_path, features, **tables):
@@ -170,6 +189,24 @@ def test_an_export_replaces_only_itself_unedited(accepted, feature_cohort, featu
     with pytest.raises(SlidescribeError, match=r"edited.*--overwrite"):
         slidescribe.export(tmp_path / "other", output, to=to)
     assert output.read_bytes() == edited
+
+
+@pytest.mark.parametrize("typed", ["Carcinoid", 'a "stray" quote'])
+def test_drafting_again_keeps_an_edit_to_the_runs_reports(accepted, tmp_path, typed):
+    path = tmp_path / "run" / "reports.json"
+    path.write_text(json.dumps(json.loads(path.read_bytes())))
+    accepted()
+    path.write_text(edited := path.read_text().replace("No tumor present", typed))
+    with pytest.raises(SlidescribeError, match=r"reports.json that was edited.*--overwrite"):
+        accepted()
+    assert path.read_text() == edited
+
+
+def test_a_copy_of_a_runs_confident_drafts_is_no_truth(accepted, tmp_path):
+    assert read_run(tmp_path / "run").drafts[0].status == "confident"
+    copy = shutil.copy(tmp_path / "run" / "reports.json", tmp_path / "truth.json")
+    with pytest.raises(SlidescribeError, match="a model's drafts"):
+        slidescribe.train(tmp_path / "in", copy, tmp_path / "model", cases=tmp_path / "cases.csv")
 
 
 def test_a_models_own_submission_is_no_truth(feature_cohort, feature_model, tmp_path):

@@ -188,7 +188,8 @@ def _header(path: Path) -> FeatureFile:
     file, encoder = _split_encoder(path)
     with reading(file):
         status = file.stat()
-        return _header_of_version(file, encoder, (status.st_ino, status.st_size, status.st_mtime_ns))
+        version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return _header_of_version(file, encoder, version)
 
 
 @lru_cache(maxsize=_REMEMBERED_HEADERS)

@@ -11,14 +11,11 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.files import read_text
 from slidescribe.reports.parsing import is_a_doubtful_draft
 from slidescribe.reports.vocabulary import Vocabulary
-from slidescribe.runs.folder import REVIEW_COLUMN, UNREVIEWED, is_part_of_a_run, is_run
+from slidescribe.runs.folder import BEST_GUESS_GAP, REVIEW_COLUMN, UNREVIEWED, is_part_of_a_run, is_run
 from slidescribe.runs.records import Record, records_of
 from slidescribe.runs.reviews import Verdict
 
-BEST_GUESS_GAP = "\t "
-"""Follows each colon of a submission's unreviewed entries. REG's form allows no key that would mark them."""
-
-_BEST_GUESS = f'{{"id":{BEST_GUESS_GAP}"'
+_BEST_GUESS = f'"id":{BEST_GUESS_GAP}"'
 _CURE = "Check them with `slidescribe review`, and train on what `slidescribe export --reviewed` writes."
 
 

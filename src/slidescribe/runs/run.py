@@ -22,7 +22,7 @@ from slidescribe.files import PathLike, remove_partial_files, write_text, writin
 from slidescribe.outputs import check_loss
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft, Evidence
-from slidescribe.runs.folder import DRAFTS, MANIFEST, REPORTS, is_run
+from slidescribe.runs.folder import BEST_GUESS_GAP, DRAFTS, MANIFEST, REPORTS, is_run
 from slidescribe.runs.reviews import Reviews
 from slidescribe.runs.upgrading import EarlierDecisions, EarlierDraft
 
@@ -152,7 +152,7 @@ class RunOutput:
 
 
 def _loss(folder: Path, model: ModelRef, case_ids: Iterable[str]) -> str | None:
-    """The same model may draft the same cases again, and more. Anything else would lose what the folder holds."""
+    """Say what writing a run here would destroy. The same model may draft the same cases again, and more."""
     if not is_run(folder):
         in_the_way = [name for name in (REPORTS, DRAFTS) if (folder / name).exists()]
         return f"is not a run, and already has a {in_the_way[0]}" if in_the_way else None
@@ -160,7 +160,23 @@ def _loss(folder: Path, model: ModelRef, case_ids: Iterable[str]) -> str | None:
     if earlier.model.fingerprint != model.fingerprint:
         return f"holds the drafts of another model ({earlier.model.name})"
     dropped = sorted({case.id for case in earlier.cases} - set(case_ids))
-    return f"holds drafts that these inputs lack: {name_some(dropped)}" if dropped else None
+    if dropped:
+        return f"holds drafts that these inputs lack: {name_some(dropped)}"
+    return f"has a {REPORTS} that was edited" if _has_edited_reports(folder, earlier) else None
+
+
+def _has_edited_reports(folder: Path, manifest: _RunManifest) -> bool:
+    """Whether the texts differ from the drafts'. False where the run is unfinished or its drafts are damaged."""
+    try:
+        drafts = map(json.loads, (folder / DRAFTS).read_bytes().splitlines())
+        written = [{"id": draft["id"], "report": draft["report"]} for draft in drafts]
+        text = (folder / REPORTS).read_bytes()
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return False
+    try:
+        return bool(manifest.finished and len(written) == len(manifest.cases) and json.loads(text) != written)
+    except ValueError:
+        return True
 
 
 def _manifest_bytes(folder: Path) -> bytes:
@@ -192,7 +208,8 @@ def _drafted_as(earlier: Run | None, setup: RunSetup) -> EarlierDraft:
 
 def _write_drafts(folder: Path, drafts: Sequence[Draft]) -> None:
     write_text(folder / DRAFTS, "".join(f"{draft.model_dump_json()}\n" for draft in drafts))
-    write_text(folder / REPORTS, json.dumps([{"id": draft.id, "report": draft.report} for draft in drafts], indent=1))
+    shown = [{"id": draft.id, "report": draft.report} for draft in drafts]
+    write_text(folder / REPORTS, json.dumps(shown, indent=1, separators=(",", f":{BEST_GUESS_GAP}")))
 
 
 def _read_drafts(path: Path, case_ids: Iterable[str]) -> tuple[Draft, ...]:

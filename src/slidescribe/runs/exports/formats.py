@@ -17,8 +17,7 @@ from slidescribe.results import Row, Tabular
 from slidescribe.runs.accessions import by_accession
 from slidescribe.runs.exports.fhir import BUNDLE, entry
 from slidescribe.runs.exports.printable import printable_page
-from slidescribe.runs.folder import REVIEW_COLUMN, UNREVIEWED
-from slidescribe.runs.ground_truth import BEST_GUESS_GAP
+from slidescribe.runs.folder import BEST_GUESS_GAP, REVIEW_COLUMN, UNREVIEWED
 from slidescribe.runs.records import Record
 
 log = logging.getLogger(__name__)
