@@ -1,27 +1,46 @@
 """The default model, through the commands: `python benchmarks/accuracy.py [tcga7] [simulated] [mosaic]`."""
 
+import csv
 import json
+import random
 import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+import h5py
+import numpy as np
 from common import DATA, SCRATCH, SLIDESCRIBE, Results, Timing, generated, timed
 
+import slidescribe
 from slidescribe.cases.spreadsheet import write_csv
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.report import Report
-from slidescribe.reports.vocabulary import load_vocabulary
+from slidescribe.reports.rules import severity_of
+from slidescribe.reports.vocabulary import Severity, load_vocabulary
 from slidescribe.runs.draft import Draft, Status
 from slidescribe.runs.run import read_run
 
 WITHHELD = (Status.OUT_OF_SCOPE, Status.INADEQUATE)
+ADAPTED_ON = ("L01", "L03", "L04")
+POOLED_CASES, POOLED_SLIDES = 200, 4
 
 
 def fields_by_id(reports: Path) -> dict[str, Report]:
     vocabulary = load_vocabulary()
     return {row["id"]: parse(row["report"], vocabulary).report for row in json.loads(reports.read_bytes())}
+
+
+def is_cancer(report: Report | None) -> bool:
+    return report is not None and severity_of(report, load_vocabulary()) >= Severity.IN_SITU
+
+
+def embedded(slides: Path, features: Path) -> Path:
+    if len(list(features.glob("*.h5"))) < len(list(slides.iterdir())):
+        timed(SLIDESCRIBE, "embed", slides, "-o", features, "--encoder", "dinov2-small", "--precision", "int8")
+    return features
 
 
 def share(drafts: Iterable[Draft], *statuses: Status) -> float:
@@ -45,9 +64,9 @@ class Trial:
         self.add("exact on held-out training cases", overall["exact"] / overall["cases"])
         return timing
 
-    def report(self, name: str, *arguments: object) -> tuple[Path, Timing]:
+    def report(self, name: str, *arguments: object, model: str = "model") -> tuple[Path, Timing]:
         run = self.folder / name
-        timing = timed(SLIDESCRIBE, "report", *arguments, "-m", self.folder / "model", "-o", run)
+        timing = timed(SLIDESCRIBE, "report", *arguments, "-m", self.folder / model, "-o", run)
         drafts = read_run(run).drafts
         texts = {text for d in drafts for text in (d.report, d.best_guess, *(a.report for a in d.alternatives)) if text}
         everything = self.folder / "texts.json"
@@ -60,14 +79,16 @@ class Trial:
         [scores] = json.loads(timed(SLIDESCRIBE, "score", reference, run, "--json").stdout)
         return dict(scores)
 
-    def add_confidence(self, split: str, scores: dict[str, Any], coverage: float | None = None) -> None:
+    def add_confidence(
+        self, split: str, scores: dict[str, Any], coverage: float | None = None, error: float | None = None
+    ) -> None:
         """With `coverage`, confident drafts are held to their targets."""
         calibration = scores["calibration"]
         confident = calibration["by_status"].get(Status.CONFIDENT, {"coverage": 0, "exact": 0})
         self.results.add(f"{self.name}: confident, {split}", confident["coverage"], at_least=coverage)
         if coverage or confident["coverage"]:
             self.results.add(f"{self.name}: exact if confident, {split}", confident["exact"], at_least=coverage and 0.9)
-        self.add(f"calibration error, {split}", calibration["expected_error"])
+        self.results.add(f"{self.name}: calibration error, {split}", calibration["expected_error"], at_most=error)
 
 
 def tcga7(trial: Trial) -> None:
@@ -79,13 +100,14 @@ def tcga7(trial: Trial) -> None:
     phase1, phase2 = (trial.score(data / f"phase{number}.json", run) for number in (1, 2))
     trial.add("exact, phase 1", phase1["exact"], at_least=0.75)
     trial.add("exact, phase 2", phase2["exact"], at_least=0.64)
+    trial.add("clinical score, phase 2", phase2["clinical"], at_least=0.785)
 
     organs = trial.folder / "organs.csv"
     write_csv(organs, ["id", "organ"], ((id, report.organ) for id, report in second.items()))
     given, _ = trial.report("given", *(data / "features" / f"{id}.h5" for id in second), "--cases", organs)
     trial.add("exact, phase 2 with the organ given", trial.score(data / "phase2.json", given)["exact"], at_least=0.77)
-    trial.add_confidence("phase 1", phase1)
-    trial.add_confidence("phase 2", phase2, coverage=0.25)
+    trial.add_confidence("phase 1", phase1, coverage=0.4, error=0.05)
+    trial.add_confidence("phase 2", phase2, coverage=0.25, error=0.05)
     trial.add("out of scope, phase 2", share((d for d in read_run(run).drafts if d.id in second), *WITHHELD))
 
 
@@ -117,9 +139,7 @@ def simulated(trial: Trial) -> None:
 def mosaic(trial: Trial) -> None:
     data, features = generated("mosaic"), SCRATCH / "mosaic-features" / "int8"
     for split in ("train", "test", "foreign"):
-        if len(list((features / split).glob("*.h5"))) < len(list((data / split).iterdir())):
-            options = ("--encoder", "dinov2-small", "--precision", "int8")
-            timed(SLIDESCRIBE, "embed", data / split, "-o", features / split, *options)
+        embedded(data / split, features / split)
     trial.add(
         "training (s)", trial.train(features / "train", data / "train.json", "--cases", data / "cases.csv").seconds
     )
@@ -129,11 +149,90 @@ def mosaic(trial: Trial) -> None:
     trial.add("grade group", scores["accuracy"]["grade_group"]["value"], at_least=0.45)
     trial.add("volume error (points)", scores["error"]["tumor_volume"]["value"], at_most=12)
     trial.add("volume bias (points)", scores["bias"]["tumor_volume"]["value"], at_least=-5, at_most=5)
-    trial.add_confidence("test", scores)
+    trial.add_confidence("test", scores, coverage=0.4)
+    drafts, truth = read_run(run).drafts, fields_by_id(data / "test.json")
+    truth = {Path(id).stem: report for id, report in truth.items()}
+    prostate(trial, [(draft, truth[Path(draft.id).stem]) for draft in drafts])
+    pooled(trial, features / "test", [(draft, truth[Path(draft.id).stem]) for draft in drafts])
+    other_laboratory(trial)
     trial.add("test slides out of scope or inadequate", share(read_run(run).drafts, *WITHHELD), at_most=0.05)
     foreign = read_run(trial.report("foreign", features / "foreign")[0]).drafts
     trial.add("foreign slides out of scope or inadequate", share(foreign, *WITHHELD), at_least=0.9)
     trial.add("foreign slides confident", share(foreign, Status.CONFIDENT), at_most=0)
+
+
+def prostate(trial: Trial, drafted: list[tuple[Draft, Report]]) -> None:
+    benign = [draft for draft, truth in drafted if truth.organ == "Prostate" and not is_cancer(truth)]
+    trial.add(f"benign cores drafted as cancer, of {len(benign)}", sum(is_cancer(draft.fields) for draft in benign))
+    trial.add(
+        "highest cancer probability of a benign core", max(d.cancer_probability or 0 for d in benign), at_most=0.9
+    )
+    volumes = [(d, volume) for d, truth in drafted if isinstance(volume := truth.findings[0].get("tumor_volume"), int)]
+    held = [[m for m in d.measurements if m.attribute == "tumor_volume" and m.low <= v <= m.high] for d, v in volumes]
+    trial.add(f"volume intervals that hold the truth, of {len(held)} cancers", fmean(map(bool, held)), at_least=0.85)
+    trial.add("their mean width (points)", fmean(m.high - m.low for own in held for m in own))
+
+
+def pooled(trial: Trial, features: Path, drafted: list[tuple[Draft, Report]]) -> None:
+    """Cases of four test slides of one organ: all benign, or one that is a confident cancer among benign ones."""
+    rng, folder, rows = random.Random(0), trial.folder / "pooled-features", []
+    folder.mkdir()
+    cancers = [
+        (draft, truth) for draft, truth in drafted if draft.status is Status.CONFIDENT and is_cancer(draft.fields)
+    ]
+    benign = [(draft, truth) for draft, truth in drafted if not is_cancer(truth)]
+    for kind, firsts in (("cancer", cancers), ("benign", benign)):
+        for number in range(POOLED_CASES if firsts else 0):
+            first, truth = firsts[number % len(firsts)]
+            others = [draft for draft, own in benign if own.organ == truth.organ and draft is not first]
+            for place, draft in enumerate([first, *rng.sample(others, POOLED_SLIDES - 1)]):
+                with h5py.File(features / f"{Path(draft.id).stem}.h5") as slide:
+                    np.save(folder / f"{kind}{number}x{place}.npy", slide["features"][:])
+                rows.append((f"{kind}{number}x{place}", f"{kind}{number}"))
+    write_csv(trial.folder / "pooled.csv", ["id", "case"], rows)
+    drafts = read_run(trial.report("pooled", folder, "--cases", trial.folder / "pooled.csv")[0]).drafts
+    for kind, target in (("cancer", 1), ("benign", 0.9)):
+        right = [is_cancer(draft.fields) == (kind == "cancer") for draft in drafts if draft.id.startswith(kind)]
+        trial.add(f"pooled cases that stay {kind}", fmean(right or [0]), at_least=target)
+
+
+def other_laboratory(trial: Trial) -> None:
+    """Only cancer or not is judged."""
+    data = generated("other-lab")
+    features = embedded(data / "slides", SCRATCH / "other-lab-features")
+    with (data / "reports.csv").open(newline="") as file:
+        rows = {Path(row["id"]).stem: row for row in csv.DictReader(file)}
+
+    def is_right(draft: Draft) -> bool:
+        return is_cancer(draft.fields) == is_cancer(
+            parse(rows[Path(draft.id).stem]["report"], load_vocabulary()).report
+        )
+
+    drafts = read_run(trial.report("other-lab", features, "--cases", data / "reports.csv")[0]).drafts
+    trial.add("other-lab, right with no labels", fmean(map(is_right, drafts)))
+    trial.add("other-lab, warned of as a batch", fmean(bool(draft.batch_warning) for draft in drafts), at_least=1)
+    trial.add("other-lab, confident as a batch", sum(draft.status is Status.CONFIDENT for draft in drafts))
+    model, alone = slidescribe.load_model(trial.folder / "model"), []
+    for path in sorted(features.glob("*.h5")):
+        with h5py.File(path) as slide:
+            alone.append(model.draft(slide["features"][:], id=path.stem))
+    confident = [draft for draft in alone if draft.status is Status.CONFIDENT]
+    trial.add("other-lab, confident when drafted alone", len(confident))
+    trial.add(
+        "other-lab, wrong among those", sum(not is_right(d) for d in confident), at_most=max(1, len(confident) / 20)
+    )
+
+    local = {id: row for id, row in rows.items() if row["patient"] in ADAPTED_ON}
+    labels, paths = trial.folder / "local.csv", {id: features / f"{id}.h5" for id in rows}
+    write_csv(labels, ["id", "report", "patient"], ((id, row["report"], row["patient"]) for id, row in local.items()))
+    models = ("-m", trial.folder / "model", "-o", trial.folder / "adapted")
+    timing = timed(SLIDESCRIBE, "adapt", *(paths[id] for id in local), labels, *models)
+    trial.add(f"other-lab, adapting on {len(local)} cases (s)", timing.seconds, at_most=20)
+    drafts = read_run(trial.report("after", *(paths[id] for id in rows if id not in local), model="adapted")[0]).drafts
+    trial.add(f"other-lab, right of the other {len(drafts)} after that", fmean(map(is_right, drafts)), at_least=0.88)
+    trial.add("other-lab, confident after that", share(drafts, Status.CONFIDENT), at_least=0.2)
+    confident = [draft for draft in drafts if draft.status is Status.CONFIDENT]
+    trial.add("other-lab, right among those", fmean([*map(is_right, confident)] or [0]), at_least=0.9)
 
 
 def main() -> None:

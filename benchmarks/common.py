@@ -22,6 +22,7 @@ _GENERATORS = {
     "odd": "slides/make_odd_slides.py",
     "scanners": "scanners/make_more_slides.py",
     "mosaic": "mosaic/make_mosaic.py",
+    "other-lab": "other-lab/make_other_lab.py",
     "simulated": "reg/make_simulated.py",
 }
 _MEMORY_POLL_S = 0.05

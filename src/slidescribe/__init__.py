@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from slidescribe.runs.draft import Draft
     from slidescribe.slides.readers.plugin import SlideReader, register_reader
     from slidescribe.slides.slide import Slide, open_slide
+    from slidescribe.workflows.adapt import adapt
     from slidescribe.workflows.compare import compare
     from slidescribe.workflows.curate import curate
     from slidescribe.workflows.demo import demo
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from slidescribe.workflows.score import score
     from slidescribe.workflows.strip import strip
     from slidescribe.workflows.style import style
+    from slidescribe.workflows.suggest import suggest
     from slidescribe.workflows.train import train
 
     __version__: str
@@ -56,6 +58,7 @@ __all__ = [
     "SlidescribeError",
     "TrainingData",
     "__version__",
+    "adapt",
     "compare",
     "curate",
     "demo",
@@ -77,6 +80,7 @@ __all__ = [
     "score",
     "strip",
     "style",
+    "suggest",
     "train",
     "using_stages",
 ]

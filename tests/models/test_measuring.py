@@ -65,9 +65,16 @@ def test_tiles_more_doubtful_than_any_held_out_widen_the_interval():
         VOLUME, [(proportion(percent / 100), percent) for percent in range(10, 100, 10)] * 11
     )
     usual, doubtful = proportion(0.5), proportion(0.5, miscounted=0.1)
-    assert (scale.margin_of(usual), scale.chance_exact(usual)) == (0, pytest.approx(1, abs=0.01))
+    assert (scale.margin_of(usual), scale.chance_exact(usual)) == (5, pytest.approx(1, abs=0.01))
     assert scale.margin_of(doubtful) > 20
     assert scale.chance_exact(doubtful) < 0.2
+
+
+def test_an_interval_allows_for_a_patient_whose_cores_are_all_misread():
+    cores = [(proportion(percent / 100), percent) for percent in range(30, 80, 10)] * 11
+    cores += [(proportion(percent / 100), percent + 20) for percent in range(30, 80, 10)]
+    assert IsotonicCalibrator.fit(VOLUME, cores).margin == 0
+    assert IsotonicCalibrator.fit(VOLUME, cores, [f"patient {n // 5}" for n in range(60)]).margin == 20
 
 
 def test_a_value_that_no_report_uses_is_not_expected_to_be_exact():

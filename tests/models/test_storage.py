@@ -45,6 +45,9 @@ def test_the_card_gives_data_results_and_limits(saved):
     for fact in ("202 cases of 202 patients", "1 more were left out", "| Prostate | 60 |", "| Site 5 | 40 |"):
         assert fact in card
     assert "calibrated on held-out hospitals" in card
+    assert "| Cancer: sensitivity | Cancer: specificity |" in card
+    [prostate] = (counts for counts in load_model(saved).card.by_organ if counts.group == "Prostate")
+    assert (prostate.cancers, prostate.cancers_found, prostate.others_cleared) == (40, 40, 20)
     assert "tumor volume is read from" in card
 
 

@@ -5,13 +5,16 @@ import pytest
 
 from slidescribe import progress
 from slidescribe.errors import SlidescribeError
-from slidescribe.models import training
+from slidescribe.models import folds, training
 from slidescribe.models.dataset import prepare
-from slidescribe.models.drafting import draft_cases
+from slidescribe.models.drafting import Drafter, draft_cases
 from slidescribe.models.nn import loop
-from slidescribe.models.registry import TrainSettings
+from slidescribe.models.recipe import Candidate, Prediction
+from slidescribe.models.reg2025.baselines import Constant
+from slidescribe.models.registry import RECIPES, RecipeRow, TrainSettings
 from slidescribe.models.tile_store import TileStore
 from slidescribe.models.training import train_model
+from slidescribe.models.uncertainty.ensemble import Setting
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Status
 
@@ -80,6 +83,39 @@ def test_a_stopped_training_continues_to_the_very_same_model(few, small, tmp_pat
         other = train_model(few, VOCABULARY, TrainSettings(seed=1, checkpoints=settings.checkpoints))
     assert len(remaining) == pytest.approx(len(afresh) - 90, abs=10)
     assert saved_bytes(other, tmp_path / "other") != saved_bytes(small, tmp_path / "whole")
+
+
+def test_a_large_cohort_calibrates_ensembles_at_known_sites_on_patients_that_they_never_saw(lab, monkeypatch):
+    class Remembering(Constant):
+        def learn(self, data):
+            self.seen = {example.mean_tile["main"][0] for example in data.examples}
+
+        def predict(self, query):
+            has_seen.append(query.bags["main"].features.mean(axis=0)[0] in self.seen)
+            report = next(iter(self.setup.entries)).report
+            return Prediction([Candidate(report, 0.9)])
+
+    has_seen = []
+    monkeypatch.setitem(RECIPES._built_in, "constant", RecipeRow("constant", Remembering, members=5))
+    monkeypatch.setattr(folds, "_FEWEST_RESERVED", 40)
+    cases = [lab.case("Lung, biopsy", "No tumor present", site=f"Site {n % 10}") for n in range(200)]
+    model = train_model(cases, VOCABULARY, TrainSettings("constant")).model
+    assert (len(has_seen), any(has_seen)) == (200 + 3 * 50, False)
+    assert (model.calibration.cases, model.by_setting[Setting.KNOWN_SITE].cases) == (200, 50)
+    sites = ("SITE 3", "Elsewhere", None)
+    settings = [Drafter(model).predict(lab.case("Lung, biopsy", "Other", site=site)).raw.setting for site in sites]
+    assert settings == [Setting.KNOWN_SITE, Setting.ANY_SITE, Setting.ANY_SITE]
+
+
+def test_a_lone_fold_is_not_drafted_with_its_own_calibration(lab):
+    cases = [lab.case("Lung, biopsy", "No tumor present") for _ in range(200)]
+    model = train_model(cases, VOCABULARY, TrainSettings("constant", members=1)).model
+    # Its 40 held-out cases are just enough for a threshold, and any part of them is too few.
+    assert (model.calibration.threshold is not None, model.card.overall.cases, model.card.overall.confident) == (
+        True,
+        40,
+        0,
+    )
 
 
 def test_one_case_with_one_tile_can_be_learned(lab):

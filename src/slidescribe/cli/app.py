@@ -16,7 +16,7 @@ from slidescribe.garbage import OBJECTS_BETWEEN_COLLECTIONS
 COMMANDS = {
     "Start": ("demo", "list"),
     "From slides to reports": ("inspect", "embed", "train", "report", "review", "export", "style"),
-    "Move a model to another laboratory": ("strip",),
+    "Move a model to another laboratory": ("suggest", "adapt", "strip"),
     "Check and score": ("lint", "score", "compare"),
     "Run a benchmark": ("curate", "leaderboard"),
 }

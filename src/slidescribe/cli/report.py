@@ -57,12 +57,17 @@ def print_drafts(drafts: Iterable["Draft"]) -> None:
 
     for draft in drafts:
         heading = [draft.id, draft.status.replace("_", " ")]
-        if draft.confidence is not None and draft.status in _STYLES:
-            heading.append(f"confidence {percent(draft.confidence)}")
+        if draft.fields_confidence is not None:
+            heading.append(f"confidence {percent(draft.fields_confidence)}")
         if draft.trained_on:
             heading.append("the model was trained on this case")
         print_text("  ·  ".join(heading), _STYLES.get(draft.status, "bold red"))
         print_text(textwrap.indent(draft.report, "  "))
+        chances = [f"{field.label} {percent(field.probability)}" for field in draft.field_probabilities]
+        if draft.cancer_probability is not None:
+            print_text("  " + "  ·  ".join([*chances, f"Any cancer {percent(draft.cancer_probability)}"]), "dim")
+        if positive := [slide.slide for slide in draft.slide_probabilities if slide.positive]:
+            print_text(f"  Positive slides: {', '.join(positive)}")
         for warning in draft.warnings:
             print_text(f"  Warning: {warning}", "yellow")
         print_text()

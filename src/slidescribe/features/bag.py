@@ -1,6 +1,6 @@
 """A slide's or a case's tile features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,12 @@ class Bag:
     @property
     def has_one_row_a_slide(self) -> bool:
         return bool(np.diff(self.slide_index).all())
+
+    def of_slide(self, position: int) -> "Bag":
+        """The rows of one of its slides."""
+        rows = slice(*np.searchsorted(self.slide_index, [position, position + 1]))
+        cut: dict[str, Any] = {name: of[rows] for name, of in vars(self).items() if isinstance(of, np.ndarray)}
+        return replace(self, **cut)
 
 
 def as_array(values: Any) -> NDArray[Any]:

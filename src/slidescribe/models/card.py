@@ -10,8 +10,10 @@ from slidescribe.features.case_bags import MAIN
 from slidescribe.models.dataset import Dataset, Example
 from slidescribe.models.registry import TrainSettings
 from slidescribe.models.uncertainty.calibration import FEWEST_CASES, Calibration
+from slidescribe.models.uncertainty.decision import statements_of
 from slidescribe.models.uncertainty.intervals import INTERVAL_COVERAGE
 from slidescribe.reports.report import Report
+from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.draft import Draft, Status
 
 _FEWEST_CASES_OF_A_SITE = 10
@@ -41,6 +43,66 @@ class HeldOutCounts(BaseModel, frozen=True):
     confident: int
     confident_exact: int
     out_of_scope: int
+    cancers: int | None = None
+    """None in format 1."""
+    cancers_found: int = 0
+    others_cleared: int = 0
+    """The cases without cancer whose best guess has none."""
+
+    def shares(self) -> dict[str, float | None]:
+        """By heading. None where there is no case to count."""
+        cancers = self.cancers or 0
+        counts = {
+            "Exact": (self.exact, self.cases),
+            "Diagnosis": (self.diagnosis, self.cases),
+            "Cancer: sensitivity": (self.cancers_found, cancers),
+            "Cancer: specificity": (self.others_cleared, 0 if self.cancers is None else self.cases - cancers),
+            "Out of scope": (self.out_of_scope, self.cases),
+            "Confident": (self.confident, self.cases),
+            "Exact if confident": (self.confident_exact, self.confident),
+        }
+        return {heading: part / whole if whole else None for heading, (part, whole) in counts.items()}
+
+    @property
+    def right_on_cancer(self) -> int:
+        return self.cancers_found + self.others_cleared
+
+
+class LocalResults(BaseModel, frozen=True):
+    """An adapted model on held-out patients of its laboratory, beside the shared model."""
+
+    patients: int
+    before: HeldOutCounts
+    after: HeldOutCounts
+    is_adjusted: bool
+    """False where it was only recalibrated."""
+    caveat: str | None
+
+    @property
+    def gain(self) -> int:
+        """In cases, on whichever gains least of "cancer or not" and the diagnosis."""
+        return min(
+            self.after.right_on_cancer - self.before.right_on_cancer, self.after.diagnosis - self.before.diagnosis
+        )
+
+    @property
+    def is_worse(self) -> bool:
+        return self.gain < 0
+
+    @property
+    def verdict(self) -> str:
+        if self.is_worse:
+            return "The adapted model did worse on held-out patients. Keep the shared one, or adapt with more cases."
+        if self.is_adjusted:
+            return "The model was adjusted and recalibrated."
+        return "Adjusting the model made it worse on held-out patients, so it was only recalibrated."
+
+    def comparison(self) -> list[tuple[str, float | None, float | None]]:
+        before, after = (
+            {"Cancer or not": counts.right_on_cancer / counts.cases, **counts.shares()}
+            for counts in (self.before, self.after)
+        )
+        return [(heading, share, after[heading]) for heading, share in before.items()]
 
 
 class Card(BaseModel, frozen=True):
@@ -60,6 +122,13 @@ class Card(BaseModel, frozen=True):
     quantities: list[str]
     caveat: str | None
     """What anyone who reads this model's confidence must know."""
+    local: LocalResults | None = None
+
+    @property
+    def caveats(self) -> list[str]:
+        """Those to repeat at each use. An adapted model is meant for its own laboratory."""
+        worse = self.local and self.local.is_worse and self.local.verdict
+        return [caveat for caveat in (worse, (self.local or self).caveat) if caveat]
 
     def for_the_hub(self) -> str:
         """As a model's README, under the metadata that the Hugging Face hub reads."""
@@ -81,11 +150,18 @@ class Card(BaseModel, frozen=True):
         if self.overall.cases:
             yield (
                 "## Results on held-out cases\n\nEach case was drafted by the one member that never saw its patient, "
-                "with no organ given. Exact: every field of the best guess is right. Diagnosis: its findings are."
+                "with no organ given. Exact: every field of the best guess is right. Diagnosis: its findings are. "
+                "Sensitivity and specificity count best guesses, those of withheld drafts too."
             )
             yield _results_table("Organ", [self.overall, *self.by_organ])
         if self.by_site:
             yield _results_table("Site", self.by_site)
+        if local := self.local:
+            yield (
+                f"## Adaptation\n\nAdapted to another laboratory on {local.before.cases} cases of {local.patients} "
+                f"patients, who were held out in turn for these figures. {local.verdict} {local.caveat or ''}".strip()
+            )
+            yield _table(("", "Before", "After"), [(name, *map(_figure, pair)) for name, *pair in local.comparison()])
         yield "## Limits\n\n" + "\n".join(f"- {limit}" for limit in self._limits())
 
     def _limits(self) -> Iterator[str]:
@@ -110,6 +186,10 @@ def make_card(data: Dataset, held_out: Sequence[HeldOut], calibration: Calibrati
     for example, draft in held_out:
         by_organ[example.report.organ or _NO_ORGAN].append((example, draft))
         by_site[site_names.get(example.bags.case.site, "Other sites")].append((example, draft))
+
+    def results(group: str, drafted: Sequence[HeldOut]) -> HeldOutCounts:
+        return held_out_counts(group, [(example.report, draft) for example, draft in drafted], data.vocabulary)
+
     return Card(
         recipe=settings.recipe,
         seed=settings.seed,
@@ -119,27 +199,31 @@ def make_card(data: Dataset, held_out: Sequence[HeldOut], calibration: Calibrati
         sites=len(sites),
         left_out=len(data.left_out),
         diagnoses={organ: dict(diagnoses[organ].most_common()) for organ in sorted(diagnoses)},
-        overall=_results("All", held_out),
-        by_organ=[_results(organ, group) for organ, group in by_organ.items() if group],
-        by_site=[_results(site, group) for site, group in by_site.items() if group and site_names],
+        overall=results("All", held_out),
+        by_organ=[results(organ, group) for organ, group in by_organ.items() if group],
+        by_site=[results(site, group) for site, group in by_site.items() if group and site_names],
         quantities=list(_quantities(calibration, data)),
         caveat=_caveat(calibration, sorted(diagnoses)),
     )
 
 
-def _results(group: str, held_out: Sequence[HeldOut]) -> HeldOutCounts:
-    def terms(report: Report | None) -> list[str]:
-        return sorted(finding.term for finding in report.findings) if report else []
-
-    confident = [(example, draft) for example, draft in held_out if draft.status is Status.CONFIDENT]
+def held_out_counts(group: str, drafted: Sequence[tuple[Report, Draft]], vocabulary: Vocabulary) -> HeldOutCounts:
+    """From each case's label and draft."""
+    pairs = [
+        (statements_of(label, vocabulary), statements_of(d.fields, vocabulary)) for label, d in drafted if d.fields
+    ]
+    confident = [draft.fields == label for label, draft in drafted if draft.status is Status.CONFIDENT]
     return HeldOutCounts(
         group=group,
-        cases=len(held_out),
-        exact=sum(draft.fields == example.report for example, draft in held_out),
-        diagnosis=sum(terms(draft.fields) == terms(example.report) for example, draft in held_out),
+        cases=len(drafted),
+        exact=sum(draft.fields == label for label, draft in drafted),
+        diagnosis=sum(truth.terms == guess.terms for truth, guess in pairs),
         confident=len(confident),
-        confident_exact=sum(draft.fields == example.report for example, draft in confident),
-        out_of_scope=sum(draft.status is Status.OUT_OF_SCOPE for _, draft in held_out),
+        confident_exact=sum(confident),
+        out_of_scope=sum(draft.status is Status.OUT_OF_SCOPE for _, draft in drafted),
+        cancers=sum(truth.is_cancer for truth, _ in pairs),
+        cancers_found=sum(truth.is_cancer and guess.is_cancer for truth, guess in pairs),
+        others_cleared=sum(not (truth.is_cancer or guess.is_cancer) for truth, guess in pairs),
     )
 
 
@@ -148,7 +232,8 @@ def _quantities(calibration: Calibration, data: Dataset) -> Iterator[str]:
         if scale.usual_values:
             yield (
                 f"The {data.vocabulary.attribute(name).label} is read from the {scale.measure}. Its "
-                f"{INTERVAL_COVERAGE:.0%} interval is ±{scale.margin:g}, and it was exact in {scale.exact_rate:.0%}."
+                f"{INTERVAL_COVERAGE:.0%} interval is ±{scale.usual_margin:g}, and it was exact in "
+                f"{scale.exact_rate:.0%} of held-out cases."
             )
 
 
@@ -170,20 +255,12 @@ def _unverified(calibration: Calibration, organs: Sequence[str]) -> str | None:
 
 
 def _results_table(heading: str, groups: Sequence[HeldOutCounts]) -> str:
-    def share(part: int, whole: int) -> str:
-        return f"{part / whole:.2f}" if whole else ""
+    rows = [(results.group, results.cases, *map(_figure, results.shares().values())) for results in groups]
+    return _table((heading, "Cases", *groups[0].shares()), rows)
 
-    rows = [
-        (
-            results.group,
-            results.cases,
-            *(share(n, results.cases) for n in (results.exact, results.diagnosis, results.out_of_scope)),
-            share(results.confident, results.cases),
-            share(results.confident_exact, results.confident),
-        )
-        for results in groups
-    ]
-    return _table((heading, "Cases", "Exact", "Diagnosis", "Out of scope", "Confident", "Exact if confident"), rows)
+
+def _figure(share: float | None) -> str:
+    return "" if share is None else f"{share:.2f}"
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -84,12 +84,12 @@ class Dataset:
     """Those of them whose features are at fault, not their reports."""
 
 
-def prepare(cases: Sequence[CaseBags], base: Vocabulary) -> Dataset:
+def prepare(cases: Sequence[CaseBags], base: Vocabulary, kinds: Mapping[str, FeatureKind] | None = None) -> Dataset:
     """Learn the templates and read every case once, so that a bad file is found before training begins."""
     cases = sorted(cases, key=lambda bags: bags.case.id)
     texts = [bags.case.report or "" for bags in cases]
     labels, vocabulary = read_labels(texts, base), with_usage_of(base, texts)
-    kinds = dict(_commonest_kinds(cases))
+    kinds = dict(kinds or _commonest_kinds(cases))
 
     examples, left_out, unreadable = [], [], []
     for bags, label in track(zip(cases, labels, strict=True), "Reading the training cases", len(cases)):

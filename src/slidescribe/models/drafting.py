@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,53 +10,87 @@ from slidescribe.errors import CaseError
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.models.dataset import read_bags, slide_identities
-from slidescribe.models.measuring import counted_tiles
+from slidescribe.models.measuring import Measure, counted_tiles
 from slidescribe.models.storage import Model
 from slidescribe.models.uncertainty.drafts import DraftBuilder
-from slidescribe.models.uncertainty.ensemble import Ensemble, PooledPrediction
+from slidescribe.models.uncertainty.ensemble import Ensemble, PooledPrediction, RawPrediction
 from slidescribe.models.uncertainty.neighbours import Neighbourhood
 from slidescribe.runs.draft import Draft, Evidence, Status
 
 log = logging.getLogger(__name__)
 
 
+class Predicted(NamedTuple):
+    raw: RawPrediction
+    unadapted: RawPrediction
+    pooled: PooledPrediction
+    neighbourhood: Neighbourhood
+    bag: Bag
+
+
+class Drafter:
+    def __init__(self, model: Model, *, for_adapting: bool = False) -> None:
+        """For adapting, every quantity is measured in every way."""
+        calibrations = (model.calibration, *model.by_setting.values())
+        used = {Measure.MEAN_SCORE, *(scale.measure for one in calibrations for scale in one.scales.values())}
+        self._model = model
+        self._ensemble = Ensemble(
+            model.members,
+            model.cohort,
+            model.detector,
+            model.vocabulary,
+            tuple(Measure) if for_adapting else used,
+            measures_all=for_adapting or model.local is not None,
+        )
+        self.builder = DraftBuilder(
+            model.calibration, model.cohort, model.vocabulary, model.neighbours_vote, model.by_setting
+        )
+
+    def predict(self, case_bags: CaseBags) -> Predicted:
+        """Raises CaseError for features that cannot be read."""
+        model, case, index = self._model, case_bags.case, self._model.neighbours
+        bags = read_bags(case_bags, model.kinds)
+        near = index.search(bags[MAIN], slide_identities(case_bags)) if index else Neighbourhood()
+        raw, pooled = self._ensemble.predict(
+            bags,
+            case.organ,
+            case.procedure,
+            near.similar if model.neighbours_vote else (),
+            slide_ids=[file.id for file in case_bags.files[MAIN]],
+            is_site_known=index is not None and index.knows_site(case.site),
+        )
+        adapted = model.local.applied(raw, model.vocabulary) if model.local else raw
+        return Predicted(adapted, raw, pooled, near, bags[MAIN])
+
+    def evidence(self, draft: Draft, predicted: Predicted) -> Evidence:
+        bag, pooled = predicted.bag, predicted.pooled
+        boxes_px = None
+        if bag.in_level0_px and bag.coords is not None and bag.tile_side is not None:
+            boxes_px = np.column_stack([bag.coords, bag.tile_side]).round().astype(np.int64)
+        support = {term: pooled.support(organ, term) for term, organ in self.builder.shown_terms(predicted.raw).items()}
+        measured = [quantity.attribute for quantity in draft.measurements]
+        return Evidence(
+            slide_index=bag.slide_index,
+            boxes_px=boxes_px,
+            support={term: scores for term, scores in support.items() if scores is not None},
+            counted={name: counted_tiles(pooled.shares(name), bag) for name in measured},
+            is_relative=pooled.is_support_relative,
+        )
+
+
 def draft_cases(
     model: Model, cases: Sequence[CaseBags], *, with_evidence: bool = True
 ) -> Iterator[tuple[Draft, Evidence | None]]:
     """A draft for each case, in order, given its organ and procedure if it has them. An unreadable case fails alone."""
-    if caveat := model.card.caveat:
+    for caveat in model.card.caveats:
         log.warning("%s", caveat)
-    measures = {scale.measure for scale in model.calibration.scales.values()}
-    ensemble = Ensemble(model.members, model.cohort, model.detector, model.vocabulary, measures)
-    builder = DraftBuilder(model.calibration, model.cohort, model.vocabulary, model.neighbours_vote)
+    drafter = Drafter(model)
     for case_bags in cases:
-        case = case_bags.case
         try:
-            bags = read_bags(case_bags, model.kinds)
-            near = (
-                model.neighbours.search(bags[MAIN], slide_identities(case_bags))
-                if model.neighbours
-                else Neighbourhood()
-            )
+            predicted = drafter.predict(case_bags)
         except CaseError as error:
-            yield Draft.unread(case.id, Status.FAILED, str(error)), None
+            yield Draft.unread(case_bags.case.id, Status.FAILED, str(error)), None
             continue
-        raw, pooled = ensemble.predict(bags, case.organ, case.procedure, near.similar if model.neighbours_vote else ())
-        draft = builder.draft(case.id, raw, near)
+        draft = drafter.builder.draft(case_bags.case.id, predicted.raw, predicted.neighbourhood)
         shown = with_evidence and draft.status is not Status.OUT_OF_SCOPE
-        yield draft, _evidence(draft, pooled, bags[MAIN]) if shown else None
-
-
-def _evidence(draft: Draft, pooled: PooledPrediction, bag: Bag) -> Evidence:
-    assert draft.fields is not None
-    boxes_px = None
-    if bag.in_level0_px and bag.coords is not None and bag.tile_side is not None:
-        boxes_px = np.column_stack([bag.coords, bag.tile_side]).round().astype(np.int64)
-    support = {finding.term: pooled.support(draft.fields.organ, finding.term) for finding in draft.fields.findings}
-    measured = [quantity.attribute for quantity in draft.measurements]
-    return Evidence(
-        slide_index=bag.slide_index,
-        boxes_px=boxes_px,
-        support={term: scores for term, scores in support.items() if scores is not None},
-        counted={name: counted_tiles(pooled.shares(name), bag) for name in measured},
-    )
+        yield draft, drafter.evidence(draft, predicted) if shown else None

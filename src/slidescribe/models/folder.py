@@ -11,7 +11,8 @@ from slidescribe.outputs import check_loss
 
 MANIFEST, CARD = "model.json", "README.md"
 FACTS, VOCABULARY, DETECTOR = "facts.json", "vocabulary.json", "scope.safetensors"
-LABELS, INDEX, IDENTITIES = "labels.json", "memory.safetensors", "identities.json"
+LABELS, INDEX = "labels.json", "memory.safetensors"
+NAME_LISTS = {"identities": "identities.json", "sites": "sites.json", "adapted_on": "adapted-on.json"}
 """The files of the private part. Format 1 kept the first two in the model."""
 _HUB_ID = re.compile(r"(?P<name>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(@(?P<revision>\w[\w.-]*))?", re.ASCII)
 _FETCHED = (CARD, "*.json", "*.safetensors", "member-*/*")

@@ -1,5 +1,6 @@
 """Which cases are held out together: whole hospitals where that is possible, and whole patients always."""
 
+import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from slidescribe.models.dataset import Example
 from slidescribe.models.registry import FOLDS
 
 _FEWEST_PATIENTS = 2 * FOLDS
+_RESERVED_SHARE = 0.25
+_FEWEST_RESERVED, _MOST_RESERVED = 250, 1_500
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,26 @@ def split_into_folds(examples: Sequence[Example], seed: int, *, by_site: bool = 
     folds = [[examples[n] for n in fold] for fold in stratified_folds(cases, strata, FOLDS, seed, sites)]
     spread = Counter(site for fold in folds for site in {example.bags.case.site for example in fold})
     return CrossValidation(folds, frozenset(site for site in sites if spread[site] == 1))
+
+
+def reserve(folds: Sequence[Sequence[Example]], seed: int) -> dict[tuple[int, ...], list[Example]]:
+    """In a large cohort, hide some patients from two more members than their own fold's, to try three as an ensemble.
+
+    The result is by the numbers of the members that may not see them. It is empty unless every fold is held out.
+    """
+    patients = {example.bags.case.patient: number for number, fold in enumerate(folds) for example in fold}
+    cases, rng = sum(map(len, folds)), random.Random(seed)
+    share = min(_RESERVED_SHARE, _MOST_RESERVED / max(1, cases))
+    if len(folds) < FOLDS or share * cases < _FEWEST_RESERVED:
+        return {}
+    hidden_from = {
+        patient: tuple(sorted([patients[patient], *rng.sample(sorted({*range(FOLDS)} - {patients[patient]}), 2)]))
+        for patient in rng.sample(sorted(patients), round(share * len(patients)))
+    }
+    reserved: dict[tuple[int, ...], list[Example]] = {}
+    for example in (example for fold in folds for example in fold if example.bags.case.patient in hidden_from):
+        reserved.setdefault(hidden_from[example.bags.case.patient], []).append(example)
+    return reserved
 
 
 def _dispensable_sites(examples: Sequence[Example]) -> set[str]:

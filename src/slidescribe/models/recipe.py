@@ -62,9 +62,11 @@ class Prediction:
     candidates: Sequence[Candidate]
     """Several where possible: they become an uncertain draft's alternatives."""
     support: Callable[[str | None, str], TileScores] | None = None
-    """How much each tile speaks for an organ's term. Called only for the findings that are reported."""
+    """How much each tile speaks for an organ's term. Called only for the findings that are shown."""
     shares: Callable[[], Mapping[str, TileShares]] = dict
     """By attribute. Called only where a report states a quantity."""
+    is_support_relative: bool = True
+    """False where `support` is a probability. Otherwise a case's top tile is shown as 1, however weak it is."""
 
 
 class Recipe(Protocol):

@@ -6,7 +6,7 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
@@ -14,6 +14,7 @@ from safetensors import SafetensorError
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, rename, writing_folder
+from slidescribe.models.adaptation.local import LocalLaboratory
 from slidescribe.models.card import HOLDS_NO_CASE, Card
 from slidescribe.models.dataset import CohortSummary, FeatureKind
 from slidescribe.models.folder import (
@@ -31,6 +32,7 @@ from slidescribe.models.folder import (
 from slidescribe.models.recipe import KeepsCases, Recipe
 from slidescribe.models.registry import RECIPES
 from slidescribe.models.uncertainty.calibration import Calibration
+from slidescribe.models.uncertainty.ensemble import Setting
 from slidescribe.models.uncertainty.neighbours import NeighbourIndex
 from slidescribe.models.uncertainty.ood import MahalanobisDetector
 from slidescribe.reports.vocabulary import Vocabulary
@@ -62,7 +64,9 @@ class _Facts(BaseModel):
     card: Card
     cohort: CohortSummary | None = None
     neighbours_vote: bool = True
-    """Format 1 has neither of the last two."""
+    by_setting: dict[Setting, Calibration] = {}
+    local: LocalLaboratory | None = None
+    """Format 1 has none of those that have a default."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,10 @@ class Model:
     """Whether it was calibrated with a vote for the nearest training case, as models of format 1 were."""
     fingerprint: str = ""
     """Of the files that it was loaded from."""
+    by_setting: Mapping[Setting, Calibration] = field(default_factory=dict)
+    """Those that apply in place of `calibration`, which is for any site and no given organ."""
+    local: LocalLaboratory | None = None
+    """The one that it was adapted to."""
 
     def save(self, folder: PathLike) -> None:
         """Write the model and its private part, in place of earlier ones. A folder with other files is refused."""
@@ -115,6 +123,8 @@ def load_model(folder: PathLike, device: str = "cpu") -> Model:
         neighbours,
         facts.neighbours_vote,
         manifest.fingerprint,
+        facts.by_setting,
+        facts.local,
     )
 
 
@@ -143,6 +153,8 @@ def _write(model: Model, folder: Path, card: bytes, stripped_from: str | None = 
         card=model.card,
         cohort=model.cohort,
         neighbours_vote=model.neighbours_vote,
+        by_setting=dict(model.by_setting),
+        local=model.local,
     )
     with writing_folder(folder) as partial:
         for number, member in enumerate(model.members):

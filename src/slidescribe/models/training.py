@@ -1,8 +1,10 @@
 """Trains an ensemble by cross-validation, and makes its calibration and card from the out-of-fold predictions."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 
 import torch
 
@@ -10,14 +12,20 @@ from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.files import writing_folder
 from slidescribe.models.card import HeldOut, make_card
 from slidescribe.models.dataset import CohortSummary, Dataset, Example, prepare, read_bags
-from slidescribe.models.folds import split_into_folds
+from slidescribe.models.folds import reserve, split_into_folds
 from slidescribe.models.recipe import KeepsCases, Recipe, TrainingData
 from slidescribe.models.registry import FOLDS, TrainSettings, recipe_named
 from slidescribe.models.storage import FORMAT_VERSION, Model
 from slidescribe.models.tile_store import TileStore
-from slidescribe.models.uncertainty.calibration import Calibration, OutOfFold
+from slidescribe.models.uncertainty.calibration import (
+    FEWEST_CASES,
+    Calibration,
+    OutOfFold,
+    fit_scales,
+    parts_by_patient,
+)
 from slidescribe.models.uncertainty.drafts import DraftBuilder
-from slidescribe.models.uncertainty.ensemble import Ensemble
+from slidescribe.models.uncertainty.ensemble import Ensemble, Setting
 from slidescribe.models.uncertainty.neighbours import NeighbourIndex
 from slidescribe.models.uncertainty.ood import MahalanobisDetector
 from slidescribe.progress import track
@@ -45,6 +53,14 @@ class TrainingResult:
         return replace(self, model=replace(self.model, card=card), left_out=left_out)
 
 
+@dataclass(frozen=True)
+class _Predicted:
+    example: Example
+    alone: OutOfFold
+    with_organ: OutOfFold | None
+    """None where the cohort has one organ."""
+
+
 def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: TrainSettings) -> TrainingResult:
     """Learn the label of each `example.case.report`. The vocabulary gains how those reports word it, and no term."""
     row = recipe_named(settings.recipe)
@@ -54,9 +70,12 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
     split = split_into_folds(dataset.examples, settings.seed % 2**32, by_site=row.members == FOLDS)
     folds = split.folds[: row.members] or [[]]
 
+    reserved = reserve(folds, settings.seed)
+    hidden = [{*fold, *(e for key, own in reserved.items() if n in key for e in own)} for n, fold in enumerate(folds)]
+    cohort, tiles = CohortSummary.of_examples(dataset.examples), TileStore()
+
     members, out_of_fold, samples = [], [], [_sample_of(fold) for fold in folds]
-    tiles = TileStore()
-    member_data = zip(_member_data(dataset, folds, tiles, settings), samples, strict=True)
+    member_data = zip(_member_data(dataset, hidden, tiles, settings), samples, strict=True)
     for data, fold in track(member_data, "Training, a fold at a time", len(folds)):
         members.append(_fit_or_resume(row.load(), data))
         ensemble = Ensemble(
@@ -65,30 +84,28 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
             MahalanobisDetector.of(data.examples, tiles),
             dataset.vocabulary,
         )
-        out_of_fold.append(
-            [
-                OutOfFold(
-                    ensemble.predict(read_bags(e.bags, dataset.kinds))[0],
-                    e.report,
-                    e.bags.case.site in split.whole_sites,
-                )
-                for e in track(fold, "Drafting held-out cases", len(fold))
-            ]
-        )
+        out_of_fold.append(_predicted(ensemble, fold, dataset, split.whole_sites))
 
-    calibration = Calibration.fit([case for fold in out_of_fold for case in fold], dataset.vocabulary)
-    cohort = CohortSummary.of_examples(dataset.examples)
-    held_out = list(_held_out_drafts(samples, out_of_fold, cohort, dataset.vocabulary))
+    apart = {example for own in reserved.values() for example in own}
+    detector = MahalanobisDetector.of([example for example in dataset.examples if example not in apart], tiles)
+    by_ensembles = []
+    for numbers, own in reserved.items():
+        ensemble = Ensemble([members[number] for number in numbers], cohort, detector, dataset.vocabulary)
+        by_ensembles += _predicted(ensemble, own, dataset)
+    by_setting = _calibrations([case for fold in out_of_fold for case in fold], by_ensembles, dataset.vocabulary)
+    calibration = by_setting.pop(Setting.ANY_SITE)
+    held_out = list(_held_out_drafts(out_of_fold, cohort, dataset.vocabulary))
     card = make_card(dataset, held_out, calibration, settings)
     model = Model(
         members,
         dataset.vocabulary,
         dataset.kinds,
         cohort,
-        MahalanobisDetector.of(dataset.examples, tiles),
+        detector,
         calibration,
         card,
         NeighbourIndex.of(dataset.examples),
+        by_setting=by_setting,
     )
     return TrainingResult(
         model,
@@ -96,6 +113,37 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
         dataset.left_out,
         dataset.unreadable,
     )
+
+
+def _predicted(
+    ensemble: Ensemble, examples: Sequence[Example], dataset: Dataset, new_sites: Container[str | None] = ()
+) -> list[_Predicted]:
+    has_organs = len({label.organ for label, _ in ensemble.cohort.diagnoses}) > 1
+    predicted = []
+    for example in track(examples, "Drafting held-out cases", len(examples)):
+        case, bags, organ = example.bags.case, read_bags(example.bags, dataset.kinds), example.report.organ
+        predict = partial(ensemble.predict, bags, slide_ids=[file.id for file in example.bags.files[MAIN]])
+        alone = OutOfFold(predict()[0], example.report, case.site in new_sites, case.patient)
+        predicted.append(_Predicted(example, alone, replace(alone, raw=predict(organ)[0]) if has_organs else None))
+    return predicted
+
+
+def _calibrations(
+    by_members: Sequence[_Predicted], by_ensembles: Sequence[_Predicted], vocabulary: Vocabulary
+) -> dict[Setting, Calibration]:
+    """For any site, from held-out sites where there are some. For known sites, from their held-out patients."""
+    scales = fit_scales([case.alone for case in by_members], vocabulary)
+    known = by_ensembles or [case for case in by_members if not case.alone.at_new_site]
+    has_new_sites = sum(case.alone.at_new_site for case in by_members) >= FEWEST_CASES
+    pools = {False: by_members, True: known} if has_new_sites else {False: by_ensembles or by_members}
+    calibrations = {}
+    for (is_site_known, pool), is_organ_given in product(pools.items(), (False, True)):
+        setting = Setting.of(is_site_known=is_site_known, is_organ_given=is_organ_given)
+        cases = [own for case in pool if (own := case.with_organ if is_organ_given else case.alone)]
+        if setting is Setting.ANY_SITE or len(cases) >= FEWEST_CASES:
+            calibrations[setting] = Calibration.fit(cases, vocabulary, scales)
+    # An easier setting that showed no threshold is left to the calibration of a harder one.
+    return {s: one for s, one in calibrations.items() if one.threshold or not calibrations[Setting.ANY_SITE].threshold}
 
 
 def _sample_of(fold: Sequence[Example]) -> list[Example]:
@@ -106,10 +154,10 @@ def _sample_of(fold: Sequence[Example]) -> list[Example]:
 
 
 def _member_data(
-    dataset: Dataset, folds: Sequence[Sequence[Example]], tiles: TileStore, settings: TrainSettings
+    dataset: Dataset, hidden: Sequence[Container[Example]], tiles: TileStore, settings: TrainSettings
 ) -> Iterator[TrainingData]:
     checkpoints = settings.checkpoints and settings.checkpoints / _fingerprint(dataset, settings)
-    for number, fold in enumerate(map(set, folds)):
+    for number, fold in enumerate(hidden):
         yield TrainingData(
             examples=[example for example in dataset.examples if example not in fold],
             tiles=tiles,
@@ -130,23 +178,24 @@ def _fit_or_resume(recipe: type[Recipe], data: TrainingData) -> Recipe:
         torch.manual_seed(data.seed)
         member = recipe.fit(data)
     if finished and not isinstance(member, KeepsCases):
-        with writing_folder(finished) as partial:
-            member.save(partial)
+        with writing_folder(finished) as folder:
+            member.save(folder)
     return member
 
 
 def _held_out_drafts(
-    folds: Sequence[Sequence[Example]],
-    out_of_fold: Sequence[Sequence[OutOfFold]],
-    cohort: CohortSummary,
-    vocabulary: Vocabulary,
+    folds: Sequence[Sequence[_Predicted]], cohort: CohortSummary, vocabulary: Vocabulary
 ) -> Iterator[HeldOut]:
-    """Draft each fold with a calibration that is fitted on the other folds, where there are any."""
-    for fold, own in zip(folds, out_of_fold, strict=True):
-        others = [case for part in out_of_fold if part is not own for case in part]
-        builder = DraftBuilder(Calibration.fit(others or own, vocabulary), cohort, vocabulary)
-        for example, case in zip(fold, own, strict=True):
-            yield example, builder.draft(example.bags.case.id, case.raw)
+    """Draft each fold with a calibration that is fitted on the others. A lone fold is split by patient for that."""
+    cases = [case for fold in folds for case in fold]
+    parts = [[case.alone for case in fold] for fold in folds]
+    for part in parts if len(parts) > 1 else parts_by_patient(parts[0], FOLDS):
+        held = {case.patient for case in part}
+        calibration = Calibration.fit([case.alone for case in cases if case.alone.patient not in held], vocabulary)
+        builder = DraftBuilder(calibration, cohort, vocabulary)
+        for case in cases:
+            if case.alone.patient in held:
+                yield case.example, builder.draft(case.example.bags.case.id, case.alone.raw)
 
 
 def _fingerprint(dataset: Dataset, settings: TrainSettings) -> str:

@@ -11,14 +11,26 @@ from slidescribe.reports.wording import bare_phrase, word_finding, word_values
 from slidescribe.reports.words import one_line, uncapitalised
 
 
-def hedged(report: Report, alternatives: Sequence[Report], vocabulary: Vocabulary) -> Report:
-    """Reword the findings so that they claim only what the alternatives share, and add a remark that names those."""
+def hedged(
+    report: Report,
+    alternatives: Sequence[Report],
+    vocabulary: Vocabulary,
+    *,
+    is_diagnosis_sure: bool = False,
+    approximate: Sequence[str] = (),
+) -> Report:
+    """Reword the findings so that they claim only what the alternatives share, and add a remark that names those.
+
+    The first finding is only favored, even if all share it, unless `is_diagnosis_sure`. `approximate` names quantities.
+    """
     findings = tuple(_backed_off(index, report, alternatives, vocabulary) for index in range(len(report.findings)))
-    if findings and not any(finding.favored or finding.term.startswith(FAVOR) for finding in findings):
+    is_hedged = any(finding.favored or finding.term.startswith(FAVOR) for finding in findings)
+    if findings and not (is_hedged or is_diagnosis_sure):
         findings = (_favoring(findings[0], vocabulary), *findings[1:])
     sentences = [
         *_other_diagnoses(report, alternatives, vocabulary),
         *_other_specimens(report, alternatives, vocabulary),
+        *(f"The {vocabulary.attribute(name).label} is approximate." for name in dict.fromkeys(approximate)),
     ]
     return replace(report, findings=findings, doubt=" ".join([f"{UNCERTAIN}, for a pathologist to check.", *sentences]))
 

@@ -13,6 +13,8 @@ from slidescribe.reports.report import Finding, Problem, ProblemKind, Report, Va
 from slidescribe.reports.vocabulary import Assertion, Attribute, Severity, Stance, Vocabulary
 from slidescribe.reports.vocabulary.schema import Rule
 
+_IMPLIED_WITHIN = 0.1
+
 
 def derive(report: Report, vocabulary: Vocabulary) -> Report:
     """Fill in every value that follows from others, overwriting what stood there."""
@@ -51,6 +53,12 @@ def allowed_range(finding: Finding, attribute: str, vocabulary: Vocabulary) -> t
         if rule.attribute == attribute and rule.range:
             low, high = max(low, rule.range[0]), min(high, rule.range[1])
     return low, high
+
+
+def implied_value(finding: Finding, attribute: str, vocabulary: Vocabulary) -> float | None:
+    """Give a quantity that the finding's other values all but settle, as 3+3 does the share of pattern 4."""
+    (low, high), (least, most) = vocabulary.attribute(attribute).range, allowed_range(finding, attribute, vocabulary)
+    return (least + most) / 2 if most - least <= _IMPLIED_WITHIN * (high - low) else None
 
 
 def severity_of(report: Report, vocabulary: Vocabulary) -> Severity:

@@ -99,6 +99,8 @@ class Draft(BaseModel, frozen=True):
     similar_cases: tuple[SimilarCase, ...] = ()
     trained_on: bool = False
     warnings: tuple[str, ...] = ()
+    shifted: bool = False
+    """Whether its tissue looks unlike that of the laboratories that the model was calibrated for."""
     batch_warning: str | None = None
     """Where the cases that were drafted together look like another laboratory's: that, and what to do."""
     accession: str | None = None

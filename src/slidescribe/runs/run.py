@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -125,8 +125,16 @@ class RunOutput:
             check_loss(folder, _loss(folder, model, case_ids), overwrite)
         return cls(folder, _manifest_bytes(folder) if overwrite else None)
 
-    def write(self, setup: RunSetup, drafted: Iterable[tuple[Draft, Evidence | None]]) -> Run:
-        """Write the drafts, in the order of the cases. Whatever else the folder holds, reviews above all, stays."""
+    def write(
+        self,
+        setup: RunSetup,
+        drafted: Iterable[tuple[Draft, Evidence | None]],
+        revise: Callable[[list[Draft]], Iterable[Draft]] = iter,
+    ) -> Run:
+        """Write the drafts, in the order of the cases. Whatever else the folder holds, reviews above all, stays.
+
+        `revise` sees all the drafts together, before they are written.
+        """
         folder = self.folder
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock"):
@@ -143,7 +151,7 @@ class RunOutput:
                 by_id[draft.id] = draft
                 decisions.carry_over(draft, evidence)
                 _write_evidence(_evidence_path(folder, draft.id), evidence)
-            drafts = tuple(by_id[id] for id in setup.cases)
+            drafts = tuple(revise([by_id[id] for id in setup.cases]))
             _write_drafts(folder, drafts)
             _write_manifest(folder, setup, finished=True)
         return Run(

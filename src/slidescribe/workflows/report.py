@@ -15,6 +15,7 @@ from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths, readable
 from slidescribe.models.folder import private_beside
 from slidescribe.models.storage import Model, load_model
+from slidescribe.models.uncertainty.batches import with_batch_warnings
 from slidescribe.outputs import check_output
 from slidescribe.reports.styles.loading import with_style
 from slidescribe.results import Results
@@ -65,24 +66,28 @@ def report(
     )
     run_output = RunOutput.checked(Path(output), reference, by_id, options["overwrite"]) if output else None
 
+    def revised(drafts: Sequence[Draft]) -> list[Draft]:
+        warned = with_batch_warnings(drafts, by_id, loaded.calibration, loaded.vocabulary)
+        return [in_style(draft, vocabulary) for draft in warned]
+
     with tempfile.TemporaryDirectory(prefix="slidescribe-") as scratch:
         folder = options["features"] or (features_beside(output) if output else scratch)
         gathered = gather([*by_id.values()], found, folder, options, loaded.kinds[MAIN].provenance)
-        _check_features(loaded, gathered.usable)
+        check_features(loaded, gathered.usable)
         drafted = (
-            (in_style(about_case(draft, by_id[draft.id], gathered), vocabulary), evidence)
+            (about_case(draft, by_id[draft.id], gathered), evidence)
             for draft, evidence in draft_gathered(loaded, gathered, with_evidence=bool(output))
         )
         if run_output:
             slides = {slide.id: slide.path for slide in found.slides}
             known = gathered.slide_identities()
             setup = RunSetup(reference, vocabulary, by_id, slides, fallback_mpp=options["mpp"], slide_identities=known)
-            run = run_output.write(setup, drafted)
+            run = run_output.write(setup, drafted, revised)
             list_unmatched([cohort], PrivateFolder(run.folder, [tables.cases, tables.exclude]))
             warn_of_reopened(run, Reviews(run.folder).latest())
             return Results(run.drafts)
         drafts = {draft.id: draft for draft, _ in drafted}
-        return Results(drafts[id] for id in by_id)
+        return Results(revised([drafts[id] for id in by_id]))
 
 
 def check_request(model: Model, organ: str | None, procedure: str | None, further: Mapping[str, object]) -> None:
@@ -96,7 +101,7 @@ def check_request(model: Model, organ: str | None, procedure: str | None, furthe
         raise SlidescribeError(f"The procedure {procedure!r} is unknown. Word it as the training reports do.")
 
 
-def _check_features(model: Model, cases: Sequence[CaseBags]) -> None:
+def check_features(model: Model, cases: Sequence[CaseBags]) -> None:
     """One file of the wrong kind fails alone. If none fits, the call is wrong."""
     for name, kind in model.kinds.items():
         files = [file for bags in cases for file in bags.files[name] if file.tiles]

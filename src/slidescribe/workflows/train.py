@@ -3,13 +3,12 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from slidescribe.cases.case import Case
 from slidescribe.cases.memory_tables import Table, TableList
-from slidescribe.cases.patients import with_copies_linked
 from slidescribe.errors import SlidescribeError, naming_out_of_memory
 from slidescribe.features.discovery import find_inputs
 from slidescribe.features.encoders.devices import find_devices
@@ -102,9 +101,7 @@ def train(
             first = gathered.withheld[0]
             raise SlidescribeError(f"No case can be trained on. {first.id}, for one: {first.reason}")
 
-        [labelled] = with_copies_linked([labelled], gathered.tissue_keys())
-        by_id = {case.id: case for case in labelled}
-        usable = [replace(bags, case=by_id[bags.case.id]) for bags in gathered.usable]
+        usable = gathered.with_patients_linked(labelled)
 
         from slidescribe.models.training import train_model
 
@@ -114,7 +111,7 @@ def train(
         trained.model.save(folder)
         remember_naming(private.path, cohort.naming)
 
-    references = [labels.as_reference(case, terms) for case in labelled]
+    references = [labels.as_reference(bags.case, terms) for bags in usable]
     held_out = _score_held_out(trained.held_out, references, trained.model.vocabulary)
     failed = [*(draft.id for draft in gathered.withheld if draft.status is Status.FAILED), *trained.unreadable]
     return Training(

@@ -86,6 +86,29 @@ def test_the_heat_map_is_on_the_tumor_whether_that_is_the_exception_or_the_rule(
     assert np.mean([support[:tumor_tiles] > support[tumor_tiles:].max() for support in supports]) >= 0.9
 
 
+def test_heat_maps_are_on_one_scale_and_each_alternative_has_one(lab, drafted):
+    (_, clear), (_, none) = (drafted(lab.case(PROSTATE, finding)) for finding in (lab.gleason, "No tumor present"))
+    assert not clear.is_relative
+    assert clear.support["acinar adenocarcinoma"][:8].mean() > 0.8
+    assert none.support.get("acinar adenocarcinoma", np.zeros(1)).mean() < 0.1
+    for strength in np.linspace(0, 1, 10):
+        draft, evidence = drafted(lab.case(LUNG, "Small cell carcinoma", strength=strength))
+        if evidence:
+            assert {term for other in draft.alternatives for term in other.terms} <= evidence.support.keys()
+            assert draft.cancer_probability < 0.05 or {"small cell carcinoma", "carcinoid tumor"} & {*evidence.support}
+
+
+def test_one_cancer_slide_among_many_benign_ones_makes_a_cancer(lab, drafted):
+    def pooled(*findings):
+        cases = [lab.case(LUNG, finding) for finding in findings]
+        return drafted(replace(cases[0], files={MAIN: tuple(case.files[MAIN][0] for case in cases)}))[0]
+
+    draft = pooled(*["No tumor present"] * 9, "Small cell carcinoma")
+    assert (terms(draft), draft.cancer_probability > 0.9) == (["small cell carcinoma"], True)
+    assert [slide.positive for slide in draft.slide_probabilities] == [False] * 9 + [True]
+    assert terms(pooled(*["No tumor present"] * 4)) == ["no tumor present"]
+
+
 def test_a_fading_cancer_is_named_until_it_is_implausible(lab, drafted, trained):
     cases = (lab.case(LUNG, "Small cell carcinoma", strength=strength) for strength in np.linspace(0, 1, 30))
     drafts = [drafted(case)[0] for case in cases]

@@ -1,4 +1,7 @@
-"""Calibration and builderment, on opinions that are right as often as each test decides."""
+"""Calibration and drafts, from predictions that are right as often as each test decides."""
+
+from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
@@ -10,7 +13,7 @@ from slidescribe.models.outline import outline_of
 from slidescribe.models.recipe import Candidate, Prediction, Query
 from slidescribe.models.uncertainty.calibration import Calibration, OutOfFold
 from slidescribe.models.uncertainty.drafts import DraftBuilder, percent
-from slidescribe.models.uncertainty.ensemble import RawPrediction, pool_members
+from slidescribe.models.uncertainty.ensemble import RawPrediction, Setting, pool_members
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Status
@@ -25,6 +28,18 @@ ADENO, SQUAMOUS, BENIGN, STOMACH = (
         "Stomach, endoscopic biopsy; Adenocarcinoma",
     )
 )
+PATIENTS = (f"patient {number}" for number in count())
+
+
+def fields(text):
+    return parse(text, VOCABULARY).report
+
+
+def gleason(patterns, group, more=""):
+    score = sum(map(int, patterns.split("+")))
+    return fields(
+        f"Prostate, biopsy; Acinar adenocarcinoma, Gleason's score {score} ({patterns}), grade group {group}{more}"
+    )
 
 
 def raw(probability, best=ADENO, second=SQUAMOUS, novelty=0.5):
@@ -33,7 +48,8 @@ def raw(probability, best=ADENO, second=SQUAMOUS, novelty=0.5):
 
 def out_of_fold(cases, probability, right, at_new_site=True, best=ADENO):
     return [
-        OutOfFold(raw(probability, best), best if n < right * cases else SQUAMOUS, at_new_site) for n in range(cases)
+        OutOfFold(raw(probability, best), best if n < right * cases else SQUAMOUS, at_new_site, next(PATIENTS))
+        for n in range(cases)
     ]
 
 
@@ -43,8 +59,15 @@ def builder(held_out):
 
 @pytest.fixture(scope="module")
 def calibrated():
+    """On predictions that are right as often as they say, of one cancer against another, and of cancer or none."""
+    pairs = ((ADENO, SQUAMOUS), (ADENO, BENIGN), (BENIGN, ADENO))
     return builder(
-        [case for probability in (0.6, 0.8, 0.9, 0.99) for case in out_of_fold(200, probability, probability)]
+        [
+            OutOfFold(raw(chance, *pair), pair[n >= 100 * chance], True, next(PATIENTS))
+            for pair in pairs
+            for chance in (0.6, 0.8, 0.9, 0.99)
+            for n in range(100)
+        ]
     )
 
 
@@ -99,7 +122,9 @@ def test_the_same_probability_is_confident_of_a_cancer_but_not_against_one(calib
 
 
 def test_tissue_stranger_than_nearly_all_held_out_cases_is_out_of_scope():
-    held_out = [OutOfFold(raw(0.99, novelty=novelty), ADENO, True) for novelty in np.linspace(0.2, 0.6, 100)]
+    held_out = [
+        OutOfFold(raw(0.99, novelty=novelty), ADENO, True, next(PATIENTS)) for novelty in np.linspace(0.2, 0.6, 100)
+    ]
     statuses = [builder(held_out).draft("a", raw(0.99, novelty=novelty)).status for novelty in (0.55, 0.61)]
     assert statuses == [Status.CONFIDENT, Status.OUT_OF_SCOPE]
 
@@ -129,6 +154,83 @@ def test_a_candidate_that_breaks_a_rule_is_dropped():
     impossible = "Lung, biopsy;\n  1. Adenocarcinoma\n  2. No tumor present"
     assert vote(FixedMember((impossible, 0.9), (ADENO, 0.1))) == pytest.approx({ADENO: 0.1})
     assert vote(FixedMember((impossible, 1))) == {}
+
+
+def test_cancer_is_calibrated_though_no_outline_names_one():
+    lone = RawPrediction({BENIGN: 1.0}, 0.5)
+    held_out = [OutOfFold(lone, ADENO if n % 10 < 3 else BENIGN, True, next(PATIENTS)) for n in range(300)]
+    assert builder(held_out).draft("a", lone).cancer_probability == pytest.approx(0.3, abs=0.03)
+
+
+def test_a_cancer_that_is_split_among_grades_is_still_the_best_guess(calibrated):
+    benign, grades = (
+        fields("Prostate, biopsy; No tumor present"),
+        [gleason("3+3", 1), gleason("4+4", 4), gleason("5+5", 5)],
+    )
+    draft = calibrated.draft(
+        "a", RawPrediction({benign: 0.34, **dict(zip(grades, (0.3, 0.2, 0.16), strict=True))}, 0.5)
+    )
+    assert (draft.fields, draft.cancer_probability) == (grades[0], pytest.approx(0.66, abs=0.05))
+    likelier, *others = draft.alternatives
+    assert likelier.probability > draft.fields_confidence
+    assert "all reports of cancer together" in likelier.note
+    assert all(other.probability <= draft.fields_confidence and not other.note for other in others)
+
+
+def test_each_field_has_its_probability_and_the_hedge_falls_on_the_one_in_doubt(calibrated):
+    grade = calibrated.draft("a", raw(0.6, gleason("3+4", 2), gleason("4+3", 3)))
+    chances = {field.field: field.probability for field in grade.field_probabilities}
+    assert min(chances["organ"], chances["diagnosis"], chances["gleason_score"]) > 0.95
+    assert chances["grade_group"] == pytest.approx(0.6, abs=0.05)
+    assert "Acinar adenocarcinoma, favor Gleason" in grade.report
+
+    organ = calibrated.draft("a", raw(0.6, ADENO, STOMACH))
+    assert [(field.label, field.value) for field in organ.field_probabilities] == [
+        ("Organ", "Lung"),
+        ("Diagnosis", "adenocarcinoma"),
+    ]
+    assert "The site may be stomach" in organ.report
+    assert "favor" not in organ.report.lower()
+    assert fields(organ.report).doubt
+
+
+def test_a_sure_cancer_with_a_rough_volume_says_so_and_offers_no_share_that_a_grade_settles(calibrated):
+    quantities = {"tumor_volume", "pattern_4_share"}
+    best = outline_of(gleason("3+4", 2, " (Gleason pattern 4: 10%), tumor volume: 40%"), quantities)
+    other = outline_of(gleason("3+3", 1, " (Gleason pattern 4: 0%), tumor volume: 40%"), quantities)
+    proportions = dict.fromkeys(quantities, Proportion(dict.fromkeys(Measure, 0.4), miscounted=0.1))
+    draft = calibrated.draft("a", RawPrediction({best: 0.98, other: 0.02}, 0.5, proportions))
+    assert (draft.status, draft.confidence < 0.1, draft.fields_confidence > 0.9) == (Status.UNCERTAIN, True, True)
+    assert "The tumor volume is approximate." in draft.report
+    assert (fields(draft.report).findings, bool(fields(draft.report).doubt)) == (draft.fields.findings, True)
+    assert fields(draft.alternatives[0].report) == gleason("3+3", 1, ", tumor volume: 40%")
+
+
+def test_a_case_is_never_milder_than_one_of_its_slides(calibrated):
+    benign = raw(0.999, BENIGN, ADENO)
+    slides = {"one": benign, "two": raw(0.98, ADENO, BENIGN), "odd": replace(benign, novelty=9)}
+    draft = calibrated.draft("a", replace(benign, slides=slides))
+    assert (draft.fields, draft.status, draft.cancer_probability > 0.95) == (ADENO, Status.UNCERTAIN, True)
+    assert "slide two" in draft.reason
+    assert [(slide.positive, slide.cancer_probability is None) for slide in draft.slide_probabilities] == [
+        (False, False),
+        (True, False),
+        (False, True),
+    ]
+    for other, status in (
+        (benign, Status.CONFIDENT),
+        (raw(0.8, BENIGN, ADENO), "uncertain"),
+        (slides["odd"], "uncertain"),
+    ):
+        draft = calibrated.draft("a", replace(benign, slides={"one": benign, "two": other}))
+        assert (draft.fields, draft.status) == (BENIGN, status)
+
+
+def test_each_setting_has_its_own_calibration_or_that_of_a_harder_one():
+    known = builder(out_of_fold(300, 0.9, right=0.99, at_new_site=False)).calibration
+    both = replace(builder(out_of_fold(300, 0.9, right=0.7)), by_setting={Setting.KNOWN_SITE: known})
+    confident = {one for one in Setting if both.draft("a", replace(raw(0.9), setting=one)).status is Status.CONFIDENT}
+    assert confident == {Setting.KNOWN_SITE, Setting.KNOWN_SITE_WITH_ORGAN}
 
 
 def test_an_interval_stays_within_the_grading_rules():

@@ -42,7 +42,7 @@ class FieldDecoder:
         self._after = cache(self._walk)
 
     def loss(self, logits: Tensor, targets: Sequence[FieldTarget], weights: Sequence[float]) -> Tensor:
-        """The weighted mean negative log probability of training outlines, given (cases, shared logits)."""
+        """Each view's weighted mean negative log probability of the outlines, given (views, cases, shared logits)."""
         first_rows = np.cumsum([0, *(len(target.values) for target in targets)])
         columns = 1 + np.concatenate([target.option_cells[1] for target in targets]).max()
 
@@ -57,11 +57,12 @@ class FieldDecoder:
 
         log_prior = np.full(first_rows[-1] * columns, -np.inf, np.float32)
         log_prior[flat([target.option_cells for target in targets])] = np.concatenate([t.log_prior for t in targets])
-        logit_ids = np.concatenate([case * logits.shape[1] + target.logit_ids for case, target in enumerate(targets)])
+        logit_ids = np.concatenate([case * logits.shape[2] + target.logit_ids for case, target in enumerate(targets)])
         cells = flat([target.logit_cells for target in targets])
-        scores = tensor(log_prior).index_add(0, tensor(cells), logits.flatten().index_select(0, tensor(logit_ids)))
-        values = tensor(np.concatenate([target.values for target in targets]))
-        by_slot = functional.cross_entropy(scores.view(-1, columns), values, reduction="none")
+        added = logits.flatten(1).index_select(1, tensor(logit_ids))
+        scores = tensor(log_prior).expand(len(logits), -1).index_add(1, tensor(cells), added)
+        values = tensor(np.concatenate([target.values for target in targets])).repeat(len(logits))
+        by_slot = functional.cross_entropy(scores.view(-1, columns), values, reduction="none").view(len(logits), -1)
         return by_slot @ tensor(np.repeat(np.array(weights, np.float32), np.diff(first_rows))) / len(targets)
 
     def search(self, logits: NDArray[np.float32], given: Mapping[SlotKind, str | None]) -> list[Candidate]:

@@ -1,5 +1,6 @@
 """The default recipe's network: attention MIL from one source's tiles to the shared logits."""
 
+import torch
 from torch import Tensor, nn
 
 from slidescribe.models.nn.standardising import Standardiser
@@ -41,22 +42,30 @@ class AttentionMil(nn.Module):
         for parameter in (self.context.weight, *self.from_pooled.parameters(), self.from_mean.weight):
             nn.init.zeros_(parameter)
 
-    def forward(self, tiles: Tensor, origins: Tensor | None = None) -> Tensor:
-        """(cases, tiles, width) to (cases, outputs). Given standardised `origins`, the tiles are centred on those."""
+    def forward(self, tiles: Tensor, origins: Tensor | None = None, single_tiles: int = 0) -> Tensor:
+        """(cases, tiles, width) to (1 + single_tiles, cases, outputs): from all tiles, then from evenly spaced ones.
+
+        Given standardised `origins`, the tiles are centred on those.
+        """
         # Not `mean`, which would first copy bfloat16 tiles to float32.
         centre = tiles.sum(dim=1).float() / (tiles.shape[1] * self.standardise.spread)
         mean = centre + (self.standardise.zero if origins is None else origins)
         offset = self.embed(-centre) + self.context(mean)
         hidden = self.standardise.project(tiles, self.embed.weight, offset[:, None]).relu_()
-        logits: Tensor = self.from_pooled(self.dropout(self.pool(hidden))) + self.from_mean(mean)
+        views = self.dropout(self.pool(hidden))[None]
+        if single_tiles:
+            rows = ((torch.arange(single_tiles) + torch.rand(1)) * tiles.shape[1] / single_tiles).long()
+            some = hidden.index_select(1, rows.clamp(max=tiles.shape[1] - 1).to(hidden.device))
+            views = torch.cat([views, some.transpose(0, 1).float()])
+        logits: Tensor = self.from_pooled(views) + self.from_mean(mean)
         return logits
 
     def tile_by_tile(self, tiles: Tensor, logit_weights: Tensor) -> Tensor:
-        """`logits @ logit_weights` for each of (tiles, width), were it a case of its own.
+        """`logits @ logit_weights.T` for each of (tiles, width), were it a case of its own.
 
         Attention would mislead as a heat map: in a core full of tumor, the one benign tile is farthest from the mean.
         """
-        zero, direct_weight = self.standardise.zero, (logit_weights @ self.from_mean.weight)[None]
+        zero, direct_weight = self.standardise.zero, logit_weights @ self.from_mean.weight
         hidden = self.standardise.project(tiles, self.context.weight, self.context(zero) + self.embed.bias).relu_()
-        direct = self.standardise.project(tiles, direct_weight, zero @ direct_weight.T)[:, 0]
-        return hidden @ (logit_weights @ self.from_pooled.weight) + logit_weights @ self.from_pooled.bias + direct
+        direct = self.standardise.project(tiles, direct_weight, zero @ direct_weight.T)
+        return hidden @ (logit_weights @ self.from_pooled.weight).T + logit_weights @ self.from_pooled.bias + direct

@@ -34,6 +34,12 @@ class SlotOptions:
         probabilities: NDArray[np.float64] = odds / odds.sum()
         return probabilities
 
+    def logit_weights(self, logits: int) -> NDArray[np.float32]:
+        """(options, logits): what adds up to each option's score."""
+        weights = np.zeros((len(self.options), logits), np.float32)
+        np.add.at(weights, (self.owners, self.logit_ids), 1)
+        return weights
+
 
 class FieldPrior:
     def __init__(self, outlines: Mapping[Report, int], vocabulary: Vocabulary) -> None:
@@ -73,15 +79,12 @@ class FieldPrior:
         """The leave-one-out prior, so that a training case's own count does not explain its label."""
         return self._log_prior(slot, self.choice(slot).options, Counter([value]))
 
-    def contrast(self, organ: str | None, term: str) -> NDArray[np.float32]:
-        """A weight for each logit, such that their weighted sum favours `term` over the organ's usual diagnoses."""
-        weights = np.zeros(len(self.logit_numbers), np.float32)
-        if term in self._terms.get(organ, ()):
-            choice = self.choice(finding_slot(organ, None, ()))
-            usual = np.exp(choice.log_prior)
-            by_option = np.array([option == term for option in choice.options]) - usual / usual.sum()
-            np.add.at(weights, choice.logit_ids, by_option[choice.owners])
-        return weights
+    def finding_slots(self, organ: str | None, term: str) -> list[Slot]:
+        """The slots in which an organ's term is an option: as the first finding, and as one that follows another."""
+        if term not in self._terms.get(organ, ()):
+            return []
+        follows = self._counts[SlotKind.FINDING, "", 1, (organ, True)][term] > 0
+        return [finding_slot(organ, None, earlier) for earlier in [(), ("",)][: 1 + follows]]
 
     def _options(self, slot: Slot) -> tuple[SlotValue, ...]:
         if slot.kind is SlotKind.FINDING:

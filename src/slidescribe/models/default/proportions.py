@@ -18,7 +18,7 @@ from slidescribe.models.nn.standardising import Standardiser
 from slidescribe.models.recipe import TrainingData
 from slidescribe.models.tile_store import usual_tile_count
 from slidescribe.reports.report import Report
-from slidescribe.reports.rules import allowed_range, severity_of
+from slidescribe.reports.rules import implied_value, severity_of
 from slidescribe.reports.vocabulary import Attribute, Severity, Vocabulary
 
 _HIDDEN = 32
@@ -26,7 +26,6 @@ _BATCH_SIZE = 32
 _STEPS_PER_ROOT_CASE = 15
 _LEARNING_RATE = 5e-3
 _WEIGHT_DECAY = 0.1
-_IMPLIED_WITHIN = 0.1
 _EPSILON = 1e-5
 
 
@@ -96,9 +95,8 @@ def _known_shares(
         for finding in report.findings:
             if isinstance(value := finding.get(row.name), int | float):
                 return (value - low) / (high - low)
-            least, most = allowed_range(finding, row.name, vocabulary)
-            if most - least <= _IMPLIED_WITHIN * (high - low):
-                return ((least + most) / 2 - low) / (high - low)
+            if (implied := implied_value(finding, row.name, vocabulary)) is not None:
+                return (implied - low) / (high - low)
         has_none = row.share_of == "specimen" and severity_of(report, vocabulary) <= Severity.BENIGN
         return 0.0 if has_none else math.nan
 

@@ -1,130 +1,167 @@
-"""What is fitted on out-of-fold predictions: the logistic calibrator, the confidence threshold and the OOD limit."""
+"""What is fitted on held-out predictions: calibrated probabilities, the confidence threshold, and where they apply."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from slidescribe.models.measuring import Proportion
-from slidescribe.models.outline import marked, outline_of
+from slidescribe.models.measuring import Measure
+from slidescribe.models.outline import filled, marked, outline_of, outline_severity
+from slidescribe.models.uncertainty.decision import (
+    DIAGNOSIS,
+    GRADE,
+    ORGAN,
+    Decision,
+    Field,
+    cancer_share,
+    decide,
+    statements_of,
+)
 from slidescribe.models.uncertainty.ensemble import RawPrediction
 from slidescribe.models.uncertainty.intervals import IsotonicCalibrator
-from slidescribe.reports.report import Report
-from slidescribe.reports.vocabulary import Kind, Vocabulary
+from slidescribe.models.uncertainty.logistic import Claim, LogisticCalibrator, Outcome
+from slidescribe.models.uncertainty.threshold import RISK, confidence_threshold
+from slidescribe.reports.report import Finding, Report, Value
+from slidescribe.reports.rules import allowed_range
+from slidescribe.reports.vocabulary import Kind, Severity, Vocabulary
+from slidescribe.runs.draft import PLAUSIBLE_CANCER
 
 FEWEST_CASES = 40
-TARGET_PRECISION = 0.9
-_LOWEST_THRESHOLD = 0.8
-_CAUTION_Z = 1.0
-_IN_SCOPE_SHARE = 0.97
+IN_SCOPE_SHARE, UNSHIFTED_SHARE = 0.97, 0.9
 _FEWEST_CASES_OF_AN_ORGAN = 10
-_PROBABILITY_LIMIT = 1e-4
-_ORGAN_SPREAD = 0.5
-"""How far, in log odds, an organ is expected to differ from the rest, until its own cases say more."""
-
-Floats = NDArray[np.float64]
+_FEWEST_FOR_A_SHIFT_LIMIT = 30
+_ANY_ORGAN = ""
+_PARTS = 3
+_WHOLE = "whole"
+_NO_TUMOR, _LITTLE_TUMOR, _PLAIN_TUMOR = 0.003, 0.02, 0.2
+"""Measured shares of the specimen. Beyond the first and the last, less or more says nothing further."""
 
 
 @dataclass(frozen=True)
 class OutOfFold:
-    """The prediction for a case by the member that never saw its patient, with the case's label."""
+    """The prediction for a case by members that never saw its patient, with the case's label."""
 
     raw: RawPrediction
     truth: Report
     at_new_site: bool
+    patient: str
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    chances: dict[Report, float]
+    """Of each outline, its quantities aside. The best guess is first, and then the likeliest."""
+    cancer: float
+    fields: dict[Field, float]
+    """Of the best guess."""
+    graver: Report | None
+    """The likeliest outline that is graver than the best guess, where invasive or in situ cancer is plausible."""
 
     @property
-    def fields_right(self) -> bool:
-        return outline_of(self.truth, marked(self.raw.best)) == self.raw.best
-
-
-class LogisticCalibrator(BaseModel, frozen=True):
-    """A logistic regression for whether the best outline is right."""
-
-    usual_novelty: float
-    organs: list[str | None]
-    weights: list[float]
-    """Of 1, the outline's own log odds, the excess of novelty, and each of `organs`."""
-
-    @classmethod
-    def fit(cls, out_of_fold: Sequence[OutOfFold]) -> Self:
-        novelties = [case.raw.novelty for case in out_of_fold]
-        organs = list(dict.fromkeys(case.raw.best.organ for case in out_of_fold))
-        uncalibrated = [0.0, 1.0, 0.0] + [0.0] * len(organs)
-        trust = cls(usual_novelty=median(novelties or [1.0]), organs=organs, weights=uncalibrated)
-        # A higher probability never lowers confidence, and stranger tissue never raises it.
-        return trust._refitted(out_of_fold, [(None, None), (0, None), (None, 0)] + [(None, None)] * len(organs))
-
-    def lowered_to(self, out_of_fold: Sequence[OutOfFold]) -> Self:
-        """Refit only the intercept, on held-out sites. It may go down, never up."""
-        intercept, *others = self.weights
-        return self._refitted(out_of_fold, [(None, intercept), *zip(others, others, strict=True)])
-
-    def in_fields(self, raw: RawPrediction) -> float:
-        return float(_sigmoid(self._covariates(raw) @ self.weights))
-
-    def _covariates(self, raw: RawPrediction) -> Floats:
-        probability = min(max(raw.outlines[raw.best], _PROBABILITY_LIMIT), 1 - _PROBABILITY_LIMIT)
-        excess = math.log((raw.novelty + 1e-3) / (self.usual_novelty + 1e-3))
-        organs = (_ORGAN_SPREAD * (organ == raw.best.organ) for organ in self.organs)
-        return np.array([1.0, math.log(probability / (1 - probability)), max(excess, 0.0), *organs])
-
-    def _refitted(self, out_of_fold: Sequence[OutOfFold], bounds: Sequence[tuple[float | None, float | None]]) -> Self:
-        """Fit with a Gaussian prior that is centred on the present weights."""
-        from scipy.optimize import minimize
-
-        prior = np.array(self.weights)
-        covariates = np.array([self._covariates(case.raw) for case in out_of_fold]).reshape(-1, len(prior))
-        right = np.array([case.fields_right for case in out_of_fold], float)
-
-        def cost(weights: Floats) -> tuple[float, Floats]:
-            logits, pull = covariates @ weights, weights - prior
-            value = (np.logaddexp(0, logits) - right * logits).sum() + pull @ pull / 2
-            return value, (_sigmoid(logits) - right) @ covariates + pull
-
-        return self.model_copy(update={"weights": minimize(cost, prior, jac=True, bounds=bounds).x.tolist()})
+    def best(self) -> Report:
+        return next(iter(self.chances))
 
 
 class Calibration(BaseModel, frozen=True):
+    """For one setting: a kind of laboratory, with or without the organ. Format 1 has no field that has a default."""
+
     cases: int
     trust: LogisticCalibrator
+    """For the best guess as a whole, its quantities aside."""
     novelty_limit: float | None
-    threshold: float | None = None
+    threshold: float | None
     """The least confidence of a confident draft. None where no draft may be."""
     verified_organs: list[str]
     """Those with enough cases from held-out hospitals."""
     scales: dict[str, IsotonicCalibrator]
+    cancer: LogisticCalibrator = LogisticCalibrator()
+    fields: dict[str, LogisticCalibrator] = {}
+    """By the kind of field."""
+    shift_limits: dict[str, float] = {}
+    """By the organ of the best guess."""
+    fewest_cases: int = FEWEST_CASES
 
     @classmethod
-    def fit(cls, out_of_fold: Sequence[OutOfFold], vocabulary: Vocabulary) -> Self:
+    def fit(
+        cls,
+        held_out: Sequence[OutOfFold],
+        vocabulary: Vocabulary,
+        scales: Mapping[str, IsotonicCalibrator] | None = None,
+        *,
+        risk: float = RISK,
+        fewest_cases: int = FEWEST_CASES,
+        by_patient: bool = True,
+    ) -> Self:
         """On held-out hospitals where they gave most cases. Where they gave only some, they can still lower it."""
-        elsewhere = [case for case in out_of_fold if case.at_new_site]
-        elsewhere = elsewhere if len(elsewhere) >= FEWEST_CASES else []
-        pool = elsewhere if 2 * len(elsewhere) >= len(out_of_fold) else out_of_fold
-        trust = LogisticCalibrator.fit(pool)
-        novelties = [case.raw.novelty for case in pool]
+        elsewhere = [case for case in held_out if case.at_new_site]
+        elsewhere = elsewhere if len(elsewhere) >= fewest_cases else []
+        pool = elsewhere if 2 * len(elsewhere) >= len(held_out) else held_out
         organs = Counter(case.truth.organ for case in elsewhere)
-        calibration = cls(
+        novelties = [case.raw.novelty for case in pool]
+        limits = cls(
             cases=len(pool),
-            trust=trust.lowered_to(elsewhere) if elsewhere and pool is out_of_fold else trust,
-            novelty_limit=float(np.quantile(novelties, _IN_SCOPE_SHARE, method="higher")) if pool else None,
+            trust=LogisticCalibrator(),
+            novelty_limit=float(np.quantile(novelties, IN_SCOPE_SHARE, method="higher")) if pool else None,
+            threshold=None,
             verified_organs=sorted(o for o, count in organs.items() if o and count >= _FEWEST_CASES_OF_AN_ORGAN),
-            scales=_fit_scales(out_of_fold, vocabulary),
+            scales=dict(fit_scales(held_out, vocabulary) if scales is None else scales),
+            shift_limits=_shift_limits(pool),
+            fewest_cases=fewest_cases,
         )
-        return calibration.model_copy(update={"threshold": calibration._threshold(pool)})
+        lowering = [] if pool is elsewhere else elsewhere
+        threshold = None
+        if len(pool) >= fewest_cases:
+            confidence, right, patients = limits._cross_fitted(pool, lowering, vocabulary)
+            threshold = confidence_threshold(confidence, right, patients if by_patient else range(len(right)), risk)
+        fitted = limits._fitted(pool, lowering, vocabulary, (_WHOLE, ORGAN, DIAGNOSIS, GRADE))
+        return fitted.model_copy(update={"threshold": threshold})
 
     @property
     def why_never_confident(self) -> str:
         """For a calibration with no threshold."""
-        if self.cases < FEWEST_CASES:
-            return f"This model had under {FEWEST_CASES} held-out cases to calibrate on, so no draft is confident."
+        if self.cases < self.fewest_cases:
+            fewest = self.fewest_cases
+            return f"This model had under {fewest} held-out cases to calibrate on, so no draft is confident."
         return "Too few of this model's held-out drafts were right, so no draft is confident."
+
+    def calibrated(self, raw: RawPrediction, vocabulary: Vocabulary, least_cancer: float = 0.0) -> Calibrated:
+        """No field is less likely than the whole, and no diagnosis likelier than its side of "cancer or not"."""
+        claim = _cancer_claim(raw, vocabulary)
+        cancer = max(least_cancer, self.cancer.probability(claim))
+        best, outlines, fields = decide(raw.outlines, claim.probability, cancer, vocabulary)
+        is_cancer = statements_of(best, vocabulary).is_cancer
+        side = cancer if is_cancer else 1 - cancer
+        whole = min(side, self.trust.probability(Claim(outlines[best], best.organ, raw.novelty)))
+
+        ceiling, by_field = 1.0, {}
+        for field, chance in fields.items():
+            if calibrator := self.fields.get(field.kind):
+                chance = calibrator.probability(Claim(chance, best.organ, raw.novelty))
+            by_field[field] = max(whole, min(chance, side if field.kind == DIAGNOSIS else ceiling))
+            if field.kind == DIAGNOSIS and len(best.findings) == 1:
+                ceiling = by_field[field]
+
+        # The others on its side share what is left there, as they shared it before.
+        rest = (side - whole) / max(side - outlines[best], 1e-9)
+        own, chances = outlines.pop(best), {}
+        for outline, chance in outlines.items():
+            shared = min(side - whole, chance * rest)
+            moved = shared if statements_of(outline, vocabulary).is_cancer == is_cancer else chance
+            chances[outline] = moved if chance > own else min(moved, whole)
+        chances = {best: whole} | dict(sorted(chances.items(), key=lambda item: -item[1]))
+        return Calibrated(chances, cancer, by_field, _graver(chances, cancer, vocabulary))
+
+    def measured(self, outline: Report, raw: RawPrediction, vocabulary: Vocabulary) -> Report:
+        def value(finding: Finding, name: str) -> Value:
+            scale = self.scales[name]
+            return scale.written(scale.estimate(raw.proportions[name]), allowed_range(finding, name, vocabulary))
+
+        return filled(outline, value) if marked(outline) else outline
 
     def exact_rate(self, outline: Report, raw: RawPrediction) -> float:
         """The probability that its measurements are the very values that a report would state."""
@@ -133,42 +170,112 @@ class Calibration(BaseModel, frozen=True):
     def is_unfamiliar(self, raw: RawPrediction) -> bool:
         return self.novelty_limit is not None and raw.novelty > self.novelty_limit
 
-    def _threshold(self, out_of_fold: Sequence[OutOfFold]) -> float | None:
-        """The lowest at which held-out drafts reach the target, with an allowance for how few they are."""
-        if len(out_of_fold) < FEWEST_CASES:
-            return None
-        rates = np.array([self.exact_rate(case.raw.best, case.raw) for case in out_of_fold])
-        confidence = rates * [self.trust.in_fields(case.raw) for case in out_of_fold]
-        order = np.argsort(-confidence)
-        right = np.cumsum((rates * [case.fields_right for case in out_of_fold])[order])
-        holds = _wilson_lower_bound(right, np.arange(1, len(out_of_fold) + 1)) >= TARGET_PRECISION
-        passing = confidence[order][holds & (confidence[order] >= _LOWEST_THRESHOLD)]
-        if not len(passing):
-            return None
-        lowest = math.floor(100 * passing.min()) / 100
-        # Where even the least sure held-out draft passes, nothing is known against a slightly lower confidence.
-        return min(lowest, TARGET_PRECISION) if len(passing) == len(out_of_fold) else lowest
+    def is_shifted(self, raw: RawPrediction) -> bool:
+        """Whether it looks like another laboratory's than those of the cases that this was fitted on."""
+        limits = self.shift_limits
+        return raw.shift > limits.get(raw.likeliest.organ or _ANY_ORGAN, limits.get(_ANY_ORGAN, math.inf))
+
+    def _fitted(
+        self, pool: Sequence[OutOfFold], lowering: Sequence[OutOfFold], vocabulary: Vocabulary, kinds: Sequence[str]
+    ) -> Self:
+        """Cancer is calibrated first, since the best guess depends on it."""
+        cancer = LogisticCalibrator.fit(
+            [(_cancer_claim(case.raw, vocabulary), statements_of(case.truth, vocabulary).is_cancer) for case in pool]
+        )
+
+        def outcomes(cases: Sequence[OutOfFold]) -> dict[str, list[Outcome]]:
+            by_kind = defaultdict(list)
+            for case in cases:
+                claim = _cancer_claim(case.raw, vocabulary)
+                decision = decide(case.raw.outlines, claim.probability, cancer.probability(claim), vocabulary)
+                for kind, chance, is_right in _verdicts(decision, case.truth, vocabulary):
+                    by_kind[kind].append((Claim(chance, decision.best.organ, case.raw.novelty), is_right))
+            return by_kind
+
+        usual, lower = outcomes(pool), outcomes(lowering)
+        fields = {kind: LogisticCalibrator.fit(usual[kind]) for kind in kinds}
+        fields |= {kind: fields[kind].lowered_to(lower[kind]) for kind in kinds if lower[kind]}
+        trust = fields.pop(_WHOLE)
+        return self.model_copy(update={"cancer": cancer, "trust": trust, "fields": fields})
+
+    def _cross_fitted(
+        self, pool: Sequence[OutOfFold], lowering: Sequence[OutOfFold], vocabulary: Vocabulary
+    ) -> tuple[NDArray[np.float64], NDArray[np.bool_], list[str]]:
+        """Of the drafts that could be confident: their confidence by other patients' calibrators, truth and patient."""
+        confidence, right, patients = [], [], []
+        for part in parts_by_patient(pool, _PARTS):
+            held = {case.patient for case in part}
+            others = ([case for case in cases if case.patient not in held] for cases in (pool, lowering))
+            calibration = self._fitted(next(others), next(others), vocabulary, [_WHOLE])
+            for case in part:
+                raw, drafted = case.raw, calibration.calibrated(case.raw, vocabulary)
+                doubted = raw.out_of_scope or raw.warnings or self.is_unfamiliar(raw) or self.is_shifted(raw)
+                chance = drafted.chances[drafted.best] * self.exact_rate(drafted.best, raw)
+                if not (doubted or drafted.graver):
+                    confidence.append(chance)
+                    right.append(self.measured(drafted.best, raw, vocabulary) == case.truth)
+                    patients.append(case.patient)
+        return np.array(confidence), np.array(right, bool), patients
 
 
-def _sigmoid(logits: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(logits / 2)
+def parts_by_patient(cases: Sequence[OutOfFold], count: int) -> list[list[OutOfFold]]:
+    numbers = {patient: n % count for n, patient in enumerate(dict.fromkeys(case.patient for case in cases))}
+    parts = ([case for case in cases if numbers[case.patient] == number] for number in range(count))
+    return [part for part in parts if part]
 
 
-def _wilson_lower_bound(right: Floats, cases: NDArray[np.intp]) -> Floats:
-    z = _CAUTION_Z
-    spread = z * np.sqrt(right * (cases - right) / cases + z**2 / 4)
-    bound: Floats = (right + z**2 / 2 - spread) / (cases + z**2)
-    return bound
+def fit_scales(held_out: Sequence[OutOfFold], vocabulary: Vocabulary) -> dict[str, IsotonicCalibrator]:
+    scales = {}
+    for name, row in vocabulary.attributes.items():
+        if row.kind is Kind.QUANTITY:
+            stated = [
+                (case, value)
+                for case in held_out
+                for finding in case.truth.findings
+                if name in case.raw.proportions and isinstance(value := finding.get(name), int | float)
+            ]
+            pairs = [(case.raw.proportions[name], value) for case, value in stated]
+            scales[name] = IsotonicCalibrator.fit(row, pairs, [case.patient for case, _ in stated])
+    return scales
 
 
-def _fit_scales(out_of_fold: Sequence[OutOfFold], vocabulary: Vocabulary) -> dict[str, IsotonicCalibrator]:
-    def proportions(name: str) -> list[tuple[Proportion, int | float]]:
-        return [
-            (case.raw.proportions[name], value)
-            for case in out_of_fold
-            for finding in case.truth.findings
-            if name in case.raw.proportions and isinstance(value := finding.get(name), int | float)
-        ]
+def _cancer_claim(raw: RawPrediction, vocabulary: Vocabulary) -> Claim:
+    """Where the organ's reports state a tumor's share of the specimen, the measured share is evidence too."""
+    organ, support = raw.likeliest.organ, 0.0
+    for name, proportion in raw.proportions.items():
+        is_stated = any(outline.organ == organ and name in marked(outline) for outline in raw.outlines)
+        if is_stated and vocabulary.attribute(name).share_of == "specimen":
+            share = min(max(proportion.by_measure[Measure.MEAN_SCORE], _NO_TUMOR), _PLAIN_TUMOR)
+            support = math.log(share / _LITTLE_TUMOR)
+    return Claim(cancer_share(raw.outlines, raw.usual_cancer_share, vocabulary), organ, support=support)
 
-    quantities = (row for row in vocabulary.attributes.values() if row.kind is Kind.QUANTITY)
-    return {row.name: IsotonicCalibrator.fit(row, proportions(row.name)) for row in quantities}
+
+def _verdicts(decision: Decision, truth: Report, vocabulary: Vocabulary) -> Iterator[tuple[str, float, bool]]:
+    """The kind, the probability and the truth of each thing that a best guess says."""
+    best = decision.best
+    yield _WHOLE, decision.outlines[best], outline_of(truth, marked(best)) == best
+    true_fields = statements_of(truth, vocabulary).fields
+    yield from ((field.kind, chance, field in true_fields) for field, chance in decision.fields.items())
+
+
+def _graver(chances: Mapping[Report, float], cancer: float, vocabulary: Vocabulary) -> Report | None:
+    severities = [outline_severity(outline, vocabulary) for outline in chances]
+    invasive = sum(
+        p for p, severity in zip(chances.values(), severities, strict=True) if severity >= Severity.MALIGNANT
+    )
+    for least, chance in ((Severity.MALIGNANT, invasive), (Severity.IN_SITU, cancer)):
+        if severities[0] < least and chance >= PLAUSIBLE_CANCER:
+            return next((outline for outline, own in zip(chances, severities, strict=True) if own >= least), None)
+    return None
+
+
+def _shift_limits(cases: Sequence[OutOfFold]) -> dict[str, float]:
+    shifts = defaultdict(list)
+    for case in cases:
+        for organ in {_ANY_ORGAN, case.raw.likeliest.organ or _ANY_ORGAN}:
+            shifts[organ].append(case.raw.shift)
+    return {
+        organ: float(np.quantile(own, UNSHIFTED_SHARE, method="higher"))
+        for organ, own in sorted(shifts.items())
+        if organ == _ANY_ORGAN or len(own) >= _FEWEST_FOR_A_SHIFT_LIMIT
+    }

@@ -3,7 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import cached_property, lru_cache
+from statistics import median
 
 import numpy as np
 import torch
@@ -14,7 +16,8 @@ from slidescribe.models.dataset import CohortSummary, magnitude_of, odd_magnitud
 from slidescribe.models.measuring import Measure, Proportion, TileScores, TileShares, measure_proportion
 from slidescribe.models.outline import CACHED_REPORTS, MEASURED, marked, outline_severity, without_marks
 from slidescribe.models.recipe import Prediction, Query, Recipe
-from slidescribe.models.uncertainty.ood import MahalanobisDetector
+from slidescribe.models.uncertainty.decision import statements_of
+from slidescribe.models.uncertainty.ood import MahalanobisDetector, Position
 from slidescribe.reports.labels import read_label
 from slidescribe.reports.report import Report
 from slidescribe.reports.rules import contradictions, derive
@@ -26,6 +29,31 @@ _CONFLICT_BELOW = 0.02
 """A given organ or procedure that the slide alone gives less than this is flagged."""
 _COMMON_PROCEDURE = 0.1
 """A procedure rarer than this in its organ is unlikely on any slide, which is no disagreement."""
+_STAND_IN_SHARE, _LEAST_PROBABILITY = 0.5, 1e-6
+
+
+class Setting(StrEnum):
+    """The circumstances of a prediction. Each may have a calibration of its own."""
+
+    ANY_SITE = "any site"
+    ANY_SITE_WITH_ORGAN = "any site, organ given"
+    KNOWN_SITE = "known site"
+    KNOWN_SITE_WITH_ORGAN = "known site, organ given"
+    LOCAL = "local"
+    """At the laboratory that the model was adapted to."""
+
+    @classmethod
+    def of(cls, *, is_site_known: bool, is_organ_given: bool) -> "Setting":
+        if is_site_known:
+            return cls.KNOWN_SITE_WITH_ORGAN if is_organ_given else cls.KNOWN_SITE
+        return cls.ANY_SITE_WITH_ORGAN if is_organ_given else cls.ANY_SITE
+
+    @property
+    def or_broader(self) -> tuple["Setting", ...]:
+        """Itself, and the harder settings whose calibrations may stand in for its own."""
+        if self is Setting.KNOWN_SITE_WITH_ORGAN:
+            return self, Setting.KNOWN_SITE, Setting.ANY_SITE_WITH_ORGAN
+        return (self,)
 
 
 @dataclass(frozen=True)
@@ -42,10 +70,27 @@ class RawPrediction:
     """What forbids a confident draft, whatever the probability."""
     out_of_scope: str | None = None
     """Why the case is out of scope, however familiar its tissue looks."""
+    shift: float = 0.0
+    """How far its mean tile is from those of the laboratories that the model knows."""
+    position: Position | None = None
+    usual_cancer_share: float = 0.5
+    """Among the training cases. It stands for the reports that `outlines` does not list."""
+    setting: Setting = Setting.ANY_SITE
+    given: Query = field(default_factory=lambda: Query({}))
+    """The organ and procedure alone."""
+    slides: Mapping[str, "RawPrediction"] = field(default_factory=dict)
+    """In a case of several, each one alone, by its id."""
 
     @property
-    def best(self) -> Report:
+    def likeliest(self) -> Report:
         return next(iter(self.outlines))
+
+    def with_shift_from(self, centres: np.ndarray) -> "RawPrediction":
+        """A case of several has its slides' median, since the mean of different slides looks ordinary."""
+        assert self.position is not None
+        slides = {id: slide.with_shift_from(centres) for id, slide in self.slides.items()}
+        shift = median([slide.shift for slide in slides.values()] or [self.position.shift_from(centres)])
+        return replace(self, shift=shift, slides=slides)
 
 
 @dataclass(frozen=True)
@@ -53,6 +98,12 @@ class PooledPrediction:
     predictions: Sequence[Prediction]
     outlines: Mapping[Report, float]
     """Empty where no member gave anything that reads as a report."""
+
+    @property
+    @torch.inference_mode()
+    def quantities(self) -> set[str]:
+        """All that the members can measure."""
+        return {name for prediction in self.predictions for name in prediction.shares()}
 
     @torch.inference_mode()
     def shares(self, attribute: str) -> TileShares:
@@ -64,8 +115,12 @@ class PooledPrediction:
         given = [prediction.support(organ, term) for prediction in self.predictions if prediction.support]
         if not given:
             return None
-        total: TileScores = np.sum(given, axis=0)
-        return total / (total.max() or 1)
+        mean: TileScores = np.mean(given, axis=0)
+        return mean / (mean.max() or 1) if self.is_support_relative else mean
+
+    @property
+    def is_support_relative(self) -> bool:
+        return any(prediction.is_support_relative for prediction in self.predictions)
 
 
 @torch.inference_mode()
@@ -132,6 +187,8 @@ class Ensemble:
     vocabulary: Vocabulary
     measures: Collection[Measure] = tuple(Measure)
     """The ways in which quantities are measured."""
+    measures_all: bool = False
+    """Whether it also measures the quantities that none of a case's outlines states."""
 
     def predict(
         self,
@@ -139,35 +196,91 @@ class Ensemble:
         organ: str | None = None,
         procedure: str | None = None,
         voters: Sequence[tuple[Report, float]] = (),
+        *,
+        slide_ids: Sequence[str] = (),
+        is_site_known: bool = False,
+    ) -> tuple[RawPrediction, PooledPrediction]:
+        """With `slide_ids`, a case of several slides is also predicted slide by slide."""
+        setting = Setting.of(is_site_known=is_site_known, is_organ_given=bool(organ))
+        positions = np.unique(bags[MAIN].slide_index).tolist() if len(slide_ids) > 1 else []
+        slides = {
+            slide_ids[n]: self._predict(_slide_of(bags, n), organ, procedure, (), setting, {})[0]
+            for n in (positions if len(positions) > 1 else [])
+        }
+        raw, pooled = self._predict(bags, organ, procedure, voters, setting, slides)
+        return raw.with_shift_from(self.detector.centres), pooled
+
+    def _predict(
+        self,
+        bags: Mapping[str, Bag],
+        organ: str | None,
+        procedure: str | None,
+        voters: Sequence[tuple[Report, float]],
+        setting: Setting,
+        slides: Mapping[str, RawPrediction],
     ) -> tuple[RawPrediction, PooledPrediction]:
         bag = bags[MAIN]
-        query, novelty = Query(bags, similar=voters), self.detector.novelty(bag.features)
+        query, position = Query(bags, similar=voters), self.detector.locate(bag.features)
         pooled = pool_members(self.members, query, self.vocabulary)
-        raw = RawPrediction(pooled.outlines or {self.cohort.diagnoses[0][0]: 0.0}, novelty)
+        raw = RawPrediction(
+            pooled.outlines or {self.cohort.diagnoses[0][0]: 0.0},
+            position.novelty,
+            position=position,
+            usual_cancer_share=self._cancer_share,
+            setting=setting,
+            slides=slides,
+        )
         if not pooled.outlines:
             raw = _with_warning(raw, "The model wrote no valid report, so this is its commonest diagnosis.")
         if organ:
-            raw = self._given_organ(raw, replace(query, organ=self.vocabulary.organ_named(organ) or organ))
+            query = replace(query, organ=self.vocabulary.organ_named(organ) or organ)
+            raw = self._given_organ(raw, query)
         if procedure:
             named = self.vocabulary.procedure_named(procedure) or procedure
-            query = replace(query, organ=raw.best.organ if organ else None, procedure=named)
+            query = replace(query, organ=raw.likeliest.organ if organ else None, procedure=named)
             raw = self._given_procedure(raw, query)
-        quantities = sorted({name for outline in raw.outlines for name in marked(outline)})
-        proportions = {name: measure_proportion(pooled.shares(name), bag, self.measures) for name in quantities}
+        quantities = {name for one in (raw, *slides.values()) for outline in one.outlines for name in marked(outline)}
+        if self.measures_all:
+            quantities |= pooled.quantities
         misfit = self.cohort.other_kind(bag) or odd_magnitude(magnitude_of(bag.features), self.detector.magnitude)
-        return replace(raw, proportions=proportions, out_of_scope=misfit or raw.out_of_scope), pooled
+        raw = replace(
+            raw,
+            outlines={**raw.outlines, **self._stand_ins(raw)},
+            proportions={n: measure_proportion(pooled.shares(n), bag, self.measures) for n in sorted(quantities)},
+            out_of_scope=misfit or raw.out_of_scope,
+            given=Query({}, query.organ, query.procedure),
+        )
+        return raw, pooled
+
+    def _stand_ins(self, raw: RawPrediction) -> dict[Report, float]:
+        """The organ's commonest cancer where no outline is one, or the reverse, since calibration may favour it."""
+        listed = {statements_of(outline, self.vocabulary).is_cancer for outline in raw.outlines}
+        for label, _ in self.cohort.diagnoses if len(listed) == 1 else ():
+            is_cancer = statements_of(label, self.vocabulary).is_cancer
+            if label.organ == raw.likeliest.organ and is_cancer not in listed:
+                unlisted = max(0.0, 1 - sum(raw.outlines.values()))
+                share = self._cancer_share if is_cancer else 1 - self._cancer_share
+                chance = _STAND_IN_SHARE * share * unlisted + _LEAST_PROBABILITY
+                return {replace(label, procedure=raw.likeliest.procedure): chance}
+        return {}
+
+    @cached_property
+    def _cancer_share(self) -> float:
+        diagnoses = self.cohort.diagnoses
+        cancers = sum(cases for label, cases in diagnoses if statements_of(label, self.vocabulary).is_cancer)
+        return cancers / sum(cases for _, cases in diagnoses)
 
     def _given_organ(self, raw: RawPrediction, query: Query) -> RawPrediction:
         if query.organ not in self._procedures:
             known = ", ".join(sorted(filter(None, self._procedures))) or "none by name"
             return replace(raw, out_of_scope=f"The model was not trained on the organ given. It knows {known}.")
         if _share(raw, query) < _CONFLICT_BELOW:
-            looks = f"but the slide looks like {raw.best.organ}"
+            looks = f"but the slide looks like {raw.likeliest.organ}"
             raw = _with_warning(raw, f"The organ was given as {query.organ}, {looks}.")
         return self._conditioned(raw, query)
 
     def _given_procedure(self, raw: RawPrediction, query: Query) -> RawPrediction:
-        seen = self._procedures.get(raw.best.organ, Counter())
+        seen = self._procedures.get(raw.likeliest.organ, Counter())
         if query.procedure not in seen:
             warning = "The model was not trained on the procedure given, for the organ that this seems to be."
             raw = _with_warning(raw, warning)
@@ -175,7 +288,7 @@ class Ensemble:
                 return raw
             return replace(raw, outlines=_with_given_header(raw.outlines, query))
         if seen[query.procedure] >= _COMMON_PROCEDURE * seen.total() and _share(raw, query) < _CONFLICT_BELOW:
-            looks = f"but the slide looks like {raw.best.procedure}"
+            looks = f"but the slide looks like {raw.likeliest.procedure}"
             raw = _with_warning(raw, f"The procedure was given as {query.procedure}, {looks}.")
         return self._conditioned(raw, query)
 
@@ -196,6 +309,11 @@ class Ensemble:
         for label, cases in self.cohort.diagnoses:
             counts.setdefault(label.organ, Counter())[label.procedure] += cases
         return counts
+
+
+def _slide_of(bags: Mapping[str, Bag], position: int) -> dict[str, Bag]:
+    """A further source that has no tiles of that slide gives all that it has."""
+    return {name: bag.of_slide(position) if position in bag.slide_index else bag for name, bag in bags.items()}
 
 
 def _share(raw: RawPrediction, query: Query) -> float:

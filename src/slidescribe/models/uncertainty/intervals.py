@@ -32,15 +32,17 @@ class IsotonicCalibrator(BaseModel, frozen=True):
     usual_values: list[int | float]
     """Those that training reports use: 10, 20, 30 rather than 27."""
     margin: float
-    """Half the interval."""
+    """Half the interval, by the held-out errors alone."""
     exact_rate: float
     """How often a held-out measurement gave the very value of its report."""
     usual_doubt: float
     """The last two hold where `Proportion.miscounted` is at most this, as in nearly all held-out cases."""
 
     @classmethod
-    def fit(cls, row: Attribute, proportions: Sequence[tuple[Proportion, int | float]]) -> Self:
-        """From held-out cases' measurements, each with the value that its report states."""
+    def fit(
+        cls, row: Attribute, proportions: Sequence[tuple[Proportion, int | float]], patients: Sequence[str] = ()
+    ) -> Self:
+        """From held-out cases' measurements, each with the value that its report states, and their patients."""
         low, high = row.range
         values = [value for _, value in proportions]
         identity = cls(
@@ -58,17 +60,18 @@ class IsotonicCalibrator(BaseModel, frozen=True):
         measured = {
             measure: np.array([proportion.by_measure[measure] for proportion, _ in proportions]) for measure in Measure
         }
-        estimates = {measure: _cross_fitted(measured[measure], stated, row) for measure in Measure}
+        patient_of = np.unique(patients, return_inverse=True)[1] if patients else np.arange(len(stated))
+        parts = (patient_of if patient_of.any() else np.arange(len(stated))) % _PARTS
+        estimates = {measure: _cross_fitted(measured[measure], stated, parts, row) for measure in Measure}
         measure = min(Measure, key=lambda measure: np.abs(estimates[measure] - stated).mean())
         errors = np.abs([identity.written(estimate, row.range) for estimate in estimates[measure]] - stated)
-        rank = min(len(errors), int(np.ceil(INTERVAL_COVERAGE * (len(errors) + 1))))
         knots = _monotone_knots(measured[measure], stated, row)
         return cls(
             measure=measure,
             measured=knots[0].tolist(),
             stated=knots[1].tolist(),
             usual_values=identity.usual_values,
-            margin=np.sort(errors)[rank - 1],
+            margin=_conformal_margin(errors, patient_of),
             exact_rate=((errors == 0).sum() + 0.5) / (len(errors) + 1),
             usual_doubt=np.quantile([proportion.miscounted for proportion, _ in proportions], _USUAL_SHARE)
             + _NEGLIGIBLE_DOUBT,
@@ -77,9 +80,14 @@ class IsotonicCalibrator(BaseModel, frozen=True):
     def estimate(self, proportion: Proportion) -> float:
         return float(np.interp(proportion.by_measure[self.measure], self.measured, self.stated))
 
+    @property
+    def usual_margin(self) -> float:
+        """At least half the step between the values that reports use, since they round, and never 0."""
+        return max(self.margin, math.ceil(min(np.diff(self.usual_values), default=1) / 2))
+
     def margin_of(self, proportion: Proportion) -> float:
         excess = max(0.0, proportion.miscounted - self.usual_doubt)
-        return self.margin + math.ceil(_MARGIN_PER_DOUBT * excess * self._span)
+        return self.usual_margin + math.ceil(_MARGIN_PER_DOUBT * excess * self._span)
 
     def chance_exact(self, proportion: Proportion) -> float:
         usual = self.written(self.estimate(proportion), (self.stated[0], self.stated[-1])) in self.usual_values
@@ -109,9 +117,16 @@ def _usual(values: Sequence[int | float]) -> list[int | float]:
     return sorted(usual)
 
 
-def _cross_fitted(measured: Floats, stated: Floats, row: Attribute) -> Floats:
-    estimates, parts = np.empty_like(stated), np.arange(len(stated)) % _PARTS
-    for part in range(_PARTS):
+def _conformal_margin(errors: Floats, patient_of: NDArray[np.intp]) -> float:
+    """Each patient weighs the same, and so does the next one, whose errors may be the largest (Lee et al., 2023)."""
+    sizes, order = np.bincount(patient_of), errors.argsort()
+    covered = np.cumsum(1 / sizes[patient_of[order]]) / (len(sizes) + 1)
+    return float(errors[order][min(len(errors) - 1, int(np.searchsorted(covered, INTERVAL_COVERAGE - 1e-9)))])
+
+
+def _cross_fitted(measured: Floats, stated: Floats, parts: NDArray[np.intp], row: Attribute) -> Floats:
+    estimates = np.empty_like(stated)
+    for part in np.unique(parts):
         out = parts == part
         estimates[out] = np.interp(measured[out], *_monotone_knots(measured[~out], stated[~out], row))
     return estimates

@@ -7,24 +7,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 from safetensors.numpy import load_file, save
 
+from slidescribe.cases.ids import fold
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN
 from slidescribe.models.dataset import Example, mean_tile
-from slidescribe.models.folder import IDENTITIES, INDEX, LABELS
+from slidescribe.models.folder import INDEX, LABELS, NAME_LISTS
 from slidescribe.models.nn.standardising import safe_spread
 from slidescribe.models.uncertainty.ood import product
 from slidescribe.reports.report import Report
 
 _NEIGHBOURS = 5
 _SAME_CASE_DISTANCE = 0.03
-_REPORTS, _IDENTITIES = TypeAdapter(list[Report]), TypeAdapter(list[str])
+_REPORTS, _NAMES = TypeAdapter(list[Report]), TypeAdapter(list[str])
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class NeighbourIndex:
     """Each case's mean tile, standardised."""
     centre: NDArray[np.float32]
     spread: NDArray[np.float32]
+    sites: frozenset[str] = frozenset()
+    """Their names, folded."""
+    adapted_on: frozenset[str] = frozenset()
+    """The identities of the slides that it was adapted on."""
 
     @classmethod
     def of(cls, examples: Sequence[Example]) -> Self:
@@ -64,7 +69,11 @@ class NeighbourIndex:
             points=(means - centre) / spread,
             centre=centre,
             spread=spread,
+            sites=frozenset(fold(site) for example in examples if (site := example.bags.case.site)),
         )
+
+    def knows_site(self, site: str | None) -> bool:
+        return site is not None and fold(site) in self.sites
 
     def search(self, bag: Bag, identities: Sequence[str] = ()) -> Neighbourhood:
         """A case was trained on if one of its slides was, or if its features are all but those of a training case."""
@@ -76,20 +85,23 @@ class NeighbourIndex:
         is_copy = ((distances < _SAME_CASE_DISTANCE) & (self.tile_counts == len(bag.features))).any()
         return Neighbourhood(
             similar=tuple((self.labels[self.label_numbers[n]], max(0.0, 1 - float(distances[n]))) for n in nearest),
-            trained_on=bool(is_copy) or not self.identities.isdisjoint(identities),
+            trained_on=bool(is_copy) or any(one in self.identities or one in self.adapted_on for one in identities),
         )
 
     def save(self, folder: Path) -> None:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
         (folder / LABELS).write_bytes(_REPORTS.dump_json(arrays.pop("labels"), exclude_defaults=True))
-        (folder / IDENTITIES).write_bytes(_IDENTITIES.dump_json(sorted(arrays.pop("identities"))))
+        for name, file in NAME_LISTS.items():
+            (folder / file).write_bytes(_NAMES.dump_json(sorted(arrays.pop(name))))
         (folder / INDEX).write_bytes(save(arrays))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        listed = folder / IDENTITIES  # Format 1 has none.
-        identities = frozenset(_IDENTITIES.validate_json(listed.read_bytes()) if listed.exists() else ())
-        return cls(_REPORTS.validate_json((folder / LABELS).read_bytes()), identities, **load_file(folder / INDEX))
+        stored: dict[str, Any] = {  # Format 1 has none.
+            name: frozenset(_NAMES.validate_json((folder / file).read_bytes()) if (folder / file).exists() else ())
+            for name, file in NAME_LISTS.items()
+        }
+        return cls(_REPORTS.validate_json((folder / LABELS).read_bytes()), **stored | load_file(folder / INDEX))
 
     @cached_property
     def _squares(self) -> NDArray[np.float32]:

@@ -7,9 +7,9 @@ from slidescribe.cases.case import Case
 from slidescribe.cases.identity import tissue_of
 from slidescribe.cases.stains import is_another_stain
 from slidescribe.features.case_bags import MAIN, CaseBags
+from slidescribe.models.uncertainty.batches import made_uncertain
 from slidescribe.progress import track
-from slidescribe.reports.render import render_uncertain
-from slidescribe.runs.draft import Draft, Evidence, Status
+from slidescribe.runs.draft import Draft, Evidence
 from slidescribe.workflows.steps.gathering import Gathered, remark_on
 
 if TYPE_CHECKING:
@@ -35,12 +35,6 @@ def _with_slide_quality(draft: Draft, bags: CaseBags, model: "Model") -> Draft:
     case, files = bags.case, bags.files[MAIN]
     unread = [remark_on(case, file.id, file.reason) for file in files if file.reason]
     warnings = [remark_on(case, file.id, warning) for file in files for warning in file.warnings]
-    changes: dict[str, object] = {"warnings": (*draft.warnings, *unread, *warnings)}
-    is_partial = any(file.reason and not is_another_stain(file.reason) for file in files)
-    if is_partial and draft.status is Status.CONFIDENT and draft.fields:
-        changes |= {
-            "status": Status.UNCERTAIN,
-            "report": render_uncertain(draft.fields, [], model.vocabulary),
-            "reason": "Not every slide of the case could be assessed.",
-        }
-    return draft.model_copy(update=changes)
+    if any(file.reason and not is_another_stain(file.reason) for file in files):
+        draft = made_uncertain(draft, "Not every slide of the case could be assessed.", model.vocabulary)
+    return draft.model_copy(update={"warnings": (*draft.warnings, *unread, *warnings)})

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from slidescribe.cases.case import Case, Source
 from slidescribe.cases.identity import content_of
 from slidescribe.cases.ids import match_key, name_some
+from slidescribe.cases.patients import with_copies_linked
 from slidescribe.errors import CaseError
 from slidescribe.features.bag import Provenance
 from slidescribe.features.case_bags import MAIN, CaseBags
@@ -64,6 +65,12 @@ class Gathered:
                 if isinstance(file, FeatureFile) and file.tiles:
                     keys[source] = {file.identity, file.digest}
         return keys
+
+    def with_patients_linked(self, cases: Sequence[Case]) -> list[CaseBags]:
+        """The usable cases, with one patient for those that hold copies of a slide."""
+        [linked] = with_copies_linked([cases], self.tissue_keys())
+        by_id = {case.id: case for case in linked}
+        return [replace(bags, case=by_id[bags.case.id]) for bags in self.usable]
 
 
 def features_beside(output: PathLike) -> Path:

@@ -1,0 +1,1 @@
+"""Adapting a shared model to one laboratory, from a few dozen of its cases."""
