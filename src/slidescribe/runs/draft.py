@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, SerializerFunctionWrapHandler, field_serializer
 
 from slidescribe.files import readable
-from slidescribe.reports.render import render_withheld
+from slidescribe.reports.render import render_uncertain, render_withheld
 from slidescribe.reports.report import Report
+from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.results import Row, html_table
 from slidescribe.runs.folder import REVIEW_COLUMN, UNREVIEWED
 
@@ -141,6 +142,13 @@ class Draft(BaseModel, frozen=True):
         """For a case that failed or is inadequate, which no model has seen."""
         reason = readable(reason)  # It may quote a path.
         return cls(id=id, status=status, report=render_withheld(status, reason), reason=reason)
+
+    def made_uncertain(self, reason: str, vocabulary: Vocabulary) -> Self:
+        """A draft that is not confident stays as it is."""
+        if self.status is not Status.CONFIDENT or not self.fields:
+            return self
+        report = render_uncertain(self.fields, [], vocabulary)
+        return self.model_copy(update={"status": Status.UNCERTAIN, "report": report, "reason": reason})
 
     @property
     def is_withheld(self) -> bool:

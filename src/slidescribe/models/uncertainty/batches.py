@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from slidescribe.cases.case import Case
 from slidescribe.models.uncertainty.calibration import IN_SCOPE_SHARE, UNSHIFTED_SHARE, Calibration
-from slidescribe.reports.render import render_uncertain
 from slidescribe.reports.vocabulary import Vocabulary
-from slidescribe.runs.draft import Draft, Status
+from slidescribe.runs.draft import Draft
 
 log = logging.getLogger(__name__)
 
@@ -40,16 +39,8 @@ def with_batch_warnings(
     return [_warned(d, warning, vocabulary) if (warning := warnings.get(cases[d.id].site)) else d for d in drafts]
 
 
-def made_uncertain(draft: Draft, reason: str, vocabulary: Vocabulary) -> Draft:
-    """A draft that is not confident stays as it is."""
-    if draft.status is not Status.CONFIDENT or not draft.fields:
-        return draft
-    report = render_uncertain(draft.fields, [], vocabulary)
-    return draft.model_copy(update={"status": Status.UNCERTAIN, "report": report, "reason": reason})
-
-
 def _warned(draft: Draft, warning: str, vocabulary: Vocabulary) -> Draft:
-    draft = made_uncertain(draft, "The cases that it was drafted with look like another laboratory's.", vocabulary)
+    draft = draft.made_uncertain("The cases that it was drafted with look like another laboratory's.", vocabulary)
     return draft.model_copy(update={"batch_warning": warning})
 
 

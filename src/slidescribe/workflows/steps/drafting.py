@@ -7,7 +7,6 @@ from slidescribe.cases.case import Case
 from slidescribe.cases.identity import tissue_of
 from slidescribe.cases.stains import is_another_stain
 from slidescribe.features.case_bags import MAIN, CaseBags
-from slidescribe.models.uncertainty.batches import made_uncertain
 from slidescribe.progress import track
 from slidescribe.runs.draft import Draft, Evidence
 from slidescribe.workflows.steps.gathering import Gathered, remark_on
@@ -36,5 +35,5 @@ def _with_slide_quality(draft: Draft, bags: CaseBags, model: "Model") -> Draft:
     unread = [remark_on(case, file.id, file.reason) for file in files if file.reason]
     warnings = [remark_on(case, file.id, warning) for file in files for warning in file.warnings]
     if any(file.reason and not is_another_stain(file.reason) for file in files):
-        draft = made_uncertain(draft, "Not every slide of the case could be assessed.", model.vocabulary)
+        draft = draft.made_uncertain("Not every slide of the case could be assessed.", model.vocabulary)
     return draft.model_copy(update={"warnings": (*draft.warnings, *unread, *warnings)})
