@@ -1,4 +1,3 @@
-import os
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
@@ -25,8 +24,6 @@ def command(
     **shared: Unpack[SlideOptions],
 ) -> None:
     """Show the scale, tissue and quality of each slide."""
-    # Nothing here multiplies matrices, and as they start NumPy's idle threads would spin on the cores that read.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from slidescribe.workflows.inspect import inspect
 
     found = inspect(slides, output, **shared)

@@ -41,6 +41,7 @@ _THREAD_POOL_SIZES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREAD
 _ENVIRONMENT = {
     "PYTHONFAULTHANDLER": "",  # A crash is reported as the slide's failure, so a stack dump would only be noise.
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # Loky would take an encoder or a large slide for a leak, and start anew.
+    "OPENBLAS_THREAD_TIMEOUT": "4",  # As they start, NumPy's idle threads would spin on the cores that read.
     # Where glibc's own tuning ends up. Until then it returns each decoded block's pages, and faults them in again.
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
