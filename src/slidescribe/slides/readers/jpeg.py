@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, cycle, repeat
+from itertools import cycle, repeat
 
 import numpy as np
 import simplejpeg
@@ -57,7 +57,9 @@ class JpegTiles:
         if not all(map(bytes.startswith, tiles, repeat(shared))) or not all(map(bytes.endswith, tiles, repeat(_END))):
             raise ValueError("the tiles differ in their headers")
         scans = [memoryview(tile)[len(shared) : -_MARKER_BYTES] for tile in tiles]
-        pieces = [self.standalone(head), *chain.from_iterable(zip(scans, cycle(_RESTARTS)))]
+        pieces: list[bytes | memoryview] = [self.standalone(head)]
+        for scan, restart in zip(scans, cycle(_RESTARTS)):
+            pieces += scan, restart
         pieces[-1] = _END
         pixels = _decode(b"".join(pieces), (self.size_px[0], len(tiles) * self.size_px[1]), reduction)
         return pixels.reshape(len(tiles), -1, *pixels.shape[1:])
