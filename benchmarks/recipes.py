@@ -6,26 +6,19 @@ from common import DATA, SCRATCH, machine
 
 import slidescribe
 from slidescribe.models.registry import BASELINES
-from slidescribe.scoring.intervals import Sample, estimate_weighted_sum
 
 STAND_INS = {
     "adct": "google/flan-t5-small",
+    "imagine": "sentence-transformers/all-MiniLM-L6-v2",
     "medinsight": "distilbert/distilgpt2",
     "pathomozhi": "distilbert/distilgpt2",
-    "rag": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "rag": "google/flan-t5-small",
     "mpath": "google/flan-t5-small",
-    "vqa": "distilbert/distilgpt2",
+    "vqa": "google/flan-t5-small",
 }
 PHASES = ("phase1", "phase2")
 MOST_TRAINING_S = 15 * 60
-
-
-def lead_in_exact(scores, floor):
-    leads = [
-        ours.metrics["exact"] - its.metrics["exact"] for ours, its in zip(scores.per_case, floor.per_case, strict=True)
-    ]
-    return estimate_weighted_sum([Sample(leads, [case.pair.patient for case in scores.per_case], 1)])
-
+LEAST_EXACT = 0.65
 
 data = DATA / "tcga7"
 comparison = slidescribe.compare(
@@ -50,11 +43,8 @@ for name, entrant in entrants.items():
     print(
         f"| `{name}` | {' | '.join(scores)} | {training_s} | {drafting_ms} | {STAND_INS.get(name, '').split('/')[-1]} |"
     )
-    if (
-        name not in BASELINES
-        and lead_in_exact(entrant.results["phase1"], entrants["constant"].results["phase1"]).low <= 0
-    ):
-        missed.append((name, "does not clearly beat the constant floor"))
+    if name not in BASELINES and entrant.results["phase1"].exact < LEAST_EXACT:
+        missed.append((name, f"is exact in under {LEAST_EXACT} of phase 1"))
     if not isinstance(training_s, int) or training_s > MOST_TRAINING_S:
         missed.append((name, f"trained for {training_s} s"))
 sys.exit("\n".join(f"{name}: {why}" for name, why in missed) or 0)
