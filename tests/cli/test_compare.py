@@ -296,6 +296,9 @@ def test_folds_keep_sites_whole_or_follow_a_column_but_never_split_a_patient(fol
     again(folder, cases=rows, fold_by="my fold", **options)
     assert folds_of(folder / "out") == {"fold-1": set(range(10, 24)), "fold-2": set(range(10))}
     assert "more than one my fold stay whole" in caplog.text
+    rows[3]["My fold"] = "NA"
+    with pytest.raises(SlidescribeError, match="no my fold for s3"):
+        again(folder, cases=rows, fold_by="my fold", **options)
 
 
 def test_encoders_are_ranked_on_the_cases_that_all_of_them_have(folder, caplog):

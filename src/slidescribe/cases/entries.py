@@ -84,7 +84,7 @@ def with_aliased_columns(
 ) -> tuple[list[Entry], list[Entry]]:
     """Where neither table gives any patient, or any site, take it from a column such as MRN or Hospital."""
     entries = [*table, *reports]
-    for alias in dict.fromkeys(alias for entry in entries for alias, cell in entry.aliased if _stated(cell)):
+    for alias in dict.fromkeys(alias for entry in entries for alias, cell in entry.aliased if stated_cell(cell)):
         if not any(getattr(entry, alias.fact) for entry in entries):
             if not quiet:
                 log.info("The column %r is taken as the %s.", alias.heading, alias.fact)
@@ -123,13 +123,13 @@ def _filled_down(rows: list[Entry], settled: Set[str], quiet: bool) -> list[Entr
 
 def _with_alias(alias: ColumnAlias, entry: Entry) -> Entry:
     typed = dict(entry.aliased).get(alias)
-    cell = _stated(typed)
+    cell = stated_cell(typed)
     if alias.fact == "site":
         return replace(entry, site=cell)
     return replace(entry, patient=cell, patient_cell=typed, patient_is_a_case_id=alias.is_a_case_id and bool(cell))
 
 
-def _stated(cell: str | None) -> str | None:
+def stated_cell(cell: str | None) -> str | None:
     return None if cell is None or fold(cell) in _WAYS_TO_SAY_NOTHING else cell
 
 
@@ -146,7 +146,7 @@ def _entry(row: dict[str, str], id_key: str, report: str | None = None) -> Entry
         return unguarded(row[heading]).strip()
 
     aliased = tuple((one, cell(one.heading)) for one in aliases_among(tuple(row), id_key))
-    facts: dict[str, Any] = {name: _stated(cell(name)) for name in FACTS if name in row}
+    facts: dict[str, Any] = {name: stated_cell(cell(name)) for name in FACTS if name in row}
     facts["part"] = part_name(facts["part"]) if facts.get("part") else None
     patient_cell = cell("patient") if "patient" in row else None
     return Entry(cell(id_key), report=report, patient_cell=patient_cell, aliased=aliased, **facts)

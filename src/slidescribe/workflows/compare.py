@@ -1,5 +1,6 @@
 """Train several recipes and encoders on the same patients, and rank them on the same others."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -49,6 +50,8 @@ from slidescribe.workflows.steps.private_folder import PrivateFolder
 from slidescribe.workflows.steps.recipe_run import RecipeRun, Split
 from slidescribe.workflows.steps.scoring import make_scorer
 from slidescribe.workflows.steps.tables import Tables
+
+log = logging.getLogger(__name__)
 
 ALL = "all"
 OUT_OF_FOLD, _TRAINING = "out-of-fold", "training"
@@ -152,6 +155,8 @@ def compare(
         own_terms = read_text(Path(options["vocabulary"])) if options["vocabulary"] else ""
         prepare = partial(RecipeRun, vocabulary=terms, own_terms=own_terms, held_back=held_back)
         contestants = list(_contestants(folder, chosen, settings, features, rounds, prepare))
+        if fold_count:
+            log.info("%d folds by %s make %d trainings.", len(rounds), by, len(rounds) * len(contestants))
         finished, failed_recipes = _compete(contestants, options["overwrite"])
         unusable = features.unusable(case for cases in parts.values() for case in cases)
         slides = {slide.id: slide.path for slide in found.slides}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from slidescribe.cases.case import Case
-from slidescribe.cases.entries import id_column_of
+from slidescribe.cases.entries import id_column_of, stated_cell
 from slidescribe.cases.ids import fold, match_key, name_some
 from slidescribe.cases.splits import stratified_folds
 from slidescribe.cases.spreadsheet import unguarded
@@ -49,7 +49,7 @@ def _read_column(name: str, paths: Sequence[Path], tables: Tables) -> dict[str, 
         if not path.is_dir() and (id_column := id_column_of(path, tables.columns)):
             for row in read_table(path, [id_column], [name]):
                 is_found |= fold(name) in row
-                if value := fold(unguarded(row.get(fold(name), ""))):
+                if value := stated_cell(fold(unguarded(row.get(fold(name), "")))):
                     values[match_key(unguarded(row[fold(id_column)]).strip())] = value
     if not is_found:
         raise SlidescribeError(
