@@ -330,6 +330,29 @@ def test_the_ngram_mask_allows_new_reports_but_no_new_phrase():
     assert {candidate.report for candidate in found} == {*map(fields, texts), *crossed}
 
 
+def test_guessing_the_rest_of_a_text_saves_passes_and_changes_no_result(monkeypatch):
+    recipe, passes = untrained("mi-gen"), []
+    optimiser, reports = torch.optim.Adam(recipe.parameters(), 0.01), list(map(fields, REPORTS))
+    for _ in range(30):
+        optimiser.zero_grad()
+        recipe.decoder.loss(recipe.write, recipe.encode(some_tiles()).expand(4, -1, -1), reports).backward()
+        optimiser.step()
+    recipe.write.register_forward_hook(lambda *_: passes.append(1))
+
+    @torch.inference_mode()
+    def search():
+        passes.clear()
+        return {c.report: c.probability for c in recipe.decoder.search(recipe.write, recipe.encode(some_tiles()))}, len(
+            passes
+        )
+
+    found, few = search()
+    monkeypatch.setattr(recipe.decoder, "guess", lambda start: start)
+    expected, many = search()
+    assert found == pytest.approx(expected, abs=1e-5)
+    assert 3 * few < many
+
+
 def test_a_path_through_the_tree_can_make_a_report_that_training_never_had():
     gleason = "Prostate, biopsy;\n  Acinar adenocarcinoma, Gleason's score {}, grade group {}".format
     tree = ReportTree(entries(gleason("7 (3+4)", 2), gleason("7 (4+3)", 3)), VOCABULARY)

@@ -37,6 +37,10 @@ class TokenMask:
         """Subclasses allow fewer."""
         return range(self.size)
 
+    def guess(self, start: Tokens) -> Tokens:
+        """A prefix, and how it may well go on. It changes the cost of a search, and never the result."""
+        return start
+
     def along(self, text: Tokens) -> Tensor:
         """(positions, size): the forbidden tokens, up to the last position with a choice. The rest adds no loss."""
         if text not in self._masks:
@@ -46,14 +50,20 @@ class TokenMask:
 
     def likeliest(self, write: NextTokenLogits, context: Tensor, width: int) -> Iterator[tuple[Tokens, float]]:
         """Beam search for one case. The network is asked only where there is a choice."""
+        logits: dict[Tokens, Tensor] = {}
 
         def next_token(start: Tokens) -> np.ndarray:
             if len(start) > self.longest:
                 return np.zeros(1)
             if not self._is_open(start):
                 return np.where(self._forbidden(start), 0.0, 1.0)
-            logits = write(context, torch.tensor([(END, *start)], device=context.device))[0, -1].cpu()
-            return logits.masked_fill(torch.from_numpy(self._forbidden(start)), -torch.inf).softmax(dim=0).numpy()
+            if start not in logits:
+                # One pass gives the logits all along a text, so a good guess at the rest saves a pass for each token.
+                text = self.guess(start)
+                along = write(context, torch.tensor([(END, *text)], device=context.device))[0].cpu()
+                logits.update((text[:length], along[length]) for length in range(len(start), len(text) + 1))
+            forbidden = torch.from_numpy(self._forbidden(start))
+            return logits[start].masked_fill(forbidden, -torch.inf).softmax(dim=0).numpy()
 
         return likeliest_first(next_token, width)
 
@@ -109,6 +119,15 @@ class ConstrainedDecoder(TokenMask, Generic[Piece]):
         for entry, pieces in zip(entries, encoded, strict=True):
             tokens = self.tokens[entry.report] = tuple(self.numbers[piece] for piece in pieces)
             self._reports.setdefault(tokens, entry.report)
+
+    def guess(self, start: Tokens) -> Tokens:
+        text = self._commonest.get(start)
+        return start if text is None else text[: len(self.along(text)) - 1]
+
+    @cached_property
+    def _commonest(self) -> dict[Tokens, Tokens]:
+        """The first training text that has each prefix."""
+        return {text[:length]: text for text in reversed(self._reports) for length in range(len(text) + 1)}
 
     def loss(self, write: NextTokenLogits, context: Tensor, reports: Sequence[Report]) -> Tensor:
         texts = [self.tokens[report] for report in reports]

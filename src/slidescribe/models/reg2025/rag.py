@@ -49,7 +49,8 @@ class _ReportWriter:
 
         def logits(_: Tensor, tokens: Tensor) -> Tensor:
             every = reading()([decoder.pieces[token - 1] for token in tokens[0, 1:].tolist()])
-            return torch.cat([every[self._ends].logsumexp(dim=0, keepdim=True), every[decoder.pieces]])[None, None]
+            ends = every[:, self._ends].logsumexp(dim=1, keepdim=True)
+            return torch.cat([ends, every[:, decoder.pieces]], dim=1)[None]
 
         return decoder.search(logits, torch.empty(0))
 
@@ -68,14 +69,14 @@ class _ReportWriter:
         return self.prompt(retrieved[:-1]) if len(ids) > room and len(retrieved) > 1 else ids
 
     def _read(self, prompt: list[int]) -> Callable[[list[int]], Tensor]:
-        """Give a function from what is written so far to the logits of the next token."""
+        """Give a function from what is written so far to the logits of the next token, at each position."""
         network = self.network
 
         def ids(tokens: Sequence[int]) -> Tensor:
             return torch.tensor([tokens], device=network.device)
 
         def next_token(**given: Any) -> Tensor:
-            logits: Tensor = network(**given).logits[0, -1]
+            logits: Tensor = network(**given).logits[0]
             return logits
 
         if network.config.is_encoder_decoder:
@@ -84,7 +85,7 @@ class _ReportWriter:
         read = network.base_model(input_ids=ids(prompt[:-1]), use_cache=True)
         name = "cache" if "cache" in read else "past_key_values"  # Versions of transformers differ.
         kept = {name: read[name]}
-        return lambda so_far: next_token(input_ids=ids([prompt[-1], *so_far]), logits_to_keep=1, **deepcopy(kept))
+        return lambda so_far: next_token(input_ids=ids([prompt[-1], *so_far]), **deepcopy(kept))
 
 
 class Rag(RetrievalRecipe):
