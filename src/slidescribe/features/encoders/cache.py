@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from slidescribe.features.encoders.graph import Graph
@@ -18,7 +19,7 @@ from slidescribe.features.encoders.openvino_import import ov
 from slidescribe.files import writing_folder
 from slidescribe.progress import stage
 
-_GRAPH = "model.xml"
+_GRAPH, _PROBE = "model.xml", "features-of-stripes"
 _POLL_S = 5
 
 
@@ -54,12 +55,19 @@ def cached_compilation(name: str, graph: Graph, settings: Mapping[str, object]) 
     core = ov.Core()
     cpu = [core.get_property("CPU", fact) for fact in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     target = private_folder() / f"{name}-compiled-{hashlib.sha256(repr((cpu, settings)).encode()).hexdigest()[:8]}"
+    stripes = np.resize(np.arange(251, dtype=np.uint8), [*graph.input().shape])
     if not target.exists():
         with taking_turns(target):
             if not target.exists():
                 with writing_folder(target) as partial:
-                    return core.compile_model(graph, "CPU", {**settings, "CACHE_DIR": str(partial)})
-    return core.compile_model(graph, "CPU", {**settings, "CACHE_DIR": str(target)})
+                    model = core.compile_model(graph, "CPU", {**settings, "CACHE_DIR": str(partial)})
+                    (partial / _PROBE).write_bytes(model(stripes)[0].tobytes())
+                    return model
+    model = core.compile_model(graph, "CPU", {**settings, "CACHE_DIR": str(target)})
+    # OpenVINO does not check what it loads, and some releases load a model that gives only zeros.
+    if (target / _PROBE).is_file() and (target / _PROBE).read_bytes() == model(stripes)[0].tobytes():
+        return model
+    return ov.Core().compile_model(graph, "CPU", dict(settings))
 
 
 @contextmanager
