@@ -148,7 +148,6 @@ def test_a_module_that_a_graph_cannot_follow_runs_in_pytorch_and_says_so(small, 
 
 @on_x86
 def test_nothing_in_the_shared_cache_depends_on_the_slide(small, tmp_path, monkeypatch):
-    (tmp_path / "config.json").write_text("{}")
     monkeypatch.setattr(Checkpoint, "folder", lambda _: tmp_path)
     monkeypatch.setattr("slidescribe.features.encoders.torch_models.load_module", lambda *_: vit())
     from_the_hub, contents = Checkpoint(Encoder("tiny", tile_px=SIDE_PX), "lab/tiny", "c" * 40, "weights"), []

@@ -2,10 +2,11 @@
 
 import atexit
 import hashlib
+import io
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -16,10 +17,10 @@ from filelock import FileLock, Timeout
 
 from slidescribe.features.encoders.graph import Graph
 from slidescribe.features.encoders.openvino_import import ov
-from slidescribe.files import writing_folder
+from slidescribe.files import writing_file, writing_folder
 from slidescribe.progress import stage
 
-_GRAPH, _PROBE = "model.xml", "features-of-stripes"
+_GRAPH = "model.xml"
 _POLL_S = 5
 
 
@@ -50,24 +51,32 @@ def cached_graph(name: str, build: Callable[[], Graph], *, shared: bool) -> Grap
     return ov.Core().read_model(target / _GRAPH)
 
 
-def cached_compilation(name: str, graph: Graph, settings: Mapping[str, object]) -> Any:
-    """Compile it for this CPU. OpenVINO's own cache has no lock, so it is filled under another name."""
+def cached_compilation(name: str, graph: Callable[[], Graph], settings: dict[str, object]) -> Any:
+    """The graph, compiled for this kind of CPU. Its file's name has a digest of what it gave for a test pattern."""
+    core, stem = ov.Core(), f"{name}-{cpu_kind()}"
+    for file in private_folder().glob(f"{stem}-*.blob"):
+        with suppress(RuntimeError):
+            model = core.import_model(file.read_bytes(), "CPU", settings)
+            # OpenVINO does not check what it loads, and some releases load a model that gives only zeros.
+            if file.stem.endswith(_digest_of_stripes(model)):
+                return model
+    model = core.compile_model(graph(), "CPU", settings)
+    with suppress(OSError), writing_file(private_folder() / f"{stem}-{_digest_of_stripes(model)}.blob") as partial:
+        model.export_model(blob := io.BytesIO())
+        partial.write_bytes(blob.getbuffer())
+    return model
+
+
+def cpu_kind() -> str:
+    """One home folder may serve several kinds of CPU."""
     core = ov.Core()
-    cpu = [core.get_property("CPU", fact) for fact in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    target = private_folder() / f"{name}-compiled-{hashlib.sha256(repr((cpu, settings)).encode()).hexdigest()[:8]}"
-    stripes = np.resize(np.arange(251, dtype=np.uint8), [*graph.input().shape])
-    if not target.exists():
-        with taking_turns(target):
-            if not target.exists():
-                with writing_folder(target) as partial:
-                    model = core.compile_model(graph, "CPU", {**settings, "CACHE_DIR": str(partial)})
-                    (partial / _PROBE).write_bytes(model(stripes)[0].tobytes())
-                    return model
-    model = core.compile_model(graph, "CPU", {**settings, "CACHE_DIR": str(target)})
-    # OpenVINO does not check what it loads, and some releases load a model that gives only zeros.
-    if (target / _PROBE).is_file() and (target / _PROBE).read_bytes() == model(stripes)[0].tobytes():
-        return model
-    return ov.Core().compile_model(graph, "CPU", dict(settings))
+    facts = [core.get_property("CPU", fact) for fact in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:8]
+
+
+def _digest_of_stripes(model: Any) -> str:
+    stripes = np.resize(np.arange(251, dtype=np.uint8), [*model.input().shape])
+    return hashlib.sha256(model.create_infer_request().infer(stripes)[0].tobytes()).hexdigest()[:16]
 
 
 @contextmanager

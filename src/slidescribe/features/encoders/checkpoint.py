@@ -3,7 +3,7 @@
 import difflib
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ class Checkpoint:
     """A hub id or an absolute folder, from which a worker on another machine gets the same weights."""
     revision: str
     weights: str
+    config: dict[str, Any] = field(default_factory=dict, hash=False)
 
     @property
     def provenance(self) -> Provenance:
@@ -61,7 +62,9 @@ def find_checkpoint(name: str, like: Provenance | None = None) -> Checkpoint:
     pinned = like.revision if like and like.encoder == canonical_name(name) and like.revision != LOCAL else None
     fetched = fetch_model(hub_id, pinned)
     described = _described_by(fetched.path, hub_id)
-    return Checkpoint(row or described, hub_id, fetched.revision or LOCAL, _digest(fetched.path))
+    return Checkpoint(
+        row or described, hub_id, fetched.revision or LOCAL, _digest(fetched.path), read_config(fetched.path)
+    )
 
 
 def is_folder(name: str) -> bool:
@@ -89,7 +92,7 @@ def _from_folder(folder: Path, like: Provenance | None) -> Checkpoint:
     """A copy of a known encoder is fed as its row says. It is known by its name, or by the weights of `like`."""
     described, weights = _described_by(folder, folder.name), _digest(folder)
     known_as = like.encoder if like and like.encoder and like.weights == weights else folder.name
-    return Checkpoint(encoder_named(known_as) or described, str(folder), LOCAL, weights)
+    return Checkpoint(encoder_named(known_as) or described, str(folder), LOCAL, weights, read_config(folder))
 
 
 def _described_by(folder: Path, name: str) -> Encoder:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders import int8
 from slidescribe.features.encoders.cache import cached_graph
-from slidescribe.features.encoders.checkpoint import LOCAL, Checkpoint, read_config
+from slidescribe.features.encoders.checkpoint import LOCAL, Checkpoint
 from slidescribe.features.encoders.drawn_tiles import drawn_tiles
 from slidescribe.features.encoders.graph import Floats, Graph, linear_layers, run_in_stages
 from slidescribe.features.encoders.openvino_import import ov
@@ -33,13 +33,13 @@ class ConvertedEncoder:
         """bfloat16 has float32's graph: OpenVINO rounds it as it compiles."""
         # A model of the user's own may have been tuned on patients' tiles.
         shared = self.checkpoint.revision != LOCAL and self.module is None
-        build = self._quantise if precision == Precision.INT8 else self._convert
-        return cached_graph(self.name(precision), build, shared=shared)
-
-    def name(self, precision: Precision) -> str:
         if precision == Precision.INT8:
-            return f"{self._key}-int8-v{int8.VERSION}-{int8.usable_input_steps()}"
-        return f"{self._key}-float32"
+            return cached_graph(f"{self.int8_name}-{int8.usable_input_steps()}", self._quantise, shared=shared)
+        return cached_graph(f"{self._key}-float32", self._convert, shared=shared)
+
+    @property
+    def int8_name(self) -> str:
+        return f"{self._key}-int8-v{int8.VERSION}"
 
     def exact_features(self, tiles: NDArray[np.uint8]) -> Floats:
         return _features(self.graph(Precision.FLOAT32), tiles, self.threads)
@@ -48,7 +48,7 @@ class ConvertedEncoder:
     def _key(self) -> str:
         row = self.checkpoint.encoder
         if self.module is None:
-            model: object = self.checkpoint.weights, read_config(self.checkpoint.folder())
+            model: object = self.checkpoint.weights, self.checkpoint.config
         else:
             from slidescribe.features.encoders.conversion import digest_of
 

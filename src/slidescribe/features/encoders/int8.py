@@ -42,6 +42,8 @@ _MOST_SMOOTHING = 10.0
 _STANDARD_DEVIATIONS_KEPT = 4.0
 _LEAST_GELU = -0.17
 _BYTE, _SIGNED_BYTE = 255, 127
+_STEPS_WITHOUT_VNNI = 96
+"""Half a byte would never overflow, but rounding to it costs more than the rare overflows of this do."""
 
 
 def quantised(graph: Graph, input_steps: int, threads: int) -> Graph:
@@ -71,7 +73,7 @@ def usable_input_steps() -> int:
     product = _product(tokens, np.full((16, shape[-1]), _SIGNED_BYTE), np.ones(16), np.zeros(16))
     probe = ov.Core().compile_model(ov.Model([product], [tokens]), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     exact = np.allclose(probe(np.full(shape, _BYTE, np.float32))[0], shape[-1] * _BYTE * _SIGNED_BYTE)
-    return _SIGNED_BYTE if exact else _SIGNED_BYTE // 2
+    return _SIGNED_BYTE if exact else _STEPS_WITHOUT_VNNI
 
 
 def _rounded_layers(

@@ -20,18 +20,17 @@ class OpenVinoRuntime:
     def __init__(self, encoder: ConvertedEncoder, precision: Precision) -> None:
         # With int8, this is the precision of all but the linear layers.
         in_bfloat16 = precision != Precision.FLOAT32 and has_bfloat16_units()
-        settings = {
+        settings: dict[str, object] = {
             "INFERENCE_PRECISION_HINT": "bf16" if in_bfloat16 else "f32",
             "INFERENCE_NUM_THREADS": encoder.threads,
             "NUM_STREAMS": encoder.threads,
             # Several workers would all pin themselves to the first cores.
             "ENABLE_CPU_PINNING": False,
         }
-        graph = encoder.graph(precision)
         if precision == Precision.INT8:  # The others compile as fast as they would load.
-            self._model = cached_compilation(encoder.name(precision), graph, settings)
+            self._model = cached_compilation(encoder.int8_name, lambda: encoder.graph(precision), settings)
         else:
-            self._model = ov.Core().compile_model(graph, "CPU", settings)
+            self._model = ov.Core().compile_model(encoder.graph(precision), "CPU", settings)
         self._queue = ov.AsyncInferQueue(self._model, _QUEUED_TILES_A_CORE * encoder.threads)
         self._queue.set_callback(_keep_features)
         self.precision, self.width = precision, int(self._model.output().shape[1])

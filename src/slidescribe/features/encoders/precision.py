@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.features.encoders.cache import private_folder, taking_turns
+from slidescribe.features.encoders.cache import cpu_kind, private_folder, taking_turns
 from slidescribe.features.encoders.converted import ConvertedEncoder
 from slidescribe.features.encoders.drawn_tiles import drawn_tiles
 from slidescribe.features.encoders.graph import Floats, linear_layers, weight_bytes
@@ -25,6 +25,9 @@ TOLERANCE = 0.15
 """The largest `deviation` that is taken. benchmarks/precision.py ties it to the drafts."""
 TISSUE_TILES, DRAWN_TILES = 8, 4
 
+_ON_X86 = platform.machine().lower() in ("x86_64", "amd64")
+_PASS_IN_INT8 = {"ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"}
+"""Weights whose drafts benchmarks/precision.py checks, which says more than a few tiles can: dinov2-small's."""
 _FIRST_BATCH_TILES = 64
 _LEAST_BYTES_WORTH_ROUNDING = 4e6
 """A smaller encoder waits for its tiles in any precision."""
@@ -42,7 +45,7 @@ def deviation(features: Floats, exact: Floats, exact_of_drawn: Floats) -> float:
 
 def checked_runtime(encoder: ConvertedEncoder) -> Runtime:
     """In the precision that was chosen on this kind of CPU, or else one that chooses when it first sees tissue."""
-    chosen = _recorded(encoder)
+    chosen = Precision.INT8 if _ON_X86 and encoder.checkpoint.weights in _PASS_IN_INT8 else _recorded(encoder)
     return OpenVinoRuntime(encoder, chosen) if chosen else _ChoosingRuntime(encoder)
 
 
@@ -103,14 +106,12 @@ def _faster_precisions(encoder: ConvertedEncoder) -> list[Precision]:
     if size_bytes < _LEAST_BYTES_WORTH_ROUNDING:
         return []
     is_mostly_linear = 2 * sum(layer.matrix.nbytes for layer in linear_layers(graph)) > size_bytes
-    on_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    return [Precision.INT8] * (on_x86 and is_mostly_linear) + [Precision.BFLOAT16] * has_bfloat16_units()
+    return [Precision.INT8] * (_ON_X86 and is_mostly_linear) + [Precision.BFLOAT16] * has_bfloat16_units()
 
 
 def _record_of(encoder: ConvertedEncoder) -> Path:
-    """It comes from a patient's tiles, so it is private. One home folder may serve several kinds of CPU."""
-    cpu = f"{platform.machine()}{'-bf16' * has_bfloat16_units()}"
-    return private_folder() / f"{encoder.name(Precision.INT8)}-{cpu}-within-{TOLERANCE}.json"
+    """It comes from a patient's tiles, so it is private."""
+    return private_folder() / f"{encoder.int8_name}-{cpu_kind()}-within-{TOLERANCE}.json"
 
 
 def _recorded(encoder: ConvertedEncoder) -> Precision | None:
