@@ -38,7 +38,7 @@ _FEWEST_PREDICTED, _MOST_PREDICTED = 400, 2_000
 
 
 @dataclass(frozen=True)
-class TrainingResult:
+class TrainedEnsemble:
     model: Model
     held_out: list[Draft]
     """Each by the member that never saw its patient. A sample of a large cohort, and empty for a handful."""
@@ -46,7 +46,7 @@ class TrainingResult:
     """Each case's id, and why."""
     unreadable: list[str]
 
-    def with_held_back(self, cases: Sequence[tuple[str, str]]) -> "TrainingResult":
+    def with_held_back(self, cases: Sequence[tuple[str, str]]) -> "TrainedEnsemble":
         """Count the cases that never came to training, for want of a label."""
         left_out = sorted([*self.left_out, *cases])
         card = self.model.card.model_copy(update={"left_out": len(left_out)})
@@ -61,7 +61,7 @@ class _Predicted:
     """None where the cohort has one organ."""
 
 
-def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: TrainSettings) -> TrainingResult:
+def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: TrainSettings) -> TrainedEnsemble:
     """Learn the label of each `example.case.report`. The vocabulary gains how those reports word it, and no term."""
     row = recipe_named(settings.recipe)
     row = replace(row, members=settings.members or row.members)
@@ -107,7 +107,7 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
         NeighbourIndex.of(dataset.examples),
         by_setting=by_setting,
     )
-    return TrainingResult(
+    return TrainedEnsemble(
         model,
         sorted((draft for _, draft in held_out), key=lambda draft: draft.id),
         dataset.left_out,

@@ -17,7 +17,7 @@ from slidescribe.reports.parsing import parse_or_refusal
 from slidescribe.reports.report import Finding, ProblemKind, Report, Value
 from slidescribe.reports.rules import severity_of, severity_of_unknown
 from slidescribe.reports.vocabulary import Attribute, Kind, Severity, Stance, Vocabulary
-from slidescribe.scoring.comparison import Claim, ComparedReport, FieldPair, ReportComparison
+from slidescribe.scoring.comparison import ComparedReport, FieldPair, ReportComparison, StatedFinding
 
 FORMULA_VERSION = 2
 _CACHE_SIZE = 4096
@@ -142,17 +142,17 @@ class ClinicalScorer:
             is_gravest_of_several=len(parsed.specimens) > 1 and (label.is_the_main_tumor or not label.report),
         )
 
-    def _new_claims(self, findings: tuple[Finding, ...], organ: str | None) -> tuple[Claim, ...]:
+    def _new_claims(self, findings: tuple[Finding, ...], organ: str | None) -> tuple[StatedFinding, ...]:
         alike = (replace(one, term=self._vocabulary.term(one.term, organ).scored_as or one.term) for one in findings)
         claims = [self._claim(finding, organ) for finding in alike]
         if all(claim.denies for claim in claims):
             return tuple(claims)
         return tuple(replace(claim, weight=PERTINENT_NEGATIVE_WEIGHT) if claim.denies else claim for claim in claims)
 
-    def _claim(self, finding: Finding, organ: str | None) -> Claim:
+    def _claim(self, finding: Finding, organ: str | None) -> StatedFinding:
         term = self._vocabulary.term(finding.term, organ)
         severity = severity_of(Report(organ, None, (finding,)), self._vocabulary)
-        return Claim(
+        return StatedFinding(
             term=finding.term,
             severity=severity,
             ancestors=self._vocabulary.ancestors(finding.term, organ),
@@ -178,7 +178,7 @@ class ClinicalScorer:
                     pairs[row] = min(free, key=lambda columns: columns[0]).popleft()
         return {(row, column): self._similarity(expected[row], given[column]) for row, column in pairs.items()}
 
-    def _new_similarity(self, expected: Claim, given: Claim) -> _Similarity:
+    def _new_similarity(self, expected: StatedFinding, given: StatedFinding) -> _Similarity:
         match = _match(expected, given)
         if not (expected.details or given.details):
             return _Similarity(match, match, [])
@@ -221,12 +221,12 @@ def _read_as(special: Attribute, details: Mapping[str, Value]) -> Mapping[str, V
 
 
 @lru_cache(_CACHE_SIZE)
-def _unknown_claim(words: str, severity: Severity) -> Claim:
-    return Claim(words, severity, (), None, {}, SEVERITY_WEIGHTS.get(severity, 1))
+def _unknown_claim(words: str, severity: Severity) -> StatedFinding:
+    return StatedFinding(words, severity, (), None, {}, SEVERITY_WEIGHTS.get(severity, 1))
 
 
 def _group_claims(
-    expected: Sequence[Claim], given: Sequence[Claim]
+    expected: Sequence[StatedFinding], given: Sequence[StatedFinding]
 ) -> tuple[dict[int, int], list[deque[int]], list[deque[int]]]:
     """Pair equal unknown words by position, and group each side's other positions where they match all claims alike.
 
@@ -240,8 +240,8 @@ def _group_claims(
             columns_of[claim.term].append(column)
     pairs = {row: same.popleft() for row, claim in enumerate(expected) if (same := columns_of.get(claim.term))}
 
-    def groups(claims: Sequence[Claim], paired: set[int]) -> list[deque[int]]:
-        positions: dict[Claim | Severity, deque[int]] = defaultdict(deque)
+    def groups(claims: Sequence[StatedFinding], paired: set[int]) -> list[deque[int]]:
+        positions: dict[StatedFinding | Severity, deque[int]] = defaultdict(deque)
         for position, claim in enumerate(claims):
             if position not in paired:
                 positions[claim if claim.term in known else claim.severity].append(position)
@@ -250,7 +250,7 @@ def _group_claims(
     return pairs, groups(expected, set(pairs)), groups(given, set(pairs.values()))
 
 
-def _match(expected: Claim, given: Claim) -> Match:
+def _match(expected: StatedFinding, given: StatedFinding) -> Match:
     if expected.term == given.term:
         if expected.leans_to == given.leans_to:
             return Match.SAME
@@ -270,7 +270,7 @@ def _match(expected: Claim, given: Claim) -> Match:
     return Match.AS_GRAVE if expected.severity is given.severity is not Severity.UNKNOWN else Match.UNRELATED
 
 
-def _denies(claim: Claim, other: Claim) -> bool:
+def _denies(claim: StatedFinding, other: StatedFinding) -> bool:
     return bool(claim.denies) and not {other.term, *other.ancestors}.isdisjoint(claim.denies)
 
 

@@ -9,7 +9,7 @@ from slidescribe.reports.vocabulary import Severity
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Claim:
+class StatedFinding:
     """One finding, or one stretch of unclear text, which only the same words can match."""
 
     term: str
@@ -31,7 +31,7 @@ class ComparedReport:
     """Its label, or its gravest specimen where it gives none."""
     organ_group: str | None
     """The organ, or what it is a part of: the colorectum for the rectum."""
-    claims: tuple[Claim, ...]
+    claims: tuple[StatedFinding, ...]
     """By falling weight."""
     severity: Severity
     """Unknown where there is no claim."""
@@ -74,7 +74,7 @@ class ReportComparison:
     prediction: ComparedReport
     clinical: float
     exact: bool
-    partners: Mapping[int, tuple[Claim, Sequence[FieldPair]]]
+    partners: Mapping[int, tuple[StatedFinding, Sequence[FieldPair]]]
     """By the position of a reference's claim: the predicted one that is paired with it, and their details."""
     notes: Sequence[FieldPair]
     missed_cancer: bool

@@ -76,7 +76,7 @@ def load_model(model: PathLike, *, device: str | None = None) -> LoadedModel:
 
 
 @dataclass(frozen=True)
-class _ArrayLoader:
+class _MemoryLoader:
     held: Arrays
 
     def arrays(self) -> Arrays:
@@ -88,5 +88,5 @@ class _ArrayLoader:
 
 def _in_memory(name: str, features: ArrayLike, coords: ArrayLike | None) -> FeatureFile:
     path, array = Path(f"<{name}>"), as_array(features)
-    loader = _ArrayLoader(Arrays(array, None if coords is None else as_array(coords)))
+    loader = _MemoryLoader(Arrays(array, None if coords is None else as_array(coords)))
     return FeatureFile(name, path, *tiles_and_width(path, array.shape, array.dtype), loader, Provenance())

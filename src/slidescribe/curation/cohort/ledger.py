@@ -97,7 +97,7 @@ class Answer(BaseModel, frozen=True):
     comment: str = ""
 
 
-class Outcome(BaseModel, frozen=True):
+class ReportOutcome(BaseModel, frozen=True):
     """What had become of a specimen's report when its ledger was upgraded from format 1."""
 
     state: Literal["published", "excluded", "waiting", "unknown"]
@@ -134,7 +134,7 @@ class Ledger(BaseModel):
     known_sheets: dict[str, Sheet] = {}
     sheets: dict[str, str] = {}
     """Each sheet's size and time, as format 1 noted them. The upgrade empties it."""
-    outcomes: dict[str, Outcome] = {}
+    outcomes: dict[str, ReportOutcome] = {}
     answers_at_upgrade: dict[str, str] = {}
 
     @property

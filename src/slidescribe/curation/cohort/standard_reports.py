@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from slidescribe.cases.ids import fold, name_some
-from slidescribe.curation.cohort.ledger import Ledger, Outcome, ScannedSpecimen
+from slidescribe.curation.cohort.ledger import Ledger, ReportOutcome, ScannedSpecimen
 from slidescribe.curation.reports.questions import EXCLUDE, as_word
 from slidescribe.curation.reports.standardising import StandardReport, standardise
 from slidescribe.progress import track
@@ -69,9 +69,9 @@ def warn_of_unused_answers(codes: Collection[str], standards: Mapping[str, Stand
         )
 
 
-def _outcomes(ledger: Ledger) -> dict[str, Outcome]:
+def _outcomes(ledger: Ledger) -> dict[str, ReportOutcome]:
     """The slides of a case share a report, so one that has no outcome of its own takes another's."""
-    shared: dict[str, dict[str, Outcome]] = defaultdict(dict)
+    shared: dict[str, dict[str, ReportOutcome]] = defaultdict(dict)
     for key, outcome in ledger.outcomes.items():
         if key in ledger.specimens and outcome.state != "unknown":
             shared[ledger.specimens[key].case_key][outcome.source] = outcome

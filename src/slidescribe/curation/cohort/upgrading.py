@@ -8,7 +8,7 @@ from slidescribe.cases.patients import patient_key
 from slidescribe.cases.spreadsheet import unguarded
 from slidescribe.cases.tables import read_table
 from slidescribe.curation.cohort.intake import current_fingerprint
-from slidescribe.curation.cohort.ledger import FORMAT_VERSION, Ledger, Outcome, ScannedSpecimen, Sheet
+from slidescribe.curation.cohort.ledger import FORMAT_VERSION, Ledger, ReportOutcome, ScannedSpecimen, Sheet
 from slidescribe.curation.cohort.members import case_name
 from slidescribe.curation.cohort.publishing import read_published
 from slidescribe.curation.cohort.selection import ExclusionCause
@@ -83,13 +83,13 @@ def _note_outcomes(ledger: Ledger, folders: Folders) -> None:
         row, source = left_out.get(key, {}), specimen.source_digest
         codes = _CODE.findall(row.get("reason", ""))
         if report := next(filter(None, map(published.get, _published_ids(specimen, ledger))), None):
-            ledger.outcomes[key] = Outcome(state="published", source=source, report=report)
+            ledger.outcomes[key] = ReportOutcome(state="published", source=source, report=report)
         elif row.get("cause") == ExclusionCause.REJECTED:
-            ledger.outcomes[key] = Outcome(state="excluded", source=source)
+            ledger.outcomes[key] = ReportOutcome(state="excluded", source=source)
         elif row.get("cause") == ExclusionCause.WAITING and codes:
-            ledger.outcomes[key] = Outcome(state="waiting", source=source, questions=tuple(codes))
+            ledger.outcomes[key] = ReportOutcome(state="waiting", source=source, questions=tuple(codes))
         elif specimen.report and has_questions:
-            ledger.outcomes[key] = Outcome(state="unknown", source=source)
+            ledger.outcomes[key] = ReportOutcome(state="unknown", source=source)
     ledger.answers_at_upgrade = ledger.given_answers
 
 

@@ -16,7 +16,7 @@ from slidescribe.models.uncertainty.decision import (
     DIAGNOSIS,
     GRADE,
     ORGAN,
-    Decision,
+    BestGuess,
     Field,
     cancer_share,
     decide,
@@ -250,7 +250,7 @@ def _cancer_claim(raw: RawPrediction, vocabulary: Vocabulary) -> Claim:
     return Claim(cancer_share(raw.outlines, raw.usual_cancer_share, vocabulary), organ, support=support)
 
 
-def _verdicts(decision: Decision, truth: Report, vocabulary: Vocabulary) -> Iterator[tuple[str, float, bool]]:
+def _verdicts(decision: BestGuess, truth: Report, vocabulary: Vocabulary) -> Iterator[tuple[str, float, bool]]:
     """The kind, the probability and the truth of each thing that a best guess says."""
     best = decision.best
     yield _WHOLE, decision.outlines[best], outline_of(truth, marked(best)) == best

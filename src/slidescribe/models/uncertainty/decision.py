@@ -52,7 +52,7 @@ def statements_of(outline: Report, vocabulary: Vocabulary) -> Statements:
     )
 
 
-class Decision(NamedTuple):
+class BestGuess(NamedTuple):
     best: Report
     outlines: dict[Report, float]
     """Scaled so that the cancers among them agree with the probability of cancer."""
@@ -66,7 +66,7 @@ def cancer_share(outlines: Mapping[Report, float], unlisted_share: float, vocabu
     return min(1.0, listed + unlisted_share * max(0.0, 1 - sum(outlines.values())))
 
 
-def decide(outlines: Mapping[Report, float], share: float, cancer: float, vocabulary: Vocabulary) -> Decision:
+def decide(outlines: Mapping[Report, float], share: float, cancer: float, vocabulary: Vocabulary) -> BestGuess:
     """First cancer or not. Then the outline that has most right, on average, of the organ, the diagnosis and the whole.
 
     `share` is the outlines' own probability of cancer, and `cancer` the calibrated one.
@@ -89,4 +89,4 @@ def decide(outlines: Mapping[Report, float], share: float, cancer: float, vocabu
         field: sum(chance for chance, one in zip(chances, stated, strict=True) if field in one.fields)
         for field in stated[best].fields
     }
-    return Decision(list(outlines)[best], dict(zip(outlines, chances, strict=True)), fields)
+    return BestGuess(list(outlines)[best], dict(zip(outlines, chances, strict=True)), fields)

@@ -31,7 +31,7 @@ class _Corrected(str):
 
 def match_concepts(text: str, span: Span, vocabulary: Vocabulary) -> list[Concept]:
     """Cut a part of a text into concepts, which hold every word of it. Their places count from the start of `text`."""
-    return _Matcher(text, span, vocabulary).concepts()
+    return _ConceptMatcher(text, span, vocabulary).concepts()
 
 
 @lru_cache(maxsize=16)
@@ -53,7 +53,7 @@ def _beginnings(vocabulary: Vocabulary) -> Memo[str, bool]:
     return Memo(vocabulary.lexicon.begins_a_phrase)
 
 
-class _Matcher:
+class _ConceptMatcher:
     def __init__(self, text: str, span: Span, vocabulary: Vocabulary) -> None:
         self._text, self._end, self._vocabulary, self._lexicon = text, span.end, vocabulary, vocabulary.lexicon
         cut = gaps_and_words(text[span.start : span.end])
