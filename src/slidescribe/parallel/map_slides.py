@@ -102,7 +102,9 @@ def _open_pool(machine: Machine, sizes_bytes: Sequence[int], devices: Sequence[s
     count = min(count, len(sizes_bytes))
     turns: Sequence[str | None] = devices or [machine.device]
     workers = [Worker(max(1, cores // count), turns[number % len(turns)]) for number in range(count)]
-    return _LocalPool([WorkerProcess(worker, machine.max_silence_s) for worker in workers])
+    processes = [WorkerProcess(worker, machine.max_silence_s) for worker in workers]
+    processes[0].fork_if_safe()
+    return _LocalPool(processes)
 
 
 class _LocalPool:

@@ -1,5 +1,7 @@
 """A process that works on one slide at a time, so that a crash or a hang costs that slide alone."""
 
+import ctypes
+import faulthandler
 import logging
 import mmap
 import multiprocessing.resource_tracker
@@ -12,7 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -46,6 +48,7 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
 }
+_MALLOPT = {-1: "MALLOC_TRIM_THRESHOLD_", -3: "MALLOC_MMAP_THRESHOLD_"}
 _OUT_OF_MEMORY = "ran out of memory. Give the job more, or use fewer --workers"
 
 
@@ -82,13 +85,14 @@ class _WorkerLostError(Exception):
 class WorkerProcess:
     """The parent's side. The process starts on first use, and again after it is lost.
 
-    Loky, unlike multiprocessing, starts it without running the user's script again, and without a fork.
+    Loky, unlike multiprocessing, starts it without running the user's script again.
     """
 
     def __init__(self, worker: Worker, max_silence_s: float = MAX_SILENCE_S) -> None:
         self._worker, self._max_silence_s = worker, max_silence_s
         self._executor: loky.ProcessPoolExecutor | None = None
-        self._closed = False
+        self._environment = dict.fromkeys(_THREAD_POOL_SIZES, str(worker.threads)) | _ENVIRONMENT
+        self._closed = self._is_forked = False
         self._lock = threading.Lock()
         self._folder = tempfile.TemporaryDirectory(prefix="slidescribe-", ignore_cleanup_errors=True)
         # Shared with the process: how many signs of life it gave, and the share of its slide that is done.
@@ -99,6 +103,13 @@ class WorkerProcess:
     @property
     def share_done(self) -> float:
         return float(self._heartbeat[1])
+
+    def fork_if_safe(self) -> None:
+        """Start now, as a copy of this process, if that has one thread. It saves a third of a small slide's time."""
+        if sys.platform == "linux" and psutil.Process().num_threads() == 1 and "numpy" not in sys.modules:
+            executor = self._started(multiprocessing.get_context("fork"))
+            with _sigint_blocked():
+                executor.submit(_adopt_environment, self._environment)
 
     def run(self, task: Task[Result], source: Source) -> Result | Failure:
         for _ in range(TRIES):
@@ -114,15 +125,14 @@ class WorkerProcess:
     def close(self) -> None:
         self._closed = True
         self._kill()
-        self._heartbeat = memoryview(bytearray(_HEARTBEAT_BYTES)).cast(
-            "d"
-        )  # Windows cannot remove a file that is mapped.
+        # Windows cannot remove a file that is mapped.
+        self._heartbeat = memoryview(bytearray(_HEARTBEAT_BYTES)).cast("d")
         self._folder.cleanup()
 
     def _try(self, task: Task[Result], source: Source) -> Result | Failure:
         try:
             executor = self._started()
-            with ctrl_c_blocked():
+            with nullcontext() if self._is_forked else ctrl_c_blocked():
                 future = executor.submit(_work, task, source)
             beats, heard_at = self._heartbeat[0], time.monotonic()
             while not wait([future], _POLL_S).done:
@@ -145,16 +155,18 @@ class WorkerProcess:
             logging.getLogger(__name__).log(level, message)
         return result
 
-    def _started(self) -> loky.ProcessPoolExecutor:
+    def _started(self, context: object = None) -> loky.ProcessPoolExecutor:
         with self._lock:
             if self._closed:
                 raise _WorkerLostError("was stopped")
+            self._is_forked = self._is_forked if self._executor else context is not None
             self._executor = self._executor or loky.ProcessPoolExecutor(
                 max_workers=1,
+                context=context,
                 initializer=_become_worker,
                 initargs=(self._worker, self._heartbeat_file, os.getpid()),
-                timeout=_IDLE_S,
-                env=dict.fromkeys(_THREAD_POOL_SIZES, str(self._worker.threads)) | _ENVIRONMENT,
+                timeout=None if context else _IDLE_S,  # Its successor would be forked among threads.
+                env=self._environment,
             )
             return self._executor
 
@@ -174,6 +186,12 @@ def ctrl_c_blocked() -> Iterator[None]:
     # Each of these helper processes would lift the block as it starts.
     loky.backend.resource_tracker.ensure_running()
     multiprocessing.resource_tracker.ensure_running()
+    with _sigint_blocked():
+        yield
+
+
+@contextmanager
+def _sigint_blocked() -> Iterator[None]:
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield
@@ -213,6 +231,16 @@ def _become_worker(worker: Worker, heartbeat_file: Path, parent_pid: int) -> Non
     progress.listener.set(tell_parent)
 
 
+def _adopt_environment(environment: dict[str, str]) -> None:
+    """A forked process is past the point where the C library and Python read theirs."""
+    os.environ.update(environment)
+    faulthandler.disable()
+    loky.process_executor._MAX_MEMORY_LEAK_SIZE = float(environment["LOKY_MAX_MEMORY_LEAK_SIZE"])
+    with suppress(AttributeError):  # musl has no mallopt.
+        for parameter, name in _MALLOPT.items():
+            ctypes.CDLL(None).mallopt(parameter, int(environment[name]))
+
+
 def _exit_with_parent(parent_pid: int) -> None:
     with suppress(psutil.NoSuchProcess):
         parent = psutil.Process(parent_pid)
@@ -225,7 +253,7 @@ def _work(task: Task[Result], source: Source) -> tuple[Result | Failure, list[tu
     """The task's result, and what it logged on the way."""
     logger, log = logging.getLogger("slidescribe"), BufferingHandler(capacity=1000)
     logger.setLevel(logging.INFO)
-    logger.handlers = [log]
+    logger.handlers, logger.propagate = [log], False
     return _result_or_failure(task, source), [(record.levelno, record.getMessage()) for record in log.buffer]
 
 
