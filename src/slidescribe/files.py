@@ -122,7 +122,7 @@ def write_text(target: Path, text: str) -> None:
 
 
 def readable(text: str) -> str:
-    """Python keeps the bytes of a file name that is not UTF-8 as surrogates. Read those as Windows-1252."""
+    """Return a file name as valid text. Bytes that are not UTF-8 are read as Windows-1252."""
     if text.isascii():
         return text
     return re.sub(

@@ -46,7 +46,7 @@ def check_output(
 
 
 def check_loss(output: PathLike, loss: str | None, overwrite: bool | None = None) -> None:
-    """The rule's last part, which is all that applies to a model's own folder."""
+    """Raise SlidescribeError if writing `output` would destroy something, unless `overwrite` allows it."""
     if loss and not overwrite:
         raise SlidescribeError(
             f"{output} {loss}. Choose another name{'' if overwrite is None else ', or add --overwrite'}."
@@ -119,6 +119,6 @@ def read_digest_pairs(path: Path) -> dict[str, str]:
 
 
 def _checksum(path: Path, name: str) -> str:
-    """The name counts too: a copy that somebody made under another is theirs."""
+    """Hash a file's name and content. The name counts, since a copy that somebody made under another is theirs."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.sha256(os.fsencode(name))).hexdigest()

@@ -29,7 +29,7 @@ class Registry(Mapping[str, Item], Generic[Item]):
         self._kind, self._item_type, self._built_in = kind, item_type, built_in
 
     def register(self, name: str, item: Item) -> None:
-        """Registering a name again replaces its item, as a notebook's cell does when it is run again."""
+        """Add an item. A name that was registered before is replaced, so that a notebook's cell can run again."""
         if name.casefold() in self._built_in:
             raise SlidescribeError(f"{name} is one of the built-in {self._kind}. Register yours under another name.")
         registered[self._kind][name.casefold()] = item
@@ -62,7 +62,7 @@ class Registry(Mapping[str, Item], Generic[Item]):
 
     @cached_property
     def _loadable(self) -> list[str]:
-        """A broken plugin stops only the commands that ask for it by name."""
+        """The names of the entry points that load. A broken one stops only the commands that ask for it by name."""
         names = []
         for name in self._installed:
             try:

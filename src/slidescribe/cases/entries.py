@@ -57,7 +57,7 @@ class Entry:
 
 
 def read_reports(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry]:
-    """Every entry has a report, though it may be the empty text."""
+    """Read a table of reports. Every entry has a report, though it may be the empty text."""
     return reports_in(read_report_rows(path, columns), path, columns)
 
 
@@ -94,7 +94,7 @@ def with_aliased_columns(
 
 
 def _filled_down(rows: list[Entry], settled: Set[str], quiet: bool) -> list[Entry]:
-    """A table that never repeats a patient on the next row may name each on their first row only.
+    """Give empty patient cells the patient above, in a table that names each on their first row only.
 
     Taking it so can only keep two patients together in a split, where the other reading would part one.
     """
@@ -134,7 +134,7 @@ def stated_cell(cell: str | None) -> str | None:
 
 
 def id_column_of(path: Path, columns: Columns) -> str | None:
-    """It may go by the reports' name for it, or by the usual one."""
+    """Return the table's id column, under the name that the reports use or as `id`. None if it has neither."""
     for name in dict.fromkeys([columns.id, USUAL_COLUMNS.id]):
         if any(fold(cell) == fold(name) for cells in read_grid(path, [name]) for cell in cells):
             return name
@@ -153,7 +153,7 @@ def _entry(row: dict[str, str], id_key: str, report: str | None = None) -> Entry
 
 
 def _each_id_once(entries: list[Entry], path: PathLike) -> list[Entry]:
-    """A table may have a row for each part, under the id of its accession."""
+    """Raise if an id repeats. Rows that share an accession's id and differ in their part first get ids of their own."""
     if any(entry.part for entry in entries) and len({match_key(entry.id) for entry in entries}) < len(entries):
         entries = [
             replace(one, id=f"{one.id}_{one.part}", accession=one.accession or one.id)

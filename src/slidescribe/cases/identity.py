@@ -24,7 +24,7 @@ class Fingerprint:
 
 
 def stamp_of(slide: Path) -> str:
-    """A copy can keep a file's size and time, but not its change time. The samples are for systems that have none."""
+    """Hash a file's size, times and a few samples. A copy can keep the size and time, but not the change time."""
     status = slide.stat()
     starts = (status.st_size * sample // _STAMP_SAMPLES for sample in range(_STAMP_SAMPLES))
     label = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

@@ -46,7 +46,7 @@ def fold(text: str) -> str:
 
 @lru_cache(maxsize=2**17)
 def match_key(id: str) -> str:
-    """Ids match when their keys are equal: with or without a slide suffix, and however they were retyped."""
+    """Return the key that ids are matched by. It ignores a slide's suffix, letter case and spacing."""
     key = fold(id)
     while (dot := key.rfind(".")) > 0 and (key[dot:] in _CUT_FROM_IDS or key[dot:] in plugin_readers()):
         key = key[:dot]

@@ -153,7 +153,7 @@ def _with_mpp(slide: Source, mpp: float | None) -> Source:
 
 
 def _shared(spellings: Mapping[object, str]) -> str | None:
-    """A table may pool several parts, or even accessions, into one case. It then has none."""
+    """Return the one part or accession of a case's rows, or None where they name several."""
     return next(iter(spellings.values())) if len(spellings) == 1 else None
 
 

@@ -20,7 +20,7 @@ _WHOLE_NUMBER = re.compile(r"'?(\d{1,3}(?:[, ]\d{3})+|\d[\d ]*)(?:[.,]0{1,2})?")
 
 
 def patient_key(patient: str) -> str:
-    """Patients are one when their keys are equal: in any letter case, and however a spreadsheet wrote the number."""
+    """Return the key that patients are matched by. It ignores letter case, and how a spreadsheet wrote a number."""
     key = fold(patient)
     number = _WHOLE_NUMBER.fullmatch(key)
     return (re.sub(r"\D", "", number[1]).lstrip("0") or "0") if number else key
@@ -63,7 +63,7 @@ def with_patients_in_common(tables: Sequence[Sequence[Case]]) -> list[list[Case]
 
 
 def with_copies_linked(tables: Sequence[Sequence[Case]], tissue_keys: Mapping[Source, Set[str]]) -> list[list[Case]]:
-    """Cases that hold the same tissue under two names are one patient's, whatever the tables say."""
+    """Give one patient to cases that hold the same tissue under two names, whatever the tables say."""
     first: dict[str, Case] = {}
     pairs = {
         (first[key].id, case.id): (first[key].patient, case.patient)

@@ -85,7 +85,7 @@ def _header_row(grid: Grid, names: Sequence[str]) -> int | None:
 
 
 def _as_headings(cells: Sequence[str], names: Sequence[str]) -> set[str]:
-    """A whole report is slow to fold, and heads no column."""
+    """Return a row's cells as column names. Long cells are skipped: a whole report is slow to fold."""
     headings = [fold(cell) for cell in cells if len(cell.strip()) <= _LONGEST_HEADING]
     return set(with_usual_names(headings, map(fold, names)))
 
@@ -96,7 +96,7 @@ def _likely_header(grid: Grid, names: Sequence[str]) -> list[str]:
 
 
 def _likeness_to_a_header(cells: Sequence[str], names: Sequence[str]) -> tuple[int, int, int]:
-    """A title has one cell. A patient's row may be the widest, but it has digits, if only in the id."""
+    """Rank a row as the header: by the known names in it, then by having several cells and no digits."""
     named = len(set(map(fold, names)) & _as_headings(cells, names))
     return named, min(len(cells), 2), 0 if any(map(str.isdigit, "".join(cells))) else len(cells)
 
@@ -124,7 +124,7 @@ def _json_grid(path: Path, expected: Sequence[str]) -> Grid:
 
 
 def _as_record(row: Any) -> object:
-    """As JSON would give it: numbers are text, and NaN is nothing."""
+    """Convert a row in memory to what JSON would give: numbers become text, and NaN becomes None."""
 
     def text(value: object) -> object:
         if isinstance(value, float) and not math.isfinite(value):

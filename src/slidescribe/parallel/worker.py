@@ -74,7 +74,7 @@ _this_worker: Worker | None = None
 
 
 def current_worker() -> Worker:
-    """Outside a worker process, the whole machine."""
+    """Return what this process may use. Outside a worker process, that is the whole machine."""
     return _this_worker or Worker(loky.cpu_count())
 
 

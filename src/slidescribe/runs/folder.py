@@ -16,6 +16,6 @@ def is_run(path: PathLike) -> bool:
 
 
 def is_part_of_a_run(path: Path) -> bool:
-    """Also before the file exists, and in any letter case, which Windows and macOS do not tell apart."""
+    """Whether the path names one of a run's own files, in any letter case and whether or not it exists yet."""
     path = path.resolve()
     return path.name.lower() in (MANIFEST, DRAFTS, REPORTS, REVIEWS) and is_run(path.parent)

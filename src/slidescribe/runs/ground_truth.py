@@ -30,7 +30,7 @@ def read_true_reports(path: Path, columns: Columns) -> list[Entry]:
 
 
 def read_marked_reports(path: Path, vocabulary: Vocabulary, columns: Columns) -> list[Record]:
-    """A draft stays marked as one, and keeps its cautions, however often it is exported."""
+    """Read a file of reports as records. Drafts among them keep their mark and their cautions."""
     rows = read_report_rows(path, columns)
     records = records_of(reports_in(rows, path, columns), vocabulary)
     has_drafts = (
@@ -58,6 +58,6 @@ def _holds_best_guesses(path: Path) -> bool:
 
 
 def _is_draft(row: dict[str, str], report_column: str) -> bool:
-    """A doubtful draft gives its whole file away: the confident ones beside it look like true reports."""
+    """Whether a row is marked as unreviewed, or has the remark of an uncertain or withheld draft."""
     review, text = fold(row.get(REVIEW_COLUMN, "")), row[report_column]
     return review == UNREVIEWED or (review != Verdict.REJECTED and is_a_doubtful_draft(text))

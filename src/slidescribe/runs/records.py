@@ -81,12 +81,12 @@ class Record:
 
     @property
     def report(self) -> Report:
-        """The gravest specimen's."""
+        """The report of the gravest specimen."""
         return self.parsed.report
 
     @property
     def problems(self) -> tuple[Problem, ...]:
-        """Those of all specimens."""
+        """The problems of all specimens."""
         return self.parsed.problems
 
     @property
@@ -107,7 +107,7 @@ class Record:
 
     @property
     def is_rejected(self) -> bool:
-        """It is told by its text, which alone outlasts every export."""
+        """Whether a reviewer rejected it. That is read from the text, which is all that every export keeps."""
         return bool(_REJECTION.search(self.report.doubt or "")) and not self.report.findings
 
     @property
@@ -203,7 +203,7 @@ def restyled_records(records: Sequence[Record], vocabulary: Vocabulary) -> list[
 
 
 def _records(reports: Sequence[tuple[str, str]], vocabulary: Vocabulary) -> list[Record]:
-    """Each distinct text is read once. Whether one may name no organ depends on them all."""
+    """Make a record of each case. Each distinct text is parsed once. Whether one needs an organ depends on all."""
     texts = [text for _, text in reports]
     parsed = parse_all(texts, vocabulary)
     of_cases = {text: label_of_case(found, vocabulary) for text, found in parsed.items()}

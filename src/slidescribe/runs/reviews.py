@@ -76,7 +76,7 @@ class Decision(Ruling):
         return self.tissue == draft.tissue
 
     def stands_for(self, draft: Draft) -> bool:
-        """A report outlives the draft, but not the slides. A rejection is about one draft."""
+        """Whether the decision holds: a report for the same slides, a rejection for the same slides and draft."""
         is_rejected = self.verdict is Verdict.REJECTED and self.draft_text == draft.report
         return self.is_about(draft) and (self.report is not None or is_rejected)
 
@@ -92,11 +92,11 @@ class Reviews:
         return {decision.case_id: decision for decision in found}
 
     def history(self, case_id: str) -> list[Decision]:
-        """Oldest first."""
+        """Return every decision on a case, oldest first."""
         return self._select("WHERE case_id = ? ORDER BY number", case_id)
 
     def add(self, ruling: Ruling, draft: Draft, model_fingerprint: str, after: int | None) -> None:
-        """`after` is the number of the last decision on this case that the reviewer saw."""
+        """Store a decision. Raise ConflictError unless `after` is the number of the case's latest one."""
         with self._connected() as database:
             # By default a power cut can undo the last commit, and macOS leaves it in the drive's cache.
             database.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
@@ -123,7 +123,7 @@ class Reviews:
         return Draft.model_validate_json(draft_json), model_fingerprint
 
     def record_tissue(self, decision: Decision, tissue: str) -> None:
-        """For a decision that has none. It is kept in a file of its own, since a decision is never changed."""
+        """Note the tissue of a decision that has none, in a separate file, since a decision is never changed."""
         with self.path.with_name(_EARLIER_TISSUE).open("a") as file:
             file.write(f"{_digest(decision)} {tissue}\n")
 

@@ -79,7 +79,7 @@ class Run(RunSetup):
             raise SlidescribeError(f"The evidence for {case_id} is damaged. Run `slidescribe report` again.") from None
 
     def was_drafted_from(self, slide_id: str, path: Path) -> bool:
-        """False where the file is known to be another slide than the one that was drafted."""
+        """Whether the file is the slide that was drafted. True also where the run or the disk cannot tell."""
         identity = self.slide_identities.get(slide_id)
         return identity is None or not path.is_file() or identity == content_of(path)
 

@@ -22,7 +22,7 @@ class EarlierDecisions:
         self._without_tissue = {id: decision for id, decision in reviews.latest().items() if decision.tissue is None}
 
     def carry_over(self, draft: Draft, evidence: Evidence | None) -> None:
-        """Call this before the case's earlier evidence is replaced."""
+        """Tie an earlier decision to this draft's tissue, if that is the same. Call it before writing evidence."""
         if not draft.tissue or not (decision := self._without_tissue.get(draft.id)):
             return
         seen, model_fingerprint = self._reviews.seen(decision)
@@ -38,7 +38,7 @@ class EarlierDecisions:
 
 
 def _are_alike(one: Draft, other: Draft) -> bool:
-    """One model gives the same features the same distances to its training cases, and others different ones."""
+    """Whether one model made two drafts from the same features, judged by the distances to its training cases."""
     ours, theirs = ([case.similarity for case in draft.similar_cases] for draft in (one, other))
     if not ours or len(ours) != len(theirs):
         return one.report == other.report

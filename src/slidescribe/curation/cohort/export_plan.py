@@ -15,7 +15,7 @@ class ExportPlan:
 
 
 def plan_exports(ledger: Ledger, folders: Folders) -> ExportPlan:
-    """A slide with no report is never opened, nor is one that is withdrawn."""
+    """Sort the slides into those exported and those still to be. Withdrawn and unreported ones are never opened."""
     plan = ExportPlan()
     reported = [specimen for specimen in ledger.specimens.values() if specimen.report and not specimen.bad_outline]
     for specimen in track(reported, "Looking for finished work", len(reported)):

@@ -103,7 +103,7 @@ def _warn_of_unknown_patients(included: Sequence[ScannedSpecimen]) -> None:
 
 
 def _fixed_split(keys: Sequence[str], recropped: Mapping[str, Split], ledger: Ledger) -> Split | None:
-    """Where a patient turns out to be in two splits, the earlier counts: it is handed out first."""
+    """Return the split that a patient is bound to. Of two, the earlier counts, since it is handed out first."""
     placed = [ledger.placements[key].split for key in keys if key in ledger.placements]
     placed += (recropped[slide] for key in keys if (slide := match_key(ledger.specimens[key].slide)) in recropped)
     if placed:

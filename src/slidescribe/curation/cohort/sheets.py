@@ -29,7 +29,7 @@ Cells = dict[str, str]
 
 
 def read_answers(ledger: Ledger, folders: Folders, further: Path | None) -> None:
-    """An empty cell takes no answer back, so that several people can each fill in a copy."""
+    """Read the answers into the ledger. An empty cell takes none back, so several people can each fill in a copy."""
     paths = {path.name: path for path in saved_as(folders.questions)}
     if further and not any(further.exists() and further.samefile(path) for path in paths.values()):
         paths[f"--answers {further.name}"] = further
@@ -65,7 +65,7 @@ def answer_cells(path: Path) -> Cells:
 
 
 def read_overrules(ledger: Ledger, folders: Folders, excluded: Iterable[str]) -> None:
-    """An id may name a piece, a slide or a case. `excluded` holds match keys, also of patients or slides to come.
+    """Read each keep and exclude into the ledger. `excluded` holds match keys, also of patients or slides to come.
 
     An emptied cell takes back a "keep". Only "keep" takes back a withdrawal, and that is said aloud.
     """

@@ -70,7 +70,7 @@ def warn_of_unused_answers(codes: Collection[str], standards: Mapping[str, Stand
 
 
 def _outcomes(ledger: Ledger) -> dict[str, ReportOutcome]:
-    """The slides of a case share a report, so one that has no outcome of its own takes another's."""
+    """Give each specimen what became of its report in the upgrade: its own outcome, or another's of its case."""
     shared: dict[str, dict[str, ReportOutcome]] = defaultdict(dict)
     for key, outcome in ledger.outcomes.items():
         if key in ledger.specimens and outcome.state != "unknown":

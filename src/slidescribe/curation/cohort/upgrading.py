@@ -20,7 +20,7 @@ _CODE = re.compile(r"\bq[0-9a-f]{12}\b")
 
 
 def upgrade(ledger: Ledger, folders: Folders, answers: Path | None) -> None:
-    """Call it before the ledger takes in this run's tables and sheets."""
+    """Bring an earlier release's ledger up to date. Call it before the ledger takes in this run's tables and sheets."""
     _cut_new_suffixes(ledger, folders)
     if ledger.specimens and not ledger.known_sheets:
         _note_fingerprints(ledger, folders)

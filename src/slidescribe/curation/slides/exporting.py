@@ -20,7 +20,7 @@ from slidescribe.slides.survey import SAME_TISSUE_WITHIN, TileSpec, survey_slide
 
 
 def export_slide(job: ExportJob, target: Path, threads: int | None = None) -> Export:
-    """Raises CaseError where the slide cannot be read or has no scale."""
+    """Write a slide's de-identified copy. Raises CaseError where the slide cannot be read or has no scale."""
     with open_slide(job.path) as source, writing_file(target) as partial:
         fingerprint = Fingerprint.of(job.path)
         if job.fingerprint and job.fingerprint.content != fingerprint.content:

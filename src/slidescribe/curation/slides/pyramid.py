@@ -52,7 +52,7 @@ class _UpperLevel:
 def write_pyramid(
     path: Path, retiler: Retiler, mpp: tuple[float, float], profile: bytes | None, threads: int | None = None
 ) -> TileCounts:
-    """`mpp` is that of the image written, across and down."""
+    """Write the tiles as a pyramidal TIFF. `mpp` is the scale of the image written, across and down."""
     size_px, counts = (retiler.box.width, retiler.box.height), TileCounts()
     upper: _UpperLevel | None = _UpperLevel(size_px)
 

@@ -72,7 +72,7 @@ def _conclusion(record: Record) -> str:
 
 
 def _status(record: Record) -> str:
-    """A reports file may hold drafts too, and only a reviewer can make a report final."""
+    """Return the FHIR status. A reports file may hold drafts too, and only a reviewer can make a report final."""
     return "final" if record.is_signed else "cancelled" if record.is_rejected else "preliminary"
 
 
@@ -94,7 +94,7 @@ def _specimen(id: str, specimen: SpecimenRecord, record: Record) -> Json:
 
 
 def _observations(specimen_id: str, specimen: SpecimenRecord, record: Record) -> list[Json]:
-    """A report's own codes cannot say which of several specimens they are about."""
+    """Make an Observation of each diagnosis, since a report's own codes cannot name their specimen."""
     return [
         {
             "resourceType": "Observation",
@@ -109,7 +109,7 @@ def _observations(specimen_id: str, specimen: SpecimenRecord, record: Record) ->
 
 
 def _diagnoses(specimen: SpecimenRecord, record: Record) -> list[Json]:
-    """A code cannot be hedged, so an unclear reading has none, nor has a negated or suspected term."""
+    """Give the diagnoses that get a code. A code cannot be hedged, so unclear, negated or suspected ones get none."""
     if any(problem.kind is ProblemKind.UNCLEAR for problem in specimen.problems):
         return []
     terms = (record.vocabulary.term(finding.term, specimen.report.organ) for finding in specimen.report.findings)
@@ -125,5 +125,5 @@ def _string(text: str) -> str:
 
 
 def _present(**elements: object) -> Json:
-    """FHIR allows no empty element."""
+    """Drop the empty elements, which FHIR does not allow."""
     return {name: value for name, value in elements.items() if value}

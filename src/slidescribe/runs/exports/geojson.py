@@ -25,7 +25,7 @@ _DIGITS = 3
 
 
 def file_names(slide_ids: list[str]) -> dict[str, str]:
-    """An id is any text. Where it cannot be a file's name as it is, a digest keeps the mended name its own."""
+    """Return a file name for each id. One that had to be changed gets a digest, so that no two are the same."""
     names: dict[str, str] = {}
     taken = set()
     for id in slide_ids:

@@ -101,7 +101,7 @@ def list_unmatched(cohorts: Sequence[Cohort], private: PrivateFolder) -> None:
 
 
 def remember_naming(private: Path, naming: Naming) -> None:
-    """It lies beside a model and not in it, since a pattern is a user's text."""
+    """Save the naming pattern in the private folder. It is a user's text, so it stays out of the model."""
     if naming == Naming():
         (private / _NAMING).unlink(missing_ok=True)
     else:

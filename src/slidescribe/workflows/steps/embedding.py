@@ -127,7 +127,7 @@ def _set_aside(files: Sequence[FeatureFile], store: FeatureStore) -> None:
 def _choose_encoder(
     encoder: str | None, pinned: Provenance | None, usual: Provenance | None, machine: Machine
 ) -> tuple[Provenance, Checkpoint | None]:
-    """A model's pin, or what the folder already holds, says enough: finished work needs no checkpoint."""
+    """Return the features' provenance, and the encoder's checkpoint unless a model or the folder already names it."""
     if pinned:
         require_reproducible(pinned)
     known = pinned or usual
@@ -146,7 +146,7 @@ def _choose_encoder(
 
 
 def _require_own_files(sources: Sequence[Source], store: FeatureStore) -> None:
-    """Names that differ only in letter case are one file on macOS and Windows."""
+    """Raise if two slides would share a feature file, also on systems that ignore letter case."""
     if store.folder.is_file():
         raise SlidescribeError(f"{store.folder} is a file. Give a folder for the features.")
     owners: dict[str, Source] = {}
@@ -183,7 +183,7 @@ class _EmbedSlide:
 
 @lru_cache(maxsize=1)
 def _embedder(checkpoint: Checkpoint, precision: Precision | None, worker: Worker, long_job: bool) -> "Embedder":
-    """Once a worker, and only there: the parent would wait for the image libraries too."""
+    """Load the encoder, once in each worker. The parent never does, which spares it the image libraries."""
     from slidescribe.features.embedding import Embedder
 
     runtime = load_runtime(

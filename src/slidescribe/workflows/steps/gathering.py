@@ -40,7 +40,7 @@ class Gathered:
     """Each slide's main features, or why it has none."""
 
     def identity(self, source: Source) -> str:
-        """An input that failed is known by its file's content, since a reviewer may still see it."""
+        """Return a slide's identity. One that failed is known by its file's content, as a reviewer may see it."""
         with suppress(CaseError):
             if isinstance(file := self.opened[source], FeatureFile):
                 return file.identity
@@ -58,7 +58,7 @@ class Gathered:
         }
 
     def tissue_keys(self) -> dict[Source, set[str]]:
-        """Two slides that share a key are copies of one. Blank slides have none."""
+        """Return each slide's content hashes. Two slides that share one are copies. Blank slides have none."""
         keys = {}
         for source, file in self.opened.items():
             with suppress(CaseError):
@@ -134,7 +134,7 @@ def _files(results: Iterable[Opened]) -> tuple[FeatureFile, ...]:
 
 
 def _withheld(case: Case, opened: Mapping[str, Sequence[Opened]]) -> Draft | None:
-    """One failed slide fails its case, for it may be the one with the cancer."""
+    """Return the draft of a case that cannot be read, else None. One failed slide fails it: it may hold the cancer."""
     faults: Sequence[Opened]
     if all(isinstance(result, FeatureFile) and result.reason for result in opened[MAIN]):
         status, faults = Status.INADEQUATE, opened[MAIN]
