@@ -63,6 +63,8 @@ def test_a_line_may_name_a_slide_a_path_or_a_patient(join, caplog, listed, expec
         ("patient\n1.23457E+11", "unlike any"),
         ("b1 # asked", "unlike any"),
         ("a1 b1", "unlike any"),
+        ("a1\nb-01", "b-01, unlike any"),
+        ("a1\n#8", "#8, unlike any"),
     ],
 )
 def test_a_line_that_cannot_be_placed_stops_training(join, listed, cause):
@@ -70,7 +72,7 @@ def test_a_line_that_cannot_be_placed_stops_training(join, listed, cause):
         join(listed)
 
 
-@pytest.mark.parametrize(("listed", "named"), [("a1\na9", "a9"), ("a1, a9, 2024-01-05", "a9."), ("a1\n#8", "#8")])
+@pytest.mark.parametrize(("listed", "named"), [("a1\na9", "a9"), ("a1, a9, 2024-01-05", "a9."), ("a1\n#REF!", "#REF!")])
 def test_a_line_that_matches_nothing_is_named(join, caplog, listed, named):
     assert join(listed).excluded == ("a1.svs",)
     assert f"match no input, row or patient: {named}" in caplog.text

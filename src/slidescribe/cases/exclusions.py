@@ -21,7 +21,8 @@ from slidescribe.files import PathLike
 
 log = logging.getLogger(__name__)
 
-_COMMENT = re.compile(r"#(?!\d)")
+_COMMENT = re.compile(r"#(?![\dA-Z]\S*$)")
+"""Not a number such as #8, nor a spreadsheet's error such as #REF!."""
 
 _Keys = Mapping[str, set[str]]
 _Line = list[tuple[str, str]]
@@ -46,7 +47,7 @@ def read_exclusions(path: Path, columns: Columns, sources: Sequence[Source], ent
     for entry in entries:
         if entry.accession:
             accessions[accession_key(entry.accession)].add(match_key(entry.id))
-    prefixes = {_prefix(name) for name in (*ids, *patients)}
+    prefixes, bare_names = ({form(name) for name in (*ids, *patients)} for form in (_prefix, _bare))
 
     def matches(cell: str, kind: str) -> set[str]:
         place = PureWindowsPath(cell)
@@ -64,8 +65,8 @@ def read_exclusions(path: Path, columns: Columns, sources: Sequence[Source], ent
         return by_file or (folders.get(fold(place.name), set()) if place.name != cell else set())
 
     def looks_like_an_id(cell: str) -> bool:
-        """Whether it starts as the ids or patients do, and hides none of them behind a remark or a rounding."""
-        hides_one = is_rounded(cell) or any(patients.get(patient_key(w)) or match_key(w) in ids for w in cell.split())
+        """Whether it starts as the ids or patients do, and is not one of them mistyped, rounded or with a remark."""
+        hides_one = is_rounded(cell) or not bare_names.isdisjoint(_bare(match_key(w)) for w in (cell, *cell.split()))
         return _prefix(PureWindowsPath(cell).name) in prefixes and not hides_one
 
     keys, absent, strange = set[str](), list[str](), list[str]()
@@ -186,3 +187,8 @@ def _by_folder(sources: Sequence[Source]) -> _Keys:
 
 def _prefix(name: str) -> str:
     return re.split(r"[\W\d_]", fold(name))[0]
+
+
+def _bare(key: str) -> str:
+    """Drop the punctuation and the leading zeros: p-0042 becomes p42."""
+    return re.sub(r"(?<!\d)0+", "", re.sub(r"[\W_]", "", key))
