@@ -49,6 +49,8 @@ SCHEMES = [
     ("S24-01007", "S24-01007-{letter}-{block}-{level} HE - 2024-03-14 10.22.31.ndpi"),
     ("S24-01007", "20240314_S24_01007_part{letter}_block{block}_level{level}_H&E.tiff"),
     ("S24-01007", "S24-01007_P{number}_B{block}_L{level}.svs"),
+    ("S24-01007", "S24-01007_40x_{letter}{block}_L{level}.svs"),
+    ("S24-01007", "S24-01007_14-03-2024_{letter}{block}-{level}_HE_ER.svs"),
     ("SP-2024-1007", "SP-2024-1007-{number}-{block}-{level}.svs"),
     ("24-SP-01007", "24-SP-01007_{number}{lettered_block}_L{level}.mrxs"),
     ("H12345/24", "H12345-24.{letter}{block}.{level}.isyntax"),
@@ -89,6 +91,12 @@ def test_with_no_table_the_cases_are_the_same(scheme):
         ["north_S24-01007_A1.svs", "south_S24-01007_A2.svs"],
         ["S24-01007_1.svs", "S24-01007_2.svs"],
         ["S24-01007_II.svs", "S24-01007_III.svs"],
+        ["S24-01007_L1_A1.svs", "S24-01007_L1_B1.svs"],
+        ["S24-01007_881204.svs", "S24-01007_881377.svs"],
+        ["SR1482_40X_HE_T001_01.czi", "SR1482_40X_HE_T002_01.czi"],
+        ["SOB_M_DC-14-2523-40-001.png", "SOB_M_DC-14-2523-40-002.png"],
+        ["TMA2019-001_A1.tif", "TMA2019-001_A2.tif"],
+        ["IMG20240314_1_1.jpg", "IMG20240314_1_2.jpg"],
     ],
 )
 def test_names_that_do_not_plainly_share_a_part_are_never_pooled(names):
@@ -181,7 +189,9 @@ def test_a_part_is_never_guessed():
     assert terms(names[:1], {"S24-01007": LONE}) == TERMS[:1]
 
 
-@pytest.mark.parametrize("stain", ["_p63", " PIN-4", "-Ki67", "_CK5-6", "_IHC_2", "_HP", "_PAS-D", "p504s", "_34bE12"])
+@pytest.mark.parametrize(
+    "stain", ["_p63", " PIN-4", "-Ki67", "_CK5-6", "_IHC_2", "_HP", "_PAS-D", "p504s", "_34bE12", "_ERPR", "_AMACRp63"]
+)
 def test_another_stain_is_set_aside_and_the_case_keeps_its_he(stain):
     cohort, matching = matched(["S24-01007_A1_HE.svs", f"S24-01007_A1{stain}.svs"], {"S24-01007": LONE})
     assert [[source.id for source in case.sources] for case in cohort.reported] == [["S24-01007_A1_HE.svs"]]
@@ -239,3 +249,70 @@ def test_an_accessions_facts_reach_its_parts():
     for reports in ({"S24-01007": LETTERED}, None):
         cases = matched(["S24-01007_A1.svs", "S24-01007_B1.svs"], reports, table)[0].cases
         assert [(case.patient, case.site, case.sources[0].mpp) for case in cases] == [("7", "North", 0.25)] * 2
+
+
+def table_of(folder, text):
+    (folder / "table.csv").write_text(text)
+    return read_reports(folder / "table.csv")
+
+
+@pytest.mark.parametrize("name", ["ab12345678c1f00d2800f6170c399693.tiff", "a1234567-1b2c-11eb-8d01-001a7dda7111.ndpi"])
+def test_a_hash_holds_no_accession(name):
+    assert [(case.id, case.accession) for case in matched([name])[0].cases] == [(name, None)]
+
+
+@pytest.mark.parametrize("scheme", ["S24-01007_Smith_{}1.svs", "S24-01007_L2_{}1.svs", "{}1_S24-01007.svs"])
+def test_a_letter_among_other_words_is_the_part_only_where_the_reports_bear_that_out(scheme):
+    assert terms([*map(scheme.format, "ABC")], {"S24-01007": LETTERED}) == TERMS
+    with pytest.raises(SlidescribeError, match="two ways"):
+        matched([*map(scheme.format, "BF")], {"S24-01007": LETTERED})
+
+
+def test_a_slide_of_two_parts_never_takes_the_first_ones_label():
+    for tail in ("A1+B1", "A1 & B1", "A to C", "A_and_B"):
+        assert terms([f"S24-01007_{tail}.svs"], {"S24-01007": LETTERED}) == [None]
+    with pytest.raises(SlidescribeError, match="two ways"):
+        matched(["S24-01007_A1-C1.svs"], {"S24-01007": LETTERED})
+
+
+@pytest.mark.parametrize(("row", "other"), [("24-01007", "C24-01007"), ("01007", "S23-01007")])
+def test_a_shortened_accession_does_not_take_two_accessions_slides(row, other):
+    assert terms(["S24-01007_A1.svs", "rescan_S24-01007_B1.svs"], {row: LETTERED}) == TERMS[:2]
+    with pytest.raises(SlidescribeError, match="different accessions"):
+        matched(["S24-01007_A1.svs", f"{other}_A1.svs"], {row: LETTERED})
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"), [("stain", ['"H&E, p63"', "PAS"]), ("accession", ["S24-01007"] * 2), ("part", "21")]
+)
+@pytest.mark.parametrize("ids", [["S24-01007", "S24-01008"], ["one", "two"]])
+def test_a_row_a_slide_keeps_its_label_whatever_its_further_columns(tmp_path, ids, column, cells):
+    rows = [f"{id},Colon: {term},{cell}\n" for id, term, cell in zip(ids, TERMS, cells, strict=False)]
+    names = [f"{ids[0]}.svs", f"{ids[1]}.svs", f"{ids[0]}_mask.tif"]
+    assert terms(names, table_of(tmp_path, f"id,report,{column}\n{''.join(rows)}")) == [*TERMS[:2], None]
+
+
+def test_a_mask_is_no_slide_of_the_row_that_it_is_named_after():
+    assert terms(["S24-01007.svs", "S24-01007_L2.svs", "S24-01007_mask.tif"], {"S24-01007": LONE}) == [
+        *[TERMS[0]] * 2,
+        None,
+    ]
+
+
+def test_a_column_of_folds_named_part_picks_no_lettered_part():
+    text = "A. Lymph node, excision: Negative for carcinoma.\nB. Colon, colectomy: Adenocarcinoma."
+    assert terms(["one.svs"], [Entry("one", report=text, part="1")]) == ["adenocarcinoma"]
+
+
+@pytest.mark.parametrize(("count", "patient"), [(4, "p{}"), (13, "")])
+def test_a_studys_accession_does_not_make_its_patients_one(tmp_path, count, patient):
+    rows = "".join(f"s{number},Colon: Polyp,GSE1234,{patient.format(number)}\n" for number in range(count))
+    table = table_of(tmp_path, f"id,report,accession,patient\n{rows}")
+    assert len({case.patient for case in matched([f"{row.id}.svs" for row in table], table)[0].cases}) == count
+
+
+def test_an_exports_column_of_addenda_is_read_with_its_report(tmp_path):
+    row = f'S24-01007,"{LETTERED}",B. Deeper levels show adenocarcinoma.,No\n'
+    names = ["S24-01007_A1.svs", "S24-01007_B1.svs"]
+    assert terms(names, table_of(tmp_path, f"Accession,Diagnosis,Addendum 1,Amended\n{row}")) == TERMS[::2]
+    assert terms(names, table_of(tmp_path, f"id,report,Addendum 1,Amended\n{row}")) == TERMS[:2]

@@ -1,5 +1,6 @@
 """Matching an archive's slides to its accessions and parts. The result is the rows that a tidy table would have."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,7 +27,7 @@ from slidescribe.cases.slide_names import (
     shape_of,
     stem_of,
 )
-from slidescribe.cases.stains import other_stain
+from slidescribe.cases.stains import names_he, other_stain
 from slidescribe.errors import SlidescribeError
 
 PartsOf = Callable[[Iterable[str]], Mapping[str, Sequence[str | None]]]
@@ -124,6 +125,7 @@ class _Matcher:
 
     def match(self) -> Matching:
         accessions, placed = self._read_names()
+        self._stop_at_namesakes(accessions.values())
         self._read_parts(accessions)
         self._sure = self._sure_forms(accessions.values())
         self._are_parts_named = any(len(accession.numbers) > 1 for accession in accessions.values())
@@ -144,7 +146,8 @@ class _Matcher:
         taken, found, tidy = self._slides.keys() | self._cases.values(), defaultdict(list), set()
         for row in rows:
             key, accession = match_key(row.id), accession_key(row.accession or row.id)
-            is_an_accession = key in self._slides and not row.part and self._is_an_accession(row.id)
+            is_bare = not (row.part or row.stain) and accession == accession_key(row.id)
+            is_an_accession = key in self._slides and is_bare and self._is_an_accession(row.id)
             if row.case or key != fold(row.id) or (key in taken and not is_an_accession):
                 tidy.add(accession)
             else:
@@ -170,7 +173,7 @@ class _Matcher:
                 placed.append(name)
             elif name and name.tail.stain:
                 self._list(Mismatch.OTHER_STAIN, id, name.accession, name.tail.part, name.tail.stain)
-            elif name and (name.key in self._rows or not self._has_reports):
+            elif name and (self._takes(name) or not self._has_reports):
                 if name.key not in accessions:
                     accessions[name.key] = _Accession(self._rows.get(name.key, ()))
                 accessions[name.key].slides.append(name)
@@ -181,6 +184,18 @@ class _Matcher:
             )
         return accessions, placed
 
+    def _stop_at_namesakes(self, accessions: Iterable[_Accession]) -> None:
+        """A row such as 24-01007 must not take both S24-01007 and C24-01007."""
+        for accession in (one for one in accessions if one.rows and len({name.prefix for name in one.slides}) > 1):
+            names = (self._naming.by_shape(name.id, stem_of(name.id), _NONE_KNOWN) for name in accession.slides)
+            own = accession.slides[0].key
+            longer = {name.key: name.id for name in names if name and name.key[1:][-len(own) :] == own}
+            if len(longer) > 1:
+                raise SlidescribeError(
+                    f"The row {accession.rows[0].id} fits slides of different accessions: "
+                    f"{name_some(longer.values())}. Write its accession in full, {_COLUMNS}."
+                )
+
     def _name_of(self, key: str, id: str, known: KnownAccessions) -> SlideName | None:
         """What a slide's own rows say outranks its name."""
         rows = [*self._table.get(key, ()), *filter(None, [self._reports.get(key)])]
@@ -189,12 +204,17 @@ class _Matcher:
         accession, part, stain = (next(filter(None, (getattr(row, f) for row in rows)), None) for f in _STATED_FACTS)
         name = self._naming.read(id, _NONE_KNOWN if accession else known)
         tail = Tail(part, stain=name and name.tail.stain) if part else name.tail if name else Tail()
-        tail = tail._replace(stain=other_stain(stain)) if stain else tail
+        tail = tail._replace(stain=None if names_he(stain) else other_stain(stain)) if stain else tail
         if accession:
             return SlideName(id, accession, known.key_of(accession), tail)
         return (
             name._replace(tail=tail) if name else SlideName(id, "", (), tail) if part and key in self._reports else None
         )
+
+    def _takes(self, name: SlideName) -> bool:
+        """A row that has a slide of its very name takes that one's levels, and not a file such as S24-01007_mask."""
+        rows = self._rows.get(name.key)
+        return bool(rows and (name.tail.is_understood or match_key(rows[0].id) not in self._slides))
 
     def _read_parts(self, accessions: Mapping[AccessionKey, _Accession]) -> None:
         self._parts = self._parts_of(row.report for one in accessions.values() for row in one.rows if row.report)
@@ -262,7 +282,8 @@ class _Matcher:
         if unsure := [(name, one) for one in several for name in one.slides if self._is_unsure(name, one)]:
             name, accession = unsure[0]
             before, _, after = name.id.partition(name.accession)
-            lead = after[: max(0, after.upper().find(name.tail.part or ""))].rstrip("0")
+            at = re.search(rf"(?<![A-Z]){re.escape(name.tail.part or '')}(?![A-Z])", after.upper())
+            lead = after[: at.start() if at else 0].rstrip("0")
             raise SlidescribeError(
                 f"These names can be read two ways: {name_some(name.id for name, _ in unsure)}. In the first, "
                 f"{name.tail.part} may be a part, or else count blocks, levels or slides, and the report has the parts "
@@ -365,9 +386,11 @@ class _Matcher:
     def _with_name(self, row: Entry, name: SlideName) -> Entry:
         """Narrow a row of one slide or part to that part, if its report has several and the name is beyond doubt."""
         text, part = _Accession(parts=self._parts.get(row.report or "", ())), name.tail.part
-        is_sure = name.tail.form is Form.STATED or (
-            name.tail.form not in (Form.NUMBER, Form.ABBREVIATION) and text.counts_alike(name.tail.form)
-        )
+        form = name.tail.form
+        if form is Form.STATED and not name.accession:  # With no accession, a column named part may mean a fold.
+            form = Form.NUMBER_AND_BLOCK if part and part[0].isdecimal() else Form.LETTER
+        is_doubtful = form in (Form.NUMBER, Form.AMONG_WORDS, Form.ABBREVIATION)
+        is_sure = form is Form.STATED or (not is_doubtful and text.counts_alike(form))
         row = replace(row, accession=row.accession or name.accession or None, part=part if is_sure else None)
         if part and is_sure and row.report and len(text.numbers) > 1:
             return replace(row, report=about_part(part, row.report))

@@ -35,6 +35,13 @@ _USUAL_HEADINGS = {
     "part": (rf"(specimen)?part({_NUMBER}|letter|label|designator)?|specimen(letter|designator)",),
     "stain": (r"stain(name|type|ing)",),
 }
+_ADDENDUM = re.compile(r"(?P<kind>addend(um|a)|supplementary|amend(ment|ed))s?(report|diagnosis)?(text)?\d*")
+
+
+def addendum_columns(headings: Sequence[str]) -> dict[str, str]:
+    """Find the columns that go on with a report, each with the heading that its text would have there."""
+    found = {heading: _ADDENDUM.fullmatch(re.sub(r"[\W_]", "", heading)) for heading in headings}
+    return {name: "AMENDMENT" if "amend" in one["kind"] else "ADDENDUM" for name, one in found.items() if one}
 
 
 def with_usual_names(headings: Sequence[str], wanted: Iterable[str]) -> list[str]:

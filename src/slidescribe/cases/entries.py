@@ -1,7 +1,7 @@
 """The rows of the tables that people bring: reports, and facts about cases."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 FACTS = ("case", "patient", "site", "organ", "procedure", "mpp", "accession", "part", "stain")
 _WAYS_TO_SAY_NOTHING = frozenset({"", "-", "?", "#n/a", "n/a", "na", "nan", "none", "null", "unknown"})
 _MOST_ROWS_A_PATIENT = 100
+_MOST_PATIENTS_BY_MISTAKE, _MOST_ROWS_OF_A_LONE_ACCESSION = 3, 12
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,22 @@ def reports_in(rows: list[dict[str, str]], path: PathLike, columns: Columns) -> 
     entries = [_entry(row, id_key, row[report_key]) for row in rows]
     if nameless := [entry.report for entry in entries if not entry.id and entry.report]:
         raise SlidescribeError(f"In {path}, the report {nameless[0][:40]!r} has no id. Give it one, or remove it.")
-    return _each_id_once([entry for entry in entries if entry.id], path)
+    return _each_id_once(_without_a_studys_accession([entry for entry in entries if entry.id]), path)
+
+
+def _without_a_studys_accession(entries: list[Entry]) -> list[Entry]:
+    """A repository's number for a whole study, such as GSE1234, would make all its patients one."""
+    patients: dict[str, set[str | None]] = defaultdict(set)
+    for entry in entries:
+        if entry.accession and not entry.part:
+            patients[entry.accession].add(entry.patient or patient_of(entry.id))
+    studies = {accession for accession, own in patients.items() if len(own - {None}) > _MOST_PATIENTS_BY_MISTAKE}
+    if len(entries) > _MOST_ROWS_OF_A_LONE_ACCESSION and len({(one.accession, one.part) for one in entries}) == 1:
+        studies |= patients.keys()
+    if not studies:
+        return entries
+    log.info("Too many patients or rows share these accessions, so they are ignored: %s.", name_some(sorted(studies)))
+    return [replace(entry, accession=None) if entry.accession in studies else entry for entry in entries]
 
 
 def read_case_table(path: PathLike, columns: Columns = USUAL_COLUMNS) -> list[Entry]:
@@ -164,5 +180,8 @@ def _each_id_once(entries: list[Entry], path: PathLike) -> list[Entry]:
     keys = [match_key(entry.id) for entry in entries]
     counts = Counter(keys)
     if repeated := {key: entry.id for key, entry in zip(keys, entries, strict=True) if counts[key] > 1}:
-        raise SlidescribeError(f"{path} has duplicate ids: {name_some(repeated.values())}. Keep one row for each.")
+        raise SlidescribeError(
+            f"{path} has duplicate ids: {name_some(repeated.values())}. Keep one row for each. If they are an "
+            "accession's parts, head the column of their letters `part`."
+        )
     return entries

@@ -20,19 +20,29 @@ _GAP, _YEAR = r"[-_ .,/]", r"(?:19|20)?\d\d"
 _USUAL_ACCESSIONS = (
     rf"[a-z]{{1,4}}{_GAP}?{_YEAR}{_GAP}\d{{3,7}}",  # S24-01007, SP-2024-1007
     rf"{_YEAR}{_GAP}?[a-z]{{1,3}}{_GAP}?\d{{4,7}}",  # 24-SP-01007, 24H01007
-    rf"[a-z]{{1,3}}\d{{4,6}}{_GAP}{_YEAR}",  # H12345-24
+    rf"[a-z]{{1,3}}\d{{4,6}}{_GAP}{_YEAR}(?!x)",  # H12345-24
     r"[a-z]{1,3}\d{7,10}",  # S2401007
     r"[0-3]\d-\d{4,7}",  # 24-01007
 )
 _DATE = re.compile(r"(?<!\d)(?:19|20)\d\d([-_.]?)[01]\d\1[0-3]\d(?:[-_ T]?[0-2]\d([-_.:]?)\d\d\2\d\d)?(?!\d)")
+_NO_PREFIX = "case|img|wsi|tma|roi|scan|test|core|tile|dsc"
+_HASH = re.compile(r"(?<![a-z\d])(?:[\da-f]{8}(?:-[\da-f]{4}){2}(?:-[\da-f]+)*|[\da-f]{20,})", re.IGNORECASE)
+_MAGNIFICATION_OR_DAY = re.compile(
+    r"(?<![a-z\d])(?:[1246]0x|x[1246]0|[0-3]\d([-_.])[0-3]\d\1(?:19|20)\d\d)(?![a-z\d])", re.IGNORECASE
+)
 _LETTER, _BLOCK_WORD = r"[a-z](?![a-z])", "block|blk|cassette"
 _PART = re.compile(
     rf"[\W_]*(?:(?P<said>part|specimen|spec|jar|pot|container)s?|(?P<cassette>{_BLOCK_WORD}))?[\W_]*"
-    rf"(?P<part>{_LETTER}(?:[-,&+]{_LETTER}(?!\d))*|0*[1-9]\d?(?!\d))[\W_]*"
+    rf"(?P<part>{_LETTER}(?:[-,&+]{_LETTER}(?!\d))*|0*(?:30|[12]\d|[1-9])(?!\d))[\W_]*"
     rf"(?:(?:{_BLOCK_WORD}|b(?=\d))?[\W_]*(?P<block>\d{{1,3}}(?!\d)|(?![ls]\d){_LETTER}))?"
 )
+_JOINED = re.compile(r"(?<![a-z])([a-z])\d*(?:[_ -]?(to|and)[_ -]| ?[,&+] ?)([a-z])\d*(?![a-z])")
+# Later letters abbreviate too much: level, part, recut, slide and version. L is a part only before a level.
+_FURTHER_PART = re.compile(r"(?<![a-z\d])([a-km-o]|l(?=\d+[\W_]*l\d))\d\d?(?![a-z\d])")
 _LEVEL = re.compile(r"(?<![a-z])(?:l|lvl?|lev|levels?)[\W_]?\d")
-_NO_PART = re.compile(rf"(?:[\W\d_]|l|lvl?|lev|levels?|{_BLOCK_WORD}|slide|sl|section|recut|deepers?|(?:re)?scan)*")
+_NO_PART = re.compile(
+    rf"(?:[\W_]|\d(?!\d\d)|l|lvl?|lev|levels?|{_BLOCK_WORD}|slide|sl|section|recut|deepers?|(?:re)?scan)*"
+)
 _FIELDS = {
     "accession": "|".join([*(rf"{shape}(?!\d)" for shape in _USUAL_ACCESSIONS), ".+?"]),
     "part": rf"{_LETTER}(?:[-,&+]{_LETTER}(?!\d))*|\d{{1,3}}(?!\d)",
@@ -54,8 +64,9 @@ class Form(StrEnum):
     LETTER = "letter"
     NUMBER_AND_BLOCK = "number and block"
     NUMBER = "number"
+    AMONG_WORDS = "letter and block among other words"
     ABBREVIATION = "abbreviation"
-    """L2 or B2, which may be level 2 or block 2."""
+    """L2 or B2, which may be level 2 or block 2, and A1-C1, which may be a range."""
 
 
 class Tail(NamedTuple):
@@ -133,7 +144,8 @@ class KnownAccessions:
                     left, right = 2 * start + 1, 2 * (start + length)
                     before, own, after = "".join(pieces[:left]), "".join(pieces[left:right]), "".join(pieces[right:])
                     name = _named(id, before, own, key, after)
-                    if key in self._long or (not start and name.tail.is_understood):
+                    is_plain = name.tail.is_understood and name.tail.form is not Form.AMONG_WORDS
+                    if key in self._long or (not start and is_plain):
                         found.setdefault(key, name)
         if len(found) > 1:
             raise TwoAccessionsError(*found)
@@ -168,8 +180,8 @@ class Naming:
         return (known.find(id, stem) if known else None) or self.by_shape(id, stem, known)
 
     def by_shape(self, id: str, stem: str, known: KnownAccessions) -> SlideName | None:
-        date = _DATE.match(stem)
-        if match := self._shapes.search(stem, date.end() if date else 0) or (date and self._shapes.match(stem)):
+        date, plain = _DATE.match(stem), _HASH.sub(lambda hash: " " * len(hash[0]), stem)
+        if match := self._shapes.search(plain, date.end() if date else 0) or (date and self._shapes.match(plain)):
             return _named(id, stem[: match.start()], match[0], known.key_of(match[0]), stem[match.end() :])
         return None
 
@@ -180,7 +192,8 @@ class Naming:
     def _shapes(self) -> re.Pattern[str]:
         learned = (re.escape(shape).replace("9", r"\d") for shape in sorted(self.shapes, key=len, reverse=True))
         own = [rf"^(?:{'|'.join(learned)})"] if self.shapes else []
-        return re.compile(rf"(?<![a-z\d])(?:{'|'.join([*own, *_USUAL_ACCESSIONS])})(?!\d)", re.IGNORECASE)
+        usual = rf"(?!{_NO_PREFIX})(?:{'|'.join(_USUAL_ACCESSIONS)})"
+        return re.compile(rf"(?<![a-z\d])(?:{'|'.join([*own, usual])})(?!\d)", re.IGNORECASE)
 
     @cached_property
     def _pattern(self) -> re.Pattern[str] | None:
@@ -251,13 +264,29 @@ def _named(id: str, before: str, accession: str, key: AccessionKey, after: str) 
     if not before:
         return SlideName(id, accession, key, tail)
     prefix = without_stains(_DATE.sub("", before)).strip("-_ .")
-    return SlideName(id, accession, key, tail._replace(stain=tail.stain or other_stain(before)), prefix)
+    if not tail.part and (further := _FURTHER_PART.search(fold(prefix))):
+        tail = tail._replace(part=further[1].upper(), form=Form.AMONG_WORDS)
+    return SlideName(id, accession, key, tail._replace(stain=other_stain(f"{before}/{after}")), prefix)
+
+
+def _telling_words(after: str) -> str:
+    """Leave out what a scanner or a stain adds, and write "A1+B1" and "A to C" as "a,b" and "a-c"."""
+    words = fold(without_stains(_MAGNIFICATION_OR_DAY.sub(" ", _DATE.sub(" ", _HASH.sub(" ", after)))))
+
+    def joined(pair: re.Match[str]) -> str:
+        is_of_parts = pair[1] < pair[3] and pair[3] not in "ls"
+        return f"{pair[1]}{'-' if pair[2] == 'to' else ','}{pair[3]}" if is_of_parts else pair[0]
+
+    return _JOINED.sub(joined, words)
 
 
 @lru_cache(maxsize=2**16)
 def _read_tail(after: str) -> Tail:
-    stain, words = other_stain(after), fold(without_stains(_DATE.sub(" ", after)))
+    stain, words = other_stain(after), _telling_words(after)
     match = _PART.match(words)
+    further = _FURTHER_PART.search(words, match.end() if match else 0)
+    if further and (not match or (match["part"] in ("l", "s") and match["block"] and not match["said"])):
+        return Tail(further[1].upper(), Form.AMONG_WORDS, stain=stain)
     if not match or (match["cassette"] and not match["block"]):
         return Tail(stain=stain, is_understood=bool(match or _NO_PART.fullmatch(words)))
     part, block = part_name(match["part"]) or "", match["block"]
@@ -265,4 +294,7 @@ def _read_tail(after: str) -> Tail:
         part, block = letters[0], letters[1]  # B-A is no range, but block A of part B.
     forms = (Form.NUMBER, Form.NUMBER_AND_BLOCK) if part.isdecimal() else (Form.LETTER, Form.LETTER_AND_BLOCK)
     form = Form.STATED if match["said"] else forms[bool(block)]
+    may_be_a_range = further and further[1] > match["part"] and words[match.end() : further.start()] == "-"
+    if may_be_a_range and form is Form.LETTER_AND_BLOCK and match["part"] + (block or "") in words:
+        form = Form.ABBREVIATION
     return Tail(part, form, block, bool(_LEVEL.search(words, match.end())), stain)

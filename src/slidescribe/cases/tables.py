@@ -10,7 +10,7 @@ from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
-from slidescribe.cases.column_aliases import with_usual_names
+from slidescribe.cases.column_aliases import addendum_columns, with_usual_names
 from slidescribe.cases.ids import fold, name_some
 from slidescribe.cases.memory_tables import held_rows
 from slidescribe.cases.workbooks import Grid, cell_text, read_sheets
@@ -26,6 +26,7 @@ _CHAIN = "chain-of-thought"
 _FINAL_QUESTION = "what is the final pathology report"
 _DELIMITERS = ",;\t|"
 _LONGEST_HEADING = 300
+_MOST_LETTERS_IN_A_FLAG = len("false")
 
 
 def read_table(
@@ -57,7 +58,18 @@ def read_table(
             )
         if any(cell.strip() for cell in cells) and cells != grid[top]:
             rows.append(dict.fromkeys(header, "") | dict(zip(header, cells, strict=False)))
+    if "report" in header and "report" not in map(fold, grid[top]):
+        _join_addenda(rows, addendum_columns(header))
     return rows
+
+
+def _join_addenda(rows: Sequence[dict[str, str]], columns: Mapping[str, str]) -> None:
+    """A diagnosis may have been overturned in the column beside it. A cell such as "Y" or a date is no text."""
+    for name, heading in columns.items():
+        log.info("Reading the column %r with each report.", name)
+        for row in rows:
+            if row["report"].strip() and sum(map(str.isalpha, row[name])) > _MOST_LETTERS_IN_A_FLAG:
+                row["report"] += f"\n\n{heading}:\n{row[name]}"
 
 
 def read_grid(path: Path, expected: Sequence[str] = ()) -> Grid:
