@@ -2,6 +2,7 @@
 
 import csv
 import json
+import logging
 import random
 import sys
 import tempfile
@@ -170,6 +171,8 @@ def prostate(trial: Trial, drafted: list[tuple[Draft, Report]]) -> None:
     volumes = [(d, volume) for d, truth in drafted if isinstance(volume := truth.findings[0].get("tumor_volume"), int)]
     held = [[m for m in d.measurements if m.attribute == "tumor_volume" and m.low <= v <= m.high] for d, v in volumes]
     trial.add(f"volume intervals that hold the truth, of {len(held)} cancers", fmean(map(bool, held)), at_least=0.85)
+    stated = [own for own, (draft, _) in zip(held, volumes, strict=True) if draft.measurements]
+    trial.add(f"the same, of the {len(stated)} that were drafted as cancer", fmean(map(bool, stated)))
     trial.add("their mean width (points)", fmean(m.high - m.low for own in held for m in own))
 
 
@@ -239,6 +242,7 @@ def main() -> None:
     cohorts = {cohort.__name__: cohort for cohort in (tcga7, simulated, mosaic)}
     if unknown := set(sys.argv[1:]) - cohorts.keys():
         sys.exit(f"There is no cohort {min(unknown)}. Choose among {', '.join(cohorts)}.")
+    logging.disable()  # Drafting in memory repeats the model's caveat for each slide.
     results = Results("The default model")
     for name in sys.argv[1:] or cohorts:
         with tempfile.TemporaryDirectory() as folder:

@@ -141,7 +141,7 @@ def _calibrations(
         setting = Setting.of(is_site_known=is_site_known, is_organ_given=is_organ_given)
         cases = [own for case in pool if (own := case.with_organ if is_organ_given else case.alone)]
         if setting is Setting.ANY_SITE or len(cases) >= FEWEST_CASES:
-            calibrations[setting] = Calibration.fit(cases, vocabulary, scales)
+            calibrations[setting] = Calibration.fit(cases, vocabulary, scales, is_site_known=is_site_known)
     # An easier setting that showed no threshold is left to the calibration of a harder one.
     return {s: one for s, one in calibrations.items() if one.threshold or not calibrations[Setting.ANY_SITE].threshold}
 

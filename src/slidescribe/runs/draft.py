@@ -1,7 +1,7 @@
 """What a model says about one case: a line of `drafts.jsonl`, and the tiles behind it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Self
 
@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, SerializerFunctionWrapHandler, field_serializer
 
 from slidescribe.files import readable
-from slidescribe.reports.render import render_uncertain, render_withheld
+from slidescribe.reports.hedging import hedged
+from slidescribe.reports.parsing import parse
+from slidescribe.reports.render import render, render_withheld
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.results import Row, html_table
@@ -144,11 +146,17 @@ class Draft(BaseModel, frozen=True):
         return cls(id=id, status=status, report=render_withheld(status, reason), reason=reason)
 
     def made_uncertain(self, reason: str, vocabulary: Vocabulary) -> Self:
-        """A draft that is not confident stays as it is."""
-        if self.status is not Status.CONFIDENT or not self.fields:
+        """Put its diagnosis in doubt. An uncertain draft may have doubted only its organ or a quantity so far."""
+        if self.is_withheld or not self.fields:
             return self
-        report = render_uncertain(self.fields, [], vocabulary)
-        return self.model_copy(update={"status": Status.UNCERTAIN, "report": report, "reason": reason})
+        report = hedged(self.fields, [], vocabulary)
+        if self.status is Status.UNCERTAIN:
+            shown = parse(self.report, vocabulary).report
+            if shown.findings != self.fields.findings:
+                return self
+            report = replace(report, doubt=shown.doubt)
+        text = render(report, vocabulary)
+        return self.model_copy(update={"status": Status.UNCERTAIN, "report": text, "reason": reason})
 
     @property
     def is_withheld(self) -> bool:

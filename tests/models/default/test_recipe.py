@@ -129,12 +129,12 @@ def test_no_mixture_of_tissues_gets_a_contradictory_draft(lab, drafted, trained)
             assert not contradictions(parse(text, vocabulary).report, vocabulary)
         chances = [alternative.probability for alternative in draft.alternatives]
         assert chances == sorted(chances, reverse=True)
-        assert draft.confidence + sum(chances) <= 1.001
+        assert (draft.fields_confidence or 0) + sum(chances) <= 1.001
 
 
 def test_foreign_tissue_gets_no_diagnosis(lab, drafted):
     draft, evidence = drafted(lab.case("Brain, resection", "Glioblastoma"))
-    assert (draft.status, draft.confidence, evidence) == (Status.OUT_OF_SCOPE, 0, None)
+    assert (draft.status, draft.confidence, evidence) == (Status.OUT_OF_SCOPE, None, None)
     assert "unlike" in draft.report
     assert terms(draft)[0] not in draft.report.lower()
 
@@ -175,7 +175,7 @@ def test_an_unreadable_case_fails_alone(lab, trained):
 def test_features_of_another_kind_are_out_of_scope(lab, drafted, spoil, cause):
     tiles = lab.case(LUNG, "Small cell carcinoma").bag().features
     draft, _ = drafted(lab.stored(spoil(tiles), "spoilt"))
-    assert (draft.status, draft.confidence) == (Status.OUT_OF_SCOPE, 0)
+    assert (draft.status, draft.confidence) == (Status.OUT_OF_SCOPE, None)
     assert cause in draft.reason
 
 

@@ -162,6 +162,21 @@ def test_cancer_is_calibrated_though_no_outline_names_one():
     assert builder(held_out).draft("a", lone).cancer_probability == pytest.approx(0.3, abs=0.03)
 
 
+def test_the_measured_share_of_tumor_weighs_in_but_cannot_rule_out_a_plausible_cancer():
+    benign, cancer = fields("Prostate, biopsy; No tumor present"), gleason("3+3", 1, ", tumor volume: 30%")
+
+    def core(chance, share):
+        outlines = {outline_of(cancer, {"tumor_volume"}): chance, benign: 1 - chance}
+        return RawPrediction(outlines, 0.5, {"tumor_volume": Proportion(dict.fromkeys(Measure, share), 0.01)})
+
+    cores = [(core(0.7, 0.3), cancer), (core(0.7, 0), benign)] * 200
+    fitted = builder([OutOfFold(*pair, True, next(PATIENTS)) for pair in cores])
+    seen, unseen = (fitted.draft("a", core(0.7, share)) for share in (0.3, 0))
+    assert (seen.fields, seen.cancer_probability > 0.95) == (cancer, True)
+    assert (unseen.fields, unseen.cancer_probability, unseen.status) == (benign, 0.05, Status.UNCERTAIN)
+    assert "Cannot exclude" in unseen.report
+
+
 def test_a_cancer_that_is_split_among_grades_is_still_the_best_guess(calibrated):
     benign, grades = (
         fields("Prostate, biopsy; No tumor present"),
@@ -192,6 +207,11 @@ def test_each_field_has_its_probability_and_the_hedge_falls_on_the_one_in_doubt(
     assert "The site may be stomach" in organ.report
     assert "favor" not in organ.report.lower()
     assert fields(organ.report).doubt
+
+    doubted = organ.made_uncertain("A slide is missing.", VOCABULARY)
+    assert "Favor adenocarcinoma" in doubted.report
+    assert "The site may be stomach" in doubted.report
+    assert grade.made_uncertain("A slide is missing.", VOCABULARY) == grade
 
 
 def test_a_sure_cancer_with_a_rough_volume_says_so_and_offers_no_share_that_a_grade_settles(calibrated):

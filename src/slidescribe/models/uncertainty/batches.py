@@ -32,8 +32,8 @@ def with_batch_warnings(
             warnings[site] = (
                 f"{f'The cases of site {site}' if site else 'These cases'} look like another laboratory's: "
                 f"{len(shifted):,} of {len(batch):,} are unlike those that the model was calibrated on, where "
-                f"{expected:.0%} are expected. So none of their drafts is confident, and their probabilities may be "
-                "wrong. Label a few dozen of them, and run `slidescribe adapt`."
+                f"up to {expected:.0%} are expected. So none of their drafts is confident, and their probabilities "
+                "may be wrong. Label a few dozen of them, and run `slidescribe adapt`."
             )
             log.warning("%s", warnings[site])
     return [_warned(d, warning, vocabulary) if (warning := warnings.get(cases[d.id].site)) else d for d in drafts]

@@ -96,6 +96,7 @@ class Calibration(BaseModel, frozen=True):
         risk: float = RISK,
         fewest_cases: int = FEWEST_CASES,
         by_patient: bool = True,
+        is_site_known: bool = False,
     ) -> Self:
         """On held-out hospitals where they gave most cases. Where they gave only some, they can still lower it."""
         elsewhere = [case for case in held_out if case.at_new_site]
@@ -103,6 +104,8 @@ class Calibration(BaseModel, frozen=True):
         pool = elsewhere if 2 * len(elsewhere) >= len(held_out) else held_out
         organs = Counter(case.truth.organ for case in elsewhere)
         novelties = [case.raw.novelty for case in pool]
+        # The shift must catch another laboratory unaided only where neither its name nor held-out hospitals help.
+        unshifted_share = IN_SCOPE_SHARE if is_site_known or pool is elsewhere else UNSHIFTED_SHARE
         limits = cls(
             cases=len(pool),
             trust=LogisticCalibrator(),
@@ -110,7 +113,7 @@ class Calibration(BaseModel, frozen=True):
             threshold=None,
             verified_organs=sorted(o for o, count in organs.items() if o and count >= _FEWEST_CASES_OF_AN_ORGAN),
             scales=dict(fit_scales(held_out, vocabulary) if scales is None else scales),
-            shift_limits=_shift_limits(pool),
+            shift_limits=_shift_limits(pool, unshifted_share),
             fewest_cases=fewest_cases,
         )
         lowering = [] if pool is elsewhere else elsewhere
@@ -132,7 +135,7 @@ class Calibration(BaseModel, frozen=True):
     def calibrated(self, raw: RawPrediction, vocabulary: Vocabulary, least_cancer: float = 0.0) -> Calibrated:
         """No field is less likely than the whole, and no diagnosis likelier than its side of "cancer or not"."""
         claim = _cancer_claim(raw, vocabulary)
-        cancer = max(least_cancer, self.cancer.probability(claim))
+        cancer = max(least_cancer, _cancer_probability(self.cancer, claim))
         best, outlines, fields = decide(raw.outlines, claim.probability, cancer, vocabulary)
         is_cancer = statements_of(best, vocabulary).is_cancer
         side = cancer if is_cancer else 1 - cancer
@@ -187,7 +190,7 @@ class Calibration(BaseModel, frozen=True):
             by_kind = defaultdict(list)
             for case in cases:
                 claim = _cancer_claim(case.raw, vocabulary)
-                decision = decide(case.raw.outlines, claim.probability, cancer.probability(claim), vocabulary)
+                decision = decide(case.raw.outlines, claim.probability, _cancer_probability(cancer, claim), vocabulary)
                 for kind, chance, is_right in _verdicts(decision, case.truth, vocabulary):
                     by_kind[kind].append((Claim(chance, decision.best.organ, case.raw.novelty), is_right))
             return by_kind
@@ -250,6 +253,12 @@ def _cancer_claim(raw: RawPrediction, vocabulary: Vocabulary) -> Claim:
     return Claim(cancer_share(raw.outlines, raw.usual_cancer_share, vocabulary), organ, support=support)
 
 
+def _cancer_probability(calibrator: LogisticCalibrator, claim: Claim) -> float:
+    """Measuring no tumor never makes a plausible cancer implausible, since smoothing can wipe out a small focus."""
+    unmeasured = calibrator.probability(claim._replace(support=0.0)) if claim.support < 0 else 0.0
+    return max(calibrator.probability(claim), min(unmeasured, PLAUSIBLE_CANCER))
+
+
 def _verdicts(decision: BestGuess, truth: Report, vocabulary: Vocabulary) -> Iterator[tuple[str, float, bool]]:
     """The kind, the probability and the truth of each thing that a best guess says."""
     best = decision.best
@@ -269,13 +278,13 @@ def _graver(chances: Mapping[Report, float], cancer: float, vocabulary: Vocabula
     return None
 
 
-def _shift_limits(cases: Sequence[OutOfFold]) -> dict[str, float]:
+def _shift_limits(cases: Sequence[OutOfFold], share: float) -> dict[str, float]:
     shifts = defaultdict(list)
     for case in cases:
         for organ in {_ANY_ORGAN, case.raw.likeliest.organ or _ANY_ORGAN}:
             shifts[organ].append(case.raw.shift)
     return {
-        organ: float(np.quantile(own, UNSHIFTED_SHARE, method="higher"))
+        organ: float(np.quantile(own, share, method="higher"))
         for organ, own in sorted(shifts.items())
         if organ == _ANY_ORGAN or len(own) >= _FEWEST_FOR_A_SHIFT_LIMIT
     }

@@ -60,7 +60,6 @@ class DraftBuilder:
             status=Status.CONFIDENT,
             report=text,
             best_guess=text,
-            confidence=0.0,
             fields=best,
             similar_cases=tuple(
                 SimilarCase(report=render(label, self.vocabulary), similarity=round(similarity, _DIGITS))
