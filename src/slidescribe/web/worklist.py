@@ -5,6 +5,7 @@ from enum import StrEnum
 from functools import lru_cache
 
 from slidescribe.reports.fields import Json
+from slidescribe.reports.parsing import parse
 from slidescribe.reports.rules import severity_of
 from slidescribe.reports.vocabulary import Severity, Vocabulary
 from slidescribe.runs.accessions import part_order
@@ -92,7 +93,15 @@ def _as_drafted(draft: Draft, vocabulary: Vocabulary) -> Json:
     if draft.is_withheld or draft.fields is None:
         return {"organ": None, "grade": None, "headline": draft.reason or "", "text": draft.report}
     # The best guess is searched, since an uncertain draft's note names the opposite diagnosis too.
-    return row_summary(draft.fields, draft.best_guess or draft.report, draft.status is Status.UNCERTAIN, vocabulary)
+    return row_summary(draft.fields, draft.best_guess or draft.report, _is_only_favored(draft, vocabulary), vocabulary)
+
+
+def _is_only_favored(draft: Draft, vocabulary: Vocabulary) -> bool:
+    """An uncertain draft's text may state its diagnosis plainly, and doubt only a grade or a quantity."""
+    if draft.status is not Status.UNCERTAIN or not draft.field_probabilities or not draft.fields:
+        return draft.status is Status.UNCERTAIN
+    stated = parse(draft.report, vocabulary).findings
+    return {one.term for one in stated} != {one.term for one in draft.fields.findings}
 
 
 _severity = lru_cache(CACHED_REPORTS)(severity_of)
