@@ -63,6 +63,9 @@ def test_from_a_run_through_a_correction_and_a_killed_server_to_a_new_model(
 
     page.get_by_role("button", name=graded.id).click()
     expect_case(page, graded.id)
+    for line in (".specimen", ".finding", ".value:has-text('Grade group')"):
+        expect(page.locator(f"{line} .chance").first).to_contain_text("%")
+    expect(page.locator(".legend")).to_have_text("WeakStrong")
     page.get_by_role("button", name="5\N{MULTIPLICATION SIGN}").click()
     expect(page.locator("#scale")).to_contain_text("200 µm5.0")
     page.locator("button.value", has_text="Tumor volume").click()
