@@ -73,7 +73,11 @@ def decide(outlines: Mapping[Report, float], share: float, cancer: float, vocabu
     """
     scale = {True: cancer / max(share, 1e-12), False: (1 - cancer) / max(1 - share, 1e-12)}
     stated = [statements_of(outline, vocabulary) for outline in outlines]
-    chances = [min(1.0, chance * scale[s.is_cancer]) for chance, s in zip(outlines.values(), stated, strict=True)]
+    # No outline is likelier than its side, even where rounding has left that side no share to scale by.
+    chances = [
+        min(cancer if one.is_cancer else 1 - cancer, chance * scale[one.is_cancer])
+        for chance, one in zip(outlines.values(), stated, strict=True)
+    ]
     totals: dict[object, float] = defaultdict(float)
     for chance, one in zip(chances, stated, strict=True):
         totals[one.organ_group] += chance
