@@ -686,6 +686,7 @@ def test_a_small_screen_shows_the_legend_the_grades_and_the_list(reviewers, widt
     page.set_viewport_size({"width": width, "height": height})
     for part in (".legend", ".value:has-text('Grade group') b", "#actions button:last-child", "#reviewer"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    expect(page.locator("#view")).to_have_class("whole")
     page.keyboard.press("/")
     go_to(page, "core.tiff")
     correct(page)

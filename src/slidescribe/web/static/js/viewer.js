@@ -58,6 +58,10 @@ export class Viewer {
     };
     this.#osd.addHandler("open", moved);
     this.#osd.addHandler("update-viewport", moved);
+    // A slide that was whole stays so when the window changes, or the tabs of a case's slides take room.
+    this.#osd.addHandler("resize", () => {
+      if (byId("view").matches(".whole")) queueMicrotask(() => this.#osd.viewport.goHome(true));
+    });
     // The viewer's own event of this name misses the first load of each slide but the first.
     this.#osd.world.addHandler("add-item", ({ item }) => {
       item.addHandler("fully-loaded-change", ({ fullyLoaded }) => {
