@@ -37,6 +37,9 @@ _TRAILERS = re.compile(
     rf"|{UNCERTAIN_IN_ANY_STYLE.pattern}|{WITHHELD_IN_ANY_STYLE.pattern}",
     re.IGNORECASE,
 )
+_SINGLES_OUT = re.compile(
+    r"\b(?i:in|parts?|specimens?|blocks?) [B-L]\d?\b(?!-)|(?i:in part) [A\d]\b|\([A-L]\d?\)|(?i:respectively)"
+)
 _NOWHERE = Span(0, 0)
 _WORDS_OF_A_TRAILER = ("written)", "detail)", "draft")
 
@@ -167,8 +170,8 @@ def narrowed(parsed: Parsed, part: str, vocabulary: Vocabulary) -> Parsed:
     elif missed := _missed_letter(parsed, own, max(covered)):
         problem = Problem(ProblemKind.UNCLEAR, f"It is unclear where part {part} ends and part {missed} starts.")
         own = [replace(one, problems=(*one.problems, problem)) for one in own]
-    elif covered != wanted and any(_is_in_some_cores(one.report, vocabulary) for one in own):
-        problem = Problem(ProblemKind.UNCLEAR, f"It does not say whether part {part} is among the positive cores.")
+    elif covered != wanted and any(_may_differ_by_part(one, parsed.text, vocabulary) for one in own):
+        problem = Problem(ProblemKind.UNCLEAR, f"It does not say which of a range's findings are in part {part}.")
         own = [replace(one, problems=(*one.problems, problem)) for one in own]
     gravest = own[0]
     if len(own) > 1:
@@ -186,10 +189,16 @@ def _missed_letter(parsed: Parsed, own: Sequence[Specimen], last: int) -> str | 
     return letter if any(pattern.search(parsed.text, *one.span) for one in own) else None
 
 
-def _is_in_some_cores(report: Report, vocabulary: Vocabulary) -> bool:
-    """Whether a growth is counted in cores or pieces, unless in all of them."""
+def _may_differ_by_part(specimen: Specimen, text: str, vocabulary: Vocabulary) -> bool:
+    """Whether a range has two growths, singles out a part, or counts a growth in only some of its cores."""
+    report = specimen.report
+    terms = (vocabulary.term(finding.term, report.organ) for finding in report.findings)
+    stated = (term for term in terms if term.role == "diagnosis" and term.stance is not Stance.ABSENT)
+    if sum(term.severity >= Severity.BENIGN for term in stated) > 1:
+        return True
     counts = [re.findall(r"\d+", text)[:2] for kind, text in report.details if kind == "cores"]
     is_in_all = all(len(numbers) == 2 and numbers[0] == numbers[1] for numbers in counts)
+    is_in_all = is_in_all and not _SINGLES_OUT.search(text, specimen.span.start, specimen.span.end + 1)
     return not is_in_all and severity_of(report, vocabulary) >= Severity.PREMALIGNANT
 
 

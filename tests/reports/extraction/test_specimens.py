@@ -186,3 +186,100 @@ def test_each_part_keeps_its_own_diagnosis_in_any_layout(vocabulary, layout, his
 def test_a_part_that_may_have_swallowed_the_next_gives_no_label(vocabulary):
     text = "A. Colon, biopsy: Polyp.\nB Colon adenocarcinoma.\nC. Colon, biopsy: Lipoma."
     assert [bool(read_label(about_part(part, text), vocabulary).report) for part in "ABC"] == [False, False, True]
+
+
+def terms_by_part(text, parts, vocabulary):
+    labels = (read_label(about_part(part, text), vocabulary).report for part in parts)
+    return [label and "; ".join(finding.term for finding in label.findings) for label in labels]
+
+
+CORES = (
+    "A. Prostate, left, biopsy: Adenocarcinoma, Gleason 4+4=8.\n"
+    "B. Prostate, right, biopsy: Adenocarcinoma, Gleason 3+3=6.\n"
+    "C. Prostate, apex, biopsy: Benign prostatic tissue.\n"
+)
+POLYPS = "A. Colon, cecum, biopsy: Tubular adenoma.\nB. Colon, sigmoid, biopsy: Hyperplastic polyp.\n"
+ADENOMA, POLYP = "tubular adenoma", "hyperplastic polyp"
+
+
+@pytest.mark.parametrize("title", ["", "FINAL DIAGNOSIS:\n"])
+@pytest.mark.parametrize(
+    "summary",
+    [
+        "SUMMARY: Adenocarcinoma in 2 of 3 cores, highest Gleason score 4+4=8.",
+        "In summary, there is adenocarcinoma in two cores.",
+        "Overall Gleason score: 4+3=7 (Grade Group 3)",
+        "CONCLUSION:\nProstate biopsies: Adenocarcinoma, Gleason 4+3=7, in 2 of 3 cores.",
+    ],
+)
+def test_a_summary_below_the_last_part_changes_no_parts_label(vocabulary, title, summary):
+    for part in "ABC":
+        own = read_label(about_part(part, CORES), vocabulary).report
+        assert own and read_label(about_part(part, f"{title}{CORES}\n{summary}"), vocabulary).report == own
+
+
+def test_a_last_paragraph_that_may_be_a_summary_holds_its_part_back(vocabulary):
+    text = f"{CORES}\nThere is adenocarcinoma in two cores."
+    assert [*map(bool, terms_by_part(text, "ABC", vocabulary))] == [True, True, False]
+
+
+def test_a_summary_with_a_cancer_that_no_part_has_holds_all_back(vocabulary):
+    assert terms_by_part(f"{POLYPS}\nSUMMARY: Adenocarcinoma.", "AB", vocabulary) == [None, None]
+
+
+def test_parts_in_the_microscopy_stand_under_a_conclusion_that_has_no_letters(vocabulary):
+    text = (
+        "MICROSCOPY\nA. Caecum: A tubular adenoma.\nB. Rectum: A hyperplastic polyp.\n\nCONCLUSION\nColon, biopsies: "
+    )
+    assert terms_by_part(f"{text}Tubular adenoma.", "AB", vocabulary) == [ADENOMA, POLYP]
+    assert terms_by_part(f"{text}Adenocarcinoma.", "AB", vocabulary) == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("ending", "terms"),
+    [
+        ("ORIGINAL DIAGNOSIS:\nA. Colon, biopsy: Lipoma.\nB. Colon, biopsy: Adenocarcinoma.", [ADENOMA, POLYP]),
+        ("Case S23-1234:\nB. Colon, biopsy: Adenocarcinoma.", [ADENOMA, None]),
+        ("AMENDMENT: The specimens A and B were transposed.", [None, None]),
+        ("AMENDMENT: Part A was reported as tubular adenoma. The diagnosis is hyperplastic polyp.", [POLYP, POLYP]),
+    ],
+)
+def test_an_earlier_diagnosis_never_joins_a_parts_own(vocabulary, ending, terms):
+    assert terms_by_part(f"FINAL DIAGNOSIS:\n{POLYPS}\n{ending}", "AB", vocabulary) == terms
+
+
+def test_a_revised_grade_leaves_no_core_with_its_old_one(vocabulary):
+    text = f"{CORES}\nADDENDUM: After review the Gleason score in part B is revised to 3+4=7."
+    assert terms_by_part(text, "B", vocabulary) == [None]
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        ("Colon, biopsies:\nA. Tubular adenoma.\nC. Hyperplastic polyp.", "AC"),
+        ("1. Cecum: Tubular adenoma.\n3. Sigmoid: Hyperplastic polyp.", "13"),
+        ("Colon, biopsy (part A): Tubular adenoma.\nRectum, biopsy (part B): Hyperplastic polyp.", "AB"),
+        ("Parts A thru C: Colon, biopsies: Tubular adenoma.\nD. Colon, biopsy: Hyperplastic polyp.", "BD"),
+        ("A+C) Colon, biopsies: Tubular adenoma.\nB) Colon, biopsy: Hyperplastic polyp.", "CB"),
+    ],
+)
+def test_parts_may_be_skipped_or_joined(vocabulary, text, parts):
+    assert terms_by_part(text, parts, vocabulary) == [ADENOMA, POLYP]
+
+
+@pytest.mark.parametrize(
+    "found",
+    [
+        "Tubular adenoma (x1). Hyperplastic polyps (x2).",
+        "Tubular adenoma and hyperplastic polyp, respectively.",
+        "Adenocarcinoma, in part B only.",
+    ],
+)
+def test_a_range_whose_parts_may_differ_labels_none_of_them(vocabulary, found):
+    assert terms_by_part(f"A-C. Colon, biopsies: {found}", "AC", vocabulary) == [None, None]
+
+
+def test_a_polyp_does_not_take_the_organ_of_the_biopsy_above_it(vocabulary):
+    text = "A. Gastric biopsies - Chronic gastritis.\nB. {} Hyperplastic polyp."
+    assert read_label(about_part("B", text.format("Caecal polyp -")), vocabulary).report.organ == "Colon"
+    assert terms_by_part(text.format("Polyp at 30 cm:"), "B", vocabulary) == [None]

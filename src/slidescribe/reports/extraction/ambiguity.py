@@ -9,12 +9,14 @@ from slidescribe.reports.extraction.linking import FindingEntry, LinkedFindings,
 from slidescribe.reports.extraction.mentions import SUBTYPE_WORDS, Mention
 from slidescribe.reports.extraction.organs import LYMPH_NODE, organs_named
 from slidescribe.reports.extraction.precedence import diagnoses_in
-from slidescribe.reports.extraction.specimens import Passage
+from slidescribe.reports.extraction.specimens import Part, Passage
 from slidescribe.reports.extraction.unparsed import quote
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Assertion, Severity, Stance, Vocabulary
+from slidescribe.reports.words import NUMBER
 
 SEVERAL_SPECIMENS = "It seems to be about several specimens, which have no letters or headers."
+_NOT_FOUND_BY_DISTANCE = ("Stomach", "Duodenum", "Small intestine")
 _POINTS_ELSEWHERE = re.compile(r"(?is)(?:please\s+)?(?:see|cf|compared?)\b.*\d\d.*")
 
 
@@ -43,6 +45,14 @@ def incidental_cancer(
 def contaminant(concepts: Sequence[Concept], vocabulary: Vocabulary) -> str | None:
     word = next((one.key for one in concepts if one.key in vocabulary.rows.words["foreign"]), None)
     return word and f"It speaks of a {word}, so a finding may be another patient's."
+
+
+def borrowed_organ(opening: Sequence[Concept], part: Part, organ: str | None) -> str | None:
+    """Flag "Polyp at 30 cm" below a gastric biopsy: one visit often takes both ends of the gut."""
+    is_borrowed = part.parent is not None and bool(part.parent.name) and organ in _NOT_FOUND_BY_DISTANCE
+    keys = [concept.key for concept in opening] if is_borrowed and not any(organs_named(opening)) else []
+    is_at_a_distance = ("at", NUMBER, "cm") in zip(keys, keys[1:], keys[2:], strict=False)
+    return "It names a distance and no organ." if is_at_a_distance else None
 
 
 def conflicting_amendments(passages: Sequence[Passage], vocabulary: Vocabulary) -> str | None:

@@ -28,6 +28,7 @@ from slidescribe.reports.vocabulary import ARISING_FROM, Assertion, Kind, Severi
 LinkAttributes = Callable[[str, Sequence[Statement], str | None, Vocabulary], LinkedFindings]
 
 _HEADER_ORDER = ("amendment", "diagnosis", "untitled", "synoptic", "microscopy", "addendum", "specimen")
+_MOST_IN_A_LABEL = 6
 _OFTEN_INCIDENTAL = "Prostate"
 """Its cancers are often found by chance, in a specimen that was taken for another."""
 
@@ -181,7 +182,8 @@ class SpecimenAssembler:
         main = max(stated, key=lambda pair: _rank_for_the_organ(*pair), default=None)
         beside = next((one.sentence.concepts for one in self._primary if main and main[0] in one.mentions), [])
         is_spread = main is not None and (main[0].is_metastatic or vocabulary.is_metastasis(main[1].name))
-        header = next((one for one in self._headers if names_an_organ(one, vocabulary)), own)
+        headers = [self._opening_label(), *self._headers]
+        header = next((one for one in headers if names_an_organ(one, vocabulary)), own)
         has_an_unknown_organ = any(not first.senses.is_known and len(first.key) > 3 for first in header[:1])
         is_foreign = is_spread or (has_an_unknown_organ and not self._is_a_resection)
 
@@ -199,6 +201,11 @@ class SpecimenAssembler:
         )
         return choose_organ(evidence, vocabulary)
 
+    def _opening_label(self) -> Sequence[Concept]:
+        """Give the words before a dash that stand for a header in "C. Caecal polyp - Adenoma"."""
+        opening = self._body[:_MOST_IN_A_LABEL] if self._part.parent and not self._own_header else []
+        return next((opening[:count] for count, one in enumerate(opening, 1) if one.gap_after.dash), [])
+
     def _ordered(self, entries: list[FindingEntry]) -> list[FindingEntry]:
         """Put the main diagnosis first. The standard form is taken as it is, since it must parse back."""
         is_listed = all(entry.is_listed or entry.term.startswith(ARISING_FROM) for entry in entries)
@@ -211,6 +218,7 @@ class SpecimenAssembler:
         yield ambiguity.conflicting_amendments(self._part.passages, self._vocabulary)
         if self._is_a_resection and severity is Severity.MALIGNANT:
             return
+        yield ambiguity.borrowed_organ(self._own_header or self._body[:_MOST_IN_A_LABEL], self._part, self._organ)
         if not self._is_controlled:
             yield ambiguity.contaminant(self._body, self._vocabulary)
         if self._secondary:

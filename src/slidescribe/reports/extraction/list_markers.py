@@ -11,10 +11,12 @@ from slidescribe.reports.words import DASHES
 MAX_ITEMS = 30
 """A larger number that starts a line is more likely a record number."""
 _NAME = r"(?:[A-Za-z]|[12]?[1-9]|[123]0)(?!\w)"
-_NAMES = rf"(?P<names>{_NAME}(?:\.?(?: ?[{DASHES},&] ?|,? (?i:and|to|through) ){_NAME})*)"
+_NAMES = rf"(?P<names>{_NAME}(?:\.?(?: ?[{DASHES},&] ?|(?<=[A-Z])[+/]|,? (?i:and|to|through|thru) ){_NAME})*)"
 _COLUMN = r"(?:(?<=^[A-Z])|(?<=\n[A-Z]))(?:\t| {2})\s*(?=[A-Z][A-Za-z])"
 """A letter that stands in a column of its own."""
-_BETWEEN_NAMES = re.compile(rf"\.? ?(?:(?P<range>[{DASHES}]|\bto\b|\bthrough\b)|[,&](?: and\b)?|\band\b) ?", re.I)
+_BETWEEN_NAMES = re.compile(
+    rf"\.? ?(?:(?P<range>[{DASHES}]|\b(?:to|through|thru)\b)|[,&+/](?: and\b)?|\band\b) ?", re.IGNORECASE
+)
 _BRACKET_REACH = 120
 
 

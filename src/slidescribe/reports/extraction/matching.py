@@ -228,7 +228,8 @@ class _ConceptMatcher:
             is_a_marker = last == "with" or marker.names_a_part
         else:
             opens_a_list = marker.first in "1Aa" or marker.names_a_part or (gap.colon and not marker.is_number)
-            ends_a_header = marker.names_a_part and gap.comma and self._text.startswith(":", end)
+            ends_a_header = marker.names_a_part and self._text.startswith("):" if gap.opens else ":", end)
+            ends_a_header = ends_a_header and bool(gap.comma or gap.opens)
             is_a_marker = in_sequence or ends_a_header or (gap.breaks and (opens_a_list or gap.full_stop))
         if not is_a_marker or (last in self._vocabulary.abbreviations and not gap.line_ends):
             return None

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, dropwhile, islice
 from typing import Any, NamedTuple
 
 from slidescribe.reports.extraction import repeats
@@ -121,8 +121,21 @@ class _Extractor:
         self._parts = [part for part in parts if not part.is_shared] or [Part()]
         readings = self._without_preambles([self._read(part) for part in self._parts])
         readings = self._with_shared(readings, shared) if shared else readings
+        if self._may_end_in_a_summary(readings):
+            why = "It is unclear whether its last paragraph is about this part or about them all."
+            readings[-1] = with_ambiguity(readings[-1], why)
         is_alone = sum(bool(one.report.findings) for one in readings) == 1
         return [self._narrowed(one, is_alone) for one in self._with_common_organ(readings)]
+
+    def _may_end_in_a_summary(self, readings: Sequence[ExtractedSpecimen]) -> bool:
+        """Whether the last biopsy has a diagnosis, and then in a paragraph of its own a growth that another has."""
+        *others, last = readings
+        if not (others and last.part.name and last.entries and last.part.passages) or last.is_a_resection:
+            return False
+        main, body = last.entries[0], last.part.passages[0].concepts
+        diagnosed = dropwhile(lambda one: not one.senses.term, (one for one in body if one.start <= main.span.start))
+        is_apart = any(one.gap.line_ends > 1 and not one.gap.bullet for one in islice(diagnosed, 1, None))
+        return is_apart and Severity.PREMALIGNANT <= self._severity(last) <= max(map(self._severity, others))
 
     def _with_common_organ(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:
         """Give parts such as "Left apex" the one organ that the others name."""
@@ -227,9 +240,21 @@ class _Extractor:
         styles = {one.part.name[0].isdecimal() for one in diagnosed if one.part.name}
         has_heading = any(one.part.has("diagnosis") for one in diagnosed)
 
+        # A conclusion with no letters may sum up biopsies that the text above it diagnoses one by one.
+        described = [one for one in readings if one.part.name and one.report.findings and not one.part.has("diagnosis")]
+        described = [one for one in described if one.part.has("microscopy") or one.part.has("untitled")]
+        is_a_conclusion = (
+            not styles
+            and len(described) > 1
+            and not any(one.is_a_resection for one in readings)
+            and max(map(self._severity, described)) == gravest
+        )
+
         def counts(reading: ExtractedSpecimen) -> bool:
             part, report = reading.part, reading.report
             if not diagnosed or (part.name and part.name[0].isdecimal() in styles):
+                return True
+            if is_a_conclusion and reading in described:
                 return True
             if has_heading and not (part.has("diagnosis") or part.has("amendment")):
                 return not part.has("specimen") and self._severity(reading) > max(gravest, Severity.PREMALIGNANT)
@@ -253,12 +278,15 @@ class _Extractor:
         is_plain = len(readings) == 1 or len(cancers) == 1 or gravest.is_a_resection or not gravest.report.findings
         changes = [passage for passage in shared if passage.kind in ("amendment", "addendum")]
         again = self._read(replace(gravest.part, passages=[*gravest.part.passages, *(shared if is_plain else changes)]))
-        is_changed = [one.term for one in again.report.findings[:1]] != [
-            one.term for one in gravest.report.findings[:1]
-        ]
+        before, after = gravest.report.findings[:1], again.report.findings[:1]
+        is_changed = [one.term for one in before] != [one.term for one in after] or (not is_plain and before != after)
+        is_changed = is_changed or len(again.problems) > len(gravest.problems)
         if changes and is_changed and len(readings) > 1 and not gravest.is_a_resection:
-            why = "An amendment or addendum changes a diagnosis, and does not say of which part."
+            why = "An amendment or addendum changes a diagnosis, and does not start with its part's letter."
             return [with_ambiguity(again if one is gravest else one, why) for one in readings]
+        tables = (self._statements_of(one.concepts) for one in shared if one.kind == "synoptic")
+        if not (is_plain or cancers) and any(names_a_cancer(table, self._vocabulary) for table in tables):
+            return [with_ambiguity(one, "Its summary names a cancer that no part has.") for one in readings]
         return [again if one is gravest else one for one in readings]
 
     def _checked_against_other_sections(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:

@@ -238,10 +238,11 @@ def _resumption(text: str, section: Section, vocabulary: Vocabulary) -> int | No
         limit = min(end, stop.end() + _LONGEST_HEADER)
         line_end = text.find("\n", stop.end(), limit) + 1 or limit
         line = text[stop.end() : line_end]
-        is_likely = _NAMED_PART.match(line) or not vocabulary.lexicon.procedure_words.isdisjoint(
-            _NOT_A_LETTER.split(line.lower())
-        )
-        if is_likely and (_HEADER_CLOSE.search(line) or _NAMED_PART.match(line)) and text[start : stop.start()].strip():
+        named = _NAMED_PART.match(line)
+        if named and section.kind == "superseded" and f"\n{named[0]}" in f"\n{text[: section.start]}":
+            continue
+        is_likely = named or not vocabulary.lexicon.procedure_words.isdisjoint(_NOT_A_LETTER.split(line.lower()))
+        if is_likely and (_HEADER_CLOSE.search(line) or named) and text[start : stop.start()].strip():
             concepts = match_concepts(text, Span(stop.end(), limit), vocabulary)
             marker = concepts[0].marker if concepts else None
             header = header_at(concepts, int(bool(marker)), vocabulary)

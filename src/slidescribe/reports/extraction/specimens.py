@@ -15,6 +15,7 @@ MOST_HEADERS = 8
 _LOOK_AHEAD = 12
 _MOST_IN_A_FIELD = 40
 _MOST_PARTS_COMPARED = 60
+_SUMMING_UP = frozenset({"summary", "overall", "composite", "global"})
 
 
 class Passage(NamedTuple):
@@ -63,6 +64,8 @@ class _SpecimenSplitter:
         """That of the last item of a list inside it."""
         self._site: Passage | None = None
         """A line such as "Specimen: colon" that came after the last diagnosis."""
+        self._are_parts_headed = False
+        """Each part has a diagnosis heading of its own, so the last such heading sums nothing up."""
         self._has_a_resection = any(map(self._names_a_resection, (passage.concepts for passage in passages)))
         self._has_a_resection |= any(c.senses.detail == "stage" for passage in passages for c in passage.concepts)
 
@@ -76,12 +79,21 @@ class _SpecimenSplitter:
                 self._current.headers.append(passage)
                 self._current.passages.append(passage)
             return
+        if kind == "diagnosis" and has_a_heading and self._current.name and not self._are_parts_headed:
+            if self._kind != "microscopy" and self._is_below_biopsies() and not any(one.marker for one in concepts):
+                self.shared.passages.append(passage._replace(kind="synoptic"))
+                return
+            self._are_parts_headed = len(self._by_name) == 1 or not concepts[0].marker
         if kind != self._kind or (kind == "diagnosis" and self._site and has_a_heading):
             self._start_section(kind)
         start = 0
         for index in [index for index, concept in enumerate(concepts) if concept.gap.breaks or concept.marker]:
             if index < start or (index and concepts[index - 1].marker):
                 continue
+            if self._sums_up(concepts, start, index):
+                self._keep(passage._replace(concepts=concepts[start:index]))
+                self.shared.passages.append(Passage("synoptic", concepts[index:]))
+                return
             marker = concepts[index].marker
             first = index + bool(marker)
             header = header_at(concepts, first, self._vocabulary) or self._header_in_prose(concepts, first)
@@ -97,6 +109,20 @@ class _SpecimenSplitter:
             elif marker:
                 self._inner_marker = marker
         self._keep(passage._replace(concepts=concepts[start:]))
+
+    def _sums_up(self, concepts: Sequence[Concept], start: int, index: int) -> bool:
+        """Whether a line below the last of several biopsies is about them all: "Summary:", or "Overall Gleason"."""
+        word = concepts[index + (concepts[index].key == "in" and index + 1 < len(concepts))]
+        gap = concepts[index].gap
+        if word.key not in _SUMMING_UP or gap.bullet or gap.line_ends < (1 if word.key == "summary" else 2):
+            return False
+        is_the_first = all(one.key != word.key for one in concepts[:index])
+        is_the_last = not any(one.marker for one in concepts[index:])
+        return is_the_first and is_the_last and self._is_below_biopsies(concepts[start:index])
+
+    def _is_below_biopsies(self, unkept: Sequence[Concept] = ()) -> bool:
+        is_diagnosed = _names_a_term(unkept) or self._is_diagnosed(self._current)
+        return len(self._by_name) > 1 and is_diagnosed and not self._has_a_resection
 
     def _header_in_prose(self, concepts: Sequence[Concept], first: int) -> Header | None:
         """Find a header that opens a sentence. After the first, it must name another organ: "Rectal biopsy"."""
@@ -166,8 +192,8 @@ class _SpecimenSplitter:
         goes_on_inside = inner is not None and inner.style == marker.style and inner.successor == marker.first
         if is_next or (last and "," in last.name and marker.name in self._by_name):  # "1 and 3. Normal. 2. Adenoma."
             return bool(header) or not goes_on_inside
-        if last and last.style == marker.style and not marker.is_number and not goes_on_inside and header:
-            return last.first < marker.first  # A part was left out, or its letter was misread.
+        if last and last.style == marker.style and not goes_on_inside and self._may_skip(concepts, index, header):
+            return last.first.zfill(2) < marker.first.zfill(2)  # A part was left out, or its letter was misread.
         if last or self._names_a_resection([c for one in self._current.headers for c in one.concepts]):
             return not last and not marker.is_number and marker.name in self._by_name
         if header or self._kind == "specimen" or marker.name in self._by_name:
@@ -176,6 +202,18 @@ class _SpecimenSplitter:
             return not marker.name.isdecimal()
         is_early = marker.first in "ABCDabcd"  # Not the initial of a name.
         return is_early and not self._has_a_resection and self._starts_with_a_diagnosis(concepts, index + 1)
+
+    def _may_skip(self, concepts: Sequence[Concept], index: int, header: Header | None) -> bool:
+        """Whether a marker that is not the next one can open a part. "C. difficile colitis" cannot."""
+        is_number = bool(self._last_marker and self._last_marker.is_number)
+        if header and not is_number:
+            return True
+        if self._has_a_resection or not concepts[index].gap.line_ends:
+            return False
+        if is_number:
+            return header is not None and concepts[header.end - 1].gap_after.colon
+        is_known = any(one.senses.is_known for one in concepts[index + 1 : index + 2])
+        return is_known and self._starts_with_a_diagnosis(concepts, index + 1)
 
     def _is_another_organ(self, words: Sequence[Concept]) -> bool:
         own = _first_organ([concept for header in self._current.headers for concept in header.concepts])
@@ -186,8 +224,10 @@ class _SpecimenSplitter:
         is_bare = not current.passages or not (current.name or current.headers or self._is_diagnosed(current))
         is_bare = (is_bare or not self._is_diagnosed(current)) and not current.is_shared
         named = self._by_name.get(marker.name) if marker else None
+        is_said_twice = named is not None and not self._has_a_resection and self._is_diagnosed(named)
         if named and not any(
-            one.kind == words.kind and _organs(one) != _organs(words) and _keys(one) != _keys(words)
+            one.kind == words.kind
+            and (is_said_twice or (_organs(one) != _organs(words) and _keys(one) != _keys(words)))
             for one in named.headers
             if words.concepts
         ):
