@@ -96,6 +96,7 @@ def test_a_harmless_unknown_word_is_listed_and_leaves_the_label(fields, label, t
     [
         ("Lipoma with vorlocarcinoma", "vorlocarcinoma"),
         ("Lipoma. Zembloma", "Zembloma"),
+        ("Tubular adenoma and zebroid neoplasia", "zebroid neoplasia"),
         ("Lipoma, malignant", "malignant"),
         ("Atypical lipoma", "Atypical"),
         ("Adenocarcinoma, improbable", "improbable"),

@@ -143,8 +143,19 @@ class UnparsedClassifier:
             found = unparsed_in(statement, self._unlinked, self._matters, self._vocabulary.rows.words["degree"])
             if found and self.severity < Severity.IN_SITU and self._may_hide_a_diagnosis(statement, is_first):
                 found = [one._replace(kind=UNCLEAR) if self._may_be_a_name(text, one) else one for one in found]
+            if found and self.severity < Severity.IN_SITU:
+                found = [self._with_its_growth(text, one, statement) for one in found]
             yield from found
             is_first = is_first and not any(mention.term for mention in statement.mentions)
+
+    def _with_its_growth(self, text: str, unparsed: Unparsed, statement: Statement) -> Unparsed:
+        """An unknown word before a bare "tumor" may name another growth than the one that was found."""
+        for mention in statement.mentions if unparsed.kind == OTHER else ():
+            is_bare = mention.term and self._vocabulary.term(mention.term.name).placeholder
+            follows = text[unparsed.span.end : mention.concept.start] == " "
+            if is_bare and follows and mention.assertion is Assertion.PRESENT and not mention.is_presupposed:
+                return Unparsed(UNCLEAR, Span(unparsed.span.start, mention.concept.end))
+        return unparsed
 
     def _may_hide_a_diagnosis(self, statement: Statement, is_first: bool) -> bool:
         """Whether a sentence with no known diagnosis may give an unknown one, as a first sentence may."""
