@@ -104,8 +104,8 @@ class Calibration(BaseModel, frozen=True):
         pool = elsewhere if 2 * len(elsewhere) >= len(held_out) else held_out
         organs = Counter(case.truth.organ for case in elsewhere)
         novelties = [case.raw.novelty for case in pool]
-        # The shift must catch another laboratory unaided only where neither its name nor held-out hospitals help.
-        unshifted_share = IN_SCOPE_SHARE if is_site_known or pool is elsewhere else UNSHIFTED_SHARE
+        # Where the site is known by its name, the shift only has to notice that something changed there.
+        unshifted_share = IN_SCOPE_SHARE if is_site_known else UNSHIFTED_SHARE
         limits = cls(
             cases=len(pool),
             trust=LogisticCalibrator(),
