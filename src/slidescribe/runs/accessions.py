@@ -32,9 +32,9 @@ class Accession:
             return ""
         read = [record for record in self.records if record.report.findings]
         cores = [record for record in read if record.report.organ == _PROSTATE]
-        lines = [*_of_prostate(cores), *_of_gravest([record for record in read if record.report.organ != _PROSTATE])]
+        lines = [*_of_prostate(cores, len(read) == len(self.records) + len(self.absent_parts)), *_of_gravest(read)]
         for heading, parts in (
-            ("Uncertain", [part_label(record) for record in read if record.report.doubt]),
+            ("Uncertain", [part_label(record) for record in read if _is_uncertain(record)]),
             ("No diagnosis", [part_label(record) for record in self.records if not record.report.findings]),
             ("Not included here", self.absent_parts),
         ):
@@ -61,17 +61,32 @@ def part_label(record: Record) -> str:
     return record.part or record.id
 
 
-def _of_prostate(cores: Sequence[Record]) -> Iterator[str]:
-    if not cores:
-        return
+def _is_uncertain(record: Record) -> bool:
+    """A text that is not understood, or that contradicts itself, is as uncertain as a hedged draft."""
+    return bool(record.report.doubt or record.report.unclear or record.clashes)
+
+
+def _is_a_prostates_carcinoma(record: Record, term: Term) -> bool:
+    names = (name := term.about or term.name, *record.vocabulary.ancestors(name, _PROSTATE))
+    return record.report.organ == _PROSTATE and term.severity is Severity.MALIGNANT and "carcinoma" in names
+
+
+def _is_clear(core: Record) -> bool:
+    """Whether "no carcinoma" is fair to say, as it is of high-grade PIN and is not of a core with no tissue."""
+    severities = {term.severity for _, term in _stated(core)}
+    return severities <= {Severity.NON_NEOPLASTIC, Severity.BENIGN, Severity.PREMALIGNANT} and not _is_uncertain(core)
+
+
+def _of_prostate(cores: Sequence[Record], is_whole: bool) -> Iterator[str]:
     stated = ((one, found, term) for one in cores for found, term in _stated(one))
-    cancers = [(one, found, term) for one, found, term in stated if term.severity is Severity.MALIGNANT]
+    cancers = [(one, found, term) for one, found, term in stated if _is_a_prostates_carcinoma(one, term)]
     positive = list(dict.fromkeys(part_label(one) for one, _, term in cancers if term.stance is Stance.PRESENT))
     possible = [part for part in dict.fromkeys(part_label(one) for one, _, _ in cancers) if part not in positive]
     if positive:
-        yield f"Prostate: carcinoma in {len(positive)} of {len(cores)} parts ({_listed(positive)})."
-    elif not possible and not any(one.report.doubt for one in cores):
-        yield f"Prostate: no carcinoma in {_listed([*map(part_label, cores)])}."
+        counted = "parts" if is_whole else "parts with a diagnosis here"
+        yield f"Prostate: carcinoma in {len(positive)} of {len(cores)} {counted} ({_listed(positive)})."
+    elif not possible and not any(map(_is_uncertain, cores)) and (clear := [*filter(_is_clear, cores)]):
+        yield f"Prostate: no carcinoma in {_listed([*map(part_label, clear)])}."
     if possible:
         yield f"Prostate: possibly carcinoma in {_listed(possible)}."
     for attribute, wording in _GREATEST:
@@ -80,7 +95,7 @@ def _of_prostate(cores: Sequence[Record]) -> Iterator[str]:
             tops = [(one, found) for value, one, found in values if value == max(numbers)]
             patterns = _gleason([found for _, found in tops]) if attribute == "grade_group" else ""
             parts = _listed([part_label(one) for one, _ in tops])
-            doubt = ", uncertain" if all(one.report.doubt for one, _ in tops) else ""
+            doubt = ", uncertain" if all(_is_uncertain(one) for one, _ in tops) else ""
             yield f"{wording.format(max(numbers))}{patterns}, in {parts}{doubt}."
 
 
@@ -91,16 +106,27 @@ def _gleason(findings: Sequence[Finding]) -> str:
 
 
 def _of_gravest(records: Sequence[Record]) -> Iterator[str]:
-    """Name every growth of the greatest severity, and a graver one that is only suspected."""
-    found = [(one, term) for one in records for _, term in _stated(one) if term.severity >= Severity.PREMALIGNANT]
-    certain = max((term.severity for _, term in found if term.stance is Stance.PRESENT), default=Severity.UNKNOWN)
+    """Name every growth of the greatest severity, and a graver one that is only suspected.
+
+    A prostate's carcinoma has its own lines, and outranks only that prostate's lesser growths.
+    """
+    found = [(one, *pair) for one in records for pair in _stated(one) if pair[1].severity >= Severity.PREMALIGNANT]
+    if any(_is_a_prostates_carcinoma(one, term) and term.stance is Stance.PRESENT for one, _, term in found):
+        found = [row for row in found if row[0].report.organ != _PROSTATE or row[2].severity >= Severity.IN_SITU]
+    found = [(one, finding, term) for one, finding, term in found if not _is_a_prostates_carcinoma(one, term)]
+    certain = max((term.severity for *_, term in found if term.stance is Stance.PRESENT), default=Severity.UNKNOWN)
     parts: dict[str, list[str]] = {}
-    for record, term in sorted(found, key=lambda pair: -pair[1].severity):
+    for record, finding, term in sorted(found, key=lambda row: (-row[2].severity, not _is_high_grade(row[1]))):
         if term.severity >= certain:
             name = term.name if term.stance is Stance.PRESENT else f"possibly {term.about or term.name}"
+            name += " with high-grade dysplasia" if _is_high_grade(finding) and "dysplasia" not in name else ""
             parts.setdefault(name, []).append(part_label(record))
     if parts:
         yield "Gravest: " + "; ".join(f"{name}, in {_listed(own)}" for name, own in parts.items()) + "."
+
+
+def _is_high_grade(finding: Finding) -> bool:
+    return finding.get("dysplasia_grade") == "high"
 
 
 def _stated(record: Record) -> Iterator[tuple[Finding, Term]]:

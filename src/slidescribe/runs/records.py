@@ -97,8 +97,12 @@ class Record:
     def cautions(self) -> list[str]:
         """What a reader must be told beside the text, in the formats that have no field for each."""
         flattered = ["The model was trained on this case."] if self.trained_on and self.is_unreviewed_draft else []
-        clashes = (problem.message for problem in self.problems if problem.kind in _UNSETTLING)
-        return [*flattered, *self.warnings, *clashes]
+        return [*flattered, *self.warnings, *self.clashes]
+
+    @property
+    def clashes(self) -> list[str]:
+        """Where its text contradicts itself, or can be read in two ways."""
+        return [problem.message for problem in self.problems if problem.kind in _UNSETTLING]
 
     @property
     def is_signed(self) -> bool:
