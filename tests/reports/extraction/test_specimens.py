@@ -223,8 +223,15 @@ def test_a_last_paragraph_that_may_be_a_summary_holds_its_part_back(vocabulary):
     assert [*map(bool, terms_by_part(text, "ABC", vocabulary))] == [True, True, False]
 
 
-def test_a_summary_with_a_cancer_that_no_part_has_holds_all_back(vocabulary):
-    assert terms_by_part(f"{POLYPS}\nSUMMARY: Adenocarcinoma.", "AB", vocabulary) == [None, None]
+@pytest.mark.parametrize("found", ["Adenocarcinoma", "Sessile serrated lesion"])
+def test_a_summary_with_a_growth_that_no_part_has_holds_all_back(vocabulary, found):
+    assert terms_by_part(f"{POLYPS}\nSUMMARY: {found}.", "AB", vocabulary) == [None, None]
+
+
+@pytest.mark.parametrize("line_end", ["<br>", "<br />", "</p><p>", "\\.br\\", "\\X0D\\", "\\r\\n", "\\n"])
+def test_an_exports_escaped_line_ends_part_the_parts(vocabulary, line_end):
+    text = f"FINAL DIAGNOSIS:\n{POLYPS}".replace(".\n", "\n").replace("\n", line_end)
+    assert terms_by_part(text, "AB", vocabulary) == [ADENOMA, POLYP]
 
 
 def test_parts_in_the_microscopy_stand_under_a_conclusion_that_has_no_letters(vocabulary):

@@ -205,3 +205,11 @@ def test_training_keeps_only_the_name_of_the_nearest_style(texts, name):
     rows = with_usage_of(VOCABULARY, texts).rows
     assert rows.style == name
     assert bool(rows.templates) == (name is None)
+
+
+@shipped
+def test_another_organs_alternative_is_in_the_styles_words_too(fields, name):
+    rivals = [fields(PROSTATE), fields("Colon, biopsy; No tumor present")]
+    text = render_uncertain(fields("Breast, biopsy; Fibroadenoma"), rivals, VOCABULARY)
+    assert "Gleason's score 7" in text and "Gleason score 3+4=7" in in_style(text, name)
+    assert "no tumor present" in text and " present" not in in_style(text, name)

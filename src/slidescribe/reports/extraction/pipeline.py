@@ -285,8 +285,9 @@ class _Extractor:
             why = "An amendment or addendum changes a diagnosis, and does not start with its part's letter."
             return [with_ambiguity(again if one is gravest else one, why) for one in readings]
         tables = (self._statements_of(one.concepts) for one in shared if one.kind == "synoptic")
-        if not (is_plain or cancers) and any(names_a_cancer(table, self._vocabulary) for table in tables):
-            return [with_ambiguity(one, "Its summary names a cancer that no part has.") for one in readings]
+        reports = [one.report for one in readings]
+        if not (is_plain or cancers) and (name := graver_finding([*chain(*tables)], reports, self._vocabulary)):
+            return [with_ambiguity(one, f"Its summary speaks of {name}, and no part does.") for one in readings]
         return [again if one is gravest else one for one in readings]
 
     def _checked_against_other_sections(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:

@@ -38,6 +38,8 @@ _Form = Literal["heading", "field", "opening", "entry", "label"]
 _STOP_AFTER_NO_SENTENCE = re.compile(r"[,;:(-]\. |(?i:\b(?:of|for|with|and|or|the|to|by|is|in))\. ")
 _STOP_BEFORE_NO_SENTENCE = re.compile(r"[a-z]{3}\. [a-z]")
 _STOP_AT_A_LINE_END = re.compile(r"\.(?<!\b\w\.)(?<!\b[12]\d\.)(?!(?<=\b[Nn][Oo]\.) \d)(?!(?<=\b[Nn]os\.) \d) ")
+_ESCAPED_LINE_END = re.compile(r"<br ?/?>|<BR ?/?>|</p>\s*<p>|\\\.br\\|\\X0D\\(?:\\X0A\\)?|\\r\\n|\\n(?![a-z])")
+"""As HTML, HL7 and database dumps write one."""
 _LONGEST_SHORT_TEXT = 300
 """In a short text one odd stop may be a typo."""
 
@@ -257,7 +259,7 @@ def _resumption(text: str, section: Section, vocabulary: Vocabulary) -> int | No
 
 def normalise_line_ends(text: str) -> str:
     """End every line with \\n, also where a full stop was put in its place: "negative for. tumor"."""
-    text = "\n".join(text.splitlines())
+    text = "\n".join(_ESCAPED_LINE_END.sub("\n", text).splitlines())
     if "\n" in text or text.islower():
         return text
     odd_stops = _STOP_BEFORE_NO_SENTENCE.finditer(text)

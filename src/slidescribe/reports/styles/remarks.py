@@ -72,7 +72,9 @@ class _Restyler:
             findings = self._findings(old.removesuffix(_ALONE))
             is_negative = findings and self._vocabulary.term(findings[0].term).stance is Stance.ABSENT
             own = kind if kind == "graver" else "negative" if is_negative and has_own_sentence else "differential"
-            new = _AND.join(self._words(one, self._target) for one in findings) + _ALONE * old.endswith(_ALONE)
+            new = _AND.join(self._words(one, self._organ, self._target) for one in findings) + _ALONE * old.endswith(
+                _ALONE
+            )
             by_kind.setdefault(own, []).append(new if findings else old)
         return {kind: _OR.join(texts) for kind, texts in by_kind.items()}
 
@@ -93,11 +95,13 @@ class _Restyler:
         return findings
 
     def _finding(self, text: str) -> Finding | None:
-        header = f"{self._organ}, biopsy; " if self._organ else ""
-        findings = parse(header + text, self._vocabulary, DEFAULT_STAGES).findings
-        is_exact = len(findings) == 1 and self._words(findings[0], self._source).lower() == text.lower()
-        return findings[0] if is_exact else None
+        """An alternative may be another organ's, with grades or wording that the draft's own organ lacks."""
+        for organ in dict.fromkeys([self._organ, None]):
+            findings = parse(f"{organ}, biopsy; {text}" if organ else text, self._vocabulary, DEFAULT_STAGES).findings
+            if len(findings) == 1 and self._words(findings[0], organ, self._source).lower() == text.lower():
+                return findings[0]
+        return None
 
-    def _words(self, finding: Finding, style: Style) -> str:
-        text = word_finding(finding, self._organ, self._vocabulary, style)
+    def _words(self, finding: Finding, organ: str | None, style: Style) -> str:
+        text = word_finding(finding, organ, self._vocabulary, style)
         return style.respelled(one_line(text.replace("\n  - ", ", ")).removesuffix("."))
