@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tifffile
 
+from slidescribe.cases.stains import is_another_stain
 from slidescribe.slides import phantom_tissue
 
 GLASS = np.array(phantom_tissue.GLASS)
@@ -135,6 +136,22 @@ def test_inadequate(fault, biopsy, survey_pixels):
     survey = survey_pixels(spoil(biopsy))
     assert survey.status == "inadequate"
     assert reason in survey.reason.lower()
+
+
+@pytest.mark.parametrize(("strength", "side_px"), [(0.5, 1280), (1, 1280), (1, 250), (3, 250)])
+@pytest.mark.parametrize("colour", [(0.35, 0.32, 0.18), (0.33, 0.33, 0.15), (0.4, 0.25, 0.12), (0.2, 0.3, 0.4)])
+def test_a_pale_or_small_immunostain_is_another_stain(colour, strength, side_px, biopsy, survey_pixels):
+    density, kept = np.zeros((1024, 1280, 1)), np.s_[300 : 300 + side_px, 300 : 300 + side_px]
+    density[kept] = np.log(GLASS / biopsy.clip(1)).clip(0)[kept][..., 1:2]
+    assert is_another_stain(survey_pixels(GLASS * np.exp(-strength * density * colour)).reason)
+
+
+def test_dust_a_dot_of_ink_and_a_tint_are_no_other_stain(survey_pixels):
+    pixels = (glass() - np.linspace(0, 1, 1280)[:, None] * (24, 12, 0)).astype(np.uint8)
+    for x in range(100, 1200, 100):
+        cv2.circle(pixels, (x, 200), 20, (120, 100, 80), -1)
+    cv2.circle(pixels, (600, 600), 150, INKS["green"], -1)
+    assert survey_pixels(pixels).reason == "There is no tissue on the slide."
 
 
 def test_a_scan_too_coarse_is_inadequate_and_one_at_10x_is_enlarged(biopsy, survey_pixels):

@@ -34,6 +34,8 @@ _NOTABLE_ARTEFACTS_MM2 = 0.1
 # How many times coarser than the encoder's scale a scan may be.
 _MOST_ENLARGEMENT, _NOTABLE_ENLARGEMENT = 2.5, 1.3
 
+_OTHER_COLOURS = "Not H&E: most of the tissue has other colours than haematoxylin and eosin give together."
+
 
 class TileQuality(NamedTuple):
     focus: float
@@ -101,6 +103,12 @@ class Screening:
     artefacts_mm2: float
     unreadable_mm2: float
     sample: Sequence[TileQuality] = ()
+    stained_otherwise_mm2: float = 0
+    """Measured only where there is too little tissue."""
+
+    @property
+    def has_too_little_tissue(self) -> bool:
+        return self.tissue_mm2 < _LEAST_TISSUE_MM2
 
     @property
     def reason(self) -> str | None:
@@ -116,9 +124,11 @@ class Screening:
             return f"Too much is unreadable: {self._damage}, beside {self.tissue_mm2:.2g} mm² of tissue."
         if not self.tissue_mm2 and self.artefacts_mm2 >= _NOTABLE_ARTEFACTS_MM2:
             return "There is no tissue with the colours of H&E: only ink, other marks, or a stain that is not H&E."
+        if self.stained_otherwise_mm2 >= _LEAST_TISSUE_MM2:
+            return _OTHER_COLOURS
         if not self.tissue_mm2:
             return "There is no tissue on the slide."
-        if self.tissue_mm2 < _LEAST_TISSUE_MM2:
+        if self.has_too_little_tissue:
             return f"Too little tissue: {self.tissue_mm2:.2g} mm², and the least is {_LEAST_TISSUE_MM2:g}."
         return self._fault_in_sample
 
@@ -151,10 +161,12 @@ class Screening:
     def _fault_in_sample(self) -> str | None:
         if (lost := fmean(tile.unreadable_share for tile in self.sample)) > _MOST_UNREADABLE_SHARE:
             return f"Too much is unreadable: about {lost:.0%} of the tissue is damaged in the file."
+        # A counterstain is faint too, so the colours are judged first, wherever there are any.
+        he_shares = [tile.he_share for tile in self._readable if tile.stain]
+        if he_shares and _upper_quartile(he_shares) < _LEAST_HE_SHARE:
+            return _OTHER_COLOURS
         if self._stain < _LEAST_STAIN:
             return "Poorly stained: the tissue is too faint to read."
-        if _upper_quartile(tile.he_share for tile in self._readable) < _LEAST_HE_SHARE:
-            return "Not H&E: most of the tissue has other colours than haematoxylin and eosin give together."
         if self._blurred_share > _MOST_BLURRED_SHARE:
             return f"Out of focus: about {self._blurred_share:.0%} of the tissue is blurred."
         return None

@@ -16,7 +16,7 @@ from slidescribe.slides.scale import ScaleSource, resolve_scale
 from slidescribe.slides.slide import Slide
 from slidescribe.slides.stain import is_dark_field
 from slidescribe.slides.tiles import Tiler, Tiles, TileSpec
-from slidescribe.slides.tissue import PixelClass, TissueMap, find_tissue
+from slidescribe.slides.tissue import PixelClass, TissueMap, find_tissue, stained_otherwise_mm2
 
 __all__ = ["SAME_TISSUE_WITHIN", "Survey", "TileSpec", "Tiles", "survey_slide"]
 
@@ -69,6 +69,8 @@ def survey_slide(
         raise CaseError(
             f"The file is damaged: {screening.unreadable_mm2:.3g} mm² is unreadable. Copy or scan it again."
         )
+    if screening.has_too_little_tissue:
+        screening = replace(screening, stained_otherwise_mm2=stained_otherwise_mm2(overview.pixels, tissue))
 
     tiles = Tiles(side_px=round(spec.tile_px * spec.mpp / scale.mpp))
     if not (is_dark or is_too_coarse(scale.mpp, spec.mpp)):

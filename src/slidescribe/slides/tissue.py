@@ -32,6 +32,10 @@ _LARGEST_SPECK_UM2 = 1_500
 _LARGEST_SMUDGE_UM2 = 50_000
 _LEAST_CLEAR_SHARE = 0.1
 
+# Optical densities: the spread of the channels, and how far nuclei stand out.
+_FAINTEST_OTHER_STAIN, _FAINTEST_TEXTURE = 0.015, 0.015
+_LEAST_TEXTURED_SHARE = 0.2
+
 _BLOCK_PX = 512
 _MARGIN_PX = 24
 
@@ -70,6 +74,26 @@ def find_tissue(overview: Pixels, mpp: float, threads: int | None = None, *, has
     for block, found in zip(blocks, map_ahead(classify, blocks, threads), strict=True):
         classes[block.within(whole)] = found
     return TissueMap(classes, mpp, glass)
+
+
+def stained_otherwise_mm2(overview: Pixels, tissue: TissueMap) -> float:
+    """The area, outside the tissue, that has some colour and the fine texture of cells, as a pale immunostain has.
+
+    Ink and uneven lighting are smooth, and dust is small.
+    """
+    whole, found_px = Box(0, 0, overview.shape[1], overview.shape[0]), 0
+    for block in whole.cells(_BLOCK_PX, _BLOCK_PX):
+        density = optical_density(overview[block.within(whole)], tissue.glass)
+        strongest, weakest = density.strongest, np.minimum(np.minimum(density.red, density.green), density.blue)
+        coloured = (strongest > _PLAINLY_STAINED) & (strongest - weakest > _FAINTEST_OTHER_STAIN)
+        coloured &= tissue.classes[block.within(whole)] != PixelClass.TISSUE.value
+        labels, areas = label_parts(morph(coloured, cv2.MORPH_OPEN, _WIDEST_WALL_UM / tissue.mpp), connectivity=8)
+        contrast = cv2.morphologyEx(density.green, cv2.MORPH_TOPHAT, disc(_WIDEST_WALL_UM / tissue.mpp))
+        is_textured = np.bincount(labels[contrast > _FAINTEST_TEXTURE], minlength=len(areas)) > (
+            _LEAST_TEXTURED_SHARE * areas
+        )
+        found_px += int(areas[1:][is_textured[1:]].sum())
+    return found_px * (tissue.mpp / 1000) ** 2
 
 
 def _classify_near_colour(pixels: Pixels, glass: Colour, mpp: float, has_ringing: bool) -> NDArray[np.uint8]:
