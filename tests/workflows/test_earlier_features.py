@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+import cv2
 import h5py
 import numpy as np
 import pytest
+import tifffile
 
 import slidescribe
 from slidescribe.features.formats import native
@@ -46,6 +48,34 @@ def test_only_the_wrong_ones_are_made_again_and_none_is_lost(earlier, tiny_encod
     assert {path.name.split(".")[0]: path.read_bytes() for path in folder.glob("*.outdated")} == earlier
     assert all(name in caplog.text for name in FAULTS)
     assert "sound" not in caplog.text
+
+
+def test_an_old_file_stays_until_its_successor_is_ready(tiny_encoder, tmp_path):
+    slide, folder = tmp_path / "a.tif", tmp_path / "features"
+    tifffile.imwrite(slide, draw_biopsy().pixels)
+    (file,) = slidescribe.embed(slide, folder, encoder=str(tiny_encoder), mpp=0.5)
+    old = as_made_earlier(file, **FAULTS["fat_lost"])
+    (folder / "a.h5.outdated").write_text("older still")
+
+    with pytest.raises(slidescribe.SlidescribeError, match="cuda|GPU"):
+        slidescribe.embed(slide, folder, encoder=str(tiny_encoder), device="cuda:99")
+    assert file.path.read_bytes() == old
+
+    (again,) = slidescribe.embed(slide, folder, encoder=str(tiny_encoder))  # It keeps the scale that it was given.
+    assert (again.status, again.tiles) == ("ok", 12)
+    assert {path.read_bytes() for path in folder.glob("*.outdated")} == {old, b"older still"}
+
+
+def test_another_focal_plane_or_a_newly_known_stain_is_noticed(tiny_encoder, tmp_path):
+    pixels, slides, folder = draw_biopsy().pixels, tmp_path / "slides", tmp_path / "features"
+    write_slide(slides / "grey.tiff", pixels[..., [1, 1, 1]])
+    tifffile.imwrite(slides / "stack.tif", np.stack([cv2.GaussianBlur(pixels, (0, 0), 1), pixels]))
+    for file in slidescribe.embed(slides, folder, encoder=str(tiny_encoder), mpp=0.5):
+        with h5py.File(file.path, "r+") as stored:
+            stored.attrs[native.RECORD] = replace(file.record, reason=file.reason and "There is no tissue.").to_json()
+            del stored.attrs[native.TILING]
+    slidescribe.embed(slides, folder, encoder=str(tiny_encoder))
+    assert len(list(folder.glob("*.outdated"))) == 2
 
 
 def test_they_are_named_until_they_have_been_checked(phantoms, slide_model, tiny_encoder, tmp_path, caplog):

@@ -5,6 +5,7 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock
@@ -104,11 +105,9 @@ class FeatureStore:
         self._note(_CHECKED, file.identity, _TILING_DIGEST)
 
     def set_aside(self, file: FeatureFile) -> None:
-        """Give the file a name that no search finds, so that it is made again and yet not lost."""
-        with self.lock():
-            held = _existing(file.path)
-            if isinstance(held, FeatureFile) and self.is_unchecked(held):  # Another run may have come first.
-                rename(file.path, Path(f"{file.path}{OUTDATED}"))
+        """Give the file a name that no search finds and no other file has. Hold the lock."""
+        names = (Path(f"{file.path}{f'.{number}' if number > 1 else ''}{OUTDATED}") for number in count(1))
+        rename(file.path, next(name for name in names if not name.exists()))
 
     def _content_of(self, slide: Path, stamp: str) -> str:
         """A slide that was copied or moved is hashed once, and not by every later run."""
@@ -128,6 +127,12 @@ class FeatureStore:
     @cached_property
     def _hashed(self) -> dict[str, str]:
         return read_digest_pairs(self.folder / _HASHED)
+
+
+def scale_option(file: FeatureFile | None, fallback_mpp: float | None) -> float | None:
+    """The --mpp to read a slide with again. One that states no scale keeps that which its features were given."""
+    record = file.record if file else None
+    return record.slide_mpp if record and record.mpp_source == "option" else fallback_mpp
 
 
 def _existing(path: Path) -> FeatureFile | Conflict | None:

@@ -20,6 +20,8 @@ class Scene:
         self.size_px = levels[0].size_px
         """The width and height of level 0."""
         self.stated_scale = replace(stated_scale, longest_side_px=stated_scale.longest_side_px or max(self.size_px))
+        self.is_first_plane = True
+        """False where a later focal plane was chosen as the sharpest."""
 
     def level_for(self, downsample: float) -> Level:
         """The smallest stored image that has the detail wanted."""

@@ -89,7 +89,11 @@ def sharpest(planes: Sequence[Scene]) -> Scene:
         return sum(float(cv2.Laplacian(cv2.GaussianBlur(green, (0, 0), 1), cv2.CV_32F).std()) for green in greens)
 
     details = list(map(detail, planes))
-    return planes[int(np.argmax(details))] if max(details) > _CLEARLY_SHARPER * details[0] else planes[0]
+    if max(details) <= _CLEARLY_SHARPER * details[0]:
+        return planes[0]
+    best = planes[int(np.argmax(details))]
+    best.is_first_plane = False
+    return best
 
 
 def without_repeats(images: Sequence[Scene]) -> list[Scene]:

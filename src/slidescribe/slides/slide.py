@@ -21,6 +21,7 @@ class Slide(Scene):
         whole = montage(file.scenes)
         super().__init__(whole.levels, whole.stated_scale)
         self._file = file
+        self.is_first_plane = all(scene.is_first_plane for scene in file.scenes)
         self.origin_px = file.origin_px
         """Where the scanned area starts. In MIRAX and Leica files QuPath counts from there, and we do not."""
         several = [f"The file holds {len(file.scenes)} scenes, which are read side by side."] if file.scenes[1:] else []

@@ -28,7 +28,7 @@ from slidescribe.features.encoders.selection import (
 )
 from slidescribe.features.file import FeatureFile
 from slidescribe.features.formats.native import write_features
-from slidescribe.features.store import OUTDATED, Conflict, FeatureSettings, FeatureStore
+from slidescribe.features.store import OUTDATED, Conflict, FeatureSettings, FeatureStore, scale_option
 from slidescribe.files import PathLike, remove_partial_files, wait_for
 from slidescribe.outputs import check_loss
 from slidescribe.parallel.map_slides import Failure, Machine, current_worker, map_slides
@@ -79,7 +79,7 @@ def embed_sources(
         log.info("%s of %s slides are already embedded in %s.", f"{len(results):,}", f"{len(sources):,}", folder)
     if pending := [source for source in sources if source not in results]:
         checkpoint = checkpoint or checkpoint_like(provenance, encoder)
-        _set_aside([file for source, file in finished.items() if source not in results], store)
+        _warn_of_outdated([file for source, file in finished.items() if source not in results], store)
         task = _EmbedSlide(
             checkpoint, wanted, FeatureStore(store.folder), overwrite, long_job=len(sources) >= _LONG_JOB_SLIDES
         )
@@ -111,7 +111,7 @@ def _still_fits(store: FeatureStore, fallback_mpp: float | None, source: Source)
     return still_fits(file, source, fallback_mpp, current_worker().threads)
 
 
-def _set_aside(files: Sequence[FeatureFile], store: FeatureStore) -> None:
+def _warn_of_outdated(files: Sequence[FeatureFile], store: FeatureStore) -> None:
     if files:
         log.warning(
             "An earlier release missed or misread tissue in these slides, so they are embedded again: %s. "
@@ -120,8 +120,6 @@ def _set_aside(files: Sequence[FeatureFile], store: FeatureStore) -> None:
             store.folder,
             OUTDATED,
         )
-    for file in files:
-        store.set_aside(file)
 
 
 def _choose_encoder(
@@ -167,18 +165,28 @@ class _EmbedSlide:
     def __call__(self, source: Source) -> None:
         embedder = _embedder(self.checkpoint, precision_named(self.wanted.precision), current_worker(), self.long_job)
         # Another run on the same folder may have come first, before the encoding or during it.
-        if self._is_pending(source):
-            made = embedder.embed(source, self.wanted.fallback_mpp)
-            with self.store.lock():
-                if self._is_pending(source):
-                    path = self.store.path_of(source)
-                    write_features(path, made.record, made.features, made.tiles.coords, made.tiles.tissue_share)
+        held = self._held(source)
+        if self._is_finished(held):
+            return
+        made = embedder.embed(source, scale_option(held, self.wanted.fallback_mpp))
+        with self.store.lock():
+            if not self._is_finished(held := self._held(source)):
+                # Only now, so that a run that stops or fails leaves the folder with all its cases.
+                if held:
+                    self.store.set_aside(held)
+                path = self.store.path_of(source)
+                write_features(path, made.record, made.features, made.tiles.coords, made.tiles.tissue_share)
 
-    def _is_pending(self, source: Source) -> bool:
+    def _held(self, source: Source) -> FeatureFile | None:
         held = self.store.look_up(source, self.wanted)
         if isinstance(held, Conflict):
             check_loss(held.path, held.cause, self.overwrite)
-        return not isinstance(held, FeatureFile)
+            return None
+        return held
+
+    def _is_finished(self, held: FeatureFile | None) -> bool:
+        """An earlier release's file comes here only if it has failed its check."""
+        return held is not None and not self.store.is_unchecked(held)
 
 
 @lru_cache(maxsize=1)
