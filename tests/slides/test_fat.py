@@ -63,8 +63,9 @@ def dust():
     return pixels
 
 
-@pytest.mark.parametrize(
-    "field", [dust, lambda: mesh(GREY), lambda: mesh((150, 200, 180))], ids=["dust", "bubbles", "ink"]
-)
-def test_dust_and_meshes_of_other_colours_are_not(field, survey_form):
-    assert survey_form(field()).tissue_mm2 == 0
+MESHES = {"bubbles": GREY, "green ink": (150, 200, 180), "blue ink": (150, 160, 210), "red ink": (234, 190, 191)}
+
+
+@pytest.mark.parametrize("kind", ["dust", *MESHES])
+def test_dust_and_meshes_of_other_colours_are_not(kind, survey_form):
+    assert survey_form(mesh(MESHES[kind]) if kind in MESHES else dust()).tissue_mm2 == 0

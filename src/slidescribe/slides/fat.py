@@ -43,7 +43,8 @@ _SHORTEST_PIECE_UM, _WIDEST_TEAR_UM = 80, 40
 _LEAST_FAT_UM2, _LEAST_SHARE_NEAR_CELLS = 8_000, 0.8
 _DARKEST_WALL = 0.2
 # Shares of the density of green. Coarse JPEG leaves pale walls about twice this much magenta.
-_LEAST_MAGENTA, _MOST_OVER_GREEN = 0.06, 1.05
+_LEAST_MAGENTA = 0.06
+_RED_INK_RED, _RED_INK_BLUE = 0.4, 0.88
 
 
 @dataclass(frozen=True)
@@ -158,9 +159,10 @@ def _fat(walls: _Walls, classes: NDArray[np.uint8], glass: Colour, mpp: float) -
     red, green, blue = np.median(walls.pixels[cells], axis=0).astype(int).tolist()
     density = optical_density(walls.pixels[thin][None], (red, green, blue))
     colour = OpticalDensity(mean(density.red), mean(density.green), mean(density.blue))
-    # Bubbles and dried mountant make a mesh too, but a grey one, and ink a dark one.
-    is_pink = (colour.magenta > _LEAST_MAGENTA * colour.green) & (colour.strongest < _MOST_OVER_GREEN * colour.green)
-    is_fat = is_pink & (colour.green < _DARKEST_WALL)
+    # Bubbles and dried mountant make a mesh too, but a grey one, and ink a dark, blue or red one.
+    is_pink = (colour.magenta > _LEAST_MAGENTA * colour.green) & (colour.strongest <= colour.green)
+    is_red_ink = (colour.red < _RED_INK_RED * colour.green) & (colour.blue > _RED_INK_BLUE * colour.green)
+    is_fat = is_pink & ~is_red_ink & (colour.green < _DARKEST_WALL)
     # Fibres and scratches cross, but mostly run far from any cell.
     is_fat &= mean(morph(cells, cv2.MORPH_DILATE, _WIDEST_CELL_UM / mpp)[thin]) > _LEAST_SHARE_NEAR_CELLS
     is_fat &= np.bincount(meshes[cells], minlength=len(areas)) * mpp**2 >= _LEAST_FAT_UM2
