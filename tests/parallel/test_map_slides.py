@@ -190,3 +190,22 @@ def test_closing_a_process_at_work_is_no_error(tmp_path):
             time.sleep(0.01)
         process.close()
         assert "was stopped" in result.result().reason
+
+
+FORKING = """
+import gc, os, sys
+from pathlib import Path
+from slidescribe.cases.case import Source
+from slidescribe.parallel.map_slides import Machine, map_slides
+
+gc.set_threshold(100_000)
+sources = [Source(name, Path(name)) for name in "ab"]
+task = lambda _: (os.getpid(), gc.get_threshold()[0])
+(_, (worker, inherited)), (_, (_, later)) = map_slides(task, sources, Machine(workers=1), "")
+assert worker != os.getpid() and inherited == 100_000 and later <= 2000, (inherited, later)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+def test_a_forked_worker_does_not_let_closed_slides_pile_up():
+    subprocess.run([sys.executable, "-c", FORKING], check=True)

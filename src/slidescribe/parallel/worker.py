@@ -2,6 +2,7 @@
 
 import ctypes
 import faulthandler
+import gc
 import logging
 import mmap
 import multiprocessing.resource_tracker
@@ -37,6 +38,7 @@ TRIES = 2
 MAX_SILENCE_S = 1200.0
 _POLL_S = 0.5
 _HEARTBEAT_BYTES = 16
+_OBJECTS_BETWEEN_COLLECTIONS = 2000
 _IDLE_S = 120
 """A process on a cluster then exits, and frees its GPU."""
 _THREAD_POOL_SIZES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
@@ -106,7 +108,8 @@ class WorkerProcess:
 
     def fork_if_safe(self) -> None:
         """Start now, as a copy of this process, if that has one thread. It saves a third of a small slide's time."""
-        if sys.platform == "linux" and psutil.Process().num_threads() == 1 and "numpy" not in sys.modules:
+        is_alone = psutil.Process().num_threads() == 1 and not multiprocessing.parent_process()  # Loky nests no fork.
+        if sys.platform == "linux" and is_alone and "numpy" not in sys.modules:
             executor = self._started(multiprocessing.get_context("fork"))
             with _sigint_blocked():
                 executor.submit(_adopt_environment, self._environment)
@@ -254,7 +257,10 @@ def _work(task: Task[Result], source: Source) -> tuple[Result | Failure, list[tu
     logger, log = logging.getLogger("slidescribe"), BufferingHandler(capacity=1000)
     logger.setLevel(logging.INFO)
     logger.handlers, logger.propagate = [log], False
-    return _result_or_failure(task, source), [(record.levelno, record.getMessage()) for record in log.buffer]
+    result = _result_or_failure(task, source)
+    # A forked worker inherits the parent's seldom collection. That suits its imports, but closed slides would pile up.
+    gc.set_threshold(min(gc.get_threshold()[0], _OBJECTS_BETWEEN_COLLECTIONS))
+    return result, [(record.levelno, record.getMessage()) for record in log.buffer]
 
 
 def _result_or_failure(task: Task[Result], source: Source) -> Result | Failure:
