@@ -97,6 +97,17 @@ def test_an_image_of_unknown_scale_is_named_and_left(biopsy, other_biopsy, asser
     assert "1,280 by 900 pixels in the file was not read" in assert_reads_as(path, biopsy).warnings[0]
 
 
+def test_a_dim_scene_is_no_label(biopsy, other_biopsy, survey_file, tmp_path):
+    scenes = (((pixels * 0.6).astype(np.uint8), 0.5, "core") for pixels in (biopsy, other_biopsy))
+    assert "2 scenes" in survey_file(write(tmp_path / "a.tif", *scenes)).warnings[0]
+
+
+def test_tissue_that_is_taken_for_a_label_is_named(biopsy, other_biopsy, assert_reads_as, tmp_path):
+    inked = cv2.line(other_biopsy.copy(), (200, 0), (200, 1024), (30, 30, 35), 1000)
+    path = write(tmp_path / "a.tif", (biopsy, 0.5, "1"), (inked, 0.5, "2"))
+    assert "more ink than stain" in assert_reads_as(path, biopsy).warnings[0]
+
+
 def test_a_later_scene_cut_short_fails_the_slide(biopsy, other_biopsy, tmp_path):
     path = write(tmp_path / "a.tif", (biopsy, 0.5, "1"), (other_biopsy[:900], 0.5, "2"), ome=False)
     path.write_bytes(path.read_bytes()[:-5000])

@@ -11,7 +11,7 @@ import numpy as np
 from slidescribe.slides.level import WHITE, Box, Pixels, shrunk
 from slidescribe.slides.scale import StatedScale
 from slidescribe.slides.scene import Scene
-from slidescribe.slides.stain import Plane, optical_density
+from slidescribe.slides.stain import Plane, glass_colour, optical_density
 
 ASSOCIATED_NAME = re.compile(r"(?<![a-z])(label|macro|overview|thumbnail|preview|navigator|barcode|mask)(?![a-z])")
 LARGEST_PHOTO_PIXELS = 16_000_000
@@ -30,6 +30,7 @@ _LEAST_CORRELATION, _GLASS_SPREAD = 0.4, 1
 _FOCUS_PATCH_PX, _FOCUS_PATCHES = 256, 12
 _CLEARLY_SHARPER = 1.02
 _PRINT_DENSITY, _STAIN_MAGENTA = 0.4, 0.04
+_NOTABLE_STAIN_TO_PRINT = 0.02
 
 
 @dataclass(frozen=True)
@@ -64,18 +65,24 @@ def select_scenes(images: Sequence[StoredImage]) -> tuple[list[Scene], list[str]
         if not (mpp and main_mpp) and image.pixels < min(_SMALL_PIXELS, _SMALL_SHARE * main.pixels):
             continue
         for scene in image.open():
-            if any(_is_smaller_copy(scene, other) for other in scenes) or _is_label(scene):
+            if any(_is_smaller_copy(scene, other) for other in scenes):
                 continue
-            if bool(mpp) == bool(main_mpp):
+            stain_to_print = _stain_to_print(scene)
+            if stain_to_print >= 1 and bool(mpp) == bool(main_mpp):
                 scenes.append(scene)
-            else:
-                warnings.append(
-                    "An image of {:,} by {:,} pixels in the file was not read, because its scale beside the main "
-                    "image's is unknown. If it shows more tissue, export it as a slide of its own.".format(
-                        *image.size_px
-                    )
-                )
+            elif stain_to_print >= 1:
+                warnings.append(_not_read(scene, "its scale beside the main image's is unknown"))
+            elif stain_to_print > _NOTABLE_STAIN_TO_PRINT:
+                warnings.append(_not_read(scene, "it has more ink than stain, as a label has"))
     return scenes, warnings
+
+
+def _not_read(scene: Scene, cause: str) -> str:
+    width, height = scene.size_px
+    return (
+        f"An image of {width:,} by {height:,} pixels in the file was not read, because {cause}. "
+        "If it shows more tissue, export it as a slide of its own."
+    )
 
 
 def sharpest(planes: Sequence[Scene]) -> Scene:
@@ -146,16 +153,16 @@ def _shows_the_same(small: Scene, large: Scene, factor: float) -> bool | None:
     return bool(np.corrcoef(one, other)[0, 1] > _LEAST_CORRELATION)
 
 
-def _is_label(scene: Scene) -> bool:
-    """Whether a small image has more print than stain. Some converters give a label no name, and the scan's scale."""
+def _stain_to_print(scene: Scene) -> float:
+    """The ratio of their areas, which is under 1 in a label. Some converters give one no name, and the scan's scale."""
     if math.prod(scene.size_px) > LARGEST_PHOTO_PIXELS:
-        return False
+        return math.inf
     pixels = _thumbnail(scene)[0]
-    density = optical_density(pixels, (WHITE, WHITE, WHITE))
+    density = optical_density(pixels, glass_colour(pixels))
     stained = density.has_stain_hue & (density.magenta > _STAIN_MAGENTA)
     # Pure black is what some scanners fill unscanned parts with, but it is print where there is no stain at all.
     printed = (density.strongest > _PRINT_DENSITY) & ~stained & (pixels.any(axis=2) | ~stained.any())
-    return bool(printed.sum() > stained.sum())
+    return float(stained.sum() / printed.sum()) if printed.any() else math.inf
 
 
 def _thumbnail(scene: Scene) -> tuple[Pixels, int]:
