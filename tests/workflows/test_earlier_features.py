@@ -57,7 +57,7 @@ def test_an_old_file_stays_until_its_successor_is_ready(tiny_encoder, tmp_path):
     old = as_made_earlier(file, **FAULTS["fat_lost"])
     (folder / "a.h5.outdated").write_text("older still")
 
-    with pytest.raises(slidescribe.SlidescribeError, match="cuda|GPU"):
+    with pytest.raises(slidescribe.SlidescribeError, match=r"cuda|GPU"):
         slidescribe.embed(slide, folder, encoder=str(tiny_encoder), device="cuda:99")
     assert file.path.read_bytes() == old
 

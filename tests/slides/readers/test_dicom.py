@@ -50,6 +50,7 @@ def coding(encode, syntax, colours, **elements):
 
 
 jpeg_2000 = partial(imagecodecs.jpeg2k_encode, level=42, codecformat="j2k")
+rgb_jpeg = partial(imagecodecs.jpeg8_encode, colorspace="rgb", outcolorspace="rgb")
 JPEG, RAW = uid.JPEGBaseline8Bit, uid.ExplicitVRLittleEndian
 FORMS = {
     "jpeg in ybr_full": coding(partial(imagecodecs.jpeg8_encode, level=95, subsampling="444"), JPEG, "YBR_FULL"),
@@ -57,6 +58,13 @@ FORMS = {
     "bare ycbcr tagged rgb": coding(lambda tile: bare_jpeg(ycbcr(tile)), JPEG, "RGB"),
     "bare rgb": coding(bare_jpeg, JPEG, "RGB"),
     "bare rgb tagged ycbcr": coding(bare_jpeg, JPEG, "YBR_FULL_422"),
+    "rgb under a header that says ycbcr": coding(
+        partial(imagecodecs.jpeg8_encode, level=95, colorspace="ycbcr", outcolorspace="ycbcr", subsampling="444"),
+        JPEG,
+        "RGB",
+    ),
+    "ycbcr under a header that says rgb": coding(lambda tile: rgb_jpeg(ycbcr(tile), level=95), JPEG, "YBR_FULL"),
+    "lossless jpeg": coding(partial(rgb_jpeg, lossless=True), uid.JPEGLosslessSV1, "RGB"),
     "jpeg-ls": coding(imagecodecs.jpegls_encode, uid.JPEGLSLossless, "RGB"),
     "jpeg-ls in ybr_full": coding(lambda tile: imagecodecs.jpegls_encode(ycbcr(tile)), uid.JPEGLSLossless, "YBR_FULL"),
     "jpeg 2000": coding(jpeg_2000, uid.JPEG2000, "YBR_ICT"),

@@ -82,6 +82,12 @@ def ome_pyramid(path, pixels):
         tiff.write(shrink(pixels, 4), subfiletype=1, **JPEG)
 
 
+def padded_pyramid(path, pixels):
+    with tifffile.TiffWriter(path, ome=True) as tiff:
+        tiff.write(pixels, subifds=1, metadata=OME, **JPEG)
+        tiff.write(np.pad(shrink(pixels, 4), ((0, 0), (0, 192), (0, 0)), "edge"), subfiletype=1, **JPEG)
+
+
 def ten_bits_with_white_padding(pixels):
     stored = pixels.astype(np.uint16) << 2
     stored[:64] = 65_535
@@ -126,6 +132,18 @@ WRITERS = {
     ),
     "sixteen bits, big-endian": plain(lambda pixels: pixels.astype(np.uint16) * 257, byteorder=">", **SCALE),
     "twelve bits in sixteen": plain(lambda pixels: pixels.astype(np.uint16) << 4, tile=(256, 256), **SCALE),
+    "six bits in eight": plain(lambda pixels: pixels >> 2, **SCALE),
+    "seven bits in sixteen": plain(lambda pixels: pixels.astype(np.uint16) >> 1, **SCALE),
+    "lossless jpeg": plain(**JPEG | {"compressionargs": {"lossless": True, "outcolorspace": "rgb"}}, **SCALE),
+    "levels padded without a word": padded_pyramid,
+    "colours beside another unnamed axis": plain(
+        lambda pixels: np.stack([planes(pixels)] * 2), photometric="minisblack", **SCALE | {"metadata": {}}
+    ),
+    "channels named in a phrase": plain(
+        lambda pixels: planes(pixels)[::-1],
+        metadata=OME | {"axes": "CYX", "Channel": {"Name": ["TL Blue", "TL Green", "TL Red"]}},
+        **CHANNELS,
+    ),
     "eight bits in sixteen": plain(lambda pixels: pixels.astype(np.uint16), **SCALE),
     "fourteen bits, signed": plain(lambda pixels: pixels.astype(np.int16) << 6, photometric="rgb", **SCALE),
     "ten bits with white padding": plain(ten_bits_with_white_padding, tile=(256, 256), **SCALE),

@@ -180,10 +180,8 @@ class ChunkedLevel(ABC):
 
     @cached_property
     def _white(self) -> float:
-        if self._has_8_bits:
-            return WHITE
-        if self._full and not self._full._has_8_bits:
-            return self._full._white
+        if self._full and self._full._has_8_bits == self._has_8_bits:
+            return WHITE if self._full.jpeg else self._full._white
         return white_level([samples for _, samples in self._probe()])
 
     @cached_property

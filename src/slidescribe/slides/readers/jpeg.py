@@ -17,6 +17,8 @@ BLOCK_PX = 8
 _START, _END, _FILL = b"\xff\xd8", b"\xff\xd9", b"\xff\xff"
 _BASELINE_FRAME, _RESTART_INTERVAL, _SCAN = b"\xff\xc0", b"\xff\xdd", b"\xff\xda"
 _FRAMES = [bytes([0xFF, code]) for code in range(0xC0, 0xD0) if code not in (0xC4, 0xC8, 0xCC)]
+_LOSSLESS_FRAMES = [bytes([0xFF, code]) for code in (0xC3, 0xC7, 0xCB, 0xCF)]
+_JFIF_MARKER, _ADOBE_MARKER = b"\xff\xe0", b"\xff\xee"
 _RESTARTS = [bytes([0xFF, 0xD0 + number]) for number in range(8)]
 _MARKER_BYTES, _RESTART_SEGMENT_BYTES = 2, 6
 _FRAME_SIZE_AT = 5  # After its marker, length and precision.
@@ -29,9 +31,14 @@ class JpegTiles:
     header: bytes
     """What a stored tile lacks to be a JPEG file: its colour space and the tables that all tiles share."""
     size_px: tuple[int, int]
+    overruled: tuple[bytes, ...] = ()
+    """The segments in which a tile misstates its colour space. A decoder would believe them before our header."""
 
     def standalone(self, stored: bytes) -> bytes:
-        return self.header + stored[_MARKER_BYTES:]
+        stream = self.header + stored[_MARKER_BYTES:]
+        for segment in self.overruled:
+            stream = stream.replace(segment, b"", 1)
+        return stream
 
     def decode(self, stored: bytes, reduction: int = 1) -> Pixels:
         """Raises ValueError for a damaged tile, and for one that claims to be larger than the TIFF says."""
@@ -42,6 +49,9 @@ class JpegTiles:
         width, height = frame_size_px(stream)
         if width > self.size_px[0] or height > self.size_px[1]:
             raise ValueError("larger than the TIFF says")
+        # The decoder cannot shrink these, and would write past the room that it is given.
+        if any(marker in _LOSSLESS_FRAMES for marker, _, _ in _segments(stream)):
+            raise ValueError("lossless JPEG")
         return _decode(stream, (width, height), reduction)
 
     def decode_together(self, tiles: Sequence[bytes], reduction: int = BLOCK_PX) -> Pixels:
@@ -125,19 +135,31 @@ def recognise_jpeg(
 ) -> JpegTiles | None:
     """Work out from sample tiles how to decode them all. None if only a slower, more forgiving decoder can."""
     shared = tables[_MARKER_BYTES:-_MARKER_BYTES]
-    as_rgb, as_ycbcr = (JpegTiles(_START + _ADOBE + bytes([flag]) + shared, size_px) for flag in (0, 1))
+
+    def tiles(is_ycbcr: bool, claims: dict[bytes, bool]) -> JpegTiles:
+        overruled = tuple(segment for segment, says_ycbcr in claims.items() if says_ycbcr != is_ycbcr)
+        return JpegTiles(_START + _ADOBE + bytes([is_ycbcr]) + shared, size_px, overruled)
+
     for sample in samples:
+        claims = _colour_claims(_START + shared + sample[_MARKER_BYTES:])
+        as_rgb = tiles(False, claims)
         try:
             untransformed = as_rgb.decode(sample)
-            if simplejpeg.decode_jpeg_header(as_rgb.standalone(sample))[3] != "444":
-                return as_ycbcr
-            # Many files are tagged RGB and hold YCbCr, or the reverse, so the data decides.
-            is_ycbcr = holds_ycbcr([untransformed], tagged_ycbcr=not tagged_rgb)
-            # A stream's own header outranks ours, and then both decode alike.
-            if not is_ycbcr and not tagged_rgb and np.array_equal(untransformed, as_ycbcr.decode(sample)):
-                return as_ycbcr
+            is_subsampled = simplejpeg.decode_jpeg_header(as_rgb.standalone(sample))[3] != "444"
         except ValueError as error:
             raise_if_out_of_memory(error)
             continue
-        return as_ycbcr if is_ycbcr else as_rgb
+        # Many files are tagged RGB and hold YCbCr, or the reverse, so the data decides.
+        tagged_ycbcr = any(claims.values()) if claims else not tagged_rgb
+        return tiles(is_subsampled or holds_ycbcr([untransformed], tagged_ycbcr), claims)
     return None
+
+
+def _colour_claims(stream: bytes) -> dict[bytes, bool]:
+    """Each segment that states a stream's colour space, and whether it says YCbCr, as JFIF's always does."""
+    segments = ((marker, stream[start:end]) for marker, start, end in _segments(stream))
+    return {
+        segment: marker == _JFIF_MARKER or segment[-1] != 0
+        for marker, segment in segments
+        if marker in (_JFIF_MARKER, _ADOBE_MARKER)
+    }

@@ -14,7 +14,7 @@ Samples = NDArray[Any]
 """Of shape (height, width, samples), in any type of number."""
 
 _BRIGHT_QUANTILE = 0.999
-_MOST_UNIT_FLOAT = 1.5
+_MOST_UNIT_FLOAT, _LEAST_WHITE = 1.5, 48
 _USUAL_GLASS, _DIMMEST_GLASS = 0.97, 0.8
 _NEUTRAL_CHROMA, _CHROMA_REACH = 128, 48
 _YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344, 1.772], [1.402, -0.714, 0]], np.float32)
@@ -30,7 +30,7 @@ def white_level(patches: Sequence[Samples]) -> float:
     far short of that top, the range is no power of two, and white lies just above them.
     """
     values = np.concatenate([patch[::2, ::2, :3].ravel() for patch in patches])
-    if values.dtype.itemsize == 1:
+    if values.dtype.itemsize == 1 and (patches[0].shape[2] != 3 or values.max() > WHITE // 2):
         return WHITE
     # Padding may be the type's own white, whatever the camera's.
     top = np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).max
@@ -40,14 +40,17 @@ def white_level(patches: Sequence[Samples]) -> float:
     brightest = float(np.quantile(scanned, _BRIGHT_QUANTILE))
     if values.dtype.kind == "f" and brightest <= _MOST_UNIT_FLOAT:
         return 1
-    top = 2 ** max(8, int(brightest).bit_length()) - 1
-    return brightest / _USUAL_GLASS if WHITE < brightest < _DIMMEST_GLASS * top else float(top)
+    # The numbers of a label image are no brightness, and what needs all of 8 bits is at worst badly lit.
+    if brightest < _LEAST_WHITE or WHITE // 2 < brightest <= WHITE:
+        return WHITE
+    top = 2 ** int(brightest).bit_length() - 1
+    return brightest / _USUAL_GLASS if brightest < _DIMMEST_GLASS * top else float(top)
 
 
 def to_8_bits(samples: Samples, white: float) -> NDArray[np.uint8]:
     if samples.dtype.kind == "f":
         samples = np.nan_to_num(samples).clip(0, white) * (WHITE / white)
-    elif samples.dtype.itemsize > 1:
+    elif samples.dtype.itemsize > 1 or white < WHITE:
         samples = (samples * np.float32((WHITE + 1) / (white + 1))).clip(0, WHITE)
     return np.ascontiguousarray(samples, np.uint8)
 

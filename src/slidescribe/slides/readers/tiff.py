@@ -99,7 +99,7 @@ class TiffReader:
                     levels.append(TiffLevel(pages, depth, levels[0] if levels else None, self._read_bytes))
         self._levels += levels
         levels[0].require_decodable()
-        return levels
+        return [level for level in levels if level.has_known_scale]
 
     def _read_bytes(self, offset: int, count: int) -> bytes:
         with self._lock:
@@ -123,11 +123,11 @@ def _may_be_a_scene(series: tifffile.TiffPageSeries, largest: tifffile.TiffPageS
 def _page_numbers(series: tifffile.TiffPageSeries, rgb_channels: Sequence[int]) -> NDArray[np.intp]:
     """The series' pages, of shape (all other axes, focal planes, colours). Colours are one page, or three."""
     outer = next((end for end in range(series.ndim + 1) if math.prod(series.shape[:end]) == len(series)), None)
-    sizes = {"I": len(series)} if outer is None else dict(zip(series.axes[:outer], series.shape, strict=False))
-    if math.prod(sizes.values()) != len(series):
-        sizes = {"I": len(series)}  # Several axes are unknown, and so share a letter.
+    # Unknown axes share a letter, so a second Q is named QQ.
+    axes = [axis * series.axes[: number + 1].count(axis) for number, axis in enumerate(series.axes[:outer])]
+    sizes = {"I": len(series)} if outer is None else dict(zip(axes, series.shape, strict=False))
     is_grey = series.keyframe.samplesperpixel == 1
-    unknown_triples = (axis for axis in "SQI" if is_grey and sizes.get(axis) == 3)
+    unknown_triples = (axis for axis in reversed(sizes) if is_grey and axis[0] in "SQI" and sizes[axis] == 3)
     colour_axis = "C" if "C" in sizes else next(unknown_triples, "C")
     sizes |= {axis: sizes.get(axis, 1) for axis in ("Z", colour_axis)}
     numbers = np.arange(len(series)).reshape(list(sizes.values()))

@@ -55,7 +55,15 @@ class TiffLevel(ChunkedLevel):
         self._is_raw = page.is_final and not page.is_tiled and page.bitspersample == 8
         if self._is_raw:
             chunk_px, (offsets, counts) = (width, _RAW_STRIP_ROWS), _thin_strips(offsets, counts, height)
-        downsample = (_padded_downsample(full._page, page) or downsample_between(full.size_px, size_px)) if full else 1
+        downsample: float = 1
+        self.has_known_scale = True
+        """False of a level that may be padded, and does not say by how much."""
+        if full:
+            stated = _padded_downsample(full._page, page)
+            downsample = stated or downsample_between(full.size_px, size_px)
+            sides = zip(full.size_px, size_px, strict=True)
+            fits = downsample > 1 and all(abs(whole / round(downsample) - side) <= 1 for whole, side in sides)
+            self.has_known_scale = bool(stated) or fits or not _is_whole_tiles(page)
         super().__init__(size_px, chunk_px, offsets, counts, read_bytes, full, downsample)
 
     @cached_property
@@ -110,9 +118,13 @@ class TiffLevel(ChunkedLevel):
         return ~pixels if page.photometric == PHOTOMETRIC.MINISWHITE and samples.shape[2] < 3 else pixels
 
 
+def _is_whole_tiles(page: TiffPage) -> bool:
+    return page.is_tiled and not (page.imagewidth % page.tilewidth or page.imagelength % page.tilelength)
+
+
 def _padded_downsample(full: TiffPage, level: TiffPage) -> int | None:
     """Where a level is padded to whole tiles, only its resolution tag gives its downsample."""
-    if not level.is_tiled or level.imagewidth % level.tilewidth or level.imagelength % level.tilelength:
+    if not _is_whole_tiles(level):
         return None
     factor = round(full.resolution[0] / level.resolution[0]) if level.resolution[0] else 0
     sides = (level.imagewidth, full.imagewidth), (level.imagelength, full.imagelength)

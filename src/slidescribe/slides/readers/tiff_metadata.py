@@ -15,7 +15,7 @@ _UM_IN_NAMED_UNIT = {"nm": 0.001, "mm": 1000, "cm": 1e4, "m": 1e6} | dict.fromke
 )
 # OME states a channel's colour as a signed number whose bytes are red, green, blue and alpha.
 _OME_COLOURS = {0xFF0000: "r", 0x00FF00: "g", 0x0000FF: "b"}
-_NAMED_COLOURS = {name: name[0] for name in ("red", "green", "blue", "r", "g", "b")}
+_NAMED_COLOUR = re.compile(r"(?<![a-z])(red|green|blue|[rgb])(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,8 @@ def _ome_rgb_channels(pixels: ElementTree.Element) -> tuple[int, ...]:
     def colour(channel: ElementTree.Element) -> str | None:
         number = channel.get("Color", "")
         rgb = int(number) >> 8 & 0xFFFFFF if re.fullmatch(r"-?\d+", number) else 0
-        return _NAMED_COLOURS.get(channel.get("Name", "").lower()) or _OME_COLOURS.get(rgb)
+        named = _NAMED_COLOUR.search(channel.get("Name", "").lower())
+        return named[0][0] if named else _OME_COLOURS.get(rgb)
 
     colours = list(map(colour, pixels.iterfind("{*}Channel")))
     return tuple(map(colours.index, "rgb")) if set("rgb") <= set(colours) else (0, 1, 2)
