@@ -94,6 +94,26 @@ def test_int8_bears_outliers_and_is_refused_where_they_are_too_large(small, tmp_
     assert {json.loads(path.read_bytes())["precision"] for path in tmp_path.rglob("*.json")} == {*chosen}
 
 
+@on_x86
+def test_a_graph_that_cannot_be_rounded_takes_the_next_precision(small, monkeypatch, caplog):
+    def refuse(*_):
+        raise RuntimeError("no such kernel")
+
+    monkeypatch.setattr("slidescribe.features.encoders.int8.quantised", refuse)
+    runtime = load_runtime(registered(module := vit()), "cpu", None, threads=1)
+    assert error(runtime.encode([small]), exact(module, small)) < 0.2
+    assert runtime.precision != Precision.INT8
+    assert "cannot run in int8 (no such kernel)" in caplog.text
+
+
+def test_a_cpu_that_is_limited_to_avx2_is_another_kind_and_has_no_bfloat16(monkeypatch):
+    monkeypatch.delenv("ONEDNN_MAX_CPU_ISA", raising=False)
+    unlimited = cache.cpu_kind()
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "avx2")
+    assert cache.cpu_kind() != unlimited
+    assert not has_bfloat16_units()
+
+
 def test_a_large_constant_in_the_features_hides_no_error():
     tissue, drawn, noise = np.random.default_rng(0).normal(size=(3, 200, 16))
     assert precision.deviation(tissue + 1000 + noise / 2, tissue + 1000, drawn + 1000) == pytest.approx(0.5, abs=0.03)

@@ -71,7 +71,12 @@ def cpu_kind() -> str:
     """One home folder may serve several kinds of CPU."""
     core = ov.Core()
     facts = [core.get_property("CPU", fact) for fact in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:8]
+    return hashlib.sha256(repr((facts, instruction_limit())).encode()).hexdigest()[:8]
+
+
+def instruction_limit() -> str:
+    """The newest instructions that OpenVINO's kernels may use. The capabilities that it lists ignore this."""
+    return (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "DEFAULT").upper()
 
 
 def _digest_of_stripes(model: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.features.encoders.cache import cached_compilation
+from slidescribe.features.encoders.cache import cached_compilation, instruction_limit
 from slidescribe.features.encoders.converted import ConvertedEncoder
 from slidescribe.features.encoders.openvino_import import ov
 from slidescribe.features.encoders.runtime import Precision
@@ -49,7 +49,8 @@ class OpenVinoRuntime:
 
 def has_bfloat16_units() -> bool:
     """Without them OpenVINO would use float32, and not say so."""
-    return "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    is_allowed = any(name in instruction_limit() for name in ("DEFAULT", "ALL", "BF16", "FP16", "AMX", "AVX10"))
+    return is_allowed and "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 def _keep_features(request: Any, row: NDArray[np.float32]) -> None:

@@ -11,12 +11,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from slidescribe.errors import is_out_of_memory
 from slidescribe.features.encoders.cache import cpu_kind, private_folder, taking_turns
 from slidescribe.features.encoders.converted import ConvertedEncoder
 from slidescribe.features.encoders.drawn_tiles import drawn_tiles
 from slidescribe.features.encoders.graph import Floats, linear_layers, weight_bytes
 from slidescribe.features.encoders.openvino_runtime import OpenVinoRuntime, has_bfloat16_units
-from slidescribe.features.encoders.runtime import Precision, Runtime, loading
+from slidescribe.features.encoders.runtime import Precision, Runtime, in_brief, loading
 from slidescribe.files import write_text
 
 log = logging.getLogger(__name__)
@@ -77,7 +78,13 @@ def _choose(encoder: ConvertedEncoder, tiles: NDArray[np.uint8]) -> Runtime:
     for precision in _faster_precisions(encoder):
         if exact is None:
             exact = encoder.exact_features(np.concatenate([sample, drawn_tiles(DRAWN_TILES, sample.shape[1])]))
-        runtime = OpenVinoRuntime(encoder, precision)
+        try:
+            runtime = OpenVinoRuntime(encoder, precision)
+        except (RuntimeError, ValueError) as error:
+            if is_out_of_memory(error):
+                raise
+            log.warning("%s cannot run in %s (%s).", name, precision, in_brief(error))
+            continue
         deviations[precision] = deviation(runtime.encode([sample]), *np.split(exact, [TISSUE_TILES]))
         if deviations[precision] <= TOLERANCE:
             break
