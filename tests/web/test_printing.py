@@ -68,6 +68,14 @@ def test_a_rejected_case_is_stamped_so_from_an_export_and_from_an_export_of_that
         assert (sheet.count("rejected") > sheet.count("rejected-2") + 2, "notreviewed" in sheet) == (True, False)
 
 
+@pytest.mark.parametrize("to", ["json", "csv"])
+def test_a_sheet_from_an_export_names_the_slides_and_the_model_that_was_reviewed(decided, print_export, tmp_path, to):
+    slidescribe.export(decided, tmp_path / f"export.{to}", to=to)
+    sheets = print_export(tmp_path / f"export.{to}")
+    assert "".join(sheets).count("slidescore.tiff") == 3
+    assert re.findall(r"model:(.*?\))", "".join(sheets)) == [*["model(01234567)"] * 2, "anearlierone(fedcba98)"]
+
+
 def test_an_accession_is_shown_and_printed_whole_as_two_reviewers_decide_its_parts(write_cases, serve, visit_together):
     cancer, benign = "Prostate, biopsy; Acinar adenocarcinoma, Gleason {}", "Prostate, biopsy; No tumor present"
 

@@ -7,6 +7,8 @@ from slidescribe.files import PathLike
 MANIFEST, DRAFTS, REPORTS, REVIEWS = "run.json", "drafts.jsonl", "reports.json", "reviews.sqlite"
 REVIEW_COLUMN, UNREVIEWED = "review", "unreviewed draft"
 """What marks a draft in a table that has left its run."""
+LISTED = "; "
+"""Stands between the items of a cell in an export."""
 BEST_GUESS_GAP = "\t "
 """Follows each colon of a draft's entry in a submission or in `reports.json`. REG's form allows no key to mark it."""
 

@@ -11,7 +11,7 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.files import read_text
 from slidescribe.reports.parsing import is_a_doubtful_draft
 from slidescribe.reports.vocabulary import Vocabulary
-from slidescribe.runs.folder import BEST_GUESS_GAP, REVIEW_COLUMN, UNREVIEWED, is_part_of_a_run, is_run
+from slidescribe.runs.folder import BEST_GUESS_GAP, LISTED, REVIEW_COLUMN, UNREVIEWED, is_part_of_a_run, is_run
 from slidescribe.runs.records import Record, records_of
 from slidescribe.runs.reviews import Verdict
 
@@ -30,7 +30,7 @@ def read_true_reports(path: Path, columns: Columns) -> list[Entry]:
 
 
 def read_marked_reports(path: Path, vocabulary: Vocabulary, columns: Columns) -> list[Record]:
-    """Read a file of reports as records. Drafts among them keep their mark and their cautions."""
+    """Read a file of reports as records. Drafts among them keep their mark, cautions, slides and model."""
     rows = read_report_rows(path, columns)
     records = records_of(reports_in(rows, path, columns), vocabulary)
     has_drafts = (
@@ -48,6 +48,8 @@ def _marked(record: Record, row: dict[str, str], among_drafts: bool) -> Record:
         is_copied_draft=among_drafts and fold(row.get(REVIEW_COLUMN, "")) not in tuple(Verdict),
         trained_on=fold(row.get("trained_on", "")) == "true",
         warnings=tuple(filter(None, [row.get("warnings", "").strip()])),
+        slides=tuple(filter(None, unguarded(row.get("slides", "")).split(LISTED))),
+        model=unguarded(row.get("model", "")) or None,
     )
 
 

@@ -26,12 +26,13 @@ from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 if TYPE_CHECKING:
     from slidescribe.runs.draft import Draft
     from slidescribe.runs.reviews import Decision
-    from slidescribe.runs.run import ModelRef, Run
+    from slidescribe.runs.run import Run
 
 log = logging.getLogger(__name__)
 
 _REJECTION = re.compile(r"no draft \(rejected\)", re.IGNORECASE)
 _SHOWN_CHARACTERS = 100
+_FINGERPRINT_DIGITS = 8
 _UNSETTLING = (ProblemKind.CONTRADICTION, ProblemKind.UNCLEAR)
 
 
@@ -73,7 +74,8 @@ class Record:
     """All the parts of its accession, of which an export may hold only some."""
     patient: str | None = None
     slides: tuple[str, ...] = ()
-    model: "ModelRef | None" = None
+    model: str | None = None
+    """The name of the model that drafted it, with the start of its fingerprint."""
 
     def __repr__(self) -> str:
         kinds = list(dict.fromkeys(problem.kind.value for problem in self.problems))
@@ -168,14 +170,21 @@ def run_records(run: "Run", drafts: Sequence["Draft"], latest: Mapping[str, "Dec
         parts[draft.accession].append(draft.part or draft.id)
     return [
         replace(
-            record_of(draft, latest.get(draft.id), run.vocabulary),
+            record := record_of(draft, latest.get(draft.id), run.vocabulary),
             parts_in_the_run=tuple(parts[draft.accession]) if draft.accession else (),
             patient=run.cases[draft.id].named_patient,
             slides=draft.slides or tuple(source.id for source in run.cases[draft.id].sources),
-            model=run.model,
+            model=_model_name(run, record.decision),
         )
         for draft in drafts
     ]
+
+
+def _model_name(run: "Run", decision: "Decision | None") -> str:
+    """Name the model whose draft the reviewer saw, which need not be the one that last drafted the run."""
+    fingerprint = decision.model_fingerprint if decision else run.model.fingerprint
+    name = run.model.name if fingerprint == run.model.fingerprint else "an earlier one"
+    return f"{name} ({fingerprint[:_FINGERPRINT_DIGITS]})"
 
 
 def warn_of_reopened(run: "Run", latest: Mapping[str, "Decision"]) -> None:

@@ -17,7 +17,7 @@ from slidescribe.results import Row, Tabular
 from slidescribe.runs.accessions import by_accession
 from slidescribe.runs.exports.fhir import BUNDLE, entry
 from slidescribe.runs.exports.printable import printable_page
-from slidescribe.runs.folder import BEST_GUESS_GAP, REVIEW_COLUMN, UNREVIEWED
+from slidescribe.runs.folder import BEST_GUESS_GAP, LISTED, REVIEW_COLUMN, UNREVIEWED
 from slidescribe.runs.records import Record
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,6 @@ log = logging.getLogger(__name__)
 _DRAFT_FACTS = ("status", "confidence", "reason")
 _DECISION_FACTS = ("reviewer", "decided_at", "comment")
 _SHOWN_RECORDS = 5
-_LISTED = "; "
 
 
 class Records(list[Record], Tabular):
@@ -105,8 +104,8 @@ def _with_headings(records: Sequence[Record]) -> Iterator[tuple[Record, Json]]:
     for accession in by_accession(records):
         for record in accession.records:
             whole = {"accession": record.accession, "part": record.part, "summary": accession.summary}
-            slides = {"slides": _LISTED.join(record.draft.slides)} if record.draft else {}
-            yield record, _heading(record) | (whole | slides if record.accession else {})
+            origin = {"slides": LISTED.join(record.slides), "model": record.model}
+            yield record, _heading(record) | (whole if record.accession else {}) | (origin if record.model else {})
 
 
 def _heading(record: Record) -> Json:
@@ -137,7 +136,7 @@ def _further_cells(record: Record) -> Json:
     """The columns that only a hospital's prose needs."""
     cells: Json = {}
     if details := [f"{kind}: {text}" for kind, text in record.report.details if kind != OTHER]:
-        cells["details"] = _LISTED.join(details)
+        cells["details"] = LISTED.join(details)
     if len(record.specimens) > 1:
         cells["gravest_part"] = next(one.part for one in record.specimens if one.is_gravest)
         others = (one for one in record.specimens if not one.is_gravest)
@@ -155,12 +154,12 @@ def _cells(record: Record) -> Json:
         values.setdefault(name, []).append(" and ".join(value) if isinstance(value, tuple) else value)
     return {
         **{name: fields[name] for name in ("organ", "procedure", "severity", "topography", "doubt")},
-        "diagnoses": _LISTED.join(finding.term for finding in findings),
-        "favored": _LISTED.join(finding.favored for finding in findings if finding.favored),
-        "accompanied_by": _LISTED.join(name for finding in findings for name in finding.accompanied_by),
-        "morphology": _LISTED.join(filter(None, (finding["morphology"] for finding in fields["findings"]))),
-        "unrecognised": _LISTED.join(record.report.unrecognised),
-        "problems": _LISTED.join(f"{problem.kind}: {problem.message}" for problem in record.problems),
+        "diagnoses": LISTED.join(finding.term for finding in findings),
+        "favored": LISTED.join(finding.favored for finding in findings if finding.favored),
+        "accompanied_by": LISTED.join(name for finding in findings for name in finding.accompanied_by),
+        "morphology": LISTED.join(filter(None, (finding["morphology"] for finding in fields["findings"]))),
+        "unrecognised": LISTED.join(record.report.unrecognised),
+        "problems": LISTED.join(f"{problem.kind}: {problem.message}" for problem in record.problems),
         **_further_cells(record),
-        **{name: given[0] if len(given) == 1 else _LISTED.join(map(str, given)) for name, given in values.items()},
+        **{name: given[0] if len(given) == 1 else LISTED.join(map(str, given)) for name, given in values.items()},
     }

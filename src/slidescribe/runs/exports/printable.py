@@ -7,7 +7,6 @@ from slidescribe.runs.accessions import Accession, by_accession
 from slidescribe.runs.records import Record
 
 _REVIEWED, _DRAFT = "Reviewed", "Draft, not reviewed"
-_FINGERPRINT_DIGITS = 8
 
 
 def printable_page(records: Sequence[Record]) -> str:
@@ -16,7 +15,7 @@ def printable_page(records: Sequence[Record]) -> str:
     templates = Environment(
         loader=PackageLoader("slidescribe.runs.exports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    templates.filters |= {"stamp": _stamp, "stamp_of_all": _stamp_of_all, "model": _model}
+    templates.filters |= {"stamp": _stamp, "stamp_of_all": _stamp_of_all}
     page = templates.get_template("printable.html").render(
         accessions=by_accession(records), today=date.today().isoformat(), reviewed=_REVIEWED
     )
@@ -38,12 +37,3 @@ def _stamp_of_all(accession: Accession) -> str | None:
     if len(stamps) == 1 and not accession.absent_parts:
         return stamps.pop()
     return "Draft, partly reviewed" if _DRAFT in stamps else "Incomplete"
-
-
-def _model(record: Record) -> str | None:
-    """Name the model whose draft the reviewer saw, which need not be the one that last drafted the run."""
-    if not record.model:
-        return None
-    fingerprint = record.decision.model_fingerprint if record.decision else record.model.fingerprint
-    name = record.model.name if fingerprint == record.model.fingerprint else "an earlier one"
-    return f"{name} ({fingerprint[:_FINGERPRINT_DIGITS]})"
