@@ -226,6 +226,19 @@ def test_a_sure_cancer_with_a_rough_volume_says_so_and_offers_no_share_that_a_gr
     assert fields(draft.alternatives[0].report) == gleason("3+3", 1, ", tumor volume: 40%")
 
 
+@pytest.mark.parametrize(("usual", "share"), [([10, 20, 70], ""), ([0, 10, 20, 70], " (Gleason pattern 4: 0%)")])
+def test_a_best_guess_of_3_3_has_a_share_of_pattern_4_only_where_reports_state_one(calibrated, usual, share):
+    proportions = {"pattern_4_share": Proportion(dict.fromkeys(Measure, 0.1), miscounted=0.1)}
+    scale = calibrated.calibration.scales["pattern_4_share"].model_copy(update={"usual_values": usual})
+    calibration = calibrated.calibration.model_copy(update={"scales": {"pattern_4_share": scale}})
+    best = outline_of(gleason("3+3", 1, " (Gleason pattern 4: 0%)"), proportions)
+    prediction = RawPrediction({best: 0.6, gleason("3+4", 2): 0.4}, 0.5, proportions)
+    draft = replace(calibrated, calibration=calibration).draft("a", prediction)
+    assert draft.fields == fields(draft.best_guess) == gleason("3+3", 1, share)
+    assert ("pattern 4" in draft.report, bool(draft.measurements)) == (bool(share), bool(share))
+    assert (draft.confidence < draft.fields_confidence) == bool(share)
+
+
 def test_a_case_is_never_milder_than_one_of_its_slides(calibrated):
     benign = raw(0.999, BENIGN, ADENO)
     slides = {"one": benign, "two": raw(0.98, ADENO, BENIGN), "odd": replace(benign, novelty=9)}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from slidescribe.models.measuring import Measure
-from slidescribe.models.outline import filled, marked, outline_of, outline_severity
+from slidescribe.models.outline import MEASURED, filled, marked, outline_of, outline_severity
 from slidescribe.models.uncertainty.decision import (
     DIAGNOSIS,
     GRADE,
@@ -27,7 +27,7 @@ from slidescribe.models.uncertainty.intervals import IsotonicCalibrator
 from slidescribe.models.uncertainty.logistic import Claim, LogisticCalibrator, Outcome
 from slidescribe.models.uncertainty.threshold import RISK, confidence_threshold
 from slidescribe.reports.report import Finding, Report, Value
-from slidescribe.reports.rules import allowed_range
+from slidescribe.reports.rules import allowed_range, implied_value
 from slidescribe.reports.vocabulary import Kind, Severity, Vocabulary
 from slidescribe.runs.draft import PLAUSIBLE_CANCER
 
@@ -164,11 +164,22 @@ class Calibration(BaseModel, frozen=True):
             scale = self.scales[name]
             return scale.written(scale.estimate(raw.proportions[name]), allowed_range(finding, name, vocabulary))
 
-        return filled(outline, value) if marked(outline) else outline
+        return filled(self.as_usually_stated(outline, vocabulary), value) if marked(outline) else outline
 
-    def exact_rate(self, outline: Report, raw: RawPrediction) -> float:
+    def as_usually_stated(self, outline: Report, vocabulary: Vocabulary) -> Report:
+        """Drop a quantity that the grade settles, as 3+3 does pattern 4, unless training reports state such values."""
+
+        def mark(finding: Finding, name: str) -> Value | None:
+            low, high = allowed_range(finding, name, vocabulary)
+            is_usual = any(low <= value <= high for value in self.scales[name].usual_values)
+            return MEASURED if is_usual or implied_value(finding, name, vocabulary) is None else None
+
+        return filled(outline, mark)
+
+    def exact_rate(self, outline: Report, raw: RawPrediction, vocabulary: Vocabulary) -> float:
         """The probability that its measurements are the very values that a report would state."""
-        return math.prod(self.scales[name].chance_exact(raw.proportions[name]) for name in marked(outline))
+        names = marked(self.as_usually_stated(outline, vocabulary))
+        return math.prod(self.scales[name].chance_exact(raw.proportions[name]) for name in names)
 
     def is_unfamiliar(self, raw: RawPrediction) -> bool:
         return self.novelty_limit is not None and raw.novelty > self.novelty_limit
@@ -213,7 +224,7 @@ class Calibration(BaseModel, frozen=True):
             for case in part:
                 raw, drafted = case.raw, calibration.calibrated(case.raw, vocabulary)
                 doubted = raw.out_of_scope or raw.warnings or self.is_unfamiliar(raw) or self.is_shifted(raw)
-                chance = drafted.chances[drafted.best] * self.exact_rate(drafted.best, raw)
+                chance = drafted.chances[drafted.best] * self.exact_rate(drafted.best, raw, vocabulary)
                 if not (doubted or drafted.graver):
                     confidence.append(chance)
                     right.append(self.measured(drafted.best, raw, vocabulary) == case.truth)

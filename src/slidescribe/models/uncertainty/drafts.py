@@ -75,7 +75,7 @@ class DraftBuilder:
             return draft.model_copy(update={"status": status, "reason": why, "report": render_withheld(status, why)})
 
         whole = drafted.chances[drafted.best]
-        confidence = round(whole * calibration.exact_rate(drafted.best, lead), _DIGITS)
+        confidence = round(whole * calibration.exact_rate(drafted.best, lead, self.vocabulary), _DIGITS)
         rare = [] if self.neighbours_vote else list(self._rare_neighbour(best, neighbourhood))
         objection = " ".join(raw.warnings) or objection or self._objection(lead, drafted, bool(rare))
         changes: dict[str, object] = {
@@ -176,7 +176,7 @@ class DraftBuilder:
             [*dict.fromkeys(rivals), *rare],
             self.vocabulary,
             is_diagnosis_sure=is_sure,
-            approximate=marked(drafted.best),
+            approximate=marked(self._calibration(raw).as_usually_stated(drafted.best, self.vocabulary)),
         )
         return render(report, self.vocabulary)
 
