@@ -167,7 +167,7 @@ def _shared_statements(outlines: Sequence[Report], vocabulary: Vocabulary) -> Fl
     stated = [statements_of(outline, vocabulary) for outline in outlines]
     views = [(one.is_cancer, one.organ, (one.organ, one.terms), number) for number, one in enumerate(stated)]
     rows = {tuple(key == own for key in view) for view in zip(*views, strict=True) for own in view}
-    return np.array(sorted(rows), float) / math.sqrt(2)
+    return np.where(sorted(rows), math.sqrt(0.5), 0.0)
 
 
 def _false_alarms(

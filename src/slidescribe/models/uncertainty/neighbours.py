@@ -101,7 +101,8 @@ class NeighbourIndex:
             name: frozenset(_NAMES.validate_json((folder / file).read_bytes()) if (folder / file).exists() else ())
             for name, file in NAME_LISTS.items()
         }
-        return cls(_REPORTS.validate_json((folder / LABELS).read_bytes()), **stored | load_file(folder / INDEX))
+        stored |= load_file(folder / INDEX)
+        return cls(_REPORTS.validate_json((folder / LABELS).read_bytes()), **stored)
 
     @cached_property
     def _squares(self) -> NDArray[np.float32]:
