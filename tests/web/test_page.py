@@ -485,6 +485,72 @@ def test_a_reworded_diagnosis_keeps_the_values_on_the_screen_or_is_not_saved_uns
     expect(rao.locator("#toast")).to_contain_text("Corrected pair")
 
 
+def test_values_are_not_dropped_unseen_by_a_quick_answer_or_a_held_key(server, visit, run):
+    page = visit(f"{server.url}#case=pair")
+    correct(page)
+    # A click on Save first sends the term, and a quick server answers before the button is let go.
+    page.evaluate("""() => new MutationObserver((_, observer) => {
+      if (!document.querySelector(".problems").textContent.includes("Taken out")) return;
+      observer.disconnect();
+      document.querySelector("#actions .primary").click();
+    }).observe(document.body, { subtree: true, childList: true, characterData: true })""")
+    page.keyboard.type("Chronic inflammation")
+    page.keyboard.press("Tab")
+    expect(page.locator("#toast")).to_contain_text(re.compile("Not saved yet.*tumor volume"))
+    is_saving = page.evaluate("""() => {
+      const held = { key: "Enter", ctrlKey: true, repeat: true, bubbles: true };
+      document.body.dispatchEvent(new KeyboardEvent("keydown", held));
+      return document.querySelector(".editor").inert;
+    }""")
+    assert (is_saving, verdicts(run)) == (False, {})
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#toast")).to_contain_text("Corrected pair")
+
+
+def test_a_text_that_did_not_reach_the_server_is_not_overwritten_from_the_fields(server, visit, run):
+    failures = ["failed"]
+    routes = {"form/from-text?*": lambda route: route.abort(failures.pop()) if failures else route.continue_()}
+    page = visit(server.url, routes=routes)
+    correct(page)
+    page.get_by_label("Report text").fill("Prostate, biopsy; No tumor present")
+    expect(page.locator(".problems")).to_contain_text("does not answer")
+    expect(page.get_by_label("Tumor volume")).to_be_disabled()
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#toast")).to_contain_text("Corrected core.tiff")
+    assert Reviews(run).latest()["core.tiff"].report == "Prostate, biopsy; No tumor present"
+
+
+def test_a_comment_stays_with_its_author_through_a_second_correction(reviewers):
+    ito, rao = reviewers
+    correct(ito)
+    ito.get_by_label("Tumor volume").fill("20")
+    ito.get_by_label("Comment").fill("I saw the levels")
+    ito.keyboard.press("Control+Enter")
+    expect_case(ito, "pair")
+    go_to(ito, "core.tiff")
+    correct(ito)
+    expect(ito.get_by_label("Comment")).to_have_value("I saw the levels")
+
+    go_to(rao, "core.tiff")
+    rao.get_by_role("button", name="Reopen").click()
+    rao.keyboard.press("Enter")
+    expect(rao.locator("#toast")).to_contain_text("Reopened core.tiff")
+    correct(rao)
+    expect_text(rao, "tumor volume: 20%$")
+    expect(rao.get_by_label("Comment")).to_have_value("")
+
+
+def test_a_refusal_names_its_case_once_the_reviewer_has_moved_on(server, visit):
+    held = []
+    ito, rao = visit(server.url, routes={"decisions?*": lambda route: held.append(route)}), visit(server.url, "Dr Rao")
+    accept(ito)
+    go_to(ito, "odd")
+    accept(rao)
+    expect(rao.locator("#toast")).to_contain_text("Accepted core.tiff")
+    held.pop().continue_()
+    expect(ito.locator("#toast")).to_contain_text("core.tiff: Dr Rao accepted this case")
+
+
 def test_a_reviewers_own_words_and_the_organ_are_kept(reviewers, run):
     ito, rao = reviewers
     own = "Prostate, left, needle biopsy:\nProstatic adenocarcinoma, GS {}, in 2 of 3 cores.\nComment: <b>Call</b> me"

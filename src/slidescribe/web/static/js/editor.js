@@ -10,6 +10,8 @@ export class Editor {
   isChanged = false;
   isSaving = false;
   form;
+  /** On the clock of `performance.now()`. */
+  formShownAt;
   comment;
   #text;
   #fields;
@@ -77,6 +79,7 @@ export class Editor {
 
   #take(form) {
     this.form = form;
+    this.formShownAt = performance.now();
     this.#text = form.text;
     this.#fields = fieldsOf(form);
   }
@@ -123,7 +126,8 @@ export class Editor {
     const noteControls = this.#controls(notes, "notes", (fields) => fields.notes);
     return h(
       "fieldset.fields",
-      { disabled: this.#pending === "text" },
+      // The fields are of `form.text`, so a change to them would overwrite a text that the server has not read.
+      { disabled: this.#pending === "text" || this.#text !== this.form.text },
       part && h("h3", { "data-key": "part" }, `Part ${part}`),
       h(
         "div.pair",

@@ -79,7 +79,8 @@ export function listenToKeys(review, kind) {
   };
 
   const actionFor = ({ key = "", ctrlKey, metaKey, altKey, shiftKey, repeat, target }) => {
-    if (review.editor && key === "Enter" && (ctrlKey || metaKey)) return () => review.save();
+    // A key that is held down must not answer a refusal that asks for a second look.
+    if (review.editor && key === "Enter" && (ctrlKey || metaKey)) return () => repeat || review.save();
     if (review.editor && key === "Escape") return () => review.cancel();
     if (ctrlKey || metaKey || altKey || target.matches("input, textarea, select")) return null;
     const isCharacter = key.length === 1;

@@ -33,6 +33,8 @@ export class Review {
   #hasAdvanced = false;
   /** The reasons of rejections that were refused, by case id. */
   #unsavedReasons = new Map();
+  /** The form that the reviewer was last asked to look at before it is saved. */
+  #queriedForm = null;
   #prefetched = null;
 
   constructor(worklist) {
@@ -108,7 +110,7 @@ export class Review {
       title: `${wording.reject} ${view.id}?`,
       label: "Why, if you wish to say",
       confirm: wording.reject,
-      value: this.#unsavedReasons.get(view.id) ?? (view.undone?.verdict === "rejected" ? view.undone.comment : ""),
+      value: this.#unsavedReasons.get(view.id) ?? ownComment(view, null),
       maxLength: 4000,
     });
     if (comment === null) return;
@@ -129,8 +131,7 @@ export class Review {
   correct(form = this.#view?.start) {
     // A decision that is on its way will move the page on, and would take the edits with it.
     if (!this.#view || this.editor || this.#saving) return;
-    const { undone } = this.#view;
-    this.editor = new Editor(form, undone?.report === form.text ? undone.comment : "", () => this.#draw());
+    this.editor = new Editor(form, ownComment(this.#view, form.text), () => this.#draw());
     this.#draw();
     this.#scrollToTheStart();
     const first = byId("report").querySelector("[aria-label$='iagnosis']:is(input)");
@@ -154,8 +155,11 @@ export class Review {
     try {
       const form = await editor.settledForm();
       if (editor !== this.editor) return;
-      if (form !== seen && form.drops_values)
+      // A click on Save sends the term first, so its answer may have come only just before.
+      if (form.drops_values && form !== this.#queriedForm && performance.now() - editor.formShownAt < MIN_VIEWING_MS) {
+        this.#queriedForm = form;
         throw new Error(`Not saved yet. ${form.notice} Save again if that is right.`);
+      }
       await this.#decide({
         verdict: "corrected",
         report: form.text,
@@ -247,7 +251,7 @@ export class Review {
       return true;
     } catch (error) {
       if (error.isConflict) await this.#refresh(view, { evenIfRedrafted: true });
-      throw error;
+      throw view.id === this.#view?.id ? error : new Error(`${view.id}: ${error.message}`);
     }
   }
 
@@ -344,4 +348,11 @@ export class Review {
     const accept = keyed(wording.accept, "A", () => this.accept(), { ...primary, "aria-disabled": !this.#canAccept });
     return [view.best_guess ? [accept, correct()] : correct(primary), reject, next()];
   }
+}
+
+/** What this reviewer said of `report`, or of a rejection if it is null, in the decision that stands or was undone. */
+function ownComment({ row, history, undone }, report) {
+  const decision = row.verdict ? history.at(-1) : undone;
+  const isOwn = decision?.reviewer === reviewerName() && decision.verdict !== "reopened";
+  return isOwn && decision.report === report ? decision.comment : "";
 }
