@@ -735,6 +735,15 @@ def test_what_is_offered_saved_and_printed_is_in_the_style(write_cases, serve, v
     assert submitted[1].written == read_run(run).drafts[1].best_guess
 
 
+@pytest.mark.parametrize(("own", "asked"), [("cap", None), (None, "cap")])
+def test_search_finds_a_draft_by_the_words_of_its_style(write_cases, serve, visit, own, asked):
+    run = write_cases(("a", CORE, {}, {}), ("b", BENIGN_CORE, {}, {}), style=own)
+    page = visit(serve(run, style=asked).url)
+    for query, ids in {"negative for tumor": ["b"], "no tumor": ["b"], "prostatic": ["a"]}.items():
+        page.get_by_label("Search").fill(query)
+        assert page.locator(".row b").all_inner_texts() == ids, query
+
+
 def test_a_run_of_the_first_release_opens_with_its_decision(tmp_path, serve, visit):
     run = shutil.copytree(Path(__file__).parents[1] / "stored" / "0.1" / "run", tmp_path / "run")
     page = visit(serve(run).url)

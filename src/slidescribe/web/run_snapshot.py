@@ -45,7 +45,7 @@ class RunSnapshot(Snapshot):
         self.cases, self.vocabulary, self.reviews = run.cases, with_style(run.vocabulary, style), Reviews(folder)
         self.slide_cache = SlideCache.of_run(run, run.slide_paths(slides_elsewhere), mpp)
         self._drafts = {draft.id: draft for draft in run.drafts}
-        self._worklist = Worklist(run)
+        self._worklist = Worklist(run, self.vocabulary)
         self._parts = defaultdict(list)
         for draft in run.drafts:
             self._parts[draft.accession].append(draft)

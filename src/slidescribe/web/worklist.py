@@ -12,6 +12,7 @@ from slidescribe.runs.accessions import part_order
 from slidescribe.runs.draft import PLAUSIBLE_CANCER, Draft, Status
 from slidescribe.runs.reviews import Decision
 from slidescribe.runs.run import Run
+from slidescribe.runs.styling import shown_best_guess
 from slidescribe.web.decisions import CACHED_REPORTS, UNDECIDED, row_state, row_summary
 
 
@@ -29,7 +30,8 @@ _RANKS = {priority: rank for rank, priority in enumerate(Priority)}
 
 
 class Worklist:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, styled: Vocabulary) -> None:
+        """`styled` is the run's vocabulary with the style that the page shows."""
         self._vocabulary = run.vocabulary
         priorities = {draft.id: priority_of(draft, run.vocabulary) for draft in run.drafts}
 
@@ -42,7 +44,7 @@ class Worklist:
         for draft in sorted(run.drafts, key=urgency):
             accessions.setdefault((draft.accession, None if draft.accession else draft.id), []).append(draft)
         self._rows = {
-            draft.id: (draft, _row(draft, priorities[draft.id], run) | {"group": priorities[parts[0].id]})
+            draft.id: (draft, _row(draft, priorities[draft.id], run, styled) | {"group": priorities[parts[0].id]})
             for parts in accessions.values()
             for draft in sorted(parts, key=lambda one: part_order(one.part))
         }
@@ -73,7 +75,7 @@ def confidence_of(draft: Draft) -> float | None:
     return draft.confidence if draft.fields_confidence is None else draft.fields_confidence
 
 
-def _row(draft: Draft, priority: Priority, run: Run) -> Json:
+def _row(draft: Draft, priority: Priority, run: Run, styled: Vocabulary) -> Json:
     case = run.cases[draft.id]
     names = {case.patient, draft.accession or case.id, *(source.id for source in case.sources)} - {case.id}
     return {
@@ -85,15 +87,16 @@ def _row(draft: Draft, priority: Priority, run: Run) -> Json:
         "confidence": confidence_of(draft),
         "also": " ".join(sorted(names)),
         **UNDECIDED,
-        **_as_drafted(draft, run.vocabulary),
+        **_as_drafted(draft, run.vocabulary, styled),
     }
 
 
-def _as_drafted(draft: Draft, vocabulary: Vocabulary) -> Json:
+def _as_drafted(draft: Draft, vocabulary: Vocabulary, styled: Vocabulary) -> Json:
     if draft.is_withheld or draft.fields is None:
         return {"organ": None, "grade": None, "headline": draft.reason or "", "text": draft.report}
     # The best guess is searched, since an uncertain draft's note names the opposite diagnosis too.
-    return row_summary(draft.fields, draft.best_guess or draft.report, _is_only_favored(draft, vocabulary), vocabulary)
+    wordings = dict.fromkeys(filter(None, [draft.best_guess or draft.report, shown_best_guess(draft, styled)]))
+    return row_summary(draft.fields, " | ".join(wordings), _is_only_favored(draft, vocabulary), vocabulary)
 
 
 def _is_only_favored(draft: Draft, vocabulary: Vocabulary) -> bool:
