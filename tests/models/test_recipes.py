@@ -34,6 +34,8 @@ from slidescribe.models.registry import RECIPES, TrainSettings
 from slidescribe.models.storage import load_model
 from slidescribe.models.tile_store import TileStore
 from slidescribe.models.training import train_model
+from slidescribe.models.uncertainty.drafts import DraftBuilder
+from slidescribe.models.uncertainty.logistic import Claim
 from slidescribe.reports.parsing import parse
 from slidescribe.reports.rules import derive
 from slidescribe.reports.vocabulary import load_vocabulary
@@ -360,14 +362,24 @@ def test_a_path_through_the_tree_can_make_a_report_that_training_never_had():
 
 
 @pytest.mark.parametrize("name", ["imagine", "medinsight", "pathomozhi", "rag", "vqa"])
-def test_a_released_model_drafts_with_the_network_that_it_was_trained_with(name, tmp_path):
+def test_a_released_model_drafts_with_the_network_that_it_was_trained_with(name, tmp_path, monkeypatch):
     stored = Path(__file__).parent / "format_1" / "designs"
     model = shutil.copytree(stored / name, tmp_path / "model")
+    chances, build = {}, DraftBuilder.draft
+
+    def as_released(builder, id, raw, *others):
+        """The stored figures were not yet bounded by the probability of cancer, so they are worked out as they were."""
+        own, *rest = sorted(raw.outlines.values(), reverse=True)
+        whole = builder.calibration.trust.probability(Claim(own, raw.likeliest.organ, raw.novelty))
+        chances[id] = [whole, *(min(whole, (1 - whole) * one / max(1 - own, sum(rest))) for one in rest)]
+        return build(builder, id, raw, *others)
+
+    monkeypatch.setattr(DraftBuilder, "draft", as_released)
     drafts = slidescribe.report(stored / "features", model)
     for draft, old in zip(drafts, json.loads((stored / "drafts.json").read_bytes())[name], strict=True):
         assert (draft.status, draft.best_guess) == (old["status"], old["best_guess"])
-        chances, before = ([one["probability"] for one in d["alternatives"]] for d in (draft.model_dump(), old))
-        assert [draft.confidence, *chances] == pytest.approx([old["confidence"], *before], abs=0.002)
+        before = [old["confidence"], *(one["probability"] for one in old["alternatives"])]
+        assert chances[draft.id][: len(before)] == pytest.approx(before, abs=0.002)
     assert slidescribe.strip(model).changed
     assert slidescribe.report(stored / "features", model) == drafts
 

@@ -64,11 +64,12 @@ def _smoothed(shares: TileShares, bag: Bag) -> TileShares:
         return shares
     from scipy.special import expit, logit
 
-    touching = distances_to_neighbours(bag) > 0
-    own, neighbours = logit(shares.values.clip(1e-7, 1 - 1e-7)), touching.sum(axis=1).clip(min=1)
+    # The tiles across a core share one vote, or a wide stretch would wear away the narrow one beside it.
+    touching, votes = distances_to_neighbours(bag) > 0, tile_lengths(bag)
+    own, neighbours = logit(shares.values.clip(1e-7, 1 - 1e-7)), (touching @ votes).clip(min=1e-7)
     values = shares.values
     for _ in range(_SMOOTHING_ROUNDS):
-        values = expit(own + _NEIGHBOURS_LOG_ODDS * (touching @ (2 * values - 1)) / neighbours)
+        values = expit(own + _NEIGHBOURS_LOG_ODDS * (touching @ (votes * (2 * values - 1))) / neighbours)
     return replace(shares, values=values.astype(np.float32))
 
 
