@@ -114,9 +114,12 @@ def test_ctrl_c_while_a_library_loads_prints_no_traceback(cli, tmp_path, module)
     assert result.stderr.startswith("Stopped.")
 
 
-def test_ctrl_c_while_a_worker_starts_prints_no_traceback(cli, tmp_path):
+@pytest.mark.parametrize("loaded", ["", "import numpy"], ids=["forked", "spawned"])
+def test_ctrl_c_while_a_worker_starts_prints_no_traceback(cli, tmp_path, loaded):
     (tmp_path / "sitecustomize.py").write_text(
-        "import os, signal, sys\nif 'popen_loky' in ' '.join(sys.orig_argv):\n    os.killpg(0, signal.SIGINT)"
+        f"import os, signal, sys\n{loaded}\n"
+        "os.register_at_fork(after_in_child=lambda: 'numpy' in sys.modules or os.killpg(0, signal.SIGINT))\n"
+        "if 'popen_loky' in ' '.join(sys.orig_argv):\n    os.killpg(0, signal.SIGINT)"
     )
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     result = cli("inspect", "a.svs", env=environment, start_new_session=True, code=130)

@@ -102,14 +102,12 @@ def _open_pool(machine: Machine, sizes_bytes: Sequence[int], devices: Sequence[s
     count = min(count, len(sizes_bytes))
     turns: Sequence[str | None] = devices or [machine.device]
     workers = [Worker(max(1, cores // count), turns[number % len(turns)]) for number in range(count)]
-    processes = [WorkerProcess(worker, machine.max_silence_s) for worker in workers]
-    processes[0].fork_if_safe()
-    return _LocalPool(processes)
+    return _LocalPool([WorkerProcess(worker, machine.max_silence_s) for worker in workers])
 
 
 class _LocalPool:
     def __init__(self, processes: Sequence[WorkerProcess]) -> None:
-        self._processes = processes
+        self._processes, self._is_new = processes, True
         self._threads = ThreadPoolExecutor(len(processes))
         self._busy: dict[Source, WorkerProcess] = {}
         self._idle: SimpleQueue[WorkerProcess] = SimpleQueue()
@@ -117,6 +115,9 @@ class _LocalPool:
             self._idle.put(process)
 
     def submit(self, task: Task[Result], source: Source) -> Future[Result | Failure]:
+        if self._is_new:  # Not on opening, when Ctrl-C would leave the process unclosed.
+            self._is_new = False
+            self._processes[0].fork_if_safe()
         return self._threads.submit(self._run, task, source)
 
     def _run(self, task: Task[Result], source: Source) -> Result | Failure:
