@@ -31,7 +31,7 @@ from slidescribe.features.encoders.openvino_import import ops, ov
 
 Node = Any
 
-VERSION = 2
+VERSION = 3
 """Raise it with any change to the graph, so that cached ones are made again."""
 
 _CALIBRATION_TILES = 12
@@ -42,6 +42,7 @@ _MOST_SMOOTHING = 10.0
 _STANDARD_DEVIATIONS_KEPT = 4.0
 _LEAST_GELU = -0.17
 _BYTE, _SIGNED_BYTE = 255, 127
+_STEPS_THAT_NEVER_OVERFLOW = 64
 _STEPS_WITHOUT_VNNI = 96
 """Half a byte would never overflow, but rounding to it costs more than the rare overflows of this do."""
 
@@ -50,6 +51,8 @@ def quantised(graph: Graph, input_steps: int, threads: int) -> Graph:
     """Rewrite a float32 graph. `input_steps` is what `usable_input_steps` gives on the CPU that will run it."""
     layers = linear_layers(graph)
     streams = residual_streams(layers)
+    if not streams and input_steps < _SIGNED_BYTE:
+        input_steps = _STEPS_THAT_NEVER_OVERFLOW  # Tokens that are not rotated are lopsided, and would overflow often.
     tiles = drawn_tiles(_CALIBRATION_TILES, graph.input().shape[1])
     products: dict[Linear, Node] = {}
     for inputs in run_in_stages(graph, tiles, [layer.input for layer in layers], threads, "Rounding the encoder"):
@@ -93,7 +96,7 @@ def _rounded_layers(
             weight = weight @ _rotation_keeping_means(tokens.shape[1]).T
             products[layer] = _multiply_standardised(layer.input, weight, bias, moments, steps)
         elif kind_of(layer.input) == "Gelu":
-            products[layer] = _multiply_activated(layer.input, weight, bias, moments)
+            products[layer] = _multiply_activated(layer.input, weight, bias, moments, steps)
         else:
             products[layer] = _multiply_signed(layer.input, weight, bias, moments, steps)
     return products
@@ -117,13 +120,14 @@ def _multiply_signed(tokens: Value, weight: Floats, bias: Floats, moments: Float
     return ops.add(ops.multiply(product, reach), floats(bias))
 
 
-def _multiply_activated(tokens: Value, weight: Floats, bias: Floats, moments: Floats) -> Node:
+def _multiply_activated(tokens: Value, weight: Floats, bias: Floats, moments: Floats, steps: int) -> Node:
     """Each token has its own range, above GELU's minimum. So few values are large that pairs do not overflow."""
+    top = 2 * steps if steps == _STEPS_THAT_NEVER_OVERFLOW else _BYTE
     gains, weights, scales = _smoothed(weight, moments)
     tokens = ops.multiply(ops.subtract(tokens, floats(_LEAST_GELU)), floats(gains))
     reach = _largest(tokens)
-    in_steps = ops.multiply(tokens, ops.divide(floats(_BYTE), reach))
-    product = _product(in_steps, weights, scales / _BYTE, np.zeros_like(scales))
+    in_steps = ops.multiply(tokens, ops.divide(floats(top), reach))
+    product = _product(in_steps, weights, scales / top, np.zeros_like(scales))
     return ops.add(ops.multiply(product, reach), floats(bias + _LEAST_GELU * scales * (weights @ gains)))
 
 
