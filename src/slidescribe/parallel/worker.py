@@ -107,7 +107,7 @@ class WorkerProcess:
         return float(self._heartbeat[1])
 
     def fork_if_safe(self) -> None:
-        """Start now, as a copy of this process, if that has one thread. It saves a third of a small slide's time."""
+        """Start now, as a copy of this process, if that has one thread. That saves starting Python again."""
         is_alone = psutil.Process().num_threads() == 1 and not multiprocessing.parent_process()  # Loky nests no fork.
         if sys.platform == "linux" and is_alone and "numpy" not in sys.modules:
             executor = self._started(multiprocessing.get_context("fork"))
