@@ -22,8 +22,7 @@ def join(tmp_path):
         (tmp_path / "reports.csv").write_text(table)
         (tmp_path / "out.csv").write_text(listed or "")
         entries = read_reports(tmp_path / "reports.csv")
-        tables = Tables(exclude=listed and tmp_path / "out.csv").for_training(SOURCES, {tmp_path: entries})
-        return tables.join(SOURCES, entries)
+        return Tables(exclude=listed and tmp_path / "out.csv").join_reports(SOURCES, {tmp_path: entries})[tmp_path]
 
     return run
 

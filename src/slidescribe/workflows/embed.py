@@ -21,6 +21,4 @@ def embed(
 ) -> Results[FeatureFile | Failure]:
     """Write `<stem>.h5` into `output` for each slide that has no finished one there. A bad slide fails alone."""
     check_output(output)
-    cohort = Tables.of(options).join(find_slides(slides), keep_stains=True)
-    sources = [source for case in cohort.cases for source in case.sources]
-    return Results(embed_sources(sources, output, options))
+    return Results(embed_sources(Tables.of(options).every_slide(find_slides(slides)), output, options))

@@ -31,8 +31,8 @@ def inspect(
     check_fallback_mpp(options["mpp"])
     check_output(output)
     machine = Machine(workers=options["workers"], scheduler=options["scheduler"])
-    cohort = Tables.of(options).join(find_slides(slides), keep_stains=True)
-    sources = [Source(one.id, one.path.absolute(), one.mpp) for case in cohort.cases for one in case.sources]
+    found = Tables.of(options).every_slide(find_slides(slides))
+    sources = [Source(one.id, one.path.absolute(), one.mpp) for one in found]
     folder = Path(output).absolute() if output else None
     if folder:
         folder.mkdir(parents=True, exist_ok=True)

@@ -35,15 +35,13 @@ def reported_cohort(inputs: Inputs, reports: Path, tables: Tables, further: Path
     added = [
         entry for table in as_paths(further) for entry in _labels(table, USUAL_COLUMNS) if entry.report or entry.case
     ]
-    tables = tables.for_training(inputs.sources, {reports: [*entries, *added]})
-    return _checked(tables.join(inputs.sources, entries, near=reports, added=added), inputs, reports)
+    return _checked(tables.join_reports(inputs.sources, {reports: entries}, added)[reports], inputs, reports)
 
 
 def reported_cohorts(inputs: Inputs, paths: Sequence[Path], tables: Tables, private: PrivateFolder) -> list[list[Case]]:
     """Each table's cases, with patients in common. Inputs that another table has are no cause for a warning."""
-    entries = {path: _labels(path, tables.columns) for path in paths}
-    tables = tables.for_training(inputs.sources, entries)
-    cohorts = [(path, tables.join(inputs.sources, entries[path], near=path)) for path in paths]
+    joined = tables.join_reports(inputs.sources, {path: _labels(path, tables.columns) for path in paths})
+    cohorts = [(path, joined[path]) for path in paths]
     taken = {source for _, cohort in cohorts for case in cohort.listed for source in case.sources}
     groups = []
     for path, cohort in cohorts:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -22,6 +22,7 @@ from slidescribe.runs.held_back import write_held_back
 from slidescribe.runs.records import LabelCounts
 from slidescribe.workflows.steps.private_folder import PrivateFolder
 from slidescribe.workflows.steps.proposed_vocabulary import write_proposed_vocabulary
+from slidescribe.workflows.steps.scoring import as_reference
 
 log = logging.getLogger(__name__)
 
@@ -52,9 +53,7 @@ class CohortLabels:
         return [(case.id, label.reason) for case in cases if not (label := self.by_text[case.report]).report]
 
     def as_reference(self, case: Case, vocabulary: Vocabulary) -> Case:
-        """Replace a report that says more than its label by that label. Others keep their words, for ROUGE and BLEU."""
-        label, parsed = self.by_text[case.report].report, parse_or_refusal(case.report or "", vocabulary)
-        return replace(case, report=render(label, vocabulary)) if label and parsed.says_more_than_a_label else case
+        return as_reference(case, self.by_text[case.report].report, vocabulary)
 
 
 def read_cohort_labels(cases: Sequence[Case], vocabulary: Vocabulary, private: PrivateFolder) -> CohortLabels:

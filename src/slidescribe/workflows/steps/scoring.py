@@ -13,6 +13,7 @@ from slidescribe.errors import SlidescribeError
 from slidescribe.reports.labels import label_of_case
 from slidescribe.reports.parsing import MAX_CHARACTERS, parse_or_refusal
 from slidescribe.reports.render import render
+from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Vocabulary, load_vocabulary
 from slidescribe.scoring.case_score import unread_predictions
 from slidescribe.scoring.clinical import ClinicalScorer
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 
 def read_references(path: Path, tables: Tables, systems: Sequence[Predictions] = ()) -> Cohort:
     """An archive's export gives a reference for each part that one of `systems` has a prediction about."""
-    cohort = tables.join(None, read_reports(path, tables.columns), near=path, predicted=_slides_of(systems))
+    cohort = tables.join_references(read_reports(path, tables.columns), path, _slides_of(systems))
     tell_of_unmatched(cohort.unmatched)
     cases = tuple(_with_own_report(case, load_vocabulary(tables.match.vocabulary)) for case in cohort.cases)
     cohort = replace(cohort, cases=cases)
@@ -63,7 +64,13 @@ def _with_own_report(case: Case, vocabulary: Vocabulary) -> Case:
     report = label_of_case(parsed, vocabulary).report or parsed.report
     if parsed.part and (len(parsed.specimens) > 1 or not (report.findings or report.unclear)):
         return replace(case, report=None)
-    return replace(case, report=render(report, vocabulary)) if parsed.says_more_than_a_label else case
+    return as_reference(case, report, vocabulary)
+
+
+def as_reference(case: Case, label: Report | None, vocabulary: Vocabulary) -> Case:
+    """Replace a report that says more than its label by that label. Others keep their words, for ROUGE and BLEU."""
+    says_more = parse_or_refusal(case.report or "", vocabulary).says_more_than_a_label
+    return replace(case, report=render(label, vocabulary)) if label and says_more else case
 
 
 def make_scorer(vocabulary: Vocabulary, models: OfficialModels | None) -> Scorer:

@@ -26,13 +26,22 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class _Matched:
+    matching: Matching
+    given_table: Sequence[Entry]
+    """The case table, before the slides' names added to it."""
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [*self.matching.table, *self.matching.reports]
+
+
+@dataclass(frozen=True)
 class Tables:
     cases: PathLike | None = None
     exclude: PathLike | None = None
     columns: Columns = USUAL_COLUMNS
     match: NameMatcher = field(default_factory=NameMatcher)
-    exclusions: Exclusions | None = None
-    """Set by `for_training`. Otherwise each join matches `exclude` by itself."""
 
     @classmethod
     def of(cls, options: SlideOptions, report_column: str = "report", vocabulary: "Vocabulary | None" = None) -> Self:
@@ -43,62 +52,69 @@ class Tables:
     def with_naming(self, naming: Naming) -> Self:
         return replace(self, match=replace(self.match, naming=naming))
 
-    def for_training(self, sources: Sequence[Source], tables: Mapping[Path, Sequence[Entry]]) -> Self:
-        """Match `exclude` against all the tables of reports at once, and refuse what cannot be placed."""
-        if not self.exclude:
-            return self
-        table = self._case_table(sources, tables)
-        ids = [source.id for source in sources]
-        matchings = [
-            self.match(ids, *with_aliased_columns(one, table, quiet=True), quiet=True) for one in tables.values()
-        ]
-        entries = [entry for one in matchings for entry in (*one.reports, *one.table)]
-        exclusions = read_exclusions(Path(self.exclude), self.columns, sources, entries)
-        require_matched(exclusions, Path(self.exclude))
-        self._warn_of_unmatched(exclusions)
-        return replace(self, exclusions=exclusions)
+    def join(self, sources: Sequence[Source]) -> Cohort:
+        """The cases to draft, without the slides of other stains."""
+        table = self._case_table(sources, ())
+        matched = _Matched(self.match(_ids(sources), (), table), table)
+        return self._cohort(_only_he(sources, matched.matching), matched, self._exclusions(sources, matched.entries))
 
-    def join(
-        self,
-        sources: Sequence[Source] | None,
-        reports: Sequence[Entry] = (),
-        near: Paths = (),
-        quiet: bool = False,
-        added: Sequence[Entry] = (),
-        predicted: Sequence[Entry] = (),
-        keep_stains: bool = False,
-    ) -> Cohort:
-        """Without `sources`, the reports are references, and `predicted` are the slides that they may be about."""
-        table = given_table = self._case_table(sources or (), near)
+    def every_slide(self, sources: Sequence[Source]) -> list[Source]:
+        """Those that are not excluded, of whatever stain, with the scales that the case table gives."""
+        table = self._case_table(sources, ())
+        matched = _Matched(self.match(_ids(sources), (), table, quiet=True), table)
+        cohort = self._cohort(sources, matched, self._exclusions(sources, matched.entries))
+        return [source for case in cohort.cases for source in case.sources]
+
+    def join_reports(
+        self, sources: Sequence[Source], tables: Mapping[Path, Sequence[Entry]], added: Sequence[Entry] = ()
+    ) -> dict[Path, Cohort]:
+        """The cases to learn from, for each table of reports. A line of `exclude` may be about any of the tables."""
+        by_path = {path: self._with_reports(sources, reports, path, added) for path, reports in tables.items()}
+        entries = [entry for matched in by_path.values() for entry in (*matched.entries, *added)]
+        exclusions = self._exclusions(sources, entries, is_strict=True)
+        return {path: self._cohort(_only_he(sources, one.matching), one, exclusions) for path, one in by_path.items()}
+
+    def join_references(self, references: Sequence[Entry], path: Path, predicted: Sequence[Entry]) -> Cohort:
+        """The cases to score. `predicted` are the slides that the references may be about."""
+        given_table = self._case_table((), path)
+        references, table = with_aliased_columns(references, given_table)
+        matched = _Matched(self.match(_ids(predicted), references, [*table, *predicted]), given_table)
+        matched.matching.reports = _as_references(matched.matching)
+        return self._cohort(None, matched, self._exclusions((), matched.entries))
+
+    def _with_reports(
+        self, sources: Sequence[Source], reports: Sequence[Entry], path: Path, added: Sequence[Entry]
+    ) -> _Matched:
+        given_table, ids = self._case_table(sources, path), _ids(sources)
+        own, table = with_aliased_columns(reports, given_table)
+        matching = self.match(ids, own, table)
         if added:
             # Their own headings stand in as the first table allows, and change nothing in it.
-            added = with_aliased_columns([*reports, *added], table, quiet=True)[0][len(reports) :]
-        if reports:
-            reports, table = with_aliased_columns(reports, table, quiet)
-        ids = [one.id for one in sources or predicted]
-        matching = self.match(ids, reports, [*table, *predicted], quiet or keep_stains)
-        if added:
+            added = with_aliased_columns([*reports, *added], given_table, quiet=True)[0][len(reports) :]
             latest = with_added_reports([], added, table)
             further = self.with_naming(matching.naming).match(ids, latest, table, quiet=True)
             matching.table += further.table
             matching.reports = with_added_reports(matching.reports, further.reports, matching.table)
-        reports, table = matching.reports, matching.table
-        if sources is None:
-            reports = _as_references(matching)
-        elif (set_aside := matching.set_aside) and not keep_stains:
-            sources = [source for source in sources if source.id not in set_aside]
-            if not sources:
-                raise SlidescribeError(f"By name, no input is H&E: {name_some(ids)}. If one is, give --naming none.")
-        exclusions = self.exclusions or Exclusions()
-        if self.exclude and not self.exclusions:
-            exclusions = read_exclusions(Path(self.exclude), self.columns, sources or (), [*table, *reports])
-            self._warn_of_unmatched(exclusions)
-        cohort = join_cases(sources, reports, table, exclusions.keys)
+        return _Matched(matching, given_table)
+
+    def _exclusions(self, sources: Sequence[Source], entries: Sequence[Entry], is_strict: bool = False) -> Exclusions:
+        """Strictly, a line that is unlike any id or patient is an error."""
+        if not self.exclude:
+            return Exclusions()
+        exclusions = read_exclusions(Path(self.exclude), self.columns, sources, entries)
+        if is_strict:
+            require_matched(exclusions, Path(self.exclude))
+        if lines := [*exclusions.strange, *exclusions.absent]:
+            log.warning("These lines of %s match no input, row or patient: %s.", self.exclude, name_some(lines))
+        return exclusions
+
+    def _cohort(self, sources: Sequence[Source] | None, matched: _Matched, exclusions: Exclusions) -> Cohort:
+        matching = matched.matching
+        cohort = join_cases(sources, matching.reports, matching.table, exclusions.keys)
         if cohort.excluded and not cohort.cases:
             raise SlidescribeError(f"{self.exclude} excludes every input. Check that list.")
-        if not quiet:
-            self._tell_of_exclusions(cohort)
-            self._warn_of_idle_table(cohort, given_table)
+        self._tell_of_exclusions(cohort)
+        self._warn_of_idle_table(cohort, matched.given_table)
         return replace(cohort, unmatched=tuple(matching.unmatched), naming=matching.naming)
 
     def _case_table(self, sources: Sequence[Source], near: Paths) -> list[Entry]:
@@ -106,10 +122,6 @@ class Tables:
         places = dict.fromkeys([*as_paths(near), *(source.path.parent for source in sources)])
         paths = [self.cases] if self.cases else dict.fromkeys(filter(None, map(case_table_beside, places)))
         return [entry for path in paths for entry in read_case_table(path, self.columns)]
-
-    def _warn_of_unmatched(self, exclusions: Exclusions) -> None:
-        if lines := [*exclusions.strange, *exclusions.absent]:
-            log.warning("These lines of %s match no input, row or patient: %s.", self.exclude, name_some(lines))
 
     def _tell_of_exclusions(self, cohort: Cohort) -> None:
         if cohort.excluded:
@@ -128,6 +140,18 @@ class Tables:
             log.warning("%s has no row for any input, such as %s. Make the ids agree.", self.cases, cohort.cases[0].id)
         elif not any(getattr(entry, fact) for entry in rows for fact in FACTS):
             log.warning("%s says nothing of the inputs. The columns that are read: %s.", self.cases, ", ".join(FACTS))
+
+
+def _ids(inputs: Sequence[Source | Entry]) -> list[str]:
+    return [one.id for one in inputs]
+
+
+def _only_he(sources: Sequence[Source], matching: Matching) -> Sequence[Source]:
+    set_aside = matching.set_aside
+    kept = [source for source in sources if source.id not in set_aside]
+    if set_aside and not kept:
+        raise SlidescribeError(f"By name, no input is H&E: {name_some(_ids(sources))}. If one is, give --naming none.")
+    return kept
 
 
 def _as_references(matching: Matching) -> list[Entry]:
