@@ -95,12 +95,19 @@ def test_with_no_table_the_cases_are_the_same(scheme):
         ["S24-01007_881204.svs", "S24-01007_881377.svs"],
         ["SR1482_40X_HE_T001_01.czi", "SR1482_40X_HE_T002_01.czi"],
         ["SOB_M_DC-14-2523-40-001.png", "SOB_M_DC-14-2523-40-002.png"],
+        ["SOB_M_MC-14-18842D-40-001.png", "SOB_M_MC-14-18842D-40-002.png"],
+        ["SOB_B_F-14-21998CD-40-001.png", "SOB_B_F-14-21998CD-40-002.png"],
         ["TMA2019-001_A1.tif", "TMA2019-001_A2.tif"],
         ["IMG20240314_1_1.jpg", "IMG20240314_1_2.jpg"],
     ],
 )
 def test_names_that_do_not_plainly_share_a_part_are_never_pooled(names):
     assert [count for *_, count in groups(names)] == [1, 1]
+
+
+def test_the_patches_of_one_breakhis_biopsy_are_one_patients():
+    cohort, _ = matched(["SOB_M_DC-14-13412-40-001.png", "SOB_M_LC-14-13412-400-002.png", "SOB_B_A-14-22549G-40-1.png"])
+    assert [case.patient for case in cohort.cases] == ["SOB-14-13412", "SOB-14-13412", "SOB-14-22549"]
 
 
 def test_an_accession_is_not_found_inside_a_longer_number():
@@ -221,6 +228,13 @@ def test_a_slides_own_row_with_the_whole_report_gives_its_part():
     names = ["S24-01007_A1.svs", "S24-01007_C1.svs", "S24-01007_C2.svs"]
     assert terms(names, dict.fromkeys(names, LETTERED)) == [TERMS[0], TERMS[2], TERMS[2]]
     assert [case.id for case in matched(names, dict.fromkeys(names, LETTERED))[0].cases] == names
+
+
+def test_a_slide_with_its_own_row_has_its_number_judged_as_any_other():
+    names = [f"S24-01007_{number}.svs" for number in (1, 2, 3)]
+    assert terms(names, dict.fromkeys(names, NUMBERED)) == TERMS
+    beyond = [*names, "S24-01007_4.svs", "S24-01007_5.svs"]
+    assert terms(beyond, dict.fromkeys(beyond, NUMBERED)) == [None] * 5
 
 
 @pytest.mark.parametrize(

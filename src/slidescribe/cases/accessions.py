@@ -33,6 +33,9 @@ from slidescribe.errors import SlidescribeError
 PartsOf = Callable[[Iterable[str]], Mapping[str, Sequence[str | None]]]
 """Gives each report's specimens, by their letters or numbers. One that has none is None."""
 
+_SureForms = set[tuple[Form, bool]]
+"""The forms that name a part, each with whether the report counts its parts in the same way."""
+
 _NONE_KNOWN = KnownAccessions(())
 _STATED_FACTS = ("accession", "part", "stain")
 _FIRST = frozenset({1})
@@ -94,6 +97,9 @@ class _Accession:
     def counts_alike(self, form: Form) -> bool:
         """Whether names of this form and the report both use letters, or both numbers. A lone part fits either."""
         return len(self.numbers) < 2 or self.is_numbered == (form in (Form.NUMBER, Form.NUMBER_AND_BLOCK))
+
+    def is_unsure(self, name: SlideName, sure: _SureForms) -> bool:
+        return name.tail.part is not None and (name.tail.form, self.counts_alike(name.tail.form)) not in sure
 
 
 def match_accessions(
@@ -244,11 +250,8 @@ class _Matcher:
                 del self._reports[match_key(row.id)]
         return [*by_part.values()]
 
-    def _sure_forms(self, accessions: Iterable[_Accession]) -> set[tuple[Form, bool]]:
-        """The forms that name a part, each with whether the report counts its parts in the same way.
-
-        A number might count slides or blocks, and a letter blocks. It is a part only if that fits the reports.
-        """
+    def _sure_forms(self, accessions: Iterable[_Accession]) -> _SureForms:
+        """A number might count slides or blocks, and a letter blocks. It is a part only if that fits the reports."""
         sure = {(Form.STATED, True), (Form.STATED, False), (Form.LETTER, True), (Form.LETTER_AND_BLOCK, True)}
         if not self._has_reports:
             return {(form, alike) for form in (*self._naming.forms, Form.STATED) for alike in (True, False)}
@@ -273,13 +276,9 @@ class _Matcher:
                 sure.add((form, True))
         return sure if Form.NUMBER_AND_BLOCK in within else sure | {(Form.NUMBER_AND_BLOCK, True)}
 
-    def _is_unsure(self, name: SlideName, accession: _Accession) -> bool:
-        form = name.tail.form
-        return name.tail.part is not None and (form, accession.counts_alike(form)) not in self._sure
-
     def _stop_at_two_readings(self, accessions: Iterable[_Accession]) -> None:
         several = (one for one in accessions if self._has_reports and len(one.numbers) > 1)
-        if unsure := [(name, one) for one in several for name in one.slides if self._is_unsure(name, one)]:
+        if unsure := [(name, one) for one in several for name in one.slides if one.is_unsure(name, self._sure)]:
             name, accession = unsure[0]
             before, _, after = name.id.partition(name.accession)
             at = re.search(rf"(?<![A-Z]){re.escape(name.tail.part or '')}(?![A-Z])", after.upper())
@@ -294,13 +293,13 @@ class _Matcher:
     def _make_cases(self, accession: _Accession) -> None:
         rows, names = accession.rows, accession.slides
         if len(rows) == 1 and (own := self._as_one_part(accession)):
-            self._add_case(rows[0].id, names, accession, self._with_name(rows[0], own))
+            self._add_case(rows[0].id, names, accession, self._with_name(rows[0], own, self._sure))
             return
         # With no row to vouch for them, slides whose names start differently may be of different patients.
         has_prefixes = not rows and len({name.prefix for name in names}) > 1
         groups: dict[tuple[str, str | None], list[SlideName]] = defaultdict(list)
         for name in names:
-            is_unsure = self._is_unsure(name, accession)
+            is_unsure = accession.is_unsure(name, self._sure)
             if not self._has_reports and (is_unsure or not name.tail.is_understood):
                 self._result.table.append(Entry(name.id, accession=name.accession))
                 self._result.table += (replace(row, id=name.id, part=None) for row in rows if not row.part)
@@ -378,19 +377,20 @@ class _Matcher:
         rows = {key: self._reports[key] for key, name in own.items() if name.tail.part and self._reports[key].report}
         self._parts = self._parts_of(row.report or "" for row in rows.values())
         letters, only_b = plain_letters(placed), is_always_b(placed)
+        sharing: dict[tuple[AccessionKey, str | None], _Accession] = {}
         for key, row in rows.items():
             parts = self._parts[row.report or ""]
-            [name] = settle_abbreviations([own[key]], [*filter(None, parts)], letters, only_b)
-            self._reports[key] = self._with_name(row, name)
+            [own[key]] = settle_abbreviations([_as_named(own[key])], [*filter(None, parts)], letters, only_b)
+            sharing.setdefault((own[key].key, row.report), _Accession(parts=parts)).slides.append(own[key])
+        # A report of one part may be that slide's alone, and so says nothing of what the names count.
+        sure = self._sure_forms(one for one in sharing.values() if len(one.numbers) > 1)
+        for key, row in rows.items():
+            self._reports[key] = self._with_name(row, own[key], sure)
 
-    def _with_name(self, row: Entry, name: SlideName) -> Entry:
+    def _with_name(self, row: Entry, name: SlideName, sure: _SureForms) -> Entry:
         """Narrow a row of one slide or part to that part, if its report has several and the name is beyond doubt."""
         text, part = _Accession(parts=self._parts.get(row.report or "", ())), name.tail.part
-        form = name.tail.form
-        if form is Form.STATED and not name.accession:  # With no accession, a column named part may mean a fold.
-            form = Form.NUMBER_AND_BLOCK if part and part[0].isdecimal() else Form.LETTER
-        is_doubtful = form in (Form.NUMBER, Form.AMONG_WORDS, Form.ABBREVIATION)
-        is_sure = form is Form.STATED or (not is_doubtful and text.counts_alike(form))
+        is_sure = not text.is_unsure(name, sure)
         row = replace(row, accession=row.accession or name.accession or None, part=part if is_sure else None)
         if part and is_sure and row.report and len(text.numbers) > 1:
             return replace(row, report=about_part(part, row.report))
@@ -398,3 +398,11 @@ class _Matcher:
 
     def _list(self, kind: Mismatch, id: str, *facts: str | None) -> None:
         self._result.unmatched.append(Unmatched(kind, id, *facts))
+
+
+def _as_named(name: SlideName) -> SlideName:
+    """With no accession, a column named part may mean a fold, so it is trusted no more than a name."""
+    if name.tail.form is not Form.STATED or name.accession:
+        return name
+    form = Form.NUMBER_AND_BLOCK if (name.tail.part or "")[:1].isdecimal() else Form.LETTER
+    return name._replace(tail=name.tail._replace(form=form))

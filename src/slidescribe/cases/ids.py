@@ -27,6 +27,7 @@ NAMED_IN_A_MESSAGE = 5
 _CUT_FROM_IDS = SLIDE_SUFFIXES | PICTURE_SUFFIXES | {".ome", ".h5", ".pt"}
 _TCGA_BARCODE = re.compile(r"TCGA-(?P<site>[A-Z0-9]{2})-[A-Z0-9]{4}(?![A-Z0-9])", re.IGNORECASE)
 _REG_NAME = re.compile(r"PIT_(?P<site>\d+)_\d+(?=_\d+)", re.IGNORECASE)
+_BREAKHIS_NAME = re.compile(r"SOB_[BM]_[A-Z]+-(?P<biopsy>\d\d-\d+)", re.IGNORECASE)
 
 
 def plugin_readers() -> dict[str, type]:
@@ -54,7 +55,9 @@ def match_key(id: str) -> str:
 
 
 def patient_of(id: str) -> str | None:
-    """The patient in a TCGA barcode. REG names no patients, so its pieces are grouped by site and slide."""
+    """The patient in a public data set's name. REG names none, so its pieces are grouped by site and slide."""
+    if patch := _BREAKHIS_NAME.match(id):
+        return f"SOB-{patch['biopsy']}"
     match = _TCGA_BARCODE.match(id) or _REG_NAME.match(id)
     return match[0].upper() if match else None
 

@@ -15,6 +15,7 @@ from slidescribe.errors import SlidescribeError
 
 log = logging.getLogger(__name__)
 
+_PUBLIC_NAMES = {"TCG": "TCGA barcodes", "PIT": "the site and slide in PIT names", "SOB": "BreakHis's biopsy numbers"}
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d{1,5}e\+\d\d", re.IGNORECASE)
 _WHOLE_NUMBER = re.compile(r"'?(\d{1,3}(?:[, ]\d{3})+|\d[\d ]*)(?:[.,]0{1,2})?")
 
@@ -100,7 +101,7 @@ def _rule(case: Case) -> str:
     if case.stated_patient:
         return "the patient column"
     if patient := patient_of(case.sources[0].id):
-        return "TCGA barcodes" if patient.startswith("TCGA") else "the site and slide in PIT names"
+        return _PUBLIC_NAMES[patient[:3]]
     return (
         "accession (there is no patient column)" if case.accession else "each case alone (there is no patient column)"
     )
