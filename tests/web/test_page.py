@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -398,6 +399,38 @@ def test_undo_takes_back_ones_own_decision_and_the_list_follows_a_colleague(revi
     expect(ito.locator("#question h2")).to_have_text("Withdraw the decision of Dr Rao on pair?")
     ito.keyboard.press("Enter")
     expect(rao.locator("#toast")).to_contain_text("Dr Ito has reopened pair, which replaces your decision.")
+
+
+def test_undoing_what_replaced_a_colleagues_decision_brings_that_back(reviewers, run):
+    ito, rao = reviewers
+    go_to(rao, "pair")
+    accept(rao)
+    expect(ito.locator(".row", has_text="pair")).to_contain_text("Accepted")
+    go_to(ito, "pair")
+    correct(ito)
+    ito.keyboard.type("Tubular adenocarcinoma")
+    ito.keyboard.press("Control+Enter")
+    expect(ito.locator("#toast")).to_contain_text("Corrected pair")
+    ito.keyboard.press("u")
+    expect(ito.locator(".decision")).to_contain_text("Accepted by Dr Rao")
+    expect(ito.locator("#toast")).to_have_text("Undone. The decision of Dr Rao on pair stands again.")
+    ito.keyboard.press("u")
+    expect(ito.locator("#toast")).to_contain_text("You have no decision to undo.")
+    first, *_, last = history = Reviews(run).history("pair")
+    assert [one.verdict for one in history] == ["accepted", "corrected", "reopened", "accepted"]
+    assert replace(last, number=first.number) == first
+
+
+def test_the_next_tile_is_flown_to_straight_after_a_resize(server, visit):
+    page = visit(server.url)
+    expect(page.locator("#view")).to_have_attribute("aria-busy", "false")
+    expect(page.locator("#view")).to_have_class("whole")
+    # In one task, so that the viewer learns of its new size only after the key.
+    page.evaluate("""() => {
+      document.querySelector("#viewer").style.width = "90%";
+      document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "t", bubbles: true }));
+    }""")
+    expect(page.locator("#scale span")).to_have_text(re.compile(r"^4\.[5-9]"))  # The whole slide is at 2.8.
 
 
 def test_two_reviewers_pass_each_other_and_see_each_others_decisions(reviewers):

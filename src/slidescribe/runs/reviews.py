@@ -33,6 +33,8 @@ _SCHEMA = (
 )
 _SELECT = """SELECT number, case_id, verdict, report, reviewer, comment, decided_at, draft_text, model_fingerprint,
     json_extract(draft_json, '$.tissue') AS tissue FROM decisions"""
+_REPEAT = """INSERT INTO decisions SELECT NULL, case_id, verdict, report, reviewer, comment, decided_at, draft_text,
+    draft_json, model_fingerprint FROM decisions WHERE number = ?"""
 _EARLIER_TISSUE = "reviewed-tissue.txt"
 
 
@@ -96,7 +98,11 @@ class Reviews:
         return self._select("WHERE case_id = ? ORDER BY number", case_id)
 
     def add(self, ruling: Ruling, draft: Draft, model_fingerprint: str, after: int | None) -> None:
-        """Store a decision. Raise ConflictError unless `after` is the number of the case's latest one."""
+        """Store a decision. Raise ConflictError unless `after` is the number of the case's latest one.
+
+        A reviewer who takes back their own decision brings back a colleague's that it had replaced.
+        """
+        restored = self._replaced_by(ruling.reviewer, draft) if ruling.verdict is Verdict.REOPENED else None
         with self._connected() as database:
             # By default a power cut can undo the last commit, and macOS leaves it in the drive's cache.
             database.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
@@ -113,7 +119,18 @@ class Reviews:
             said = (draft.id, ruling.verdict.value, ruling.report, ruling.reviewer, ruling.comment, now)
             seen = (draft.report, draft.model_dump_json(), model_fingerprint)
             database.execute("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*said, *seen))
+            if restored:
+                database.execute(_REPEAT, [restored.number])
             database.execute("COMMIT")
+        if restored and restored.tissue and not (repeated := self.history(draft.id)[-1]).tissue:
+            self.record_tissue(repeated, restored.tissue)
+
+    def _replaced_by(self, reviewer: str, draft: Draft) -> Decision | None:
+        """The colleague's decision that would stand, but for this reviewer's latest ones."""
+        history = self.history(draft.id)
+        others = (one for one in reversed(history) if one.reviewer != reviewer or one.verdict is Verdict.REOPENED)
+        earlier = next(others, None)
+        return earlier if earlier and earlier is not history[-1] and earlier.stands_for(draft) else None
 
     def seen(self, decision: Decision) -> tuple[Draft, str]:
         """The draft that the reviewer saw, and its model's fingerprint."""

@@ -257,21 +257,24 @@ export class Review {
 
   #decided(view) {
     const { id, row, changes } = view;
-    this.#lastDecided = row.verdict ? view : null;
+    // An undo may leave a colleague's decision standing.
+    const isOwn = this.#isOwn(view);
+    this.#lastDecided = isOwn ? view : null;
     this.#unsavedReasons.delete(id);
     const isShown = id === this.#view?.id;
     if (isShown) {
       this.editor = null;
       this.#take(view);
-    }
+    } else this.worklist.update(row);
     // Colleagues' decisions come with the answer, so that the next case is one that is still open.
     const told = this.#takeNews(changes);
-    const next = isShown && row.verdict ? this.worklist.nextToReview() : undefined;
-    const said = `${wording.verdicts[row.verdict ?? "reopened"]} ${id}.`;
-    const ending = isShown && row.verdict && next === undefined ? " That was the last in this list." : "";
-    toast(`${said}${ending} ${told}`, { action: row.verdict && keyed("Undo", "U", () => this.#reopen(view)) });
+    const next = isShown && isOwn ? this.worklist.nextToReview() : undefined;
+    const restored = row.verdict && !isOwn && `Undone. The decision of ${row.reviewer} on ${id} stands again.`;
+    const said = restored || `${wording.verdicts[row.verdict ?? "reopened"]} ${id}.`;
+    const ending = isShown && isOwn && next === undefined ? " That was the last in this list." : "";
+    toast(`${said}${ending} ${told}`, { action: isOwn && keyed("Undo", "U", () => this.#reopen(view)) });
     this.open(next, { keepToast: true });
-    this.#hasAdvanced = Boolean(row.verdict);
+    this.#hasAdvanced = isOwn;
   }
 
   /** Show what someone else decided, or the new draft. The reviewer's own edits stay. */

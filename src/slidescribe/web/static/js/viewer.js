@@ -16,6 +16,7 @@ const TILE_TIMEOUT_MS = 600_000;
 export class Viewer {
   #slide = null;
   #drawnAt = null;
+  #willBeWhole = true;
   #osd = OpenSeadragon({
     element: byId("viewer"),
     // It works alike on a remote desktop with no graphics card.
@@ -53,14 +54,17 @@ export class Viewer {
       this.#drawnAt = now;
       this.#drawScale();
       // With the whole slide in view, the navigator could only hide tissue.
-      byId("view").classList.toggle("whole", this.#showsWholeSlide);
+      byId("view").classList.toggle("whole", this.#holdsWholeSlide(true));
       onmove();
     };
     this.#osd.addHandler("open", moved);
     this.#osd.addHandler("update-viewport", moved);
     // A slide that was whole stays so when the window changes, or the tabs of a case's slides take room.
+    // The view that it is heading for counts, since the new size is noticed a frame late.
+    for (const move of ["zoom", "pan"])
+      this.#osd.addHandler(move, () => (this.#willBeWhole = this.#holdsWholeSlide(false)));
     this.#osd.addHandler("resize", () => {
-      if (byId("view").matches(".whole")) queueMicrotask(() => this.#osd.viewport.goHome(true));
+      if (this.#willBeWhole) queueMicrotask(() => this.#osd.viewport.goHome(true));
     });
     // The viewer's own event of this name misses the first load of each slide but the first.
     this.#osd.world.addHandler("add-item", ({ item }) => {
@@ -134,8 +138,9 @@ export class Viewer {
     this.#osd.viewport.panBy(step).applyConstraints();
   }
 
-  get #showsWholeSlide() {
-    const [view, slide] = [this.#osd.viewport.getBoundsWithMargins(true), this.#osd.world.getHomeBounds()];
+  /** Of the view as it is now, or else as it will be when it has stopped moving. */
+  #holdsWholeSlide(now) {
+    const [view, slide] = [this.#osd.viewport.getBoundsWithMargins(now), this.#osd.world.getHomeBounds()];
     return view.containsPoint(slide.getTopLeft()) && view.containsPoint(slide.getBottomRight());
   }
 
