@@ -70,7 +70,7 @@ def prepare(options, _):
 
 def speed(options, results):
     """On real tiles in memory."""
-    tiles, has_vnni = real_tiles(), int8.usable_input_steps() == 127
+    tiles, has_vnni = real_tiles(), not int8.pairs_overflow()
     for name in options.encoders:
         checkpoint = find_checkpoint(named(name))
         runtime, plain = load_runtime(checkpoint, "cpu", None, os.cpu_count()), plain_loop(checkpoint)

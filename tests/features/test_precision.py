@@ -1,7 +1,10 @@
 """The fast path on a CPU, and its choice of precision. The models are registered modules with random weights."""
 
 import json
+import os
 import platform
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -10,10 +13,12 @@ import torch
 from timm.layers import SwiGLUPacked
 
 from slidescribe import Normalisation
-from slidescribe.features.encoders import cache, graph, precision
+from slidescribe.features.encoders import cache, graph, int8, precision
 from slidescribe.features.encoders.checkpoint import Checkpoint
 from slidescribe.features.encoders.converted import ConvertedEncoder
+from slidescribe.features.encoders.openvino_import import ov
 from slidescribe.features.encoders.openvino_runtime import has_bfloat16_units
+from slidescribe.features.encoders.pruning import prune_unused_tokens
 from slidescribe.features.encoders.registry import Encoder
 from slidescribe.features.encoders.runtime import Precision
 from slidescribe.features.encoders.selection import load_runtime
@@ -138,6 +143,79 @@ def test_stages_give_what_the_whole_does_and_only_a_stream_read_through_norms_is
     assert [(len(stream.readers), len(stream.writers)) for stream in found] == streams
     assert error(encoder.exact_features(small), exact(module, small)) < 1e-3
     assert error(load_runtime(encoder.checkpoint, "cpu", Precision.INT8, 1).encode([small]), exact(module, small)) < 0.2
+
+
+def run(converted, tiles):
+    model = ov.Core().compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1})
+    return np.concatenate([model(tile[None])[0] for tile in tiles])
+
+
+def rows_multiplied(converted):
+    products = (node for node in converted.get_ordered_ops() if node.get_type_name() in ("MatMul", "Convolution"))
+    return [node.output(0).shape[3 if node.get_type_name() == "Convolution" else -2] for node in products]
+
+
+class FirstOf(torch.nn.Module):
+    """Takes the first token after `mix`, which needs the others."""
+
+    def __init__(self, mix):
+        super().__init__()
+        self.mix = mix
+
+    def forward(self, pixels):
+        return self.mix(pixels[:, 0] * 3)[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("module", "products_pruned"),
+    [
+        (vit(global_pool="token"), 5),
+        (vit(global_pool="token", mlp_layer=SwiGLUPacked, act_layer=torch.nn.SiLU, reg_tokens=2), 5),
+        (vit(), 0),
+        (FirstOf(lambda tokens: tokens.softmax(1)), 0),
+        (FirstOf(lambda tokens: tokens - tokens.amax(1, keepdim=True)), 0),
+        (FirstOf(lambda tokens: tokens.transpose(1, 2) * tokens), 0),
+        (FirstOf(lambda tokens: (tokens + 1).reshape(len(tokens), 32, -1)), 0),
+        (FirstOf(lambda tokens: torch.nn.functional.layer_norm(tokens, (SIDE_PX, SIDE_PX))), 0),
+    ],
+)
+def test_pruning_spares_the_last_blocks_other_tokens_and_changes_no_feature(module, products_pruned, small):
+    converted = ConvertedEncoder(registered(module), 1, module).graph(Precision.FLOAT32)
+    before = rows_multiplied(converted).count(1)
+    prune_unused_tokens(converted)
+    assert rows_multiplied(converted).count(1) - before == products_pruned
+    np.testing.assert_allclose(run(converted, small[:3]), exact(module, small[:3]), atol=1e-4)
+
+
+ON_AVX2 = """
+import sys
+import numpy as np
+from slidescribe.features.encoders import int8
+from slidescribe.features.encoders.openvino_import import ov
+assert int8.pairs_overflow()
+model = ov.Core().compile_model("model.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+np.save("features.npy", np.concatenate([model(tile[None])[0] for tile in np.load("tiles.npy")]))
+"""
+
+
+@on_x86
+@pytest.mark.parametrize("block", ["Block", "ResPostBlock"])
+@torch.no_grad()
+def test_dense_activations_and_weights_do_not_overflow_on_avx2(block, small, tmp_path):
+    module = vit(block_fn=getattr(timm.models.vision_transformer, block))
+    for mlp in (one.mlp for one in module.blocks):
+        mlp.fc1.bias.fill_(2)
+        mlp.fc2.weight.copy_(mlp.fc2.weight.sign() / 50)
+    module.blocks[-1].mlp.fc2.weight[:] = module.blocks[-1].mlp.fc2.weight[:, :1].clone() / 10
+    np.save(tmp_path / "tiles.npy", small)
+    errors = {}
+    for may_overflow in (True, False):
+        whole = ConvertedEncoder(registered(module), 1, module).graph(Precision.FLOAT32)
+        ov.save_model(int8.quantised(whole, may_overflow, 1), tmp_path / "model.xml", compress_to_fp16=False)
+        limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+        subprocess.run([sys.executable, "-c", ON_AVX2], cwd=tmp_path, env=limited, check=True)
+        errors[may_overflow] = error(np.load(tmp_path / "features.npy"), exact(module, small))
+    assert errors[True] < 0.2 < 0.5 < errors[False]
 
 
 class Brightest(torch.nn.Module):

@@ -34,6 +34,7 @@ def convert(module: nn.Module, encoder: Encoder) -> Graph:
             graph = ov.convert_model(_FromBytes(module, encoder).eval(), example_input=tile, input=[*tile.shape])
     except Exception as error:
         raise ConversionError(in_brief(error)) from error
+    _fix_shapes(graph)
     manager = passes.Manager()
     manager.register_pass(passes.ConstantFolding())
     manager.run_passes(graph)
@@ -41,6 +42,14 @@ def convert(module: nn.Module, encoder: Encoder) -> Graph:
         raise ConversionError("its shapes depend on the tile")
     _spell_out_attention(graph)
     return ov.Model(graph.get_results(), graph.get_parameters())
+
+
+def _fix_shapes(graph: Graph) -> None:
+    """The converter leaves some to be looked up, which would pass for a use of every token."""
+    for node in graph.get_ordered_ops():
+        if node.get_type_name() == "ShapeOf" and node.get_input_partial_shape(0).is_static:
+            shape = ops.constant(np.array([*node.input_value(0).shape], node.get_element_type().to_dtype()))
+            rewire(node.output(0).get_target_inputs(), shape.output(0))
 
 
 def _spell_out_attention(graph: Graph) -> None:

@@ -17,7 +17,7 @@ from slidescribe.features.encoders.graph import Floats, Graph, linear_layers, ru
 from slidescribe.features.encoders.openvino_import import ov
 from slidescribe.features.encoders.runtime import ConversionError, Precision, check_shape
 
-_VERSION = 1
+_VERSION = 2
 """Raise it with any change to what a module computes or how it is converted."""
 _MOST_CONVERSION_ERROR = 1e-3
 
@@ -34,7 +34,8 @@ class ConvertedEncoder:
         # A model of the user's own may have been tuned on patients' tiles.
         shared = self.checkpoint.revision != LOCAL and self.module is None
         if precision == Precision.INT8:
-            return cached_graph(f"{self.int8_name}-{int8.usable_input_steps()}", self._quantise, shared=shared)
+            units = "avx2" if int8.pairs_overflow() else "vnni"
+            return cached_graph(f"{self.int8_name}-{units}", self._quantise, shared=shared)
         return cached_graph(f"{self._key}-float32", self._convert, shared=shared)
 
     @property
@@ -78,7 +79,7 @@ class ConvertedEncoder:
         graph = self.graph(Precision.FLOAT32)
         if not linear_layers(graph):
             raise SlidescribeError(f"int8 is for transformers, not {self.checkpoint.encoder.name}. Leave it out.")
-        return int8.quantised(graph, int8.usable_input_steps(), self.threads)
+        return int8.quantised(graph, int8.pairs_overflow(), self.threads)
 
 
 def _features(graph: Graph, tiles: NDArray[np.uint8], threads: int) -> Floats:

@@ -13,6 +13,7 @@ from slidescribe.progress import track
 Floats = NDArray[np.floating[Any]]
 Graph = Any
 """An OpenVINO model from one tile, (1, side, side, 3) bytes, to its features, (1, width)."""
+Node = Any
 Value = Any
 """A node's output."""
 

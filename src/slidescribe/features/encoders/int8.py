@@ -17,6 +17,7 @@ from slidescribe.features.encoders.graph import (
     Floats,
     Graph,
     Linear,
+    Node,
     ResidualStream,
     Value,
     floats,
@@ -28,10 +29,9 @@ from slidescribe.features.encoders.graph import (
     run_in_stages,
 )
 from slidescribe.features.encoders.openvino_import import ops, ov
+from slidescribe.features.encoders.pruning import prune_unused_tokens
 
-Node = Any
-
-VERSION = 3
+VERSION = 4
 """Raise it with any change to the graph, so that cached ones are made again."""
 
 _CALIBRATION_TILES = 12
@@ -41,52 +41,54 @@ _CHANNELS_A_BLOCK = 64
 _MOST_SMOOTHING = 10.0
 _STANDARD_DEVIATIONS_KEPT = 4.0
 _LEAST_GELU = -0.17
+_LEAST_REACH = 1e-6
 _BYTE, _SIGNED_BYTE = 255, 127
-_STEPS_THAT_NEVER_OVERFLOW = 64
-_STEPS_WITHOUT_VNNI = 96
-"""Half a byte would never overflow, but rounding to it costs more than the rare overflows of this do."""
+_STEPS = range(128, _BYTE, 14)
+"""Into how many a layer's input range may be cut. The fewest never overflow, and an even count keeps zero exact."""
+_LARGEST_PAIR = 2**15 - 1
+_SAMPLED_TOKENS, _SAMPLED_OUTPUTS = 64, 256
 
 
-def quantised(graph: Graph, input_steps: int, threads: int) -> Graph:
-    """Rewrite a float32 graph. `input_steps` is what `usable_input_steps` gives on the CPU that will run it."""
+def quantised(graph: Graph, may_overflow: bool, threads: int) -> Graph:
+    """Rewrite a float32 graph. `may_overflow` is what `pairs_overflow` gives on the CPU that will run it."""
     layers = linear_layers(graph)
     streams = residual_streams(layers)
-    if not streams and input_steps < _SIGNED_BYTE:
-        input_steps = _STEPS_THAT_NEVER_OVERFLOW  # Tokens that are not rotated are lopsided, and would overflow often.
     tiles = drawn_tiles(_CALIBRATION_TILES, graph.input().shape[1])
     products: dict[Linear, Node] = {}
     for inputs in run_in_stages(graph, tiles, [layer.input for layer in layers], threads, "Rounding the encoder"):
         for value, tokens in inputs.items():
             readers = [layer for layer in layers if layer.input == value]
-            products |= _rounded_layers(readers, tokens.reshape(-1, tokens.shape[-1]), streams, input_steps)
+            products |= _rounded_layers(readers, tokens.reshape(-1, tokens.shape[-1]), streams, may_overflow)
     for stream in streams:
         rotation = _rotation_keeping_means([*stream.start.shape][-1])
         for value, matrix in ((stream.start, rotation), (stream.end, rotation.T)):
             rewire(value.get_target_inputs(), ops.matmul(value, floats(matrix), False, True).output(0))
     for layer, product in products.items():
         rewire(layer.output.get_target_inputs(), product.output(0))
-    return ov.Model(graph.get_results(), graph.get_parameters())
+    rounded = ov.Model(graph.get_results(), graph.get_parameters())
+    prune_unused_tokens(rounded)
+    return rounded
 
 
 @cache
-def usable_input_steps() -> int:
-    """Steps on either side of zero. A CPU without VNNI adds pairs of products in 16 bits, which full bytes overflow."""
+def pairs_overflow() -> bool:
+    """A CPU without VNNI adds pairs of products in 16 bits, which full bytes overflow."""
     shape = (1, 4, 64)
     tokens = ops.parameter(shape, np.float32)
     product = _product(tokens, np.full((16, shape[-1]), _SIGNED_BYTE), np.ones(16), np.zeros(16))
     probe = ov.Core().compile_model(ov.Model([product], [tokens]), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    exact = np.allclose(probe(np.full(shape, _BYTE, np.float32))[0], shape[-1] * _BYTE * _SIGNED_BYTE)
-    return _SIGNED_BYTE if exact else _STEPS_WITHOUT_VNNI
+    return not np.allclose(probe(np.full(shape, _BYTE, np.float32))[0], shape[-1] * _BYTE * _SIGNED_BYTE)
 
 
 def _rounded_layers(
-    layers: Sequence[Linear], tokens: Floats, streams: Sequence[ResidualStream], steps: int
+    layers: Sequence[Linear], tokens: Floats, streams: Sequence[ResidualStream], may_overflow: bool
 ) -> dict[Linear, Node]:
     """The layers that share one input, such as an attention's query, key and value."""
     is_rotated = any(layers[0] in stream.readers for stream in streams)
     if is_rotated:
         tokens = tokens @ _rotation_keeping_means(tokens.shape[1]).T
     moments, products = tokens.T @ tokens, {}
+    sample = tokens[_spaced(len(tokens), _SAMPLED_TOKENS)] if may_overflow else tokens[:0]
     for layer in layers:
         weight, bias = layer.weight_and_bias()
         if any(layer in stream.writers for stream in streams):
@@ -94,45 +96,70 @@ def _rounded_layers(
             weight, bias = rotation @ weight, rotation @ bias
         if is_rotated:
             weight = weight @ _rotation_keeping_means(tokens.shape[1]).T
-            products[layer] = _multiply_standardised(layer.input, weight, bias, moments, steps)
+            products[layer] = _multiply_standardised(layer.input, weight, bias, moments, sample)
         elif kind_of(layer.input) == "Gelu":
-            products[layer] = _multiply_activated(layer.input, weight, bias, moments, steps)
+            products[layer] = _multiply_activated(layer.input, weight, bias, moments, sample)
         else:
-            products[layer] = _multiply_signed(layer.input, weight, bias, moments, steps)
+            products[layer] = _multiply_signed(layer.input, weight, bias, moments, sample)
     return products
 
 
-def _multiply_standardised(tokens: Value, weight: Floats, bias: Floats, moments: Floats, steps: int) -> Node:
+def _multiply_standardised(tokens: Value, weight: Floats, bias: Floats, moments: Floats, sample: Floats) -> Node:
     """Rotated and standardised, values are close to normal, so one fixed step serves every token."""
-    step = _STANDARD_DEVIATIONS_KEPT / steps
     weights, scales = _rounded(weight, moments)
-    in_steps = ops.add(ops.multiply(tokens, floats(1 / step)), floats(steps))
-    return _product(in_steps, weights, scales * step, bias - steps * step * scales * weights.sum(1))
+    zero = _best_steps((sample / _STANDARD_DEVIATIONS_KEPT + 1) / 2, weights) // 2
+    step = _STANDARD_DEVIATIONS_KEPT / zero
+    in_steps = ops.add(ops.multiply(tokens, floats(1 / step)), floats(zero))
+    return _product(in_steps, weights, scales * step, bias - zero * step * scales * weights.sum(1))
 
 
-def _multiply_signed(tokens: Value, weight: Floats, bias: Floats, moments: Floats, steps: int) -> Node:
+def _multiply_signed(tokens: Value, weight: Floats, bias: Floats, moments: Floats, sample: Floats) -> Node:
     """Each token has its own range, on both sides of zero."""
     gains, weights, scales = _smoothed(weight, moments)
+    zero = _best_steps((_over_largest(sample * gains) + 1) / 2, weights) // 2
     tokens = ops.multiply(tokens, floats(gains))
     reach = _largest(ops.abs(tokens))
-    in_steps = ops.add(ops.multiply(tokens, ops.divide(floats(steps), reach)), floats(steps))
-    product = _product(in_steps, weights, scales / steps, -scales * weights.sum(1))
+    in_steps = ops.add(ops.multiply(tokens, ops.divide(floats(zero), reach)), floats(zero))
+    product = _product(in_steps, weights, scales / zero, -scales * weights.sum(1))
     return ops.add(ops.multiply(product, reach), floats(bias))
 
 
-def _multiply_activated(tokens: Value, weight: Floats, bias: Floats, moments: Floats, steps: int) -> Node:
-    """Each token has its own range, above GELU's minimum. So few values are large that pairs do not overflow."""
-    top = 2 * steps if steps == _STEPS_THAT_NEVER_OVERFLOW else _BYTE
+def _multiply_activated(tokens: Value, weight: Floats, bias: Floats, moments: Floats, sample: Floats) -> Node:
+    """Each token has its own range, above GELU's minimum."""
     gains, weights, scales = _smoothed(weight, moments)
+    steps = _best_steps(_over_largest((sample - _LEAST_GELU) * gains), weights)
     tokens = ops.multiply(ops.subtract(tokens, floats(_LEAST_GELU)), floats(gains))
     reach = _largest(tokens)
-    in_steps = ops.multiply(tokens, ops.divide(floats(top), reach))
-    product = _product(in_steps, weights, scales / top, np.zeros_like(scales))
+    in_steps = ops.multiply(tokens, ops.divide(floats(steps), reach))
+    product = _product(in_steps, weights, scales / steps, np.zeros_like(scales))
     return ops.add(ops.multiply(product, reach), floats(bias + _LEAST_GELU * scales * (weights @ gains)))
 
 
+def _best_steps(sample: Floats, weights: Floats) -> int:
+    """More steps round finer, and overflow more often. Take those with the least error from both.
+
+    `sample` has tokens as shares of their range, from 0 to 1. It is empty for a CPU that never overflows.
+    """
+    if not len(sample):
+        return _STEPS[-1]
+    weights = weights[_spaced(len(weights), _SAMPLED_OUTPUTS)]
+    input_pairs, weight_pairs = (of[:, : of.shape[1] // 2 * 2].reshape(len(of), -1, 2) for of in (sample, weights))
+    outputs, pairs = np.nonzero(np.abs(weight_pairs).sum(axis=2) * _BYTE > _LARGEST_PAIR)
+    sums = np.abs(np.einsum("tpi,pi->tp", input_pairs[:, pairs], weight_pairs[outputs, pairs]))
+    sums, rounding = sums[sums * _BYTE > _LARGEST_PAIR], len(sample) * np.square(weights).sum() / 12
+    return min(_STEPS, key=lambda steps: rounding / steps**2 + np.square((sums - _LARGEST_PAIR / steps).clip(0)).sum())
+
+
+def _spaced(length: int, count: int) -> NDArray[np.intp]:
+    return np.linspace(0, length - 1, min(length, count)).astype(np.intp)
+
+
+def _over_largest(tokens: Floats) -> Floats:
+    return np.asarray(tokens / np.abs(tokens).max(axis=1, keepdims=True, initial=_LEAST_REACH))
+
+
 def _largest(tokens: Node) -> Node:
-    return ops.maximum(ops.reduce_max(tokens, integers(len(tokens.shape) - 1), True), floats(1e-6))
+    return ops.maximum(ops.reduce_max(tokens, integers(len(tokens.shape) - 1), True), floats(_LEAST_REACH))
 
 
 def _product(in_steps: Node, weights: NDArray[Any], scales: Floats, bias: Floats) -> Node:
