@@ -5,7 +5,7 @@ import pytest
 
 import slidescribe
 from slidescribe.features.bag import Bag
-from slidescribe.models.measuring import Measure, Proportion, TileShares, counted_tiles, measure_proportion
+from slidescribe.models.measuring import Measure, Proportion, TileLayout, TileShares, counted_tiles, measure_proportion
 from slidescribe.models.uncertainty.intervals import IsotonicCalibrator
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.slides.phantoms import draw_core, write_slide
@@ -17,7 +17,7 @@ def laid_out(places, scores, slides=0):
     count = len(places)
     slide_index = np.zeros(count, np.int32) + slides
     bag = Bag(np.zeros((count, 1), "f4"), slide_index, 224.0 * np.array(places), np.full(count, 224.0))
-    return TileShares(np.array(scores, "f4"), np.ones(count, "f4")), bag
+    return TileShares(np.array(scores, "f4"), np.ones(count, "f4")), TileLayout(bag)
 
 
 def proportion(share, miscounted=0.01):

@@ -23,6 +23,7 @@ from slidescribe.reports.vocabulary import Vocabulary
 _MOST_SIZE_RATIO = 8
 _TILES_SIZED = 64
 _FEWEST_OF_A_KIND = 0.01
+_SMALLEST_RELATIVE_SPREAD = 0.05
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,13 @@ def slide_identities(bags: CaseBags) -> tuple[str, ...]:
 def mean_tile(bag: Bag) -> NDArray[np.float32]:
     mean: NDArray[np.float32] = bag.features.mean(axis=0)
     return mean
+
+
+def safe_spread(rows: np.ndarray) -> np.ndarray:
+    """Each column's standard deviation, with a floor, so that a feature that never varied cannot drown the rest."""
+    spread = rows.std(axis=0, dtype=np.float64)
+    floored: np.ndarray = np.maximum(spread, _SMALLEST_RELATIVE_SPREAD * spread.mean() or 1.0)
+    return floored.astype(np.float32)
 
 
 def magnitude_of(features: NDArray[np.float32]) -> float:

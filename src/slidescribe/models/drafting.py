@@ -2,15 +2,15 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from slidescribe.errors import CaseError
-from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN, CaseBags
 from slidescribe.models.dataset import read_bags, slide_identities
-from slidescribe.models.measuring import Measure, counted_tiles
+from slidescribe.models.measuring import TileLayout, counted_tiles
 from slidescribe.models.storage import Model
 from slidescribe.models.uncertainty.drafts import DraftBuilder
 from slidescribe.models.uncertainty.ensemble import Ensemble, PooledPrediction, RawPrediction
@@ -25,21 +25,18 @@ class Predicted(NamedTuple):
     unadapted: RawPrediction
     pooled: PooledPrediction
     neighbourhood: Neighbourhood
-    bag: Bag
+    layout: TileLayout
 
 
 class Drafter:
     def __init__(self, model: Model, *, for_adapting: bool = False) -> None:
-        """For adapting, every quantity is measured in every way."""
-        calibrations = (model.calibration, *model.by_setting.values())
-        used = {Measure.MEAN_SCORE, *(scale.measure for one in calibrations for scale in one.scales.values())}
+        """For adapting, every quantity is measured."""
         self._model = model
         self._ensemble = Ensemble(
             model.members,
             model.cohort,
             model.detector,
             model.vocabulary,
-            tuple(Measure) if for_adapting else used,
             measures_all=for_adapting or model.local is not None,
         )
         self.builder = DraftBuilder(
@@ -51,7 +48,7 @@ class Drafter:
         model, case, index = self._model, case_bags.case, self._model.neighbours
         bags = read_bags(case_bags, model.kinds)
         near = index.search(bags[MAIN], slide_identities(case_bags)) if index else Neighbourhood()
-        raw, pooled = self._ensemble.predict(
+        raw, pooled, layout = self._ensemble.predict(
             bags,
             case.organ,
             case.procedure,
@@ -60,22 +57,33 @@ class Drafter:
             is_site_known=index is not None and index.knows_site(case.site),
         )
         adapted = model.local.applied(raw, model.vocabulary) if model.local else raw
-        return Predicted(adapted, raw, pooled, near, bags[MAIN])
+        return Predicted(adapted, raw, pooled, near, layout)
 
     def evidence(self, draft: Draft, predicted: Predicted) -> Evidence:
-        bag, pooled = predicted.bag, predicted.pooled
+        bag, pooled = predicted.layout.bag, predicted.pooled
         boxes_px = None
         if bag.in_level0_px and bag.coords is not None and bag.tile_side is not None:
             boxes_px = np.column_stack([bag.coords, bag.tile_side]).round().astype(np.int64)
-        support = {term: pooled.support(organ, term) for term, organ in self.builder.shown_terms(predicted.raw).items()}
+        support = {term: pooled.support(organ, term) for term, organ in _shown_terms(draft, predicted.raw).items()}
         measured = [quantity.attribute for quantity in draft.measurements]
         return Evidence(
             slide_index=bag.slide_index,
             boxes_px=boxes_px,
             support={term: scores for term, scores in support.items() if scores is not None},
-            counted={name: counted_tiles(pooled.shares(name), bag) for name in measured},
+            counted={name: counted_tiles(pooled.shares(name), predicted.layout) for name in measured},
             is_relative=pooled.is_support_relative,
         )
+
+
+def _shown_terms(draft: Draft, raw: RawPrediction) -> dict[str, str | None]:
+    """The findings of the best guess and then of its alternatives, each with the organ in which it is likeliest."""
+    assert draft.fields is not None
+    organs: dict[str, str | None] = {}
+    for outline in chain([draft.fields], raw.outlines, *(slide.outlines for slide in raw.slides.values())):
+        for finding in outline.findings:
+            organs.setdefault(finding.term, outline.organ)
+    terms = chain((finding.term for finding in draft.fields.findings), *(other.terms for other in draft.alternatives))
+    return {term: organs[term] for term in terms}
 
 
 def draft_cases(

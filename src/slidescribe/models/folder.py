@@ -11,6 +11,7 @@ from slidescribe.outputs import check_loss
 
 MANIFEST, CARD = "model.json", "README.md"
 FACTS, VOCABULARY, DETECTOR = "facts.json", "vocabulary.json", "scope.safetensors"
+MEMBER_CONFIG, MEMBER_WEIGHTS = "shape.json", "weights.safetensors"
 LABELS, INDEX = "labels.json", "memory.safetensors"
 NAME_LISTS = {"identities": "identities.json", "sites": "sites.json", "adapted_on": "adapted-on.json"}
 """The files of the private part. Format 1 kept the first two in the model."""

@@ -1,8 +1,9 @@
 """From tile scores to a proportion of a case's tissue, by area and by length along each core."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,83 +49,85 @@ class Proportion:
     """The share of the tissue that is expected to be miscounted, by the tiles' own scores."""
 
 
-def measure_proportion(shares: TileShares, bag: Bag, measures: Collection[Measure] = tuple(Measure)) -> Proportion:
-    miscounted = _weighted_mean(np.minimum(shares.values, 1 - shares.values), shares, bag)
-    shares = _smoothed(shares, bag)
-    return Proportion({measure: _measure(shares, bag, measure) for measure in measures}, miscounted)
+class TileLayout:
+    """Where a case's tiles lie. Each part is worked out when it is first asked for."""
+
+    def __init__(self, bag: Bag) -> None:
+        self.bag = bag
+        self.is_placed = bag.coords is not None and bag.tile_side is not None
+
+    @cached_property
+    def distances(self) -> Any:
+        """A sparse (tiles, tiles) array of those that touch, in tile sides. Tiles of different slides never do."""
+        from scipy.sparse import csr_array
+        from scipy.spatial import KDTree
+
+        bag = self.bag
+        assert bag.coords is not None and bag.tile_side is not None
+        tree = KDTree(np.column_stack([bag.coords / bag.tile_side[:, None], 2 * _NEIGHBOUR_REACH * bag.slide_index]))
+        return csr_array(tree.sparse_distance_matrix(tree, _NEIGHBOUR_REACH, output_type="coo_matrix"))
+
+    @cached_property
+    def touching(self) -> Any:
+        return self.distances > 0
+
+    @cached_property
+    def slices(self) -> NDArray[np.intp]:
+        """Cut each piece of tissue across, a tile apart, following its bends. Give each tile its slice's number."""
+        from scipy.sparse.csgraph import connected_components, dijkstra
+
+        # The graph is symmetric, and saying that it is directed spares SciPy its transpose.
+        _, pieces = connected_components(self.distances, connection="strong")
+        # The tile farthest from any other is at an end of its piece. The second walk starts from there.
+        distances = np.zeros(len(pieces))
+        for _ in range(2):
+            order = np.lexsort((-distances, pieces))
+            farthest = order[np.unique(pieces[order], return_index=True)[1]]
+            distances = dijkstra(self.distances, indices=farthest, min_only=True)
+        numbers = pieces.astype(np.intp) * 2 * len(pieces) + np.rint(distances).astype(np.intp)
+        return np.unique(numbers, return_inverse=True)[1]
+
+    @cached_property
+    def lengths(self) -> NDArray[np.float64]:
+        """What each tile stands for, in tile sides: the tiles of a slice share one. Unplaced tiles have 1."""
+        return 1 / np.bincount(self.slices)[self.slices] if self.is_placed else np.ones(len(self.bag.features))
 
 
-def counted_tiles(shares: TileShares, bag: Bag) -> NDArray[np.bool_]:
-    return (_smoothed(shares, bag).values > _COUNTED_ABOVE) & (shares.weights > _COUNTED_ABOVE)
+def measure_proportion(shares: TileShares, layout: TileLayout) -> Proportion:
+    """Without coordinates, or for a share of only some tiles, length falls back on area."""
+    tissue_share = layout.bag.tissue_share
+    areas = shares.weights if tissue_share is None else shares.weights * tissue_share
+    areas = areas / max(areas.sum(), np.finfo(np.float32).tiny)
+    scores = _smoothed(shares, layout)
+    counted = scores > _COUNTED_ABOVE
+    area = length = float(counted @ areas)
+    if _is_laid_out(shares, layout):
+        length = len(np.unique(layout.slices[counted])) / (1 + int(layout.slices.max()))
+    return Proportion(
+        {Measure.MEAN_SCORE: float(scores @ areas), Measure.AREA: area, Measure.LENGTH: length},
+        miscounted=float(np.minimum(shares.values, 1 - shares.values) @ areas),
+    )
 
 
-def _smoothed(shares: TileShares, bag: Bag) -> TileShares:
+def counted_tiles(shares: TileShares, layout: TileLayout) -> NDArray[np.bool_]:
+    return (_smoothed(shares, layout) > _COUNTED_ABOVE) & (shares.weights > _COUNTED_ABOVE)
+
+
+def _smoothed(shares: TileShares, layout: TileLayout) -> TileScores:
     """Mean-field smoothing over touching tiles: a tumor grows in patches, and mistakes are scattered."""
-    if not _is_laid_out(shares, bag):
-        return shares
+    if not _is_laid_out(shares, layout):
+        return shares.values
     from scipy.special import expit, logit
 
     # The tiles across a core share one vote, or a wide stretch would wear away the narrow one beside it.
-    touching, votes = distances_to_neighbours(bag) > 0, tile_lengths(bag)
+    touching, votes = layout.touching, layout.lengths
     own, neighbours = logit(shares.values.clip(1e-7, 1 - 1e-7)), (touching @ votes).clip(min=1e-7)
     values = shares.values
     for _ in range(_SMOOTHING_ROUNDS):
         values = expit(own + _NEIGHBOURS_LOG_ODDS * (touching @ (votes * (2 * values - 1))) / neighbours)
-    return replace(shares, values=values.astype(np.float32))
+    return values.astype(np.float32)
 
 
-def _measure(shares: TileShares, bag: Bag, measure: Measure) -> float:
-    """Without coordinates, or for a share of only some tiles, length falls back on area."""
-    counted = shares.values > _COUNTED_ABOVE
-    if measure is Measure.LENGTH and _is_laid_out(shares, bag):
-        slices = slices_along_pieces(bag)
-        return len(np.unique(slices[counted])) / len(np.unique(slices))
-    return _weighted_mean(shares.values if measure is Measure.MEAN_SCORE else counted, shares, bag)
-
-
-def _weighted_mean(values: NDArray[Any], shares: TileShares, bag: Bag) -> float:
-    weights = shares.weights if bag.tissue_share is None else shares.weights * bag.tissue_share
-    return float(values @ weights / max(weights.sum(), np.finfo(np.float32).tiny))
-
-
-def _is_laid_out(shares: TileShares, bag: Bag) -> bool:
+def _is_laid_out(shares: TileShares, layout: TileLayout) -> bool:
     """Whether this is a share of all the tissue, and it is known where each tile lies."""
-    return is_placed(bag) and bool(shares.weights.min() == 1)
-
-
-def is_placed(bag: Bag) -> bool:
-    return bag.coords is not None and bag.tile_side is not None
-
-
-def tile_lengths(bag: Bag) -> NDArray[np.float64]:
-    """The length that each tile stands for, in tile sides: the tiles of a slice share one. Unplaced tiles have 1."""
-    if not is_placed(bag):
-        return np.ones(len(bag.features))
-    _, slice_of, tiles_across = np.unique(slices_along_pieces(bag), return_inverse=True, return_counts=True)
-    return 1 / tiles_across[slice_of]
-
-
-def distances_to_neighbours(bag: Bag) -> Any:
-    """A sparse (tiles, tiles) array, in tile sides. Tiles of different slides never touch."""
-    from scipy.sparse import csr_array
-    from scipy.spatial import KDTree
-
-    assert bag.coords is not None and bag.tile_side is not None
-    tree = KDTree(np.column_stack([bag.coords / bag.tile_side[:, None], 2 * _NEIGHBOUR_REACH * bag.slide_index]))
-    return csr_array(tree.sparse_distance_matrix(tree, _NEIGHBOUR_REACH, output_type="coo_matrix"))
-
-
-def slices_along_pieces(bag: Bag) -> NDArray[np.intp]:
-    """Cut each piece of tissue across, a tile apart, following its bends. Give each tile its slice's number."""
-    from scipy.sparse.csgraph import connected_components, dijkstra
-
-    graph = distances_to_neighbours(bag)
-    _, pieces = connected_components(graph, directed=False)
-    # The tile farthest from any other is at an end of its piece. The second walk starts from there.
-    distances = np.zeros(len(pieces))
-    for _ in range(2):
-        order = np.lexsort((-distances, pieces))
-        farthest = order[np.unique(pieces[order], return_index=True)[1]]
-        distances = dijkstra(graph, directed=False, indices=farthest, min_only=True)
-    slices: NDArray[np.intp] = pieces.astype(np.intp) * 2 * len(pieces) + np.rint(distances).astype(np.intp)
-    return slices
+    return layout.is_placed and bool(shares.weights.min() == 1)

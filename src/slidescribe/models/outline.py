@@ -23,6 +23,7 @@ def filled(outline: Report, measure: Callable[[Finding, str], Value | None]) -> 
     )
 
 
+@lru_cache(CACHED_REPORTS)
 def without_marks(outline: Report) -> Report:
     return replace(outline, findings=tuple(map(_unmarked, outline.findings)))
 

@@ -6,14 +6,16 @@ Folds, grading rules, calibration, out-of-distribution detection and the draft a
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
 
 from slidescribe.features.bag import Bag
 from slidescribe.models.dataset import Example
 from slidescribe.models.measuring import TileScores, TileShares
-from slidescribe.models.tile_store import TileStore
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from slidescribe.models.tile_store import TileStore
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class TrainingData:
     """All that one member of a model may learn from. PyTorch's generator is seeded before `fit` is called."""
 
     examples: Sequence[Example]
-    tiles: TileStore
+    tiles: "TileStore"
     vocabulary: Vocabulary
     seed: int
     device: str = "cpu"

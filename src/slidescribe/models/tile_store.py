@@ -10,7 +10,7 @@ from torch import Tensor
 
 from slidescribe.features.case_bags import MAIN
 from slidescribe.models.dataset import Example
-from slidescribe.models.measuring import tile_lengths
+from slidescribe.models.measuring import TileLayout
 
 CACHE_BYTES = 2**30
 _KEPT_AS = torch.bfloat16
@@ -68,7 +68,7 @@ class TileStore:
         """(cases, tiles): how much of its tissue's length each tile of the sample stands for."""
         for example in examples:
             if example not in self._lengths:
-                self._lengths[example] = tile_lengths(example.bags.bag()).astype(np.float16)
+                self._lengths[example] = TileLayout(example.bags.bag()).lengths.astype(np.float16)
         drawn = zip(examples, sample.rows, strict=True)
         return torch.from_numpy(np.stack([self._lengths[example][rows] for example, rows in drawn]))
 

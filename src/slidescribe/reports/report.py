@@ -96,7 +96,7 @@ class Report:
         return tuple([wording for wording in self.unrecognised if wording not in harmless])
 
     def _identity(self) -> tuple[object, ...]:
-        wording = tuple(map(str.casefold, self.unclear))
+        wording = tuple(map(str.casefold, self.unclear)) if self.unrecognised else ()
         return self.organ, self.procedure, self.findings, self.notes, wording, self.doubt
 
     def __eq__(self, other: object) -> bool:

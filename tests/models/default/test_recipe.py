@@ -1,12 +1,17 @@
 """What the default model writes, on drawn features whose right answer is known."""
 
+import subprocess
+import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
 from slidescribe.features.case_bags import MAIN
+from slidescribe.models.default.fitting import TORCH
+from slidescribe.models.default.network import AttentionMil, ProportionRegressor
 from slidescribe.models.drafting import draft_cases
 from slidescribe.models.registry import TrainSettings
 from slidescribe.models.training import train_model
@@ -67,15 +72,24 @@ def test_tumor_volume_is_measured_on_the_tiles(lab, drafted, tumor_tiles):
 
 @pytest.mark.parametrize("number_format", [torch.float32, torch.bfloat16])
 def test_training_and_drafting_read_a_case_alike(lab, trained, number_format):
-    member = trained.model.members[0]
-    tiles = torch.from_numpy(lab.case(PROSTATE, lab.gleason).bag().features)[None]
-    mean = tiles.mean(dim=1)
-    centred = (tiles - mean).to(number_format)
-    [network], regressor = member.networks, member.proportions
-    torch.testing.assert_close(network(centred, network.standardise(mean)), network(tiles), atol=0.05, rtol=0)
-    torch.testing.assert_close(
-        regressor(centred, regressor.standardise(mean))[0], regressor(tiles)[0], atol=0.02, rtol=0
-    )
+    member, tiles = trained.model.members[0], lab.case(PROSTATE, lab.gleason).bag().features[None]
+    mean = torch.from_numpy(tiles.mean(axis=1))
+    centred = (torch.from_numpy(tiles) - mean).to(number_format)
+    for prefix, drafting, training, tolerance in (
+        ("networks.0.", member.networks[MAIN], AttentionMil, 0.05),
+        ("gauge.", member.proportions, partial(ProportionRegressor, quantities=member.proportions.quantities), 0.02),
+    ):
+        weights = {name.removeprefix(prefix): torch.from_numpy(array) for name, array in member.weights.items()}
+        origins = (mean - weights["standardise.mean"]) / weights["standardise.spread"]
+        np.testing.assert_allclose(training(weights, backend=TORCH)(centred, origins), drafting(tiles), atol=tolerance)
+
+
+def test_drafting_does_not_load_pytorch(lab, trained, tmp_path):
+    trained.model.save(tmp_path / "model")
+    lab.case(PROSTATE, lab.gleason)
+    script = "import sys, slidescribe; slidescribe.report(*sys.argv[1:], device='cpu'); print('torch' in sys.modules)"
+    command = [sys.executable, "-c", script, lab.folder, tmp_path / "model", tmp_path / "run"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "False\n"
 
 
 @pytest.mark.parametrize("tumor_tiles", [4, 16])

@@ -1,71 +1,130 @@
-"""The default recipe's network: attention MIL from one source's tiles to the shared logits."""
+"""The default recipe's networks, as functions of their weights.
 
-import torch
-from torch import Tensor, nn
+Training runs them on PyTorch's tensors. Drafting runs them on NumPy's arrays, which spares the second that PyTorch
+takes to load. So they use only what the two have in common, and a `Backend` for the rest.
+"""
 
-from slidescribe.models.nn.standardising import Standardiser
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
-_HIDDEN, _HEADS = 128, 8
-_DROPOUT = 0.2
+import numpy as np
 
+from slidescribe.reports.vocabulary import Attribute
 
-class _AttentionPool(nn.Module):
-    """Each head weighs the tiles in its own way, and pools its own slice of the hidden layer."""
+Array = Any
+"""Of either library."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.score = nn.Linear(_HIDDEN, _HEADS, bias=False)
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        scores = hidden @ self.score.weight.T.to(hidden.dtype)
-        by_head = (scores.transpose(1, 2).softmax(dim=2) @ hidden).view(len(hidden), _HEADS, _HEADS, -1)
-        return by_head.diagonal(dim1=1, dim2=2).transpose(1, 2).flatten(1).float()
+HEADS = 8
+EPSILON = 1e-5
 
 
-class AttentionMil(nn.Module):
-    """Reads a case in two parts: its mean tile, and its mean-centred tiles.
+class Backend(NamedTuple):
+    relu: Callable[[Array], Array]
+    """In place."""
+    sigmoid: Callable[[Array], Array]
+    softmax: Callable[[Array], Array]
+    """Along the last axis."""
+    cast: Callable[[Array, Array], Array]
+    """The first, in the number format of the second."""
+
+
+def _softmax(scores: Array) -> Array:
+    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+NUMPY = Backend(
+    relu=lambda values: np.maximum(values, 0, out=values),
+    sigmoid=lambda scores: np.exp(-np.logaddexp(0, -scores)),
+    softmax=_softmax,
+    cast=lambda values, like: values.astype(like.dtype, copy=False),
+)
+
+
+class _TileNetwork:
+    """Its first layer reads standardised tiles. The weights are scaled instead: a copy would double the cost."""
+
+    def __init__(self, weights: Mapping[str, Array], backend: Backend) -> None:
+        self.backend, self._spread = backend, weights["standardise.spread"]
+        self._zero = (-weights["standardise.mean"] / self._spread)[None]
+        self._embed, self._embed_bias = weights["embed.weight"].T, weights["embed.bias"]
+        self._embed_tiles = self._embed / self._spread[:, None]
+
+    def _hidden(self, tiles: Array, weight: Array, bias: Array) -> Array:
+        """In the tiles' number format."""
+        hidden = tiles @ self.backend.cast(weight, tiles)
+        hidden += self.backend.cast(bias, tiles)
+        return self.backend.relu(hidden)
+
+
+class AttentionMil(_TileNetwork):
+    """From one source's tiles to the shared logits. It reads a case's mean tile, and its mean-centred tiles.
 
     A hospital's stain and scanner move all of a slide's tiles alike, so the centred tiles carry over to new hospitals,
     and only the mean needs augmenting.
     """
 
-    def __init__(self, width: int, outputs: int) -> None:
-        super().__init__()
-        self.standardise = Standardiser(width)
-        self.embed = nn.Linear(width, _HIDDEN)
-        self.context = nn.Linear(width, _HIDDEN, bias=False)
-        self.pool = _AttentionPool()
-        self.dropout = nn.Dropout(_DROPOUT)
-        self.from_pooled = nn.Linear(_HIDDEN, outputs)
-        self.from_mean = nn.Linear(width, outputs, bias=False)
-        # With logits of 0, training starts from the prior.
-        for parameter in (self.context.weight, *self.from_pooled.parameters(), self.from_mean.weight):
-            nn.init.zeros_(parameter)
+    def __init__(self, weights: Mapping[str, Array], backend: Backend = NUMPY) -> None:
+        super().__init__(weights, backend)
+        self._context, self._attention = weights["context.weight"].T, weights["pool.score.weight"].T
+        self._from_pooled, self._from_mean = weights["from_pooled.weight"].T, weights["from_mean.weight"].T
+        self._bias = weights["from_pooled.bias"]
 
-    def forward(self, tiles: Tensor, origins: Tensor | None = None, single_tiles: int = 0) -> Tensor:
-        """(cases, tiles, width) to (1 + single_tiles, cases, outputs): from all tiles, then from evenly spaced ones.
+    def __call__(self, tiles: Array, origins: Array | None = None) -> Array:
+        """(cases, tiles, width) to (cases, outputs)."""
+        hidden, mean = self.embedded(tiles, origins)
+        return self.logits(self.pooled(hidden), mean)
 
-        Given standardised `origins`, the tiles are centred on those.
-        """
+    def embedded(self, tiles: Array, origins: Array | None = None) -> tuple[Array, Array]:
+        """Each tile's hidden units, and each case's standardised mean. Given `origins`, tiles are centred on those."""
         # Not `mean`, which would first copy bfloat16 tiles to float32.
-        centre = tiles.sum(dim=1).float() / (tiles.shape[1] * self.standardise.spread)
-        mean = centre + (self.standardise.zero if origins is None else origins)
-        offset = self.embed(-centre) + self.context(mean)
-        hidden = self.standardise.project(tiles, self.embed.weight, offset[:, None]).relu_()
-        views = self.dropout(self.pool(hidden))[None]
-        if single_tiles:
-            rows = ((torch.arange(single_tiles) + torch.rand(1)) * tiles.shape[1] / single_tiles).long()
-            some = hidden.index_select(1, rows.clamp(max=tiles.shape[1] - 1).to(hidden.device))
-            views = torch.cat([views, some.transpose(0, 1).float()])
-        logits: Tensor = self.from_pooled(views) + self.from_mean(mean)
-        return logits
+        centre = self.backend.cast(tiles.sum(1), self._spread) / (tiles.shape[1] * self._spread)
+        mean = centre + (self._zero if origins is None else origins)
+        offset = self._embed_bias - centre @ self._embed + mean @ self._context
+        return self._hidden(tiles, self._embed_tiles, offset[:, None]), mean
 
-    def tile_by_tile(self, tiles: Tensor, logit_weights: Tensor) -> Tensor:
-        """`logits @ logit_weights.T` for each of (tiles, width), were it a case of its own.
+    def pooled(self, hidden: Array) -> Array:
+        """Each head weighs the tiles in its own way, and pools its own slice of the hidden units."""
+        attention = self.backend.softmax((hidden @ self.backend.cast(self._attention, hidden)).swapaxes(1, 2))
+        by_head = (attention @ hidden).reshape(len(hidden), HEADS, HEADS, -1)
+        return self.backend.cast(by_head.diagonal(0, 1, 2).swapaxes(1, 2).reshape(len(hidden), -1), self._spread)
+
+    def logits(self, pooled: Array, mean: Array) -> Array:
+        return pooled @ self._from_pooled + self._bias + mean @ self._from_mean
+
+    def tile_by_tile(self, tiles: Array) -> Array:
+        """(tiles, width) to (tiles, outputs), were each tile a case of its own.
 
         Attention would mislead as a heat map: in a core full of tumor, the one benign tile is farthest from the mean.
         """
-        zero, direct_weight = self.standardise.zero, logit_weights @ self.from_mean.weight
-        hidden = self.standardise.project(tiles, self.context.weight, self.context(zero) + self.embed.bias).relu_()
-        direct = self.standardise.project(tiles, direct_weight, zero @ direct_weight.T)
-        return hidden @ (logit_weights @ self.from_pooled.weight).T + logit_weights @ self.from_pooled.bias + direct
+        context, direct, hidden_bias, bias = self._for_single_tiles
+        return self._hidden(tiles, context, hidden_bias) @ self._from_pooled + tiles @ direct + bias
+
+    @cached_property
+    def _for_single_tiles(self) -> tuple[Array, ...]:
+        scaled = (weight / self._spread[:, None] for weight in (self._context, self._from_mean))
+        return *scaled, self._zero @ self._context + self._embed_bias, self._zero @ self._from_mean + self._bias
+
+
+class ProportionRegressor(_TileNetwork):
+    """Scores each tile for each quantity, so that the scores' mean over a case is the share that its report states."""
+
+    def __init__(self, weights: Mapping[str, Array], quantities: Sequence[Attribute], backend: Backend = NUMPY) -> None:
+        super().__init__(weights, backend)
+        self.quantities = quantities
+        self._score, self._score_bias = weights["score.weight"].T, weights["score.bias"]
+        self._tumor = next((n for n, row in enumerate(quantities) if row.share_of == "specimen"), None)
+
+    def __call__(self, tiles: Array, origins: Array | None = None) -> Array:
+        """(cases, tiles, width) to (cases, tiles, quantities)."""
+        bias = (self._zero if origins is None else origins) @ self._embed + self._embed_bias
+        hidden = self.backend.cast(self._hidden(tiles, self._embed_tiles, bias[:, None]), self._spread)
+        return self.backend.sigmoid(hidden @ self._score + self._score_bias)
+
+    def tile_weights(self, scores: Array, ones: Array) -> Array:
+        """Write into `ones` how far each tile counts: a share of the tumour weighs tiles as tumour."""
+        for number, row in enumerate(self.quantities):
+            if row.share_of == "tumor" and self._tumor is not None:
+                ones[..., number] = scores[..., self._tumor] + EPSILON
+        return ones

@@ -7,6 +7,7 @@ An option's score is its log prior plus a sum of logits that other options share
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,15 +31,19 @@ class SlotOptions:
 
     def probabilities(self, logits: NDArray[np.float32]) -> NDArray[np.float64]:
         scores = self.log_prior + np.bincount(self.owners, logits[self.logit_ids], len(self.options))
-        odds = np.exp(scores - scores.max())
-        probabilities: NDArray[np.float64] = odds / odds.sum()
+        probabilities: NDArray[np.float64] = np.exp(scores - np.logaddexp.reduce(scores))
         return probabilities
 
-    def logit_weights(self, logits: int) -> NDArray[np.float32]:
-        """(options, logits): what adds up to each option's score."""
-        weights = np.zeros((len(self.options), logits), np.float32)
-        np.add.at(weights, (self.owners, self.logit_ids), 1)
-        return weights
+    def probabilities_by_tile(self, logits: NDArray[np.float32]) -> NDArray[np.float32]:
+        """(tiles, logits) to (options, tiles)."""
+        scores = self._ownership @ logits.T[self.logit_ids] + self.log_prior[:, None]
+        odds = np.exp(scores - scores.max(axis=0))
+        probabilities: NDArray[np.float32] = odds / odds.sum(axis=0)
+        return probabilities
+
+    @cached_property
+    def _ownership(self) -> NDArray[np.float32]:
+        return np.equal.outer(np.arange(len(self.options)), self.owners).astype(np.float32)
 
 
 class FieldPrior:

@@ -18,6 +18,9 @@ _MOST_EXPANSIONS = 2_000
 _PRUNED_BELOW = 0.05
 """A beam drops a prefix with less than this share of the probability of the best that is no longer."""
 
+_ENDS, _GOES_ON = np.ones(1), np.zeros(1)
+"""The probability of END."""
+
 Tokens = tuple[int, ...]
 Open = TypeVar("Open")
 
@@ -47,9 +50,10 @@ def likeliest_first(
         elif not beam_width or extended[length] < beam_width:
             extended[length] += 1
             chances = next_token(tokens)
-            for token in np.argsort(-chances, kind="stable")[: beam_width or _BRANCHES].tolist():
-                if chances[token]:
-                    heapq.heappush(frontier, (negated * float(chances[token]), -next(pushed), (*tokens, token)))
+            likeliest = (-chances).argsort(kind="stable")[: beam_width or _BRANCHES]
+            for token, chance in zip(likeliest.tolist(), chances[likeliest].tolist(), strict=True):
+                if chance:
+                    heapq.heappush(frontier, (negated * chance, -next(pushed), (*tokens, token)))
 
 
 def likeliest_reports(
@@ -58,10 +62,10 @@ def likeliest_reports(
     """Search over fields. `after` gives the report that some options make, or the next field that is open."""
 
     def reached(tokens: Tokens) -> Report | Open:
-        return after(tuple(token - 1 for token in tokens))
+        return after(tuple([token - 1 for token in tokens]))
 
     def next_token(tokens: Tokens) -> np.ndarray:
-        return np.ones(1) if isinstance(step := reached(tokens), Report) else np.append(0, chances(step))
+        return _ENDS if isinstance(step := reached(tokens), Report) else np.concatenate([_GOES_ON, chances(step)])
 
     for tokens, probability in likeliest_first(next_token, beam_width):
         if isinstance(report := reached(tokens), Report):

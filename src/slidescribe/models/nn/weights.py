@@ -10,12 +10,12 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from slidescribe.files import writing_file
+from slidescribe.models.folder import MEMBER_CONFIG, MEMBER_WEIGHTS
 from slidescribe.reports.vocabulary import Vocabulary
 
-_CONFIG, _WEIGHTS = "shape.json", "weights.safetensors"
 _CASES_MODULE = "neighbours."
 """The one whose tensors have a row for each training case."""
-_STORED_NAMES = {"proportions": "gauge", "cross_attend": "consult", "language_model": "bridge"}
+_STORED_NAMES = {"cross_attend": "consult", "language_model": "bridge"}
 """Modules whose keys in a weights file are spelled otherwise than their attributes."""
 
 
@@ -42,24 +42,26 @@ class StoredNetwork(nn.Module, ABC):
     def build(cls, config: Any, folder: Path, vocabulary: Vocabulary, device: str) -> Self: ...
 
     def save(self, folder: Path) -> None:
-        (folder / _CONFIG).write_bytes(self.config.model_dump_json(exclude_defaults=True).encode())
+        (folder / MEMBER_CONFIG).write_bytes(self.config.model_dump_json(exclude_defaults=True).encode())
         self._save_weights(folder, of_cases=False)
 
     @classmethod
     def load(cls, folder: Path, vocabulary: Vocabulary, device: str) -> Self:
-        network = cls.build(cls.CONFIG.model_validate_json((folder / _CONFIG).read_bytes()), folder, vocabulary, device)
+        network = cls.build(
+            cls.CONFIG.model_validate_json((folder / MEMBER_CONFIG).read_bytes()), folder, vocabulary, device
+        )
         network._load_weights(folder, of_cases=False)
         return network.to(device).eval()
 
     def _save_weights(self, folder: Path, of_cases: bool) -> None:
         state = _part(learned_state(self), of_cases)
-        save_tensors({_stored_key(name): tensor for name, tensor in state.items()}, folder / _WEIGHTS)
+        save_tensors({_stored_key(name): tensor for name, tensor in state.items()}, folder / MEMBER_WEIGHTS)
 
     def _load_weights(self, folder: Path, of_cases: bool) -> None:
-        tensors = _part(load_file(folder / _WEIGHTS), of_cases)
+        tensors = _part(load_file(folder / MEMBER_WEIGHTS), of_cases)
         names = {_stored_key(name): name for name in _part(learned_state(self), of_cases)}
         if tensors.keys() != names.keys():
-            raise ValueError(f"{_WEIGHTS} holds the weights of another network")
+            raise ValueError(f"{MEMBER_WEIGHTS} holds the weights of another network")
         self.load_state_dict({name: tensors[key] for key, name in names.items()}, strict=False)
 
 

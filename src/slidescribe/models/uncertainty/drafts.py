@@ -93,14 +93,6 @@ class DraftBuilder:
             changes |= {"status": Status.UNCERTAIN, "reason": reason, "report": report}
         return draft.model_copy(update=changes)
 
-    def shown_terms(self, raw: RawPrediction) -> dict[str, str | None]:
-        """The findings of the best guess and then of its alternatives, each with its organ."""
-        drafted, terms = self._decided(raw)[1], dict[str, str | None]()
-        for outline in (drafted.best, *self._listed(drafted)):
-            for finding in outline.findings:
-                terms.setdefault(finding.term, outline.organ)
-        return terms
-
     def _decided(self, raw: RawPrediction) -> tuple[RawPrediction, Calibrated, dict[str, Calibrated], str | None]:
         """What the case is drafted from, its probabilities, those of its slides in scope, and any cause for doubt."""
         slides = {id: self._calibrated(slide) for id, slide in raw.slides.items() if not self._out_of_scope(slide)}

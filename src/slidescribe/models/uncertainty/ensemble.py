@@ -1,19 +1,20 @@
 """The ensemble's uncalibrated prediction for one case, given what the user knows of it."""
 
+import sys
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property, lru_cache
 from statistics import median
 
 import numpy as np
-import torch
 
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN
 from slidescribe.models.dataset import CohortSummary, magnitude_of, odd_magnitude
-from slidescribe.models.measuring import Measure, Proportion, TileScores, TileShares, measure_proportion
+from slidescribe.models.measuring import Proportion, TileLayout, TileScores, TileShares, measure_proportion
 from slidescribe.models.outline import CACHED_REPORTS, MEASURED, marked, outline_severity, without_marks
 from slidescribe.models.recipe import Prediction, Query, Recipe
 from slidescribe.models.uncertainty.decision import statements_of
@@ -93,6 +94,13 @@ class RawPrediction:
         return replace(self, shift=shift, slides=slides)
 
 
+@contextmanager
+def _without_gradients() -> Iterator[None]:
+    """A recipe that uses PyTorch has imported it. The default one drafts without, and so starts sooner."""
+    with torch.inference_mode() if (torch := sys.modules.get("torch")) else nullcontext():
+        yield
+
+
 @dataclass(frozen=True)
 class PooledPrediction:
     predictions: Sequence[Prediction]
@@ -100,22 +108,22 @@ class PooledPrediction:
     """Empty where no member gave anything that reads as a report."""
 
     @property
-    @torch.inference_mode()
+    @_without_gradients()
     def quantities(self) -> set[str]:
         """All that the members can measure."""
         return {name for prediction in self.predictions for name in prediction.shares()}
 
-    @torch.inference_mode()
+    @_without_gradients()
     def shares(self, attribute: str) -> TileShares:
         given = [shares[attribute] for prediction in self.predictions if attribute in (shares := prediction.shares())]
-        return TileShares(np.mean([s.values for s in given], axis=0), np.mean([s.weights for s in given], axis=0))
+        return TileShares(_mean([one.values for one in given]), _mean([one.weights for one in given]))
 
-    @torch.inference_mode()
+    @_without_gradients()
     def support(self, organ: str | None, term: str) -> TileScores | None:
         given = [prediction.support(organ, term) for prediction in self.predictions if prediction.support]
         if not given:
             return None
-        mean: TileScores = np.mean(given, axis=0)
+        mean = _mean(given)
         return mean / (mean.max() or 1) if self.is_support_relative else mean
 
     @property
@@ -123,7 +131,11 @@ class PooledPrediction:
         return any(prediction.is_support_relative for prediction in self.predictions)
 
 
-@torch.inference_mode()
+def _mean(rows: Sequence[TileScores]) -> TileScores:
+    return sum(rows[1:], rows[0]) / np.float32(len(rows))
+
+
+@_without_gradients()
 def pool_members(members: Sequence[Recipe], query: Query, vocabulary: Vocabulary) -> PooledPrediction:
     predictions = [member.predict(query) for member in members]
     distributions = [
@@ -185,8 +197,6 @@ class Ensemble:
     cohort: CohortSummary
     detector: MahalanobisDetector
     vocabulary: Vocabulary
-    measures: Collection[Measure] = tuple(Measure)
-    """The ways in which quantities are measured."""
     measures_all: bool = False
     """Whether it also measures the quantities that none of a case's outlines states."""
 
@@ -199,7 +209,7 @@ class Ensemble:
         *,
         slide_ids: Sequence[str] = (),
         is_site_known: bool = False,
-    ) -> tuple[RawPrediction, PooledPrediction]:
+    ) -> tuple[RawPrediction, PooledPrediction, TileLayout]:
         """With `slide_ids`, a case of several slides is also predicted slide by slide."""
         setting = Setting.of(is_site_known=is_site_known, is_organ_given=bool(organ))
         positions = np.unique(bags[MAIN].slide_index).tolist() if len(slide_ids) > 1 else []
@@ -207,8 +217,8 @@ class Ensemble:
             slide_ids[n]: self._predict(_slide_of(bags, n), organ, procedure, (), setting, {})[0]
             for n in (positions if len(positions) > 1 else [])
         }
-        raw, pooled = self._predict(bags, organ, procedure, voters, setting, slides)
-        return raw.with_shift_from(self.detector.centres), pooled
+        raw, pooled, layout = self._predict(bags, organ, procedure, voters, setting, slides)
+        return raw.with_shift_from(self.detector.centres), pooled, layout
 
     def _predict(
         self,
@@ -218,8 +228,8 @@ class Ensemble:
         voters: Sequence[tuple[Report, float]],
         setting: Setting,
         slides: Mapping[str, RawPrediction],
-    ) -> tuple[RawPrediction, PooledPrediction]:
-        bag = bags[MAIN]
+    ) -> tuple[RawPrediction, PooledPrediction, TileLayout]:
+        bag, layout = bags[MAIN], TileLayout(bags[MAIN])
         query, position = Query(bags, similar=voters), self.detector.locate(bag.features)
         pooled = pool_members(self.members, query, self.vocabulary)
         raw = RawPrediction(
@@ -246,23 +256,28 @@ class Ensemble:
         raw = replace(
             raw,
             outlines={**raw.outlines, **self._stand_ins(raw)},
-            proportions={n: measure_proportion(pooled.shares(n), bag, self.measures) for n in sorted(quantities)},
+            proportions={n: measure_proportion(pooled.shares(n), layout) for n in sorted(quantities)},
             out_of_scope=misfit or raw.out_of_scope,
             given=Query({}, query.organ, query.procedure),
         )
-        return raw, pooled
+        return raw, pooled, layout
 
     def _stand_ins(self, raw: RawPrediction) -> dict[Report, float]:
         """The organ's commonest cancer where no outline is one, or the reverse, since calibration may favour it."""
-        listed = {statements_of(outline, self.vocabulary).is_cancer for outline in raw.outlines}
-        for label, _ in self.cohort.diagnoses if len(listed) == 1 else ():
-            is_cancer = statements_of(label, self.vocabulary).is_cancer
-            if label.organ == raw.likeliest.organ and is_cancer not in listed:
-                unlisted = max(0.0, 1 - sum(raw.outlines.values()))
-                share = self._cancer_share if is_cancer else 1 - self._cancer_share
-                chance = _STAND_IN_SHARE * share * unlisted + _LEAST_PROBABILITY
-                return {replace(label, procedure=raw.likeliest.procedure): chance}
-        return {}
+        is_cancer = not statements_of(raw.likeliest, self.vocabulary).is_cancer
+        label = self._commonest.get((raw.likeliest.organ, is_cancer))
+        if not label or any(statements_of(outline, self.vocabulary).is_cancer == is_cancer for outline in raw.outlines):
+            return {}
+        unlisted = max(0.0, 1 - sum(raw.outlines.values()))
+        share = self._cancer_share if is_cancer else 1 - self._cancer_share
+        chance = _STAND_IN_SHARE * share * unlisted + _LEAST_PROBABILITY
+        return {replace(label, procedure=raw.likeliest.procedure): chance}
+
+    @cached_property
+    def _commonest(self) -> dict[tuple[str | None, bool], Report]:
+        """By organ, and whether it is a cancer."""
+        labels = (label for label, _ in reversed(self.cohort.diagnoses))
+        return {(label.organ, statements_of(label, self.vocabulary).is_cancer): label for label in labels}
 
     @cached_property
     def _cancer_share(self) -> float:

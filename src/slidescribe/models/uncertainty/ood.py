@@ -10,18 +10,18 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
 from slidescribe.features.case_bags import MAIN
-from slidescribe.models.dataset import Example, magnitude_of
+from slidescribe.models.dataset import Example, magnitude_of, safe_spread
 from slidescribe.models.folder import DETECTOR
-from slidescribe.models.nn.standardising import safe_spread
-from slidescribe.models.tile_store import TileStore
+
+if TYPE_CHECKING:
+    from slidescribe.models.tile_store import TileStore
 
 _CASES_SAMPLED, _TILES_SAMPLED = 2048, 8
 _MOST_AXES = 256
@@ -69,7 +69,7 @@ class MahalanobisDetector:
     """Of the organs' cases, whitened."""
 
     @classmethod
-    def of(cls, examples: Sequence[Example], store: TileStore) -> Self:
+    def of(cls, examples: Sequence[Example], store: "TileStore") -> Self:
         from scipy.linalg import eigh
 
         tiles = store.cross_section(examples, _CASES_SAMPLED, _TILES_SAMPLED, seed=0)
@@ -90,17 +90,19 @@ class MahalanobisDetector:
 
     def locate(self, features: NDArray[np.float32]) -> Position:
         tiles = (features[:: 1 + len(features) // _MOST_TILES_JUDGED] - self.centre) / self.spread
-        along = np.square(product(tiles, self.axes))
+        along = np.square(tiles @ self.axes)
         off = (np.square(tiles).sum(axis=1) - along.sum(axis=1)).clip(min=0)
         squares = (np.column_stack([off, along]) / self.variances).sum(axis=1) / len(self.centre)
         [mean] = self._whitened(tiles.mean(axis=0)[None])
         noise = float(squares.mean() - mean @ mean) / max(1, len(tiles) - 1)
-        return Position(float(np.sqrt(np.quantile(squares, _FAMILIAR_SHARE))), mean, noise)
+        # The quantile, in a tenth of the time that `np.quantile` takes on a small case.
+        familiar = np.interp(_FAMILIAR_SHARE * (len(squares) - 1), np.arange(len(squares)), np.sort(squares))
+        return Position(float(np.sqrt(familiar)), mean, noise)
 
     def _whitened(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         scales = (len(self.centre) * self.variances) ** -0.5
-        along = product(rows, self.axes) * (scales[1:] - scales[0])
-        whitened: NDArray[np.float32] = rows * scales[0] + product(along, self.axes.T)
+        along = rows @ self.axes * (scales[1:] - scales[0])
+        whitened: NDArray[np.float32] = rows * scales[0] + along @ self.axes.T
         return whitened
 
     def save(self, folder: Path) -> None:
@@ -111,8 +113,3 @@ class MahalanobisDetector:
         arrays = load_file(folder / DETECTOR)
         arrays.setdefault("centres", np.zeros_like(arrays["centre"][None]))  # Format 1 has none.
         return cls(**arrays)
-
-
-def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`left @ right` on PyTorch's threads. Taking turns with NumPy's, each pool spins on the cores of the other."""
-    return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
