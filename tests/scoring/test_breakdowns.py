@@ -113,3 +113,9 @@ def test_the_rarest_of_too_many_classes_are_one():
     matrix = ConfusionMatrix.of("", [(f"{n:02}", "00") for n in range(30) for _ in range(30 - n)])
     assert matrix.rows == [*(f"{n:02}" for n in range(MOST_CLASSES)), "Others"]
     assert matrix.counts["Others", "00"] == sum(range(11))
+
+
+def test_two_rare_classes_that_are_confused_do_not_meet_on_the_diagonal():
+    common = [(f"{n:02}", f"{n:02}") for n in range(MOST_CLASSES)] * 3
+    counts = ConfusionMatrix.of("", [*common, ("x", "x"), ("x", "y"), ("y", "x")]).counts
+    assert (counts["Others", "Others"], counts["Others", "Others, wrongly"]) == (1, 2)

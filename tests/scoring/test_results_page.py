@@ -82,6 +82,17 @@ def test_the_command_compares_systems_whatever_their_names(cli, tmp_path):
     assert (tmp_path / "out" / "figures" / "confusion-diagnosis-2.svg").is_file()
 
 
+def test_what_goes_into_print_names_no_folder_that_the_systems_share(tmp_path):
+    paths = [tmp_path / "Dr Lee" / folder / "reports.json" for folder in ("ours", "theirs")]
+    for path in paths:
+        path.parent.mkdir(parents=True)
+        path.write_text(json.dumps(REFERENCES))
+    slidescribe.score(REFERENCES, paths, tmp_path / "out")
+    test = table(tmp_path / "out" / "tables" / "paired_tests.csv")[0]
+    assert (test["system"], test["minus"]) == ("theirs/reports.json", "ours/reports.json")
+    assert not [path for path in (tmp_path / "out").rglob("[!.]*.*") if b"Dr Lee" in path.read_bytes()]
+
+
 def test_later_results_leave_no_stale_figure_and_replace_no_edited_one(tmp_path):
     slidescribe.score(REFERENCES, DRAFTS, tmp_path)
     (tmp_path / "figures" / "coverage.svg").write_text("Edited")

@@ -1,9 +1,10 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from slidescribe.runs.draft import Draft
-from slidescribe.scoring.agreement import quadratic_kappa
+from slidescribe.scoring.agreement import Kappa, moments_of, quadratic_kappa
 from slidescribe.scoring.pairs import Pair
 
 BENIGN = "Prostate, biopsy; No tumor present"
@@ -55,7 +56,20 @@ def test_giving_no_diagnosis_is_neither_sensitive_nor_specific(scorer):
 def test_kappa_equals_its_textbook_form(ranks):
     observed = sum((ours - theirs) ** 2 for ours, theirs in ranks)
     by_chance = sum((ours - theirs) ** 2 for ours, _ in ranks for _, theirs in ranks) / len(ranks)
-    assert quadratic_kappa(ranks) == (pytest.approx(1 - observed / by_chance) if by_chance else None)
+    kappa = quadratic_kappa(np.mean([moments_of(*pair) for pair in ranks], axis=0))
+    assert kappa == pytest.approx(1 - observed / by_chance if by_chance else np.nan, nan_ok=True)
+
+
+def test_kappas_interval_counts_patients_and_claims_no_certainty(scorer):
+    def kappa(cases):
+        return scorer.score(cases).agreement.kappa["grade_group"]
+
+    right, wrong = [(cancer(g), cancer(g)) for g in ("3+3", "3+4", "4+4")], [(cancer("3+4"), cancer("4+4"))]
+    few = pairs(*(right + wrong) * 5)
+    alone, repeated, many = kappa(few), kappa(few * 10), kappa(pairs(*(right + wrong) * 50))
+    assert alone.low < many.low < many.value < many.high < alone.high
+    assert (repeated.low, repeated.high, repeated.cases) == pytest.approx((alone.low, alone.high, 200))
+    assert kappa(pairs(*right * 3)) == Kappa(1, None, None, 9)
 
 
 def test_the_floor_gives_the_commonest_reference_for_every_case(scorer):

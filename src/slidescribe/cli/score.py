@@ -117,7 +117,7 @@ def _print_clinical_errors(results: Sequence["Scores"]) -> None:
         for name, label in (_MALIGNANCY_LABELS | RATE_LABELS).items()
         if name in columns[0]
     ]
-    if any(areas := [scores.calibration and scores.breakdowns.auroc for scores in results]):
+    if any(areas := [scores.auroc for scores in results]):
         rows.append(("AUROC, with in situ", None, *(area and with_interval(area) for area in areas)))
     print_text()
     print_table(["", "Cases", *(scores.name for scores in results)], rows, "Clinical errors")
@@ -127,7 +127,7 @@ def _print_clinical_errors(results: Sequence["Scores"]) -> None:
 
 def _print_fields(scores: "Scores") -> None:
     agreement = scores.agreement
-    kappas = {name: kappa.value for name, kappa in agreement.kappa.items()}
+    kappas = {name: with_interval(one) for name, kappa in agreement.kappa.items() if (one := kappa.estimate)}
     rows = [
         (scores.label(name), accuracy.cases, with_interval(accuracy), kappas.get(name))
         for name, accuracy in agreement.accuracy.items()

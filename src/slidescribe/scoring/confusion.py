@@ -11,8 +11,8 @@ from slidescribe.scoring.case_score import NOT_STATED, CaseScore
 from slidescribe.scoring.comparison import ComparedReport
 
 WITHHELD, NO_DIAGNOSIS, NOT_UNDERSTOOD = "Withheld", "No diagnosis", "Not understood"
-ANOTHER_ORGAN, OTHERS = "Another organ", "Others"
-_LAST = (OTHERS, ANOTHER_ORGAN, NOT_UNDERSTOOD, NOT_STATED, NO_DIAGNOSIS, WITHHELD)
+ANOTHER_ORGAN, OTHERS, OTHERS_WRONGLY = "Another organ", "Others", "Others, wrongly"
+_LAST = (OTHERS, OTHERS_WRONGLY, ANOTHER_ORGAN, NOT_UNDERSTOOD, NOT_STATED, NO_DIAGNOSIS, WITHHELD)
 MOST_CLASSES = 20
 """Of a matrix that can be read in print."""
 
@@ -63,7 +63,8 @@ class ConfusionMatrix:
         merged = Counter[tuple[str, str]]()
         for pair, count in counts.items():
             true, said = (name if name in kept or name in _LAST else OTHERS for name in pair)
-            merged[true, said] += count
+            # Two rare classes that were confused must not meet on the diagonal.
+            merged[true, OTHERS_WRONGLY if said == OTHERS and pair[0] != pair[1] else said] += count
         rows, columns = ([name for name in _LAST if any(pair[side] == name for pair in merged)] for side in (0, 1))
         return cls(subject, classes + rows, classes + columns, merged)
 

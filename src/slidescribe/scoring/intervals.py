@@ -68,6 +68,17 @@ class Total:
         return int(np.count_nonzero(self.by_patient))
 
 
+@dataclass(frozen=True)
+class ResampledMean:
+    value: float
+    draws: Floats
+    patients: int
+    cases: int
+
+    def estimate(self, is_share: bool) -> Estimate:
+        return estimate(self.value, self.draws, self.patients, self.cases, is_share)
+
+
 class Bootstrap:
     """The resamples of `estimate_means`, kept so that a sum over a few of the cases costs only as much as those few."""
 
@@ -112,20 +123,20 @@ def estimate(value: float, draws: Floats, patients: int, cases: int, is_share: b
 
 
 def estimate_means(values: ArrayLike, patients: Sequence[str], shares: Container[int] = ()) -> list[Estimate]:
-    """The mean of each column of (cases, columns) over the cases that are not NaN in it, of which it needs one.
+    """`shares` are the binary columns."""
+    return [mean.estimate(column in shares) for column, mean in enumerate(resample_means(values, patients))]
 
-    `shares` are the binary columns.
-    """
+
+def resample_means(values: ArrayLike, patients: Sequence[str]) -> list[ResampledMean]:
+    """The mean of each column of (cases, columns) over the cases that are not NaN in it, of which it needs one."""
     table = np.asarray(values, dtype=float)
     stated = ~np.isnan(table)
     totals, counts = np.hsplit(_by_patient(np.hstack([np.where(stated, table, 0), stated]), patients), 2)
     draws = _resampled_means(totals, counts, np.random.default_rng(SEED))
-    estimates = []
-    for column in range(table.shape[1]):
-        cases, patient_count = int(counts[:, column].sum()), int(np.count_nonzero(counts[:, column]))
-        mean = float(totals[:, column].sum() / cases)
-        estimates.append(estimate(mean, draws[:, column], patient_count, cases, column in shares))
-    return estimates
+    return [
+        ResampledMean(float(total.sum() / count.sum()), own, int(np.count_nonzero(count)), int(count.sum()))
+        for total, count, own in zip(totals.T, counts.T, draws.T, strict=True)
+    ]
 
 
 def estimate_weighted_sum(samples: Sequence[Sample]) -> Estimate:

@@ -13,7 +13,8 @@ from slidescribe.scoring.agreement import Agreement
 from slidescribe.scoring.breakdowns import Breakdowns, break_down
 from slidescribe.scoring.calibration import CalibrationMetrics
 from slidescribe.scoring.case_score import CaseScore
-from slidescribe.scoring.intervals import Difference, Estimate
+from slidescribe.scoring.intervals import Bootstrap, Difference, Estimate
+from slidescribe.scoring.roc import Roc
 
 DEFAULT_METRICS = ("clinical", "exact", "rouge", "bleu")
 OFFICIAL_METRICS = ("key", "emb", "ranking_score")
@@ -94,6 +95,12 @@ class Scores(Tabular):
     @cached_property
     def breakdowns(self) -> Breakdowns:
         return break_down(self.per_case)
+
+    @cached_property
+    def auroc(self) -> Estimate | None:
+        """That of `breakdowns`, without the cost of the rest."""
+        roc = Roc.of(self.per_case)
+        return roc.area(Bootstrap([case.pair.patient for case in self.per_case])) if roc else None
 
     @property
     def clinical(self) -> float:

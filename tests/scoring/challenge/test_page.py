@@ -53,6 +53,16 @@ def test_a_confusion_names_its_teams_and_counts_each_case_once(mistakes, page):
     assert (cases, dict(zip(teams, by_team, strict=True))) == ("2", {"North": "2", "South": "1", "East": ""})
 
 
+def test_the_right_term_in_another_organ_is_a_confusion_and_equal_teams_share_their_place(page, tmp_path):
+    lung = ["Lung, biopsy; Adenocarcinoma"]
+    board_of(tmp_path, [CANCER], {"North": lung, "South": lung, "East": [CANCER.replace("Colon", "Rectum")]})
+    page.goto((tmp_path / "board" / "leaderboard.html").as_uri())
+    assert page.locator(".confusions tbody th").all_inner_texts() == [
+        "Colorectum: adenocarcinoma → Lung: adenocarcinoma"
+    ]
+    assert page.locator(".phase td.rank").all_inner_texts() == ["1", "2", "2"]
+
+
 def test_each_teams_worst_cases_begin_with_its_own_and_the_shared_ones_are_listed_once(mistakes):
     first = {team: cases[0].case.pair.id for team, cases in mistakes[1].worst_cases.items()}
     assert first == {"North": "TCGA-06-0001", "South": "TCGA-07-0001", "East": "TCGA-08-0001"}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from slidescribe.scoring.case_score import NOT_STATED, CaseScore
+from slidescribe.scoring.challenge.standings import shared_ranks
 from slidescribe.scoring.comparison import ComparedReport
 from slidescribe.scoring.scores import Scores
 
@@ -32,6 +33,8 @@ class Confusion:
     organ: str
     reference: str
     prediction: str
+    other_organ: str
+    """The prediction's, where that is not the reference's. Otherwise empty."""
     missed_cancer: bool
     cases: Mapping[str, int]
     """By entrant."""
@@ -59,6 +62,7 @@ class HardCase:
 class PhaseAnalysis:
     results: Mapping[str, Scores]
     """By entrant, the best in this phase first."""
+    ranks: Mapping[str, int]
     whole: Group
     by_organ: Sequence[Group]
     by_organ_without_rare: Sequence[Group]
@@ -104,6 +108,7 @@ def analyse_phase(results: Mapping[str, Scores], metric: str, dataset: DatasetFa
     totals = [math.fsum(case.metrics[metric] for case in cases) for cases in by_case]
     return PhaseAnalysis(
         results=ranked,
+        ranks=shared_ranks({name: scores.means[metric].value for name, scores in ranked.items()}),
         whole=_group(ranked, "All cases", range(len(_any_cases(ranked)))),
         by_organ=_groups(ranked, lambda case: case.organ),
         by_organ_without_rare=_groups(ranked, lambda case: None if dataset.is_rare(case) else case.organ),
@@ -141,13 +146,13 @@ def _means(scores: Scores, rows: Sequence[int]) -> dict[str, float]:
 
 def _confusions(results: Mapping[str, Scores]) -> list[Confusion]:
     """The one in most cases first."""
-    rows: dict[tuple[str, str, str, bool], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    rows: dict[tuple[str, str, str, str, bool], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for name, scores in results.items():
         for row, case in enumerate(scores.per_case):
             if _is_confused(case):
                 expected, given = case.comparison.reference.diagnosis, case.comparison.prediction.diagnosis
-                mistake = (case.organ, expected or NOT_STATED, given or NOT_STATED, case.comparison.missed_cancer)
-                rows[mistake][name].append(row)
+                mistake = (case.organ, expected or NOT_STATED, given or NOT_STATED, _other_organ(case))
+                rows[*mistake, case.comparison.missed_cancer][name].append(row)
     confusions = [
         Confusion(*mistake, {name: len(own) for name, own in made.items()}, len(set().union(*made.values())))
         for mistake, made in sorted(rows.items())
@@ -156,7 +161,13 @@ def _confusions(results: Mapping[str, Scores]) -> list[Confusion]:
 
 
 def _is_confused(case: CaseScore) -> bool:
-    return case.comparison.reference.diagnosis != case.comparison.prediction.diagnosis
+    return case.comparison.reference.diagnosis != case.comparison.prediction.diagnosis or bool(_other_organ(case))
+
+
+def _other_organ(case: CaseScore) -> str:
+    """Unless both sides name an organ, they agree on it."""
+    expected, given = case.comparison.reference.organ_group, case.comparison.prediction.organ_group
+    return given if expected and given and given != expected else ""
 
 
 def _hardest_cases(results: Mapping[str, Scores], totals: Sequence[float]) -> list[HardCase]:

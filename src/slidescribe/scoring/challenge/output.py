@@ -95,11 +95,14 @@ def _by_group(breakdown: str, heading: str, board: Leaderboard) -> Rows:
 
 
 def _confusions(board: Leaderboard) -> Rows:
-    yield "phase", "organ", "reference", "prediction", "missed_cancer", "team", "cases", "cases_of_any_team"
+    of_the_mistake = "organ", "reference", "prediction", "missed_cancer"
+    yield "phase", *of_the_mistake, "team", "cases", "cases_of_any_team", "other_organ"
     for phase, analysis in board.analyses.items():
         for c in analysis.confusions:
             mistake = c.organ, c.reference, c.prediction, int(c.missed_cancer)
-            yield from ((phase, *mistake, team, cases, c.distinct_cases) for team, cases in c.cases.items())
+            yield from (
+                (phase, *mistake, team, cases, c.distinct_cases, c.other_organ) for team, cases in c.cases.items()
+            )
 
 
 def _submissions(board: Leaderboard) -> Rows:

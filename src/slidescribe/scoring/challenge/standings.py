@@ -53,14 +53,20 @@ def phase_scores(entrant: Entrant, weights: Mapping[str, float], metric: str) ->
     return {phase: scores.means[metric].value if (scores := entrant.results.get(phase)) else None for phase in weights}
 
 
+def shared_ranks(scores: Mapping[str, float]) -> dict[str, int]:
+    """Equal scores share a rank."""
+    rounded = {name: round(score, _TIED_TO_DIGITS) for name, score in scores.items()}
+    return {name: 1 + sum(other > score for other in rounded.values()) for name, score in rounded.items()}
+
+
 def rank_entrants(entrants: Sequence[Entrant], weights: Mapping[str, float], metric: str) -> list[Standing]:
-    """Best first. Entrants with equal final scores share a rank."""
+    """Best first."""
     by_phase = {entrant.name: phase_scores(entrant, weights, metric) for entrant in entrants}
-    finals = {name: round(final_score(scores, weights), _TIED_TO_DIGITS) for name, scores in by_phase.items()}
-    ordered = sorted(entrants, key=lambda entrant: (-finals[entrant.name], entrant.name))
+    ranks = shared_ranks({name: final_score(scores, weights) for name, scores in by_phase.items()})
+    ordered = sorted(entrants, key=lambda entrant: (ranks[entrant.name], entrant.name))
     return [
         Standing(
-            rank=1 + sum(final > finals[entrant.name] for final in finals.values()),
+            rank=ranks[entrant.name],
             entrant=entrant,
             phase_scores=by_phase[entrant.name],
             final=estimate_weighted_sum(_differences(entrant, None, weights, metric)),

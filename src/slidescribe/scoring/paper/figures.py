@@ -89,7 +89,7 @@ def _plans(
             caption = f"{matrix.subject}{of}. A cell's shade is its share of the row."
             yield f"confusion-{matrix.subject}{suffix}", (caption, partial(_confusion, matrix))
         for name, points in _quantities(scores).items():
-            caption = f"{scores.label(name)}{of}, measured against reported. Larger dots hold more cases."
+            caption = f"{scores.label(name)}{of}, over the drafts not withheld. Larger dots hold more cases."
             yield f"quantity-{name}{suffix}", (caption, partial(_agreement, attributes[name], points))
 
 

@@ -3,6 +3,8 @@
 import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from slidescribe.errors import SlidescribeError
@@ -33,6 +35,7 @@ def write_results(results: Sequence[Scores], attributes: Mapping[str, Attribute]
     from slidescribe.scoring.pages import render_template
     from slidescribe.scoring.paper.figures import draw_figures
 
+    results = _with_short_names(results)
     matrices = {s.name: [*diagnosis_matrices(s.per_case), *grade_matrices(s.per_case, attributes)] for s in results}
     shown = result_tables(results)
     tables = {f"{_TABLES}/{table.name}.csv": table for table in (*shown, *figure_tables(results, matrices))}
@@ -60,6 +63,18 @@ def write_results(results: Sequence[Scores], attributes: Mapping[str, Attribute]
         name = f"{path.parent.name}/{path.name}"
         if name not in tables and name not in figures and path.stat().st_size and not files.loss(name):
             path.unlink()
+
+
+def _with_short_names(results: Sequence[Scores]) -> list[Scores]:
+    """These go into print, so a path loses the folders that all systems share."""
+    paths = {scores.name: Path(scores.name).absolute().parts for scores in results}
+    levels = zip(*(parts[:-1] for parts in paths.values()), strict=False)
+    shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
+    names = {name: Path(*parts[shared:]).as_posix() for name, parts in paths.items()}
+    return [
+        replace(one, name=names[one.name], versus=one.versus and replace(one.versus, name=names[one.versus.name]))
+        for one in results
+    ]
 
 
 def _slug(name: str) -> str:

@@ -111,7 +111,7 @@ def _by_field(scores: Scores) -> Iterator[Row]:
             "field": scores.label(name),
             "cases": accuracy.cases,
             "accuracy": accuracy,
-            "kappa": kappa.value if kappa else None,
+            "kappa": kappa.estimate if kappa else None,
         }
 
 
@@ -152,7 +152,11 @@ _TABLES: dict[str, tuple[str, str, Callable[[Scores], Iterator[Row]]]] = {
     "by_organ": ("By organ", "The organ of the reference. A withheld diagnosis is wrong.", partial(_by_group, "organ")),
     "by_site": ("By site", "The hospital, from a column site or from the slide's name.", partial(_by_group, "site")),
     "by_field": ("By field", f"Where the reference states it, with quadratic kappa. {_BEST_GUESS}", _by_field),
-    "quantities": ("Quantities", "Where both sides state them. The bias is prediction minus reference.", _quantities),
+    "quantities": (
+        "Quantities",
+        f"Where both sides state them. The bias is prediction minus reference. {_BEST_GUESS}",
+        _quantities,
+    ),
     "coverage": ("Accuracy against coverage", "How many drafts a rule keeps, and how right they are.", _coverage),
     "reliability": ("Reliability", "How often the drafts of each confidence are exact.", _reliability),
 }
