@@ -13,7 +13,7 @@ import torch
 from timm.layers import SwiGLUPacked
 
 from slidescribe import Normalisation
-from slidescribe.features.encoders import cache, graph, int8, precision
+from slidescribe.features.encoders import cache, folders, graph, int8, precision
 from slidescribe.features.encoders.checkpoint import Checkpoint
 from slidescribe.features.encoders.converted import ConvertedEncoder
 from slidescribe.features.encoders.openvino_import import ov
@@ -253,10 +253,10 @@ def test_nothing_in_the_shared_cache_depends_on_the_slide(small, tmp_path, monke
         monkeypatch.setenv("SLIDESCRIBE_CACHE", str(tmp_path / user))
         monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / f"shared-by-{user}"))
         load_runtime(from_the_hub, "cpu", None, threads=1).encode([slide])
-        files = sorted(path for path in cache.shared_folder().rglob("*.*") if path.suffix != ".lock")
+        files = sorted(path for path in folders.shared_folder().rglob("*.*") if path.suffix != ".lock")
         assert [path.name for path in files] == ["model.bin", "model.xml"] * 2
         contents.append([path.read_bytes() for path in files if path.suffix == ".bin"])
-        assert cache.private_folder().stat().st_mode & 0o077 == 0
+        assert folders.private_folder().stat().st_mode & 0o077 == 0
     assert contents[0] == contents[1]
 
 

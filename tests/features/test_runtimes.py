@@ -1,7 +1,9 @@
 """What runs an encoder. A GPU's faults are played by a CPU model that raises what CUDA would."""
 
 import functools
+import hashlib
 import json
+import os
 import shutil
 from contextlib import contextmanager
 
@@ -202,6 +204,22 @@ def test_a_copy_is_known_by_the_weights_that_are_loaded(stray, checkpoint, tmp_p
     folder = shutil.copytree(checkpoint.folder(), tmp_path / "copy")
     (folder / stray).write_bytes(b"other")
     assert find_checkpoint(str(folder)).weights == checkpoint.weights
+
+
+def test_weights_are_read_once_and_again_after_any_change(checkpoint, tmp_path, monkeypatch):
+    monkeypatch.setattr("slidescribe.features.encoders.checkpoint._COARSEST_CLOCK_S", -1)
+    folder = shutil.copytree(checkpoint.folder(), tmp_path / "copy")
+    assert find_checkpoint(str(folder)).weights == checkpoint.weights
+    with monkeypatch.context() as unread:
+        unread.delattr("hashlib.file_digest")
+        assert find_checkpoint(str(folder)).weights == checkpoint.weights
+
+    file = folder / "model.safetensors"
+    before, changed = file.stat(), file.read_bytes()[:-4] + b"\1\2\3\4"
+    while file.stat().st_ctime_ns == before.st_ctime_ns:
+        file.write_bytes(changed)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert find_checkpoint(str(folder)).weights == hashlib.sha256(changed).hexdigest()
 
 
 def brings_code(folder):

@@ -209,3 +209,35 @@ assert worker != os.getpid() and inherited == 100_000 and later <= 2000, (inheri
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
 def test_a_forked_worker_does_not_let_closed_slides_pile_up():
     subprocess.run([sys.executable, "-c", FORKING], check=True)
+
+
+HEAD_START = """
+import os, sys, time
+from pathlib import Path
+import psutil
+from slidescribe.cases.case import Source
+from slidescribe.parallel import worker
+from slidescribe.parallel.map_slides import Machine, current_worker, head_start, map_slides
+
+def task(source):
+    os.ballast = b"x" * 400_000_000
+    time.sleep(1.1)  # Loky looks at a worker's memory once a second.
+    return os.getpid(), "colorsys" in sys.modules, current_worker()
+
+worker.loky.cpu_count, workers = lambda: 4, int(sys.argv[1])
+with head_start("colorsys"):
+    [early] = psutil.Process().children()
+    sources = [Source(name, Path(name)) for name in "ab"]
+    results = {result for _, result in map_slides(task, sources, Machine("cuda:1", workers), "")}
+assert not early.is_running() and "LOKY_MAX_MEMORY_LEAK_SIZE" not in os.environ
+if workers == 1:
+    assert results == {(early.pid, True, worker.Worker(4, "cuda:1"))}, results
+else:
+    assert {(pid == early.pid, share) for pid, _, share in results} == {(False, worker.Worker(2, "cuda:1"))}, results
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_a_worker_with_a_head_start_serves_a_whole_job_that_needs_one(workers):
+    subprocess.run([sys.executable, "-c", HEAD_START, workers], check=True)

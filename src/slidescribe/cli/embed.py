@@ -19,9 +19,12 @@ def command(
 ) -> None:
     """Turn slides into tile features, one file a slide. Run it again to continue."""
     from slidescribe.parallel.map_slides import Failure
-    from slidescribe.workflows.embed import embed
+    from slidescribe.workflows.steps.head_start import embedder_starting
 
-    results = embed(slides, output, **shared)
+    with embedder_starting():
+        from slidescribe.workflows.embed import embed
+
+        results = embed(slides, output, **shared)
     files = [result for result in results if not isinstance(result, Failure)]
     rows: list[tuple[str, str, str]]
     rows = [(file.id, file.status, " ".join(filter(None, [file.reason, *file.warnings]))) for file in files]

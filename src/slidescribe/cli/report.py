@@ -31,10 +31,13 @@ def command(
     **shared: Unpack[InputOptions],
 ) -> None:
     """Draft a report for each case, with its doubt written into it."""
-    from slidescribe.runs.draft import Status
-    from slidescribe.workflows.report import report
+    from slidescribe.workflows.steps.head_start import embedder_starting
 
-    drafts = report(inputs, model, output, organ=organ, procedure=procedure, style=style, **shared)
+    with embedder_starting():
+        from slidescribe.runs.draft import Status
+        from slidescribe.workflows.report import report
+
+        drafts = report(inputs, model, output, organ=organ, procedure=procedure, style=style, **shared)
     counts = Counter(draft.status for draft in drafts)
     tally = ", ".join(f"{counts[status]:,} {status.replace('_', ' ')}" for status in Status if counts[status])
     if output:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -22,10 +22,12 @@ from slidescribe.parallel.worker import (
     current_worker,
 )
 
-__all__ = ["Failure", "Machine", "current_worker", "map_slides"]
+__all__ = ["Failure", "Machine", "current_worker", "head_start", "map_slides"]
 
 MAX_DEFAULT_WORKERS = 8
 _TICK_S = 0.5
+
+_started_early: list[WorkerProcess] = []
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,22 @@ def map_slides(
                     yield source, result
 
 
+@contextmanager
+def head_start(*modules: str) -> Iterator[None]:
+    """Start a worker that imports `modules` on another core while this process gets ready. Do so before NumPy loads.
+
+    A job in this block that needs one worker takes it.
+    """
+    with closing(WorkerProcess(current_worker())) as process:
+        if process.worker.threads > 1:
+            process.fork_if_safe(modules)
+        _started_early.append(process)
+        try:
+            yield
+        finally:
+            _started_early.clear()
+
+
 def _with_plugins(registered: Mapping[str, dict[str, Any]], task: Task[Result], source: Source) -> Result:
     plugins.registered.update(registered)
     return task(source)
@@ -102,6 +120,11 @@ def _open_pool(machine: Machine, sizes_bytes: Sequence[int], devices: Sequence[s
     count = min(count, len(sizes_bytes))
     turns: Sequence[str | None] = devices or [machine.device]
     workers = [Worker(max(1, cores // count), turns[number % len(turns)]) for number in range(count)]
+    if early := _started_early and _started_early.pop():
+        if count == 1:
+            early.worker, early.max_silence_s = workers[0], machine.max_silence_s
+            return _LocalPool([early])
+        early.close()  # Its libraries have taken threads for every core.
     return _LocalPool([WorkerProcess(worker, machine.max_silence_s) for worker in workers])
 
 

@@ -13,22 +13,21 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import TypeVar
 
-import loky
-import loky.backend.resource_tracker
 import psutil
-from loky.process_executor import ShutdownExecutorError, TerminatedWorkerError
 
 from slidescribe import progress
 from slidescribe.cases.case import Source
 from slidescribe.errors import DISK_FULL, CaseError, SlidescribeError, is_disk_full, is_out_of_memory
+from slidescribe.parallel.loky_import import FORKS_HAVE_NO_LEAK_CHECK, NO_LEAK_CHECK, loky
 from slidescribe.results import Row
 
 Result = TypeVar("Result")
@@ -44,7 +43,7 @@ _IDLE_S = 120
 _THREAD_POOL_SIZES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 _ENVIRONMENT = {
     "PYTHONFAULTHANDLER": "",  # A crash is reported as the slide's failure, so a stack dump would only be noise.
-    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # Loky would take an encoder or a large slide for a leak, and start anew.
+    **NO_LEAK_CHECK,
     "OPENBLAS_THREAD_TIMEOUT": "4",  # As they start, NumPy's idle threads would spin on the cores that read.
     # Where glibc's own tuning ends up. Until then it returns each decoded block's pages, and faults them in again.
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
@@ -91,7 +90,7 @@ class WorkerProcess:
     """
 
     def __init__(self, worker: Worker, max_silence_s: float = MAX_SILENCE_S) -> None:
-        self._worker, self._max_silence_s = worker, max_silence_s
+        self.worker, self.max_silence_s = worker, max_silence_s
         self._executor: loky.ProcessPoolExecutor | None = None
         self._environment = dict.fromkeys(_THREAD_POOL_SIZES, str(worker.threads)) | _ENVIRONMENT
         self._closed = self._is_forked = False
@@ -106,13 +105,17 @@ class WorkerProcess:
     def share_done(self) -> float:
         return float(self._heartbeat[1])
 
-    def fork_if_safe(self) -> None:
-        """Start now, as a copy of this process, if that has one thread. That saves starting Python again."""
+    def fork_if_safe(self, modules: Sequence[str] = ()) -> None:
+        """Start now, as a copy of this process, if that has one thread. That saves starting Python again.
+
+        The copy imports `modules` while it waits for its first slide.
+        """
         is_alone = psutil.Process().num_threads() == 1 and not multiprocessing.parent_process()  # Loky nests no fork.
-        if sys.platform == "linux" and is_alone and "numpy" not in sys.modules:
+        if sys.platform == "linux" and is_alone and "numpy" not in sys.modules and FORKS_HAVE_NO_LEAK_CHECK:
             executor = self._started(multiprocessing.get_context("fork"))
             with _sigint_blocked():
                 executor.submit(_adopt_environment, self._environment)
+                executor.submit(_import_all, modules)
 
     def run(self, task: Task[Result], source: Source) -> Result | Failure:
         for _ in range(TRIES):
@@ -136,19 +139,19 @@ class WorkerProcess:
         try:
             executor = self._started()
             with nullcontext() if self._is_forked else ctrl_c_blocked():
-                future = executor.submit(_work, task, source)
+                future = executor.submit(_work, self.worker, task, source)
             beats, heard_at = self._heartbeat[0], time.monotonic()
             while not wait([future], _POLL_S).done:
                 if self._heartbeat[0] != beats:
                     beats, heard_at = self._heartbeat[0], time.monotonic()
-                if self._closed or time.monotonic() - heard_at > self._max_silence_s:
-                    raise _WorkerLostError(f"hung for {self._max_silence_s:.0f} s. Check the file and its storage")
+                if self._closed or time.monotonic() - heard_at > self.max_silence_s:
+                    raise _WorkerLostError(f"hung for {self.max_silence_s:.0f} s. Check the file and its storage")
             outcome: tuple[Result | Failure, list[tuple[int, str]]] = future.result()
         except MemoryError:
             raise _WorkerLostError(_OUT_OF_MEMORY) from None
-        except ShutdownExecutorError:
+        except loky.process_executor.ShutdownExecutorError:
             raise _WorkerLostError("was stopped") from None
-        except TerminatedWorkerError as error:
+        except loky.process_executor.TerminatedWorkerError as error:
             raise _WorkerLostError(_cause_of_death(str(error))) from None
         except loky.BrokenProcessPool as error:
             cause = str(error.__cause__ or error).strip('"\n').rpartition("\n")[2]
@@ -167,7 +170,7 @@ class WorkerProcess:
                 max_workers=1,
                 context=context,
                 initializer=_become_worker,
-                initargs=(self._worker, self._heartbeat_file, os.getpid()),
+                initargs=(self._heartbeat_file, os.getpid()),
                 timeout=None if context else _IDLE_S,  # Its successor would be forked among threads.
                 env=self._environment,
             )
@@ -215,9 +218,7 @@ def _cause_of_death(loky_message: str) -> str:
     return f"crashed with {name}. The file is probably damaged: copy or scan it again"
 
 
-def _become_worker(worker: Worker, heartbeat_file: Path, parent_pid: int) -> None:
-    global _this_worker
-    _this_worker = worker
+def _become_worker(heartbeat_file: Path, parent_pid: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows cannot block it.
     threading.Thread(target=_exit_with_parent, args=[parent_pid], daemon=True).start()
     heartbeat = _mapped(heartbeat_file)
@@ -238,10 +239,14 @@ def _adopt_environment(environment: dict[str, str]) -> None:
     """A forked process is past the point where the C library and Python read theirs."""
     os.environ.update(environment)
     faulthandler.disable()
-    loky.process_executor._MAX_MEMORY_LEAK_SIZE = float(environment["LOKY_MAX_MEMORY_LEAK_SIZE"])
     with suppress(AttributeError):  # musl has no mallopt.
         for parameter, name in _MALLOPT.items():
             ctypes.CDLL(None).mallopt(parameter, int(environment[name]))
+
+
+def _import_all(modules: Sequence[str]) -> None:
+    for module in modules:
+        import_module(module)
 
 
 def _exit_with_parent(parent_pid: int) -> None:
@@ -252,8 +257,10 @@ def _exit_with_parent(parent_pid: int) -> None:
     os._exit(1)
 
 
-def _work(task: Task[Result], source: Source) -> tuple[Result | Failure, list[tuple[int, str]]]:
+def _work(worker: Worker, task: Task[Result], source: Source) -> tuple[Result | Failure, list[tuple[int, str]]]:
     """The task's result, and what it logged on the way."""
+    global _this_worker
+    _this_worker = worker
     logger, log = logging.getLogger("slidescribe"), BufferingHandler(capacity=1000)
     logger.setLevel(logging.INFO)
     logger.handlers, logger.propagate = [log], False

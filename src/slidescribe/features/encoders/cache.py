@@ -1,20 +1,17 @@
-"""Where converted encoders are kept, and how each is made only once."""
+"""Converted and compiled encoders, each of which is made only once."""
 
-import atexit
 import hashlib
 import io
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
 
+from slidescribe.features.encoders.folders import is_writable, private_folder, shared_folder
 from slidescribe.features.encoders.graph import Graph
 from slidescribe.features.encoders.openvino_import import ov
 from slidescribe.files import writing_file, writing_folder
@@ -24,26 +21,12 @@ _GRAPH = "model.xml"
 _POLL_S = 5
 
 
-def private_folder() -> Path:
-    """The cache that only this user can read. Where there can be none, it lasts as long as the process."""
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "slidescribe")
-    folder = Path(os.environ.get("SLIDESCRIBE_CACHE") or usual).expanduser() / "encoders"
-    return folder if _is_writable(folder, mode=0o700) else _temporary_folder()
-
-
-def shared_folder() -> Path:
-    """Beside the hub's downloads, which a laboratory often shares."""
-    from huggingface_hub.constants import HF_ASSETS_CACHE
-
-    return Path(HF_ASSETS_CACHE, "slidescribe", "encoders")
-
-
 def cached_graph(name: str, build: Callable[[], Graph], *, shared: bool) -> Graph:
     """The graph, with its weights mapped from its file. Whichever worker comes first builds it."""
     folders = [shared_folder(), private_folder()] if shared else [private_folder()]
     if graph := next(filter(None, (_read(folder / name) for folder in folders)), None):
         return graph
-    target = next(filter(_is_writable, folders)) / name
+    target = next(filter(is_writable, folders)) / name
     with taking_turns(target):
         if not _read(target):
             with writing_folder(target) as partial:
@@ -105,16 +88,3 @@ def _read(folder: Path) -> Graph | None:
         return ov.Core().read_model(folder / _GRAPH)
     except RuntimeError:
         return None
-
-
-def _is_writable(folder: Path, mode: int = 0o777) -> bool:
-    with suppress(OSError):
-        folder.mkdir(mode, parents=True, exist_ok=True)
-    return folder.is_dir() and os.access(folder, os.W_OK)
-
-
-@cache
-def _temporary_folder() -> Path:
-    folder = Path(tempfile.mkdtemp(prefix="slidescribe-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder

@@ -3,17 +3,23 @@
 import difflib
 import hashlib
 import json
+import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.bag import Provenance
+from slidescribe.features.encoders.folders import private_folder
 from slidescribe.features.encoders.registry import ENCODERS, IMAGENET, Encoder, Normalisation, Pooling, encoder_named
+from slidescribe.files import write_text
 from slidescribe.hub import fetch_model, weight_files
 
 LOCAL = "local"
 """The revision of an encoder that came from a folder."""
+_COARSEST_CLOCK_S = 2
+"""A file that changed since then could change again and keep its times."""
 
 
 @dataclass(frozen=True)
@@ -123,8 +129,22 @@ def _transformers_size(inputs: dict[str, Any]) -> int:
 def _digest(folder: Path) -> str:
     if not (files := weights_in(folder)):
         raise SlidescribeError(f"{folder} holds no weights (.safetensors, .bin or .pth). Download the whole model.")
-    digests = []
-    for file in files:
-        with file.open("rb") as stream:
-            digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
+    digests = [*map(_digest_of_file, files)]
     return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+
+
+def _digest_of_file(file: Path) -> str:
+    """Remembered until the file is touched, so that no command reads gigabytes only to know them again."""
+    stat = file.stat()
+    state = file.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    note = private_folder() / f"{hashlib.sha256(repr(state).encode()).hexdigest()[:24]}.sha256"
+    with suppress(OSError, ValueError):
+        if len(noted := bytes.fromhex(note.read_text())) == hashlib.sha256().digest_size:
+            return noted.hex()
+    is_settled = time.time() - max(stat.st_mtime, stat.st_ctime) > _COARSEST_CLOCK_S
+    with file.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    if is_settled:
+        with suppress(OSError):
+            write_text(note, digest)
+    return digest

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidescribe.errors import is_out_of_memory
-from slidescribe.features.encoders.cache import cpu_kind, private_folder, taking_turns
+from slidescribe.features.encoders.cache import cpu_kind, taking_turns
 from slidescribe.features.encoders.converted import ConvertedEncoder
 from slidescribe.features.encoders.drawn_tiles import drawn_tiles
+from slidescribe.features.encoders.folders import private_folder
 from slidescribe.features.encoders.graph import Floats, linear_layers, weight_bytes
 from slidescribe.features.encoders.openvino_runtime import OpenVinoRuntime, has_bfloat16_units
 from slidescribe.features.encoders.runtime import Precision, Runtime, in_brief, loading

@@ -1,0 +1,36 @@
+"""The two folders where what is worked out about an encoder is kept."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+
+def private_folder() -> Path:
+    """The cache that only this user can read. Where there can be none, it lasts as long as the process."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "slidescribe")
+    folder = Path(os.environ.get("SLIDESCRIBE_CACHE") or usual).expanduser() / "encoders"
+    return folder if is_writable(folder, mode=0o700) else _temporary_folder()
+
+
+def shared_folder() -> Path:
+    """Beside the hub's downloads, which a laboratory often shares."""
+    from huggingface_hub.constants import HF_ASSETS_CACHE
+
+    return Path(HF_ASSETS_CACHE, "slidescribe", "encoders")
+
+
+def is_writable(folder: Path, mode: int = 0o777) -> bool:
+    with suppress(OSError):
+        folder.mkdir(mode, parents=True, exist_ok=True)
+    return folder.is_dir() and os.access(folder, os.W_OK)
+
+
+@cache
+def _temporary_folder() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="slidescribe-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
