@@ -15,6 +15,7 @@ from slidescribe.models.registry import RECIPES, RecipeRow, TrainSettings
 from slidescribe.models.tile_store import TileStore
 from slidescribe.models.training import train_model
 from slidescribe.models.uncertainty.ensemble import Setting
+from slidescribe.models.uncertainty.neighbours import NeighbourIndex
 from slidescribe.reports.vocabulary import load_vocabulary
 from slidescribe.runs.draft import Status
 
@@ -105,6 +106,13 @@ def test_a_large_cohort_calibrates_ensembles_at_known_sites_on_patients_that_the
     sites = ("SITE 3", "Elsewhere", None)
     settings = [Drafter(model).predict(lab.case("Lung, biopsy", "Other", site=site)).raw.setting for site in sites]
     assert settings == [Setting.KNOWN_SITE, Setting.ANY_SITE, Setting.ANY_SITE]
+
+
+def test_a_site_that_gave_few_patients_is_not_known(lab):
+    cases = [lab.case("Lung, biopsy", "No tumor present", site="Large") for _ in range(10)]
+    cases += [lab.case("Lung, biopsy", "No tumor present", site="Small", patient=f"P{n % 2}") for n in range(10)]
+    index = NeighbourIndex.of(prepare(cases, VOCABULARY).examples)
+    assert (index.knows_site("Large"), index.knows_site("Small")) == (True, False)
 
 
 def test_a_lone_fold_is_not_drafted_with_its_own_calibration(lab):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import BaseModel
 
@@ -11,6 +11,7 @@ from slidescribe.models.dataset import Dataset, Example
 from slidescribe.models.registry import TrainSettings
 from slidescribe.models.uncertainty.calibration import FEWEST_CASES, Calibration
 from slidescribe.models.uncertainty.decision import statements_of
+from slidescribe.models.uncertainty.ensemble import Setting
 from slidescribe.models.uncertainty.intervals import INTERVAL_COVERAGE
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Vocabulary
@@ -80,10 +81,12 @@ class LocalResults(BaseModel, frozen=True):
 
     @property
     def gain(self) -> int:
-        """In cases, on whichever gains least of "cancer or not" and the diagnosis."""
-        return min(
-            self.after.right_on_cancer - self.before.right_on_cancer, self.after.diagnosis - self.before.diagnosis
+        """In cases: the least of those on "cancer or not", on the diagnosis, and on both with the whole report."""
+        cancer, diagnosis = (
+            self.after.right_on_cancer - self.before.right_on_cancer,
+            self.after.diagnosis - self.before.diagnosis,
         )
+        return min(cancer, diagnosis, cancer + diagnosis + self.after.exact - self.before.exact)
 
     @property
     def is_worse(self) -> bool:
@@ -93,9 +96,11 @@ class LocalResults(BaseModel, frozen=True):
     def verdict(self) -> str:
         if self.is_worse:
             return "The adapted model did worse on held-out patients. Keep the shared one, or adapt with more cases."
-        if self.is_adjusted:
-            return "The model was adjusted and recalibrated."
-        return "Adjusting the model made it worse on held-out patients, so it was only recalibrated."
+        done = "The model was adjusted and recalibrated."
+        if not self.is_adjusted:
+            done = "Adjusting the model made it worse on held-out patients, so it was only recalibrated."
+        is_less_exact = self.after.exact < self.before.exact
+        return f"{done} Its diagnoses are better, but fewer whole reports are right." if is_less_exact else done
 
     def comparison(self) -> list[tuple[str, float | None, float | None]]:
         before, after = (
@@ -173,7 +178,13 @@ class Card(BaseModel, frozen=True):
         yield HOLDS_NO_CASE
 
 
-def make_card(data: Dataset, held_out: Sequence[HeldOut], calibration: Calibration, settings: TrainSettings) -> Card:
+def make_card(
+    data: Dataset,
+    held_out: Sequence[HeldOut],
+    calibration: Calibration,
+    by_setting: Mapping[Setting, Calibration],
+    settings: TrainSettings,
+) -> Card:
     cases, kind = [example.bags.case for example in data.examples], data.kinds[MAIN]
     diagnoses: dict[str, Counter[str]] = defaultdict(Counter)
     for example in data.examples:
@@ -203,7 +214,7 @@ def make_card(data: Dataset, held_out: Sequence[HeldOut], calibration: Calibrati
         by_organ=[results(organ, group) for organ, group in by_organ.items() if group],
         by_site=[results(site, group) for site, group in by_site.items() if group and site_names],
         quantities=list(_quantities(calibration, data)),
-        caveat=_caveat(calibration, sorted(diagnoses)),
+        caveat=_caveat(calibration, by_setting, sorted(diagnoses)),
     )
 
 
@@ -237,12 +248,15 @@ def _quantities(calibration: Calibration, data: Dataset) -> Iterator[str]:
             )
 
 
-def _caveat(calibration: Calibration, organs: Sequence[str]) -> str | None:
+def _caveat(calibration: Calibration, by_setting: Mapping[Setting, Calibration], organs: Sequence[str]) -> str | None:
     if calibration.cases < FEWEST_CASES:
         return calibration.why_never_confident
     unverified = _unverified(calibration, organs)
     if calibration.threshold is None:
-        return f"{calibration.why_never_confident} {unverified or ''}".strip()
+        why = calibration.why_never_confident
+        if easier := [f'"{setting}"' for setting, one in by_setting.items() if one.threshold]:
+            why = f"{why.removesuffix('.')}, except in these settings: {', '.join(easier)}."
+        return f"{why} {unverified or ''}".strip()
     return unverified
 
 

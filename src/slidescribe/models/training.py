@@ -92,10 +92,11 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
     for numbers, own in reserved.items():
         ensemble = Ensemble([members[number] for number in numbers], cohort, detector, dataset.vocabulary)
         by_ensembles += _predicted(ensemble, own, dataset)
-    by_setting = _calibrations([case for fold in out_of_fold for case in fold], by_ensembles, dataset.vocabulary)
+    index, by_members = NeighbourIndex.of(dataset.examples), [case for fold in out_of_fold for case in fold]
+    by_setting = _calibrations(by_members, by_ensembles, index, dataset.vocabulary)
     calibration = by_setting.pop(Setting.ANY_SITE)
     held_out = list(_held_out_drafts(out_of_fold, cohort, dataset.vocabulary))
-    card = make_card(dataset, held_out, calibration, settings)
+    card = make_card(dataset, held_out, calibration, by_setting, settings)
     model = Model(
         members,
         dataset.vocabulary,
@@ -104,7 +105,7 @@ def train_model(examples: Sequence[CaseBags], vocabulary: Vocabulary, settings: 
         detector,
         calibration,
         card,
-        NeighbourIndex.of(dataset.examples),
+        index,
         by_setting=by_setting,
     )
     return TrainedEnsemble(
@@ -129,11 +130,12 @@ def _predicted(
 
 
 def _calibrations(
-    by_members: Sequence[_Predicted], by_ensembles: Sequence[_Predicted], vocabulary: Vocabulary
+    by_members: Sequence[_Predicted], by_ensembles: Sequence[_Predicted], index: NeighbourIndex, vocabulary: Vocabulary
 ) -> dict[Setting, Calibration]:
     """For any site, from held-out sites where there are some. For known sites, from their held-out patients."""
     scales = fit_scales([case.alone for case in by_members], vocabulary)
-    known = by_ensembles or [case for case in by_members if not case.alone.at_new_site]
+    by_patient = by_ensembles or [case for case in by_members if not case.alone.at_new_site]
+    known = [case for case in by_patient if index.knows_site(case.example.bags.case.site)]
     has_new_sites = sum(case.alone.at_new_site for case in by_members) >= FEWEST_CASES
     pools = {False: by_members, True: known} if has_new_sites else {False: by_ensembles or by_members}
     calibrations = {}

@@ -36,11 +36,11 @@ def shared(trained, tmp_path_factory):
 def elsewhere(new_lab):
     """Writes a folder of stained cases, and their reports beside it."""
 
-    def write(first_number, findings, header=LUNG):
+    def write(first_number, findings, header=LUNG, **options):
         drawing, lab = new_lab(first_number), new_lab()
         cancer = np.random.default_rng(zlib.crc32(CANCER.encode())).normal(size=48)
         stain = 2.8 * cancer / np.linalg.norm(cancer) + 0.55 * np.random.default_rng(0).normal(size=48)
-        cases = [drawing.case(header, finding) for finding in findings]
+        cases = [drawing.case(header, finding, **options) for finding in findings]
         cases = [lab.stored(c.bag().features + stain, c.case.id, report=c.case.report).case for c in cases]
         reports = lab.folder.with_suffix(".csv")
         write_csv(reports, ["id", "report"], [(case.id, case.report) for case in cases])
@@ -103,6 +103,13 @@ def test_it_keeps_the_diagnoses_that_the_local_cases_lack(adapted, shared, elsew
     assert [draft.best_guess for draft in before] == [draft.best_guess for draft in after]
 
 
+def test_a_laboratory_that_labelled_no_cancer_does_not_teach_the_model_to_miss_them(shared, elsewhere, tmp_path):
+    adapted = slidescribe.adapt(*elsewhere(5000, [BENIGN] * 40), shared, tmp_path / "new")
+    assert "drafted as before: Lung with cancer." in adapted.results.caveat
+    small_foci, _ = elsewhere(6000, [CANCER] * 10, tumor_tiles=3)
+    assert findings(slidescribe.report(small_foci, adapted)) == [CANCER] * 10
+
+
 def test_only_its_private_folder_knows_the_local_cases(adapted, local):
     assert all(draft.trained_on for draft in slidescribe.report(sorted(local[0].iterdir())[:2], adapted))
     assert not [path for path in adapted.model.rglob("*") if path.is_file() and b"case-20" in path.read_bytes()]
@@ -115,6 +122,13 @@ def test_an_adjustment_that_does_harm_is_dropped_and_a_worse_model_is_announced(
     assert "only recalibrated" in card.markdown()
     worse = card.local.model_copy(update={"after": card.local.after.model_copy(update={"diagnosis": 0})})
     assert "did worse" in card.model_copy(update={"local": worse}).caveats[0]
+
+
+@pytest.mark.parametrize(("diagnoses", "said"), [(0, "did worse"), (5, "fewer whole reports are right")])
+def test_a_loss_on_grades_alone_is_announced(adapted, diagnoses, said):
+    before = adapted.results.before
+    after = before.model_copy(update={"exact": before.exact - 2, "diagnosis": before.diagnosis + diagnoses})
+    assert said in adapted.results.model_copy(update={"after": after}).verdict
 
 
 def test_a_reviewed_run_gives_the_labels(shared, local, tmp_path):

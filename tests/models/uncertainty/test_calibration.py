@@ -111,7 +111,9 @@ def test_a_chance_is_never_rounded_up(chance, shown):
 
 
 def test_the_card_says_when_enough_cases_still_make_nothing_confident():
-    assert "no draft is confident" in _caveat(builder(out_of_fold(300, 0.99, right=0.75)).calibration, ["Lung"])
+    never, known = (builder(out_of_fold(300, 0.99, right=right)).calibration for right in (0.75, 1))
+    assert "no draft is confident." in _caveat(never, {Setting.KNOWN_SITE: never}, ["Lung"])
+    assert 'except in these settings: "known site".' in _caveat(never, {Setting.KNOWN_SITE: known}, ["Lung"])
 
 
 def test_the_same_probability_is_confident_of_a_cancer_but_not_against_one(calibrated):
@@ -237,6 +239,16 @@ def test_a_best_guess_of_3_3_has_a_share_of_pattern_4_only_where_reports_state_o
     assert draft.fields == fields(draft.best_guess) == gleason("3+3", 1, share)
     assert ("pattern 4" in draft.report, bool(draft.measurements)) == (bool(share), bool(share))
     assert (draft.confidence < draft.fields_confidence) == bool(share)
+
+
+def test_3_3_with_and_without_a_share_of_pattern_4_is_one_report(calibrated):
+    proportions = {"pattern_4_share": Proportion(dict.fromkeys(Measure, 0.1), miscounted=0.1)}
+    plain, with_share = gleason("3+3", 1), outline_of(gleason("3+3", 1, " (Gleason pattern 4: 0%)"), proportions)
+    split, whole = (
+        calibrated.draft("a", RawPrediction({gleason("4+4", 4): 0.4, **own}, 0.5, proportions))
+        for own in ({plain: 0.3, with_share: 0.3}, {plain: 0.6})
+    )
+    assert (split.fields, split.confidence) == (plain, whole.confidence)
 
 
 def test_a_case_is_never_milder_than_one_of_its_slides(calibrated):

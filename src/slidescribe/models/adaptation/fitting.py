@@ -1,7 +1,8 @@
 """Adapts a model to local cases, and measures it before and after on held-out local patients."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -31,6 +32,7 @@ from slidescribe.runs.draft import Draft
 
 FEWEST_CASES, FEWEST_PATIENTS = 10, 2
 _FEWEST_FOR_CONFIDENCE = 24
+_FEWEST_ON_A_SIDE = 3
 _RISK = 0.3
 """A few dozen cases cannot pass the test that a training cohort must."""
 _FEWEST_PATIENTS_FOR_A_GUARANTEE = 10
@@ -79,7 +81,7 @@ def adapt_model(model: Model, cases: Sequence[CaseBags], seed: int = 0) -> Adapt
             before=before,
             after=held_out_counts("After", drafts, model.vocabulary),
             is_adjusted=laboratory.classifier is not None,
-            caveat=_caveat(calibration, len(patients)),
+            caveat=" ".join(_caveats(laboratory, calibration, len(patients))) or None,
         )
         return replace(
             model,
@@ -118,12 +120,13 @@ def _cross_validated(
 ) -> tuple[LocalLaboratory, Calibration, list[tuple[Report, Draft]]]:
     """Each fold is drafted with the weighting that does best on the other folds, and with their calibration."""
     vocabulary = model.vocabulary
+    untested = _untested([case.outline for case in chain(*folds)], model)
 
     def laboratory(cases: Sequence[_LocalCase], weighting: Weighting | None) -> LocalLaboratory:
         labelled = [(case.raw, case.outline) for case in cases]
         centres = organ_centres((outline.organ, raw.position.mean) for raw, outline in labelled if raw.position)
         classifier = weighting and LocalClassifier.fit(labelled, weighting, vocabulary)
-        return LocalLaboratory(centres=centres.tolist(), reach=math.inf, classifier=classifier)
+        return LocalLaboratory(centres=centres.tolist(), reach=math.inf, classifier=classifier, untested=untested)
 
     def loss(held_out: LocalLaboratory, case: _LocalCase) -> float:
         """The log loss of the whole report, and that of "cancer or not"."""
@@ -157,6 +160,17 @@ def _cross_validated(
     return final.model_copy(update={"reach": reach}), _calibration(model, [*chain(*held_out)]), drafts
 
 
+def _untested(outlines: Sequence[Report], model: Model) -> list[tuple[str | None, bool]]:
+    """The sides of "cancer or not" that the model knows in the local organs, and that the local cases all but lack."""
+
+    def side(report: Report) -> tuple[str | None, bool]:
+        return report.organ, statements_of(report, model.vocabulary).is_cancer
+
+    local, organs = Counter(map(side, outlines)), {outline.organ for outline in outlines}
+    known = dict.fromkeys(side(label) for label, _ in model.cohort.diagnoses if label.organ in organs)
+    return [one for one in known if local[one] < _FEWEST_ON_A_SIDE]
+
+
 def _calibration(model: Model, held_out: Sequence[OutOfFold]) -> Calibration:
     held_out = [case for case in held_out if case.raw.setting is Setting.LOCAL]
     calibration = Calibration.fit(
@@ -181,12 +195,16 @@ def _scales(
     }
 
 
-def _caveat(calibration: Calibration, patients: int) -> str | None:
+def _caveats(laboratory: LocalLaboratory, calibration: Calibration, patients: int) -> Iterator[str]:
     if calibration.threshold is None:
-        return f"At the laboratory that it was adapted to: {calibration.why_never_confident}"
-    if patients < _FEWEST_PATIENTS_FOR_A_GUARANTEE:
-        return f"This model's confidence at its laboratory rests on {patients} patients. Adapt it again with more."
-    return None
+        yield f"At the laboratory that it was adapted to: {calibration.why_never_confident}"
+    elif patients < _FEWEST_PATIENTS_FOR_A_GUARANTEE:
+        yield f"This model's confidence at its laboratory rests on {patients} patients. Adapt it again with more."
+    kinds = (
+        f"{organ or 'Cases'} {'with' if is_cancer else 'without'} cancer" for organ, is_cancer in laboratory.untested
+    )
+    if lacking := ", ".join(kinds):
+        yield f"Too few local cases were of these kinds, which are therefore drafted as before: {lacking}."
 
 
 def _knowing(model: Model, examples: Sequence[Example]) -> Model:

@@ -17,6 +17,7 @@ from slidescribe.models.uncertainty.ensemble import RawPrediction, Setting, rank
 from slidescribe.models.uncertainty.ood import FEWEST_AVERAGED
 from slidescribe.reports.report import Report
 from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.runs.draft import PLAUSIBLE_CANCER
 
 _BIAS_SPREAD = 2.0
 _SAME_DIAGNOSIS, _SAME_SIDE, _ANY_REPORT = 0.1, 0.01, 0.001
@@ -119,16 +120,26 @@ class LocalLaboratory(BaseModel, frozen=True):
     """No case with a larger shift from them is taken for local."""
     classifier: LocalClassifier | None
     """None where the model was only recalibrated."""
+    untested: list[tuple[str | None, bool]] = []
+    """Each of its organs that had next to no case with cancer (True), or next to none without (False)."""
 
     def applied(self, raw: RawPrediction, vocabulary: Vocabulary) -> RawPrediction:
-        """A case that looks more like the training cases, or like neither, is predicted as the shared model does."""
+        """A case that looks more like the training cases, or like neither, is predicted as the shared model does.
+
+        So is one that may be on an untested side of "cancer or not": there a false alarm looks like a true one.
+        """
         local = self.as_local(raw)
-        if local.shift > min(self.reach, _LOCAL_WITHIN * raw.shift):
+        if local.shift > min(self.reach, _LOCAL_WITHIN * raw.shift) or self._is_untested(raw, vocabulary):
             return raw
         return self._classified(local, vocabulary)
 
     def as_local(self, raw: RawPrediction) -> RawPrediction:
         return raw.with_shift_from(self._centres)
+
+    def _is_untested(self, raw: RawPrediction, vocabulary: Vocabulary) -> bool:
+        sides = ((outline.organ, statements_of(outline, vocabulary).is_cancer) for outline in raw.outlines)
+        chance = sum(p for side, p in zip(sides, raw.outlines.values(), strict=True) if side in self.untested)
+        return chance >= PLAUSIBLE_CANCER or any(self._is_untested(one, vocabulary) for one in raw.slides.values())
 
     def _classified(self, raw: RawPrediction, vocabulary: Vocabulary) -> RawPrediction:
         return replace(

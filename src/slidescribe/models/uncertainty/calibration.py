@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from slidescribe.models.measuring import Measure
-from slidescribe.models.outline import MEASURED, filled, marked, outline_of, outline_severity
+from slidescribe.models.outline import CACHED_REPORTS, MEASURED, filled, marked, outline_of, outline_severity
 from slidescribe.models.uncertainty.decision import (
     DIAGNOSIS,
     GRADE,
@@ -22,7 +23,7 @@ from slidescribe.models.uncertainty.decision import (
     decide,
     statements_of,
 )
-from slidescribe.models.uncertainty.ensemble import RawPrediction
+from slidescribe.models.uncertainty.ensemble import RawPrediction, ranked
 from slidescribe.models.uncertainty.intervals import IsotonicCalibrator
 from slidescribe.models.uncertainty.logistic import Claim, LogisticCalibrator, Outcome
 from slidescribe.models.uncertainty.threshold import RISK, confidence_threshold
@@ -136,7 +137,7 @@ class Calibration(BaseModel, frozen=True):
         """No field is less likely than the whole, and no diagnosis likelier than its side of "cancer or not"."""
         claim = _cancer_claim(raw, vocabulary)
         cancer = max(least_cancer, _cancer_probability(self.cancer, claim))
-        best, outlines, fields = decide(raw.outlines, claim.probability, cancer, vocabulary)
+        best, outlines, fields = decide(self._as_written(raw, vocabulary), claim.probability, cancer, vocabulary)
         is_cancer = statements_of(best, vocabulary).is_cancer
         side = cancer if is_cancer else 1 - cancer
         whole = min(side, self.trust.probability(Claim(outlines[best], best.organ, raw.novelty)))
@@ -164,21 +165,11 @@ class Calibration(BaseModel, frozen=True):
             scale = self.scales[name]
             return scale.written(scale.estimate(raw.proportions[name]), allowed_range(finding, name, vocabulary))
 
-        return filled(self.as_usually_stated(outline, vocabulary), value) if marked(outline) else outline
-
-    def as_usually_stated(self, outline: Report, vocabulary: Vocabulary) -> Report:
-        """Drop a quantity that the grade settles, as 3+3 does pattern 4, unless training reports state such values."""
-
-        def mark(finding: Finding, name: str) -> Value | None:
-            low, high = allowed_range(finding, name, vocabulary)
-            is_usual = any(low <= value <= high for value in self.scales[name].usual_values)
-            return MEASURED if is_usual or implied_value(finding, name, vocabulary) is None else None
-
-        return filled(outline, mark)
+        return filled(outline, value) if marked(outline) else outline
 
     def exact_rate(self, outline: Report, raw: RawPrediction, vocabulary: Vocabulary) -> float:
         """The probability that its measurements are the very values that a report would state."""
-        names = marked(self.as_usually_stated(outline, vocabulary))
+        names = marked(outline)
         return math.prod(self.scales[name].chance_exact(raw.proportions[name]) for name in names)
 
     def is_unfamiliar(self, raw: RawPrediction) -> bool:
@@ -188,6 +179,13 @@ class Calibration(BaseModel, frozen=True):
         """Whether it looks like another laboratory's than those of the cases that this was fitted on."""
         limits = self.shift_limits
         return raw.shift > limits.get(raw.likeliest.organ or _ANY_ORGAN, limits.get(_ANY_ORGAN, math.inf))
+
+    def _as_written(self, raw: RawPrediction, vocabulary: Vocabulary) -> Mapping[Report, float]:
+        """Outlines that would be written alike are one."""
+        if not raw.proportions:
+            return raw.outlines
+        usual = tuple((name, tuple(scale.usual_values)) for name, scale in self.scales.items())
+        return ranked((_as_usually_stated(outline, usual, vocabulary), p) for outline, p in raw.outlines.items())
 
     def _fitted(
         self, pool: Sequence[OutOfFold], lowering: Sequence[OutOfFold], vocabulary: Vocabulary, kinds: Sequence[str]
@@ -201,7 +199,8 @@ class Calibration(BaseModel, frozen=True):
             by_kind = defaultdict(list)
             for case in cases:
                 claim = _cancer_claim(case.raw, vocabulary)
-                decision = decide(case.raw.outlines, claim.probability, _cancer_probability(cancer, claim), vocabulary)
+                outlines = self._as_written(case.raw, vocabulary)
+                decision = decide(outlines, claim.probability, _cancer_probability(cancer, claim), vocabulary)
                 for kind, chance, is_right in _verdicts(decision, case.truth, vocabulary):
                     by_kind[kind].append((Claim(chance, decision.best.organ, case.raw.novelty), is_right))
             return by_kind
@@ -251,6 +250,20 @@ def fit_scales(held_out: Sequence[OutOfFold], vocabulary: Vocabulary) -> dict[st
             pairs = [(case.raw.proportions[name], value) for case, value in stated]
             scales[name] = IsotonicCalibrator.fit(row, pairs, [case.patient for case, _ in stated])
     return scales
+
+
+@lru_cache(CACHED_REPORTS)
+def _as_usually_stated(
+    outline: Report, usual: tuple[tuple[str, tuple[float, ...]], ...], vocabulary: Vocabulary
+) -> Report:
+    """Drop a quantity that the grade settles, as 3+3 does pattern 4, unless training reports state such values."""
+
+    def mark(finding: Finding, name: str) -> Value | None:
+        low, high = allowed_range(finding, name, vocabulary)
+        is_usual = any(low <= value <= high for value in dict(usual)[name])
+        return MEASURED if is_usual or implied_value(finding, name, vocabulary) is None else None
+
+    return filled(outline, mark)
 
 
 def _cancer_claim(raw: RawPrediction, vocabulary: Vocabulary) -> Claim:

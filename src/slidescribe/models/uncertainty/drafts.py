@@ -168,7 +168,7 @@ class DraftBuilder:
             [*dict.fromkeys(rivals), *rare],
             self.vocabulary,
             is_diagnosis_sure=is_sure,
-            approximate=marked(self._calibration(raw).as_usually_stated(drafted.best, self.vocabulary)),
+            approximate=marked(drafted.best),
         )
         return render(report, self.vocabulary)
 

@@ -3,6 +3,7 @@
 Each row is about one patient, so it is stored in the model's private folder, and a model drafts without it.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -23,6 +24,8 @@ from slidescribe.reports.report import Report
 
 _NEIGHBOURS = 5
 _SAME_CASE_DISTANCE = 0.03
+_FEWEST_PATIENTS_OF_A_SITE = 10
+"""At a site that gave fewer, a model does no better than at a new one."""
 _REPORTS, _NAMES = TypeAdapter(list[Report]), TypeAdapter(list[str])
 
 
@@ -47,7 +50,7 @@ class NeighbourIndex:
     centre: NDArray[np.float32]
     spread: NDArray[np.float32]
     sites: frozenset[str] = frozenset()
-    """Their names, folded."""
+    """The names of those that gave enough patients to count as known, folded."""
     adapted_on: frozenset[str] = frozenset()
     """The identities of the slides that it was adapted on."""
 
@@ -67,7 +70,7 @@ class NeighbourIndex:
             points=(means - centre) / spread,
             centre=centre,
             spread=spread,
-            sites=frozenset(fold(site) for example in examples if (site := example.bags.case.site)),
+            sites=_known_sites(examples),
         )
 
     def knows_site(self, site: str | None) -> bool:
@@ -106,3 +109,9 @@ class NeighbourIndex:
     def _squares(self) -> NDArray[np.float32]:
         squares: NDArray[np.float32] = np.einsum("ij,ij->i", self.points, self.points)
         return squares
+
+
+def _known_sites(examples: Sequence[Example]) -> frozenset[str]:
+    cases = (example.bags.case for example in examples)
+    patients = Counter(site for site, _ in {(fold(case.site), case.patient) for case in cases if case.site})
+    return frozenset(site for site, count in patients.items() if count >= _FEWEST_PATIENTS_OF_A_SITE)
