@@ -3,8 +3,10 @@ from pathlib import Path
 import pytest
 
 from slidescribe.cases.case import Source
+from slidescribe.errors import SlidescribeError
 from slidescribe.features.discovery import Inputs
 from slidescribe.workflows.steps.cohorts import reported_cohort, reported_cohorts, split_into_phases
+from slidescribe.workflows.steps.folds import fold_groups
 from slidescribe.workflows.steps.private_folder import PrivateFolder
 from slidescribe.workflows.steps.tables import Tables
 
@@ -69,3 +71,23 @@ def test_added_tables_give_patients_as_the_first_does(table, first, facts, added
     tables = Tables(cases=table("facts", *facts.split()))
     cases = reported_cohort(slides(*"ab"), table("first", *first.split()), tables, further).cases
     assert [case.patient for case in cases] == patients
+
+
+def test_an_archives_export_may_have_a_column_of_folds(tmp_path):
+    rows = [f"S24-0100{n},{fold},Colon: Polyp\n" for n, fold in enumerate(["1", "2", "1.0"])]
+    (export := tmp_path / "export.csv").write_text(f"Accession,Fold,Final Diagnosis\n{''.join(rows)}")
+    cases = reported_cohort(slides(*(f"S24-0100{n}_A1" for n in range(3))), export, Tables()).cases
+    assert list(fold_groups(cases, "fold", export, Tables()).values()) == ["1", "2", "1"]
+
+
+def test_a_spreadsheets_error_is_no_case_patient_or_site(tmp_path):
+    rows = "".join(f"{id},Colon: Polyp,#REF!,#VALUE!,#DIV/0!\n" for id in "ab")
+    (table := tmp_path / "table.csv").write_text(f"id,report,case,patient,site\n{rows}")
+    cases = reported_cohort(slides(*"ab"), table, Tables()).cases
+    assert [(case.stated_patient, case.site) for case in cases] == [(None, None)] * 2
+
+
+def test_a_table_of_headings_alone_is_said_to_have_no_rows(tmp_path):
+    (table := tmp_path / "table.csv").write_text("Accession,Final Diagnosis\n")
+    with pytest.raises(SlidescribeError, match="has no rows"):
+        reported_cohort(slides("a"), table, Tables())

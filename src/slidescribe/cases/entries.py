@@ -19,7 +19,8 @@ from slidescribe.files import PathLike
 log = logging.getLogger(__name__)
 
 FACTS = ("case", "patient", "site", "organ", "procedure", "mpp", "accession", "part", "stain")
-_WAYS_TO_SAY_NOTHING = frozenset({"", "-", "?", "#n/a", "n/a", "na", "nan", "none", "null", "unknown"})
+_SPREADSHEET_ERRORS = ("#div/0!", "#n/a", "#name?", "#null!", "#num!", "#ref!", "#spill!", "#value!")
+_WAYS_TO_SAY_NOTHING = frozenset({"", "-", "?", "n/a", "na", "nan", "none", "null", "unknown", *_SPREADSHEET_ERRORS})
 _MOST_ROWS_A_PATIENT = 100
 _MOST_PATIENTS_BY_MISTAKE, _MOST_ROWS_OF_A_LONE_ACCESSION = 3, 12
 

@@ -30,7 +30,7 @@ _HELD_OUT, _HELD_OUT_ONE_IN = "held-out patients", 5
 
 def reported_cohort(inputs: Inputs, reports: Path, tables: Tables, further: Paths = ()) -> Cohort:
     """Join inputs and their true reports, and say what has no partner."""
-    entries = _labels(reports, tables.columns)
+    entries = _some_labels(reports, tables.columns)
     # These come from `export`, so their columns have the usual names.
     added = [
         entry for table in as_paths(further) for entry in _labels(table, USUAL_COLUMNS) if entry.report or entry.case
@@ -40,7 +40,7 @@ def reported_cohort(inputs: Inputs, reports: Path, tables: Tables, further: Path
 
 def reported_cohorts(inputs: Inputs, paths: Sequence[Path], tables: Tables, private: PrivateFolder) -> list[list[Case]]:
     """Each table's cases, with patients in common. Inputs that another table has are no cause for a warning."""
-    joined = tables.join_reports(inputs.sources, {path: _labels(path, tables.columns) for path in paths})
+    joined = tables.join_reports(inputs.sources, {path: _some_labels(path, tables.columns) for path in paths})
     cohorts = [(path, joined[path]) for path in paths]
     taken = {source for _, cohort in cohorts for case in cohort.listed for source in case.sources}
     groups = []
@@ -81,6 +81,12 @@ def _how_to_match(cohort: Cohort, inputs: Inputs) -> str:
     if {fold(case.patient) for case in cohort.cases} & set(map(fold, cohort.unmatched_reports)):
         return "For one report a patient, give --cases a column named case that holds the patient."
     return "Make the ids agree, say how slides are named with --naming, or add the folder of those cases."
+
+
+def _some_labels(path: Path, columns: Columns) -> list[Entry]:
+    if entries := _labels(path, columns):
+        return entries
+    raise SlidescribeError(f"{path} has no rows. Give a table with a report for each case.")
 
 
 def _labels(path: Path, columns: Columns) -> list[Entry]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from slidescribe.cases.case import Case
 from slidescribe.cases.entries import id_column_of, stated_cell
 from slidescribe.cases.ids import fold, match_key, name_some
+from slidescribe.cases.patients import patient_key
 from slidescribe.cases.splits import stratified_folds
 from slidescribe.cases.spreadsheet import unguarded
 from slidescribe.cases.tables import read_table
@@ -42,15 +43,16 @@ def _keys(case: Case) -> Iterable[str]:
 
 
 def _read_column(name: str, paths: Sequence[Path], tables: Tables) -> dict[str, str]:
-    """By the key of each row's id. Values that differ only in letter case or spacing are one."""
+    """By the key of each row's id. Values that differ only in letter case, spacing, or as 1 and 1.0 are one."""
     values: dict[str, str] = {}
     is_found = False
     for path in paths:
-        if not path.is_dir() and (id_column := id_column_of(path, tables.columns)):
+        if not path.is_dir():
+            id_column = id_column_of(path, tables.columns) or tables.columns.id
             for row in read_table(path, [id_column], [name]):
                 is_found |= fold(name) in row
-                if value := stated_cell(fold(unguarded(row.get(fold(name), "")))):
-                    values[match_key(unguarded(row[fold(id_column)]).strip())] = value
+                if value := stated_cell(unguarded(row.get(fold(name), ""))):
+                    values[match_key(unguarded(row[fold(id_column)]).strip())] = patient_key(value)
     if not is_found:
         raise SlidescribeError(
             f"There is no column {name!r} in {' or '.join(map(str, paths))}. Give --fold-by patient, site, or a "
