@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from slidescribe.cases.entries import Entry
 from slidescribe.cases.ids import fold, match_key, name_some
-from slidescribe.cases.parts import about_part, part_numbers
+from slidescribe.cases.parts import about_part, part_letter, part_numbers
 from slidescribe.cases.slide_names import (
     AccessionKey,
     Form,
@@ -232,7 +232,7 @@ class _Matcher:
                 accession.parts = [row.part for row in rows]
             elif rows and rows[0].report:
                 accession.parts = self._parts[rows[0].report]
-            in_the_report = {chr(ord("A") + number - 1) for number in accession.numbers if not accession.is_numbered}
+            in_the_report = set() if accession.is_numbered else set(map(part_letter, accession.numbers))
             accession.slides = settle_abbreviations(accession.slides, in_the_report, letters, only_b)
 
     def _distinct(self, rows: Sequence[Entry]) -> Sequence[Entry]:
@@ -366,7 +366,7 @@ class _Matcher:
                     self._list(Mismatch.PART_NOT_IN_REPORT, name.id, stated, part)
         if None not in groups:
             for number in sorted(accession.numbers.difference(*map(part_numbers, groups))):
-                part = str(number) if accession.is_numbered else chr(ord("A") + number - 1)
+                part = str(number) if accession.is_numbered else part_letter(number)
                 self._list(Mismatch.PART_WITHOUT_SLIDE, f"{stated}_{part}", stated, part)
 
     def _add_names_to(self, placed: Sequence[SlideName]) -> None:

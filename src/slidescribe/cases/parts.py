@@ -28,6 +28,11 @@ def part_numbers(name: str | None) -> frozenset[int]:
     return frozenset(numbers)
 
 
+def part_letter(number: int) -> str:
+    """Return the letter of a part's position: "B" for 2."""
+    return chr(ord("A") + number - 1)
+
+
 def about_part(part: str, report: str) -> str:
     """Put a line above a whole report that makes it read as one part.
 

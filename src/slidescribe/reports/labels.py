@@ -135,6 +135,10 @@ def _causes_to_hold_back(specimen: Specimen, vocabulary: Vocabulary) -> Iterator
     for term in terms if diagnosed < Severity.MALIGNANT and not specimen.is_standard else ():
         if term.stance is Stance.PRESENT and term.severity is Severity.MALIGNANT:
             yield Cause.UNCLEAR, f"It speaks of {term.name}, and names no cancer that is known."
+    cancers = [term.name for term in terms if term.role == "diagnosis" and term.severity is Severity.MALIGNANT]
+    is_of_an_organ = specimen.is_a_resection and not specimen.is_node_or_margin and not specimen.is_standard
+    if is_of_an_organ and cancers and all(map(vocabulary.is_bare_metastasis, cancers)):
+        yield Cause.UNCLEAR, "It speaks of a metastasis, and names no cancer that is known."
     certain = max((term.severity for term in terms if term.stance is Stance.PRESENT), default=-1)
     for term in terms:
         if term.stance is Stance.HEDGED and _is_open(term, certain) and not specimen.is_standard:

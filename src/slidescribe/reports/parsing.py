@@ -9,7 +9,7 @@ from itertools import chain, count, pairwise
 from string import ascii_uppercase
 from weakref import WeakValueDictionary
 
-from slidescribe.cases.parts import part_numbers, split_part
+from slidescribe.cases.parts import part_letter, part_numbers, split_part
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike
 from slidescribe.reports.extraction.assembly import ExtractedSpecimen
@@ -184,7 +184,7 @@ def _missed_letter(parsed: Parsed, own: Sequence[Specimen], last: int) -> str | 
     """Give the next part's letter, if no specimen has it and it starts a line of these, so that they may hold it."""
     if last >= len(ascii_uppercase) or any(last + 1 in part_numbers(one.part) for one in parsed.specimens):
         return None
-    letter = ascii_uppercase[last]
+    letter = part_letter(last + 1)
     pattern = re.compile(rf"\n[ \t(\[]*(?:(?i:part|specimen) )?{letter}\d?(?:[ \t,]|[.):\]]\s(?![a-z]))")
     return letter if any(pattern.search(parsed.text, *one.span) for one in own) else None
 

@@ -71,6 +71,7 @@ def test_a_diagnosis_with_no_header_takes_the_site_from_what_was_sent(label, tex
         "Stomach, biopsy: {old}.\nAMENDED DIAGNOSIS: {new}.",
         "Stomach, biopsy: {old}.\n\nCorrected report:\nStomach, biopsy: {new}.",
         "Stomach, biopsy: {old}.\nADDENDUM: The diagnosis is revised to {new}.",
+        "Stomach, biopsy: {old}.\nADDENDUM\nDiagnosis modified:\nStomach, biopsy: {new}.",
         "REVISED DIAGNOSIS:\nStomach, biopsy: {new}.\nORIGINAL DIAGNOSIS:\nStomach, biopsy: {old}.",
         "Amended diagnosis:\nStomach, biopsy: {new}.\nPreviously reported as: {old}.",
     ],
@@ -136,6 +137,16 @@ def test_a_cancer_that_an_addendum_finds_becomes_the_diagnosis(taught):
 )
 def test_a_cancer_that_only_an_aside_names_holds_the_report_back(label, text):
     assert (label(text).report, label(text).cause) == (None, Cause.UNCLEAR)
+
+
+def test_an_addendum_above_its_report_adds_to_it(fields):
+    text = "ADDENDUM: The carcinoma is poorly differentiated.\n\n\n\nFINAL DIAGNOSIS:\nColon, biopsy: Adenocarcinoma."
+    assert fields(text).findings == (Finding("adenocarcinoma", (("differentiation", "poorly"),)),)
+
+
+def test_a_word_that_a_wrap_leaves_alone_on_its_line_is_no_heading(taught):
+    text = "DIAGNOSIS:\nSKIN, EXCISION: SCAR IN ADIPOSE\nTISSUE\n- BASAL CELL CARCINOMA"
+    assert taught(text) == ["basal cell carcinoma", "scar"]
 
 
 def test_a_history_alone_is_no_diagnosis(label):

@@ -38,6 +38,43 @@ def test_each_part_has_its_own_organ_and_diagnosis(parts, mark, names, joint):
     assert parts(text) == [(names[0], "Duodenum", "giardiasis"), (names[1], "Rectum", "tubular adenoma")]
 
 
+@pytest.mark.parametrize("joint", ["\n", " "])
+@pytest.mark.parametrize(
+    ("marks", "names"),
+    [
+        (("A1.", "B1.", "C1-C3:"), "ABC"),
+        (("1/", "2/", "3/"), "123"),
+        (("I.", "II.", "III."), "123"),
+        (("(I)", "(II)", "(III)"), "123"),
+        (("Biopsy A:", "Biopsy B:", "Biopsy C:"), "ABC"),
+        (("BIOPSY 1 -", "BIOPSY 2 -", "BIOPSY 3 -"), "123"),
+    ],
+)
+def test_markers_that_only_their_sequence_gives_away(parts, marks, names, joint):
+    found = [("Duodenum", "giardiasis"), ("Rectum", "lipoma"), ("Stomach", "xanthoma")]
+    text = joint.join(f"{mark} {organ}: {term}." for mark, (organ, term) in zip(marks, found, strict=True))
+    assert parts(text) == [(name, *one) for name, one in zip(names, found, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Breast, core biopsy:\nB2. Fibroadenoma.", [(None, "Breast", "fibroadenoma")]),
+        ("Colon, biopsy: Adenocarcinoma, grade\nII. No lipoma.", [(None, "Colon", "adenocarcinoma")]),
+        ("Colon, biopsy:\nI. Lipoma.\nII. Melanosis coli.", [(None, "Colon", "lipoma")]),
+        ("A. Colon:\nBiopsy 1: Lipoma.\nBiopsy 2: Lipoma.", [("A", "Colon", "lipoma")]),
+        ("1. Colon, resection: Lipoma. See also parts 1 and 2. Other: None.", [("1", "Colon", "lipoma")]),
+    ],
+)
+def test_what_only_looks_like_a_marker_names_no_part(parts, text, expected):
+    assert [one[:3] for one in parts(text) if one[0] or not expected[0][0]] == expected
+
+
+def test_a_header_may_follow_its_diagnosis(parts):
+    text = "1. Xanthoma: Stomach, biopsy\n2. No pathological diagnosis: Duodenum, biopsy\n3. Lipoma: Colon, biopsy"
+    assert parts(text) == [("1", "Stomach", "xanthoma"), ("2", "Duodenum", "normal"), ("3", "Colon", "lipoma")]
+
+
 @pytest.mark.parametrize(
     ("mark", "name"), [("A-C.", "A-C"), ("A - C.", "A-C"), ("A, B.", "A,B"), ("Parts A-C:", "A-C")]
 )
@@ -290,3 +327,76 @@ def test_a_polyp_does_not_take_the_organ_of_the_biopsy_above_it(vocabulary):
     text = "A. Gastric biopsies - Chronic gastritis.\nB. {} Hyperplastic polyp."
     assert read_label(about_part("B", text.format("Caecal polyp -")), vocabulary).report.organ == "Colon"
     assert terms_by_part(text.format("Polyp at 30 cm:"), "B", vocabulary) == [None]
+
+
+@pytest.mark.parametrize(
+    ("above", "place", "organ"),
+    [
+        ("Thyroid, right lobe", "Left lobe", "Thyroid"),
+        ("Prostate, right base", "Left apex", "Prostate"),
+        ("Stomach, antrum", "Body", "Stomach"),
+        ("Stomach", "Left lobe", None),
+        ("Colon", "Left apex, biopsy", None),
+        ("Duodenum", "Body", None),
+    ],
+)
+def test_a_place_takes_the_organ_above_it_only_if_that_has_such_a_place(vocabulary, above, place, organ):
+    _, second = parse(f"A. {above}, biopsy: Benign.\nB. {place}: Carcinoma.", vocabulary).specimens
+    assert (second.report.organ, bool(label_of_specimen(second, vocabulary).report)) == (organ, bool(organ))
+
+
+@pytest.mark.parametrize(
+    "addendum",
+    [
+        "Deeper levels of part B show adenocarcinoma.",
+        "Immunostains on block B1 confirm adenocarcinoma.",
+        "Further sections of the sigmoid biopsy show adenocarcinoma.",
+        "Levels of the polyp (B) show adenocarcinoma.",
+    ],
+)
+def test_an_addendum_goes_to_the_one_part_that_its_prose_names(vocabulary, addendum):
+    assert terms_by_part(f"{POLYPS}ADDENDUM: {addendum}", "AB", vocabulary) == [ADENOMA, "adenocarcinoma"]
+
+
+@pytest.mark.parametrize(
+    "addendum",
+    [
+        "Deeper levels show adenocarcinoma.",
+        "Deeper levels of the colon biopsy show adenocarcinoma.",
+        "Deeper levels of blocks A1 and B1 show adenocarcinoma.",
+        "Deeper levels of block B1 and A2 show adenocarcinoma.",
+        "Deeper levels of part C show adenocarcinoma.",
+        "The polyp in part B is as reported, and the other shows adenocarcinoma on deeper levels.",
+        "Levels of the cecum biopsy (B) show adenocarcinoma.",
+    ],
+)
+def test_an_addendum_that_may_mean_another_part_gives_none_its_cancer(vocabulary, addendum):
+    assert terms_by_part(f"{POLYPS}ADDENDUM: {addendum}", "AB", vocabulary) == [None, None]
+
+
+def test_a_table_right_below_a_header_is_that_parts_own(parts):
+    text = (
+        "Diagnosis:\n1. Lymph node, biopsy: Metastatic carcinoma.\nNote: Seen on one level only.\n"
+        "2.Thyroid, lobectomy:\nSynoptic report\nTumor type: Medullary carcinoma"
+    )
+    assert parts(text) == [("1", "Lymph node", "metastatic carcinoma"), ("2", "Thyroid", "medullary carcinoma")]
+
+
+def test_a_line_for_the_procedure_does_not_part_a_cancer_from_its_grade(fields):
+    text = "A. Fat, biopsy: No tumor.\nB. Prostate:\nAdenocarcinoma.\nRadical prostatectomy\nGleason 4+3."
+    assert fields(text).findings[0].get("grade_group") == 3
+
+
+@pytest.mark.parametrize(("site", "organ"), [("Transverse colon", "Colon"), ("Gastric body", "Stomach")])
+def test_of_the_organs_in_one_resection_the_tumor_site_is_the_cancers(fields, site, organ):
+    text = f"Diagnosis:\nStomach, colon and spleen, resection: Adenocarcinoma.\nTumor site: {site}"
+    assert fields(text).organ == organ
+
+
+def test_a_cancer_did_not_start_in_the_organ_that_it_invades(fields):
+    assert fields("Carcinoma, pT4, which invades the ileum.").organ is None
+
+
+def test_an_organ_that_was_resected_alone_holds_no_other(parts):
+    text = "A. Omentum, omentectomy: Adenocarcinoma.\nB. Colon, biopsy: Normal.\nSpecimens: omentum, sigmoid colon"
+    assert parts(text)[0] == ("A", "Omentum", "adenocarcinoma")

@@ -48,9 +48,14 @@ def contaminant(concepts: Sequence[Concept], vocabulary: Vocabulary) -> str | No
 
 
 def borrowed_organ(opening: Sequence[Concept], part: Part, organ: str | None) -> str | None:
-    """Flag "Polyp at 30 cm" below a gastric biopsy: one visit often takes both ends of the gut."""
+    """Flag a place that the organ of another part lacks: "Left lobe" or "Polyp at 30 cm" below a gastric biopsy."""
+    if not organ or any(organs_named(opening)):
+        return None
+    places = [one.senses.subsite_of for header in part.headers[:1] for one in header.concepts if one.senses.subsite_of]
+    if part.name and places and not any(organ in organs for organs in places):
+        return "It names no organ, and its place is not in that of the other parts."
     is_borrowed = part.parent is not None and bool(part.parent.name) and organ in _NOT_FOUND_BY_DISTANCE
-    keys = [concept.key for concept in opening] if is_borrowed and not any(organs_named(opening)) else []
+    keys = [concept.key for concept in opening] if is_borrowed else []
     is_at_a_distance = ("at", NUMBER, "cm") in zip(keys, keys[1:], keys[2:], strict=False)
     return "It names a distance and no organ." if is_at_a_distance else None
 
@@ -161,6 +166,7 @@ def foreign_subtype(entry: FindingEntry, organ: str | None, vocabulary: Vocabula
         and written
         and not vocabulary.organs_of(written.name)
         and len(homes) == 1
+        and vocabulary.term(entry.term).severity >= Severity.IN_SITU
         and organ not in (None, LYMPH_NODE, *homes)
     ):
         return f"Its type would make it {entry.term}, which does not arise in this organ."

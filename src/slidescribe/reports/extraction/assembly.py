@@ -1,6 +1,6 @@
 """Assembling each specimen's report from its statements, and choosing the gravest specimen."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -88,6 +88,8 @@ class SpecimenAssembler:
         primary = choose_sections(self._statements, has_a_header, self._is_a_resection, vocabulary)
         self._primary = [statement for kind in primary.kinds for statement in self._statements.get(kind, ())]
         self._organ = organ or self._find_organ()
+        self._organ_doubt = self._doubt_of_the_organ()
+        self._organ = None if self._organ_doubt else self._organ
         header = self._header(procedure or self._procedure_in_prose())
         self._secondary = list(secondary_statements(self._statements, primary))
         linked, findings = self._find([*self._primary, *self._secondary])
@@ -118,6 +120,12 @@ class SpecimenAssembler:
             concepts=[*self._own_header, *self._body],
         )
 
+    def _doubt_of_the_organ(self) -> str | None:
+        is_named = any(names_an_organ(header.concepts, self._vocabulary) for header in self._part.headers)
+        if self._is_a_resection or is_named:
+            return None
+        return ambiguity.borrowed_organ(self._own_header or self._body[:_MOST_IN_A_LABEL], self._part, self._organ)
+
     def _header(self, procedure: Concept | None) -> dict[str, Concept]:
         organ = next((one for one in self._own_header if self._organ and one.senses.organ == self._organ), None)
         return {name: concept for name, concept in (("procedure", procedure), ("organ", organ)) if concept}
@@ -130,7 +138,10 @@ class SpecimenAssembler:
         )
         if self._entries and not (self._has_standard_header and self._is_controlled):
             narrow(self._entries[0], statements, organ, vocabulary)
-        for entry in self._entries if not self._has_standard_header else ():
+        self._type_doubt = ambiguity.foreign_subtype(self._entries[0], organ, vocabulary) if self._entries else None
+        if self._type_doubt and (written := self._entries[0].mention.concept.senses.term):
+            self._entries[0].narrow_to(vocabulary.term(written.name, organ))
+        for entry in self._entries if not (self._has_standard_header and self._is_controlled) else ():
             entry.values |= deduced_inputs(entry.values, vocabulary)
         findings = [refined(entry.finding(), organ, vocabulary) for entry in self._entries]
         return linked, tuple(inferred(findings, vocabulary))
@@ -216,9 +227,9 @@ class SpecimenAssembler:
 
     def _ambiguities(self, linked: LinkedFindings, severity: Severity) -> Iterator[str | None]:
         yield ambiguity.conflicting_amendments(self._part.passages, self._vocabulary)
+        yield from (self._organ_doubt, self._type_doubt)
         if self._is_a_resection and severity is Severity.MALIGNANT:
             return
-        yield ambiguity.borrowed_organ(self._own_header or self._body[:_MOST_IN_A_LABEL], self._part, self._organ)
         if not self._is_controlled:
             yield ambiguity.contaminant(self._body, self._vocabulary)
         if self._secondary:
@@ -231,7 +242,6 @@ class SpecimenAssembler:
         if not self._is_a_resection and severity >= Severity.IN_SITU:
             yield ambiguity.incidental_cancer(self._text, self._entries[0].mention, self._primary, self._vocabulary)
             yield ambiguity.cross_reference(self._text, self._entries[0].mention, self._primary)
-            yield ambiguity.foreign_subtype(self._entries[0], self._organ, self._vocabulary)
 
 
 def _rank_for_the_organ(mention: Mention, term: Term) -> tuple[object, ...]:
@@ -244,7 +254,11 @@ def with_ambiguity(reading: ExtractedSpecimen, message: str) -> ExtractedSpecime
 
 
 def gravest_of(readings: Sequence[ExtractedSpecimen], vocabulary: Vocabulary) -> ExtractedSpecimen:
-    return readings[0] if len(readings) == 1 else max(readings, key=lambda reading: _specimen_rank(reading, vocabulary))
+    if len(readings) == 1:
+        return readings[0]
+    primaries = (one.entries[0] for one in readings if one.entries and not one.is_node_or_margin)
+    broader = {name for one in primaries if not one.mention.is_metastatic for name in vocabulary.ancestors(one.term)}
+    return max(readings, key=lambda reading: _specimen_rank(reading, broader, vocabulary))
 
 
 def named_severity(reading: ExtractedSpecimen, vocabulary: Vocabulary) -> Severity:
@@ -254,7 +268,7 @@ def named_severity(reading: ExtractedSpecimen, vocabulary: Vocabulary) -> Severi
     return max([term.severity for term in terms if not term.placeholder], default=Severity.NON_NEOPLASTIC)
 
 
-def _specimen_rank(reading: ExtractedSpecimen, vocabulary: Vocabulary) -> tuple[object, ...]:
+def _specimen_rank(reading: ExtractedSpecimen, broader: Container[str], vocabulary: Vocabulary) -> tuple[object, ...]:
     """Rank by severity. Among cancers, prefer a primary one, in the resection, about which most is said."""
     report, severity = reading.report, named_severity(reading, vocabulary)
     at_least = Severity.UNKNOWN if report.unclear else Severity.NON_NEOPLASTIC
@@ -264,7 +278,7 @@ def _specimen_rank(reading: ExtractedSpecimen, vocabulary: Vocabulary) -> tuple[
     term = vocabulary.term(first.term, report.organ)
     if severity < Severity.IN_SITU:
         return max(severity, at_least), True, term.stance is not Stance.ABSENT, _grade(first, vocabulary)
-    organs = vocabulary.organs_of(term.name)
+    organs, grade = vocabulary.organs_of(term.name), _grade(first, vocabulary)
     commonest = organs[:1] if len(organs) <= MOST_ORGANS_TO_IMPLY_ONE else organs
     return (
         severity,
@@ -272,15 +286,17 @@ def _specimen_rank(reading: ExtractedSpecimen, vocabulary: Vocabulary) -> tuple[
         not first.mention.is_metastatic and not reading.is_node_or_margin,
         not organs or report.organ in organs,
         bool(report.organ),
-        not term.generic,
+        not vocabulary.term(term.name).generic or bool(term.usual),
         report.organ != _OFTEN_INCIDENTAL,
+        not (term.generic and term.name in broader),
         report.organ in commonest,
         bool(reading.part.name or reading.header),
         reading.is_a_resection,
         report.procedure is not None and vocabulary.procedures[report.procedure].organ == report.organ,
-        bool(first.values),
+        not term.generic or bool(term.usual),
+        any(grade),
         bool(reading.part.name),
-        _grade(first, vocabulary),
+        grade,
     )
 
 

@@ -5,7 +5,7 @@ The triggers and their scopes are rows of the vocabulary. What a trigger may or 
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from slidescribe.reports.extraction.concepts import Concept
 from slidescribe.reports.extraction.mentions import Mention
@@ -77,7 +77,10 @@ class _TriggerScoper:
         cue, rest = clause.concepts[index], clause.concepts[index + 1 :]
         for mention in self._own(clause):
             between = [concept for concept in rest if concept.start < mention.start]
-            is_governed = any(c.gap_after.colon or "preposition" in c.senses.classes for c in (cue, *between))
+            # "Stains on block B1 confirm adenocarcinoma" states it.
+            verbs = [at for at, one in enumerate(between) if one.key in self._vocabulary.rows.words["confirming"]]
+            governing = between[verbs[-1] :] if verbs and cue.senses.topic == "stains" else (cue, *between)
+            is_governed = any(c.gap_after.colon or "preposition" in c.senses.classes for c in governing)
             mention.topic = mention.topic or cue.senses.topic
             is_before_a_stain = cue.senses.topic == "stains" and mention.concept in clause.concepts[index - 1 : index]
             names_the_stain = is_before_a_stain and not self._is_a_diagnosis(mention)
@@ -249,6 +252,9 @@ class _TriggerScoper:
         trigger = trigger or self._vocabulary.triggers[word.senses.after or ""]
         earlier, name = clause.concepts[:index], trigger.name
         own = [mention for mention in self._own(clause) if mention.start < word.start]
+        if trigger.assertion is Assertion.ABSENT and (cut_off := self._after_a_garbled_word(clause, index)):
+            self._apply_trigger(AMBIGUOUS, cut_off)
+            return
         describes_the_next = any(_is_a_noun(concept) for concept in following) and word.end - word.start <= 10
         if not own and all(_says_nothing(concept) for concept in earlier):
             if describes_the_next or any(concept.senses.topic for concept in clause.concepts) or not number:
@@ -283,10 +289,20 @@ class _TriggerScoper:
                 self._apply_trigger(name, *restated)
         self._scope_earlier_clauses(name, number, own[-1] if own else None, word.key.startswith(("are", "were")))
 
+    def _after_a_garbled_word(self, clause: Clause, index: int) -> Mention | None:
+        """Find the term that a denial may be about, if its small word was misread: "negative por carcinoma"."""
+        between = list(takewhile(_is_a_scrap, clause.concepts[index + 1 : index + 4]))
+        following = clause.concepts[index + 1 + len(between) :][:1] if any(one.key.isalpha() for one in between) else []
+        return next(
+            (one for one in self._own(clause) if one.term and following and one.start == following[0].start), None
+        )
+
     def _scope_earlier_clauses(self, name: str, number: int, origin: Mention | None, is_plural: bool) -> None:
         in_list = False
         is_a_diagnosis = origin is None or self._is_a_diagnosis(origin)
         for clause, before in pairwise(reversed(self._clauses[: number + 1])):
+            if "verb" in clause.concepts[0].senses.classes:
+                return  # "A carcinoma of 5 cm and extending to a pleura that is tumor-free"
             in_list |= clause.link in _CONJUNCTIONS
             terms = [mention for mention in self._own(before) if mention.term]
             if not terms or terms[-1].assertion is not Assertion.PRESENT or terms[-1].is_affirmed:
@@ -406,6 +422,10 @@ _QUALIFIERS = {Assertion.ABSENT: NO_EVIDENCE_OF, Assertion.POSSIBLE: POSSIBLE}
 def _says_nothing(concept: Concept) -> bool:
     senses = concept.senses
     return not senses.classes.isdisjoint(("filler", "descriptor", "verb", "adverb", "affirming")) and not senses.term
+
+
+def _is_a_scrap(concept: Concept) -> bool:
+    return not concept.senses.is_known and len(concept.key) <= 3 and not concept.gap.breaks
 
 
 def _only_describes(mentions: Sequence[Mention]) -> bool:

@@ -1,14 +1,16 @@
 """Finding a cancer's type or grade away from its name: "Carcinoma. Histologic type: lobular"."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from slidescribe.reports.extraction.concepts import Concept, Span
+from slidescribe.reports.extraction.concepts import GAPS, Concept, Span
 from slidescribe.reports.extraction.linking import FindingEntry, Statement
 from slidescribe.reports.report import Finding
 from slidescribe.reports.vocabulary import Severity, Stance, Term, Vocabulary
 
 _SENTENCES_THAT_GO_ON = 2
 _MOST_WORDS = 3
+_MORPHOLOGY_CODE = re.compile(r"M(?<![A-Za-z]M) ?-? ?(?P<code>[89]\d{3})/?3\b")
 _NOUNS = ("carcinoma", "adenocarcinoma")
 _ONLY_A_LIKENESS = ("feature", "differentiation", "component", "area", "change", "like", "foc", "pattern", "growth")
 
@@ -32,6 +34,29 @@ def narrow(entry: FindingEntry, statements: Sequence[Statement], organ: str | No
                         entry.narrow_to(vocabulary.term(name, organ))
                         entry.mention.parts += words
                         return
+
+
+def coded_kind(
+    text: str, spans: Iterable[Span], family: str, organ: str | None, vocabulary: Vocabulary
+) -> Concept | None:
+    """Read a report's one morphology code, "M-8140/3", as the broadest kind of a family that has that code."""
+    codes = {match["code"]: match for span in spans for match in _MORPHOLOGY_CODE.finditer(text, *span)}
+    if len(codes) != 1:
+        return None
+    [(code, match)] = codes.items()
+    names = [
+        name for name, row in vocabulary.terms.items() if f"{code}/3" in (row.code, vocabulary.term(name, organ).code)
+    ]
+    kinds = [
+        name
+        for name in names
+        if name != family and vocabulary.is_a(name, family, organ) and not vocabulary.is_metastasis(name)
+    ]
+    broadest = [name for name in kinds if all(vocabulary.is_a(other, name, organ) for other in kinds)]
+    if not broadest or vocabulary.term(family, organ).code == f"{code}/3":
+        return None
+    senses = vocabulary.lexicon.look_up(broadest[0])
+    return Concept(vocabulary.lexicon.key_of_name(broadest[0]), senses, *match.span(), GAPS["\n"], GAPS["\n"])
 
 
 def _is_a_kind(name: str, family: str, organ: str | None, vocabulary: Vocabulary) -> bool:

@@ -76,11 +76,13 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
         if may_be_the_diagnosis and not after.colon:  # "Colon, biopsy, adenoma; no carcinoma"
             break
         is_closed, goes_on = after.colon or after.semicolon or after.dash, index + 1 < len(concepts)
+        if goes_on and not is_closed and "verb" in concepts[index + 1].senses.classes and _is_in_prose(concepts[first]):
+            break  # "both of the ureteric resections", and under it "show no malignancy"
         opening = concepts[first].senses
         may_trail = is_closed or (lesion is None and (depth > 0 or opening.names_a_place or opening.detail == "side"))
         may_trail = may_trail and not (found and found.is_strong and not concepts[found.end].gap.semicolon)
         if procedure == index or (procedure >= 0 and index - procedure <= _MOST_AFTER_THE_PROCEDURE and may_trail):
-            if lesion is not None and not (goes_on and (is_closed or after.line_ends)):
+            if lesion is not None and not (after.colon or (goes_on and (is_closed or after.line_ends))):
                 break
             implies_an_organ = vocabulary.procedures[concepts[procedure].senses.procedure or ""].organ is not None
             found = Header(index + 1, has_place or lesion is not None or implies_an_organ)
@@ -95,6 +97,10 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
 
 def names_a_part(concept: Concept) -> bool:
     return concept.marker is not None and concept.marker.names_a_part
+
+
+def _is_in_prose(opening: Concept) -> bool:
+    return not (opening.senses.names_a_place or opening.senses.procedure or opening.senses.detail == "side")
 
 
 def _may_start_a_header(concept: Concept, last: Concept) -> bool:

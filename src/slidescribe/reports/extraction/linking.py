@@ -29,7 +29,7 @@ from slidescribe.reports.words import DASHES, NUMBER
 _ANOTHER_NUMBER = r"(?:\d+|I{1,3}|IV)\b"
 _RANGE = re.compile(
     rf"a\b|\+(?! ?\w)|\s?(?:[{DASHES}/~]|to\b|or\b) ?{_ANOTHER_NUMBER}(?![.)] ?[^\W\d]|[.,]\d| ?[cm]m)"
-    rf"|,\d+ ?%|, ?\d\b(?= ?(?:\)|\.?\s*\Z|\.\s))"
+    rf"|\s?[^\s\d(,.;] ?\d ?=|,\d+ ?%|, ?\d\b(?= ?(?:\)|\.?\s*\Z|\.\s))"
 )
 
 
@@ -97,6 +97,8 @@ class _AttributeLinker:
         self._early: list[Mention] = []
         """Values that came before any diagnosis, as in a table."""
         self._after_with = False
+        self._subject: Term | None = None
+        """The diagnosis that was last stated, whether or not it became a finding."""
 
     def add(self, statement: Statement) -> None:
         self._statement, self._in_sentence, self._after_with = statement, [], False
@@ -104,6 +106,12 @@ class _AttributeLinker:
         for index, mention in enumerate(statement.mentions):
             self._after_with = mention.link == "with" or (self._after_with and mention.link in ("and", "comma"))
             self._previous = statement.mentions[index - 1] if index else None
+            if (
+                mention.term
+                and mention.assertion is Assertion.PRESENT
+                and self._term(mention.term.name).role == "diagnosis"
+            ):
+                self._subject = self._term(mention.term.name)
             if not self._in_sentence and self._describes_a_later_term(mention, statement.mentions[index + 1 :]):
                 waiting.append(mention)
             elif not self._link(mention):
@@ -242,6 +250,15 @@ class _AttributeLinker:
         concept, concepts = mention.concept, mention.clause.concepts
         if mention.topic or self._is_a_range(concept, mention) or mention.link == "or":
             return False
+        subject = self._subject
+        if (
+            subject
+            and subject.attributes
+            and not subject.severity
+            and not self._in_sentence
+            and self._is_vague(concept)
+        ):
+            return False  # "Chronic hepatitis", and under it "Grade 1"
         if not self._is_vague(concept) or concept is concepts[0] or (concept.key == f"g{NUMBER}" and self._in_sentence):
             return True
         before = concepts[concepts.index(concept) - 1]

@@ -6,15 +6,16 @@ from functools import lru_cache
 from itertools import accumulate
 from operator import itemgetter
 
-from slidescribe.reports.extraction.concepts import GAPS, Concept, Memo, Span
-from slidescribe.reports.extraction.list_markers import marker_at
-from slidescribe.reports.extraction.spelling import corrected, is_safe_alone
+from slidescribe.reports.extraction.concepts import GAPS, Concept, ListMarker, Memo, Span
+from slidescribe.reports.extraction.list_markers import marker_at, markers_in_sequence
+from slidescribe.reports.extraction.spelling import corrected, is_safe_alone, with_broken_words_joined
 from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.reports.vocabulary.lexicon import UNKNOWN, Senses
 from slidescribe.reports.words import NUMBER, gaps_and_words, key_of, number_of
 
 _LABEL = re.compile(r"[^\n:]{0,60}:")
 _BEFORE_A_VALUE = ("pattern", "score", "grade")
+_LONGEST_ACRONYM = 4
 _SUM = [NUMBER, "+", NUMBER]
 
 _Phrase = tuple[int, str, Senses]
@@ -36,16 +37,20 @@ def match_concepts(text: str, span: Span, vocabulary: Vocabulary) -> list[Concep
 
 @lru_cache(maxsize=16)
 def _tokens(vocabulary: Vocabulary) -> Memo[str, _Token]:
-    spellings, lexicon = vocabulary.rows.spellings, vocabulary.lexicon
+    spellings = vocabulary.rows.spellings
     corrections = Memo[str, str](lambda key: _Corrected(meant) if (meant := corrected(key, vocabulary)) else key)
 
-    def token(word: str) -> _Token:
-        key = corrections[spellings.get(key := key_of(word), key)]
-        senses = lexicon.senses(key, (number_of(word),) if key == NUMBER else ()) if key in lexicon.keys else UNKNOWN
-        is_a_name = len(word) == 1 or (len(word) == 2 and word.isdecimal())
-        return key, senses, lexicon.begins_a_phrase(key), is_a_name or key in vocabulary.part_words
+    return Memo(lambda word: _token(word, corrections[spellings.get(key := key_of(word), key)], vocabulary))
 
-    return Memo(token)
+
+def _token(word: str, key: str, vocabulary: Vocabulary) -> _Token:
+    lexicon = vocabulary.lexicon
+    senses = lexicon.senses(key, (number_of(word),) if key == NUMBER else ()) if key in lexicon.keys else UNKNOWN
+    if senses.term and len(word) <= _LONGEST_ACRONYM and not (word[1:].islower() or word.removesuffix("s").isupper()):
+        # A scan's noise spells many an acronym, but not in its own capitals.
+        senses = senses if word in lexicon.as_written else UNKNOWN
+    is_a_name = len(word) == 1 or (len(word) == 2 and word.isdecimal()) or not word.strip("IVX")
+    return key, senses, lexicon.begins_a_phrase(key), is_a_name or key in (*vocabulary.part_words, "biopsy")
 
 
 @lru_cache(maxsize=16)
@@ -56,7 +61,7 @@ def _beginnings(vocabulary: Vocabulary) -> Memo[str, bool]:
 class _ConceptMatcher:
     def __init__(self, text: str, span: Span, vocabulary: Vocabulary) -> None:
         self._text, self._end, self._vocabulary, self._lexicon = text, span.end, vocabulary, vocabulary.lexicon
-        cut = gaps_and_words(text[span.start : span.end])
+        cut = gaps_and_words(with_broken_words_joined(text[span.start : span.end], vocabulary))
         places = list(accumulate(map(len, cut), initial=span.start))
         cut[0], cut[-1] = f"\n{cut[0]}", f"{cut[-1]}\n"
         self._words, self._starts, self._ends = cut[1::2], places[1::2], places[2::2]
@@ -64,12 +69,26 @@ class _ConceptMatcher:
         self._tokens = list(map(_tokens(vocabulary).__getitem__, self._words))
         self._keys = list(map(itemgetter(0), self._tokens))
         self._beginnings = _beginnings(vocabulary)
+        if _Corrected in map(type, self._keys):
+            self._keep_halves_as_typed()
+        self._end_of_reference = 0
+        """Where the names in "see parts 1 and 2" end."""
         self._expected = {"1"}
         """The list markers that would start a list, or go on with one."""
+
+    def _keep_halves_as_typed(self) -> None:
+        """Undo the correction of what is only half of a word: "adenocarcin oma"."""
+        words, known = self._words, self._lexicon.words
+        for index in [index for index, key in enumerate(self._keys) if type(key) is _Corrected]:
+            pairs = (words[max(0, index - 1) : index + 1], words[index : index + 2])
+            if any("".join(pair).lower() in known for pair in pairs):
+                self._keys[index] = key_of(words[index])
+                self._tokens[index] = _token(words[index], self._keys[index], self._vocabulary)
 
     def concepts(self) -> list[Concept]:
         keys, gaps, starts, ends = [*self._keys, "\n"], self._gaps, self._starts, self._ends
         beginnings, known = self._beginnings, self._lexicon.keys
+        in_sequence = markers_in_sequence(self._text)
         concepts: list[Concept] = []
         after = 0
         # Every word of every report passes through this loop, and most start no longer phrase.
@@ -88,7 +107,9 @@ class _ConceptMatcher:
                     self._note_corrections(concept, first, after)
             if key == "no" and self._is_a_numero(first):
                 concept.senses = UNKNOWN
-            if may_be_a_marker and not senses.bears_on_findings and self._may_be_a_marker(first):
+            if may_be_a_marker and concept.start in in_sequence:
+                after = self._mark(concept, first, *in_sequence[concept.start])
+            elif may_be_a_marker and not senses.bears_on_findings and self._may_be_a_marker(first):
                 after = self._read_marker(concept, first) or after
             concepts.append(concept)
         return concepts
@@ -141,8 +162,16 @@ class _ConceptMatcher:
             senses = UNKNOWN
             if key in known and after - first <= lexicon.most_words.get(key, after) and keys[after - 1] != "s":
                 senses = lexicon.senses(key, self._numbers(first, after)) if NUMBER in key else lexicon.senses(key)
-                if senses.values and keys[after - 1 : after + 2] == _SUM:
+                if senses.values and (keys[after - 1 : after + 2] == _SUM or self._is_a_mixed_sum(first, after)):
                     senses = UNKNOWN
+
+    def _is_a_mixed_sum(self, first: int, after: int) -> bool:
+        """Whether a Roman number is added to an Arabic one, which only a misread digit makes: "I + 3"."""
+        if "+" not in self._keys[first:after]:
+            return False
+        return len({self._words[at].isalpha() for at in range(first, after) if self._keys[at] == NUMBER}) > 1 and any(
+            self._words[at] == "I" for at in range(first, after)
+        )
 
     def _numbers(self, first: int, after: int) -> tuple[int | float, ...]:
         return tuple([number_of(self._words[index]) for index in range(first, after) if self._keys[index] == NUMBER])
@@ -156,7 +185,7 @@ class _ConceptMatcher:
             return not (last in self._vocabulary.abbreviations or last == "h" or self._is_a_stray_stop(first, index))
         if gap.semicolon and not any(between.opens for between in self._gaps[first + 1 : index]):
             return True
-        may_be_a_marker = gap.line_ends and len(self._keys[index]) == 1
+        may_be_a_marker = gap.line_ends and len(self._keys[index]) == 1 and last not in ("+", "=")
         marker = may_be_a_marker and marker_at(self._text, self._starts[index], self._end, self._vocabulary)
         # A sentence may wrap before its last number: "Nottingham grade", and under it "2. There is no ..."
         is_due = bool(marker) and (
@@ -166,14 +195,19 @@ class _ConceptMatcher:
 
     def _is_a_stray_stop(self, first: int, index: int) -> bool:
         """Whether scanning put a stop in a phrase: "UROTHELIAL .CARCINOMA", or for a colon: "PRIMARY PATTERN. 3."."""
+        if self._keys[index - 1 : index + 2] == _SUM:
+            return True
         if self._keys[index] != NUMBER:
             return self._gaps[index].text == " ." and self._words[index].isupper() and self._words[index - 1].isupper()
-        is_a_label = index - first > 1 and self._keys[index - 1] in _BEFORE_A_VALUE
+        last = self._keys[index - 1]
+        is_a_label = last in _BEFORE_A_VALUE and (index - first > 1 or type(last) is _Corrected)
         return is_a_label and (self._words[index] not in self._expected or self._gaps[index + 1].line_ends > 0)
 
     def _is_a_numero(self, index: int) -> bool:
         """Whether "no" abbreviates "number": "Excision No. 1:", but not the answer in "LVI: No. 2. Margins"."""
-        if self._keys[index + 1 : index + 2] != [NUMBER] or self._gaps[index].breaks:
+        if self._keys[index + 1 : index + 2] != [NUMBER]:
+            return False
+        if self._gaps[index].breaks and not (self._gaps[index].line_ends and self._gaps[index + 2].colon):
             return False
         return self._gaps[index + 1].text.strip(" ") == "." and not self._gaps[index + 2].full_stop
 
@@ -221,6 +255,10 @@ class _ConceptMatcher:
         (marker, end), gap = found, concept.gap
         in_sequence = marker.first in self._expected and (gap.breaks or not gap.opens)
         last = self._keys[first - 1] if first else ""
+        if marker.names_a_part and not gap.line_ends and last in self._vocabulary.rows.words["referring"]:
+            self._end_of_reference = end
+        if concept.start < self._end_of_reference:
+            return None
         if gap.line_ends:
             # A line may wrap before the last word of a sentence: "... in block", and under it "B."
             is_a_marker = not gap.text.endswith(("-", "/")) or gap.bullet
@@ -233,6 +271,9 @@ class _ConceptMatcher:
             is_a_marker = in_sequence or ends_a_header or (gap.breaks and (opens_a_list or gap.full_stop))
         if not is_a_marker or (last in self._vocabulary.abbreviations and not gap.line_ends):
             return None
+        return self._mark(concept, first, marker, end)
+
+    def _mark(self, concept: Concept, first: int, marker: ListMarker, end: int) -> int:
         self._expected.discard(marker.first if marker.first != "1" else "")
         self._expected.add(marker.successor)
         after = bisect_left(self._starts, end, first, len(self._keys))

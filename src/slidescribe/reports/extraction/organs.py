@@ -50,14 +50,22 @@ def procedure_in(concepts: Iterable[Concept], vocabulary: Vocabulary) -> Concept
 
 
 def names_an_organ(header: Sequence[Concept], vocabulary: Vocabulary) -> bool:
-    return any(organs_named(header)) or any(_organs_implied(header, vocabulary))
+    return any(organs_named(header)) or any(organs_implied(header, vocabulary))
+
+
+def may_arise_in(organ: str, header: Sequence[Concept], term: str, vocabulary: Vocabulary) -> bool:
+    """Whether an organ is among several that a header lists, and is one that a cancer can start in."""
+    listed = {*organs_named(header), *organs_implied(header, vocabulary)}
+    listed |= {inner for name in listed for inner in vocabulary.organs[name].contains}
+    homes = vocabulary.organs_of(term)
+    return organ in listed and not vocabulary.organs[organ].contains and (organ in homes or not homes)
 
 
 def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
     """Choose the first organ in a biopsy's header, or the organ of a resection's tumor."""
     header, _, _, term, is_a_resection = evidence
     named = list(dict.fromkeys(organs_named(header)))
-    listed = named or list(dict.fromkeys(_organs_implied(header, vocabulary)))
+    listed = named or list(dict.fromkeys(organs_implied(header, vocabulary)))
     arises_in = vocabulary.organs_of(term)
     if listed and not vocabulary.organs[listed[0]].contains:
         first, *others = (vocabulary.organs[name] for name in listed)
@@ -65,12 +73,14 @@ def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
             # "Colon, rectum, biopsy" narrows the place down. "Skin, breast, biopsy" says where the skin is from.
             is_narrowed = others and first.part_of and first.part_of == others[0].part_of and first.subsites
             return others[0].name if is_narrowed else first.name
-        is_attached = set(_organs_implied(header, vocabulary)) - {first.name, LYMPH_NODE}  # "Colectomy with ileum"
+        is_attached = set(organs_implied(header, vocabulary)) - {first.name, LYMPH_NODE}  # "Colectomy with ileum"
         if not others and (first.name in arises_in or not (arises_in or is_attached)):
             return first.name
-    shared = next((concept.senses.subsite_of for concept in header if concept.senses.subsite_of), ())
-    if not listed and not is_a_resection and (organ := next((name for name in arises_in if name in shared), None)):
-        return organ
+    place = next((concept.senses for concept in header if concept.senses.subsite_of), None)
+    if place and not listed and not is_a_resection:
+        fitting = [name for name in arises_in if name in place.subsite_of]
+        if len(fitting) == 1 or (fitting and not place.classes):
+            return fitting[0]
     votes = _votes(evidence, listed, vocabulary)
     if listed and not is_a_resection:
         inner = vocabulary.organs[listed[0]].contains
@@ -79,9 +89,13 @@ def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
     has_no_rival = len(arises_in) == 1 or not any(votes.values()) or is_a_resection
     if is_unnamed and has_no_rival and 0 < len(arises_in) <= MOST_ORGANS_TO_IMPLY_ONE:
         return arises_in[0]
-    is_fit = (
+    is_fit = [
         name for name in votes if name in listed or not term or (name in arises_in if arises_in else name != LYMPH_NODE)
-    )
+    ]
+    if len(named) == 1 and named != [LYMPH_NODE] and {*organs_implied(header, vocabulary)} == {*named}:
+        # "Omentum, omentectomy" holds no other organ, unless its diagnosis says so.
+        stated = {*named, *vocabulary.organs[named[0]].contains, *organs_named(evidence.beside)}
+        is_fit = [name for name in is_fit if name in stated]
     return max([name for name in is_fit if votes[name]], key=votes.__getitem__, default=None)
 
 
@@ -90,9 +104,9 @@ def _votes(evidence: OrganEvidence, listed: Sequence[str], vocabulary: Vocabular
     votes: dict[str, float] = defaultdict(
         float, {name: _FIRST_IN_THE_HEADER / rank for rank, name in enumerate(listed, 1)}
     )
-    others = elsewhere()
+    beside, others = _without_invaded(beside, vocabulary), _without_invaded(elsewhere(), vocabulary)
     for name in dict.fromkeys(
-        _organs_implied(header if any(c.senses.procedure for c in header) else others, vocabulary)
+        organs_implied(header if any(c.senses.procedure for c in header) else others, vocabulary)
     ):
         votes[name] += _OF_THE_PROCEDURE
     for rank, name in enumerate(
@@ -115,6 +129,17 @@ def _votes(evidence: OrganEvidence, listed: Sequence[str], vocabulary: Vocabular
         elif name == LYMPH_NODE and term and is_a_resection:
             votes[name] *= _WHERE_IT_DOES_NOT_ARISE
     return votes
+
+
+def _without_invaded(concepts: Sequence[Concept], vocabulary: Vocabulary) -> list[Concept]:
+    """Leave out the places that a cancer grows into, since it started in another: "invades the ileum"."""
+    invading, kept, is_invaded = vocabulary.rows.words["invading"], [], False
+    for concept in concepts:
+        senses = concept.senses
+        if not (is_invaded and senses.names_a_place):
+            kept.append(concept)
+        is_invaded = concept.key in invading or (is_invaded and bool(senses.classes) and not concept.gap_after.breaks)
+    return kept
 
 
 def organs_named(concepts: Sequence[Concept]) -> Iterator[str]:
@@ -145,5 +170,5 @@ def _organ_that_starts(key: str, vocabulary: Vocabulary) -> list[str]:
     return next((organs for organs in named if len(organs) == 1), [])
 
 
-def _organs_implied(concepts: Sequence[Concept], vocabulary: Vocabulary) -> Iterator[str]:
+def organs_implied(concepts: Sequence[Concept], vocabulary: Vocabulary) -> Iterator[str]:
     return filter(None, (vocabulary.procedures[name].organ for one in concepts if (name := one.senses.procedure)))

@@ -21,11 +21,18 @@ from slidescribe.reports.extraction.assembly import (
 )
 from slidescribe.reports.extraction.assertion import assert_mentions
 from slidescribe.reports.extraction.concepts import Concept, Span
-from slidescribe.reports.extraction.enrichment import affirmed_sentences, lacks_its_organs_grade, named_grades
+from slidescribe.reports.extraction.enrichment import (
+    affirmed_sentences,
+    coded_kind,
+    lacks_its_organs_grade,
+    named_grades,
+)
 from slidescribe.reports.extraction.linking import Statement, link_attributes
 from slidescribe.reports.extraction.matching import match_concepts
 from slidescribe.reports.extraction.mentions import Mention, find_mentions
+from slidescribe.reports.extraction.organs import may_arise_in, organs_named
 from slidescribe.reports.extraction.precedence import names_a_cancer
+from slidescribe.reports.extraction.references import part_spoken_of
 from slidescribe.reports.extraction.sections import READ, Section, find_sections, normalise_line_ends
 from slidescribe.reports.extraction.sentences import Sentence, split_sentences
 from slidescribe.reports.extraction.specimens import Part, Passage, split_specimens
@@ -35,6 +42,7 @@ from slidescribe.reports.vocabulary import Kind, SectionKind, Severity, Vocabula
 
 _LAST_RESORT: tuple[SectionKind, ...] = ("comment", "frozen", "stains", "gross", "signature", "superseded")
 _OPENING_CHARACTERS = 400
+_OF_THE_TUMOR = re.compile("tumou?r|primary", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,13 +127,38 @@ class _Extractor:
         parts = self._stages.specimens(passages, self._vocabulary)
         shared = [passage for part in parts if part.is_shared for passage in part.passages]
         self._parts = [part for part in parts if not part.is_shared] or [Part()]
+        shared = [passage for passage in shared if not self._give_to_its_part(passage)]
         readings = self._without_preambles([self._read(part) for part in self._parts])
         readings = self._with_shared(readings, shared) if shared else readings
         if self._may_end_in_a_summary(readings):
             why = "It is unclear whether its last paragraph is about this part or about them all."
             readings[-1] = with_ambiguity(readings[-1], why)
         is_alone = sum(bool(one.report.findings) for one in readings) == 1
-        return [self._narrowed(one, is_alone) for one in self._with_common_organ(readings)]
+        return [self._narrowed(one, is_alone) for one in self._at_the_tumor_site(self._with_common_organ(readings))]
+
+    def _give_to_its_part(self, passage: Passage) -> bool:
+        is_a_change = passage.kind in ("amendment", "addendum") and len(self._parts) > 1
+        if part := part_spoken_of(self._text, passage, self._parts) if is_a_change else None:
+            part.passages.append(passage)
+        return part is not None
+
+    def _at_the_tumor_site(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:
+        """Of the organs that a resection took, give its cancer the one on a table's line for the tumor's site."""
+        lines = (
+            self._concepts_in(one.body)
+            for one in self._sections
+            if one.kind == "specimen" and _OF_THE_TUMOR.search(self._text, one.start, one.body.start)
+        )
+        sites = {organ for line in lines if (organ := next(organs_named(line), None))}
+        if len(sites) != 1:
+            return readings
+        gravest, site = self._gravest(readings), sites.pop()
+        if not (gravest.is_a_resection and self._severity(gravest) is Severity.MALIGNANT):
+            return readings
+        taken = [concept for header in gravest.part.headers for concept in header.concepts]
+        if site == gravest.report.organ or not may_arise_in(site, taken, gravest.entries[0].term, self._vocabulary):
+            return readings
+        return [self._read(one.part, site) if one is gravest else one for one in readings]
 
     def _may_end_in_a_summary(self, readings: Sequence[ExtractedSpecimen]) -> bool:
         """Whether the last biopsy has a diagnosis, and then in a paragraph of its own a growth that another has."""
@@ -157,6 +190,10 @@ class _Extractor:
         hints, lacks_a_grade = [], lacks_its_organs_grade(finding, term, self._vocabulary)
         if (term.generic or lacks_a_grade or not is_graded) and (is_alone or reading.is_a_resection):
             hints += self._comments
+        if term.generic and (is_alone or reading.is_a_resection):
+            spans = (one.body for one in self._sections if one.kind not in ("history", "superseded", "frozen"))
+            coded = coded_kind(self._text, spans, term.name, reading.report.organ, self._vocabulary)
+            hints += [Passage("comment", [coded])] if coded else []
         if term.generic and not term.parent and is_alone:  # A bare "cancer"
             hints += self._affirmed_in("microscopy")
         if lacks_a_grade and reading.is_a_resection:
@@ -232,7 +269,7 @@ class _Extractor:
 
     def _without_preambles(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:
         """Drop what only seems a specimen: a letterhead, or an item of a list whose letters the diagnosis lacks."""
-        diagnosed = [one for one in readings if one.part.has("diagnosis") and one.report.findings]
+        diagnosed = [one for one in readings if one.part.has("diagnosis") and self._has_a_diagnosis(one)]
         diagnosed = diagnosed or [
             one for one in readings if one.report.findings and (one.part.headers or one.part.name)
         ]
@@ -270,6 +307,11 @@ class _Extractor:
             for _, concepts, _ in (*reading.part.headers, *reading.part.passages)
         ]
         return kept
+
+    def _has_a_diagnosis(self, reading: ExtractedSpecimen) -> bool:
+        """Whether it has findings, and not only a cancer's feature whose cancer stands elsewhere."""
+        terms = (self._vocabulary.term(finding.term) for finding in reading.report.findings)
+        return any(term.role == "diagnosis" or term.severity < Severity.MALIGNANT for term in terms)
 
     def _with_shared(self, readings: list[ExtractedSpecimen], shared: Sequence[Passage]) -> list[ExtractedSpecimen]:
         """Give a table or an amendment that names no part to the gravest, if it can be about no other."""

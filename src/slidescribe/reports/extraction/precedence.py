@@ -37,7 +37,9 @@ def choose_sections(
     ):
         return Precedence(("amendment",), ("diagnosis", "synoptic") if is_a_resection else ())
     choices: list[tuple[SectionKind, ...]] = [("diagnosis", "synoptic"), ("microscopy",), ("untitled",), ("addendum",)]
-    if has_a_header and any(_is_plain(mention) for mention, _ in stated("untitled")):
+    if has_a_header and any(
+        _is_plain(one) and not vocabulary.is_bare_metastasis(term.name) for one, term in stated("untitled")
+    ):
         choices.insert(1, choices.pop(2))
     kinds = next((kinds for kinds in (*choices, ("specimen",)) if stated(*kinds)), None)
     if kinds is None:

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import product
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
-from slidescribe.reports.extraction.concepts import Span
+from slidescribe.reports.extraction.concepts import Memo, Span
 from slidescribe.reports.extraction.headers import header_at
 from slidescribe.reports.extraction.matching import match_concepts
+from slidescribe.reports.extraction.spelling import nearest_headings
 from slidescribe.reports.vocabulary import SectionKind, Vocabulary
 from slidescribe.reports.vocabulary.lexicon import CHOICE
 from slidescribe.reports.words import DASHES
@@ -21,17 +23,24 @@ _NEXT_WORD = re.compile(r"(?:[ \t/&'(-]{0,3}| ?\n(?=[a-z]+ ?:))([a-z]+)\)?")
 _NOT_A_LETTER = re.compile(r"[^a-z]")
 _OPENS_A_STATEMENT = re.compile(rf"(?:\A|[\n.;:|*(\d]|\s\s)[\s*_#=({DASHES}]*\Z")
 _CLOSE = re.compile(
-    rf"[ \t*_]*(?:\([^()\n]{{0,40}}\)[ \t*]*|\d\d?[ \t]*)?(?:(?P<colon>[:;#]|[{DASHES}]+\s)|[.)]?[ \t*=_]*(?:\n|\Z))"
+    rf"[ \t*_]*(?:\([^()\n]{{0,60}}\)[ \t*]*|\d\d?[ \t]*)?(?:(?P<colon>[:;#]|[{DASHES}]+\.?\s)|[.)]?[ \t*=_]*(?:\n|\Z))"
 )
+_SPOKEN_OF = re.compile(r"(?:\A|[\n.)-] *)(?:No|NO) \Z")
+"""As in "No pathological diagnosis:"."""
+_TITLE = re.compile(r"\n(?!SEE)[A-Z]+ (?:[A-Z]+ )?\Z")
+"""The organ before a table's heading: "COLORECTAL CANCER TEMPLATE"."""
 _NAMED_PART = re.compile(r"[ \t(\[]*(?:(?i:part|specimen) )?(?:[A-Z]|1)[.):\]]\s")
 # A full stop ends nothing after a title or an initial.
 _SENTENCE_END = r"(?<!\b\w)(?<!\b[DM][rs])(?<!\bMrs)(?<!\bProf)\.(?=\s|\Z)"
 _FIELD_END = re.compile(rf"[\n;|]|{_SENTENCE_END}|\Z")
 _WRAPPED_FIELD_END = re.compile(rf"\n(?![a-z]{{3}})|[;|]|{_SENTENCE_END}|\Z")
-_ITEM = re.compile(r"\n[ \t]*(\d\d?)[.)] ")
+_ITEM = re.compile(r"\n[ \t]*(\d\d?)[.)](?: |(?=[A-Z]))")
+_LABEL = re.compile(r"\n(?!\w+[.)] )([^\n:(]{7,32})(?=[:(])")
 _STATEMENT_START = re.compile(rf"\n|{_SENTENCE_END}")
 _HEADER_CLOSE = re.compile(rf"[:;]|\s[{DASHES}]\s|,[^\n,]*\n")
+_READ_WHEN_GARBLED = ("diagnosis", "synoptic", "microscopy", "gross", "history")
 _LONGEST_HEADER = 160
+_LONGEST_TITLE = 40
 _LOOK_BACK = 12
 
 _Form = Literal["heading", "field", "opening", "entry", "label"]
@@ -66,12 +75,13 @@ class _Headings(NamedTuple):
 
 def find_sections(text: str, vocabulary: Vocabulary) -> list[Section]:
     """Cut a text into sections, in order. What stands under no heading is "untitled"."""
-    headings = list(_without_redundant_entries(_find_headings(text, vocabulary)))
+    headings = list(_without_redundant_entries(_with_garbled_headings(text, vocabulary)))
     ends = [*(heading.start for heading in headings), len(text)]
     last_diagnosis = max((heading.start for heading in headings if heading.kind == "diagnosis"), default=-1)
     sections = [Section("untitled", 0, Span(0, ends[0]))]
     kind: SectionKind = "untitled"
     resumed: SectionKind = "untitled"
+    resumed_at = 0
     for heading, end in zip(headings, ends[1:], strict=True):
         if heading.is_a_field:
             cut = _end_of_field(text, heading, end, vocabulary)
@@ -90,12 +100,14 @@ def find_sections(text: str, vocabulary: Vocabulary) -> list[Section]:
         amends = amends and any(one.kind in ("diagnosis", "untitled") and _has_words(text, one) for one in sections)
         kind = "amendment" if amends and _in_one_paragraph(text, sections[-1].start, heading.start) else heading.kind
         resumed = kind if kind in READ and kind not in ("addendum", "specimen") else resumed
+        resumed_at = heading.start if kind == "diagnosis" else resumed_at
         sections.append(Section(kind, heading.start, Span(heading.end, end)))
         may_end = kind in ("comment", "history", "stains", "signature", "superseded") and (
             heading.start > last_diagnosis or resumed == "diagnosis"
         )
         may_end = may_end or (kind == "gross" and last_diagnosis < 0 and not _is_read(text, sections))
-        if may_end and (at := _resumption(text, sections[-1], vocabulary)):
+        listed_from = resumed_at if resumed in ("diagnosis", "synoptic") else max(0, heading.start - _LONGEST_HEADER)
+        if may_end and (at := _resumption(text, sections[-1], listed_from, vocabulary)):
             sections[-1:] = [Section(kind, heading.start, Span(heading.end, at)), Section(resumed, at, Span(at, end))]
             kind = resumed
     return [section for section in sections if section.start < section.body.start or _has_words(text, section)]
@@ -153,6 +165,29 @@ def _headings(vocabulary: Vocabulary) -> _Headings:
     return _Headings(re.compile(rf"[^a-z]({choices})(?![a-z])"), kinds, beginnings)
 
 
+def _with_garbled_headings(text: str, vocabulary: Vocabulary) -> list[_Heading]:
+    """Find the headings, and also each label of a line that scanning made of one: "INPRESSION:"."""
+    headings, meant = list(_find_headings(text, vocabulary)), _garbled_headings(vocabulary)
+    for label in _LABEL.finditer(f"\n{text}"):
+        start, end = label.start(), label.end() - 1
+        if (kind := meant[label[1]]) and (close := _CLOSE.match(text, end)) and close["colon"] == ":":
+            others = [one for one in headings if one.end <= start or one.start >= end]
+            headings = sorted([*others, _Heading(kind, start, close.end(), is_a_field=False)], key=attrgetter("start"))
+    return headings
+
+
+@lru_cache(maxsize=16)
+def _garbled_headings(vocabulary: Vocabulary) -> Memo[str, SectionKind | None]:
+    kinds = _headings(vocabulary).kinds
+    keys = tuple(key for key, (kind, form) in kinds.items() if form == "heading" and kind in _READ_WHEN_GARBLED)
+
+    def kind_meant(label: str) -> SectionKind | None:
+        meant = {kinds[key][0] for key in nearest_headings(label, keys, vocabulary)}
+        return meant.pop() if len(meant) == 1 else None
+
+    return Memo(kind_meant)
+
+
 def _find_headings(text: str, vocabulary: Vocabulary) -> Iterator[_Heading]:
     first_word, kinds, beginnings = _headings(vocabulary)
     # Letter by letter, since a few change their length in lower case.
@@ -178,11 +213,13 @@ def _heading(text: str, words: Span, kind: SectionKind, form: _Form, has_one_wor
     """Tell a heading from the same words in a sentence, by what stands around them."""
     start, end = words
     close = _CLOSE.match(text, end)
-    if has_one_word and not close and form != "opening":
+    if has_one_word and form != "opening" and (not close or (close["colon"] == ";" and text[start].islower())):
         return None
     opening = _OPENS_A_STATEMENT.search(text, max(0, start - _LOOK_BACK), start) or not text[:start].strip()
     has_colon, is_capitalised = bool(close and close["colon"]), text[start].isupper()
     is_bracketed = text.endswith("(", 0, start)
+    if _SPOKEN_OF.search(text, max(0, start - _LOOK_BACK), start):
+        return None
     if form == "opening":
         is_a_heading = bool(opening) and (is_capitalised or has_colon or kind in ("signature", "identifiers"))
     elif has_colon:
@@ -192,12 +229,15 @@ def _heading(text: str, words: Span, kind: SectionKind, form: _Form, has_one_wor
     else:
         stands_out = (close and is_capitalised) or (not has_one_word and text[start:end].istitle())
         stands_out = stands_out or (not has_one_word and text[start:end].isupper() and kind != "identifiers")
-        is_a_heading = bool(opening and stands_out) and not is_bracketed and form == "heading"
+        is_a_heading = bool(opening and stands_out) and not is_bracketed
+        is_a_heading = is_a_heading and (form == "heading" or (form == "entry" and bool(close)))
+        is_a_title = kind == "synoptic" and form == "heading" and close and text[start:end].isupper()
+        is_a_heading = is_a_heading or bool(is_a_title and _TITLE.search(text, max(0, start - _LONGEST_TITLE), start))
         is_a_heading = is_a_heading and not text[max(0, start - _LOOK_BACK) : start].lower().rstrip().endswith("see")
     if not is_a_heading:
         return None
     if form == "entry":
-        return _Heading(kind, start, start, is_a_field=False) if has_colon else None
+        return _Heading(kind, start, start, is_a_field=False)
     if (
         close
         and kind != "identifiers"
@@ -229,14 +269,15 @@ def _end_of_field(text: str, heading: _Heading, limit: int, vocabulary: Vocabula
     return end
 
 
-def _resumption(text: str, section: Section, vocabulary: Vocabulary) -> int | None:
+def _resumption(text: str, section: Section, listed_from: int, vocabulary: Vocabulary) -> int | None:
     """Find where a diagnosis goes on with no heading: at a specimen's header, or at the next item of its list."""
     start, end = section.body
-    last_item = _ITEM.findall(text, max(0, section.start - _LONGEST_HEADER), section.start)[-1:]
+    last_item = _ITEM.findall(text, listed_from, section.start)[-1:]
     for stop in _STATEMENT_START.finditer(text, start, end):
         item = _ITEM.match(text, stop.start(), end)
         if item and last_item and int(item[1]) == int(last_item[0]) + 1:
             return stop.end()
+        last_item = [] if item else last_item  # The section has a list of its own.
         limit = min(end, stop.end() + _LONGEST_HEADER)
         line_end = text.find("\n", stop.end(), limit) + 1 or limit
         line = text[stop.end() : line_end]

@@ -155,7 +155,7 @@ class _SentenceSplitter:
         if previous.key in self._vocabulary.abbreviations:
             return concept.gap.line_ends > 0
         if previous.key.endswith("spp"):
-            return not concept.senses.link
+            return not (concept.senses.link or concept.key.startswith("without"))
         if previous.key == "no":
             return not concept.key.startswith(NUMBER)
         may_be_cut_short = len(previous.key) <= _LONGEST_ABBREVIATION and not previous.senses.is_known
@@ -216,6 +216,10 @@ class _SentenceSplitter:
                 return text[previous.start : concept.end].isupper() and bool(
                     is_cut or len(line) >= _SHORTEST_WRAPPED_LINE
                 )
+        if previous.senses.values and not has_a_term and senses.bears_on_findings:
+            # "INVASIVE POORLY DIFFERENTIATED" waits for its noun too.
+            words = self._sentences[-1].concepts
+            return any(one.senses.modifier for one in words) and all(one.senses.bears_on_findings for one in words)
         return bool(previous.senses.modifier) and not previous.senses.term and not previous.gap.comma
 
 

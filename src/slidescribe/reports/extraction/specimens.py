@@ -1,5 +1,6 @@
 """The specimens stage: which stretches of a report are about which part of the case."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 from slidescribe.reports.extraction.concepts import Concept, ListMarker
 from slidescribe.reports.extraction.headers import Header, header_at, names_a_part
 from slidescribe.reports.extraction.list_markers import marker_named
-from slidescribe.reports.extraction.organs import organs_named
+from slidescribe.reports.extraction.organs import organs_implied, organs_named
 from slidescribe.reports.vocabulary import SectionKind, Vocabulary
 from slidescribe.reports.words import NUMBER
 
@@ -15,6 +16,8 @@ MOST_HEADERS = 8
 _LOOK_AHEAD = 12
 _MOST_IN_A_FIELD = 40
 _MOST_PARTS_COMPARED = 60
+_FROZEN_PART = re.compile("[a-z]fs")
+"""The frozen section of a part: "Left ureter (BFS)"."""
 _SUMMING_UP = frozenset({"summary", "overall", "composite", "global"})
 
 
@@ -66,6 +69,7 @@ class _SpecimenSplitter:
         """A line such as "Specimen: colon" that came after the last diagnosis."""
         self._are_parts_headed = False
         """Each part has a diagnosis heading of its own, so the last such heading sums nothing up."""
+        self._has_a_diagnosis = any(passage.kind == "diagnosis" for passage in passages)
         self._has_a_resection = any(map(self._names_a_resection, (passage.concepts for passage in passages)))
         self._has_a_resection |= any(c.senses.detail == "stage" for passage in passages for c in passage.concepts)
 
@@ -85,7 +89,10 @@ class _SpecimenSplitter:
                 return
             self._are_parts_headed = len(self._by_name) == 1 or not concepts[0].marker
         if kind != self._kind or (kind == "diagnosis" and self._site and has_a_heading):
-            self._start_section(kind)
+            was_untitled = self._kind == "untitled"
+            self._start_section(kind, has_a_heading)
+            if was_untitled and concepts[0].marker and concepts[0].marker.name in ("1", "A"):
+                self._last_marker = None  # What stood above was a list of the specimens.
         start = 0
         for index in [index for index, concept in enumerate(concepts) if concept.gap.breaks or concept.marker]:
             if index < start or (index and concepts[index - 1].marker):
@@ -102,13 +109,34 @@ class _SpecimenSplitter:
             elif not marker:
                 header = self._line_of_the_next_part(concepts, first) or header
                 marker = header and _trailing_marker(concepts[header.end - 1], self._last_marker)
-            if (marker or header) and self._opens_a_part(concepts, start, index, header, marker):
+            inverted = marker and not header and self._header_after_its_diagnosis(concepts, first, marker)
+            if inverted and self._opens_a_part(concepts, start, index, inverted[1], marker):
+                colon, header = inverted
+                self._keep(passage._replace(concepts=concepts[start:index]))
+                self._open(marker, Passage(kind, concepts[colon : header.end]), header)
+                self._keep(passage._replace(concepts=concepts[first:colon]))
+                start = header.end
+            elif (marker or header) and self._opens_a_part(concepts, start, index, header, marker):
                 self._keep(passage._replace(concepts=concepts[start:index]))
                 start = header.end if header else first
                 self._open(marker, Passage(kind, concepts[first:start]), header)
-            elif marker:
+            elif marker and marker.name == marker.first:
                 self._inner_marker = marker
         self._keep(passage._replace(concepts=concepts[start:]))
+
+    def _header_after_its_diagnosis(
+        self, concepts: Sequence[Concept], first: int, marker: ListMarker
+    ) -> tuple[int, Header] | None:
+        """Find where a header starts that ends its marker's line: "2. Tubular adenoma: Colon, biopsy"."""
+        line = range(first + 1, min(first + _MOST_IN_A_FIELD, len(concepts)))
+        colon = next((at for at in line if concepts[at].gap.colon or concepts[at].gap.line_ends), None)
+        if not colon or concepts[colon].gap.line_ends or not self._starts_with_a_diagnosis(concepts[first:colon], 0):
+            return None
+        header = header_at(concepts, colon, self._vocabulary)
+        if not header or not (closing := concepts[header.end - 1].gap_after).line_ends or closing.colon:
+            return None
+        is_a_listed_organ = marker.name in self._by_name and header.end == colon + 1 and concepts[colon].senses.organ
+        return (colon, header) if header.is_strong or is_a_listed_organ else None
 
     def _sums_up(self, concepts: Sequence[Concept], start: int, index: int) -> bool:
         """Whether a line below the last of several biopsies is about them all: "Summary:", or "Overall Gleason"."""
@@ -144,7 +172,7 @@ class _SpecimenSplitter:
         if passage.concepts:
             self._current.passages.append(passage)
 
-    def _start_section(self, kind: SectionKind) -> None:
+    def _start_section(self, kind: SectionKind, has_a_heading: bool) -> None:
         """Choose the part that text with no marker or header is about."""
         current, site = self._current, self._site
         others = [part for part in self.parts[-_MOST_PARTS_COMPARED:] if part is not current and part.passages]
@@ -155,8 +183,14 @@ class _SpecimenSplitter:
             self._new(None).headers.append(site)
         elif kind == "diagnosis" and (is_listed or current.is_shared or (others and self._kind == "microscopy")):
             self._current = current if takes_turns else self._new(None)
+        elif kind == "addendum" and self._kind == "untitled" and len(self.parts) == 1 and self._has_a_diagnosis:
+            self._current = self.shared  # Many systems print it above the report that it adds to.
         elif (others or is_listed) and not takes_turns and kind not in ("diagnosis", "untitled"):
-            self._current = self.shared
+            is_its_own = kind == "synoptic" and self._kind in ("diagnosis", "untitled")
+            is_its_own = (
+                is_its_own and not (has_a_heading and current.has(self._kind)) and self._is_undiagnosed(current)
+            )
+            self._current = current if is_its_own else self.shared
         if kind != "diagnosis" or self._current is not current or self._kind == "specimen":
             self._last_marker = None
         self._kind, self._inner_marker, self._site = kind, None, None
@@ -169,6 +203,8 @@ class _SpecimenSplitter:
             return False
         if not marker:
             assert header
+            if self._only_restates_the_procedure(concepts[index : header.end]):
+                return False
             if header.is_strong:
                 return not concepts[index].gap.bullet or is_first or concepts[header.end - 1].gap_after.colon
             closing = concepts[header.end - 1].gap_after
@@ -202,6 +238,14 @@ class _SpecimenSplitter:
             return not marker.name.isdecimal()
         is_early = marker.first in "ABCDabcd"  # Not the initial of a name.
         return is_early and not self._has_a_resection and self._starts_with_a_diagnosis(concepts, index + 1)
+
+    def _only_restates_the_procedure(self, words: Sequence[Concept]) -> bool:
+        """Whether a header is a table's line for how the current part was resected: "Radical prostatectomy"."""
+        if not (self._current.name and self._names_a_resection(words)) or any(organs_named(words)):
+            return False
+        own = [concept for header in self._current.headers for concept in header.concepts]
+        is_a_biopsy = any(concept.senses.procedure for concept in own) and not self._names_a_resection(own)
+        return not is_a_biopsy and {*organs_implied(words, self._vocabulary)} == {_first_organ(own)}
 
     def _may_skip(self, concepts: Sequence[Concept], index: int, header: Header | None) -> bool:
         """Whether a marker that is not the next one can open a part. "C. difficile colitis" cannot."""
@@ -272,6 +316,14 @@ class _SpecimenSplitter:
     def _is_diagnosed(self, part: Part) -> bool:
         return any(passage.kind != "specimen" and _names_a_term(passage.concepts) for passage in part.passages)
 
+    def _is_undiagnosed(self, part: Part) -> bool:
+        """Whether a part is so far only a header, so that a table right below it is its own."""
+        senses = (one.senses for passage in part.passages if passage.kind != "specimen" for one in passage.concepts)
+        return bool(part.headers) and not any(
+            one.before or one.after or (one.term and not self._vocabulary.term(one.term.name).placeholder)
+            for one in senses
+        )
+
     def _names_a_resection(self, concepts: Sequence[Concept]) -> bool:
         procedures = self._vocabulary.procedures
         return any(procedures[name].resection for concept in concepts if (name := concept.senses.procedure))
@@ -310,6 +362,8 @@ def _trailing_marker(last: Concept, before: ListMarker | None) -> ListMarker | N
     """Read a part's letter that ends its header: "Left distal ureter (B):", or "Left ureter, part B:"."""
     if names_a_part(last):
         return last.marker
+    if _FROZEN_PART.fullmatch(last.key) and last.gap.opens and last.gap_after.closes:
+        return marker_named(last.key[0].upper(), ")", names_a_part=True)
     # Matching takes I, V and X for Roman numbers.
     letter = before.successor if before and last.key == NUMBER and before.successor in ("I", "V", "X") else last.key
     is_a_letter = last.end - last.start == len(letter) == 1 and letter.isalpha() and letter.isascii()

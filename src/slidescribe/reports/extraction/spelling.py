@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from slidescribe.reports.vocabulary import Vocabulary
@@ -27,13 +27,79 @@ _SCANNED_ALIKE = (
 )
 """What text recognition sees, and what was printed."""
 _LETTERS_AN_EDIT = 5
+_SHORTEST_ANCHOR = 4
+_SHORTEST_CUT_OFF = 8
+_MOST_ANCHOR_EDITS = 3
+_SHORTEST_GARBLED_HEADING = 8
+_MARK = r"[!-&(-+.:-@\[-`{-~](?:(?<=[!|]) )?"
+_MARK_IN_A_WORD = re.compile(rf"{_MARK}(?=[A-Za-z])")
+_BROKEN_WORD = re.compile(rf"[A-Za-z]+(?:{_MARK}[A-Za-z]+)+")
+_LETTERS = re.compile("[a-z]+")
+_STRAY_MARK = re.compile(r"[A-Za-z][^A-Za-z /-][A-Za-z]")
 
 
 def corrected(word: str, vocabulary: Vocabulary) -> str | None:
     """Give the vocabulary's word that was meant, or None. `word` is in lower case."""
-    lexicon, classes = vocabulary.lexicon, vocabulary.rows.words
-    if not _SHORTEST <= len(word) <= _LONGEST or word in lexicon.words or word in lexicon.keys or not word.isalpha():
+    lexicon = vocabulary.lexicon
+    if not _SHORTEST_ANCHOR <= len(word) <= _LONGEST or word in lexicon.words or word in lexicon.keys:
         return None
+    if not word.isalpha():
+        return None
+    return (_nearest_word(word, vocabulary) if len(word) >= _SHORTEST else None) or _nearest_anchor(word, vocabulary)
+
+
+def with_broken_words_joined(text: str, vocabulary: Vocabulary) -> str:
+    """Put a letter for each stray mark inside an anchor word, so that "CARC)NOMA" is one misspelt word."""
+    for mark in _MARK_IN_A_WORD.finditer(text):
+        start = mark.start()
+        while start and text[start - 1].isalpha():
+            start -= 1
+        if (word := _BROKEN_WORD.match(text, start)) and (joined := _joined(word[0], vocabulary)):
+            text = text[:start] + joined + text[word.end() :]
+    return text
+
+
+@lru_cache(maxsize=8192)
+def _joined(broken: str, vocabulary: Vocabulary) -> str | None:
+    joined = _MARK_IN_A_WORD.sub(lambda mark: "x" * len(mark[0]), broken)
+    has_a_word = any(
+        len(piece) > _SHORTEST and piece in vocabulary.lexicon.words for piece in _LETTERS.findall(broken.lower())
+    )
+    return (
+        joined if not has_a_word and len(joined) > _SHORTEST and _nearest_anchor(joined.lower(), vocabulary) else None
+    )
+
+
+def _nearest_anchor(word: str, vocabulary: Vocabulary) -> str | None:
+    """Find the anchor word that a scan garbled, or cut off at the edge of its page."""
+    from rapidfuzz import process
+    from rapidfuzz.distance import OSA
+
+    classes, anchors = vocabulary.rows.words, _anchors(vocabulary)
+    near = process.extractOne(_as_scanned(word), anchors.keys(), scorer=OSA.distance, score_cutoff=_MOST_ANCHOR_EDITS)
+    meant = anchors[near[0]] if near and near[1] <= _edits_allowed(anchors[near[0]]) else None
+    if not meant and len(word) >= _SHORTEST_CUT_OFF:
+        meant = next((anchor for anchor in classes["anchor"] if anchor.startswith(word)), None)
+    if not meant or word in classes["real"] or meant in _stems(word, classes["prefix"]) - {word}:
+        return None
+    return meant if _suffix(word, classes["suffix"]) in ("", _suffix(meant, classes["suffix"])) else None
+
+
+def _edits_allowed(anchor: str) -> int:
+    return 1 if len(anchor) <= _SHORTEST else 2 if len(anchor) <= _SHORTEST_ALONE_FOR_TWO_EDITS else _MOST_ANCHOR_EDITS
+
+
+@lru_cache(maxsize=16)
+def _anchors(vocabulary: Vocabulary) -> dict[str, str]:
+    return {form: anchor for anchor in vocabulary.rows.words["anchor"] for form in (anchor, _as_scanned(anchor))}
+
+
+def _as_scanned(word: str) -> str:
+    return word.replace("rn", "m").replace("cl", "ci").replace("rd", "rci")
+
+
+def _nearest_word(word: str, vocabulary: Vocabulary) -> str | None:
+    lexicon, classes = vocabulary.lexicon, vocabulary.rows.words
     if not word.isascii() and (bare := _without_accents(word)) in lexicon.correctable:
         return bare
     if meant := next((printed for printed in _as_printed(word) if printed in lexicon.correctable), None):
@@ -81,6 +147,20 @@ def corrected_phrase(garbled: str, ending: str, name: str, vocabulary: Vocabular
 @lru_cache(maxsize=256)
 def _beginnings_of(ending: str, vocabulary: Vocabulary) -> list[str]:
     return sorted([key.removesuffix(ending) for key in vocabulary.lexicon.keys if key.endswith(ending)])
+
+
+def nearest_headings(label: str, headings: Sequence[str], vocabulary: Vocabulary) -> list[str]:
+    """List the keys of the headings that a label may be. One in known words is itself: "Expression"."""
+    words = _LETTERS.findall(label.lower())
+    is_known = all(word in vocabulary.lexicon.words or word in vocabulary.rows.spellings for word in words)
+    if is_known or len(key := "".join(words)) < _SHORTEST_GARBLED_HEADING:
+        return []
+    from rapidfuzz import process
+    from rapidfuzz.distance import OSA
+
+    edits = 1 + (len(key) >= _SHORTEST_ALONE_FOR_TWO_EDITS or _STRAY_MARK.search(label) is not None)
+    near = process.extract(key, headings, scorer=OSA.distance, score_cutoff=edits)
+    return [heading for heading, distance, _ in near if distance == near[0][1]]
 
 
 def is_safe_alone(word: str, meant: str) -> bool:

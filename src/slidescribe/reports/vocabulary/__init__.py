@@ -120,6 +120,10 @@ class Vocabulary:
     def is_metastasis(self, name: str) -> bool:
         return any(one.startswith("metasta") for one in (name, *self.ancestors(name)))
 
+    def is_bare_metastasis(self, name: str) -> bool:
+        """Whether a term says that a cancer has spread and not which, as a form's label does."""
+        return self.is_metastasis(name) and " " not in name
+
     def organs_of(self, name: str | None) -> tuple[str, ...]:
         """List where a term arises, the commonest place first. Empty if it can be anywhere."""
         lineage = (name, *self.ancestors(name)) if name and not self.is_metastasis(name) else ()

@@ -15,6 +15,8 @@ from slidescribe.reports.words import NUMBER, phrase_key, split_words
 
 SLOT = re.compile(r"\{(?P<name>\w*)(?:=(?P<only>[^}]+)|:(?P<unspoken>[^}]+))?\}")
 """{grade} is any value of that attribute, {grade=1,2} one of those, and {grade:low} implies it without a word."""
+ANY_NUMBER = "any"
+"""{any} is a number that is not kept."""
 WITH = " with "
 """An attribute whose wording starts so is listed among the features."""
 CHOICE = re.compile(r"\[([^\]]*)\]")
@@ -124,6 +126,8 @@ class Lexicon:
             self._add("after", qualifier.name, qualifier.after, by_name=False)
         self._add("after", AMBIGUOUS, rows.words.get("unsettling", ()), by_name=False)
         self._add("affirming", "", rows.words.get("affirming", ()), by_name=False)
+        self.as_written = frozenset(self._fragments)
+        """The wordings in their own letter case: "dVIN"."""
         self.correctable = frozenset(self.words)
         """The words that a typo may be taken for. A typo in any other does no harm."""
         for detail in rows.detail:

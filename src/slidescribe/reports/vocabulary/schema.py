@@ -294,7 +294,8 @@ class Inference(Row, frozen=True):
 WordClass = Literal[
     "with", "and", "or", "but", "filler", "affirming", "site", "descriptor", "preposition", "verb", "vague", "part",
     "lesion", "insisting", "terminator", "unsettling", "stretching", "dangling", "abbreviation", "real", "prefix",
-    "suffix", "stating", "adverb", "revising", "upholding", "foreign", "degree",
+    "suffix", "stating", "adverb", "revising", "upholding", "foreign", "degree", "referring", "anchor",
+    "confirming", "invading",
 ]  # fmt: skip
 
 

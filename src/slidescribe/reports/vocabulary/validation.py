@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
 
-from slidescribe.reports.vocabulary.lexicon import CHOICE, SLOT
+from slidescribe.reports.vocabulary.lexicon import ANY_NUMBER, CHOICE, SLOT
 from slidescribe.reports.vocabulary.schema import Attribute, Kind, Term, VocabularyRows
 
 _BRACKET = re.compile(r"[\[\]{}]")
@@ -114,7 +114,9 @@ def _wordings(row: Term | Attribute) -> tuple[str, ...]:
 
 
 def _slot_names(wordings: Iterable[str], owner: str) -> list[str]:
-    return [slot["name"] or owner for wording in wordings for slot in SLOT.finditer(wording)]
+    return [
+        slot["name"] or owner for wording in wordings for slot in SLOT.finditer(wording) if slot["name"] != ANY_NUMBER
+    ]
 
 
 def _parents(term: Term) -> list[str]:
