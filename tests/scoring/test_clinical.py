@@ -144,9 +144,19 @@ def test_a_negation_earns_less_than_an_unrelated_term(compare):
 
 
 def test_leaving_out_what_was_not_found_costs_little(compare):
-    comparison = compare(breast("Negative for atypia and malignancy. Fibroadenoma."), breast("Fibroadenoma"))
+    comparison = compare(breast("Negative for atypia and necrosis. Fibroadenoma."), breast("Fibroadenoma"))
     assert comparison.clinical == pytest.approx((10 * 2 / 2.4 + 0.5) / 10.5)
     assert comparison.reference.diagnosis == "fibroadenoma"
+
+
+def test_what_training_harmonises_makes_no_difference(compare):
+    plain, wordy = (
+        "Prostate, needle biopsy: Prostatitis.",
+        "Prostate, core biopsy: Prostatitis. Negative for carcinoma.",
+    )
+    assert [(one.exact, one.clinical) for one in (compare(plain, wordy), compare(wordy, plain))] == [(True, 1)] * 2
+    assert not compare(breast("Adenocarcinoma"), breast("Adenocarcinoma. Negative for carcinoma.")).exact
+    assert not compare(breast("Negative for carcinoma"), breast("Negative for dysplasia")).exact
 
 
 def test_what_a_slide_cannot_show_costs_nothing(compare):

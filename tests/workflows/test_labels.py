@@ -76,7 +76,8 @@ def test_the_command_tells_of_the_labels_first_and_stays_short(cli, table, tmp_p
     result = cli("train", "features", reports, "-o", "model", "--recipe", "constant", cwd=tmp_path)
     assert "Labels: 2 read, 40 held back.\n  1 took the main tumor" in result.stderr
     assert "40 held back, unknown words: s10, s11, s12, s13, s14 and 35 more" in result.stderr
-    assert all(name in result.stderr for name in ("labels.csv", "proposed-vocabulary.toml"))
+    assert "labels.csv" in result.stderr
+    assert "are proposed in" not in result.stderr  # No two patients share an unknown term.
     assert "Left out of training: 40" in result.stdout
     assert "And 30 more" in result.stdout
 
@@ -140,11 +141,13 @@ def test_an_untouched_sheet_is_refreshed_and_an_edited_one_survives(table, train
     assert "labels.csv was edited, so it is kept" in caplog.text
 
 
-def test_a_proposed_term_is_learned_only_once_a_person_takes_it(table, train):
+def test_a_proposed_term_is_learned_only_once_a_person_takes_it(table, train, caplog):
     new_organ, one_patients = "Zorblax, zapectomy: Adenocarcinoma.", "Lung, biopsy: Quagga disease."
     texts = [*[PLAIN] * 3, UNKNOWN, UNKNOWN.upper(), UNKNOWN, new_organ, new_organ, one_patients, one_patients]
     reports = table(texts, patient=[*"abcdefghii"])
+    caplog.set_level("INFO", "slidescribe")
     proposed = train(reports).proposed_vocabulary
+    assert f"are proposed in {proposed}" in caplog.text
     text = proposed.read_text(encoding="utf-8")
     assert re.findall(r'^# name = "(.*)"', text, re.MULTILINE) == ["zebra cell carcinoma", "zapectomy", "Zorblax"]
     assert '## 3 patients\n# [[term]]\n# name = "zebra cell carcinoma"\n# parent = "carcinoma"' in text

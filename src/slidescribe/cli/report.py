@@ -50,7 +50,8 @@ def command(
     if trained_on := sum(draft.trained_on for draft in drafts):
         note(f"The model was trained on {trained_on:,} of these cases, so they flatter it.", "yellow")
     run, first = (quoted(output), "run") if output else ("RUN", "add -o RUN, then run")
-    note(f"For a submission of best guesses, {first}: slidescribe export {run} --to submission -o submission.json")
+    note(f"To check the drafts against their slides, {first}: slidescribe review {run}")
+    note(f"For a submission of best guesses: slidescribe export {run} --to submission -o submission.json")
     if counts[Status.FAILED]:
         raise Exit(1)
 

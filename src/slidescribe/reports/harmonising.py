@@ -16,8 +16,7 @@ def harmonised(counts: Mapping[Report, int], vocabulary: Vocabulary) -> dict[Rep
     """Map each label to one with its cohort's usual name for the procedure, and its diagnosis's usual negatives."""
 
     def procedure_key(report: Report) -> Hashable:
-        row = vocabulary.procedures.get(report.procedure or "")
-        return report.organ, row and (row.same_as or row.name)
+        return report.organ, _one_name(report.procedure, vocabulary)
 
     parts = {report: _split(report, vocabulary) for report in counts}
     keys = {report: (report.organ, *_graded(stated, vocabulary)) for report, (stated, _) in parts.items()}
@@ -30,6 +29,16 @@ def harmonised(counts: Mapping[Report, int], vocabulary: Vocabulary) -> dict[Rep
             changed = replace(named, findings=stated + usual)
             alike[report] = named if contradictions(changed, vocabulary) else changed
     return alike
+
+
+def essence(report: Report, vocabulary: Vocabulary) -> Report:
+    """The label without what harmonising may change, so that it is the same whichever cohort it was read in."""
+    return replace(report, procedure=_one_name(report.procedure, vocabulary), findings=_split(report, vocabulary)[0])
+
+
+def _one_name(procedure: str | None, vocabulary: Vocabulary) -> str | None:
+    row = vocabulary.procedures.get(procedure or "")
+    return (row and row.same_as) or procedure
 
 
 def _split(report: Report, vocabulary: Vocabulary) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:

@@ -12,6 +12,7 @@ from itertools import product
 from typing import NamedTuple
 
 from slidescribe.cases.ids import fold
+from slidescribe.reports.harmonising import essence
 from slidescribe.reports.labels import label_of_case
 from slidescribe.reports.parsing import parse_or_refusal
 from slidescribe.reports.report import Finding, ProblemKind, Report, Value
@@ -85,6 +86,7 @@ class ClinicalScorer:
         self.read = cache(self._read)
         self.labels = {name: attribute.label for name, attribute in vocabulary.attributes.items()}
         # Texts that all differ still state the same few findings.
+        self._essence = cache(essence)
         self._claims = cache(self._new_claims)
         self._similarity = lru_cache(_CACHE_SIZE)(self._new_similarity)
         self._weigh = cache(self._weigh_detail)
@@ -123,7 +125,7 @@ class ClinicalScorer:
     def _read(self, text: str) -> ComparedReport:
         parsed = parse_or_refusal(text, self._vocabulary)
         label = label_of_case(parsed, self._vocabulary)
-        report = label.report or parsed.report
+        report = self._essence(label.report, self._vocabulary) if label.report else parsed.report
         if not report.findings:
             # With no diagnosis beside them, no words are a mere detail.
             words = dict.fromkeys([*report.unrecognised, *(detail.text for detail in report.details)])

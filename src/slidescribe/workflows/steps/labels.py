@@ -21,7 +21,7 @@ from slidescribe.reports.vocabulary import Vocabulary
 from slidescribe.runs.held_back import write_held_back
 from slidescribe.runs.records import LabelCounts
 from slidescribe.workflows.steps.private_folder import PrivateFolder
-from slidescribe.workflows.steps.proposed_vocabulary import write_proposed_vocabulary
+from slidescribe.workflows.steps.proposed_vocabulary import proposed_rows, write_proposed_vocabulary
 from slidescribe.workflows.steps.scoring import as_reference
 
 log = logging.getLogger(__name__)
@@ -69,10 +69,10 @@ def read_cohort_labels(cases: Sequence[Case], vocabulary: Vocabulary, private: P
     write_held_back(private.path, labelled, vocabulary)
     if counts.held_back:
         log.info("To confirm the held-back labels beside their slides, run `slidescribe review` on %s.", private.path)
-    terms = private.write(
-        "proposed-vocabulary.toml", lambda path: write_proposed_vocabulary(path, labelled, vocabulary)
-    )
-    log.info("Frequent unknown terms are proposed in %s, for --vocabulary.", terms)
+    rows = proposed_rows(labelled, vocabulary)
+    terms = private.write("proposed-vocabulary.toml", lambda path: write_proposed_vocabulary(path, rows))
+    if rows:
+        log.info("Frequent unknown terms are proposed in %s, for --vocabulary.", terms)
     return CohortLabels(by_text, counts, sheet, terms)
 
 

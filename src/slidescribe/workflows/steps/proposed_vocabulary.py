@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from slidescribe.cases.case import Case
@@ -26,7 +26,7 @@ _OPENING = """\
 """
 
 
-def write_proposed_vocabulary(path: Path, labelled: Iterable[tuple[Case, Label]], vocabulary: Vocabulary) -> None:
+def proposed_rows(labelled: Iterable[tuple[Case, Label]], vocabulary: Vocabulary) -> list[str]:
     patients: dict[str, set[str]] = defaultdict(set)
     first_seen: dict[str, tuple[str, str]] = {}
     for case, label in labelled:
@@ -36,11 +36,14 @@ def write_proposed_vocabulary(path: Path, labelled: Iterable[tuple[Case, Label]]
                 key = phrase_key(split_words(wording, vocabulary.rows.spellings))
                 patients[key].add(case.patient)
                 first_seen.setdefault(key, (section, wording.lower()))
-    rows = [
+    return [
         _commented(section, fields, len(patients[key]))
         for key, (section, wording) in sorted(first_seen.items(), key=lambda item: (-len(patients[item[0]]), item[0]))
         if len(patients[key]) >= _FEWEST_PATIENTS and (fields := _guessed_row(section, wording, vocabulary))
     ]
+
+
+def write_proposed_vocabulary(path: Path, rows: Sequence[str]) -> None:
     write_text(path, "\n".join([_OPENING, *rows[:_MOST_ROWS]]))
 
 
