@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,24 @@ def gpu():
     if not torch.cuda.is_available():
         pytest.skip("there is no CUDA GPU")
     return "cuda:0"
+
+
+@pytest.fixture
+def only_room_for(gpu):
+    """Limits this process alone, so other users of the GPU lose nothing."""
+    import torch
+
+    @contextmanager
+    def limit(spare_bytes):
+        torch.cuda.empty_cache()
+        allowed_bytes = torch.cuda.memory_reserved(gpu) + spare_bytes
+        torch.cuda.set_per_process_memory_fraction(allowed_bytes / torch.cuda.mem_get_info(gpu)[1], gpu)
+        try:
+            yield
+        finally:
+            torch.cuda.set_per_process_memory_fraction(1.0, gpu)
+
+    return limit
 
 
 @pytest.fixture(scope="session")

@@ -325,3 +325,19 @@ def test_each_encoder_embeds_the_slides_into_a_folder_of_its_own(phantoms, tiny_
     run = read_run(comparison.runs["default+other"]["out-of-fold"])
     assert all(run.was_drafted_from(id, path) and id in run.slide_identities for id, path in run.slides.items())
     assert len(run.slides) == len(run.drafts) == 6
+
+
+def test_a_gpu_that_one_recipe_really_fills_still_ranks_those_after_it(gpu, only_room_for, tmp_path):
+    (features := tmp_path / "features").mkdir()
+    for number in range(40):
+        tiles = np.random.default_rng(number).normal(3 * (number % 3 == 0), 1, (256, 32))
+        np.save(features / f"s{number}.npy", tiles.astype(np.float32))
+    reports = write_reports(tmp_path / "train.json", range(40))
+    with only_room_for(0), pytest.raises(SlidescribeError, match=r"ran out of memory on cuda:0.*--device cpu"):
+        train(features, reports, tmp_path / "model", recipe="histgen", device=gpu)
+
+    train(features, reports, tmp_path / "model", device=gpu)
+    with only_room_for(40e6):
+        comparison = compare(features, reports, tmp_path / "out", recipes="histgen,tree-of-experts", device=gpu)
+    assert list(comparison.failed_recipes) == ["histgen"]
+    assert set(ranking(tmp_path / "out")) == {*ALWAYS, "tree-of-experts"}

@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import shutil
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -69,18 +68,6 @@ def failing(runtime, message, most_tiles=0):
     return runtime
 
 
-@contextmanager
-def only_room_for(spare_bytes, gpu):
-    """Limits this process alone, so other users of the GPU lose nothing."""
-    torch.cuda.empty_cache()
-    allowed_bytes = torch.cuda.memory_reserved(gpu) + spare_bytes
-    torch.cuda.set_per_process_memory_fraction(allowed_bytes / torch.cuda.mem_get_info(gpu)[1], gpu)
-    try:
-        yield
-    finally:
-        torch.cuda.set_per_process_memory_fraction(1.0, gpu)
-
-
 def test_float32_is_exact_and_tiles_keep_their_order(checkpoint, tiles, exact):
     for runtime in (load_runtime(checkpoint, "cpu", Precision.FLOAT32, threads=2), torch_runtime(checkpoint)):
         assert runtime.precision == Precision.FLOAT32
@@ -123,11 +110,11 @@ def test_running_out_of_memory_shrinks_the_batch(message, checkpoint, tiles, exa
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-def test_a_gpu_that_is_really_full_shrinks_the_batch(compiled, gpu, checkpoint, tiles, exact):
+def test_a_gpu_that_is_really_full_shrinks_the_batch(compiled, gpu, only_room_for, checkpoint, tiles, exact):
     torch.compiler.reset()
     runtime = TorchRuntime(checkpoint, gpu, Precision.FLOAT32, threads=1, compiled=compiled)
     usual, rows = runtime.batch_tiles, np.arange(300) % len(tiles)
-    with only_room_for(40e6, gpu):
+    with only_room_for(40e6):
         features = runtime.encode([tiles[rows]])
     assert relative_error(features, exact[rows]) < 1e-3
     assert runtime.batch_tiles < usual
