@@ -21,11 +21,13 @@ from torchvision.transforms import v2
 import slidescribe
 from slidescribe.cases.case import Source
 from slidescribe.features.encoders.checkpoint import find_checkpoint
+from slidescribe.features.encoders.drawn_tiles import drawn_tiles
+from slidescribe.features.encoders.precision import DRAWN_TILES, TOLERANCE, deviation
 from slidescribe.features.encoders.registry import IMAGENET
 from slidescribe.features.encoders.runtime import Precision
 from slidescribe.features.encoders.selection import load_runtime
 from slidescribe.features.encoders.torch_models import load_module
-from slidescribe.features.encoders.torch_runtime import TorchRuntime
+from slidescribe.features.encoders.torch_runtime import TorchBackend
 from slidescribe.slides.phantoms import draw_biopsy
 from slidescribe.slides.slide import open_slide
 from slidescribe.slides.survey import TileSpec, survey_slide
@@ -117,7 +119,7 @@ def embedding(options, results, scratch):
         plain = plain_loop(checkpoint, device)
         pixels = torch.randn(PLAIN_BATCH_TILES, 3, TILE_PX, TILE_PX, device=device)
         results.add(f"{name} in memory: plain loop, tiles/s", in_memory_rate(plain, pixels))
-        runtime = load_runtime(checkpoint, device, None, threads=2, long_job=True)
+        runtime = load_runtime(checkpoint, device, Precision.FLOAT16, threads=2, long_job=True)
         batch = np.random.default_rng(0).integers(256, size=(runtime.batch_tiles, TILE_PX, TILE_PX, 3), dtype=np.uint8)
         results.add(f"{name} in memory: Slidescribe, tiles/s", bare := in_memory_rate(runtime.encode, batch))
         for original, files in embedded.items():
@@ -137,8 +139,8 @@ def precision(options, results, _):
         survey = survey_slide(slide, Source(path.name, path), TileSpec())
         tiles = next(read_tiles(slide, survey.tiles, TileSpec(), len(survey.tiles))).pixels
     checkpoint = find_checkpoint("dinov2-small")
-    exact = TorchRuntime(checkpoint, "cpu", Precision.FLOAT32, os.cpu_count()).encode([tiles]).astype(np.float64)
-    lengths = np.linalg.norm(exact, axis=1)
+    on_cpu = TorchBackend(checkpoint, "cpu", os.cpu_count())
+    exact, drawn = map(on_cpu.exact_features, (tiles, drawn_tiles(DRAWN_TILES, TILE_PX)))
     runs = [
         (Precision.FLOAT32, False),
         (Precision.FLOAT16, False),
@@ -146,13 +148,11 @@ def precision(options, results, _):
         (Precision.BFLOAT16, False),
     ]
     for kind, compiled in runs:
-        runtime = TorchRuntime(checkpoint, options.device, kind, threads=2, compiled=compiled)
+        runtime = TorchBackend(checkpoint, options.device, threads=2, compiled=compiled).runtime(kind)
         rows = np.resize(np.arange(len(tiles)), -(-len(tiles) // runtime.batch_tiles) * runtime.batch_tiles)
-        features = runtime.encode([tiles[rows]])[: len(tiles)].astype(np.float64)
-        cosines = (features * exact).sum(axis=1) / np.linalg.norm(features, axis=1) / lengths
+        share = deviation(runtime.encode([tiles[rows]])[: len(tiles)], exact, drawn)
         label = f"{kind}{', compiled' * compiled}, {len(tiles)} tiles"
-        results.add(f"{label}: error, %", 100 * np.mean(np.linalg.norm(features - exact, axis=1) / lengths))
-        results.add(f"{label}: 1 - lowest cosine", 1 - cosines.min())
+        results.add(f"{label}: deviation, %", 100 * share, at_most=100 * TOLERANCE)
 
 
 def write_wide_cohort(folder, reports):

@@ -13,7 +13,7 @@ import torch
 from timm.layers import SwiGLUPacked
 
 from slidescribe import Normalisation
-from slidescribe.features.encoders import cache, folders, graph, int8, precision
+from slidescribe.features.encoders import cache, folders, graph, int8, openvino_runtime, precision
 from slidescribe.features.encoders.checkpoint import Checkpoint
 from slidescribe.features.encoders.converted import ConvertedEncoder
 from slidescribe.features.encoders.openvino_import import ov
@@ -32,7 +32,7 @@ on_x86 = pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"
 def caches(tmp_path, monkeypatch):
     monkeypatch.setenv("SLIDESCRIBE_CACHE", str(tmp_path / "private"))
     monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "shared"))
-    monkeypatch.setattr(precision, "_LEAST_BYTES_WORTH_ROUNDING", 0)
+    monkeypatch.setattr(openvino_runtime, "_LEAST_BYTES_WORTH_ROUNDING", 0)
 
 
 @pytest.fixture

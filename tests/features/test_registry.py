@@ -18,7 +18,7 @@ from slidescribe.features.encoders.checkpoint import Checkpoint, find_checkpoint
 from slidescribe.features.encoders.registry import ENCODERS, encoder_named
 from slidescribe.features.encoders.runtime import Precision
 from slidescribe.features.encoders.selection import load_runtime
-from slidescribe.features.encoders.torch_runtime import TorchRuntime
+from slidescribe.features.encoders.torch_runtime import TorchBackend, TorchRuntime
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 HALVES = (0.5,) * 3, (0.5,) * 3
@@ -167,9 +167,9 @@ def test_a_gpu_gives_what_a_cpu_does(name, gpu, tiles, tmp_path, caplog):
     torch.compiler.reset()
     caplog.set_level("INFO", "slidescribe")
     _, checkpoint = small_copy(name, tmp_path)
-    exact = TorchRuntime(checkpoint, "cpu", Precision.FLOAT32, threads=1).encode([tiles[:7]])
+    exact = TorchBackend(checkpoint, "cpu", threads=1).exact_features(tiles[:7])
     assert error(Precision.BFLOAT16) < 0.05
     assert error(Precision.FLOAT16) < 0.005
-    assert error(Precision.FLOAT16, long_job=True) < 0.005
+    assert error(None, long_job=True) < 0.005
     assert "uncompiled" not in caplog.text
     assert error(Precision.FLOAT32) < 2e-5

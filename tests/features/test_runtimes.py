@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -15,9 +16,10 @@ from safetensors.torch import load_file, save_file
 
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.encoders.checkpoint import find_checkpoint
+from slidescribe.features.encoders.precision import checked_runtime
 from slidescribe.features.encoders.runtime import Precision
 from slidescribe.features.encoders.selection import load_runtime
-from slidescribe.features.encoders.torch_runtime import TorchRuntime
+from slidescribe.features.encoders.torch_runtime import TorchBackend
 
 COLOURS = {"image_mean": [0.2, 0.4, 0.6], "image_std": [0.5, 0.3, 0.1]}
 SMALL = {"hidden_size": 64, "num_hidden_layers": 3, "num_attention_heads": 2, "image_size": 224, "patch_size": 32}
@@ -56,7 +58,7 @@ def exact(vit, checkpoint, tiles):
 
 
 def torch_runtime(checkpoint, precision=Precision.FLOAT32, **options):
-    return TorchRuntime(checkpoint, "cpu", precision, threads=1, **options)
+    return TorchBackend(checkpoint, "cpu", threads=1, **options).runtime(precision)
 
 
 def failing(runtime, message, most_tiles=0):
@@ -102,6 +104,29 @@ def test_half_precision_is_plain_autocast(precision, vit, checkpoint, tiles):
     np.testing.assert_allclose(torch_runtime(checkpoint, precision).encode([tiles[:2]]), expected, atol=0.02)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", id="a_gpu")])
+@pytest.mark.parametrize(("times", "expected"), [(1, Precision.FLOAT16), (1e7, Precision.BFLOAT16)])
+def test_half_precision_is_checked_and_one_that_overflows_is_passed_over(
+    device, times, expected, vit, tiles, exact, tmp_path, request, monkeypatch
+):
+    """The values of one layer are scaled up, and the next layer scales them back."""
+    device, model = request.getfixturevalue(device) if device == "gpu" else device, deepcopy(vit)
+    *_, value, output = (one for one in model.encoder.layer[1].attention.modules() if isinstance(one, torch.nn.Linear))
+    with torch.no_grad():
+        value.weight *= times
+        output.weight /= times
+    checkpoint = saved(model, tmp_path)
+    runtime = checked_runtime(TorchBackend(checkpoint, device, threads=1))
+    assert runtime.encode([]).shape == (0, 64)
+    features = runtime.encode([tiles[:3], tiles[3:]])
+    assert runtime.precision == expected
+    assert 1e-4 < relative_error(features, exact) < 0.06
+
+    monkeypatch.setattr(TorchBackend, "exact_features", None)
+    again = checked_runtime(TorchBackend(checkpoint, device, threads=1))
+    np.testing.assert_array_equal(again.encode([tiles[:3], tiles[3:]]), features)
+
+
 @pytest.mark.parametrize("message", ["CUDA out of memory.", "MPS backend out of memory", "CUBLAS_STATUS_ALLOC_FAILED"])
 def test_running_out_of_memory_shrinks_the_batch(message, checkpoint, tiles, exact):
     runtime = failing(torch_runtime(checkpoint), message, most_tiles=3)
@@ -112,7 +137,7 @@ def test_running_out_of_memory_shrinks_the_batch(message, checkpoint, tiles, exa
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_gpu_that_is_really_full_shrinks_the_batch(compiled, gpu, only_room_for, checkpoint, tiles, exact):
     torch.compiler.reset()
-    runtime = TorchRuntime(checkpoint, gpu, Precision.FLOAT32, threads=1, compiled=compiled)
+    runtime = TorchBackend(checkpoint, gpu, threads=1, compiled=compiled).runtime(Precision.FLOAT32)
     usual, rows = runtime.batch_tiles, np.arange(300) % len(tiles)
     with only_room_for(40e6):
         features = runtime.encode([tiles[rows]])

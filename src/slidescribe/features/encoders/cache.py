@@ -3,22 +3,19 @@
 import hashlib
 import io
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
-from slidescribe.features.encoders.folders import is_writable, private_folder, shared_folder
+from slidescribe.features.encoders.folders import is_writable, private_folder, shared_folder, taking_turns
 from slidescribe.features.encoders.graph import Graph
 from slidescribe.features.encoders.openvino_import import ov
 from slidescribe.files import writing_file, writing_folder
-from slidescribe.progress import stage
 
 _GRAPH = "model.xml"
-_POLL_S = 5
 
 
 def cached_graph(name: str, build: Callable[[], Graph], *, shared: bool) -> Graph:
@@ -65,21 +62,6 @@ def instruction_limit() -> str:
 def _digest_of_stripes(model: Any) -> str:
     stripes = np.resize(np.arange(251, dtype=np.uint8), [*model.input().shape])
     return hashlib.sha256(model.create_infer_request().infer(stripes)[0].tobytes()).hexdigest()[:16]
-
-
-@contextmanager
-def taking_turns(target: Path) -> Iterator[None]:
-    """Wait for whoever else is making `target`. A worker that waited in silence would count as hung."""
-    lock = FileLock(target.with_name(f"{target.name}.lock"))
-    with stage("Preparing the encoder") as advance:
-        while not lock.is_locked:
-            with suppress(Timeout):
-                lock.acquire(timeout=_POLL_S)
-            advance(0)
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _read(folder: Path) -> Graph | None:

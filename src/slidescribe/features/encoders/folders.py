@@ -4,9 +4,16 @@ import atexit
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from slidescribe.progress import stage
+
+_POLL_S = 5
 
 
 def private_folder() -> Path:
@@ -27,6 +34,21 @@ def is_writable(folder: Path, mode: int = 0o777) -> bool:
     with suppress(OSError):
         folder.mkdir(mode, parents=True, exist_ok=True)
     return folder.is_dir() and os.access(folder, os.W_OK)
+
+
+@contextmanager
+def taking_turns(target: Path) -> Iterator[None]:
+    """Wait for whoever else is making `target`. A worker that waited in silence would count as hung."""
+    lock = FileLock(target.with_name(f"{target.name}.lock"))
+    with stage("Preparing the encoder") as advance:
+        while not lock.is_locked:
+            with suppress(Timeout):
+                lock.acquire(timeout=_POLL_S)
+            advance(0)
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @cache

@@ -1,23 +1,20 @@
-"""Choosing an encoder's precision on this CPU: the fastest whose features stay close to float32's on real tissue."""
+"""Choosing an encoder's precision on a device: the fastest whose features stay close to float32's on real tissue."""
 
 import json
 import logging
-import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slidescribe.errors import is_out_of_memory
-from slidescribe.features.encoders.cache import cpu_kind, taking_turns
-from slidescribe.features.encoders.converted import ConvertedEncoder
+from slidescribe.features.encoders.checkpoint import Checkpoint
 from slidescribe.features.encoders.drawn_tiles import drawn_tiles
-from slidescribe.features.encoders.folders import private_folder
-from slidescribe.features.encoders.graph import Floats, linear_layers, weight_bytes
-from slidescribe.features.encoders.openvino_runtime import OpenVinoRuntime, has_bfloat16_units
+from slidescribe.features.encoders.folders import private_folder, taking_turns
 from slidescribe.features.encoders.runtime import Precision, Runtime, in_brief, loading
 from slidescribe.files import write_text
 
@@ -27,60 +24,82 @@ TOLERANCE = 0.15
 """The largest `deviation` that is taken. benchmarks/precision.py ties it to the drafts."""
 TISSUE_TILES, DRAWN_TILES = 8, 4
 
-_ON_X86 = platform.machine().lower() in ("x86_64", "amd64")
-_PASS_IN_INT8 = {"ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"}
-"""Weights whose drafts benchmarks/precision.py checks, which says more than a few tiles can: dinov2-small's."""
 _FIRST_BATCH_TILES = 64
-_LEAST_BYTES_WORTH_ROUNDING = 4e6
-"""A smaller encoder waits for its tiles in any precision."""
 
 
-def deviation(features: Floats, exact: Floats, exact_of_drawn: Floats) -> float:
+class Backend(Protocol):
+    """An encoder on one device, ready to run in any of its precisions."""
+
+    @property
+    def checkpoint(self) -> Checkpoint: ...
+
+    @property
+    def device(self) -> str: ...
+
+    def key(self) -> str:
+        """Of the encoder and the kind of device, which together decide the precision."""
+
+    def width(self) -> int: ...
+
+    def proven_precision(self) -> Precision | None:
+        """One that is known to keep this encoder's drafts, which says more than a few tiles can."""
+
+    def faster_precisions(self) -> Sequence[Precision]:
+        """Than float32. The fastest comes first."""
+
+    def exact_features(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]: ...
+
+    def runtime(self, precision: Precision) -> Runtime: ...
+
+
+def deviation(features: NDArray[np.float32], exact: NDArray[np.float32], exact_of_drawn: NDArray[np.float32]) -> float:
     """The features' error, as a share of how far tiles lie from their mean. Both are root mean squares.
 
     A feature's length is no yardstick: it may be mostly a constant, which models subtract. The drawn tiles keep the
     spread from depending much on how varied one slide is.
     """
     spread = np.concatenate([exact, exact_of_drawn]).var(axis=0).sum()
-    return float(np.sqrt(np.square(features - exact).sum(axis=1).mean() / spread)) if spread else np.inf
+    if not spread or not np.isfinite(features).all():
+        return np.inf
+    return float(np.sqrt(np.square(features - exact).sum(axis=1).mean() / spread))
 
 
-def checked_runtime(encoder: ConvertedEncoder) -> Runtime:
-    """In the precision that was chosen on this kind of CPU, or else one that chooses when it first sees tissue."""
-    chosen = Precision.INT8 if _ON_X86 and encoder.checkpoint.weights in _PASS_IN_INT8 else _recorded(encoder)
-    return OpenVinoRuntime(encoder, chosen) if chosen else _ChoosingRuntime(encoder)
+def checked_runtime(backend: Backend) -> Runtime:
+    """In the precision that was chosen on this kind of device, or else one that chooses when it first sees tissue."""
+    chosen = backend.proven_precision() or _recorded(backend)
+    return backend.runtime(chosen) if chosen else _ChoosingRuntime(backend)
 
 
 class _ChoosingRuntime:
-    def __init__(self, encoder: ConvertedEncoder) -> None:
-        self._encoder = encoder
-        self.width = int(encoder.graph(Precision.FLOAT32).output().shape[1])
-        self.precision, self.batch_tiles = Precision.FLOAT32, _FIRST_BATCH_TILES
-        self._chosen: Runtime | None = None
+    def __init__(self, backend: Backend) -> None:
+        self.width, self.precision, self.batch_tiles = backend.width(), Precision.FLOAT32, _FIRST_BATCH_TILES
+        self._backend: Backend | None = backend
+        self._chosen: Runtime
 
     def encode(self, batches: Iterable[NDArray[np.uint8]]) -> NDArray[np.float32]:
-        if self._chosen is None:
+        if backend := self._backend:
             batches = filter(len, batches)
             if (first := next(batches, None)) is None:
                 return np.empty((0, self.width), np.float32)
-            with loading(self._encoder.checkpoint.encoder.name, "cpu"), taking_turns(_record_of(self._encoder)):
-                recorded = _recorded(self._encoder)
-                self._chosen = OpenVinoRuntime(self._encoder, recorded) if recorded else _choose(self._encoder, first)
+            with loading(backend.checkpoint.encoder.name, backend.device), taking_turns(_record_of(backend)):
+                recorded = _recorded(backend)
+                self._chosen = backend.runtime(recorded) if recorded else _choose(backend, first)
+            self._backend = None  # It holds the weights in float32.
             self.precision, self.batch_tiles = self._chosen.precision, self._chosen.batch_tiles
             batches = chain([first], batches)
         return self._chosen.encode(batches)
 
 
-def _choose(encoder: ConvertedEncoder, tiles: NDArray[np.uint8]) -> Runtime:
+def _choose(backend: Backend, tiles: NDArray[np.uint8]) -> Runtime:
     # Turning a tile makes another of it, where the slide has too few.
     spaced = np.linspace(0, len(tiles) - 1, TISSUE_TILES).round().astype(int)
     sample = np.stack([np.rot90(tiles[row], turns) for turns, row in enumerate(spaced)])
-    name, exact, deviations = encoder.checkpoint.encoder.name, None, {}
-    for precision in _faster_precisions(encoder):
+    name, exact, deviations = backend.checkpoint.encoder.name, None, {}
+    for precision in backend.faster_precisions():
         if exact is None:
-            exact = encoder.exact_features(np.concatenate([sample, drawn_tiles(DRAWN_TILES, sample.shape[1])]))
+            exact = backend.exact_features(np.concatenate([sample, drawn_tiles(DRAWN_TILES, sample.shape[1])]))
         try:
-            runtime = OpenVinoRuntime(encoder, precision)
+            runtime = backend.runtime(precision)
         except (RuntimeError, ValueError) as error:
             if is_out_of_memory(error):
                 raise
@@ -91,10 +110,10 @@ def _choose(encoder: ConvertedEncoder, tiles: NDArray[np.uint8]) -> Runtime:
             break
         del runtime
     else:
-        runtime = OpenVinoRuntime(encoder, Precision.FLOAT32)
+        runtime = backend.runtime(Precision.FLOAT32)
     measured = {precision.value: f"{share:.1%}" for precision, share in deviations.items()}
     record = {"encoder": name, "precision": runtime.precision, "deviations": measured}
-    write_text(_record_of(encoder), json.dumps(record, indent=1))
+    write_text(_record_of(backend), json.dumps(record, indent=1))
     if measured:
         shown = ", ".join(f"{share} in {precision}" for precision, share in measured.items())
         log.info(
@@ -107,22 +126,12 @@ def _choose(encoder: ConvertedEncoder, tiles: NDArray[np.uint8]) -> Runtime:
     return runtime
 
 
-def _faster_precisions(encoder: ConvertedEncoder) -> list[Precision]:
-    """The fastest first."""
-    graph = encoder.graph(Precision.FLOAT32)
-    size_bytes = weight_bytes(graph.get_ops())
-    if size_bytes < _LEAST_BYTES_WORTH_ROUNDING:
-        return []
-    is_mostly_linear = 2 * sum(layer.matrix.nbytes for layer in linear_layers(graph)) > size_bytes
-    return [Precision.INT8] * (_ON_X86 and is_mostly_linear) + [Precision.BFLOAT16] * has_bfloat16_units()
-
-
-def _record_of(encoder: ConvertedEncoder) -> Path:
+def _record_of(backend: Backend) -> Path:
     """It comes from a patient's tiles, so it is private."""
-    return private_folder() / f"{encoder.int8_name}-{cpu_kind()}-within-{TOLERANCE}.json"
+    return private_folder() / f"{backend.key()}-within-{TOLERANCE}.json"
 
 
-def _recorded(encoder: ConvertedEncoder) -> Precision | None:
+def _recorded(backend: Backend) -> Precision | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
-        return Precision(json.loads(_record_of(encoder).read_bytes())["precision"])
+        return Precision(json.loads(_record_of(backend).read_bytes())["precision"])
     return None

@@ -9,6 +9,7 @@ from slidescribe.features.bag import Provenance
 from slidescribe.features.compatibility import difference
 from slidescribe.features.encoders.checkpoint import LOCAL, Checkpoint, canonical_name, find_checkpoint, is_folder
 from slidescribe.features.encoders.devices import CPU, find_devices, memory_gb
+from slidescribe.features.encoders.precision import Backend, checked_runtime
 from slidescribe.features.encoders.registry import ENCODERS, Encoder, encoder_named
 from slidescribe.features.encoders.runtime import ConversionError, PluginRuntime, Precision, Runtime, loading
 from slidescribe.hub import has_access, how_to_get_access
@@ -70,7 +71,7 @@ def default_encoder(device: str | None) -> str:
 def load_runtime(
     checkpoint: Checkpoint, device: str, precision: Precision | None, threads: int, *, long_job: bool = False
 ) -> Runtime:
-    """Load the encoder. Without `precision`, a CPU chooses one by the first tiles that it is given."""
+    """Load the encoder. Without `precision`, it chooses one by the first tiles that it is given."""
     row = checkpoint.encoder
     with loading(row.name, device):
         module = row.load(device) if row.load else None
@@ -84,12 +85,15 @@ def load_runtime(
             return runtime
         if precision == Precision.INT8:
             raise SlidescribeError(f"{row.name} cannot run in int8 on {device}. Leave --precision out.")
-        from slidescribe.features.encoders.torch_runtime import TorchRuntime
+        from slidescribe.features.encoders.torch_runtime import TorchBackend
 
-        # float16 is as fast as bfloat16, with an eighth of its error. An overflow fails its slide, and is not silent.
-        precision = precision or (Precision.FLOAT32 if device == CPU else Precision.FLOAT16)
         compiled = long_job and device.startswith("cuda")
-        return TorchRuntime(checkpoint, device, precision, threads, compiled=compiled, module=module)
+        backend = TorchBackend(checkpoint, device, threads, compiled=compiled, module=module)
+        return _runtime_of(backend, precision or (Precision.FLOAT32 if device == CPU else None))
+
+
+def _runtime_of(backend: Backend, precision: Precision | None) -> Runtime:
+    return backend.runtime(precision) if precision else checked_runtime(backend)
 
 
 def _is_torch_module(loaded: object) -> bool:
@@ -101,14 +105,12 @@ def _converted_runtime(
 ) -> Runtime | None:
     """None where only PyTorch can run it."""
     from slidescribe.features.encoders.converted import ConvertedEncoder
-    from slidescribe.features.encoders.openvino_runtime import OpenVinoRuntime, has_bfloat16_units
-    from slidescribe.features.encoders.precision import checked_runtime
+    from slidescribe.features.encoders.openvino_runtime import OpenVinoBackend, has_bfloat16_units
 
     if precision == Precision.FLOAT16 or (precision == Precision.BFLOAT16 and not has_bfloat16_units()):
         return None
-    encoder = ConvertedEncoder(checkpoint, threads, module)
     try:
-        return OpenVinoRuntime(encoder, precision) if precision else checked_runtime(encoder)
+        return _runtime_of(OpenVinoBackend(ConvertedEncoder(checkpoint, threads, module)), precision)
     except ConversionError as error:
         log.warning("%s cannot be converted (%s), so it runs in PyTorch, slowly.", checkpoint.encoder.name, error)
         return None

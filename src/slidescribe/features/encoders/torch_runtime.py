@@ -1,5 +1,6 @@
 """Any encoder on any device, through PyTorch. The lines for Apple GPUs have not run on one."""
 
+import hashlib
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from slidescribe.errors import SlidescribeError, is_out_of_memory
 from slidescribe.features.encoders.checkpoint import Checkpoint
+from slidescribe.features.encoders.registry import Encoder
 from slidescribe.features.encoders.runtime import Precision, in_brief
 from slidescribe.features.encoders.torch_models import load_module, repeated_blocks
 
@@ -21,19 +23,55 @@ _CPU_BATCH_TILES, _GPU_BATCH_TILES = 8, 64
 _BATCHES_IN_FLIGHT = 2
 
 
-class TorchRuntime:
+class TorchBackend:
+    """Its runtimes share one module, so only the latest can be used."""
+
     def __init__(
         self,
         checkpoint: Checkpoint,
         device: str,
-        precision: Precision,
         threads: int,
         *,
         compiled: bool = False,
         module: nn.Module | None = None,
     ) -> None:
+        self.checkpoint, self.device, self._threads, self._compiled = checkpoint, device, threads, compiled
+        self._module = load_module(checkpoint.folder(), checkpoint.encoder) if module is None else module
+        self._exact_weights = self._module.state_dict()
+
+    def key(self) -> str:
+        kind = torch.cuda.get_device_name(self.device) if self.device.startswith("cuda") else self.device
+        facts = self.checkpoint.provenance, self.checkpoint.config, kind, torch.__version__
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
+
+    def width(self) -> int:
+        return self._runtime(self.device, Precision.FLOAT16).width
+
+    def proven_precision(self) -> None:
+        return None
+
+    def faster_precisions(self) -> list[Precision]:
+        """They are equally fast. float16 has an eighth of the error, and bfloat16 has float32's range."""
+        return [Precision.FLOAT16, Precision.BFLOAT16]
+
+    def exact_features(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """Where the weights were loaded, since a GPU may have room for them in half precision alone."""
+        home = next((str(weight.device) for weight in self._exact_weights.values()), self.device)
+        return self._runtime(home, Precision.FLOAT32).encode([tiles])
+
+    def runtime(self, precision: Precision) -> "TorchRuntime":
+        return self._runtime(self.device, precision, self._compiled)
+
+    def _runtime(self, device: str, precision: Precision, compiled: bool = False) -> "TorchRuntime":
+        self._module.load_state_dict(self._exact_weights, assign=True)
+        return TorchRuntime(self.checkpoint.encoder, self._module, device, precision, self._threads, compiled)
+
+
+class TorchRuntime:
+    def __init__(
+        self, encoder: Encoder, module: nn.Module, device: str, precision: Precision, threads: int, compiled: bool
+    ) -> None:
         torch.set_num_threads(threads)
-        encoder = checkpoint.encoder
         self.precision, self._device = precision, torch.device(device)
         self._on_cuda = self._device.type == "cuda"
         if self._on_cuda and self._device.index is not None:
@@ -43,7 +81,6 @@ class TorchRuntime:
             torch.backends.cudnn.allow_tf32 = False
         self.batch_tiles = _CPU_BATCH_TILES if self._device.type == "cpu" else _GPU_BATCH_TILES
         self._dtype: torch.dtype = getattr(torch, precision)
-        module = load_module(checkpoint.folder(), encoder) if module is None else module
         self._model = _with_matrices_in(self._dtype, module).to(self._device)
         self._mean = 255 * torch.tensor(encoder.normalisation.mean, device=self._device)
         self._std = 255 * torch.tensor(encoder.normalisation.std, device=self._device)
