@@ -28,7 +28,7 @@ def test_length_follows_a_bent_core_whatever_its_width():
     thin, thick = [(x, 1) for x in range(20)], [(x, y) for x in (20, 21, 22) for y in range(1, 21)]
     measured = measure_proportion(*laid_out(thin + thick, [1] * 20 + [0] * 60)).by_measure
     assert measured[Measure.AREA] == pytest.approx(0.25)
-    assert measured[Measure.LENGTH] == pytest.approx(0.5, abs=0.03)
+    assert [measured[Measure.LENGTH], measured[Measure.SCORED_LENGTH]] == pytest.approx([0.5, 0.5], abs=0.03)
 
 
 def test_the_lengths_of_slides_add_up_though_their_coordinates_coincide():
@@ -98,8 +98,8 @@ def test_on_cores_of_uneven_width_the_model_learns_that_reports_state_length(tmp
     new = [draw("slides", number, 50)["id"].replace(".tiff", ".h5") for number in range(100, 106)]
     slidescribe.embed(tmp_path / "slides", tmp_path / "features", encoder="dinov2-small")
 
-    training = slidescribe.train(tmp_path / "features", tmp_path / "reports.json", tmp_path / "model")
-    assert "share of the length" in training.card.markdown()
-    drafts = slidescribe.report([tmp_path / "features" / name for name in new], training.model)
-    volumes = np.array([draft.fields.findings[0].get("tumor_volume") for draft in drafts])
-    assert [volumes[::2].mean(), volumes[1::2].mean()] == pytest.approx([50, 50], abs=15)
+    for seed in range(2):
+        training = slidescribe.train(tmp_path / "features", tmp_path / "reports.json", tmp_path / f"{seed}", seed=seed)
+        assert "share of the length" in training.card.markdown()
+        drafts = slidescribe.report([tmp_path / "features" / name for name in new], training.model)
+        assert [draft.fields.findings[0].get("tumor_volume") for draft in drafts] == pytest.approx([50] * 6, abs=10)

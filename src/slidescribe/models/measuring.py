@@ -28,6 +28,8 @@ class Measure(StrEnum):
     MEAN_SCORE = "mean tile score"
     AREA = "share of the area"
     LENGTH = "share of the length"
+    SCORED_LENGTH = "share of the length, by the tiles' own scores"
+    """Unsmoothed, so that a tile on a tumor's edge counts in part."""
 
 
 @dataclass(frozen=True)
@@ -100,11 +102,16 @@ def measure_proportion(shares: TileShares, layout: TileLayout) -> Proportion:
     areas = areas / max(areas.sum(), np.finfo(np.float32).tiny)
     scores = _smoothed(shares, layout)
     counted = scores > _COUNTED_ABOVE
-    area = length = float(counted @ areas)
+    mean, area = float(scores @ areas), float(counted @ areas)
+    length, scored_length = area, mean
     if _is_laid_out(shares, layout):
-        length = len(np.unique(layout.slices[counted])) / (1 + int(layout.slices.max()))
+        slices = 1 + int(layout.slices.max())
+        length, scored_length = (
+            len(np.unique(layout.slices[counted])) / slices,
+            float(shares.values @ layout.lengths) / slices,
+        )
     return Proportion(
-        {Measure.MEAN_SCORE: float(scores @ areas), Measure.AREA: area, Measure.LENGTH: length},
+        dict(zip(Measure, (mean, area, length, scored_length), strict=True)),
         miscounted=float(np.minimum(shares.values, 1 - shares.values) @ areas),
     )
 
