@@ -28,6 +28,7 @@ from slidescribe.slides.tiles import read_tiles
 VIT_B = "google/vit-base-patch16-224"
 RANDOM = {"vit-s16": "kaiko-s16", "vit-l16": "uni", "vit-g14": "h-optimus-0"}
 """The rows that stand for each architecture, with random weights."""
+SMALL_SLIDE = DATA / "slides" / "PIT_06_00633_01.tiff"
 BATCH_TILES, REPEATS, LEAST_S = 16, 2, 1.5
 
 
@@ -107,8 +108,7 @@ def memory(_, results):
     folder = Path(named("vit-g14"))
     with tempfile.TemporaryDirectory(dir=SCRATCH) as scratch:
         os.environ["SLIDESCRIBE_CACHE"] = scratch
-        slide = generated("odd") / "fragment.tiff"
-        run = timed(SLIDESCRIBE, "embed", slide, "-o", Path(scratch, "features"), "--encoder", folder)
+        run = timed(SLIDESCRIBE, "embed", SMALL_SLIDE, "-o", Path(scratch, "features"), "--encoder", folder)
         file = open_features(*find_feature_files(Path(scratch, "features")))
     results.add(f"ViT-g, first use, ending in {file.record.precision}, s", run.seconds)
     results.add("its weights, MB", weights_mb := 1000 * find_checkpoint(str(folder)).weights_gb())

@@ -1,10 +1,12 @@
 """The fast path on a CPU, and its choice of precision. The models are registered modules with random weights."""
 
+import gc
 import json
 import os
 import platform
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -258,6 +260,22 @@ def test_nothing_in_the_shared_cache_depends_on_the_slide(small, tmp_path, monke
         contents.append([path.read_bytes() for path in files if path.suffix == ".bin"])
         assert folders.private_folder().stat().st_mode & 0o077 == 0
     assert contents[0] == contents[1]
+
+
+def test_the_module_is_freed_as_soon_as_it_is_converted(tmp_path, monkeypatch):
+    def load(*_):
+        loaded.append(weakref.ref((module := vit()).pos_embed))
+        return module
+
+    monkeypatch.setattr(Checkpoint, "folder", lambda _: tmp_path)
+    monkeypatch.setattr("slidescribe.features.encoders.torch_models.load_module", load)
+    checkpoint, loaded = Checkpoint(Encoder("tiny", tile_px=SIDE_PX), "lab/tiny", "c" * 40, "weights"), []
+    gc.disable()
+    try:
+        ConvertedEncoder(checkpoint, threads=1).graph(Precision.FLOAT32)
+        assert [weights() for weights in loaded] == [None]
+    finally:
+        gc.enable()
 
 
 def test_without_any_cache_that_can_be_written_it_still_runs(small, tmp_path):

@@ -1,5 +1,6 @@
 """Converted and compiled encoders, each of which is made only once."""
 
+import gc
 import hashlib
 import io
 import os
@@ -28,6 +29,7 @@ def cached_graph(name: str, build: Callable[[], Graph], *, shared: bool) -> Grap
         if not _read(target):
             with writing_folder(target) as partial:
                 ov.save_model(build(), partial / _GRAPH, compress_to_fp16=False)
+            gc.collect()  # Tracing leaves the module in a cycle, with all its weights.
     return ov.Core().read_model(target / _GRAPH)
 
 

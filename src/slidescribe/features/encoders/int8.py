@@ -183,9 +183,11 @@ def _smoothed(weight: Floats, moments: Floats) -> tuple[Floats, Floats, Floats]:
 
 def _rounded(weight: Floats, moments: Floats) -> tuple[Floats, Floats]:
     """Whole-number weights and a scale for each output, for the least error on inputs with these second moments."""
+    from scipy.linalg import cholesky  # NumPy's works in float64, which takes a third of all the rounding's time.
+
     scales = np.maximum(np.abs(weight).max(axis=1), 1e-12) / _SIGNED_BYTE
     damping = (_DAMPING * np.diag(moments).mean() + 1e-12) * np.eye(len(moments), dtype=np.float32)
-    factor = np.linalg.cholesky(moments + damping)
+    factor = cholesky(moments + damping, lower=True)
     feedback = np.ascontiguousarray((factor / np.diag(factor)).T, np.float32)
     exact = np.ascontiguousarray(weight.T / scales, np.float32)
     errors = np.zeros_like(exact)
