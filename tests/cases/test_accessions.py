@@ -110,6 +110,15 @@ def test_the_patches_of_one_breakhis_biopsy_are_one_patients():
     assert [case.patient for case in cohort.cases] == ["SOB-14-13412", "SOB-14-13412", "SOB-14-22549"]
 
 
+def test_an_accessions_only_slide_raises_no_question_of_grouping():
+    _, matching = matched(["LAB_02_00001_01.tiff", "LAB_02_00002_01.tiff", "LAB_02_00002_02.tiff"])
+    assert [one.id for one in matching.unmatched] == ["LAB_02_00002_01.tiff", "LAB_02_00002_02.tiff"]
+
+
+def test_inputs_with_no_report_have_no_say_in_where_the_patients_came_from():
+    assert matched(["a", "b", "c"], [Entry("a", patient="7", report=LONE)])[0].patient_rule == "the patient column"
+
+
 def test_an_accession_is_not_found_inside_a_longer_number():
     reports = {"S24-100": LONE, "S24-1007": "Colon, biopsy: Adenocarcinoma."}
     assert terms(["S24-100_A7.svs", "S24-1007_A1.svs", "S24-10070_A1.svs"], reports) == [TERMS[0], TERMS[2], None]

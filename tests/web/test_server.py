@@ -1,3 +1,4 @@
+import signal
 import socket
 import webbrowser
 
@@ -58,6 +59,13 @@ def test_a_taken_port_is_named_and_a_closed_server_frees_its_own(run, serve, con
     first.close()
     second = serve(run, port=first.port)
     assert (client.get(first.url).status_code, client.get(second.url).status_code) == (403, httpx.codes.OK)
+
+
+def test_ctrl_c_is_the_normal_end_of_the_command(command, run):
+    process, link = command(run)
+    httpx.get(link, trust_env=False)
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 0
 
 
 def test_the_command_names_what_is_wrong(cli, tmp_path):

@@ -303,7 +303,7 @@ class _Matcher:
             if not self._has_reports and (is_unsure or not name.tail.is_understood):
                 self._result.table.append(Entry(name.id, accession=name.accession))
                 self._result.table += (replace(row, id=name.id, part=None) for row in rows if not row.part)
-                if is_unsure:
+                if is_unsure and len(names) > 1:
                     self._list(Mismatch.UNSURE_PART, name.id, name.accession)
             else:
                 groups[name.prefix if has_prefixes else "", None if is_unsure else name.tail.part].append(name)

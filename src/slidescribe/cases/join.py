@@ -30,8 +30,6 @@ class Cohort:
     unmatched_reports: tuple[str, ...]
     """The ids of reports that have no input."""
     excluded: tuple[str, ...]
-    patient_rule: str
-    """Where the patients came from, in words."""
     unmatched: tuple[Unmatched, ...] = ()
     """What matching by name has left over."""
     naming: Naming = field(default_factory=Naming)
@@ -44,6 +42,11 @@ class Cohort:
     def listed(self) -> tuple[Case, ...]:
         """Those that have a row among the reports, though its cell may be empty."""
         return tuple(case for case in self.cases if case.report is not None)
+
+    @property
+    def patient_rule(self) -> str:
+        """Where the patients came from, in words. Inputs that are skipped have no say."""
+        return patient_rule(self.listed or self.cases)
 
     @property
     def unreported(self) -> tuple[str, ...]:
@@ -82,7 +85,6 @@ def join_cases(
         cases=with_patients(cases),
         unmatched_reports=tuple(entry.id for entry in reports if match_key(entry.id) not in accounted_for),
         excluded=tuple(source.id for key, source in inputs.items() if key not in in_a_case),
-        patient_rule=patient_rule(cases),
     )
 
 

@@ -23,9 +23,9 @@ def main() -> None:
         from slidescribe.cli.app import run
 
         run()
-    except BaseException:
-        # A library that is interrupted while it loads may raise an error of its own instead.
-        if not interrupted:
+    except BaseException as error:
+        # A library that is interrupted while it loads may raise an error of its own. For `review` it is the normal end.
+        if not interrupted or (isinstance(error, SystemExit) and not error.code):
             raise
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         print("Stopped. Finished work is kept: run the same command to continue.", file=sys.stderr)

@@ -104,8 +104,8 @@ def print_details(results: Sequence["Scores"]) -> None:
 
 
 def with_interval(estimate: "Estimate", digits: int = 3) -> str:
-    interval = "" if estimate.low is None else f" ({estimate.low:.{digits}f} to {estimate.high:.{digits}f})"
-    return f"{estimate.value:.{digits}f}{interval}"
+    interval = "" if estimate.low is None else f" ({estimate.low:z.{digits}f} to {estimate.high:z.{digits}f})"
+    return f"{estimate.value:z.{digits}f}{interval}"
 
 
 def _print_clinical_errors(results: Sequence["Scores"]) -> None:

@@ -163,6 +163,13 @@ def reviewed_records(run: "Run") -> list[Record]:
     return run_records(run, run.drafts, latest)
 
 
+def signed_records(run: "Run") -> list[Record]:
+    """The accepted and corrected cases. Raises where there is none."""
+    if signed := [record for record in reviewed_records(run) if record.is_signed]:
+        return signed
+    raise SlidescribeError(f"No case of {run.folder} is accepted or corrected yet. Run `slidescribe review` on it.")
+
+
 def run_records(run: "Run", drafts: Sequence["Draft"], latest: Mapping[str, "Decision"]) -> list[Record]:
     """`drafts` are the run's, or those of whole accessions in it."""
     parts = defaultdict(list)

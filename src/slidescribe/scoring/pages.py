@@ -18,7 +18,7 @@ def render_template(template: str, **context: object) -> str:
 def _number(value: float | str | None, digits: int = 3) -> str:
     if isinstance(value, str):
         return value
-    return "\N{EN DASH}" if value is None else f"{value:,.{digits}f}"
+    return "\N{EN DASH}" if value is None else f"{value:z,.{digits}f}"
 
 
 def _field_value(value: Value | None) -> str:

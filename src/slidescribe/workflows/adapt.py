@@ -1,7 +1,6 @@
 """Adapt a shared model to another laboratory."""
 
 import logging
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,11 +22,10 @@ from slidescribe.outputs import check_output
 from slidescribe.runs.draft import Status
 from slidescribe.runs.folder import is_run
 from slidescribe.runs.run import read_run
-from slidescribe.workflows.export import export
 from slidescribe.workflows.report import check_features, check_request
 from slidescribe.workflows.steps.archive import list_unmatched, remember_naming
 from slidescribe.workflows.steps.arguments import InputOptions, checking_arguments, path_of
-from slidescribe.workflows.steps.cohorts import reported_cohort
+from slidescribe.workflows.steps.cohorts import reported_cohort, reviewed_cohort
 from slidescribe.workflows.steps.gathering import features_beside, gather
 from slidescribe.workflows.steps.labels import read_cohort_labels
 from slidescribe.workflows.steps.private_folder import PrivateFolder
@@ -105,7 +103,5 @@ def _cohort(found: Inputs, reports: Path, tables: Tables) -> tuple[Cohort, dict[
     """A run gives its accepted and corrected cases, and by id the tissue that was seen."""
     if not is_run(reports):
         return reported_cohort(found, reports, tables), {}
-    with tempfile.TemporaryDirectory(prefix="slidescribe-") as scratch:
-        signed = Path(scratch, "reviewed.csv")
-        export(reports, to="csv", output=signed, reviewed=True)
-        return reported_cohort(found, signed, tables), {draft.id: draft.tissue for draft in read_run(reports).drafts}
+    run = read_run(reports)
+    return reviewed_cohort(found, run, tables), {draft.id: draft.tissue for draft in run.drafts}

@@ -20,7 +20,7 @@ from slidescribe.runs.exports.formats import FORMATS, Records
 from slidescribe.runs.exports.geojson import file_names, write_geojson
 from slidescribe.runs.folder import is_part_of_a_run
 from slidescribe.runs.ground_truth import read_marked_reports
-from slidescribe.runs.records import Record, open_run, record_of, restyled_records, reviewed_records
+from slidescribe.runs.records import Record, open_run, record_of, restyled_records, reviewed_records, signed_records
 from slidescribe.runs.run import Run
 from slidescribe.workflows.steps.arguments import checking_arguments, path_of
 
@@ -91,13 +91,10 @@ def _check_name(output: Path, to: str) -> None:
 
 
 def _cases_of(run: Run, to: str, reviewed: bool) -> list[Record]:
-    records = reviewed_records(run)
-    signed = [record for record in records if record.is_signed]
-    if reviewed and not signed:
-        raise SlidescribeError(f"No case of {run.folder} is accepted or corrected yet. Run `slidescribe review` on it.")
     if reviewed:
-        return signed
-    if to == "submission" and signed:
+        return signed_records(run)
+    records = reviewed_records(run)
+    if to == "submission" and any(record.is_signed for record in records):
         log.info("A submission holds the model's own best guesses. For the reviewers' reports, add --reviewed.")
         return [record_of(draft, None, run.vocabulary) for draft in run.drafts]
     return records

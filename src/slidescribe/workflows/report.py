@@ -24,7 +24,7 @@ from slidescribe.runs.records import warn_of_reopened
 from slidescribe.runs.reviews import Reviews
 from slidescribe.runs.run import ModelRef, RunOutput, RunSetup
 from slidescribe.runs.styling import in_style
-from slidescribe.workflows.steps.archive import list_unmatched, remembered_naming, tell_of_unmatched
+from slidescribe.workflows.steps.archive import list_unmatched, tell_of_unmatched
 from slidescribe.workflows.steps.arguments import InputOptions, checking_arguments
 from slidescribe.workflows.steps.drafting import about_case, draft_gathered
 from slidescribe.workflows.steps.gathering import features_beside, gather
@@ -52,9 +52,7 @@ def report(
     for place in (output, options["features"]):
         check_output(place)
     found = find_inputs(inputs, options["also"])
-    tables = Tables.of(options)
-    if not options["naming"]:
-        tables = tables.with_naming(remembered_naming(private_beside(Path(model))))
+    tables = Tables.for_drafting(options, private_beside(model))
     cohort = tables.join(found.sources)
     tell_of_unmatched(cohort.unmatched)
     by_id = {c.id: replace(c, organ=c.organ or organ, procedure=c.procedure or procedure) for c in cohort.cases}

@@ -13,6 +13,7 @@ from slidescribe.features.encoders.devices import find_devices
 from slidescribe.files import PathLike, Paths
 from slidescribe.models.adaptation.selection import most_worth_labelling
 from slidescribe.models.drafting import Drafter
+from slidescribe.models.folder import private_beside
 from slidescribe.models.storage import load_model
 from slidescribe.outputs import check_output
 from slidescribe.progress import track
@@ -35,7 +36,7 @@ def suggest(inputs: Paths, model: PathLike, *, count: int = 40, **options: Unpac
     check_output(options["features"])
     found, loaded = find_inputs(inputs, options["also"]), load_model(model, find_devices(options["device"])[0])
     check_request(loaded, None, None, found.further)
-    cohort = Tables.of(options).join(found.sources)
+    cohort = Tables.for_drafting(options, private_beside(model)).join(found.sources)
     tell_of_unmatched(cohort.unmatched)
     drafter, drafts, points, patients = Drafter(loaded), [], [], []
     with tempfile.TemporaryDirectory(prefix="slidescribe-") as scratch:

@@ -132,14 +132,15 @@ def test_a_loss_on_grades_alone_is_announced(adapted, diagnoses, said):
 
 
 def test_a_reviewed_run_gives_the_labels(shared, local, tmp_path):
-    drafts = slidescribe.report(local[0], shared, tmp_path / "run")
+    patients = {path.stem: {"patient": number // 3} for number, path in enumerate(sorted(local[0].iterdir()))}
+    drafts = slidescribe.report(local[0], shared, tmp_path / "run", cases=patients)
     for number, draft in enumerate(drafts[:12]):
         text = f"{LUNG};\n  {(CANCER, BENIGN)[number % 2]}"
         Reviews(tmp_path / "run").add(Ruling(Verdict.CORRECTED, text, "Reviewer"), draft, "fingerprint", None)
     inputs = shutil.copytree(local[0], tmp_path / "inputs")
     shutil.copy(inputs / f"{drafts[-1].id}.h5", inputs / f"{drafts[0].id}.h5")
     adaptation = slidescribe.adapt(inputs, tmp_path / "run", shared, tmp_path / "new")
-    assert adaptation.results.after.cases == 11
+    assert (adaptation.results.after.cases, adaptation.results.patients) == (11, 4)
     assert adaptation.left_out == [(drafts[0].id, "Its slides are not those that the reviewer saw.")]
 
 

@@ -18,6 +18,8 @@ from slidescribe.features.discovery import Inputs, open_features
 from slidescribe.files import Paths, as_paths
 from slidescribe.runs.folder import is_run
 from slidescribe.runs.ground_truth import read_true_reports
+from slidescribe.runs.records import signed_records
+from slidescribe.runs.run import Run
 from slidescribe.scoring.challenge.board import Phase
 from slidescribe.workflows.steps.archive import list_unmatched, tell_of_unmatched
 from slidescribe.workflows.steps.private_folder import PrivateFolder
@@ -36,6 +38,17 @@ def reported_cohort(inputs: Inputs, reports: Path, tables: Tables, further: Path
         entry for table in as_paths(further) for entry in _labels(table, USUAL_COLUMNS) if entry.report or entry.case
     ]
     return _checked(tables.join_reports(inputs.sources, {reports: entries}, added)[reports], inputs, reports)
+
+
+def reviewed_cohort(inputs: Inputs, run: Run, tables: Tables) -> Cohort:
+    """A run's accepted and corrected cases, with the slides, patients and sites that they were drafted with."""
+    entries = []
+    for record in signed_records(run):
+        case = run.cases[record.id]
+        row = Entry(case.id, case.id, case.stated_patient, case.site, accession=case.accession, part=case.part)
+        entries.append(replace(row, report=record.written))
+        entries += (Entry(source.id, case.id) for source in case.sources if source.id != case.id)
+    return _checked(tables.join_reports(inputs.sources, {run.folder: entries})[run.folder], inputs, run.folder)
 
 
 def reported_cohorts(inputs: Inputs, paths: Sequence[Path], tables: Tables, private: PrivateFolder) -> list[list[Case]]:

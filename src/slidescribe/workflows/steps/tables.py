@@ -16,7 +16,7 @@ from slidescribe.cases.slide_names import Naming, accession_key
 from slidescribe.curation.folders import case_table_beside
 from slidescribe.errors import SlidescribeError
 from slidescribe.files import PathLike, Paths, as_paths
-from slidescribe.workflows.steps.archive import NameMatcher
+from slidescribe.workflows.steps.archive import NameMatcher, remembered_naming
 from slidescribe.workflows.steps.arguments import SlideOptions, path_of
 
 if TYPE_CHECKING:
@@ -48,6 +48,11 @@ class Tables:
         columns = Columns(options["id_column"], report_column)
         match = NameMatcher(Naming(options["naming"]), vocabulary)
         return cls(path_of(options["cases"]), path_of(options["exclude"]), columns, match)
+
+    @classmethod
+    def for_drafting(cls, options: SlideOptions, private: Path) -> Self:
+        """Without --naming, names are read as they were in the training whose private folder this is."""
+        return cls.of(options) if options["naming"] else cls.of(options).with_naming(remembered_naming(private))
 
     def with_naming(self, naming: Naming) -> Self:
         return replace(self, match=replace(self.match, naming=naming))
