@@ -434,6 +434,21 @@ def test_imagine_aligns_slides_with_concepts_that_stay_fixed_and_guide_the_text(
     assert depends_on(logits_of(recipe, tiles), recipe.priors.text) == [True]
 
 
+def test_imagine_drafts_what_most_of_three_perturbed_runs_write(monkeypatch):
+    recipe, (cancer, benign, *_), contexts = untrained("imagine"), map(fields, REPORTS), []
+    runs = iter([(0.99, 0.01), (0.45, 0.55), (0.45, 0.55)])
+
+    def search(_, context):
+        contexts.append(context)
+        return sorted(map(slidescribe.Candidate, (cancer, benign), next(runs)), key=lambda one: -one.probability)
+
+    monkeypatch.setattr(recipe.decoder, "search", search)
+    with torch.inference_mode():
+        drafted = recipe.predict(Query({"main": Bag(np.ones((9, 12), "f4"), np.zeros(9, np.int32))}))
+    assert len({context.numpy().tobytes() for context in contexts}) == 3
+    assert max(drafted.candidates, key=lambda one: one.probability).report == benign
+
+
 def test_rags_language_model_writes_what_most_of_the_retrieved_reports_say(monkeypatch):
     recipe, (cancer, benign, prostate, _) = untrained("rag", FLAN_T5), map(fields, REPORTS)
     monkeypatch.setattr(recipe, "_elected", None)
