@@ -125,6 +125,7 @@ JOBS = {
     "score": (REPORTS, "reports", lambda i: ([i.reports, i.predictions], {})),
     "export": (REPORTS, "reports", lambda i: ([i.reports], {"to": "fhir", "output": ""})),
     "leaderboard": (REPORTS, "reports", lambda i: ([i.challenge], {"output": ""})),
+    "demo": ((1,), "archive", lambda i: ([], {"output": ""})),
     "style": ((1,), "style", lambda i: (["cap"], {})),
     "strip": ((1,), "model", lambda i: ([model()], {})),
     "list": ((1,), "list", lambda i: (["recipes"], {})),

@@ -119,3 +119,14 @@ def test_two_rare_classes_that_are_confused_do_not_meet_on_the_diagonal():
     common = [(f"{n:02}", f"{n:02}") for n in range(MOST_CLASSES)] * 3
     counts = ConfusionMatrix.of("", [*common, ("x", "x"), ("x", "y"), ("y", "x")]).counts
     assert (counts["Others", "Others"], counts["Others", "Others, wrongly"]) == (1, 2)
+
+
+def test_every_wording_of_no_tumor_is_one_class_and_exactly_right(scorer):
+    texts = [
+        f"Colon, biopsy: {words}" for words in ("Normal. Negative for malignancy", "Benign mucosa", "No tumor present")
+    ]
+    scores = scorer.score(pairs(*((true, said) for true in texts for said in texts)))
+    assert {name: one.cases for name, one in scores.breakdowns.by_diagnosis.items()} == {
+        "Colorectum: no tumor present": 9
+    }
+    assert scores.exact == 1

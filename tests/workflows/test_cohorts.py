@@ -91,3 +91,12 @@ def test_a_table_of_headings_alone_is_said_to_have_no_rows(tmp_path):
     (table := tmp_path / "table.csv").write_text("Accession,Final Diagnosis\n")
     with pytest.raises(SlidescribeError, match="has no rows"):
         reported_cohort(slides("a"), table, Tables())
+
+
+def test_the_other_parts_of_an_added_part_are_listed_as_having_no_report(table):
+    first, added = (
+        table("first", "id,report", "a,Polyp"),
+        table("added", "id,accession,part,report", "S24-01007_A,S24-01007,A,Polyp"),
+    )
+    cohort = reported_cohort(slides("a", "S24-01007_A1", "S24-01007_B1"), first, Tables(), added)
+    assert [one.id for one in cohort.unmatched] == ["S24-01007_B1"]

@@ -101,7 +101,8 @@ def _print_summary(records: Sequence["Record"]) -> None:
         print_text(line)
     if len(specimens := [one for record in records for one in record.specimens]) > len(records):
         usable = sum(one.usable for one in specimens)
-        print_text(f"Specimens: {usable:,} usable, {len(specimens) - usable:,} held back.")
+        own = "A slide whose name gives its part takes that specimen's label."
+        print_text(f"Specimens: {usable:,} usable, {len(specimens) - usable:,} held back. {own}")
     counts = Counter(kind for record in records for kind in sorted({problem.kind for problem in record.problems}))
     found = ", ".join(f"{kind} in {count:,}" for kind, count in counts.most_common()) or "no problems"
     print_text(f"{len(records):,} report{'s' * (len(records) != 1)}: {found}. --json gives every field of each.")

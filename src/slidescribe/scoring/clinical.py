@@ -86,7 +86,7 @@ class ClinicalScorer:
         self.read = cache(self._read)
         self.labels = {name: attribute.label for name, attribute in vocabulary.attributes.items()}
         # Texts that all differ still state the same few findings.
-        self._essence = cache(essence)
+        self._as_scored = cache(self._new_as_scored)
         self._claims = cache(self._new_claims)
         self._similarity = lru_cache(_CACHE_SIZE)(self._new_similarity)
         self._weigh = cache(self._weigh_detail)
@@ -125,7 +125,7 @@ class ClinicalScorer:
     def _read(self, text: str) -> ComparedReport:
         parsed = parse_or_refusal(text, self._vocabulary)
         label = label_of_case(parsed, self._vocabulary)
-        report = self._essence(label.report, self._vocabulary) if label.report else parsed.report
+        report = self._as_scored(label.report or parsed.report, bool(label.report))
         if not report.findings:
             # With no diagnosis beside them, no words are a mere detail.
             words = dict.fromkeys([*report.unrecognised, *(detail.text for detail in report.details)])
@@ -144,9 +144,14 @@ class ClinicalScorer:
             is_gravest_of_several=len(parsed.specimens) > 1 and (label.is_the_main_tumor or not label.report),
         )
 
+    def _new_as_scored(self, report: Report, is_a_label: bool) -> Report:
+        """A report that gives no label keeps its negatives: one of them may be what contradicts it."""
+        report, term = essence(report, self._vocabulary) if is_a_label else report, self._vocabulary.term
+        alike = (replace(one, term=term(one.term, report.organ).scored_as or one.term) for one in report.findings)
+        return replace(report, findings=tuple(alike))
+
     def _new_claims(self, findings: tuple[Finding, ...], organ: str | None) -> tuple[StatedFinding, ...]:
-        alike = (replace(one, term=self._vocabulary.term(one.term, organ).scored_as or one.term) for one in findings)
-        claims = [self._claim(finding, organ) for finding in alike]
+        claims = [self._claim(finding, organ) for finding in findings]
         if all(claim.denies for claim in claims):
             return tuple(claims)
         return tuple(replace(claim, weight=PERTINENT_NEGATIVE_WEIGHT) if claim.denies else claim for claim in claims)

@@ -70,9 +70,10 @@ def _checked(cohort: Cohort, inputs: Inputs, path: Path) -> Cohort:
             f"No input has a report in {path}: the inputs are {name_some(cohort.unreported)}, and the reports are "
             f"for {name_some(cohort.unmatched_reports) or 'nothing else'}. {_how_to_match(cohort, inputs)}"
         )
-    rowless = (case for case in cohort.cases if case.report is None and not case.part)
+    told = {one.id for one in cohort.unmatched}
+    rowless = (source.id for case in cohort.cases if case.report is None for source in case.sources)
     unmatched = (
-        *(Unmatched(Mismatch.NO_ROW, source.id) for case in rowless for source in case.sources),
+        *(Unmatched(Mismatch.NO_ROW, id) for id in rowless if id not in told),
         *(Unmatched(Mismatch.NO_SLIDE, id) for id in cohort.unmatched_reports),
         *cohort.unmatched,
     )
