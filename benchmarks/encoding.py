@@ -1,6 +1,7 @@
 """Encoders on a CPU, with default options, beside a plain PyTorch loop in float32. Both use every core.
 
 To imitate AVX2 alone, set ONEDNN_MAX_CPU_ISA=AVX2, MKL_ENABLE_INSTRUCTIONS=AVX2 and ATEN_CPU_CAPABILITY=avx2.
+On an AMD CPU the loop's matrix products use AVX2 with or without them.
 """
 
 import argparse
@@ -85,7 +86,7 @@ def speed(options, results):
 
 def slides(_, results):
     """The whole command: a ViT-B on large.tiff beside the loop's rate in memory, and the default on one small slide."""
-    small, plain, tiles = DATA / "slides" / "PIT_06_00633_01.tiff", plain_loop(find_checkpoint(VIT_B)), real_tiles()
+    small, plain, tiles = SMALL_SLIDE, plain_loop(find_checkpoint(VIT_B)), real_tiles()
     with tempfile.TemporaryDirectory() as scratch:
 
         def embed(slide, encoder, output):
@@ -101,6 +102,14 @@ def slides(_, results):
     results.add("its memory, MB", run.peak_mb)
     results.add("plain loop in memory, tiles/s", theirs := max(before, rate(plain, tiles)))
     results.add("times the loop's rate", count / run.seconds / theirs, at_least=4)
+
+
+def drafting(options, results):
+    """`report` on one small slide, from start to exit, once the encoder is converted."""
+    with tempfile.TemporaryDirectory() as scratch:
+        outputs = (Path(scratch, f"run-{number}") for number in range(6))
+        _, *runs = (timed(SLIDESCRIBE, "report", SMALL_SLIDE, "-m", options.model, "-o", run) for run in outputs)
+    results.add("`report` on one small slide, median, s", np.median([run.seconds for run in runs]), at_most=1.5)
 
 
 def memory(_, results):
@@ -119,11 +128,13 @@ def memory(_, results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    for part in (prepare, speed, slides, memory):
+    for part in (prepare, speed, slides, drafting, memory):
         command = commands.add_parser(part.__name__, help=part.__doc__)
         command.set_defaults(part=part)
         if part in (prepare, speed):
             command.add_argument("encoders", nargs="*", default=["dinov2-small", "vit-s16", VIT_B, "vit-l16"])
+        if part is drafting:
+            command.add_argument("model", help="trained on dinov2-small's features, as the mosaic's is")
     options, results = parser.parse_args(), Results("Encoding on a CPU")
     options.part(options, results)
     results.finish()

@@ -15,6 +15,9 @@ from transformers import Dinov2Config, Dinov2Model
 from slidescribe.errors import SlidescribeError
 from slidescribe.features.compatibility import difference
 from slidescribe.features.encoders.checkpoint import Checkpoint, find_checkpoint
+from slidescribe.features.encoders.converted import ConvertedEncoder
+from slidescribe.features.encoders.graph import linear_layers, residual_streams
+from slidescribe.features.encoders.pruning import prune_unused_tokens
 from slidescribe.features.encoders.registry import ENCODERS, encoder_named
 from slidescribe.features.encoders.runtime import Precision
 from slidescribe.features.encoders.selection import load_runtime
@@ -127,6 +130,13 @@ def test_a_row_gives_what_its_card_does(name, tiles, tmp_path):
     tokens = model(pixels).last_hidden_state if card.architecture == "dinov2" else model.forward_features(pixels)
     pooled = [tokens[:, 0], *([tokens[:, card.first_patch :].mean(1)] if card.first_patch else [])]
     np.testing.assert_allclose(features, torch.cat(pooled, 1), atol=1e-4)
+
+    # What int8's accuracy and speed rest on: tokens that can be rotated, and a last block that spares unused ones.
+    graph = ConvertedEncoder(checkpoint, threads=1).graph(Precision.FLOAT32)
+    assert [len(stream.writers) for stream in residual_streams(linear_layers(graph))] == [2]
+    last_output = linear_layers(graph)[-1].output
+    prune_unused_tokens(graph)
+    assert (last_output.shape[1] == 1) == (card.first_patch is None)
 
     with torch.device("meta"):
         weights = [*build(card, small=False)[0].parameters()]

@@ -5,6 +5,8 @@ import hashlib
 import json
 import os
 import shutil
+import subprocess
+import sys
 from copy import deepcopy
 
 import numpy as np
@@ -90,6 +92,24 @@ def test_int8_is_close_and_the_same_from_its_cache_or_a_damaged_one(checkpoint, 
     assert 1e-3 < relative_error(first, exact) < 0.06
     assert np.array_equal(first, cached)
     assert relative_error(encode(), first) < 0.01
+
+
+FROM_THE_CACHE = """
+import importlib, sys
+from slidescribe.workflows.steps.head_start import EMBEDDER_MODULES
+from slidescribe.features.encoders.checkpoint import find_checkpoint
+from slidescribe.features.encoders.selection import load_runtime
+for module in EMBEDDER_MODULES:
+    importlib.import_module(module)
+assert {"openvino", "cv2", "h5py"} <= sys.modules.keys()
+assert load_runtime(find_checkpoint(sys.argv[1]), "cpu", "int8", 1).width == 64
+assert not {"torch", "scipy"} & sys.modules.keys()
+"""
+
+
+def test_a_converted_encoder_starts_on_what_a_worker_loads_ahead_and_without_pytorch(checkpoint):
+    load_runtime(checkpoint, "cpu", Precision.INT8, threads=1)
+    subprocess.run([sys.executable, "-c", FROM_THE_CACHE, checkpoint.location], check=True)
 
 
 def test_bfloat16_is_used_and_never_only_claimed(checkpoint, tiles, exact):

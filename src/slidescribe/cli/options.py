@@ -54,8 +54,8 @@ Encoder = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="One of `list encoders`, a hub id or a folder. By default a model's own, else midnight on a large GPU, "
-        "else dinov2-small.",
+        help="One of `list encoders`, a hub id or a folder. By default a model's own, else the best that this "
+        "machine has room for and you have access to.",
         rich_help_panel=_SLIDES,
     ),
 ]

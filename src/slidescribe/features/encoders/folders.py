@@ -39,7 +39,7 @@ def is_writable(folder: Path, mode: int = 0o777) -> bool:
 @contextmanager
 def taking_turns(target: Path) -> Iterator[None]:
     """Wait for whoever else is making `target`. A worker that waited in silence would count as hung."""
-    lock = FileLock(target.with_name(f"{target.name}.lock"))
+    lock = FileLock(target.with_name(f"{target.name}.lock"), mode=0o666)  # A shared cache has other users.
     with stage("Preparing the encoder") as advance:
         while not lock.is_locked:
             with suppress(Timeout):
