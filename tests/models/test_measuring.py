@@ -43,6 +43,15 @@ def test_doubtful_tiles_follow_their_neighbours_but_a_sure_small_focus_stays():
     assert np.flatnonzero(counted).tolist() == [0, 1, 2, 3, 4, 10]
 
 
+def test_a_focus_is_two_sure_tiles_that_touch_and_counts_for_more_on_a_slide_that_is_otherwise_clean():
+    def focus(scores, slides=0):
+        return measure_proportion(*laid_out([(x, 0) for x in range(len(scores))], scores, slides)).focus
+
+    clean, murky, pair = [1e-5] * 5, [0.2] * 5, [0.99, 0.99]
+    assert focus(clean + pair + clean) > focus(murky + pair + murky) > focus([*murky, 0.99] * 2)
+    assert focus(murky + pair + murky + clean * 4, np.repeat([0, 1], [12, 20])) == focus(murky + pair + murky)
+
+
 def test_the_scale_learns_a_curve_and_an_interval_that_holds():
     rng = np.random.default_rng(0)
 

@@ -18,6 +18,8 @@ _COUNTED_ABOVE = 0.5
 _NEIGHBOURS_LOG_ODDS = 8.0
 """What a tile's neighbours add to its score when they all agree. A tile that is surer than this stands alone."""
 _SMOOTHING_ROUNDS = 4
+_USUAL_BACKGROUND, _FEWEST_FOR_A_BACKGROUND = -8.0, 4
+"""The log odds of a tile without tumor, and the tiles that it takes to tell a slide's own."""
 _NEIGHBOUR_REACH = 1.5
 """In tile sides: corners touch at 1.41."""
 
@@ -49,6 +51,8 @@ class Proportion:
     by_measure: Mapping[Measure, float]
     miscounted: float
     """The share of the tissue that is expected to be miscounted, by the tiles' own scores."""
+    focus: float | None = None
+    """In log odds, how sure its surest focus is, however small. None where it is not known which tiles touch."""
 
 
 class TileLayout:
@@ -103,8 +107,9 @@ def measure_proportion(shares: TileShares, layout: TileLayout) -> Proportion:
     scores = _smoothed(shares, layout)
     counted = scores > _COUNTED_ABOVE
     mean, area = float(scores @ areas), float(counted @ areas)
-    length, scored_length = area, mean
+    length, scored_length, focus = area, mean, None
     if _is_laid_out(shares, layout):
+        focus = _surest_focus(shares.values, counted, layout)
         slices = 1 + int(layout.slices.max())
         length, scored_length = (
             len(np.unique(layout.slices[counted])) / slices,
@@ -113,6 +118,7 @@ def measure_proportion(shares: TileShares, layout: TileLayout) -> Proportion:
     return Proportion(
         dict(zip(Measure, (mean, area, length, scored_length), strict=True)),
         miscounted=float(np.minimum(shares.values, 1 - shares.values) @ areas),
+        focus=focus,
     )
 
 
@@ -120,15 +126,31 @@ def counted_tiles(shares: TileShares, layout: TileLayout) -> NDArray[np.bool_]:
     return (_smoothed(shares, layout) > _COUNTED_ABOVE) & (shares.weights > _COUNTED_ABOVE)
 
 
+def _surest_focus(scores: TileScores, counted: NDArray[np.bool_], layout: TileLayout) -> float:
+    """The lower score of the best two tiles that touch. It counts for more where the rest of its slide scores low."""
+    own, slide_index = _log_odds(scores), layout.bag.slide_index
+    for slide in np.unique(slide_index):
+        on_slide = slide_index == slide
+        if len(rest := own[on_slide & ~counted]) >= _FEWEST_FOR_A_BACKGROUND:
+            own[on_slide] -= (np.median(rest) - _USUAL_BACKGROUND) / 2
+    first, second = layout.touching.nonzero()
+    return float(np.minimum(own[first], own[second]).max(initial=own.min()))
+
+
+def _log_odds(scores: TileScores) -> NDArray[np.float64]:
+    clipped = scores.astype(float).clip(1e-7, 1 - 1e-7)
+    return np.log(clipped / (1 - clipped))
+
+
 def _smoothed(shares: TileShares, layout: TileLayout) -> TileScores:
     """Mean-field smoothing over touching tiles: a tumor grows in patches, and mistakes are scattered."""
     if not _is_laid_out(shares, layout):
         return shares.values
-    from scipy.special import expit, logit
+    from scipy.special import expit
 
     # The tiles across a core share one vote, or a wide stretch would wear away the narrow one beside it.
     touching, votes = layout.touching, layout.lengths
-    own, neighbours = logit(shares.values.clip(1e-7, 1 - 1e-7)), (touching @ votes).clip(min=1e-7)
+    own, neighbours = _log_odds(shares.values), (touching @ votes).clip(min=1e-7)
     values = shares.values
     for _ in range(_SMOOTHING_ROUNDS):
         values = expit(own + _NEIGHBOURS_LOG_ODDS * (touching @ (votes * (2 * values - 1))) / neighbours)

@@ -179,6 +179,17 @@ def test_the_measured_share_of_tumor_weighs_in_but_cannot_rule_out_a_plausible_c
     assert "Cannot exclude" in unseen.report
 
 
+def test_a_sure_focus_tells_a_small_cancer_from_scattered_false_alarms_of_the_same_share():
+    benign, cancer = fields("Prostate, biopsy; No tumor present"), gleason("3+3", 1, ", tumor volume: 5%")
+
+    def core(focus):
+        measured = Proportion(dict.fromkeys(Measure, 0.05), 0.01, focus)
+        return RawPrediction({outline_of(cancer, {"tumor_volume"}): 0.9, benign: 0.1}, 0.5, {"tumor_volume": measured})
+
+    fitted = builder([OutOfFold(*pair, True, next(PATIENTS)) for pair in [(core(8), cancer), (core(-1), benign)] * 50])
+    assert [fitted.draft("a", core(focus)).fields for focus in (8, -1)] == [cancer, benign]
+
+
 def test_a_cancer_that_is_split_among_grades_is_still_the_best_guess(calibrated):
     benign, grades = (
         fields("Prostate, biopsy; No tumor present"),

@@ -33,6 +33,8 @@ _FIELDS_HIDDEN, _QUANTITIES_HIDDEN = 128, 32
 _DROPOUT = 0.2
 _SINGLE_TILES, _SINGLE_TILE_WEIGHT = 8, 0.5
 """Some tiles must each predict their case's report too, so that the network cannot lean on a few odd ones."""
+_TILE_NOISE = 1.5
+"""In standard deviations. Without it a quantity's scores are as sure of a new patient's tiles as of those seen."""
 
 
 class _TileParameters(nn.Module):
@@ -114,7 +116,10 @@ def fit_quantities(data: TrainingData, quantities: Sequence[Attribute]) -> dict[
             data.tiles.sample(batch, count, rng),
             ProportionRegressor(parameters.weights, quantities, TORCH),
         )
-        values = network(*site_shift.augment(sample))
+        tiles, origins = site_shift.augment(sample)
+        # The cases share their tiles' noise, since drawing it for each would take longer than the step.
+        noise = _TILE_NOISE * torch.randn(tiles.shape[1:]).to(tiles.device) * parameters.standardise.spread
+        values = network(tiles + noise.to(tiles.dtype), origins)
         weights = network.tile_weights(values.detach(), torch.ones_like(values))
         lengths = data.tiles.lengths(batch, sample).to(data.device)
         stated = torch.tensor([shares[example.report] for example in batch], device=data.device)

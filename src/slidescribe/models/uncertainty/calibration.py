@@ -25,7 +25,7 @@ from slidescribe.models.uncertainty.decision import (
 )
 from slidescribe.models.uncertainty.ensemble import RawPrediction, ranked
 from slidescribe.models.uncertainty.intervals import IsotonicCalibrator
-from slidescribe.models.uncertainty.logistic import Claim, LogisticCalibrator, Outcome
+from slidescribe.models.uncertainty.logistic import NO_SUPPORT, Claim, LogisticCalibrator, Outcome
 from slidescribe.models.uncertainty.threshold import RISK, confidence_threshold
 from slidescribe.reports.report import Finding, Report, Value
 from slidescribe.reports.rules import allowed_range, implied_value
@@ -41,6 +41,9 @@ _PARTS = 3
 _WHOLE = "whole"
 _NO_TUMOR, _LITTLE_TUMOR, _PLAIN_TUMOR = 0.003, 0.02, 0.2
 """Measured shares of the specimen. Beyond the first and the last, less or more says nothing further."""
+_DOUBTFUL_FOCUS, _FOCUS_UNIT = 3.0, 4.0
+"""In the tiles' log odds: the focus that speaks neither way, and what it takes to say as much as a unit of the rest."""
+_MOST_FOCUS = 1.5
 
 
 @dataclass(frozen=True)
@@ -267,19 +270,20 @@ def _as_usually_stated(
 
 
 def _cancer_claim(raw: RawPrediction, vocabulary: Vocabulary) -> Claim:
-    """Where the organ's reports state a tumor's share of the specimen, the measured share is evidence too."""
-    organ, support = raw.likeliest.organ, 0.0
+    """Where the organ's reports state a tumor's extent, its measured share and its surest focus are evidence too."""
+    organ, support = raw.likeliest.organ, NO_SUPPORT
     for name, proportion in raw.proportions.items():
         is_stated = any(outline.organ == organ and name in marked(outline) for outline in raw.outlines)
         if is_stated and vocabulary.attribute(name).share_of == "specimen":
             share = min(max(proportion.by_measure[Measure.MEAN_SCORE], _NO_TUMOR), _PLAIN_TUMOR)
-            support = math.log(share / _LITTLE_TUMOR)
+            focus = 0.0 if proportion.focus is None else (proportion.focus - _DOUBTFUL_FOCUS) / _FOCUS_UNIT
+            support = math.log(share / _LITTLE_TUMOR), min(max(focus, -_MOST_FOCUS), _MOST_FOCUS)
     return Claim(cancer_share(raw.outlines, raw.usual_cancer_share, vocabulary), organ, support=support)
 
 
 def _cancer_probability(calibrator: LogisticCalibrator, claim: Claim) -> float:
     """Measuring no tumor never makes a plausible cancer implausible, since smoothing can wipe out a small focus."""
-    unmeasured = calibrator.probability(claim._replace(support=0.0)) if claim.support < 0 else 0.0
+    unmeasured = calibrator.probability(claim._replace(support=NO_SUPPORT)) if min(claim.support) < 0 else 0.0
     return max(calibrator.probability(claim), min(unmeasured, PLAUSIBLE_CANCER))
 
 

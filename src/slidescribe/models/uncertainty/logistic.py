@@ -13,6 +13,8 @@ _PROBABILITY_LIMIT = 1e-4
 _ORGAN_SPREAD = 0.5
 """How far, in log odds, an organ is expected to differ from the rest, until its own cases say more."""
 
+NO_SUPPORT = (0.0, 0.0)
+
 Floats = NDArray[np.float64]
 
 
@@ -21,8 +23,8 @@ class Claim(NamedTuple):
     """Uncalibrated."""
     organ: str | None
     novelty: float = 0.0
-    support: float = 0.0
-    """Any further evidence for it, on a scale of log odds."""
+    support: tuple[float, float] = NO_SUPPORT
+    """Further evidence for it, on a scale of log odds."""
 
 
 Outcome = tuple[Claim, bool]
@@ -35,7 +37,7 @@ class LogisticCalibrator(BaseModel, frozen=True):
     organs: list[str | None] = []
     weights: list[float] = [0.0, 1.0, 0.0]
     """Of 1, the claim's own log odds, the excess of novelty, and each of `organs`."""
-    support_weight: float = 0.0
+    support_weights: tuple[float, float] = NO_SUPPORT
 
     @classmethod
     def fit(cls, outcomes: Sequence[Outcome]) -> Self:
@@ -46,30 +48,30 @@ class LogisticCalibrator(BaseModel, frozen=True):
             weights=[0.0, 1.0, 0.0] + [0.0] * len(organs),
         )
         # A higher probability or more support never lowers the result, and stranger tissue never raises it.
-        bounds = [(None, None), (0, None), (None, 0), *[(None, None)] * len(organs), (0, None)]
+        bounds = [(None, None), (0, None), (None, 0), *[(None, None)] * len(organs), (0, None), (0, None)]
         return uncalibrated._refitted(outcomes, bounds)
 
     def lowered_to(self, outcomes: Sequence[Outcome]) -> Self:
         """Refit only the intercept, on held-out sites. It may go down, never up."""
-        intercept, *others = *self.weights, self.support_weight
+        intercept, *others = *self.weights, *self.support_weights
         return self._refitted(outcomes, [(None, intercept), *zip(others, others, strict=True)])
 
     def probability(self, claim: Claim) -> float:
-        weighted = zip(self._covariates(claim), (*self.weights, self.support_weight), strict=True)
+        weighted = zip(self._covariates(claim), (*self.weights, *self.support_weights), strict=True)
         return 0.5 + 0.5 * math.tanh(sum(value * weight for value, weight in weighted) / 2)
 
     def _covariates(self, claim: Claim) -> list[float]:
         probability = min(max(claim.probability, _PROBABILITY_LIMIT), 1 - _PROBABILITY_LIMIT)
         excess = math.log((claim.novelty + 1e-3) / (self.usual_novelty + 1e-3))
         organs = [_ORGAN_SPREAD * (organ == claim.organ) for organ in self.organs]
-        return [1.0, math.log(probability / (1 - probability)), max(excess, 0.0), *organs, claim.support]
+        return [1.0, math.log(probability / (1 - probability)), max(excess, 0.0), *organs, *claim.support]
 
     def _refitted(self, outcomes: Sequence[Outcome], bounds: Sequence[tuple[float | None, float | None]]) -> Self:
         """Fit with a Gaussian prior that is centred on the present weights."""
         from scipy.optimize import minimize
         from scipy.special import expit
 
-        prior = np.array([*self.weights, self.support_weight])
+        prior = np.array([*self.weights, *self.support_weights])
         covariates = np.array([self._covariates(claim) for claim, _ in outcomes]).reshape(-1, len(prior))
         right = np.array([is_true for _, is_true in outcomes], float)
 
@@ -78,5 +80,5 @@ class LogisticCalibrator(BaseModel, frozen=True):
             value = (np.logaddexp(0, logits) - right * logits).sum() + pull @ pull / 2
             return value, (expit(logits) - right) @ covariates + pull
 
-        *weights, support_weight = minimize(cost, prior, jac=True, bounds=bounds).x.tolist()
-        return self.model_copy(update={"weights": weights, "support_weight": support_weight})
+        *weights, first, second = minimize(cost, prior, jac=True, bounds=bounds).x.tolist()
+        return self.model_copy(update={"weights": weights, "support_weights": (first, second)})
