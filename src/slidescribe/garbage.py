@@ -8,9 +8,9 @@ OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @contextmanager
-def collecting_seldom() -> Iterator[None]:
+def collecting_seldom(objects: int = OBJECTS_BETWEEN_COLLECTIONS) -> Iterator[None]:
     before = gc.get_threshold()
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(objects)
     try:
         yield
     finally:

@@ -1,6 +1,8 @@
 """A large table is shared among processes, and reads as it would in one."""
 
 import os
+import subprocess
+import sys
 
 import loky
 import pytest
@@ -46,3 +48,21 @@ def test_a_stage_of_ones_own_runs_in_this_process(vocabulary):
     with using_stages(sections=sections):
         batches.parse_all(TEXTS, vocabulary)
     assert processes == [os.getpid()] * len(TEXTS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there is a worker forked.")
+def test_a_forked_worker_reads_as_its_parent_does():
+    script = """
+from slidescribe.parallel.loky_import import loky
+from slidescribe.parallel.worker import can_fork
+from slidescribe.reports import batches, parsing, vocabulary
+
+loky.cpu_count, batches._CHARACTERS_A_PROCESS, batches._CHARACTERS_A_BATCH = lambda: 2, 1000, 1000
+texts, known, here = [f"Colon, biopsy: Lipoma, {size} mm." for size in range(600)], vocabulary.load_vocabulary(), []
+batches.parse_or_refusal = lambda text, known: here.append(text) or parsing.parse(text, known)
+assert can_fork()
+shared = batches.parse_all(texts, known)
+parsing.parse_cache.clear(), parsing.in_use.clear()
+assert len(here) < len(texts) and shared == {text: parsing.parse(text, known) for text in texts}
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)

@@ -110,10 +110,9 @@ class WorkerProcess:
 
         The copy imports `modules` while it waits for its first slide.
         """
-        is_alone = psutil.Process().num_threads() == 1 and not multiprocessing.parent_process()  # Loky nests no fork.
-        if sys.platform == "linux" and is_alone and "numpy" not in sys.modules and FORKS_HAVE_NO_LEAK_CHECK:
+        if can_fork():
             executor = self._started(multiprocessing.get_context("fork"))
-            with _sigint_blocked():
+            with sigint_blocked():
                 executor.submit(_adopt_environment, self._environment)
                 executor.submit(_import_all, modules)
 
@@ -183,6 +182,12 @@ class WorkerProcess:
             self._executor = None
 
 
+def can_fork() -> bool:
+    """Whether a worker can safely start as a copy of this process."""
+    is_alone = psutil.Process().num_threads() == 1 and not multiprocessing.parent_process()  # Loky nests no fork.
+    return sys.platform == "linux" and is_alone and "numpy" not in sys.modules and FORKS_HAVE_NO_LEAK_CHECK
+
+
 @contextmanager
 def ctrl_c_blocked() -> Iterator[None]:
     """Start processes in this block. Ctrl-C reaches the whole process group, and is the parent's to handle."""
@@ -192,12 +197,12 @@ def ctrl_c_blocked() -> Iterator[None]:
     # Each of these helper processes would lift the block as it starts.
     loky.backend.resource_tracker.ensure_running()
     multiprocessing.resource_tracker.ensure_running()
-    with _sigint_blocked():
+    with sigint_blocked():
         yield
 
 
 @contextmanager
-def _sigint_blocked() -> Iterator[None]:
+def sigint_blocked() -> Iterator[None]:
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield
@@ -218,9 +223,14 @@ def _cause_of_death(loky_message: str) -> str:
     return f"crashed with {name}. The file is probably damaged: copy or scan it again"
 
 
-def _become_worker(heartbeat_file: Path, parent_pid: int) -> None:
+def serve_parent(parent_pid: int) -> None:
+    """Leave Ctrl-C to the parent, and exit when it does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows cannot block it.
     threading.Thread(target=_exit_with_parent, args=[parent_pid], daemon=True).start()
+
+
+def _become_worker(heartbeat_file: Path, parent_pid: int) -> None:
+    serve_parent(parent_pid)
     heartbeat = _mapped(heartbeat_file)
 
     @contextmanager

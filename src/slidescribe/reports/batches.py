@@ -1,22 +1,22 @@
 """Parsing many reports at once, on every core where that pays."""
 
 import gc
-import signal
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 
 from slidescribe.cases.parts import split_part
-from slidescribe.garbage import OBJECTS_BETWEEN_COLLECTIONS
+from slidescribe.garbage import collecting_seldom
 from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES, current_stages
 from slidescribe.reports.parsing import Parsed, in_use, parse_cache, parse_or_refusal
 from slidescribe.reports.vocabulary import Vocabulary
-from slidescribe.reports.vocabulary.schema import VocabularyRows
 
 _CHARACTERS_A_PROCESS = 750_000
 """Below this much text a process, starting one costs more than it saves."""
-_CHARACTERS_A_BATCH = 50_000
+_CHARACTERS_A_BATCH = 25_000
 _MOST_PROCESSES = 8
-_IDLE_S = 10
-"""An idle worker exits after this, as when its parent was killed."""
+_NEVER = 0
+"""Our stages leave no cycles for the collector to find."""
 
 _vocabulary_of_worker: Vocabulary
 
@@ -28,8 +28,9 @@ def parse_all(texts: Iterable[str], vocabulary: Vocabulary) -> dict[str, Parsed]
     new = [text for text in wholes if (key := (text, vocabulary, stages)) not in parse_cache and key not in in_use]
     # A user's own stage may be one that no other process can load.
     workers = _count_workers(sum(map(len, new))) if stages is DEFAULT_STAGES else 0
-    shared = dict(_parse_in_pool(new, vocabulary, workers)) if workers else {}
-    parsed = {text: shared.get(text) or parse_or_refusal(text, vocabulary) for text in wholes}
+    with collecting_seldom(_NEVER) if stages is DEFAULT_STAGES else nullcontext():
+        shared = dict(_parse_in_pool(new, vocabulary, workers)) if workers else {}
+        parsed = {text: shared.get(text) or parse_or_refusal(text, vocabulary) for text in wholes}
     in_use.update({(text, vocabulary, stages): found for text, found in parsed.items() if found.text})
     return {text: parsed.get(text) or parse_or_refusal(text, vocabulary) for text in distinct}
 
@@ -39,7 +40,7 @@ def _count_workers(characters: int) -> int:
         return 0
     import multiprocessing
 
-    import loky
+    from slidescribe.parallel.loky_import import loky
 
     may_have_children = not multiprocessing.current_process().daemon
     return min(worthwhile, int(loky.cpu_count()), _MOST_PROCESSES) - 1 if may_have_children else 0
@@ -47,13 +48,20 @@ def _count_workers(characters: int) -> int:
 
 def _parse_in_pool(texts: Sequence[str], vocabulary: Vocabulary, workers: int) -> Iterator[tuple[str, Parsed]]:
     """Parse in workers and in this process at once: they take batches from the front, and it from the back."""
-    import loky
+    import multiprocessing
 
-    from slidescribe.parallel.worker import ctrl_c_blocked
+    from slidescribe.parallel.loky_import import loky
+    from slidescribe.parallel.worker import can_fork, ctrl_c_blocked, sigint_blocked
 
     batches = list(_batches(texts))
-    pool = loky.ProcessPoolExecutor(workers, initializer=_become_worker, initargs=(vocabulary.rows,), timeout=_IDLE_S)
-    with ctrl_c_blocked():
+    fork = multiprocessing.get_context("fork") if can_fork() else None
+    if fork:
+        # A copy of this process inherits the lexicon, and the commonest words with their meanings.
+        yield from ((text, parse_or_refusal(text, vocabulary)) for text in batches.pop())
+    pool = loky.ProcessPoolExecutor(
+        workers, context=fork, initializer=_become_worker, initargs=(vocabulary, os.getpid())
+    )
+    with sigint_blocked() if fork else ctrl_c_blocked():
         futures = [pool.submit(_parse_in_worker, batch) for batch in batches]
     try:
         for batch, future in zip(reversed(batches), reversed(futures), strict=True):
@@ -79,11 +87,13 @@ def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
     yield batch
 
 
-def _become_worker(rows: VocabularyRows) -> None:
+def _become_worker(vocabulary: Vocabulary, parent_pid: int) -> None:
+    from slidescribe.parallel.worker import serve_parent
+
     global _vocabulary_of_worker
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows cannot block it.
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    _vocabulary_of_worker = Vocabulary(rows)
+    serve_parent(parent_pid)
+    gc.disable()
+    _vocabulary_of_worker = vocabulary
 
 
 def _parse_in_worker(texts: Sequence[str]) -> list[Parsed]:

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from html import escape
 from typing import NamedTuple
 
@@ -87,7 +88,7 @@ class Report:
     def __post_init__(self) -> None:
         object.__setattr__(self, "notes", _in_order(self.notes))
 
-    @property
+    @cached_property
     def unclear(self) -> tuple[str, ...]:
         """The unrecognised text that may be a diagnosis, or change one."""
         if not (self.unrecognised and self.details):

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from slidescribe.reports.extraction.concepts import Span
-from slidescribe.reports.extraction.linking import FindingEntry
+from slidescribe.reports.extraction.entries import FindingEntry
 from slidescribe.reports.extraction.pipeline import Extraction
 from slidescribe.reports.extraction.unparsed import closed
 from slidescribe.reports.labels import label_of_case

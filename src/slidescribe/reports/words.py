@@ -17,7 +17,8 @@ _PUNCTUATION = (
     rf"\s,;:.()\[\]*_\"\u201c\u201d\u2022\u00b7\uff08\uff09\uff0c\uff1a\uff1b{_APOSTROPHES}{DASHES}{_INVISIBLE}"
 )
 _WORD = re.compile(
-    r"(?!\s)([nN](?<!\w.)/[aA]\b"
+    r"(?!\s)([A-HJ-Za-km-z](?:[a-z]++|[A-Z]++)(?=[ ,.:\n])"  # Most words, at once.
+    r"|[nN](?<!\w.)/[aA]\b"
     r"|[Il][Il1i]{4,}+(?: ++[Il1i]++\b)*+"  # A scanned bar code.
     r"|(?:[A-Z]{5,}|[a-z])(?=[A-Z][a-z]{3})"  # Scanning joins words: "CARCINOMAPatient", "aPrimary".
     r"|(?:[^\W\d_]+|[\u0300-\u036f])++"

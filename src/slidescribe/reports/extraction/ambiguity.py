@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from itertools import combinations, islice
 
 from slidescribe.reports.extraction.concepts import Concept, Span, is_controlled_language
-from slidescribe.reports.extraction.linking import FindingEntry, LinkedFindings, Statement
+from slidescribe.reports.extraction.entries import FindingEntry, LinkedFindings, Statement
 from slidescribe.reports.extraction.mentions import SUBTYPE_WORDS, Mention
 from slidescribe.reports.extraction.organs import LYMPH_NODE, organs_named
 from slidescribe.reports.extraction.precedence import diagnoses_in

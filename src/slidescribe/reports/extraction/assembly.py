@@ -8,7 +8,7 @@ from slidescribe.reports.attributes import deduced_inputs, inferred, refined
 from slidescribe.reports.extraction import ambiguity
 from slidescribe.reports.extraction.concepts import Concept, Span, is_controlled_language
 from slidescribe.reports.extraction.enrichment import narrow
-from slidescribe.reports.extraction.linking import FindingEntry, LinkedFindings, Statement
+from slidescribe.reports.extraction.entries import FindingEntry, LinkedFindings, Statement
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.extraction.organs import (
     LYMPH_NODE,

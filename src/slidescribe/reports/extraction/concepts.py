@@ -12,6 +12,7 @@ from slidescribe.reports.words import DASHES
 _FULL_STOP = re.compile(r"(?<!\.)\.(?! ?,|\.\.)")
 _BULLET = re.compile(rf"(?:\n|[.:][ \t])[ \t]*(?:[{DASHES}*\u2022\u00b7])|\u2022")
 _DASH = re.compile(rf"[\u2013\u2014]|\s[{DASHES}]+\s|[{DASHES}]{{2}}")
+_QUOTES = '"\u201c\u201d'
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")
@@ -56,6 +57,8 @@ class Gap:
     opens: int
     closes: int
     """Both count brackets."""
+    has_a_quote: bool
+    opens_a_quote: bool
     breaks: bool
     """A statement may start after it."""
     is_plain: bool
@@ -72,7 +75,10 @@ class Gap:
         opens, closes = count("([\uff08"), count(")]\uff09")
         breaks = bool(line_ends or full_stop or semicolon or colon or bullet)
         is_plain = not (breaks or comma or dash or opens or closes)
-        return cls(text, line_ends, full_stop, semicolon, colon, comma, dash, bullet, opens, closes, breaks, is_plain)
+        marks = full_stop, semicolon, colon, comma, dash, bullet
+        return cls(
+            text, line_ends, *marks, opens, closes, count(_QUOTES) > 0, text.endswith((*_QUOTES,)), breaks, is_plain
+        )
 
 
 GAPS = Memo(Gap.of)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from slidescribe.reports.extraction.concepts import GAPS, Concept, Span
-from slidescribe.reports.extraction.linking import FindingEntry, Statement
+from slidescribe.reports.extraction.entries import FindingEntry, Statement
+from slidescribe.reports.extraction.values import is_vague
 from slidescribe.reports.report import Finding
 from slidescribe.reports.vocabulary import Severity, Stance, Term, Vocabulary
 
@@ -114,9 +115,7 @@ def named_grades(statements: Iterable[Statement], vocabulary: Vocabulary) -> Ite
     for concepts in (statement.sentence.concepts for statement in statements):
         for concept in [one for one in concepts if one.senses.values] if _is_plain(concepts) else ():
             rows = [vocabulary.attribute(meaning.name) for meaning in concept.senses.values]
-            if all(row.organs and row.is_numeric and row.values for row in rows) and not vocabulary.vague.fullmatch(
-                concept.key
-            ):
+            if all(row.organs and row.is_numeric and row.values for row in rows) and not is_vague(concept, vocabulary):
                 yield Span(concept.start, concept.end)
 
 

@@ -9,7 +9,6 @@ from slidescribe.reports.vocabulary import Severity, Vocabulary
 _MOST_CONCEPTS = 45
 _MOST_AFTER_THE_PROCEDURE = 6
 _MOST_LINE_ENDS = 3
-_QUOTES = '"\u201c\u201d'
 _STATING = frozenset({"affirming", "verb"})
 
 
@@ -33,8 +32,7 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
         if index > first and gap.text != " ":
             line_ends += gap.line_ends
             depth = 0 if gap.line_ends else depth + gap.opens - gap.closes
-            ends_a_quote = gap.breaks or any(map(gap.text.count, _QUOTES))
-            is_quoted = not ends_a_quote if is_quoted else gap.text.endswith(tuple(_QUOTES))
+            is_quoted = not (gap.breaks or gap.has_a_quote) if is_quoted else gap.opens_a_quote
             is_cut = gap.bullet or line_ends > _MOST_LINE_ENDS or (gap.full_stop and len(concepts[index - 1].key) > 2)
             is_trailing = not gap.line_ends and (gap.opens or (gap.comma and after.colon and names_a_part(concept)))
             if is_cut or (concept.marker and not is_trailing) or (gap.line_ends and (lesion or 0) > Severity.UNKNOWN):

@@ -1,17 +1,15 @@
 """The attributes stage: mentions become findings, and each grade and feature goes to the finding that it is about."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from slidescribe.reports.attributes import merged_values
-from slidescribe.reports.extraction.assertion import SET_ASIDE
 from slidescribe.reports.extraction.concepts import Concept, Span, is_controlled_language
+from slidescribe.reports.extraction.entries import FindingEntry, LinkedFindings, Statement
 from slidescribe.reports.extraction.list_markers import MAX_ITEMS
 from slidescribe.reports.extraction.mentions import Mention
-from slidescribe.reports.extraction.sentences import Sentence
-from slidescribe.reports.report import Finding, Value, Values
+from slidescribe.reports.extraction.scopes import SET_ASIDE
+from slidescribe.reports.extraction.values import is_a_range, is_of_the_word_before, is_vague
+from slidescribe.reports.report import Value, Values
 from slidescribe.reports.vocabulary import (
     FAVOR,
     NO_EVIDENCE_OF,
@@ -23,56 +21,7 @@ from slidescribe.reports.vocabulary import (
     Vocabulary,
 )
 from slidescribe.reports.vocabulary.lexicon import Meaning
-from slidescribe.reports.words import DASHES, NUMBER
-
-# "Grade 2a", "CIN 2+", "grade 1 - 2", "5% to 10%" and "CIN 2, 3", but not "grade 2, 3 of 12 cores" or "grade 2 (40%)".
-_ANOTHER_NUMBER = r"(?:\d+|I{1,3}|IV)\b"
-_RANGE = re.compile(
-    rf"a\b|\+(?! ?\w)|\s?(?:[{DASHES}/~]|to\b|or\b) ?{_ANOTHER_NUMBER}(?![.)] ?[^\W\d]|[.,]\d| ?[cm]m)"
-    rf"|\s?[^\s\d(,.;] ?\d ?=|,\d+ ?%|, ?\d\b(?= ?(?:\)|\.?\s*\Z|\.\s))"
-)
-
-
-class Statement(NamedTuple):
-    sentence: Sentence
-    mentions: Sequence[Mention]
-    only_adds: bool = False
-    """It is from a secondary section, so it can only narrow a finding or give a value that is missing."""
-
-    amends: bool = False
-    """It is from an amendment that names no diagnosis, so its values and features replace the earlier ones."""
-
-
-@dataclass(slots=True, eq=False)
-class FindingEntry:
-    """A finding while it is being gathered, with the mentions that it rests on."""
-
-    term: str
-    mention: Mention
-    span: Span
-    is_listed: bool
-    """It is an item of a numbered list in known words, so it stands on its own even beside a like one."""
-    is_located: bool
-    """Its sentence may be about another place than the specimen as a whole."""
-    values: dict[str, Value] = field(default_factory=dict)
-    accompanied_by: list[str] = field(default_factory=list)
-    favored: str | None = None
-    worded_values: list[tuple[Meaning, Concept]] = field(default_factory=list)
-
-    def finding(self) -> Finding:
-        return Finding(self.term, tuple(self.values.items()), tuple(self.accompanied_by), self.favored)
-
-    def narrow_to(self, term: Term) -> None:
-        self.term, self.mention.is_partly_known = term.name, False
-        self.values = {name: value for name, value in self.values.items() if name in term.attributes}
-
-
-@dataclass(slots=True)
-class LinkedFindings:
-    entries: list[FindingEntry] = field(default_factory=list)
-    notes: dict[str, tuple[Value, Span]] = field(default_factory=dict)
-    unlinked: set[Mention] = field(default_factory=set)
-    contradictions: list[str] = field(default_factory=list)
+from slidescribe.reports.words import NUMBER
 
 
 def link_attributes(
@@ -168,9 +117,9 @@ class _AttributeLinker:
         if mention.assertion is not Assertion.PRESENT or mention.topic:
             return
         is_alone = not any(other.term or other.cue for other in self._statement.mentions)
-        if is_alone and (not self._entries or (not self._open and not self._is_vague(mention.concept))):
+        if is_alone and (not self._entries or (not self._open and not is_vague(mention.concept, self._vocabulary))):
             self._early += [mention] if self._is_a_value(mention) else []
-        elif len(self._entries) == 1 and self._open and not self._is_vague(mention.concept):
+        elif len(self._entries) == 1 and self._open and not is_vague(mention.concept, self._vocabulary):
             term = self._term(self._entries[0].term)
             attribute = self._vocabulary.attribute(mention.concept.senses.values[0].name)
             denied = any(self._vocabulary.is_a(owner, out) for owner in attribute.of for out in term.rules_out)
@@ -246,39 +195,18 @@ class _AttributeLinker:
         return True
 
     def _is_a_value(self, mention: Mention) -> bool:
-        """Whether a number is neither part of a range, nor the grade of something else: "fibrosis grade 2"."""
-        concept, concepts = mention.concept, mention.clause.concepts
+        """Whether a number is neither part of a range, nor the grade of something else."""
+        concept, subject = mention.concept, self._subject
         if mention.topic or self._is_a_range(concept, mention) or mention.link == "or":
             return False
-        subject = self._subject
-        if (
-            subject
-            and subject.attributes
-            and not subject.severity
-            and not self._in_sentence
-            and self._is_vague(concept)
-        ):
+        if not is_vague(concept, self._vocabulary) or (concept.key == f"g{NUMBER}" and self._in_sentence):
+            return True
+        if subject and subject.attributes and not subject.severity and not self._in_sentence:
             return False  # "Chronic hepatitis", and under it "Grade 1"
-        if not self._is_vague(concept) or concept is concepts[0] or (concept.key == f"g{NUMBER}" and self._in_sentence):
-            return True
-        before = concepts[concepts.index(concept) - 1]
-        if concept.gap.line_ends or before.senses.classes or before.senses.values or before.senses.modifier:
-            return True
-        if before.senses.term:
-            return self._term(before.senses.term.name).role == "diagnosis"
-        return before.senses.is_known or not before.key.isalpha()
+        return not is_of_the_word_before(mention, self._organ, self._vocabulary)
 
     def _is_a_range(self, concept: Concept, mention: Mention) -> bool:
-        if not concept.key.endswith((NUMBER, "%")) or "+" in concept.key or concept.gap_after.text == ". ":
-            return False
-        clauses = self._statement.sentence.clauses
-        later = [other for clause in clauses[clauses.index(mention.clause) :][:2] for other in clause.concepts]
-        following = [other.key for other in later if other.start > concept.start][:1]
-        stretching = self._vocabulary.rows.words["stretching"]
-        return bool(_RANGE.match(self._text, concept.end)) or any(key in stretching for key in following)
-
-    def _is_vague(self, concept: Concept) -> bool:
-        return self._vocabulary.vague.fullmatch(concept.key) is not None
+        return is_a_range(self._text, concept, mention, self._statement.sentence, self._vocabulary)
 
     def _is_beside(self, mention: Mention, entry: FindingEntry | None) -> bool:
         """Whether a common word ("mild", "solid") describes this finding, and not another noun."""

@@ -133,7 +133,7 @@ def _votes(evidence: OrganEvidence, listed: Sequence[str], vocabulary: Vocabular
 
 def _without_invaded(concepts: Sequence[Concept], vocabulary: Vocabulary) -> list[Concept]:
     """Leave out the places that a cancer grows into, since it started in another: "invades the ileum"."""
-    invading, kept, is_invaded = vocabulary.rows.words["invading"], [], False
+    invading, kept, is_invaded = frozenset(vocabulary.rows.words["invading"]), [], False
     for concept in concepts:
         senses = concept.senses
         if not (is_invaded and senses.names_a_place):

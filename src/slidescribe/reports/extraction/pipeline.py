@@ -27,7 +27,8 @@ from slidescribe.reports.extraction.enrichment import (
     lacks_its_organs_grade,
     named_grades,
 )
-from slidescribe.reports.extraction.linking import Statement, link_attributes
+from slidescribe.reports.extraction.entries import Statement
+from slidescribe.reports.extraction.linking import link_attributes
 from slidescribe.reports.extraction.matching import match_concepts
 from slidescribe.reports.extraction.mentions import Mention, find_mentions
 from slidescribe.reports.extraction.organs import may_arise_in, organs_named

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from slidescribe.reports.extraction.assertion import SET_ASIDE
-from slidescribe.reports.extraction.linking import Statement
+from slidescribe.reports.extraction.entries import Statement
 from slidescribe.reports.extraction.mentions import Mention
+from slidescribe.reports.extraction.scopes import SET_ASIDE
 from slidescribe.reports.vocabulary import Assertion, SectionKind, Severity, Term, Vocabulary
 
 Statements = Mapping[SectionKind, Sequence[Statement]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from slidescribe.reports.extraction.linking import FindingEntry, LinkedFindings
+from slidescribe.reports.extraction.entries import FindingEntry, LinkedFindings
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.vocabulary import ARISING_FROM, Severity, Stance, Term, Vocabulary
 

@@ -34,6 +34,7 @@ _NAMED_PART = re.compile(r"[ \t(\[]*(?:(?i:part|specimen) )?(?:[A-Z]|1)[.):\]]\s
 _SENTENCE_END = r"(?<!\b\w)(?<!\b[DM][rs])(?<!\bMrs)(?<!\bProf)\.(?=\s|\Z)"
 _FIELD_END = re.compile(rf"[\n;|]|{_SENTENCE_END}|\Z")
 _WRAPPED_FIELD_END = re.compile(rf"\n(?![a-z]{{3}})|[;|]|{_SENTENCE_END}|\Z")
+_TWO_WORDS = re.compile(r"\S.*?[^\W\d_]{2}")
 _ITEM = re.compile(r"\n[ \t]*(\d\d?)[.)](?: |(?=[A-Z]))")
 _LABEL = re.compile(r"\n(?!\w+[.)] )([^\n:(]{7,32})(?=[:(])")
 _STATEMENT_START = re.compile(rf"\n|{_SENTENCE_END}")
@@ -179,10 +180,11 @@ def _with_garbled_headings(text: str, vocabulary: Vocabulary) -> list[_Heading]:
 @lru_cache(maxsize=16)
 def _garbled_headings(vocabulary: Vocabulary) -> Memo[str, SectionKind | None]:
     kinds = _headings(vocabulary).kinds
-    keys = tuple(key for key, (kind, form) in kinds.items() if form == "heading" and kind in _READ_WHEN_GARBLED)
+    keys = [key for key, (kind, form) in kinds.items() if form == "heading" and kind in _READ_WHEN_GARBLED]
+    about_as_long = Memo[int, list[str]](lambda length: [key for key in keys if abs(len(key) - length) <= 2])
 
     def kind_meant(label: str) -> SectionKind | None:
-        meant = {kinds[key][0] for key in nearest_headings(label, keys, vocabulary)}
+        meant = {kinds[key][0] for key in nearest_headings(label, about_as_long.__getitem__, vocabulary)}
         return meant.pop() if len(meant) == 1 else None
 
     return Memo(kind_meant)
@@ -258,6 +260,8 @@ def _end_of_field(text: str, heading: _Heading, limit: int, vocabulary: Vocabula
     if text.endswith("(", 0, heading.start) and (bracket := text.find(")", heading.end, limit)) > 0:
         return bracket
     if heading.kind != "identifiers" or end - heading.end > _LONGEST_HEADER:
+        return end
+    if not _TWO_WORDS.search(text, heading.end, end):
         return end
     # A diagnosis may follow a name on its line. Colin is no misspelt colon.
     concepts = match_concepts(text, Span(heading.end, end), vocabulary)

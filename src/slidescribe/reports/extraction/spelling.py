@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 from slidescribe.reports.vocabulary import Vocabulary
@@ -146,11 +146,16 @@ def corrected_phrase(garbled: str, ending: str, name: str, vocabulary: Vocabular
 
 @lru_cache(maxsize=256)
 def _beginnings_of(ending: str, vocabulary: Vocabulary) -> list[str]:
-    return sorted([key.removesuffix(ending) for key in vocabulary.lexicon.keys if key.endswith(ending)])
+    return sorted([before.rpartition("\n")[2] for before in _keys_as_lines(vocabulary).split(f"{ending}\n")[:-1]])
 
 
-def nearest_headings(label: str, headings: Sequence[str], vocabulary: Vocabulary) -> list[str]:
-    """List the keys of the headings that a label may be. One in known words is itself: "Expression"."""
+@lru_cache(maxsize=16)
+def _keys_as_lines(vocabulary: Vocabulary) -> str:
+    return "\n".join([*vocabulary.lexicon.keys, ""])
+
+
+def nearest_headings(label: str, headings: Callable[[int], Sequence[str]], vocabulary: Vocabulary) -> list[str]:
+    """List the keys that a label may be, of the `headings` of about its length. "Expression" is only itself."""
     words = _LETTERS.findall(label.lower())
     is_known = all(word in vocabulary.lexicon.words or word in vocabulary.rows.spellings for word in words)
     if is_known or len(key := "".join(words)) < _SHORTEST_GARBLED_HEADING:
@@ -159,7 +164,7 @@ def nearest_headings(label: str, headings: Sequence[str], vocabulary: Vocabulary
     from rapidfuzz.distance import OSA
 
     edits = 1 + (len(key) >= _SHORTEST_ALONE_FOR_TWO_EDITS or _STRAY_MARK.search(label) is not None)
-    near = process.extract(key, headings, scorer=OSA.distance, score_cutoff=edits)
+    near = process.extract(key, headings(len(key)), scorer=OSA.distance, score_cutoff=edits)
     return [heading for heading, distance, _ in near if distance == near[0][1]]
 
 

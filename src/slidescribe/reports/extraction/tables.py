@@ -17,7 +17,7 @@ _LONGEST_ROW = 300
 
 def with_punctuated_tables(text: str, vocabulary: Vocabulary) -> str:
     """Punctuate each row as a header and its diagnosis: "A. Colon, biopsy: Adenoma". No word changes its place."""
-    if not _TWO_CELLS.search(text):
+    if "  " not in text and "\t" not in text and "|" not in text:
         return text
     marks: dict[int, str] = {}
     for is_a_table, lines in groupby(_LINE.finditer(text), _is_a_row):
@@ -28,7 +28,9 @@ def with_punctuated_tables(text: str, vocabulary: Vocabulary) -> str:
 
 
 def _is_a_row(line: re.Match[str]) -> bool:
-    return len(line[0]) <= _LONGEST_ROW and _TWO_CELLS.search(line[0]) is not None
+    row = line[0]
+    is_parted = "  " in row or "\t" in row or "|" in row
+    return is_parted and len(row) <= _LONGEST_ROW and _TWO_CELLS.search(row) is not None
 
 
 def _marks(text: str, rows: list[list[Span]], vocabulary: Vocabulary) -> dict[int, str]:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from slidescribe.reports.extraction.assertion import SET_ASIDE
 from slidescribe.reports.extraction.concepts import Concept, Span
-from slidescribe.reports.extraction.linking import Statement
+from slidescribe.reports.extraction.entries import Statement
 from slidescribe.reports.extraction.mentions import Mention
+from slidescribe.reports.extraction.scopes import SET_ASIDE
+from slidescribe.reports.extraction.values import is_vague
 from slidescribe.reports.report import OTHER, Finding
 from slidescribe.reports.vocabulary import Assertion, Kind, Severity, Stance, Term, Vocabulary
 from slidescribe.reports.words import one_line
@@ -208,4 +209,4 @@ def _grades_a_cancer(mention: Mention, vocabulary: Vocabulary) -> bool:
     rows = [vocabulary.attribute(meaning.name) for meaning in concept.senses.values]
     owners = [name for row in rows if row.kind is Kind.ORDINAL for name in row.of]
     is_of_cancers = bool(owners) and all(vocabulary.term(name).severity is Severity.MALIGNANT for name in owners)
-    return is_of_cancers and not vocabulary.vague.fullmatch(concept.key)
+    return is_of_cancers and not is_vague(concept, vocabulary)

@@ -42,6 +42,9 @@ FAVOR = "favor"
 POSSIBLE = "possible"
 ARISING_FROM = "arising from"
 
+_ASKED_FOR_EACH_MENTION = ("term", "ancestors", "is_a", "are_related", "is_metastasis", "organs_of", "attribute")
+"""The methods whose answers each vocabulary keeps."""
+
 
 class Vocabulary:
     """The terms, organs, attributes and grammar that reports are read with. Immutable, so results can be cached."""
@@ -64,8 +67,11 @@ class Vocabulary:
         """Matches the key of a value that does not say what it is of: "grade 2"."""
         self.refinements = [attribute for attribute in rows.attribute if attribute.refines]
         self._negations = {term.negates: term.name for term in rows.term if term.negates}
-        self._ancestors: dict[tuple[str, str | None], tuple[str, ...]] = {}
-        self._resolved: dict[tuple[str, str | None], Term] = {}
+        for name in _ASKED_FOR_EACH_MENTION:
+            setattr(self, name, cache(getattr(self, name)))
+
+    def __reduce__(self) -> tuple[type["Vocabulary"], tuple[VocabularyRows]]:
+        return Vocabulary, (self.rows,)
 
     def to_json(self) -> str:
         tables = self.rows.model_dump(mode="json", exclude_unset=True, by_alias=True)
@@ -100,16 +106,19 @@ class Vocabulary:
 
     def term(self, name: str, organ: str | None = None) -> Term:
         """Give a term as it is meant in `organ`. A name from outside the vocabulary has an UNKNOWN severity."""
-        if (term := self._resolved.get((name, organ))) is None:
-            term = self._resolved[name, organ] = self._resolve(name, organ)
-        return term
+        if name in self.terms:
+            return self._in_organ(self.terms[name], organ)
+        if qualifier := self.qualifier_of(name):
+            return self._qualify(qualifier, self.term(name.removeprefix(f"{qualifier.name} "), organ), organ)
+        if name.lower() in self.terms:
+            return self.term(name.lower(), organ)
+        known = self.lexicon.look_up(name).term
+        return self.term(known.name, organ) if known else Term.model_construct(name=name)
 
     def ancestors(self, name: str, organ: str | None = None) -> tuple[str, ...]:
         """List the broader terms, nearest first."""
-        if (ancestors := self._ancestors.get((name, organ))) is None:
-            parent = self.term(name, organ).parent
-            ancestors = self._ancestors[name, organ] = (parent, *self.ancestors(parent, organ)) if parent else ()
-        return ancestors
+        parent = self.term(name, organ).parent
+        return (parent, *self.ancestors(parent, organ)) if parent else ()
 
     def is_a(self, name: str, broader: str, organ: str | None = None) -> bool:
         return name == broader or broader in self.ancestors(name, organ)
@@ -139,16 +148,6 @@ class Vocabulary:
         if name in self.terms:
             return None
         return next((qualifier for qualifier in self.rows.qualifier if name.startswith(f"{qualifier.name} ")), None)
-
-    def _resolve(self, name: str, organ: str | None) -> Term:
-        if name in self.terms:
-            return self._in_organ(self.terms[name], organ)
-        if qualifier := self.qualifier_of(name):
-            return self._qualify(qualifier, self.term(name.removeprefix(f"{qualifier.name} "), organ), organ)
-        if name.lower() in self.terms:
-            return self.term(name.lower(), organ)
-        known = self.lexicon.look_up(name).term
-        return self.term(known.name, organ) if known else Term.model_construct(name=name)
 
     def _in_organ(self, row: Term, organ: str | None) -> Term:
         if organ in row.in_organ:
