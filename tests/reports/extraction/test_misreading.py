@@ -347,6 +347,8 @@ def test_a_cancer_that_may_be_elsewhere_gone_or_of_another_kind_gives_no_label(l
         ("Breast, excision No. 1: Invasive lobular carcinoma.", ["invasive lobular carcinoma"]),
         ("Lung, lobectomy: Non-mucigenous adenocarcinoma.", ["adenocarcinoma"]),
         ("Lung, lobectomy: Carcinoma of 5 cm and extending to a pleura that is tumor-free", ["carcinoma"]),
+        ("SKIN, SITE OF PRIOR BIOPSY: BASAL CELL CARCINOMA.", ["basal cell carcinoma"]),
+        ("Colon, biopsy: Lipoma. A stain was done to confirm or exclude carcinoma.", ["lipoma"]),
         ("BLADDER, BIOPSY: UROTHELIAL .CARCINOMA", ["urothelial carcinoma"]),
         ("Clinical\nDiagnosis: Carcinoma\nFinal diagnosis: Colon, biopsy: Adenoma", ["adenoma"]),
         ("Uterus, hysterectomy: Carcinoma. Tumor features: Histologic type: serous", ["serous carcinoma"]),

@@ -345,6 +345,11 @@ def test_a_place_takes_the_organ_above_it_only_if_that_has_such_a_place(vocabula
     assert (second.report.organ, bool(label_of_specimen(second, vocabulary).report)) == (organ, bool(organ))
 
 
+def test_a_place_takes_the_organ_of_the_nearest_part_that_names_one(parts):
+    text = "A. Duodenum, biopsy: Normal.\nB. Antrum: Gastritis.\nC. Fundus: Xanthoma."
+    assert [organ for _, organ, _ in parts(text)] == ["Duodenum", "Stomach", "Stomach"]
+
+
 @pytest.mark.parametrize(
     "addendum",
     [
@@ -352,6 +357,7 @@ def test_a_place_takes_the_organ_above_it_only_if_that_has_such_a_place(vocabula
         "Immunostains on block B1 confirm adenocarcinoma.",
         "Further sections of the sigmoid biopsy show adenocarcinoma.",
         "Levels of the polyp (B) show adenocarcinoma.",
+        "Deeper levels show adenocarcinoma in part B.",
     ],
 )
 def test_an_addendum_goes_to_the_one_part_that_its_prose_names(vocabulary, addendum):
@@ -366,6 +372,8 @@ def test_an_addendum_goes_to_the_one_part_that_its_prose_names(vocabulary, adden
         "Deeper levels of blocks A1 and B1 show adenocarcinoma.",
         "Deeper levels of block B1 and A2 show adenocarcinoma.",
         "Deeper levels of part C show adenocarcinoma.",
+        "Deeper levels show adenocarcinoma, as compared with the sigmoid biopsy.",
+        "Review of the prior sigmoid biopsy shows adenocarcinoma.",
         "The polyp in part B is as reported, and the other shows adenocarcinoma on deeper levels.",
         "Levels of the cecum biopsy (B) show adenocarcinoma.",
     ],

@@ -5,6 +5,7 @@ alternatives assert without one.
 """
 
 import re
+from itertools import pairwise
 
 from slidescribe.reports.extraction.concepts import Concept
 from slidescribe.reports.extraction.mentions import Mention
@@ -63,7 +64,8 @@ class _Asserter(TriggerScoper):
         for mention in self._own(clause):
             between = [concept for concept in rest if concept.start < mention.start]
             # "Stains on block B1 confirm adenocarcinoma" states it.
-            verbs = [at for at, one in enumerate(between) if one.key in self._vocabulary.rows.words["confirming"]]
+            confirming, pairs = self._vocabulary.rows.words["confirming"], enumerate(pairwise([cue, *between]))
+            verbs = [at for at, (before, one) in pairs if one.key in confirming and before.key != "to"]
             governing = between[verbs[-1] :] if verbs and cue.senses.topic == "stains" else (cue, *between)
             is_governed = any(c.gap_after.colon or "preposition" in c.senses.classes for c in governing)
             mention.topic = mention.topic or cue.senses.topic

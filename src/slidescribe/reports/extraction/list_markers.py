@@ -20,7 +20,7 @@ _BETWEEN_NAMES = re.compile(
 _BRACKET_REACH = 120
 
 _IN_SEQUENCE = re.compile(
-    r"[\n.:](?:(?<=\n)|[ \t])[ \t(]*+(?P<start>)(?:"
+    r"[\n.:](?<!(?i:grade|level|score|stage):)(?:(?<=\n)|[ \t])[ \t(]*+(?P<start>)(?:"
     rf"(?:(?P<block>[A-Z]\d)(?:[{DASHES}][A-Z]?\d\d?)?|(?P<roman>[IVX]{{1,4}}))(?=[.):]\s+\W*[^\W\d])"
     r"|(?P<stroke>[A-L]|\d\d?)/(?= +[A-Z])"
     rf"|(?i:biopsy) #?(?P<named>[A-Z]|\d\d?)(?= ?[.):{DASHES}]\s))"

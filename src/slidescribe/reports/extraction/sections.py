@@ -226,7 +226,8 @@ def _heading(text: str, words: Span, kind: SectionKind, form: _Form, has_one_wor
         is_a_heading = bool(opening) and (is_capitalised or has_colon or kind in ("signature", "identifiers"))
     elif has_colon:
         # Scanning and exports run lines together.
-        is_a_heading = bool(opening) or (is_capitalised and (not has_one_word or kind == "identifiers"))
+        may_run_on = kind == "identifiers" or not (has_one_word or (kind, form) == ("history", "field"))
+        is_a_heading = bool(opening) or (is_capitalised and may_run_on)
         is_a_heading = is_a_heading or (text[start:end].isupper() and not text[max(0, start - 2)].isupper())
     else:
         stands_out = (close and is_capitalised) or (not has_one_word and text[start:end].istitle())

@@ -285,7 +285,10 @@ class _SpecimenSplitter:
             if not (header and header.is_strong):
                 is_a_place = all(concept.senses.is_known or concept.key == "#" for concept in words.concepts)
                 sibling = current if is_a_place and not self._has_a_resection else None
-                part.parent = current if is_bare and current.headers and not current.name else current.parent or sibling
+                above = current.parent
+                if sibling and above and above.name and any(_first_organ(one.concepts) for one in sibling.headers):
+                    above = sibling  # The nearest part that names an organ.
+                part.parent = current if is_bare and current.headers and not current.name else above or sibling
         if words.concepts and len(part.headers) < MOST_HEADERS:
             part.headers.append(words)
         self._current, self._last_marker, self._inner_marker = part, marker or self._last_marker, None
