@@ -115,7 +115,7 @@ JOBS = {
     "embed": (SLIDES, "slides", lambda i: ([i.phantoms.train], {"output": ""})),
     "curate": (SLIDES, "slides", lambda i: ([i.phantoms.train, i.phantoms.train_reports], {"output": ""})),
     "train": (TRAINING_CASES, "cases", lambda i: ([i.features, i.reports], {"output": ""})),
-    "compare": (TRAINING_CASES, "cases", lambda i: ([i.features, i.reports], {"recipes": "icgi", "output": ""})),
+    "compare": (TRAINING_CASES[:2], "cases", lambda i: ([i.features, i.reports], {"recipes": "icgi", "output": ""})),
     "adapt": (TRAINING_CASES, "cases", lambda i: ([i.features, i.reports], {"model": model(), "output": ""})),
     "report": (CASES, "cases", lambda i: ([i.features], {"model": model(), "output": ""})),
     "suggest": (CASES, "cases", lambda i: ([i.features], {"model": model()})),

@@ -131,6 +131,15 @@ def test_an_archives_part_is_marked_in_its_report_and_its_label_goes_to_that_par
     assert training.card.diagnoses == {"Colon": {"hyperplastic polyp": 1, "tubular adenoma": 1}}
 
 
+def test_a_part_that_is_not_understood_is_offered_no_other_parts_label(serve, connect, tmp_path):
+    for number, part in enumerate("AB"):
+        write_features(tmp_path / "features" / f"S24-01007_{part}1.h5", number)
+    export = {"S24-01007": "A. Colon, biopsy: Hyperplastic polyp.\nB. Colon, biopsy: Zebroma."}
+    training = slidescribe.train(tmp_path / "features", export, tmp_path / "model", recipe="constant")
+    view = connect(serve(training)).get("/api/case", params={"id": "S24-01007_B"}).json()
+    assert (view["best_guess"], view["alternatives"]) == (None, [])
+
+
 def test_a_contradiction_is_proposed_with_its_grade_group_worked_out(train, serve, connect, tmp_path):
     train(REPORTS | {"b.tiff": "Prostate, biopsy: Adenocarcinoma, Gleason 4+4, grade group 2"})
     view = connect(serve(tmp_path / "model")).get("/api/case", params={"id": "b.tiff"}).json()

@@ -117,7 +117,7 @@ class LabelSnapshot(Snapshot):
 
     def _parts_to_choose(self, parsed: Parsed, label: HeldBack) -> dict[str, list[str]]:
         """Return each label that the slide may have, with the names of the parts that have it."""
-        if parsed.part and not parsed.findings:  # The slide's name may have the wrong letter.
+        if parsed.part and not parsed.gravest.part:  # The report lacks it, so the slide's name may be wrong.
             parsed = parse_or_refusal(split_part(label.case.report or "")[1], self.vocabulary)
         elif len(parsed.specimens) == 1:
             return {}
