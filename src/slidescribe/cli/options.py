@@ -30,7 +30,9 @@ Cases = Annotated[
         rich_help_panel=_TABLES,
     ),
 ]
-Exclude = Annotated[Path | None, Option(metavar="IDS", help="Slides, accessions or patients to leave out.", rich_help_panel=_TABLES)]
+Exclude = Annotated[
+    Path | None, Option(metavar="IDS", help="Slides, accessions or patients to leave out.", rich_help_panel=_TABLES)
+]
 IdColumn = Annotated[str, Option(metavar="NAME", help="The column that holds ids.", rich_help_panel=_TABLES)]
 ReportColumn = Annotated[str, Option(metavar="NAME", help="The column that holds reports.", rich_help_panel=_TABLES)]
 Naming = Annotated[
