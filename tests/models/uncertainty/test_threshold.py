@@ -34,6 +34,12 @@ def test_a_well_calibrated_model_nearly_always_gets_one():
     assert len(thresholds(1000, 1, 0.0)) >= 0.9 * TRIALS
 
 
+def test_a_few_errors_among_the_very_surest_do_not_hide_that_the_many_are_right():
+    confidence, right = np.repeat([0.94, 0.88], [30, 120]), np.ones(150, bool)
+    right[[0, 1, 2, 40, 41, 42]] = False
+    assert confidence_threshold(confidence, right, range(150)) == 0.88
+
+
 def test_many_right_drafts_of_a_few_patients_show_nothing():
     confidence, right = np.full(60, 0.97), np.ones(60, bool)
     assert confidence_threshold(confidence, right, range(60)) == TARGET_PRECISION

@@ -10,6 +10,8 @@ RISK = 0.2
 """How often held-out patients may, by luck, pass a threshold whose drafts are right less often than the target."""
 _CANDIDATES = np.arange(99, 79, -1) / 100
 _RISK_SPENT_ON_FALLBACK = 0.25
+_USUAL_ERROR = 0.04
+"""Among sure drafts, confidence says little: the surest have their errors too. Taken at its word, it starts on few."""
 
 Floats = NDArray[np.float64]
 
@@ -19,7 +21,7 @@ def confidence_threshold(
 ) -> float | None:
     """The lowest threshold at which held-out drafts are shown to reach the target, or None.
 
-    The tests begin where the confidences themselves promise the strongest evidence, and go down until one fails.
+    The tests begin where the confidences alone promise the strongest evidence, and go down until one fails.
     Part of the risk is first spent on half as many drafts, and is passed on if they pass (Wiens's fallback procedure).
     """
     from scipy.special import betainc
@@ -35,7 +37,8 @@ def confidence_threshold(
         tail: Floats = betainc(np.maximum(cases - errors, 1e-9) / effect, errors / effect + 1, TARGET_PRECISION)
         return tail
 
-    observed, start = p_values(kept @ (1.0 - right)), int(p_values(kept @ (1 - confidence)).argmin())
+    expected_errors = (1 - confidence + _USUAL_ERROR) / 2
+    observed, start = p_values(kept @ (1.0 - right)), int(p_values(kept @ expected_errors).argmin())
     fallback = int(np.abs(cases[: start + 1] - cases[start] / 2).argmin())
     passed = None
     if cases[fallback] < cases[start]:
