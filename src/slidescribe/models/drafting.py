@@ -9,6 +9,7 @@ import numpy as np
 
 from slidescribe.errors import CaseError
 from slidescribe.features.case_bags import MAIN, CaseBags
+from slidescribe.models.beside_torch import product_beside
 from slidescribe.models.dataset import read_bags, slide_identities
 from slidescribe.models.measuring import TileLayout, counted_tiles
 from slidescribe.models.storage import Model
@@ -47,7 +48,8 @@ class Drafter:
         """Raises CaseError for features that cannot be read."""
         model, case, index = self._model, case_bags.case, self._model.neighbours
         bags = read_bags(case_bags, model.kinds)
-        near = index.search(bags[MAIN], slide_identities(case_bags)) if index else Neighbourhood()
+        product = product_beside(model.members)
+        near = index.search(bags[MAIN], slide_identities(case_bags), product) if index else Neighbourhood()
         raw, pooled, layout = self._ensemble.predict(
             bags,
             case.organ,

@@ -1,9 +1,7 @@
 """The ensemble's uncalibrated prediction for one case, given what the user knows of it."""
 
-import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property, lru_cache
@@ -13,6 +11,7 @@ import numpy as np
 
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN
+from slidescribe.models.beside_torch import product_beside, without_gradients
 from slidescribe.models.dataset import CohortSummary, magnitude_of, odd_magnitude
 from slidescribe.models.measuring import Proportion, TileLayout, TileScores, TileShares, measure_proportion
 from slidescribe.models.outline import CACHED_REPORTS, MEASURED, marked, outline_severity, without_marks
@@ -94,13 +93,6 @@ class RawPrediction:
         return replace(self, shift=shift, slides=slides)
 
 
-@contextmanager
-def _without_gradients() -> Iterator[None]:
-    """A recipe that uses PyTorch has imported it. The default one drafts without, and so starts sooner."""
-    with torch.inference_mode() if (torch := sys.modules.get("torch")) else nullcontext():
-        yield
-
-
 @dataclass(frozen=True)
 class PooledPrediction:
     predictions: Sequence[Prediction]
@@ -108,17 +100,17 @@ class PooledPrediction:
     """Empty where no member gave anything that reads as a report."""
 
     @property
-    @_without_gradients()
+    @without_gradients()
     def quantities(self) -> set[str]:
         """All that the members can measure."""
         return {name for prediction in self.predictions for name in prediction.shares()}
 
-    @_without_gradients()
+    @without_gradients()
     def shares(self, attribute: str) -> TileShares:
         given = [shares[attribute] for prediction in self.predictions if attribute in (shares := prediction.shares())]
         return TileShares(_mean([one.values for one in given]), _mean([one.weights for one in given]))
 
-    @_without_gradients()
+    @without_gradients()
     def support(self, organ: str | None, term: str) -> TileScores | None:
         given = [prediction.support(organ, term) for prediction in self.predictions if prediction.support]
         if not given:
@@ -135,7 +127,7 @@ def _mean(rows: Sequence[TileScores]) -> TileScores:
     return sum(rows[1:], rows[0]) / np.float32(len(rows))
 
 
-@_without_gradients()
+@without_gradients()
 def pool_members(members: Sequence[Recipe], query: Query, vocabulary: Vocabulary) -> PooledPrediction:
     predictions = [member.predict(query) for member in members]
     distributions = [
@@ -230,7 +222,7 @@ class Ensemble:
         slides: Mapping[str, RawPrediction],
     ) -> tuple[RawPrediction, PooledPrediction, TileLayout]:
         bag, layout = bags[MAIN], TileLayout(bags[MAIN])
-        query, position = Query(bags, similar=voters), self.detector.locate(bag.features)
+        query, position = Query(bags, similar=voters), self.detector.locate(bag.features, product_beside(self.members))
         pooled = pool_members(self.members, query, self.vocabulary)
         raw = RawPrediction(
             pooled.outlines or {self.cohort.diagnoses[0][0]: 0.0},

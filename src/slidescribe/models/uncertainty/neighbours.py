@@ -18,6 +18,7 @@ from safetensors.numpy import load_file, save
 from slidescribe.cases.ids import fold
 from slidescribe.features.bag import Bag
 from slidescribe.features.case_bags import MAIN
+from slidescribe.models.beside_torch import Product
 from slidescribe.models.dataset import Example, mean_tile, safe_spread
 from slidescribe.models.folder import INDEX, LABELS, NAME_LISTS
 from slidescribe.reports.report import Report
@@ -76,10 +77,10 @@ class NeighbourIndex:
     def knows_site(self, site: str | None) -> bool:
         return site is not None and fold(site) in self.sites
 
-    def search(self, bag: Bag, identities: Sequence[str] = ()) -> Neighbourhood:
+    def search(self, bag: Bag, identities: Sequence[str] = (), product: Product = np.matmul) -> Neighbourhood:
         """A case was trained on if one of its slides was, or if its features are all but those of a training case."""
         point = (mean_tile(bag) - self.centre) / self.spread
-        distances = np.sqrt(np.maximum(self._squares - 2 * (self.points @ point) + point @ point, 0))
+        distances = np.sqrt(np.maximum(self._squares - 2 * product(self.points, point) + point @ point, 0))
         count = min(_NEIGHBOURS, len(distances))
         nearest = np.argpartition(distances, count - 1)[:count]
         nearest = nearest[distances[nearest].argsort()]

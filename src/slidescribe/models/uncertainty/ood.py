@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
 from slidescribe.features.case_bags import MAIN
+from slidescribe.models.beside_torch import Product
 from slidescribe.models.dataset import Example, magnitude_of, safe_spread
 from slidescribe.models.folder import DETECTOR
 
@@ -88,21 +89,21 @@ class MahalanobisDetector:
     def magnitude(self) -> float:
         return magnitude_of(np.hypot(self.centre, self.spread)[None])
 
-    def locate(self, features: NDArray[np.float32]) -> Position:
+    def locate(self, features: NDArray[np.float32], product: Product = np.matmul) -> Position:
         tiles = (features[:: 1 + len(features) // _MOST_TILES_JUDGED] - self.centre) / self.spread
-        along = np.square(tiles @ self.axes)
+        along = np.square(product(tiles, self.axes))
         off = (np.square(tiles).sum(axis=1) - along.sum(axis=1)).clip(min=0)
         squares = (np.column_stack([off, along]) / self.variances).sum(axis=1) / len(self.centre)
-        [mean] = self._whitened(tiles.mean(axis=0)[None])
+        [mean] = self._whitened(tiles.mean(axis=0)[None], product)
         noise = float(squares.mean() - mean @ mean) / max(1, len(tiles) - 1)
         # The quantile, in a tenth of the time that `np.quantile` takes on a small case.
         familiar = np.interp(_FAMILIAR_SHARE * (len(squares) - 1), np.arange(len(squares)), np.sort(squares))
         return Position(float(np.sqrt(familiar)), mean, noise)
 
-    def _whitened(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _whitened(self, rows: NDArray[np.float32], product: Product = np.matmul) -> NDArray[np.float32]:
         scales = (len(self.centre) * self.variances) ** -0.5
-        along = rows @ self.axes * (scales[1:] - scales[0])
-        whitened: NDArray[np.float32] = rows * scales[0] + along @ self.axes.T
+        along = product(rows, self.axes) * (scales[1:] - scales[0])
+        whitened: NDArray[np.float32] = rows * scales[0] + product(along, self.axes.T)
         return whitened
 
     def save(self, folder: Path) -> None:
