@@ -179,13 +179,13 @@ def test_free_text_is_read_as_one_types_and_a_contradiction_is_not_saved_by_habi
 def test_a_misspelt_diagnosis_is_saved_only_by_the_button_that_says_so(server, visit, run):
     page = visit(server.url)
     correct(page)
-    page.keyboard.type("adnocarcnomma")
+    page.keyboard.type("adnocrcnoma")
     page.keyboard.press("Control+Enter")
     expect(page.locator("#toast")).to_contain_text('meant to be "adenocarcinoma"?')
     assert Reviews(run).latest() == {}
     page.get_by_role("button", name="Save as written").click()
     expect_case(page, "pair")
-    assert "Adnocarcnomma" in Reviews(run).latest()["core.tiff"].report
+    assert "Adnocrcnoma" in Reviews(run).latest()["core.tiff"].report
 
 
 def write(page, text):
@@ -221,7 +221,8 @@ def test_a_second_tab_is_told_of_the_first_and_keeps_its_edits(server, visit, ru
     expect(second.locator(".decision")).to_contain_text("Accepted by Dr Ito")
     assert [decision.verdict for decision in Reviews(run).history("core.tiff")] == ["accepted"]
     second.keyboard.press("Control+Enter")
-    expect_case(second, "pair")
+    # Which case comes next depends on whether this tab has heard yet what the first has open.
+    expect(second.locator("#toast")).to_contain_text("Corrected core.tiff")
     assert Reviews(run).latest()["core.tiff"].report.endswith("tumor volume: 75%")
 
 
@@ -590,7 +591,7 @@ def test_a_reviewers_own_words_and_the_organ_are_kept(reviewers, run):
     write(ito, own.format("3+4=7 (GG 2)"))
     ito.get_by_role("radiogroup", name="Primary Gleason pattern").get_by_label("4").click()
     ito.keyboard.press("Control+Enter")
-    write(rao, "Adnocarcnomma")
+    write(rao, "Adnocrcnoma")
     expect(rao.locator(".problems")).to_contain_text('meant to be "adenocarcinoma"?')
     rao.get_by_label("Report text").fill("Hyperplastic polyp")
     rao.keyboard.press("Control+Enter")

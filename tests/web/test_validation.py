@@ -37,7 +37,7 @@ def test_a_correction_that_changes_nothing_is_an_acceptance(client):
         ("core.tiff", "corrected", {"report": f"{BENIGN}\nNote) Uncertain draft"}, "is no draft"),
         ("core.tiff", "corrected", {"report": CLASHING}, "grade group is 4"),
         ("core.tiff", "corrected", {"report": "Prostate, biopsy; Zebra body"}, "No diagnosis was understood"),
-        ("core.tiff", "corrected", {"report": "Colon; 1. Adenoma\n2. Adnocarcnomma, G2"}, 'be "adenocarcinoma"?'),
+        ("core.tiff", "corrected", {"report": "Colon; 1. Adenoma\n2. Adnocrcnoma, G2"}, 'be "adenocarcinoma"?'),
         ("core.tiff", "corrected", {"report": "w" * (MAX_CHARACTERS + 1)}, "over the limit"),
         ("core.tiff", "corrected", {"report": f"A. {BENIGN}\nB. Colon, biopsy; Adenoma"}, "cannot be trained on"),
         ("core.tiff", "corrected", {"report": "Colon, biopsy: cannot exclude adenocarcinoma"}, "is hedged"),

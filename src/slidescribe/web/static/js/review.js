@@ -247,7 +247,8 @@ export class Review {
     if (!reviewer) return false;
     const seen = { case: view.id, draft_hash: view.draft_hash, after: view.history.at(-1)?.number ?? null };
     try {
-      this.#decided(await post("decisions", { ...seen, ...decision, reviewer }, { since: this.worklist.lastNumber }));
+      const saved = await post("decisions", { ...seen, ...decision, reviewer }, { since: this.worklist.lastNumber });
+      this.#decided(saved, decision.verdict === "reopened");
       return true;
     } catch (error) {
       if (error.isConflict) await this.#refresh(view, { evenIfRedrafted: true });
@@ -255,10 +256,10 @@ export class Review {
     }
   }
 
-  #decided(view) {
+  #decided(view, wasUndo) {
     const { id, row, changes } = view;
     // An undo may leave a colleague's decision standing.
-    const isOwn = this.#isOwn(view);
+    const isOwn = Boolean(row.verdict) && !wasUndo;
     this.#lastDecided = isOwn ? view : null;
     this.#unsavedReasons.delete(id);
     const isShown = id === this.#view?.id;
@@ -269,7 +270,7 @@ export class Review {
     // Colleagues' decisions come with the answer, so that the next case is one that is still open.
     const told = this.#takeNews(changes);
     const next = isShown && isOwn ? this.worklist.nextToReview() : undefined;
-    const restored = row.verdict && !isOwn && `Undone. The decision of ${row.reviewer} on ${id} stands again.`;
+    const restored = row.verdict && wasUndo && `Undone. The decision of ${row.reviewer} on ${id} stands again.`;
     const said = restored || `${wording.verdicts[row.verdict ?? "reopened"]} ${id}.`;
     const ending = isShown && isOwn && next === undefined ? " That was the last in this list." : "";
     toast(`${said}${ending} ${told}`, { action: isOwn && keyed("Undo", "U", () => this.#reopen(view)) });
