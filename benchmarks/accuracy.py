@@ -76,6 +76,14 @@ class Trial:
         self.contradictions += sum(problem["kind"] == "contradiction" for row in rows for problem in row["problems"])
         return run, timing
 
+    def add_speed(self, features: Path) -> None:
+        """Through `report`, with its run written. Start-up is the time for one case, and is taken off."""
+        files, options = sorted(features.glob("*.h5")), ("-m", self.folder / "model", "-o", self.folder / "timed")
+        one, many = (
+            timed(SLIDESCRIBE, "report", given, *options, "--overwrite", repeats=2) for given in (files[0], features)
+        )
+        self.add("a draft from features (ms)", 1000 * (many.seconds - one.seconds) / (len(files) - 1), at_most=4)
+
     def score(self, reference: Path, run: Path) -> dict[str, Any]:
         [scores] = json.loads(timed(SLIDESCRIBE, "score", reference, run, "--json").stdout)
         return dict(scores)
@@ -109,6 +117,7 @@ def tcga7(trial: Trial) -> None:
     trial.add("exact, phase 2 with the organ given", trial.score(data / "phase2.json", given)["exact"], at_least=0.77)
     trial.add_confidence("phase 1", phase1, coverage=0.4, error=0.05)
     trial.add_confidence("phase 2", phase2, coverage=0.25, error=0.05)
+    trial.add_speed(data / "features")
     trial.add("out of scope, phase 2", share((d for d in read_run(run).drafts if d.id in second), *WITHHELD))
 
 
@@ -156,6 +165,7 @@ def mosaic(trial: Trial) -> None:
     prostate(trial, [(draft, truth[Path(draft.id).stem]) for draft in drafts])
     pooled(trial, features / "test", [(draft, truth[Path(draft.id).stem]) for draft in drafts])
     other_laboratory(trial)
+    trial.add_speed(features / "train")
     trial.add("test slides out of scope or inadequate", share(read_run(run).drafts, *WITHHELD), at_most=0.05)
     foreign = read_run(trial.report("foreign", features / "foreign")[0]).drafts
     trial.add("foreign slides out of scope or inadequate", share(foreign, *WITHHELD), at_least=0.9)

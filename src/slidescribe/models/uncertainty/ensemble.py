@@ -29,6 +29,8 @@ _CONFLICT_BELOW = 0.02
 """A given organ or procedure that the slide alone gives less than this is flagged."""
 _COMMON_PROCEDURE = 0.1
 """A procedure rarer than this in its organ is unlikely on any slide, which is no disagreement."""
+_FAR_FETCHED = 0.01
+"""Of the likeliest outline's probability."""
 _STAND_IN_SHARE, _LEAST_PROBABILITY = 0.5, 1e-6
 
 
@@ -241,14 +243,16 @@ class Ensemble:
             named = self.vocabulary.procedure_named(procedure) or procedure
             query = replace(query, organ=raw.likeliest.organ if organ else None, procedure=named)
             raw = self._given_procedure(raw, query)
-        quantities = {name for one in (raw, *slides.values()) for outline in one.outlines for name in marked(outline)}
-        if self.measures_all:
-            quantities |= pooled.quantities
+        is_near = _quantities([raw, *slides.values()]) | dict.fromkeys(
+            pooled.quantities if self.measures_all else (), True
+        )
+        # Laying tiles out takes time, so a quantity of a far-fetched alternative is measured on its tiles alone.
+        layouts = {True: layout, False: TileLayout(replace(bag, coords=None))}
         misfit = self.cohort.other_kind(bag) or odd_magnitude(magnitude_of(bag.features), self.detector.magnitude)
         raw = replace(
             raw,
             outlines={**raw.outlines, **self._stand_ins(raw)},
-            proportions={n: measure_proportion(pooled.shares(n), layout) for n in sorted(quantities)},
+            proportions={n: measure_proportion(pooled.shares(n), layouts[is_near[n]]) for n in sorted(is_near)},
             out_of_scope=misfit or raw.out_of_scope,
             given=Query({}, query.organ, query.procedure),
         )
@@ -316,6 +320,18 @@ class Ensemble:
         for label, cases in self.cohort.diagnoses:
             counts.setdefault(label.organ, Counter())[label.procedure] += cases
         return counts
+
+
+def _quantities(predictions: Iterable[RawPrediction]) -> dict[str, bool]:
+    """Those that an outline states, and whether that is in an organ which the tissue may well be."""
+    is_near: dict[str, bool] = defaultdict(bool)
+    for raw in predictions:
+        least = _FAR_FETCHED * raw.outlines[raw.likeliest]
+        organs = {outline.organ for outline, chance in raw.outlines.items() if chance >= least}
+        for outline in raw.outlines:
+            for name in marked(outline):
+                is_near[name] |= outline.organ in organs
+    return is_near
 
 
 def _slide_of(bags: Mapping[str, Bag], position: int) -> dict[str, Bag]:
