@@ -27,7 +27,7 @@ TISSUE_TILES, DRAWN_TILES = 8, 4
 _FIRST_BATCH_TILES = 64
 
 
-class Backend(Protocol):
+class EncoderBackend(Protocol):
     """An encoder on one device, ready to run in any of its precisions."""
 
     @property
@@ -64,16 +64,16 @@ def deviation(features: NDArray[np.float32], exact: NDArray[np.float32], exact_o
     return float(np.sqrt(np.square(features - exact).sum(axis=1).mean() / spread))
 
 
-def checked_runtime(backend: Backend) -> Runtime:
+def checked_runtime(backend: EncoderBackend) -> Runtime:
     """In the precision that was chosen on this kind of device, or else one that chooses when it first sees tissue."""
     chosen = backend.proven_precision() or _recorded(backend)
     return backend.runtime(chosen) if chosen else _ChoosingRuntime(backend)
 
 
 class _ChoosingRuntime:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: EncoderBackend) -> None:
         self.width, self.precision, self.batch_tiles = backend.width(), Precision.FLOAT32, _FIRST_BATCH_TILES
-        self._backend: Backend | None = backend
+        self._backend: EncoderBackend | None = backend
         self._chosen: Runtime
 
     def encode(self, batches: Iterable[NDArray[np.uint8]]) -> NDArray[np.float32]:
@@ -90,7 +90,7 @@ class _ChoosingRuntime:
         return self._chosen.encode(batches)
 
 
-def _choose(backend: Backend, tiles: NDArray[np.uint8]) -> Runtime:
+def _choose(backend: EncoderBackend, tiles: NDArray[np.uint8]) -> Runtime:
     # Turning a tile makes another of it, where the slide has too few.
     spaced = np.linspace(0, len(tiles) - 1, TISSUE_TILES).round().astype(int)
     sample = np.stack([np.rot90(tiles[row], turns) for turns, row in enumerate(spaced)])
@@ -126,12 +126,12 @@ def _choose(backend: Backend, tiles: NDArray[np.uint8]) -> Runtime:
     return runtime
 
 
-def _record_of(backend: Backend) -> Path:
+def _record_of(backend: EncoderBackend) -> Path:
     """It comes from a patient's tiles, so it is private."""
     return private_folder() / f"{backend.key()}-within-{TOLERANCE}.json"
 
 
-def _recorded(backend: Backend) -> Precision | None:
+def _recorded(backend: EncoderBackend) -> Precision | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
         return Precision(json.loads(_record_of(backend).read_bytes())["precision"])
     return None

@@ -9,7 +9,7 @@ from slidescribe.features.bag import Provenance
 from slidescribe.features.compatibility import difference
 from slidescribe.features.encoders.checkpoint import LOCAL, Checkpoint, canonical_name, find_checkpoint, is_folder
 from slidescribe.features.encoders.devices import CPU, find_devices, memory_gb
-from slidescribe.features.encoders.precision import Backend, checked_runtime
+from slidescribe.features.encoders.precision import EncoderBackend, checked_runtime
 from slidescribe.features.encoders.registry import ENCODERS, Encoder, encoder_named
 from slidescribe.features.encoders.runtime import ConversionError, PluginRuntime, Precision, Runtime, loading
 from slidescribe.hub import has_access, how_to_get_access
@@ -92,7 +92,7 @@ def load_runtime(
         return _runtime_of(backend, precision or (Precision.FLOAT32 if device == CPU else None))
 
 
-def _runtime_of(backend: Backend, precision: Precision | None) -> Runtime:
+def _runtime_of(backend: EncoderBackend, precision: Precision | None) -> Runtime:
     return backend.runtime(precision) if precision else checked_runtime(backend)
 
 
