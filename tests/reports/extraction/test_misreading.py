@@ -367,6 +367,7 @@ def test_the_words_around_a_diagnosis_are_read_for_what_they_say(taught, text, t
         ("PRIMARY PATTERN.\n4.\nSECONDARY PATTERN.\n5.", (4, 5, None)),
         ("Pnmary paHem: 4/5\nSecondary patlem: 3/5", (4, 3, None)),
         ("Gleason score 4 (70%) + 5 (30%) = 9", (4, 5, None)),
+        ("Gleason score 3 + 4 = 7110", (3, 4, None)),
         ("Gleason score 7 (4/3)", (4, 3, None)),
         ("The primary Gleason grade is 4 and the secondary Gleason grade is 3.", (4, 3, None)),
         ("Gleason score 3 +\n4. Margins are clear", (3, 4, None)),

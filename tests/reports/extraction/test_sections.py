@@ -149,6 +149,23 @@ def test_a_word_that_a_wrap_leaves_alone_on_its_line_is_no_heading(taught):
     assert taught(text) == ["basal cell carcinoma", "scar"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SPECIMENS: A. STOMACH DIAGNOSIS: A. STOMACH, BIOPSY: FUNDIC GLAND POLYP.",
+        f"MRN: 4821 {'Ward 7 east wing ' * 12}Stomach, biopsy: Fundic gland polyp.",
+        "DIAGNOSIS:\nSTOMACH, BIOPSY:\nFROZEN SECTION DIAGNOSIS CONFIRMED.\n- FUNDIC GLAND POLYP.",
+    ],
+)
+def test_a_lost_line_end_or_a_heading_in_a_sentence_hides_no_diagnosis(fields, text):
+    assert (fields(text).organ, fields(text).findings) == (POLYP.organ, POLYP.findings)
+
+
+def test_a_cancer_above_a_diagnosis_that_has_only_its_feature_is_not_dropped(fields, label):
+    text = "- Squamous cell carcinoma\nDIAGNOSIS:\nCervix, biopsy:\nLymphovascular invasion is present."
+    assert (fields(text).findings[0].term, label(text).report) == ("squamous cell carcinoma", None)
+
+
 def test_a_history_alone_is_no_diagnosis(label):
     assert label("Stomach, biopsy.\nClinical history: Adenocarcinoma.").cause is Cause.NO_DIAGNOSIS
 

@@ -14,6 +14,7 @@ import pytest
         ("Uterus, hysterectomy: Adenocarcinoma, mixed serous and endometrioid types.", "mixed cell adenocarcinoma"),
         ("Colon, colectomy: Carcinoma.\nSNOMED codes: T-67000, M-81403", "adenocarcinoma"),
         ("Lung, lobectomy: Carcinoma. ICD-O M8070/3", "squamous cell carcinoma"),
+        ("Brain, biopsy: Grade 4 astrocytoma (glioblastoma).", "glioblastoma"),
         ("Thyroid, lobectomy: Papillary carcinoma.", "papillary thyroid carcinoma"),
         ("Lung, lobectomy: Carcinoma.\nComment: This is a squamous cell carcinoma.", "squamous cell carcinoma"),
     ],

@@ -28,7 +28,7 @@ _IN_SEQUENCE = re.compile(
 _SIGNS_OF_A_SEQUENCE = ("A1", "II.", "II)", "II:", "/ ", "iopsy ", "IOPSY ")
 _OPENINGS = ("A1", "I", "A", "1")
 _ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
-_LETTERED_PART = re.compile(r"^\W*A[.):]\s", re.MULTILINE)
+_LETTERED_PART = re.compile(r"^[^\w\n]*A[.):]\s", re.MULTILINE)
 
 
 @lru_cache(maxsize=16)
@@ -47,7 +47,7 @@ def marker_at(text: str, start: int, end: int, vocabulary: Vocabulary) -> tuple[
         return None
     close = (match["close"] or "").strip()
     if close == ")" and not text.endswith("(", 0, start):
-        reach = max(0, start - _BRACKET_REACH, text.rfind(":\n", 0, start))
+        reach = max(0, start - _BRACKET_REACH, text.rfind(":\n", max(0, start - _BRACKET_REACH), start))
         if text.rfind("(", reach, start) > text.rfind(")", reach, start):
             return None
     marker = marker_named(match["names"], close, bool(match["word"]))
@@ -61,6 +61,7 @@ def markers_in_sequence(text: str) -> dict[int, tuple[ListMarker, int]]:
     Alone, "B2." is a category and "II." a grade.
     """
     found: dict[int, tuple[ListMarker, int]] = {}
+    lettered = _LETTERED_PART.search(text) if "iopsy 1" in text or "IOPSY 1" in text or " #1" in text else None
     runs: dict[str, list[re.Match[str]]] = {}
     for match in _IN_SEQUENCE.finditer(f"\n{text}") if any(map(text.__contains__, _SIGNS_OF_A_SEQUENCE)) else ():
         form = match.lastgroup or ""
@@ -71,7 +72,7 @@ def markers_in_sequence(text: str) -> dict[int, tuple[ListMarker, int]]:
             run.append(match)
         else:
             continue
-        if form == "named" and match[form].isdecimal() and _LETTERED_PART.search(text, 0, match.start()):
+        if form == "named" and match[form].isdecimal() and lettered and lettered.start() < match.start():
             continue  # They count the biopsies of one part.
         for one in run[-2:] if len(run) > 1 or form in ("named", "block") else ():
             name = str(_ROMAN.index(one[form]) + 1) if form == "roman" else one[form][0 : 1 if form == "block" else 2]

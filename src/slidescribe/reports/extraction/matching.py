@@ -162,16 +162,16 @@ class _ConceptMatcher:
             senses = UNKNOWN
             if key in known and after - first <= lexicon.most_words.get(key, after) and keys[after - 1] != "s":
                 senses = lexicon.senses(key, self._numbers(first, after)) if NUMBER in key else lexicon.senses(key)
-                if senses.values and (keys[after - 1 : after + 2] == _SUM or self._is_a_mixed_sum(first, after)):
+                if senses.values and (keys[after - 1 : after + 2] == _SUM or self._is_a_misread_sum(first, after)):
                     senses = UNKNOWN
 
-    def _is_a_mixed_sum(self, first: int, after: int) -> bool:
-        """Whether a Roman number is added to an Arabic one, which only a misread digit makes: "I + 3"."""
+    def _is_a_misread_sum(self, first: int, after: int) -> bool:
+        """Whether a scan made a letter of a digit, or a digit of a stroke: "I + 3", or "3 + 4 = 7110" for 7/10."""
         if "+" not in self._keys[first:after]:
             return False
-        return len({self._words[at].isalpha() for at in range(first, after) if self._keys[at] == NUMBER}) > 1 and any(
-            self._words[at] == "I" for at in range(first, after)
-        )
+        numbers = [self._words[at] for at in range(first, after) if self._keys[at] == NUMBER]
+        digits = [number for number in numbers if number.isdecimal()]
+        return bool(digits) and ("I" in numbers or max(map(len, digits)) > 3)
 
     def _numbers(self, first: int, after: int) -> tuple[int | float, ...]:
         return tuple([number_of(self._words[index]) for index in range(first, after) if self._keys[index] == NUMBER])

@@ -272,7 +272,7 @@ class _Extractor:
         """Drop what only seems a specimen: a letterhead, or an item of a list whose letters the diagnosis lacks."""
         diagnosed = [one for one in readings if one.part.has("diagnosis") and self._has_a_diagnosis(one)]
         diagnosed = diagnosed or [
-            one for one in readings if one.report.findings and (one.part.headers or one.part.name)
+            one for one in readings if self._has_a_diagnosis(one) and (one.part.headers or one.part.name)
         ]
         gravest = max(map(self._severity, diagnosed), default=Severity.NON_NEOPLASTIC)
         styles = {one.part.name[0].isdecimal() for one in diagnosed if one.part.name}

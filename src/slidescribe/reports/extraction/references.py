@@ -15,6 +15,7 @@ _BY_NAME = re.compile(
     r"|\((?P<bracketed>[A-Z])\d?\)"
 )
 _MORE_NAMES = re.compile(rf"\w{{0,2}}(?: ?[-,&/+] ?| (?i:and|or|to|through) ){_NAME}\w?\b")
+_MOST_REFERENCES = 30
 _OF_OTHER_PARTS = frozenset({"all", "both", "each", "other", "remaining", "also"})
 _BEFORE_A_SOURCE = frozenset({"of", "on", "in", "from", "for"})
 _SAMPLES = frozenset({"specimen", "sample", "polyp", "lesion"})
@@ -29,7 +30,9 @@ def part_spoken_of(text: str, passage: Passage, parts: Sequence[Part]) -> Part |
     if not _OF_OTHER_PARTS.isdisjoint(concept.key for concept in concepts):
         return None
     references = [*_by_name(text, Span.over(concepts), parts), *_by_place(concepts, parts)]
-    if not references or not all(_is_the_source(start, concepts) for start, _ in references):
+    if not 0 < len(references) <= _MOST_REFERENCES or not all(
+        _is_the_source(start, concepts) for start, _ in references
+    ):
         return None
     fitting = set.intersection(*[fitting for _, fitting in references])
     return fitting.pop() if len(fitting) == 1 else None

@@ -27,6 +27,8 @@ _CLOSE = re.compile(
 )
 _SPOKEN_OF = re.compile(r"(?:\A|[\n.)-] *)(?:No|NO) \Z")
 """As in "No pathological diagnosis:"."""
+_AS_A_SUBJECT = re.compile(r" (?:DIAGNOSIS )?(?:IS |WAS )?[A-Z]{4,}ED ?\.")
+"""As in "FROZEN SECTION DIAGNOSIS CONFIRMED."."""
 _TITLE = re.compile(r"\n(?!SEE)[A-Z]+ (?:[A-Z]+ )?\Z")
 """The organ before a table's heading: "COLORECTAL CANCER TEMPLATE"."""
 _NAMED_PART = re.compile(r"[ \t(\[]*(?:(?i:part|specimen) )?(?:[A-Z]|1)[.):\]]\s")
@@ -34,13 +36,15 @@ _NAMED_PART = re.compile(r"[ \t(\[]*(?:(?i:part|specimen) )?(?:[A-Z]|1)[.):\]]\s
 _SENTENCE_END = r"(?<!\b\w)(?<!\b[DM][rs])(?<!\bMrs)(?<!\bProf)\.(?=\s|\Z)"
 _FIELD_END = re.compile(rf"[\n;|]|{_SENTENCE_END}|\Z")
 _WRAPPED_FIELD_END = re.compile(rf"\n(?![a-z]{{3}})|[;|]|{_SENTENCE_END}|\Z")
-_TWO_WORDS = re.compile(r"\S.*?[^\W\d_]{2}")
+_WORD = re.compile(r"[^\W\d_]{2}")
 _ITEM = re.compile(r"\n[ \t]*(\d\d?)[.)](?: |(?=[A-Z]))")
 _LABEL = re.compile(r"\n(?!\w+[.)] )([^\n:(]{7,32})(?=[:(])")
 _STATEMENT_START = re.compile(rf"\n|{_SENTENCE_END}")
 _HEADER_CLOSE = re.compile(rf"[:;]|\s[{DASHES}]\s|,[^\n,]*\n")
 _READ_WHEN_GARBLED = ("diagnosis", "synoptic", "microscopy", "gross", "history")
 _LONGEST_HEADER = 160
+_LONGEST_ITEM = 3000
+_MOST_IN_A_HEADER = 45
 _LONGEST_TITLE = 40
 _LOOK_BACK = 12
 
@@ -168,13 +172,13 @@ def _headings(vocabulary: Vocabulary) -> _Headings:
 
 def _with_garbled_headings(text: str, vocabulary: Vocabulary) -> list[_Heading]:
     """Find the headings, and also each label of a line that scanning made of one: "INPRESSION:"."""
-    headings, meant = list(_find_headings(text, vocabulary)), _garbled_headings(vocabulary)
+    meant, garbled = _garbled_headings(vocabulary), []
     for label in _LABEL.finditer(f"\n{text}"):
-        start, end = label.start(), label.end() - 1
-        if (kind := meant[label[1]]) and (close := _CLOSE.match(text, end)) and close["colon"] == ":":
-            others = [one for one in headings if one.end <= start or one.start >= end]
-            headings = sorted([*others, _Heading(kind, start, close.end(), is_a_field=False)], key=attrgetter("start"))
-    return headings
+        if (kind := meant[label[1]]) and (close := _CLOSE.match(text, label.end() - 1)) and close["colon"] == ":":
+            garbled.append(_Heading(kind, label.start(), close.end(), is_a_field=False))
+    taken = {at for heading in garbled for at in range(heading.start, heading.end)}
+    others = (one for one in _find_headings(text, vocabulary) if one.start not in taken and one.end - 1 not in taken)
+    return sorted([*others, *garbled], key=attrgetter("start"))
 
 
 @lru_cache(maxsize=16)
@@ -205,13 +209,15 @@ def _find_headings(text: str, vocabulary: Vocabulary) -> Iterator[_Heading]:
             if key in kinds:
                 found.append((key, end))
         for key, end in reversed(found):
-            if heading := _heading(text, Span(start, end), *kinds[key], has_one_word=key == match[1]):
+            if heading := _heading(text, Span(start, end), *kinds[key], key == match[1], vocabulary):
                 yield heading
                 position = max(end, heading.end)
                 break
 
 
-def _heading(text: str, words: Span, kind: SectionKind, form: _Form, has_one_word: bool) -> _Heading | None:
+def _heading(
+    text: str, words: Span, kind: SectionKind, form: _Form, has_one_word: bool, vocabulary: Vocabulary
+) -> _Heading | None:
     """Tell a heading from the same words in a sentence, by what stands around them."""
     start, end = words
     close = _CLOSE.match(text, end)
@@ -229,10 +235,14 @@ def _heading(text: str, words: Span, kind: SectionKind, form: _Form, has_one_wor
         may_run_on = kind == "identifiers" or not (has_one_word or (kind, form) == ("history", "field"))
         is_a_heading = bool(opening) or (is_capitalised and may_run_on)
         is_a_heading = is_a_heading or (text[start:end].isupper() and not text[max(0, start - 2)].isupper())
+        if not is_a_heading and text.startswith("DIAGNOS", start):
+            # "ILEUM DIAGNOSIS:" has lost a line end, and "ADMITTING DIAGNOSIS:" has not.
+            before = text[max(0, start - _LONGEST_TITLE) : start].split()[-1]
+            is_a_heading = vocabulary.lexicon.look_up(before).organ is not None
     else:
         stands_out = (close and is_capitalised) or (not has_one_word and text[start:end].istitle())
         stands_out = stands_out or (not has_one_word and text[start:end].isupper() and kind != "identifiers")
-        is_a_heading = bool(opening and stands_out) and not is_bracketed
+        is_a_heading = bool(opening and stands_out) and not is_bracketed and not _AS_A_SUBJECT.match(text, end)
         is_a_heading = is_a_heading and (form == "heading" or (form == "entry" and bool(close)))
         is_a_title = kind == "synoptic" and form == "heading" and close and text[start:end].isupper()
         is_a_heading = is_a_heading or bool(is_a_title and _TITLE.search(text, max(0, start - _LONGEST_TITLE), start))
@@ -260,15 +270,14 @@ def _end_of_field(text: str, heading: _Heading, limit: int, vocabulary: Vocabula
     end = stop.start() if stop else limit
     if text.endswith("(", 0, heading.start) and (bracket := text.find(")", heading.end, limit)) > 0:
         return bracket
-    if heading.kind != "identifiers" or end - heading.end > _LONGEST_HEADER:
-        return end
-    if not _TWO_WORDS.search(text, heading.end, end):
+    if heading.kind != "identifiers" or not _WORD.search(text, heading.end, end):
         return end
     # A diagnosis may follow a name on its line. Colin is no misspelt colon.
     concepts = match_concepts(text, Span(heading.end, end), vocabulary)
     for index, concept in enumerate(concepts):
         senses = concept.senses
-        starts_a_header = senses.organ and any(one.senses.procedure or one.senses.term for one in concepts[index:])
+        near = concepts[index : index + _MOST_IN_A_HEADER] if senses.organ else ()
+        starts_a_header = any(one.senses.procedure or one.senses.term for one in near)
         if index and not concept.corrections and (senses.term or senses.before or starts_a_header):
             return concept.start
     return end
@@ -277,7 +286,7 @@ def _end_of_field(text: str, heading: _Heading, limit: int, vocabulary: Vocabula
 def _resumption(text: str, section: Section, listed_from: int, vocabulary: Vocabulary) -> int | None:
     """Find where a diagnosis goes on with no heading: at a specimen's header, or at the next item of its list."""
     start, end = section.body
-    last_item = _ITEM.findall(text, listed_from, section.start)[-1:]
+    last_item = _ITEM.findall(text, max(listed_from, section.start - _LONGEST_ITEM), section.start)[-1:]
     for stop in _STATEMENT_START.finditer(text, start, end):
         item = _ITEM.match(text, stop.start(), end)
         if item and last_item and int(item[1]) == int(last_item[0]) + 1:

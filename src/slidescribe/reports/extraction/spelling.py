@@ -50,13 +50,17 @@ def corrected(word: str, vocabulary: Vocabulary) -> str | None:
 
 def with_broken_words_joined(text: str, vocabulary: Vocabulary) -> str:
     """Put a letter for each stray mark inside an anchor word, so that "CARC)NOMA" is one misspelt word."""
+    pieces, done, seen = [], 0, 0
     for mark in _MARK_IN_A_WORD.finditer(text):
         start = mark.start()
-        while start and text[start - 1].isalpha():
+        while start > seen and text[start - 1].isalpha():
             start -= 1
-        if (word := _BROKEN_WORD.match(text, start)) and (joined := _joined(word[0], vocabulary)):
-            text = text[:start] + joined + text[word.end() :]
-    return text
+        if start >= seen and (word := _BROKEN_WORD.match(text, start)):
+            seen = word.end()
+            if len(word[0]) <= _LONGEST and (joined := _joined(word[0], vocabulary)):
+                pieces += [text[done:start], joined]
+                done = seen
+    return "".join([*pieces, text[done:]])
 
 
 @lru_cache(maxsize=8192)
