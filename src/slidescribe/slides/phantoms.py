@@ -14,12 +14,12 @@ from slidescribe.files import PathLike, write_text, writing_file
 from slidescribe.progress import track
 from slidescribe.slides.level import Pixels, resized
 from slidescribe.slides.phantom_tissue import GLASS, draw_tissue
+from slidescribe.slides.scale import pixels_a_cm
 from slidescribe.slides.threads import map_ahead
 
 MPP = 0.5
 _TILE_PX = 224
 _MARGIN_PX = 160
-_UM_IN_CM = 10_000
 
 _PROSTATE = "Prostate, biopsy"
 _BIOPSIES = {
@@ -89,7 +89,7 @@ def write_slide(path: PathLike, pixels: Pixels, mpp: float | None = MPP) -> Path
             tile=(256, 256),
             compression="jpeg",
             compressionargs={"level": 90},
-            resolution=(_UM_IN_CM / mpp,) * 2 if mpp else None,
+            resolution=(pixels_a_cm(mpp),) * 2 if mpp else None,
             resolutionunit="CENTIMETER" if mpp else None,
             metadata=None,
         )

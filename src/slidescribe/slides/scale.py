@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal
 
 from slidescribe.cases.case import Source
@@ -129,3 +130,9 @@ def _plausible(mpp: float) -> bool:
 
 def _differ(one: float, other: float, nominal: bool = False) -> bool:
     return max(one / other, other / one) > (_NOMINALLY_SAME_WITHIN if nominal else _SAME_WITHIN)
+
+
+def pixels_a_cm(mpp: float) -> tuple[int, int]:
+    """As a ratio of 32-bit numbers. Given a float, tifffile before 2026.2.24 is off in the sixth digit."""
+    pixels = Fraction(10_000 / mpp)
+    return pixels.limit_denominator(2**31 // (int(pixels) + 1)).as_integer_ratio()

@@ -24,7 +24,7 @@ JPEG = {"tile": (256, 256), "compression": "jpeg", "metadata": None}
 
 
 def scale(mpp):
-    return {"resolution": (1e4 / mpp, 1e4 / mpp), "resolutionunit": "CENTIMETER"}
+    return {"resolution": ((10**8, round(mpp * 1e4)),) * 2, "resolutionunit": "CENTIMETER"}
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from slidescribe.curation.slides.jpeg_streams import JpegCoding
 from slidescribe.curation.slides.retiling import STEP, Retiler, next_level
 from slidescribe.progress import track
 from slidescribe.slides.level import Pixels, shrunk
+from slidescribe.slides.scale import pixels_a_cm
 from slidescribe.slides.threads import map_ahead
 
-_UM_IN_CM = 10_000
 _LARGEST_TOP_PX = 1024
 _UPPER = JpegCoding()
 
@@ -66,7 +66,7 @@ def write_pyramid(
             photometric="rgb" if coding.is_rgb else "ycbcr",
             compressionargs={"outcolorspace": "rgb" if coding.is_rgb else "ycbcr"},
             subsampling=coding.subsampling,
-            resolution=(_UM_IN_CM / mpp[0] / downsample, _UM_IN_CM / mpp[1] / downsample),
+            resolution=(pixels_a_cm(mpp[0] * downsample), pixels_a_cm(mpp[1] * downsample)),
             resolutionunit="CENTIMETER",
             subfiletype=int(downsample > 1),
             iccprofile=profile if downsample == 1 else None,
