@@ -139,7 +139,8 @@ def _surest_focus(scores: TileScores, counted: NDArray[np.bool_], layout: TileLa
 
 def _log_odds(scores: TileScores) -> NDArray[np.float64]:
     clipped = scores.astype(float).clip(1e-7, 1 - 1e-7)
-    return np.log(clipped / (1 - clipped))
+    log_odds: NDArray[np.float64] = np.log(clipped / (1 - clipped))
+    return log_odds
 
 
 def _smoothed(shares: TileShares, layout: TileLayout) -> TileScores:

@@ -95,7 +95,7 @@ class Default:
             raise ValueError(f"{MEMBER_WEIGHTS} holds the weights of another network") from None
 
     def predict(self, query: Query) -> Prediction:
-        logits = sum(network(query.bags[source].features[None])[0] for source, network in self.networks.items())
+        logits = np.add.reduce([network(query.bags[name].features[None])[0] for name, network in self.networks.items()])
         candidates = self.decoder.search(logits, {SlotKind.ORGAN: query.organ, SlotKind.PROCEDURE: query.procedure})
         scores = _TileScores(self, query.bags[MAIN].features)
         return Prediction(

@@ -53,7 +53,7 @@ class LogisticCalibrator(BaseModel, frozen=True):
 
     def lowered_to(self, outcomes: Sequence[Outcome]) -> Self:
         """Refit only the intercept, on held-out sites. It may go down, never up."""
-        intercept, *others = *self.weights, *self.support_weights
+        intercept, others = self.weights[0], [*self.weights[1:], *self.support_weights]
         return self._refitted(outcomes, [(None, intercept), *zip(others, others, strict=True)])
 
     def probability(self, claim: Claim) -> float:
