@@ -14,6 +14,20 @@ def test_a_report_becomes_typed_fields(fields):
     assert fields(PROSTATE) == Report("Prostate", "biopsy", (Finding("acinar adenocarcinoma", tuple(grades.items())),))
 
 
+@pytest.mark.parametrize(
+    "own",
+    [
+        "(Colon at 30 cm, biopsy) Polyp",
+        "[Colon, biopsy] Tubular adenoma (low grade)",
+        '"Colon polyp", biopsy: Adenoma, "tubular"',
+        "Breast, biopsy: Invasive ductal carcinoma, ER (+)",
+    ],
+)
+def test_a_specimens_own_text_keeps_the_brackets_at_its_ends(own):
+    assert parse(f"Diagnosis:\n{own}.").own_text == own
+    assert parse(f"(A) {own}\n(B) Stomach, biopsy: Gastritis").own_text == f"{own}\nStomach, biopsy: Gastritis"
+
+
 def test_lists_features_and_notes(fields):
     report = fields(
         "Bladder, TUR;\n 1. Invasive urothelial carcinoma, with\n  1) necrosis\n  2) involvement of muscle proper\n"

@@ -15,7 +15,7 @@ from slidescribe.files import PathLike
 from slidescribe.reports.extraction.assembly import ExtractedSpecimen
 from slidescribe.reports.extraction.concepts import Memo, Span
 from slidescribe.reports.extraction.pipeline import Extraction, Stages, current_stages, extract
-from slidescribe.reports.extraction.unparsed import UNCLEAR, Unparsed, closed, quote
+from slidescribe.reports.extraction.unparsed import UNCLEAR, Unparsed, closed, enclosed, quote
 from slidescribe.reports.report import OTHER, Detail, Finding, Problem, ProblemKind, Report, Values
 from slidescribe.reports.rules import completed, contradictions, severity_of
 from slidescribe.reports.vocabulary import Severity, Stance, Vocabulary, load_vocabulary
@@ -98,7 +98,7 @@ class Parsed:
     @property
     def own_text(self) -> str:
         """The stretch of the text that its specimens were read from."""
-        return "\n".join(self.text[one.span.start : one.span.end] for one in self.specimens)
+        return "\n".join(self.text[slice(*enclosed(self.text, one.span))] for one in self.specimens)
 
     @property
     def says_more_than_a_label(self) -> bool:

@@ -17,6 +17,7 @@ from slidescribe.reports.words import one_line
 UNCLEAR = "unclear"
 SUBSITE = "subsite"
 DEGREE = "degree"
+_OPENING, _CLOSING = '(["\N{LEFT DOUBLE QUOTATION MARK}', ')]"\N{RIGHT DOUBLE QUOTATION MARK}'
 _LONG_WORD = re.compile(r"[^\W\d_]{3,}")
 
 
@@ -89,6 +90,12 @@ def closed(text: str, span: Span) -> Span:
             break
         end = bracket + 1
     return Span(start, end)
+
+
+def enclosed(text: str, span: Span) -> Span:
+    """Extend a span also over the brackets and quotation marks that touch its ends."""
+    start, end = closed(text, span)
+    return Span(len(text[:start].rstrip(_OPENING)), len(text) - len(text[end:].lstrip(_CLOSING)))
 
 
 def quote(text: str, span: Span) -> str:
