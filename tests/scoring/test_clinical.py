@@ -159,6 +159,28 @@ def test_what_training_harmonises_makes_no_difference(compare):
     assert not compare(breast("Negative for carcinoma"), breast("Negative for dysplasia")).exact
 
 
+def test_negatives_with_no_diagnosis_all_count_in_whatever_order(compare):
+    both, turned = breast("Negative for dysplasia and malignancy"), breast("Negative for malignancy and dysplasia")
+    assert compare(both, turned).exact
+    assert compare(both, turned).reference.diagnosis == "no evidence of malignancy"
+    assert compare(breast("Negative for atypia and carcinoma"), breast("Negative for carcinoma and atypia")).exact
+    for one in ("dysplasia", "malignancy"):
+        assert compare(both, breast(f"Negative for {one}")).clinical == pytest.approx((10 * 2 / 3 + 0.5) / 10.5)
+
+
+@pytest.mark.parametrize(
+    "wordy",
+    [
+        "Benign tissue. No significant abnormality.",
+        "Unremarkable. No tumor present",
+        "Negative for carcinoma. Normal.",
+        "Negative for carcinoma. No tumor present.",
+    ],
+)
+def test_saying_twice_that_nothing_is_wrong_is_saying_it_once(compare, wordy):
+    assert compare(breast(wordy), breast("Normal")).exact
+
+
 def test_what_a_slide_cannot_show_costs_nothing(compare):
     left, right, neither = (f"{side} breast, biopsy; Fibroadenoma" for side in ("Left", "Right", ""))
     detailed = f"{left}, 1.2 cm, margins free.\nSigned by Dr Zwicknagl"

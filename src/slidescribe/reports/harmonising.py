@@ -32,8 +32,16 @@ def harmonised(counts: Mapping[Report, int], vocabulary: Vocabulary) -> dict[Rep
 
 
 def essence(report: Report, vocabulary: Vocabulary) -> Report:
-    """The label without what harmonising may change, so that it is the same whichever cohort it was read in."""
-    return replace(report, procedure=_one_name(report.procedure, vocabulary), findings=_split(report, vocabulary)[0])
+    """The label with one name for its procedure, and without the negatives that go without saying beside a diagnosis.
+
+    "No tumor present" is a diagnosis. Where there is none, the negatives are all that is said, in whatever order.
+    """
+    denied = {one: _severity_denied(one, report.organ, vocabulary) for one in report.findings}
+    findings = [one for one in report.findings if denied[one] < Severity.PREMALIGNANT]
+    terms = (vocabulary.term(one.term, report.organ) for one in findings)
+    if all(term.stance is Stance.ABSENT and not term.negates for term in terms):
+        findings = sorted(report.findings, key=lambda one: (-denied[one], one.term))
+    return replace(report, procedure=_one_name(report.procedure, vocabulary), findings=tuple(findings))
 
 
 def _one_name(procedure: str | None, vocabulary: Vocabulary) -> str | None:
@@ -43,14 +51,16 @@ def _one_name(procedure: str | None, vocabulary: Vocabulary) -> str | None:
 
 def _split(report: Report, vocabulary: Vocabulary) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
     """Part the findings from the negatives that go without saying: a growth that is not named is not there."""
-
-    def is_implied(finding: Finding) -> bool:
-        term = vocabulary.term(finding.term, report.organ)
-        denied = vocabulary.term(term.about, report.organ) if term.about and term.stance is Stance.ABSENT else None
-        return denied is not None and denied.severity >= Severity.PREMALIGNANT
-
     first, others = report.findings[:1], report.findings[1:]
-    return first + tuple(one for one in others if not is_implied(one)), tuple(filter(is_implied, others))
+    implied = tuple(one for one in others if _severity_denied(one, report.organ, vocabulary) >= Severity.PREMALIGNANT)
+    return first + tuple(one for one in others if one not in implied), implied
+
+
+def _severity_denied(finding: Finding, organ: str | None, vocabulary: Vocabulary) -> Severity:
+    """Unknown for a finding that denies nothing."""
+    term = vocabulary.term(finding.term, organ)
+    is_a_denial = term.stance is Stance.ABSENT
+    return vocabulary.term(term.about, organ).severity if term.about and is_a_denial else Severity.UNKNOWN
 
 
 def _graded(findings: Iterable[Finding], vocabulary: Vocabulary) -> Iterator[Finding]:

@@ -148,7 +148,7 @@ class ClinicalScorer:
         """A report that gives no label keeps its negatives: one of them may be what contradicts it."""
         report, term = essence(report, self._vocabulary) if is_a_label else report, self._vocabulary.term
         alike = (replace(one, term=term(one.term, report.organ).scored_as or one.term) for one in report.findings)
-        return replace(report, findings=tuple(alike))
+        return replace(report, findings=tuple(dict.fromkeys(alike)))
 
     def _new_claims(self, findings: tuple[Finding, ...], organ: str | None) -> tuple[StatedFinding, ...]:
         claims = [self._claim(finding, organ) for finding in findings]
