@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import weakref
 from copy import deepcopy
 
 import numpy as np
@@ -21,7 +22,7 @@ from slidescribe.features.encoders.checkpoint import find_checkpoint
 from slidescribe.features.encoders.precision import checked_runtime
 from slidescribe.features.encoders.runtime import Precision
 from slidescribe.features.encoders.selection import load_runtime
-from slidescribe.features.encoders.torch_runtime import TorchBackend
+from slidescribe.features.encoders.torch_runtime import TorchBackend, TorchRuntime
 
 COLOURS = {"image_mean": [0.2, 0.4, 0.6], "image_std": [0.5, 0.3, 0.1]}
 SMALL = {"hidden_size": 64, "num_hidden_layers": 3, "num_attention_heads": 2, "image_size": 224, "patch_size": 32}
@@ -147,6 +148,42 @@ def test_half_precision_is_checked_and_one_that_overflows_is_passed_over(
     np.testing.assert_array_equal(again.encode([tiles[:3], tiles[3:]]), features)
 
 
+def test_the_next_precision_is_tried_without_the_compiler(checkpoint, tiles, exact, monkeypatch):
+    def broken_compiler(*_):
+        raise RuntimeError("Failed to find C compiler.")
+
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=broken_compiler))
+    backend = TorchBackend(checkpoint, "cpu", threads=1, compiled=True)
+    backend.runtime(Precision.FLOAT16)
+    assert relative_error(backend.runtime(Precision.FLOAT32).encode([tiles]), exact) < 1e-4
+
+
+def test_the_exact_weights_are_let_go_before_the_first_slide_is_encoded(checkpoint, tiles, tmp_path, monkeypatch):
+    def batches():
+        yield tiles[:2]
+        assert held() is None
+        yield tiles[2:4]
+
+    monkeypatch.setenv("SLIDESCRIBE_CACHE", str(tmp_path))
+    backend = TorchBackend(checkpoint, "cpu", threads=1)
+    runtime, held = checked_runtime(backend), weakref.ref(backend)
+    del backend
+    assert len(runtime.encode(batches())) == 4
+
+
+def test_a_module_without_kernels_for_a_cpu_is_checked_on_its_gpu(checkpoint, tiles, exact, monkeypatch):
+    def on_a_played_gpu(encoder, module, device, *others):
+        if device == "cpu":
+            raise NotImplementedError("No operator found")
+        return TorchRuntime(encoder, module, "cpu", *others)
+
+    monkeypatch.setattr("slidescribe.features.encoders.torch_runtime.TorchRuntime", on_a_played_gpu)
+    assert relative_error(TorchBackend(checkpoint, "cuda:0", threads=1).exact_features(tiles), exact) < 1e-4
+    with pytest.raises(SlidescribeError, match=r"No operator found.*Give --precision float16"):
+        TorchBackend(checkpoint, "cpu", threads=1).exact_features(tiles)
+
+
 @pytest.mark.parametrize("message", ["CUDA out of memory.", "MPS backend out of memory", "CUBLAS_STATUS_ALLOC_FAILED"])
 def test_running_out_of_memory_shrinks_the_batch(message, checkpoint, tiles, exact):
     runtime = failing(torch_runtime(checkpoint), message, most_tiles=3)
@@ -252,6 +289,17 @@ def test_weights_are_read_once_and_again_after_any_change(checkpoint, tmp_path, 
         file.write_bytes(changed)
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert find_checkpoint(str(folder)).weights == hashlib.sha256(changed).hexdigest()
+
+
+def test_other_weights_with_the_same_path_size_and_times_are_told_apart(checkpoint, vit, tmp_path, monkeypatch):
+    monkeypatch.setattr("slidescribe.features.encoders.checkpoint._COARSEST_CLOCK_S", -1)
+    file, tuned = saved(vit, tmp_path).folder() / "model.safetensors", deepcopy(vit)
+    frozen, stat = file.stat(), type(file).stat
+    monkeypatch.setattr(type(file), "stat", lambda path, **options: frozen if path == file else stat(path, **options))
+    with torch.no_grad():
+        for weight in tuned.encoder.layer[-1].parameters():
+            weight += 0.01
+    assert saved(tuned, tmp_path).weights == hashlib.sha256(file.read_bytes()).hexdigest() != checkpoint.weights
 
 
 def brings_code(folder):

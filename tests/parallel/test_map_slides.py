@@ -241,3 +241,14 @@ else:
 @pytest.mark.parametrize("workers", ["1", "2"])
 def test_a_worker_with_a_head_start_serves_a_whole_job_that_needs_one(workers):
     subprocess.run([sys.executable, "-c", HEAD_START, workers], check=True)
+
+
+def test_a_workers_temporary_folder_goes_with_it():
+    def task(_):
+        from slidescribe.parallel.worker import temporary_folder
+
+        (file := temporary_folder() / "converted").touch()
+        return file
+
+    [(_, file)] = map_slides(task, [Source("a", Path("a"))], Machine(), "")
+    assert not file.parent.exists()

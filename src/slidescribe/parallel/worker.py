@@ -1,5 +1,6 @@
 """A process that works on one slide at a time, so that a crash or a hang costs that slide alone."""
 
+import atexit
 import ctypes
 import faulthandler
 import gc
@@ -8,6 +9,7 @@ import mmap
 import multiprocessing.resource_tracker
 import os
 import re
+import shutil
 import signal
 import sys
 import tempfile
@@ -72,11 +74,21 @@ class Worker:
 
 
 _this_worker: Worker | None = None
+_own_folder: Path | None = None
 
 
 def current_worker() -> Worker:
     """Return what this process may use. Outside a worker process, that is the whole machine."""
     return _this_worker or Worker(loky.cpu_count())
+
+
+def temporary_folder() -> Path:
+    """It lasts as long as this process. A worker is killed at the end, so its parent removes the worker's."""
+    global _own_folder
+    if _own_folder is None:
+        _own_folder = Path(tempfile.mkdtemp(prefix="slidescribe-"))
+        atexit.register(shutil.rmtree, _own_folder, ignore_errors=True)
+    return _own_folder
 
 
 class _WorkerLostError(Exception):
@@ -230,6 +242,8 @@ def serve_parent(parent_pid: int) -> None:
 
 
 def _become_worker(heartbeat_file: Path, parent_pid: int) -> None:
+    global _own_folder
+    _own_folder = heartbeat_file.parent
     serve_parent(parent_pid)
     heartbeat = _mapped(heartbeat_file)
 

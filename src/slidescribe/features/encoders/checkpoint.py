@@ -20,6 +20,7 @@ LOCAL = "local"
 """The revision of an encoder that came from a folder."""
 _COARSEST_CLOCK_S = 2
 """A file that changed since then could change again and keep its times."""
+_SAMPLES, _SAMPLE_BYTES = 32, 256
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ def _digest(folder: Path) -> str:
 def _digest_of_file(file: Path) -> str:
     """Remembered until the file is touched, so that no command reads gigabytes only to know them again."""
     stat = file.stat()
-    state = file.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    state = file.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, _samples(file, stat.st_size)
     note = private_folder() / f"{hashlib.sha256(repr(state).encode()).hexdigest()[:24]}.sha256"
     with suppress(OSError, ValueError):
         if len(noted := bytes.fromhex(note.read_text())) == hashlib.sha256().digest_size:
@@ -148,3 +149,13 @@ def _digest_of_file(file: Path) -> str:
         with suppress(OSError):
             write_text(note, digest)
     return digest
+
+
+def _samples(file: Path, size_bytes: int) -> list[bytes]:
+    """Two builds of a container's image can give other weights the same path, size and times."""
+    samples = []
+    with file.open("rb") as stream:
+        for number in range(_SAMPLES):
+            stream.seek(max(0, size_bytes - _SAMPLE_BYTES) * number // (_SAMPLES - 1))
+            samples.append(stream.read(_SAMPLE_BYTES))
+    return samples

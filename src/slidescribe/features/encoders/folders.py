@@ -1,16 +1,13 @@
 """The two folders where what is worked out about an encoder is kept."""
 
-import atexit
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from slidescribe.parallel.worker import temporary_folder
 from slidescribe.progress import stage
 
 _POLL_S = 5
@@ -20,7 +17,7 @@ def private_folder() -> Path:
     """The cache that only this user can read. Where there can be none, it lasts as long as the process."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "slidescribe")
     folder = Path(os.environ.get("SLIDESCRIBE_CACHE") or usual).expanduser() / "encoders"
-    return folder if is_writable(folder, mode=0o700) else _temporary_folder()
+    return folder if is_writable(folder, mode=0o700) else temporary_folder()
 
 
 def shared_folder() -> Path:
@@ -49,10 +46,3 @@ def taking_turns(target: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-@cache
-def _temporary_folder() -> Path:
-    folder = Path(tempfile.mkdtemp(prefix="slidescribe-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder

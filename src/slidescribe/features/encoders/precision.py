@@ -77,17 +77,22 @@ class _ChoosingRuntime:
         self._chosen: Runtime
 
     def encode(self, batches: Iterable[NDArray[np.uint8]]) -> NDArray[np.float32]:
-        if backend := self._backend:
+        if self._backend:
             batches = filter(len, batches)
             if (first := next(batches, None)) is None:
                 return np.empty((0, self.width), np.float32)
-            with loading(backend.checkpoint.encoder.name, backend.device), taking_turns(_record_of(backend)):
-                recorded = _recorded(backend)
-                self._chosen = backend.runtime(recorded) if recorded else _choose(backend, first)
+            self._chosen = _chosen_once(self._backend, first)
             self._backend = None  # It holds the weights in float32.
             self.precision, self.batch_tiles = self._chosen.precision, self._chosen.batch_tiles
             batches = chain([first], batches)
         return self._chosen.encode(batches)
+
+
+def _chosen_once(backend: EncoderBackend, tiles: NDArray[np.uint8]) -> Runtime:
+    """Whichever worker comes first chooses for all."""
+    with loading(backend.checkpoint.encoder.name, backend.device), taking_turns(_record_of(backend)):
+        recorded = _recorded(backend)
+        return backend.runtime(recorded) if recorded else _choose(backend, tiles)
 
 
 def _choose(backend: EncoderBackend, tiles: NDArray[np.uint8]) -> Runtime:

@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -55,9 +55,20 @@ class TorchBackend:
         return [Precision.FLOAT16, Precision.BFLOAT16]
 
     def exact_features(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """Where the weights were loaded, since a GPU may have room for them in half precision alone."""
+        """Where the weights were loaded, since a GPU may have room for them in half precision alone.
+
+        A registered module may have kernels for a GPU only, as xFormers' are.
+        """
         home = next((str(weight.device) for weight in self._exact_weights.values()), self.device)
-        return self._runtime(home, Precision.FLOAT32).encode([tiles])
+        for device in dict.fromkeys([home, self.device]):
+            try:
+                return self._runtime(device, Precision.FLOAT32).encode([tiles])
+            except (RuntimeError, ValueError, AssertionError) as error:
+                cause = in_brief(error)
+        raise SlidescribeError(
+            f"{self.checkpoint.encoder.name} cannot run in float32 ({cause}), so no precision can be checked. "
+            "Give --precision float16 or bfloat16."
+        )
 
     def runtime(self, precision: Precision) -> "TorchRuntime":
         return self._runtime(self.device, precision, self._compiled)
@@ -81,11 +92,12 @@ class TorchRuntime:
             torch.backends.cudnn.allow_tf32 = False
         self.batch_tiles = _CPU_BATCH_TILES if self._device.type == "cpu" else _GPU_BATCH_TILES
         self._dtype: torch.dtype = getattr(torch, precision)
-        self._model = _with_matrices_in(self._dtype, module).to(self._device)
+        self._model = _moved_to(self._device, self._dtype, module)
         self._mean = 255 * torch.tensor(encoder.normalisation.mean, device=self._device)
         self._std = 255 * torch.tensor(encoder.normalisation.std, device=self._device)
-        _, self.width = self._forward(torch.zeros(1, encoder.tile_px, encoder.tile_px, 3, dtype=torch.uint8)).shape
         self._compiled_blocks = repeated_blocks(self._model) if compiled else []
+        with self._uncompiled():  # An earlier runtime may have left the blocks set to compile.
+            _, self.width = self._forward(torch.zeros(1, encoder.tile_px, encoder.tile_px, 3, dtype=torch.uint8)).shape
         self._compiler_works = bool(self._compiled_blocks)
         for block in self._compiled_blocks:
             block.compile(dynamic=False)
@@ -107,15 +119,17 @@ class TorchRuntime:
             part = tiles[: self.batch_tiles]
             # A slide's last, short batch runs uncompiled, so that one shape is all that is ever compiled.
             compiled = self._compiler_works and len(part) == self.batch_tiles
-            eagerly = self._compiled_blocks and not compiled
             try:
-                with torch.compiler.set_stance("force_eager") if eagerly else nullcontext():
+                with nullcontext() if compiled else self._uncompiled():
                     features = self._forward(part)
             except RuntimeError as error:
                 self._recover_from(error, len(part), compiled)
             else:
                 yield features
                 tiles = tiles[len(part) :]
+
+    def _uncompiled(self) -> AbstractContextManager[object]:
+        return torch.compiler.set_stance("force_eager") if self._compiled_blocks else nullcontext()
 
     def _recover_from(self, error: RuntimeError, tiles: int, compiled: bool) -> None:
         if compiled:
@@ -165,9 +179,12 @@ def _as_device_error(device: torch.device) -> Iterator[None]:
         ) from error
 
 
-def _with_matrices_in(dtype: torch.dtype, model: nn.Module) -> nn.Module:
-    """Round once what autocast would round for every batch. The result is the same, in half the memory."""
+def _moved_to(device: torch.device, dtype: torch.dtype, model: nn.Module) -> nn.Module:
+    """Round once what autocast would round for every batch. The result is the same, in half the memory.
+
+    Each layer leaves as it is rounded, so that the host never holds a rounded model beside the exact one.
+    """
     for layer in model.modules():
         if isinstance(layer, nn.Linear):
-            layer.to(dtype)
-    return model
+            layer.to(device, dtype)
+    return model.to(device)
