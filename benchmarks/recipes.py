@@ -1,4 +1,7 @@
-"""Every recipe on tcga7, with small language models in place of the teams'. Run it again to continue."""
+"""Every recipe on tcga7, with small language models in place of the teams'. Run it again to continue.
+
+Times are CPU time, so run it with OMP_NUM_THREADS=1: idle threads spin.
+"""
 
 import sys
 
@@ -39,7 +42,7 @@ for name, entrant in entrants.items():
     scores = [
         f"{entrant.results[phase].means[metric].value:.3f}" for metric in ("exact", "clinical") for phase in PHASES
     ]
-    training_s, drafting_ms = entrant.columns["Training (s)"], entrant.columns["Drafting (ms a case)"]
+    training_s, drafting_ms = entrant.columns["Training (CPU s)"], entrant.columns["Drafting (CPU ms)"]
     print(
         f"| `{name}` | {' | '.join(scores)} | {training_s} | {drafting_ms} | {STAND_INS.get(name, '').split('/')[-1]} |"
     )

@@ -95,6 +95,12 @@ def test_an_adapted_model_is_right_and_confident_on_new_local_patients(adapted, 
     assert not any(draft.batch_warning or draft.trained_on for draft in drafts)
 
 
+def test_confidence_that_no_held_out_draft_showed_is_announced(adapted, shared, elsewhere, tmp_path):
+    few = slidescribe.adapt(*elsewhere(7000, [CANCER, BENIGN] * 14), shared, tmp_path / "new").results
+    assert (few.after.confident, "can be confident, but no held-out one was" in few.caveat) == (0, True)
+    assert adapted.results.after.confident and adapted.results.caveat is None
+
+
 def test_it_keeps_the_diagnoses_that_the_local_cases_lack(adapted, shared, elsewhere, lab):
     breast = slidescribe.report(elsewhere(4000, ["Fibroadenoma"] * 4, "Breast, core-needle biopsy")[0], adapted)
     assert findings(breast) == ["Fibroadenoma"] * 4

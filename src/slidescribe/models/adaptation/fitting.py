@@ -76,12 +76,13 @@ def adapt_model(model: Model, cases: Sequence[CaseBags], seed: int = 0) -> Adapt
 
     def adapted(weightings: Sequence[Weighting | None]) -> Model:
         laboratory, calibration, drafts = _cross_validated(model, folds, weightings)
+        after = held_out_counts("After", drafts, model.vocabulary)
         results = LocalResults(
             patients=len(patients),
             before=before,
-            after=held_out_counts("After", drafts, model.vocabulary),
+            after=after,
             is_adjusted=laboratory.classifier is not None,
-            caveat=" ".join(_caveats(laboratory, calibration, len(patients))) or None,
+            caveat=" ".join(_caveats(laboratory, calibration, len(patients), after.confident)) or None,
         )
         return replace(
             model,
@@ -195,9 +196,14 @@ def _scales(
     }
 
 
-def _caveats(laboratory: LocalLaboratory, calibration: Calibration, patients: int) -> Iterator[str]:
+def _caveats(laboratory: LocalLaboratory, calibration: Calibration, patients: int, confident: int) -> Iterator[str]:
     if calibration.threshold is None:
         yield f"At the laboratory that it was adapted to: {calibration.why_never_confident}"
+    elif not confident:
+        yield (
+            "Drafts at this model's laboratory can be confident, but no held-out one was, since each of those was "
+            "calibrated on fewer cases. Adapt it again with more."
+        )
     elif patients < _FEWEST_PATIENTS_FOR_A_GUARANTEE:
         yield f"This model's confidence at its laboratory rests on {patients} patients. Adapt it again with more."
     kinds = (
