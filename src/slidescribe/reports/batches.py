@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 
 from slidescribe.cases.parts import split_part
-from slidescribe.garbage import collecting_seldom
+from slidescribe.garbage import making_no_cycles
 from slidescribe.reports.extraction.pipeline import DEFAULT_STAGES, current_stages
 from slidescribe.reports.parsing import Parsed, in_use, parse_cache, parse_or_refusal
 from slidescribe.reports.vocabulary import Vocabulary
@@ -15,8 +15,6 @@ _CHARACTERS_A_PROCESS = 750_000
 """Below this much text a process, starting one costs more than it saves."""
 _CHARACTERS_A_BATCH = 25_000
 _MOST_PROCESSES = 8
-_NEVER = 0
-"""Our stages leave no cycles for the collector to find."""
 
 _vocabulary_of_worker: Vocabulary
 
@@ -28,7 +26,7 @@ def parse_all(texts: Iterable[str], vocabulary: Vocabulary) -> dict[str, Parsed]
     new = [text for text in wholes if (key := (text, vocabulary, stages)) not in parse_cache and key not in in_use]
     # A user's own stage may be one that no other process can load.
     workers = _count_workers(sum(map(len, new))) if stages is DEFAULT_STAGES else 0
-    with collecting_seldom(_NEVER) if stages is DEFAULT_STAGES else nullcontext():
+    with making_no_cycles() if stages is DEFAULT_STAGES else nullcontext():
         shared = dict(_parse_in_pool(new, vocabulary, workers)) if workers else {}
         parsed = {text: shared.get(text) or parse_or_refusal(text, vocabulary) for text in wholes}
     in_use.update({(text, vocabulary, stages): found for text, found in parsed.items() if found.text})
