@@ -96,6 +96,11 @@ def test_confidence_needs_forty_cases(cases, status):
     assert builder(out_of_fold(cases, 0.99, right=1)).draft("a", raw(0.99)).status is status
 
 
+def test_eight_right_cases_bear_out_no_more_than_nine_in_ten():
+    draft = builder(out_of_fold(8, 0.999, right=1)).draft("a", raw(0.999))
+    assert {draft.confidence, *(field.probability for field in draft.field_probabilities)} == {0.9}
+
+
 def test_an_uncertain_draft_backs_off_and_names_its_alternative(calibrated):
     draft = calibrated.draft("a", raw(0.6))
     assert "Non-small cell carcinoma, favor adenocarcinoma" in draft.report

@@ -89,6 +89,8 @@ class Calibration(BaseModel, frozen=True):
     shift_limits: dict[str, float] = {}
     """By the organ of the best guess."""
     fewest_cases: int = FEWEST_CASES
+    ceiling: float = 1.0
+    """The most that a draft or a field may claim. Too few cases to calibrate on bear out only (n + 1) / (n + 2)."""
 
     @classmethod
     def fit(
@@ -119,6 +121,7 @@ class Calibration(BaseModel, frozen=True):
             scales=dict(fit_scales(held_out, vocabulary) if scales is None else scales),
             shift_limits=_shift_limits(pool, unshifted_share),
             fewest_cases=fewest_cases,
+            ceiling=1.0 if len(pool) >= fewest_cases else (len(pool) + 1) / (len(pool) + 2),
         )
         lowering = [] if pool is elsewhere else elsewhere
         threshold = None
@@ -143,13 +146,13 @@ class Calibration(BaseModel, frozen=True):
         best, outlines, fields = decide(self._as_written(raw, vocabulary), claim.probability, cancer, vocabulary)
         is_cancer = statements_of(best, vocabulary).is_cancer
         side = cancer if is_cancer else 1 - cancer
-        whole = min(side, self.trust.probability(Claim(outlines[best], best.organ, raw.novelty)))
+        whole = min(side, self.ceiling, self.trust.probability(Claim(outlines[best], best.organ, raw.novelty)))
 
-        ceiling, by_field = 1.0, {}
+        ceiling, by_field = self.ceiling, {}
         for field, chance in fields.items():
             if calibrator := self.fields.get(field.kind):
                 chance = calibrator.probability(Claim(chance, best.organ, raw.novelty))
-            by_field[field] = max(whole, min(chance, side if field.kind == DIAGNOSIS else ceiling))
+            by_field[field] = max(whole, min(chance, ceiling, side if field.kind == DIAGNOSIS else 1))
             if field.kind == DIAGNOSIS and len(best.findings) == 1:
                 ceiling = by_field[field]
 
