@@ -29,15 +29,15 @@ class Backend(NamedTuple):
     """The first, in the number format of the second."""
 
 
-def _softmax(scores: Array) -> Array:
-    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
+def softmax(scores: Array, axis: int = -1) -> Array:
+    odds = np.exp(scores - scores.max(axis=axis, keepdims=True))
+    return odds / odds.sum(axis=axis, keepdims=True)
 
 
 NUMPY = Backend(
     relu=lambda values: np.maximum(values, 0, out=values),
     sigmoid=lambda scores: np.exp(-np.logaddexp(0, -scores)),
-    softmax=_softmax,
+    softmax=softmax,
     cast=lambda values, like: values.astype(like.dtype, copy=False),
 )
 
@@ -93,18 +93,22 @@ class AttentionMil(_TileNetwork):
     def logits(self, pooled: Array, mean: Array) -> Array:
         return pooled @ self._from_pooled + self._bias + mean @ self._from_mean
 
-    def tile_by_tile(self, tiles: Array) -> Array:
-        """(tiles, width) to (tiles, outputs), were each tile a case of its own.
+    def tile_by_tile(self, tiles: np.ndarray) -> np.ndarray:
+        """(tiles, width) to what `single_tile_layer` reads, were each tile a case of its own.
 
         Attention would mislead as a heat map: in a core full of tumor, the one benign tile is farthest from the mean.
         """
-        context, direct, hidden_bias, bias = self._for_single_tiles
-        return self._hidden(tiles, context, hidden_bias) @ self._from_pooled + tiles @ direct + bias
+        return np.hstack([self._hidden(tiles, *self._single_tile_hidden), tiles, np.ones_like(tiles[:, :1])])
 
     @cached_property
-    def _for_single_tiles(self) -> tuple[Array, ...]:
-        scaled = (weight / self._spread[:, None] for weight in (self._context, self._from_mean))
-        return *scaled, self._zero @ self._context + self._embed_bias, self._zero @ self._from_mean + self._bias
+    def single_tile_layer(self) -> np.ndarray:
+        """(outputs, inputs). A heat map needs few of the outputs, so it is left to the caller to apply."""
+        direct, bias = self._from_mean / self._spread[:, None], self._zero @ self._from_mean + self._bias
+        return np.vstack([self._from_pooled, direct, bias]).T
+
+    @cached_property
+    def _single_tile_hidden(self) -> tuple[Array, Array]:
+        return self._context / self._spread[:, None], self._zero @ self._context + self._embed_bias
 
 
 class ProportionRegressor(_TileNetwork):

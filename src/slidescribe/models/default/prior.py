@@ -7,7 +7,6 @@ An option's score is its log prior plus a sum of logits that other options share
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,16 +33,10 @@ class SlotOptions:
         probabilities: NDArray[np.float64] = np.exp(scores - np.logaddexp.reduce(scores))
         return probabilities
 
-    def probabilities_by_tile(self, logits: NDArray[np.float32]) -> NDArray[np.float32]:
-        """(tiles, logits) to (options, tiles)."""
-        scores = self._ownership @ logits.T[self.logit_ids] + self.log_prior[:, None]
-        odds = np.exp(scores - scores.max(axis=0))
-        probabilities: NDArray[np.float32] = odds / odds.sum(axis=0)
-        return probabilities
-
-    @cached_property
-    def _ownership(self) -> NDArray[np.float32]:
-        return np.equal.outer(np.arange(len(self.options)), self.owners).astype(np.float32)
+    def summed(self, by_logit: NDArray[np.float32]) -> NDArray[np.float32]:
+        """(logits, n) to (options, n): the sum of each option's rows."""
+        ownership = np.equal.outer(np.arange(len(self.options)), self.owners).astype(np.float32)
+        return ownership @ by_logit[self.logit_ids]
 
 
 class FieldPrior:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save
 
 from slidescribe.features.case_bags import MAIN
 from slidescribe.models.default.decoder import FieldDecoder
-from slidescribe.models.default.network import AttentionMil, ProportionRegressor
+from slidescribe.models.default.network import AttentionMil, ProportionRegressor, softmax
 from slidescribe.models.default.prior import FieldPrior
 from slidescribe.models.default.schema import Slot, SlotKind
 from slidescribe.models.folder import MEMBER_CONFIG, MEMBER_WEIGHTS
@@ -68,6 +68,7 @@ class Default:
         self.networks = {source: AttentionMil(part(_FIELDS.format(n))) for n, source in enumerate(config.widths)}
         quantities = config.quantities(vocabulary)
         self.proportions = ProportionRegressor(part(_QUANTITIES), quantities) if quantities else None
+        self.single_tile_layer = cache(self._single_tile_layer)
 
     @classmethod
     def fit(cls, data: TrainingData) -> Self:
@@ -102,6 +103,9 @@ class Default:
             self._with_nearest(candidates, query), scores.support, scores.shares, is_support_relative=False
         )
 
+    def _single_tile_layer(self, slot: Slot) -> np.ndarray:
+        return self.decoder.prior.choice(slot).summed(self.networks[MAIN].single_tile_layer)
+
     def _with_nearest(self, candidates: list[Candidate], query: Query) -> list[Candidate]:
         """Use the nearest neighbour only for rare reports: for common ones it reflects the site, not the diagnosis."""
         similar = [(_outline(label, self.vocabulary), 1 - similarity) for label, similarity in query.similar]
@@ -130,16 +134,16 @@ class _TileScores:
         for slot in prior.finding_slots(organ, term):
             choice = prior.choice(slot)
             if slot not in self._by_slot:
-                self._by_slot[slot] = choice.probabilities_by_tile(self._logits)
+                scores = self._member.single_tile_layer(slot) @ self._inputs.T + choice.log_prior[:, None]
+                self._by_slot[slot] = softmax(scores, axis=0)
             support = np.maximum(support, self._by_slot[slot][choice.options.index(term)])
         if extent := self._member.extents.get((organ, term)):
             support = support * self._shares[extent].values
         return support
 
     @cached_property
-    def _logits(self) -> np.ndarray:
-        logits: np.ndarray = self._member.networks[MAIN].tile_by_tile(self._tiles)
-        return logits
+    def _inputs(self) -> np.ndarray:
+        return self._member.networks[MAIN].tile_by_tile(self._tiles)
 
     @cached_property
     def _shares(self) -> dict[str, TileShares]:

@@ -24,6 +24,8 @@ class SlotKind(Enum):
     ACCOMPANIMENT = "accompaniment"
     NOTE = "note"
 
+    __hash__ = object.__hash__  # Enum's own is Python code, and slots are looked up all the time.
+
 
 class Slot(NamedTuple):
     kind: SlotKind

@@ -176,8 +176,8 @@ class DraftBuilder:
         """Name the nearest case only if its diagnosis is rare: a common one reflects the site, not the tissue."""
         for label, _ in neighbourhood.similar[:1]:
             term = label.findings[0].term
-            cases = sum(n for known, n in self.cohort.diagnoses if known.findings[0].term == term)
-            if cases <= _RARE_CASES and label.organ == best.organ and term != best.findings[0].term:
+            cases = (n for known, n in self.cohort.diagnoses if known.findings[0].term == term)
+            if label.organ == best.organ and term != best.findings[0].term and sum(cases) <= _RARE_CASES:
                 yield label
 
     def _distinct(self, drafted: Calibrated) -> list[Report]:
