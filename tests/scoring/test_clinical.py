@@ -159,6 +159,20 @@ def test_what_training_harmonises_makes_no_difference(compare):
     assert not compare(breast("Negative for carcinoma"), breast("Negative for dysplasia")).exact
 
 
+@pytest.mark.parametrize("diagnosis", ["Suspicious for adenocarcinoma", "Atypical cells", "Insufficient for diagnosis"])
+def test_a_negative_counts_beside_a_diagnosis_that_leaves_it_open(compare, diagnosis):
+    negative = "No evidence of malignancy"
+    alone, reassuring, turned = (
+        f"Colon, biopsy;\n  {findings}"
+        for findings in (diagnosis, f"1. {diagnosis}\n  2. {negative}", f"1. {negative}\n  2. {diagnosis}")
+    )
+    for comparison in (compare(alone, reassuring), compare(reassuring, alone)):
+        weight = 2 * comparison.reference.claims[0].weight
+        assert not comparison.exact
+        assert comparison.clinical == pytest.approx((10 * weight / (weight + 0.2) + 0.5) / 10.5)
+    assert compare(reassuring, turned).exact
+
+
 def test_negatives_with_no_diagnosis_all_count_in_whatever_order(compare):
     both, turned = breast("Negative for dysplasia and malignancy"), breast("Negative for malignancy and dysplasia")
     assert compare(both, turned).exact

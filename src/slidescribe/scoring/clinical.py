@@ -146,9 +146,19 @@ class ClinicalScorer:
 
     def _new_as_scored(self, report: Report, is_a_label: bool) -> Report:
         """A report that gives no label keeps its negatives: one of them may be what contradicts it."""
-        report, term = essence(report, self._vocabulary) if is_a_label else report, self._vocabulary.term
+        report, term = self._essence(report) if is_a_label else report, self._vocabulary.term
         alike = (replace(one, term=term(one.term, report.organ).scored_as or one.term) for one in report.findings)
         return replace(report, findings=tuple(dict.fromkeys(alike)))
+
+    def _essence(self, label: Report) -> Report:
+        """Beside "suspicious for carcinoma" or "insufficient", a negative answers what the diagnosis leaves open."""
+        plain = essence(label, self._vocabulary)
+        terms = (self._vocabulary.term(one.term, label.organ) for one in plain.findings)
+        gravest = max(terms, key=lambda term: (term.severity, term.stance is not Stance.HEDGED))
+        if gravest.stance is not Stance.HEDGED and gravest.severity is not Severity.UNKNOWN:
+            return plain
+        negatives = sorted({*label.findings} - {*plain.findings}, key=lambda one: one.term)
+        return replace(plain, findings=(*plain.findings, *negatives))
 
     def _new_claims(self, findings: tuple[Finding, ...], organ: str | None) -> tuple[StatedFinding, ...]:
         claims = [self._claim(finding, organ) for finding in findings]
