@@ -346,6 +346,7 @@ def test_a_cancer_that_may_be_elsewhere_gone_or_of_another_kind_gives_no_label(l
         ("Lung, wedge biopsy: Usual interstitial pneumonia.", ["usual interstitial pneumonia"]),
         ("Breast, excision No. 1: Invasive lobular carcinoma.", ["invasive lobular carcinoma"]),
         ("Lung, lobectomy: Non-mucigenous adenocarcinoma.", ["adenocarcinoma"]),
+        ("Lung, lobectomy: Non-mucigenous adenocarcinoma. Adenocarcinoma is 2 cm.", ["adenocarcinoma"]),
         ("Lung, lobectomy: Carcinoma of 5 cm and extending to a pleura that is tumor-free", ["carcinoma"]),
         ("SKIN, SITE OF PRIOR BIOPSY: BASAL CELL CARCINOMA.", ["basal cell carcinoma"]),
         ("Colon, biopsy: Lipoma. A stain was done to confirm or exclude carcinoma.", ["lipoma"]),
