@@ -1,14 +1,17 @@
 import csv
 import json
 import shutil
+from dataclasses import astuple
 
 import h5py
 import numpy as np
 import pytest
 import torch
 from filelock import FileLock
+from typer.testing import CliRunner
 
 import slidescribe
+from slidescribe.cli.app import app
 from slidescribe.errors import SlidescribeError
 from slidescribe.models import training
 from slidescribe.runs.run import read_run
@@ -112,6 +115,32 @@ def test_a_recipe_that_runs_out_of_memory_is_named_and_the_others_are_ranked(fol
     assert set(ranking(folder / "out")) == ALWAYS
     with pytest.raises(SlidescribeError, match="Training ran out of memory on"):
         train(folder / "features", folder / "train.json", folder / "model")
+
+
+@pytest.mark.parametrize("failing", [{"default"}, ALWAYS - {"constant"}])
+def test_the_default_recipe_fails_like_any_other(failing, folder, monkeypatch):
+    def full_for_some(cases, vocabulary, settings):
+        if settings.recipe in failing:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return train_model(cases, vocabulary, settings)
+
+    train_model = training.train_model
+    monkeypatch.setattr(training, "train_model", full_for_some)
+    monkeypatch.chdir(folder)
+    result = CliRunner().invoke(app, "compare features train.json -o new --recipes default", catch_exceptions=False)
+    assert result.exit_code == 1
+    assert set(ranking(folder / "new")) == ALWAYS - failing
+    assert "default is not ranked: The recipe default ran out of memory" in result.output
+    assert ("paired by patient" in result.output) == (len(ALWAYS - failing) > 1)
+
+
+def test_where_every_recipe_fails_the_cause_is_an_error(folder, monkeypatch):
+    def refuse(*_):
+        raise SlidescribeError("These features will not do.")
+
+    monkeypatch.setattr(training, "train_model", refuse)
+    with pytest.raises(SlidescribeError, match="default, for one: These features will not do"):
+        again(folder, overwrite=True)
 
 
 def test_finished_work_is_not_done_again_even_after_moving(folder, trained):
@@ -299,6 +328,41 @@ def test_folds_keep_sites_whole_or_follow_a_column_but_never_split_a_patient(fol
     rows[3]["My fold"] = "NA"
     with pytest.raises(SlidescribeError, match="no my fold for s3"):
         again(folder, cases=rows, fold_by="my fold", **options)
+
+
+def test_stopped_folds_continue_and_their_run_is_scored_alike_against_the_label_sheet(folder, trained, monkeypatch):
+    def stopping(*given):
+        if len(trained) == 2:
+            raise KeyboardInterrupt
+        return noting(*given)
+
+    rows = json.loads((folder / "train.json").read_text())
+    rows = [row | {"patient": f"p{n // 2}", "site": f"h{n // 12}"} for n, row in enumerate(rows)]
+    rows[0]["report"] = "A. Colon, biopsy: Hyperplastic polyp. B. Stomach, biopsy: Adenocarcinoma."
+    (folder / "train.json").write_text(json.dumps(rows))
+    noting = training.train_model
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(training, "train_model", stopping)
+        again(folder, "default", [], folds=3)
+    comparison = again(folder, "default", [], folds=3)
+    assert sorted(trained) == sorted([*ALWAYS] * 3)
+    with pytest.raises(SlidescribeError, match="--overwrite"):
+        again(folder, "default", [], folds=2)
+
+    run, ranked = comparison.runs["constant"]["out-of-fold"], comparison.board.standings[-1].final
+    [scores] = slidescribe.score(comparison.label_sheet, run)
+    assert (scores.cases, scores.missing, list(scores.breakdowns.by_site)) == (23, 0, ["h1", "h0"])
+    assert astuple(scores.means["clinical"]) == pytest.approx(astuple(ranked))
+    slidescribe.review(run).close()
+
+
+def test_a_site_whose_only_case_is_damaged_fails_alone(folder, trained):
+    rows = [{"id": f"s{n}", "site": f"h{n // 12}" if n else "tiny"} for n in SPLITS["train"]]
+    (folder / "features" / "s0.h5").write_bytes(b"cut short")
+    comparison = again(folder, "default", [], cases=rows, fold_by="site")
+    assert (list(comparison.failed_cases), trained.count("default")) == (["s0"], 2)
+    assert folds_of(folder / "out")["fold-3"] == {0}
+    assert len(read_run(comparison.runs["default"]["out-of-fold"]).drafts) == 24
 
 
 def test_encoders_are_ranked_on_the_cases_that_all_of_them_have(folder, caplog):

@@ -97,8 +97,9 @@ def _print_leads(comparison: "Comparison") -> None:
         for test in comparison.paired_tests
         if test.name == best
     ]
-    print_text()
-    print_table(["Recipe", "Behind by", "p", "p, corrected"], rows, f"Against {best}, paired by patient")
+    if rows:
+        print_text()
+        print_table(["Recipe", "Behind by", "p", "p, corrected"], rows, f"Against {best}, paired by patient")
 
 
 def _by_recipe(pairs: list[str]) -> dict[str, str]:

@@ -144,7 +144,7 @@ def compare(
             held_back, cases = labels.held_back(cohorts[0]), labels.usable(cohorts[0], "the reports")
             in_folds = split_into_folds(cases, fold_count, groups, by, options["seed"], scorer.clinical)
             parts = {f"fold-{number}": part for number, part in enumerate(in_folds, start=1)}
-            training, phases, rounds = list[Case](), [Phase(OUT_OF_FOLD, 1, cases)], _rounds_of(parts)
+            training, phases, rounds = list[Case](), [Phase(OUT_OF_FOLD, 1, cases)], _rounds_of(parts, features)
         else:
             training, phases = split_into_phases(cohorts, weights, options["seed"])
             held_back, training = labels.held_back(training), labels.usable(training, "the training reports")
@@ -156,7 +156,7 @@ def compare(
         prepare = partial(RecipeRun, vocabulary=terms, own_terms=own_terms, held_back=held_back)
         contestants = list(_contestants(folder, chosen, settings, features, rounds, prepare))
         if fold_count:
-            log.info("%d folds by %s make %d trainings.", len(rounds), by, len(rounds) * len(contestants))
+            log.info("%d folds by %s make %d trainings.", len(parts), by, len(rounds) * len(contestants))
         finished, failed_recipes = _compete(contestants, options["overwrite"])
         unusable = features.unusable(case for cases in parts.values() for case in cases)
         slides = {slide.id: slide.path for slide in found.slides}
@@ -166,7 +166,7 @@ def compare(
         }
 
         challenge = Challenge(
-            f"Recipes compared in {len(rounds)} folds by {by}" if fold_count else "Recipes compared",
+            f"Recipes compared in {len(parts)} folds by {by}" if fold_count else "Recipes compared",
             scorer.model_metrics[-1] if models else "clinical",
             [replace(phase, cases=[labels.as_reference(case, terms) for case in phase.cases]) for phase in phases],
             [labels.as_reference(case, terms) for case in training],
@@ -218,10 +218,12 @@ def _choose(recipes: str | Sequence[str] | None, language_models: Mapping[str, s
     return chosen
 
 
-def _rounds_of(folds: Mapping[str, Sequence[Case]]) -> list[_Round]:
+def _rounds_of(folds: Mapping[str, Sequence[Case]], features: Features) -> list[_Round]:
+    """A fold with nothing to draft, such as a site whose only slide is damaged, needs no model."""
+    drafted = {name: cases for name, cases in folds.items() if len(features.unusable(cases)) < len(cases)}
     return [
         _Round(name, [case for other in folds if other != name for case in folds[other]], {OUT_OF_FOLD: cases})
-        for name, cases in folds.items()
+        for name, cases in (drafted or folds).items()
     ]
 
 
@@ -258,7 +260,7 @@ def _contestants(
 def _compete(
     contestants: Sequence[Contestant], overwrite: bool
 ) -> tuple[list[tuple[Contestant, Outcome]], dict[str, str]]:
-    """A recipe that fails, as for want of its language model, does not stop the others. The default's failure does."""
+    """A recipe that fails, as for want of its language model, does not stop the others. Raises where all fail."""
     for run, _ in chain(*(one.work for one in contestants)):
         run.check_output(overwrite)
     finished, failed = [], {}
@@ -267,9 +269,10 @@ def _compete(
             with naming_out_of_memory(f"The recipe {one.name}", one.work[0][0].settings.device):
                 finished.append((one, one.compete(overwrite)))
         except SlidescribeError as error:
-            if one.recipe == DEFAULT_RECIPE:
-                raise
             failed[one.name] = str(error)
+    if not finished:
+        name, cause = next(iter(failed.items()))
+        raise SlidescribeError(f"No recipe could be compared. {name}, for one: {cause}")
     return finished, failed
 
 
