@@ -187,26 +187,34 @@ def prostate(trial: Trial, drafted: list[tuple[Draft, Report]]) -> None:
 
 
 def pooled(trial: Trial, features: Path, drafted: list[tuple[Draft, Report]]) -> None:
-    """Cases of four test slides of one organ: all benign, or one that is a confident cancer among benign ones."""
+    """Cases of four test slides of one organ: all benign, or one that is a confident cancer among benign ones.
+
+    A case is never milder than one of its slides, so one slide's false alarm is its case's too.
+    """
     rng, folder, rows = random.Random(0), trial.folder / "pooled-features", []
     folder.mkdir()
     cancers = [
         (draft, truth) for draft, truth in drafted if draft.status is Status.CONFIDENT and is_cancer(draft.fields)
     ]
     benign = [(draft, truth) for draft, truth in drafted if not is_cancer(truth)]
-    for kind, firsts in (("cancer", cancers), ("benign", benign)):
+    cleared = [(draft, truth) for draft, truth in benign if not is_cancer(draft.fields)]
+    for kind, firsts, rest in (("cancer", cancers, benign), ("benign", benign, benign), ("cleared", cleared, cleared)):
         for number in range(POOLED_CASES if firsts else 0):
             first, truth = firsts[number % len(firsts)]
-            others = [draft for draft, own in benign if own.organ == truth.organ and draft is not first]
+            others = [draft for draft, own in rest if own.organ == truth.organ and draft is not first]
             for place, draft in enumerate([first, *rng.sample(others, POOLED_SLIDES - 1)]):
                 with h5py.File(features / f"{Path(draft.id).stem}.h5") as slide:
                     np.save(folder / f"{kind}{number}x{place}.npy", slide["features"][:])
                 rows.append((f"{kind}{number}x{place}", f"{kind}{number}"))
     write_csv(trial.folder / "pooled.csv", ["id", "case"], rows)
     drafts = read_run(trial.report("pooled", folder, "--cases", trial.folder / "pooled.csv")[0]).drafts
-    for kind, target in (("cancer", 1), ("benign", 0.9)):
+    for kind, figure, target in (
+        ("cancer", "stay cancer", 1),
+        ("benign", "stay benign", 0.9),
+        ("cleared", "stay benign, of slides that are drafted so alone", 0.9),
+    ):
         right = [is_cancer(draft.fields) == (kind == "cancer") for draft in drafts if draft.id.startswith(kind)]
-        trial.add(f"pooled cases that stay {kind}", fmean(right or [0]), at_least=target)
+        trial.add(f"pooled cases that {figure}", fmean(right or [0]), at_least=target)
 
 
 def other_laboratory(trial: Trial) -> None:

@@ -113,6 +113,7 @@ def test_a_recipe_that_runs_out_of_memory_is_named_and_the_others_are_ranked(fol
     monkeypatch.setattr(training, "train_model", full)
     assert "ran out of memory on" in again(folder).failed_recipes["tree-of-experts"]
     assert set(ranking(folder / "out")) == ALWAYS
+    assert "tree-of-experts is not ranked: " in (folder / "out" / "leaderboard.html").read_text(encoding="utf-8")
     with pytest.raises(SlidescribeError, match="Training ran out of memory on"):
         train(folder / "features", folder / "train.json", folder / "model")
 

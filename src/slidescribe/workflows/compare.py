@@ -171,6 +171,7 @@ def compare(
             [replace(phase, cases=[labels.as_reference(case, terms) for case in phase.cases]) for phase in phases],
             [labels.as_reference(case, terms) for case in training],
             entrant="recipe",
+            unranked=failed_recipes,
         )
         entrants = [_entrant(one.name, outcome, challenge.phases, scorer) for one, outcome in finished]
         board = replace(build_leaderboard(challenge, entrants, scorer), floor=None)  # It is among the entrants.

@@ -28,6 +28,8 @@ class Challenge:
     training: Sequence[Case] = field(default=(), repr=False)
     entrant: str = "team"
     """What the page calls those who are ranked."""
+    unranked: Mapping[str, str] = field(default_factory=dict)
+    """Those who took part and gave nothing to rank, each with the cause."""
 
     @property
     def weights(self) -> dict[str, float]:
