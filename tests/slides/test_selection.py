@@ -102,6 +102,36 @@ def test_a_dim_scene_is_no_label(biopsy, other_biopsy, survey_file, tmp_path):
     assert "2 scenes" in survey_file(write(tmp_path / "a.tif", *scenes)).warnings[0]
 
 
+@pytest.mark.parametrize("lights", [(0.6, 0.6, 0.6), (0.45, 0.45, 0.45), (1, 0.5, 0.7), (0.5, 1, (1, 0.95, 0.82))])
+def test_each_scene_is_judged_in_its_own_light(lights, biopsy, other_biopsy, survey_file, tmp_path):
+    def survey(lights):
+        lit = zip((biopsy, other_biopsy, biopsy[::-1]), lights, strict=True)
+        scenes = (((pixels * np.array(light)).astype(np.uint8), 0.5, "core") for pixels, light in lit)
+        return survey_file(write(tmp_path / "a.tif", *scenes))
+
+    dim, bright = survey(lights), survey((1, 1, 1))
+    assert (dim.status, dim.warnings) == ("ok", bright.warnings)
+    assert dim.tissue_mm2 == pytest.approx(bright.tissue_mm2, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("lights", "cause"),
+    [
+        ((0.3,), "Too dark"),
+        ((0.3, 0.3), "Too dark"),
+        ((1, 0.3), "Too dark"),
+        ((1, 0.15), "Too dark"),
+        ((0.15, 0.15), "the image is dark"),
+    ],
+)
+def test_a_scene_too_dark_to_read_is_refused(lights, cause, biopsy, other_biopsy, survey_file, tmp_path):
+    lit = zip((biopsy, other_biopsy), lights, strict=False)
+    scenes = (((pixels * light).astype(np.uint8), 0.5, "core") for pixels, light in lit)
+    survey = survey_file(write(tmp_path / "a.tif", *scenes))
+    assert survey.status == "inadequate"
+    assert cause in survey.reason
+
+
 def test_tissue_that_is_taken_for_a_label_is_named(biopsy, other_biopsy, assert_reads_as, tmp_path):
     inked = cv2.line(other_biopsy.copy(), (200, 0), (200, 1024), (30, 30, 35), 1000)
     path = write(tmp_path / "a.tif", (biopsy, 0.5, "1"), (inked, 0.5, "2"))

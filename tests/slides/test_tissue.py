@@ -50,6 +50,23 @@ def test_warm_cool_or_dim_light_changes_nothing(light, biopsy, clean, survey_pix
     assert survey.tissue_mm2 == pytest.approx(clean.tissue_mm2, rel=0.03)
 
 
+@pytest.mark.parametrize("fill", [0, 255])
+def test_dim_glass_is_found_amid_wide_padding(fill, biopsy, clean, survey_pixels):
+    survey = survey_pixels(
+        np.pad((biopsy * 0.55).astype(np.uint8), ((0, 1024), (0, 1280), (0, 0)), constant_values=fill)
+    )
+    assert survey.status == "ok"
+    assert survey.tissue_mm2 == pytest.approx(clean.tissue_mm2, rel=0.03)
+
+
+@pytest.mark.parametrize("grey", [60, 130])
+def test_a_grey_margin_beside_pure_white_is_not_taken_for_dim_glass(grey, biopsy, clean, survey_pixels):
+    white = (biopsy * (256 / GLASS)).clip(max=255)
+    survey = survey_pixels(np.pad(white, ((0, 0), (0, 1280), (0, 0)), constant_values=grey))
+    assert survey.status == "ok"
+    assert survey.tissue_mm2 == pytest.approx(clean.tissue_mm2, rel=0.05)
+
+
 def test_fat_is_kept_whole(survey_pixels):
     pixels = glass(1400, 1400)
     for x in range(200, 1201, 125):

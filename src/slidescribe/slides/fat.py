@@ -57,17 +57,17 @@ class _Walls:
 
 
 def with_fat(tissue: TissueMap, slide: Scene, overview: Overview, threads: int | None = None) -> TissueMap:
-    doubtful = _doubtful_squares(tissue, overview, threads)
-    if not doubtful.any():
-        return tissue
-    walls, classes = _find_walls(slide, overview, doubtful, tissue.glass, threads), tissue.classes.copy()
-    for (rows, columns), _ in connected_parts(doubtful):
-        where = np.s_[
-            rows.start * _SQUARE_PX : rows.stop * _SQUARE_PX, columns.start * _SQUARE_PX : columns.stop * _SQUARE_PX
-        ]
-        known = tissue.classes[where]
-        fat = _fat(_Walls(walls.mask[where], walls.pixels[where]), known, tissue.glass, tissue.mpp)
-        classes[where][fat & (known == PixelClass.GLASS.value)] = PixelClass.TISSUE
+    classes = tissue.classes.copy()
+    for scene, glass in zip(tissue.scenes, tissue.glass, strict=True):
+        doubtful = _doubtful_squares(tissue.classes[scene.slices], overview.pixels[scene.slices], glass, threads)
+        if not doubtful.any():
+            continue
+        walls = _find_walls(slide, scene, overview.downsample, doubtful, glass, threads)
+        for (rows, columns), _ in connected_parts(doubtful):
+            where = Box(columns.start, rows.start, columns.stop, rows.stop).scaled(_SQUARE_PX).slices
+            known = tissue.classes[scene.slices][where]
+            fat = _fat(_Walls(walls.mask[where], walls.pixels[where]), known, glass, tissue.mpp)
+            classes[scene.slices][where][fat & (known == PixelClass.GLASS.value)] = PixelClass.TISSUE
     return replace(tissue, classes=classes)
 
 
@@ -81,7 +81,7 @@ def _thin_lines(pixels: Pixels, glass: Colour, widest_px: int, faintest: float) 
     return np.asarray(is_line & (sides > int(_DIMMEST_CELL * bare)))
 
 
-def _doubtful_squares(tissue: TissueMap, overview: Overview, threads: int | None) -> Mask:
+def _doubtful_squares(classes: NDArray[np.uint8], pixels: Pixels, glass: Colour, threads: int | None) -> Mask:
     """The squares in which what was taken for glass lies between faint lines, and their neighbours."""
 
     def shares(mask: Mask) -> NDArray[np.float64]:
@@ -91,15 +91,15 @@ def _doubtful_squares(tissue: TissueMap, overview: Overview, threads: int | None
 
     def judge(top: int) -> Mask:
         band = np.s_[top : top + _SQUARES_A_READ * _SQUARE_PX]
-        lines = _thin_lines(overview.pixels[band], tissue.glass, _WIDEST_LINE_PX, _FAINTEST_LINE)
-        darkest = cv2.erode(cv2.extractChannel(overview.pixels[band], 1), _square(3))
-        faint = lines & (darkest > int(_DARKEST_LINE * tissue.glass[1]))
+        lines = _thin_lines(pixels[band], glass, _WIDEST_LINE_PX, _FAINTEST_LINE)
+        darkest = cv2.erode(cv2.extractChannel(pixels[band], 1), _square(3))
+        faint = lines & (darkest > int(_DARKEST_LINE * glass[1]))
         between = cv2.morphologyEx(faint.view(np.uint8), cv2.MORPH_CLOSE, _square(_LINES_APART_PX)).view(bool) & ~lines
-        left_out = shares(between & (tissue.classes[band] == PixelClass.GLASS.value))
+        left_out = shares(between & (classes[band] == PixelClass.GLASS.value))
         is_partly_kept = (left_out > _PARTLY_LEFT_OUT) & (shares(between) > _MOSTLY_BETWEEN_LINES)
         return np.asarray((left_out > _MUCH_LEFT_OUT) | is_partly_kept)
 
-    tops = range(0, len(overview.pixels), _SQUARES_A_READ * _SQUARE_PX)
+    tops = range(0, len(pixels), _SQUARES_A_READ * _SQUARE_PX)
     doubtful = np.vstack(list(map_ahead(judge, tops, threads)))
     return cv2.dilate(doubtful.view(np.uint8), _square(3)).view(np.bool_)
 
@@ -117,18 +117,20 @@ def _runs(squares: Mask) -> Iterator[Box]:
                 yield Box(left, row, right, row + 1).scaled(_SQUARE_PX)
 
 
-def _find_walls(slide: Scene, overview: Overview, squares: Mask, glass: Colour, threads: int | None) -> _Walls:
-    whole, zoom = Box(0, 0, *overview.pixels.shape[1::-1]), min(_ZOOM, overview.downsample)
+def _find_walls(slide: Scene, scene: Box, downsample: int, squares: Mask, glass: Colour, threads: int | None) -> _Walls:
+    """`scene` is in the overview's pixels. The squares and the walls count from its corner."""
+    whole, zoom = Box(0, 0, scene.width, scene.height), min(_ZOOM, downsample)
 
     def look(run: Box) -> tuple[Mask, Pixels]:
         view = run.grown(_MARGIN_PX).clipped_to(whole)
-        pixels = slide.read(view.scaled(overview.downsample), (view.width * zoom, view.height * zoom)).pixels
+        in_slide = view.moved(scene.left, scene.top).scaled(downsample)
+        pixels = slide.read(in_slide, (view.width * zoom, view.height * zoom)).pixels
         lines = _thin_lines(pixels, glass, _WIDEST_WALL_PX, _FAINTEST_WALL)
         # A wall crosses a pixel of the overview, so it darkens more than one of the finer pixels there.
         crossed = resized(lines * np.uint8(WHITE), (view.width, view.height)) > math.ceil(WHITE / _ZOOM**2)
         return crossed[run.within(view)], resized(pixels, (view.width, view.height))[run.within(view)]
 
-    walls = _Walls(np.zeros((whole.height, whole.width), bool), np.zeros_like(overview.pixels))
+    walls = _Walls(np.zeros((whole.height, whole.width), bool), np.zeros((whole.height, whole.width, 3), np.uint8))
     runs = [run.clipped_to(whole) for run in _runs(squares)]
     with stage("Looking for fat") as advance:
         for run, (mask, pixels) in zip(runs, map_ahead(look, runs, threads), strict=True):

@@ -32,6 +32,11 @@ class Box(NamedTuple):
     def area(self) -> int:
         return self.width * self.height
 
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        """Where this box lies in an array that starts at the origin."""
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
     def clipped_to(self, other: "Box") -> "Box":
         return Box(max(self[0], other[0]), max(self[1], other[1]), min(self[2], other[2]), min(self[3], other[3]))
 

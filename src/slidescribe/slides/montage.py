@@ -23,15 +23,16 @@ class _Placed(NamedTuple):
     """The scene's pixels to one of the montage's."""
 
 
-def montage(scenes: Sequence[Scene]) -> Scene:
+def montage(scenes: Sequence[Scene]) -> tuple[Scene, list[Box]]:
+    """With where each scene lies in it."""
     first = scenes[0]
     if len(scenes) == 1:
-        return first
+        return first, [Box(0, 0, *first.size_px)]
     placed = _in_rows(scenes)
     size_px = max(one.box.right for one in placed), max(one.box.bottom for one in placed)
     limits.require_possible_size(size_px)
     levels = [_MontageLevel(placed, size_px, level.downsample, level.chunk_px) for level in first.levels]
-    return Scene(levels, first.stated_scale)
+    return Scene(levels, first.stated_scale), [one.box for one in placed]
 
 
 def _in_rows(scenes: Sequence[Scene]) -> list[_Placed]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from slidescribe.progress import stage
 from slidescribe.slides.level import Box, Pixels, Region, blank, shrunk
 from slidescribe.slides.slide import Slide
+from slidescribe.slides.stain import is_dark_field
 from slidescribe.slides.threads import map_ahead
 
 # About a nucleus a pixel: the smallest fragments and the walls of fat cells still show.
@@ -24,6 +25,13 @@ class Overview:
     """In level-0 pixels."""
     has_ringing: bool
     """Whether it is a stored pyramid level, whose JPEG ringing has not been averaged away by shrinking."""
+    scenes: list[Box]
+    """In the overview's pixels."""
+
+    @property
+    def is_dark_field(self) -> bool:
+        """The white between the scenes has no say."""
+        return all(is_dark_field(self.pixels[scene.slices]) for scene in self.scenes)
 
 
 def read_overview(slide: Slide, slide_mpp: float, threads: int | None = None) -> Overview:
@@ -43,7 +51,8 @@ def read_overview(slide: Slide, slide_mpp: float, threads: int | None = None) ->
             unreadable += region.unreadable
             advance(1)
     has_ringing = slide.level_for(downsample).downsample > max(1, _LEAST_RINGING_SCALE * downsample)
-    return Overview(pixels, downsample, slide_mpp * downsample, unreadable, has_ringing)
+    scenes = [Box(*shrunk(box[:2], downsample), *shrunk(box[2:], downsample)) for box in slide.scene_boxes]
+    return Overview(pixels, downsample, slide_mpp * downsample, unreadable, has_ringing, scenes)
 
 
 def _block_px(slide: Slide, downsample: int) -> list[int]:

@@ -29,6 +29,8 @@ _LEAST_TISSUE_MM2, _SCANT_TISSUE_MM2 = 0.005, 0.1
 _MOST_BLURRED_SHARE, _NOTABLY_BLURRED_SHARE = 0.75, 0.25
 _LEAST_STAIN, _PALE_STAIN = 0.15, 0.3
 _LEAST_HE_SHARE = 0.4
+# In dimmer light a pale stain spans too few levels to be told from noise.
+_DIMMEST_GLASS = 100
 _MOST_UNREADABLE_SHARE = 0.5
 _NOTABLE_ARTEFACTS_MM2 = 0.1
 # How many times coarser than the encoder's scale a scan may be.
@@ -51,13 +53,16 @@ class TileQuality(NamedTuple):
         return self.focus < _LEAST_FOCUS
 
 
-def measure_tiles(slide: Slide, tiles: Tiles, mpp: float, glass: Colour, threads: int | None) -> list[TileQuality]:
-    """`mpp` is the slide's."""
+def measure_tiles(
+    slide: Slide, tiles: Tiles, mpp: float, glass: Sequence[Colour], threads: int | None
+) -> list[TileQuality]:
+    """`mpp` is the slide's, and `glass` has a colour for each of its scenes."""
     side_px = max(_DETAIL_STEP**3, round(tiles.side_px * mpp / _JUDGED_AT_MPP))
 
     def measure(box: Box) -> TileQuality:
         region = slide.read(box, (side_px, side_px))
-        return measure_tile(region.pixels, glass)._replace(unreadable_share=region.unreadable_px / box.area)
+        quality = measure_tile(region.pixels, glass[slide.scene_at(box)])
+        return quality._replace(unreadable_share=region.unreadable_px / box.area)
 
     qualities = []
     with stage("Measuring tiles") as advance:
@@ -99,6 +104,7 @@ class Screening:
     mpp: float
     wanted_mpp: float
     is_dark_field: bool
+    dimmest_glass: int
     tissue_mm2: float
     artefacts_mm2: float
     unreadable_mm2: float
@@ -115,6 +121,11 @@ class Screening:
         """Why the slide is inadequate, if it is."""
         if self.is_dark_field:
             return "Not H&E: the image is dark, as fluorescence and label masks are."
+        if self.dimmest_glass < _DIMMEST_GLASS:
+            return (
+                f"Too dark to read: bare glass has a brightness of {self.dimmest_glass} out of 255, and the least is "
+                f"{_DIMMEST_GLASS}. Scan it again, or export it with its white balance set."
+            )
         if is_too_coarse(self.mpp, self.wanted_mpp):
             return (
                 f"Too coarse to read: the scan has {self.mpp:.3g} µm/px, and tiles need {self.wanted_mpp:g}. "

@@ -5,6 +5,7 @@ from typing import Self
 
 from slidescribe.errors import CaseError, raise_if_out_of_memory
 from slidescribe.files import PathLike
+from slidescribe.slides.level import Box
 from slidescribe.slides.montage import montage
 from slidescribe.slides.readers.dispatch import open_file
 from slidescribe.slides.readers.faults import UnsupportedError
@@ -18,7 +19,7 @@ class Slide(Scene):
     """
 
     def __init__(self, file: SlideFile) -> None:
-        whole = montage(file.scenes)
+        whole, self.scene_boxes = montage(file.scenes)
         super().__init__(whole.levels, whole.stated_scale)
         self._file = file
         self.is_first_plane = all(scene.is_first_plane for scene in file.scenes)
@@ -31,6 +32,11 @@ class Slide(Scene):
     def mpp(self) -> float | None:
         """Micrometres a level-0 pixel. None where the file states no scale, or one that cannot be true."""
         return self.stated_scale.mpp
+
+    def scene_at(self, box: Box) -> int:
+        """The number of the scene that holds most of `box`."""
+        areas = [box.clipped_to(scene).area for scene in self.scene_boxes]
+        return areas.index(max(areas))
 
     def colour_profile(self) -> bytes | None:
         """The file's ICC profile, which reads do not apply."""

@@ -22,13 +22,15 @@ _MOST_RED = 1.1
 _MOST_BLUE = 0.95
 
 _SAMPLE_PIXELS = 40_000
-# The darkest channel, the spread of the channels, and the least share of the picture that must look so.
-_USUAL_GLASS, _BADLY_LIT_GLASS = (170, 30, 0.002), (100, 60, 0.25)
+# The darkest channel, and the spread of the channels.
+_USUAL_GLASS, _DIM_GLASS, _DARK_GLASS = (170, 30), (100, 60), (20, 60)
+_LEAST_USUAL_SHARE, _LEAST_DIM_SHARE = 0.002, 0.05
+_BRIGHTER, _MOST_BRIGHTER_SHARE = 1.2, 0.05
 _PINKEST_GLASS = 20
 _MOST_GLASS_GRAIN = 2
 _SAME_COLOUR = 6
 _LEAST_SMOOTH_SHARE = 0.5
-_FILL_WHITE = 253
+_FILL_WHITE, _FILL_BLACK = 253, 8
 _DARK, _LIT = 60, 80
 _MOST_LIT_IN_DARK_FIELD = 0.1
 # Keeps the noise in nearly black pixels from reading as a strong colour.
@@ -77,17 +79,22 @@ def glass_colour(overview: Pixels) -> Colour:
     corners = overview[:-2, :-2], overview[2:, :-2], overview[:-2, 2:], overview[2:, 2:]
     here, *nearby = (subsampled_pixels(corner).reshape(-1, 3).astype(np.int16) for corner in corners)
     smooth = np.max([abs(here - other)[:, 1] for other in nearby], axis=0) <= _MOST_GLASS_GRAIN
-    darkest, pinkness = here.min(axis=1), (here[:, 0] + here[:, 2]) / 2 - here[:, 1]
-    # Scanners fill what they skip with pure white, which says nothing of the glass around the tissue.
-    scanned = darkest < _FILL_WHITE
-    possible = scanned & smooth & (pinkness <= _PINKEST_GLASS)
-    for dimmest, most_tint, least_share in (_USUAL_GLASS, _BADLY_LIT_GLASS):
-        bare = here[possible & (darkest >= dimmest) & (here.max(axis=1) - darkest <= most_tint)]
-        if len(bare) > least_share * len(here):
+    darkest, brightest = here.min(axis=1), here.max(axis=1)
+    # Scanners fill what they skip with pure white or black, which says nothing of the glass around the tissue.
+    scanned = (darkest < _FILL_WHITE) & (brightest > _FILL_BLACK)
+    possible = scanned & smooth & ((here[:, 0] + here[:, 2]) / 2 - here[:, 1] <= _PINKEST_GLASS)
+    for kind in (_USUAL_GLASS, _DIM_GLASS, _DARK_GLASS):
+        dimmest, most_tint = kind
+        bare = here[possible & (darkest >= dimmest) & (brightest - darkest <= most_tint)]
+        is_usual = kind == _USUAL_GLASS
+        if len(bare) > (_LEAST_USUAL_SHARE * len(here) if is_usual else _LEAST_DIM_SHARE * scanned.sum()):
             red, green, blue = colour = np.median(bare, axis=0).astype(int).tolist()
             # Pale tissue is smooth here and there, but glass is smooth wherever it has its colour.
             alike = abs(here - colour).max(axis=1) <= _SAME_COLOUR
-            if smooth[alike].sum() > _LEAST_SMOOTH_SHARE * alike.sum():
+            is_smooth = smooth[alike].sum() > _LEAST_SMOOTH_SHARE * alike.sum()
+            # A grey mark looks like dim glass, but tissue outshines it.
+            is_outshone = np.mean(brightest[scanned] > _BRIGHTER * max(colour)) > _MOST_BRIGHTER_SHARE
+            if is_smooth and (is_usual or not is_outshone):
                 return red, green, blue
     return WHITE, WHITE, WHITE
 

@@ -14,7 +14,6 @@ from slidescribe.slides.overview import Overview, read_overview
 from slidescribe.slides.quality import Screening, is_too_coarse, measure_tiles
 from slidescribe.slides.scale import ScaleSource, resolve_scale
 from slidescribe.slides.slide import Slide
-from slidescribe.slides.stain import is_dark_field
 from slidescribe.slides.tiles import Tiler, Tiles, TileSpec
 from slidescribe.slides.tissue import PixelClass, TissueMap, find_tissue, stained_otherwise_mm2
 
@@ -53,14 +52,17 @@ def survey_slide(
     pixel_mm2 = (scale.mpp / 1000) ** 2
     limits.require_at_most(limits.SLIDE_MM2, math.prod(slide.size_px) * pixel_mm2, "mm² of glass", _CHECK_THE_SCALE)
     overview = read_overview(slide, scale.mpp, threads)
-    tissue = find_tissue(overview.pixels, overview.mpp, threads, has_ringing=overview.has_ringing)
-    is_dark = is_dark_field(overview.pixels)
+    tissue = find_tissue(
+        overview.pixels, overview.mpp, threads, has_ringing=overview.has_ringing, scenes=overview.scenes
+    )
+    is_dark = overview.is_dark_field
     if not (is_dark or is_too_coarse(scale.mpp, spec.mpp)):
         tissue = with_fat(tissue, slide, overview, threads)
     screening = Screening(
         mpp=scale.mpp,
         wanted_mpp=spec.mpp,
         is_dark_field=is_dark,
+        dimmest_glass=tissue.dimmest_glass,
         tissue_mm2=tissue.area_mm2(PixelClass.TISSUE),
         artefacts_mm2=tissue.area_mm2(PixelClass.ARTEFACT),
         unreadable_mm2=sum(part.area for part in overview.unreadable) * pixel_mm2,

@@ -4,8 +4,10 @@ Every rule looks only at a pixel's colour and its close surroundings. A threshol
 Otsu's, would drop pale tissue whenever there is dark tissue or ink beside it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -52,7 +54,9 @@ class TissueMap:
     classes: NDArray[np.uint8]
     """The PixelClass of each pixel of the overview."""
     mpp: float
-    glass: Colour
+    scenes: Sequence[Box]
+    glass: Sequence[Colour]
+    """Of each scene, since each may have been lit differently."""
 
     def mask(self, pixel_class: PixelClass) -> Mask:
         return np.asarray(self.classes == pixel_class.value)
@@ -60,20 +64,42 @@ class TissueMap:
     def area_mm2(self, pixel_class: PixelClass) -> float:
         return int(np.count_nonzero(self.mask(pixel_class))) * (self.mpp / 1000) ** 2
 
+    @property
+    def dimmest_glass(self) -> int:
+        """The darkest channel of the glass, in any scene that has tissue."""
+        scenes = zip(self.scenes, self.glass, strict=True)
+        dimmest = (min(glass) for scene, glass in scenes if PixelClass.TISSUE.value in self.classes[scene.slices])
+        return min(dimmest, default=WHITE)
 
-def find_tissue(overview: Pixels, mpp: float, threads: int | None = None, *, has_ringing: bool = False) -> TissueMap:
-    glass = glass_colour(overview)
-    whole = Box(0, 0, overview.shape[1], overview.shape[0])
-    blocks = whole.cells(_BLOCK_PX, _BLOCK_PX)
 
-    def classify(block: Box) -> NDArray[np.uint8]:
-        view = block.grown(_MARGIN_PX).clipped_to(whole)
-        return _classify_near_colour(overview[view.within(whole)], glass, mpp, has_ringing)[block.within(view)]
+def find_tissue(
+    overview: Pixels, mpp: float, threads: int | None = None, *, has_ringing: bool = False, scenes: Sequence[Box] = ()
+) -> TissueMap:
+    """`scenes` are in the overview's pixels. Without them it is all one."""
+    scenes = scenes or [Box(0, 0, overview.shape[1], overview.shape[0])]
+    tissue = TissueMap(
+        np.zeros(overview.shape[:2], np.uint8), mpp, scenes, [glass_colour(overview[scene.slices]) for scene in scenes]
+    )
 
-    classes = np.zeros(overview.shape[:2], np.uint8)
+    def classify(block: _Block) -> NDArray[np.uint8]:
+        view = block.box.grown(_MARGIN_PX).clipped_to(block.scene)
+        return _classify_near_colour(overview[view.slices], block.glass, mpp, has_ringing)[block.box.within(view)]
+
+    blocks = _blocks(tissue)
     for block, found in zip(blocks, map_ahead(classify, blocks, threads), strict=True):
-        classes[block.within(whole)] = found
-    return TissueMap(classes, mpp, glass)
+        tissue.classes[block.box.slices] = found
+    return tissue
+
+
+class _Block(NamedTuple):
+    box: Box
+    scene: Box
+    glass: Colour
+
+
+def _blocks(tissue: TissueMap) -> list[_Block]:
+    scenes = zip(tissue.scenes, tissue.glass, strict=True)
+    return [_Block(box, scene, glass) for scene, glass in scenes for box in scene.cells(_BLOCK_PX, _BLOCK_PX)]
 
 
 def stained_otherwise_mm2(overview: Pixels, tissue: TissueMap) -> float:
@@ -81,12 +107,12 @@ def stained_otherwise_mm2(overview: Pixels, tissue: TissueMap) -> float:
 
     Ink and uneven lighting are smooth, and dust is small.
     """
-    whole, found_px = Box(0, 0, overview.shape[1], overview.shape[0]), 0
-    for block in whole.cells(_BLOCK_PX, _BLOCK_PX):
-        density = optical_density(overview[block.within(whole)], tissue.glass)
+    found_px = 0
+    for box, _, glass in _blocks(tissue):
+        density = optical_density(overview[box.slices], glass)
         strongest, weakest = density.strongest, np.minimum(np.minimum(density.red, density.green), density.blue)
         coloured = (strongest > _PLAINLY_STAINED) & (strongest - weakest > _FAINTEST_OTHER_STAIN)
-        coloured &= tissue.classes[block.within(whole)] != PixelClass.TISSUE.value
+        coloured &= tissue.classes[box.slices] != PixelClass.TISSUE.value
         labels, areas = label_parts(morph(coloured, cv2.MORPH_OPEN, _WIDEST_WALL_UM / tissue.mpp), connectivity=8)
         contrast = cv2.morphologyEx(density.green, cv2.MORPH_TOPHAT, disc(_WIDEST_WALL_UM / tissue.mpp))
         is_textured = np.bincount(labels[contrast > _FAINTEST_TEXTURE], minlength=len(areas)) > (
