@@ -163,6 +163,52 @@ def test_the_sharpest_focal_plane_is_read(form, sharp, biopsy, blurred, assert_r
     assert not assert_reads_as(tmp_path / "a.tif", biopsy).warnings
 
 
+def defocused(pixels, sigma_px):
+    return cv2.GaussianBlur(pixels, (0, 0), sigma_px) if sigma_px else pixels
+
+
+@pytest.mark.parametrize("ome", [True, False])
+@pytest.mark.parametrize("sigmas_px", [(0, 4), (4, 0, 2), (16, 0), (24, 0, 10)])
+def test_focal_planes_stored_as_images_count_once(sigmas_px, ome, biopsy, assert_reads_as, tmp_path):
+    path = write(tmp_path / "a.tif", *((defocused(biopsy, sigma), 0.5, "scan") for sigma in sigmas_px), ome=ome)
+    assert not assert_reads_as(path, biopsy).warnings
+    with open_slide(path) as slide:
+        assert slide.is_first_plane == (sigmas_px[0] == 0)
+
+
+@pytest.mark.parametrize("drift_px", [(2, -2), (-7, 10), (15, 0)])
+def test_planes_between_which_the_stage_drifted(drift_px, biopsy, blurred, assert_reads_as, tmp_path):
+    path = write(tmp_path / "a.tif", (np.roll(blurred, drift_px, (0, 1)), 0.5, "1"), (biopsy, 0.5, "2"))
+    assert_reads_as(path, biopsy)
+
+
+def test_the_planes_of_two_scenes_in_turn(biopsy, other_biopsy, assert_reads_as, tmp_path):
+    images = ((defocused(pixels, sigma), 0.5, "scan") for sigma in (4, 0, 2) for pixels in (biopsy, other_biopsy))
+    assert "2 scenes" in assert_reads_as(write(tmp_path / "a.tif", *images), biopsy, times=2).warnings[0]
+
+
+@pytest.mark.parametrize("scenes", [1, 2])
+def test_a_scrap_on_wide_striped_glass_tells_planes_from_scenes(scenes, biopsy, other_biopsy, tmp_path):
+    """Uneven lighting leaves the same stripes in every scene."""
+
+    def scan(scrap):
+        pixels = np.tile(biopsy[0, 0], (512, 16_384, 1))
+        pixels[100:400, 1000:1300] = scrap[350:650, 500:800]
+        return pixels - (np.arange(16_384) % 256 // 16).astype(np.uint8)[:, None], 0.5, "scan"
+
+    second = defocused(biopsy, 4) if scenes == 1 else other_biopsy
+    with open_slide(write(tmp_path / "a.tif", scan(biopsy), scan(second))) as slide:
+        assert len(slide.scene_boxes) == scenes
+
+
+@pytest.mark.parametrize("stated", [True, False])
+@pytest.mark.parametrize("side_px", [768, 2048])
+def test_a_padded_level_stored_as_an_image_is_no_scene(side_px, stated, biopsy, assert_reads_as, tmp_path):
+    level = np.pad(shrink(biopsy, 2), ((0, side_px - 512), (0, side_px - 640), (0, 0)), constant_values=255)
+    path = write(tmp_path / "a.tif", (biopsy, 0.5, "1"), (level, 1 if stated else 0.5, "2"))
+    assert not assert_reads_as(path, biopsy).warnings
+
+
 @pytest.mark.parametrize("compression", ["jpeg", "lzw"])
 def test_an_aperio_z_stack(compression, biopsy, blurred, assert_reads_as, tmp_path):
     about = {"description": "Aperio Image Library v12\n1280x1024|MPP = 0.5", "metadata": None}

@@ -21,7 +21,7 @@ _PLAUSIBLE = f"between {_FINEST_MPP:g} and {_COARSEST_MPP:g} µm/px (a 20x scan 
 MPP_AT_1X = 10.0
 """Magnification is nominal: 0.5 µm/px is called 20x."""
 _REG_PREFIX, _REG_MPP = "PIT_", 0.5
-_SAME_WITHIN = 1.1
+_SAME_WITHIN, _WHOLE_WITHIN = 1.1, 0.01
 # Scanners' "20x" runs from about 0.35 to 0.6 µm/px.
 _NOMINALLY_SAME_WITHIN = 1.5
 _SOURCE_NAMES: dict[ScaleSource, str] = {
@@ -84,6 +84,11 @@ def number_in(text: str | None) -> float | None:
     except ValueError:
         return None
     return number if 0 < number < math.inf else None
+
+
+def whole_if_close(factor: float) -> float:
+    """A ratio of two stated scales, which are rounded decimals."""
+    return round(factor) if math.isclose(factor, round(factor), rel_tol=_WHOLE_WITHIN) else factor
 
 
 def check_fallback_mpp(mpp: float | None) -> None:

@@ -1,5 +1,6 @@
 """Choosing what to read in a file of several images: every scene, at its sharpest focal plane, and never a label."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -8,10 +9,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from slidescribe.slides.level import WHITE, Box, Pixels, shrunk
-from slidescribe.slides.scale import StatedScale
+from slidescribe.slides.likeness import Preview
+from slidescribe.slides.scale import StatedScale, whole_if_close
 from slidescribe.slides.scene import Scene
-from slidescribe.slides.stain import Plane, glass_colour, optical_density
+from slidescribe.slides.stain import optical_density
 
 ASSOCIATED_NAME = re.compile(r"(?<![a-z])(label|macro|overview|thumbnail|preview|navigator|barcode|mask)(?![a-z])")
 LARGEST_PHOTO_PIXELS = 16_000_000
@@ -22,14 +23,11 @@ _COARSEST_SCENE_MPP = 1.25
 _SAME_MPP_WITHIN = 1.1
 _SMALL_PIXELS, _SMALL_SHARE = 4_000_000, 1 / 16
 _LEAST_LEVEL_FACTOR, _MOST_COMPARED_FACTOR = 1.4, 32
-_MOST_PADDING_PX = 512
+_ROUNDING_PX = 2
 
-_THUMBNAIL_PX = 512
-_PATCH_PX, _PATCHES_A_SIDE, _COMPARED_PX = 512, 8, 32
-_LEAST_CORRELATION, _GLASS_SPREAD = 0.4, 1
-_FOCUS_PATCH_PX, _FOCUS_PATCHES = 256, 12
+_FOCUS_PATCH_PX = 256
 _CLEARLY_SHARPER = 1.02
-_PRINT_DENSITY, _STAIN_MAGENTA = 0.4, 0.04
+_PRINT_DENSITY = 0.4
 _NOTABLE_STAIN_TO_PRINT = 0.02
 
 
@@ -40,6 +38,7 @@ class StoredImage:
     size_px: tuple[int, int]
     stated_scale: StatedScale
     open: Callable[[], list[Scene]]
+    """Gives several where the file does not say whether they are scenes or focal planes."""
     name: str = ""
 
     @property
@@ -57,24 +56,25 @@ def select_scenes(images: Sequence[StoredImage]) -> tuple[list[Scene], list[str]
     main = candidates[0]
     if main.stated_scale.mpp:
         main = next((image for image in candidates if image.is_fine), main)
-    main_mpp, scenes, warnings = main.stated_scale.mpp, main.open(), []
+    main_mpp, kept, warnings = main.stated_scale.mpp, list(map(Preview, main.open())), []
     for image in candidates:
         mpp = image.stated_scale.mpp
         if image is main or (mpp and not image.is_fine and mpp > _SAME_MPP_WITHIN * (main_mpp or 0)):
             continue
         if not (mpp and main_mpp) and image.pixels < min(_SMALL_PIXELS, _SMALL_SHARE * main.pixels):
             continue
-        for scene in image.open():
-            if any(_is_smaller_copy(scene, other) for other in scenes):
+        for found in map(Preview, image.open()):
+            if any(_is_smaller_copy(found, other) for other in kept):
                 continue
-            stain_to_print = _stain_to_print(scene)
+            stain_to_print = _stain_to_print(found)
             if stain_to_print >= 1 and bool(mpp) == bool(main_mpp):
-                scenes.append(scene)
+                # Padding can make a level larger than the full image, and then it came first.
+                kept = [other for other in kept if not _is_smaller_copy(other, found)] + [found]
             elif stain_to_print >= 1:
-                warnings.append(_not_read(scene, "its scale beside the main image's is unknown"))
+                warnings.append(_not_read(found.scene, "its scale beside the main image's is unknown"))
             elif stain_to_print > _NOTABLE_STAIN_TO_PRINT:
-                warnings.append(_not_read(scene, "it has more ink than stain, as a label has"))
-    return scenes, warnings
+                warnings.append(_not_read(found.scene, "it has more ink than stain, as a label has"))
+    return [sharpest([plane.scene for plane in stack]) for stack in _focal_stacks(kept)], warnings
 
 
 def _not_read(scene: Scene, cause: str) -> str:
@@ -89,7 +89,7 @@ def sharpest(planes: Sequence[Scene]) -> Scene:
     """The focal plane with the most fine detail in the best stained places. The first wins a tie."""
     if len(planes) == 1:
         return planes[0]
-    patches = _stained_patches(planes[len(planes) // 2])
+    patches = Preview(planes[len(planes) // 2]).stained_patches(_FOCUS_PATCH_PX)
 
     def detail(plane: Scene) -> float:
         greens = (plane.read(box, (box.width, box.height)).pixels[..., 1].astype(np.float32) for box in patches)
@@ -103,16 +103,18 @@ def sharpest(planes: Sequence[Scene]) -> Scene:
     return best
 
 
-def without_repeats(images: Sequence[Scene]) -> list[Scene]:
-    """For images that the file does not explain: those that show the same are focal planes, and the rest scenes."""
-    stacks: list[list[Scene]] = []
+def _focal_stacks(images: Sequence[Preview]) -> list[list[Preview]]:
+    """Converters store focal planes as they store scenes, so the images are grouped by what they show."""
+    stacks: list[list[Preview]] = []
     for image in images:
-        alike = (stack for stack in stacks if stack[-1].size_px == image.size_px)
-        if stack := next((stack for stack in alike if _shows_the_same(image, stack[-1], 1)), None):
-            stack.append(image)
+        # Planes far apart may be alike only through one between them, which can come last.
+        alike = [stack for stack in stacks if any(map(image.is_another_plane_of, reversed(stack)))]
+        if alike:
+            alike[0] += [*itertools.chain(*alike[1:]), image]
+            stacks = [stack for stack in stacks if stack not in alike[1:]]
         else:
             stacks.append([image])
-    return [sharpest(stack) for stack in stacks]
+    return stacks
 
 
 def _not_named_as_associated(images: list[StoredImage]) -> list[StoredImage]:
@@ -122,63 +124,36 @@ def _not_named_as_associated(images: list[StoredImage]) -> list[StoredImage]:
     return [image for image, its in zip(images, words, strict=True) if its <= harmless] or images[:1]
 
 
-def _is_smaller_copy(small: Scene, large: Scene) -> bool:
+def _is_smaller_copy(small: Preview, large: Preview) -> bool:
     """Whether `small` is a thumbnail of `large`, or a level of its pyramid that the file lists as an image."""
-    factor, slack_px = max(large.size_px) / max(small.size_px), 2
-    small_mpp, large_mpp = small.stated_scale.mpp, large.stated_scale.mpp
-    if small_mpp and large_mpp and small_mpp > _LEAST_LEVEL_FACTOR * large_mpp:
-        factor, slack_px = small_mpp / large_mpp, _MOST_PADDING_PX
-    sides = zip(small.size_px, large.size_px, strict=True)
-    if factor < _LEAST_LEVEL_FACTOR or any(abs(side - full / factor) > slack_px for side, full in sides):
-        return False
-    return factor > _MOST_COMPARED_FACTOR or _shows_the_same(small, large, factor) is not False
+    factor = max(large.scene.size_px) / max(small.scene.size_px)
+    sides = zip(small.scene.size_px, large.scene.size_px, strict=True)
+    fits = factor >= _LEAST_LEVEL_FACTOR and all(abs(side - full / factor) <= _ROUNDING_PX for side, full in sides)
+    if fits and (factor > _MOST_COMPARED_FACTOR or small.is_shrunk_from(large.scene, factor) is not False):
+        return True
+    factor = _factor_if_padded(small, large)
+    return factor >= _LEAST_LEVEL_FACTOR and bool(small.is_shrunk_from(large.scene, factor))
 
 
-def _shows_the_same(small: Scene, large: Scene, factor: float) -> bool | None:
-    """Compare the texture of patches on an even grid: two cores may share an outline. None if all are glass."""
-    width, height = large.size_px
-    side = min(_PATCH_PX, width, height)
-    lefts, tops = (np.linspace(0, end - side, _PATCHES_A_SIDE, dtype=int).tolist() for end in (width, height))
-    boxes = [Box(left, top, left + side, top + side) for top in set(tops) for left in set(lefts)]
-    out_px = max(1, min(_COMPARED_PX, int(side / factor / 2)))
-
-    def texture(scene: Scene, box: Box) -> Plane:
-        green = scene.read(box, (out_px, out_px)).pixels[..., 1].astype(np.float32)
-        return np.asarray(green - cv2.blur(green, (5, 5)), np.float32)
-
-    one = np.ravel([texture(small, box.scaled(1 / factor)) for box in boxes])
-    other = np.ravel([texture(large, box) for box in boxes])
-    if min(one.std(), other.std()) < _GLASS_SPREAD:
-        return None if max(one.std(), other.std()) < 2 * _GLASS_SPREAD else False
-    return bool(np.corrcoef(one, other)[0, 1] > _LEAST_CORRELATION)
+def _factor_if_padded(small: Preview, large: Preview) -> float:
+    """The downsample that `small` would have as a padded level, whose size says nothing."""
+    small_mpp, large_mpp = small.scene.stated_scale.mpp, large.scene.stated_scale.mpp
+    if small_mpp and large_mpp and small_mpp != large_mpp:
+        return whole_if_close(small_mpp / large_mpp)
+    # Some converters give all levels one scale, or none. Then the area of the stain tells.
+    level = small.scene.levels[0]
+    is_whole_tiles = not any(side % chunk for side, chunk in zip(level.size_px, level.chunk_px, strict=True))
+    if not (is_whole_tiles and small.stained_px and large.stained_px):
+        return 1
+    return 2.0 ** round(math.log2(large.stained_px / small.stained_px) / 2)
 
 
-def _stain_to_print(scene: Scene) -> float:
+def _stain_to_print(image: Preview) -> float:
     """The ratio of their areas, which is under 1 in a label. Some converters give one no name, and the scan's scale."""
-    if math.prod(scene.size_px) > LARGEST_PHOTO_PIXELS:
+    if math.prod(image.scene.size_px) > LARGEST_PHOTO_PIXELS:
         return math.inf
-    pixels = _thumbnail(scene)[0]
-    density = optical_density(pixels, glass_colour(pixels))
-    stained = density.has_stain_hue & (density.magenta > _STAIN_MAGENTA)
+    pixels, stained = image.thumbnail, image.stained
+    density = optical_density(pixels, image.glass)
     # Pure black is what some scanners fill unscanned parts with, but it is print where there is no stain at all.
     printed = (density.strongest > _PRINT_DENSITY) & ~stained & (pixels.any(axis=2) | ~stained.any())
     return float(stained.sum() / printed.sum()) if printed.any() else math.inf
-
-
-def _thumbnail(scene: Scene) -> tuple[Pixels, int]:
-    """With its downsample."""
-    factor = math.ceil(max(scene.size_px) / _THUMBNAIL_PX)
-    size = shrunk(scene.size_px, factor)
-    return scene.read(Box(0, 0, *size).scaled(factor), size).pixels, factor
-
-
-def _stained_patches(scene: Scene) -> list[Box]:
-    """Patches spread over the more strongly stained half of the tissue."""
-    pixels, factor = _thumbnail(scene)
-    magenta = optical_density(pixels, (WHITE, WHITE, WHITE)).magenta
-    rows, columns = np.nonzero(magenta >= (magenta.max() + np.median(magenta)) / 2)
-    chosen = np.unique(np.linspace(0, len(rows) - 1, _FOCUS_PATCHES, dtype=int))
-    corners = (np.column_stack([columns, rows])[chosen] * factor + (factor - _FOCUS_PATCH_PX) // 2).tolist()
-    whole = Box(0, 0, *scene.size_px)
-    boxes = (Box(x, y, x + _FOCUS_PATCH_PX, y + _FOCUS_PATCH_PX).clipped_to(whole) for x, y in corners)
-    return [box for box in boxes if box.area]

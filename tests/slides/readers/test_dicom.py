@@ -29,6 +29,10 @@ def shrink(pixels, factor):
     return cv2.resize(pixels, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
 
 
+def padded(pixels, to_px, fill=255):
+    return np.pad(pixels, [(0, -side % to_px) for side in pixels.shape[:2]] + [(0, 0)], constant_values=fill)
+
+
 def ycbcr(pixels):
     return np.ascontiguousarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)[..., [0, 2, 1]])
 
@@ -91,15 +95,37 @@ def test_each_form_reads_as_what_was_written(form, biopsy, write_dicom, assert_r
     assert not assert_reads_as(write_dicom(tmp_path / "a.dcm", biopsy, "a", **FORMS[form]), biopsy).warnings
 
 
-@pytest.mark.parametrize("pad_px", [256, 512])
+@pytest.mark.parametrize("pad_px", [256, 512, 2048])
 def test_padded_levels_lie_over_the_full_image(pad_px, biopsy, write_dicom, assert_reads_as, tmp_path):
     for factor in (1, 2, 4, 8, 16):
-        level = shrink(biopsy, factor)
-        level = np.pad(level, [(0, -side % pad_px) for side in level.shape[:2]] + [(0, 0)], constant_values=255)
+        level = padded(shrink(biopsy, factor), pad_px)
         write_dicom(tmp_path / f"{factor}.dcm", level, "a", mpp=0.5 * factor)
     assert_reads_as(tmp_path / "8.dcm", biopsy)
     with open_slide(tmp_path / "1.dcm") as slide:
         assert [level.downsample for level in slide.levels] == [1, 2, 4, 8, 16]
+
+
+@pytest.mark.parametrize("fill", [0, 255])
+@pytest.mark.parametrize(("full_px", "level_px"), [(4096, 256), (256, 2048)])
+def test_padding_of_any_width_adds_no_tissue(full_px, level_px, fill, biopsy, write_dicom, assert_reads_as, tmp_path):
+    for factor, pad_px in ((1, full_px), (2, level_px)):
+        write_dicom(tmp_path / f"{factor}.dcm", padded(shrink(biopsy, factor), pad_px, fill), "a", mpp=0.5 * factor)
+    assert_reads_as(tmp_path / "1.dcm", biopsy)
+    with open_slide(tmp_path / "1.dcm") as slide:
+        assert [level.downsample for level in slide.levels] == [1, 2]
+
+
+@pytest.mark.parametrize("pad_px", [256, 2048])
+def test_padded_levels_that_all_state_one_spacing(pad_px, biopsy, write_dicom, assert_reads_as, tmp_path):
+    for factor in (1, 2, 4):
+        write_dicom(tmp_path / f"{factor}.dcm", padded(shrink(biopsy, factor), pad_px), "a")
+    assert not assert_reads_as(tmp_path / "1.dcm", biopsy).warnings
+
+
+def test_a_padded_scene_at_another_scale_is_no_level(biopsy, other_biopsy, write_dicom, assert_reads_as, tmp_path):
+    write_dicom(tmp_path / "a.dcm", padded(biopsy, 2048), "a")
+    write_dicom(tmp_path / "b.dcm", padded(shrink(other_biopsy, 2), 2304)[:1024], "a", mpp=1)
+    assert_reads_as(tmp_path / "a.dcm", biopsy, times=2)
 
 
 def test_levels_that_all_state_one_spacing(biopsy, write_dicom, assert_reads_as, tmp_path):

@@ -14,16 +14,17 @@ from pydicom.uid import VLWholeSlideMicroscopyImageStorage
 from slidescribe.errors import CaseError
 from slidescribe.slides import limits
 from slidescribe.slides.discovery import dicom_series_of
+from slidescribe.slides.likeness import Preview
 from slidescribe.slides.readers.chunks import MOST_PADDING_PX, downsample_between
 from slidescribe.slides.readers.dicom_level import DicomImage, DicomInstance, DicomLevel, first_item
 from slidescribe.slides.readers.faults import UnsupportedError, opening
-from slidescribe.slides.scale import StatedScale, number_in
+from slidescribe.slides.scale import StatedScale, number_in, whole_if_close
 from slidescribe.slides.scene import Scene, SlideFile
-from slidescribe.slides.selection import StoredImage, select_scenes, sharpest, without_repeats
+from slidescribe.slides.selection import StoredImage, select_scenes, sharpest
 
 _LEAST_LEVEL_FACTOR = 1.2
 # Spacings are rounded decimals.
-_SPACING_TOLERANCE, _WHOLE_FACTOR_TOLERANCE = 0.05, 0.01
+_SPACING_TOLERANCE = 0.05
 _SAME_ORIGIN_MM = 0.2
 
 # pydicom warns of each value that breaks the standard, and scanners write many.
@@ -48,24 +49,17 @@ def open_dicom(path: Path) -> SlideFile:
         for level in levels:
             level.clear_cache()
 
-    def scenes_of(pyramids: list[_DicomPyramid]) -> list[Scene]:
-        return without_repeats([sharpest(_focal_planes(pyramid, levels)) for pyramid in pyramids])
+    def scenes_of(pyramid: _DicomPyramid) -> list[Scene]:
+        return [sharpest(_focal_planes(pyramid, levels))]
 
     with opening(close):
         for file in dicom_series_of(path):
             instances.append(DicomInstance(file))
-        # Pyramids in one place are focal planes, or scenes whose files do not say where they lie.
-        by_place = defaultdict(list)
-        for pyramid in _pyramids(_images(instances)):
-            by_place[pyramid.full.size_px, _origin_mm(pyramid.full.header)].append(pyramid)
-        fulls = [alike[0].full for alike in by_place.values()]
+        pyramids = _pyramids(_images(instances))
         scenes, left_out = select_scenes(
-            [
-                StoredImage(full.size_px, _stated_scale(full.header), partial(scenes_of, alike))
-                for full, alike in zip(fulls, by_place.values(), strict=True)
-            ]
+            [StoredImage(one.full.size_px, _stated_scale(one.full.header), partial(scenes_of, one)) for one in pyramids]
         )
-        profile = first_item(fulls[0].header, "OpticalPathSequence").get("ICCProfile")
+        profile = first_item(pyramids[0].full.header, "OpticalPathSequence").get("ICCProfile")
     return SlideFile(scenes, close, lambda: profile, warnings=left_out)
 
 
@@ -118,10 +112,24 @@ def _downsample(full: DicomImage, image: DicomImage) -> float | None:
     by_size, by_spacing = downsample_between(full.size_px, image.size_px), mpp / full_mpp if mpp and full_mpp else 1
     if fits(by_size, 1) and by_size == round(by_size) and math.isclose(by_size, by_spacing, rel_tol=_SPACING_TOLERANCE):
         return by_size
-    if fits(by_spacing, max(MOST_PADDING_PX, *image.chunk_px)):
-        is_whole = math.isclose(by_spacing, round(by_spacing), rel_tol=_WHOLE_FACTOR_TOLERANCE)
-        return round(by_spacing) if is_whole else by_spacing
+    factor = whole_if_close(by_spacing)
+    if fits(by_spacing, max(MOST_PADDING_PX, *image.chunk_px)) or _shows_shrunk(image, full, factor):
+        return factor
     return by_size if fits(by_size, 2) else None
+
+
+def _shows_shrunk(image: DicomImage, full: DicomImage, factor: float) -> bool:
+    """Where the sizes are far from the spacing, only the pixels tell a widely padded level from another scene."""
+    if factor <= _LEAST_LEVEL_FACTOR:
+        return False
+    with suppress(CaseError):  # It is raised again if the image is opened as a scene.
+        levels = [DicomLevel(one, len(one.layout[0]) // 2, None, 1) for one in (image, full)]
+        small, large = (Scene([level], StatedScale()) for level in levels)
+        is_shrunk = Preview(small).is_shrunk_from(large, factor)
+        for level in levels:
+            level.clear_cache()
+        return bool(is_shrunk)
+    return False
 
 
 def _focal_planes(pyramid: _DicomPyramid, opened: list[DicomLevel]) -> list[Scene]:

@@ -17,7 +17,7 @@ from slidescribe.slides.readers.faults import CUT_SHORT, opening
 from slidescribe.slides.readers.tiff_level import TiffLevel
 from slidescribe.slides.readers.tiff_metadata import ImageMetadata, describe_series
 from slidescribe.slides.scene import Scene, SlideFile
-from slidescribe.slides.selection import LARGEST_PHOTO_PIXELS, StoredImage, select_scenes, sharpest, without_repeats
+from slidescribe.slides.selection import LARGEST_PHOTO_PIXELS, StoredImage, select_scenes, sharpest
 
 _SEVERAL_FILES = "The image is spread over several files. Export it as one OME-TIFF."
 # These formats have one scene, and tifffile puts it first.
@@ -39,8 +39,6 @@ class TiffReader:
             if not tiff.pages:
                 raise CaseError(CUT_SHORT)
             scenes, warnings = select_scenes(self._images())
-            if tiff.series[0].kind == "shaped":  # tifffile makes a series of each page that is written alone.
-                scenes = without_repeats(scenes)
             largest = max(tiff.series, key=_pixels).keyframe
             self.is_jpeg = largest.compression == tifffile.COMPRESSION.JPEG
             profile = largest.iccprofile if isinstance(largest.iccprofile, bytes) else None
@@ -85,7 +83,7 @@ class TiffReader:
                 scenes.append(sharpest([Scene(levels, metadata.scale) for levels in planes]))
         if not scenes:
             raise CaseError(_SEVERAL_FILES)
-        return without_repeats(scenes)
+        return scenes
 
     def _is_here(self, page: tifffile.TiffPage | tifffile.TiffFrame | None) -> bool:
         return page is not None and page.parent is self._tiff
