@@ -1,6 +1,7 @@
 """The fast path on a CPU, and its choice of precision. The models are registered modules with random weights."""
 
 import gc
+import itertools
 import json
 import os
 import platform
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import weakref
 
+import cv2
 import numpy as np
 import pytest
 import timm
@@ -16,8 +18,9 @@ from timm.layers import SwiGLUPacked
 
 from slidescribe import Normalisation
 from slidescribe.features.encoders import cache, folders, graph, int8, openvino_runtime, precision
-from slidescribe.features.encoders.checkpoint import Checkpoint
+from slidescribe.features.encoders.checkpoint import Checkpoint, find_checkpoint
 from slidescribe.features.encoders.converted import ConvertedEncoder
+from slidescribe.features.encoders.drawn_tiles import drawn_tiles, faded
 from slidescribe.features.encoders.openvino_import import ov
 from slidescribe.features.encoders.openvino_runtime import has_bfloat16_units
 from slidescribe.features.encoders.pruning import prune_unused_tokens
@@ -111,6 +114,48 @@ def test_a_graph_that_cannot_be_rounded_takes_the_next_precision(small, monkeypa
     assert error(runtime.encode([small]), exact(module, small)) < 0.2
     assert runtime.precision != Precision.INT8
     assert "cannot run in int8 (no such kernel)" in caplog.text
+
+
+@on_x86
+def test_dinov2_small_stays_within_the_tolerance_on_faded_fat(shared_data):
+    """It is the palest tissue that passes for adequate, and this encoder is not checked on any slide."""
+    checkpoint = find_checkpoint("dinov2-small")
+    rounded, whole = (load_runtime(checkpoint, "cpu", one, threads=1) for one in (None, Precision.FLOAT32))
+    assert rounded.precision == Precision.INT8
+    drawn = whole.encode([drawn_tiles(precision.DRAWN_TILES, 224)])
+    for name, strength in itertools.product(("RM2N", "WWYW"), (0.2, 0.5)):
+        fat = cv2.imread(str(shared_data / "scanners" / "gtex_fat" / f"GTEX-{name}.jpg"))[:448, :896, ::-1]
+        pale = faded(fat.reshape(2, 224, 4, 224, 3).swapaxes(1, 2).reshape(8, 224, 224, 3), [strength])
+        assert precision.deviation(rounded.encode([pale]), whole.encode([pale]), drawn) < precision.TOLERANCE
+
+
+@on_x86
+@pytest.mark.parametrize(
+    ("more", "is_folded"),
+    [({}, True), ({"reg_tokens": 2}, True), ({"class_token": False}, True), ({"pre_norm": True}, False)],
+)
+def test_patches_are_embedded_and_rotated_in_one_step_where_that_is_linear(more, is_folded, small):
+    module = vit(**more)
+    rounded = ConvertedEncoder(registered(module), 1, module).graph(Precision.INT8)
+    kinds = [node.get_type_name() for node in rounded.get_ordered_ops()]
+    assert ("MatMul" not in kinds[: kinds.index("FakeQuantize")]) == is_folded
+    assert error(run(rounded, small), exact(module, small)) < 0.2
+
+
+@on_x86
+def test_faint_tiles_run_in_float32_unless_they_are_few(small):
+    checkpoint = registered(module := vit())
+    runtime = load_runtime(checkpoint, "cpu", None, threads=1)
+    runtime.encode([small])
+    assert runtime.precision == Precision.INT8
+    stained = drawn_tiles(16, SIDE_PX)
+    stained[:, ::2] //= 2
+    for later in (runtime, load_runtime(checkpoint, "cpu", None, threads=1)):
+        for faint, in_float32 in (([5], []), ([1, 4, 5, 11, 12, 15], [1, 4, 5, 11, 12, 15]), (range(16), range(16))):
+            tiles = stained.copy()
+            tiles[faint] = faded(tiles[faint], [0.05])
+            errors = np.abs(later.encode([tiles[:8], tiles[:0], tiles[8:]]) - exact(module, tiles)).max(axis=1)
+            assert np.flatnonzero(errors < 1e-4).tolist() == list(in_float32)
 
 
 def test_a_cpu_that_is_limited_to_avx2_is_another_kind_and_has_no_bfloat16(monkeypatch):

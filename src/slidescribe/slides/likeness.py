@@ -87,7 +87,7 @@ class Preview:
         magenta = optical_density(self.thumbnail, (WHITE, WHITE, WHITE)).magenta
         rows, columns = np.nonzero(magenta >= (magenta.max() + np.median(magenta)) / 2)
         chosen = np.unique(np.linspace(0, len(rows) - 1, _PATCHES, dtype=int))
-        return np.column_stack([columns, rows])[chosen] * self._downsample + self._downsample // 2
+        return np.asarray(np.column_stack([columns, rows])[chosen] * self._downsample + self._downsample // 2, np.intp)
 
     @cached_property
     def _sketch(self) -> Plane:

@@ -1,5 +1,7 @@
 """Tiles to calibrate an encoder on, so that no patient's tissue shapes a cached graph."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,3 +28,10 @@ def drawn_tiles(count: int, side_px: int) -> NDArray[np.uint8]:
         light = between(230, 255) * np.exp(-density) + random.normal(0, 2, density.shape)
         tile[:] = light.clip(0, 255)
     return tiles
+
+
+def faded(tiles: NDArray[np.uint8], strengths: Sequence[float]) -> NDArray[np.uint8]:
+    """With these shares of their stain left, each tile taking the next in turn."""
+    glass = np.quantile(tiles, 0.99, axis=(1, 2), keepdims=True)
+    left = np.resize(strengths, len(tiles))[:, None, None, None]
+    return np.asarray((glass - left * (glass - tiles)).round(), np.uint8)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slidescribe.features.encoders.drawn_tiles import drawn_tiles
+from slidescribe.features.encoders.drawn_tiles import drawn_tiles, faded
 from slidescribe.features.encoders.graph import (
     Floats,
     Graph,
@@ -31,10 +31,13 @@ from slidescribe.features.encoders.graph import (
 from slidescribe.features.encoders.openvino_import import ops, ov
 from slidescribe.features.encoders.pruning import prune_unused_tokens
 
-VERSION = 4
+VERSION = 5
 """Raise it with any change to the graph, so that cached ones are made again."""
 
 _CALIBRATION_TILES = 12
+_CALIBRATION_STAINS = (1, 0.1, 1, 0.03, 1, 0.3)
+"""Fat and faded tissue are nearly bare glass, and excite other channels than a full stain does."""
+_GLASS, _MOST_FOLDING_ERROR = 232, 1e-3
 _DAMPING = 0.3
 """Far above GPTQ's usual 0.01, because the calibration tiles are only drawn."""
 _CHANNELS_A_BLOCK = 64
@@ -53,7 +56,7 @@ def quantised(graph: Graph, may_overflow: bool, threads: int) -> Graph:
     """Rewrite a float32 graph. `may_overflow` is what `pairs_overflow` gives on the CPU that will run it."""
     layers = linear_layers(graph)
     streams = residual_streams(layers)
-    tiles = drawn_tiles(_CALIBRATION_TILES, graph.input().shape[1])
+    tiles = faded(drawn_tiles(_CALIBRATION_TILES, graph.input().shape[1]), _CALIBRATION_STAINS)
     products: dict[Linear, Node] = {}
     for inputs in run_in_stages(graph, tiles, [layer.input for layer in layers], threads, "Rounding the encoder"):
         for value, tokens in inputs.items():
@@ -61,8 +64,9 @@ def quantised(graph: Graph, may_overflow: bool, threads: int) -> Graph:
             products |= _rounded_layers(readers, tokens.reshape(-1, tokens.shape[-1]), streams, may_overflow)
     for stream in streams:
         rotation = _rotation_keeping_means([*stream.start.shape][-1])
-        for value, matrix in ((stream.start, rotation), (stream.end, rotation.T)):
-            rewire(value.get_target_inputs(), ops.matmul(value, floats(matrix), False, True).output(0))
+        folded = _rotated_patches(graph, stream.start, rotation, tiles[:1]) if stream is streams[0] else None
+        for value, matrix, ready in ((stream.start, rotation, folded), (stream.end, rotation.T, None)):
+            rewire(value.get_target_inputs(), (ready or ops.matmul(value, floats(matrix), False, True)).output(0))
     for layer, product in products.items():
         rewire(layer.output.get_target_inputs(), product.output(0))
     rounded = ov.Model(graph.get_results(), graph.get_parameters())
@@ -78,6 +82,44 @@ def pairs_overflow() -> bool:
     product = _product(tokens, np.full((16, shape[-1]), _SIGNED_BYTE), np.ones(16), np.zeros(16))
     probe = ov.Core().compile_model(ov.Model([product], [tokens]), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     return not np.allclose(probe(np.full(shape, _BYTE, np.float32))[0], shape[-1] * _BYTE * _SIGNED_BYTE)
+
+
+def _rotated_patches(graph: Graph, tokens: Value, rotation: Floats, tile: NDArray[np.uint8]) -> Node | None:
+    """The first tokens, rotated, as those of bare glass plus one convolution of the tile's difference from glass.
+
+    In bfloat16 that difference is exact, where normalising, embedding and rotating would each round a pale tile's
+    detail away. None unless the tokens are a linear map of patches, after any class and register tokens.
+    """
+    pixels = graph.get_parameters()[0]
+    found = [node for node in ov.Model([tokens], [pixels]).get_ordered_ops() if node.get_type_name() == "Convolution"]
+    if len(found) != 1 or len(tokens.shape) != 3 or len(found[0].output(0).shape) != 4:
+        return None
+    (normalised, kernel), (_, width, rows, columns) = found[0].input_values(), found[0].output(0).shape
+    others = tokens.shape[1] - rows * columns
+    if others < 0 or width != tokens.shape[2] or normalised.shape[1] != 3 or kind_of(kernel) != "Constant":
+        return None
+
+    def exact(value: Value, of: NDArray[np.uint8]) -> Floats:
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+        return np.asarray(ov.Core().compile_model(ov.Model([value], [pixels]), "CPU", settings)(of)[0])
+
+    glass = np.full_like(tile, _GLASS)
+    gains = (exact(normalised, glass) - exact(normalised, 0 * glass))[..., :1, :1] / _GLASS
+    weights = np.tensordot(rotation, kernel.get_node().data * gains, 1)
+    difference = ops.transpose(ops.subtract(ops.convert(pixels, "f32"), floats(_GLASS)), integers(0, 3, 1, 2))
+    layout = found[0].get_attributes()
+    patches = ops.convolution(
+        difference, floats(weights), *(layout[name] for name in ("strides", "pads_begin", "pads_end", "dilations"))
+    )
+    patches = ops.transpose(ops.reshape(patches, integers(1, width, -1), False), integers(0, 2, 1))
+    if others:
+        patches = ops.concat([floats(np.zeros((1, others, width))), patches], 1)
+    if patches.shape != tokens.shape:
+        return None
+    of_glass, expected = (exact(tokens, one) @ rotation.T for one in (glass, tile))
+    folded = ops.add(patches, floats(of_glass))
+    error = np.linalg.norm(exact(folded.output(0), tile) - expected)
+    return folded if error <= _MOST_FOLDING_ERROR * np.linalg.norm(expected - of_glass) else None
 
 
 def _rounded_layers(

@@ -2,8 +2,9 @@
 
 import json
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Protocol
@@ -25,6 +26,10 @@ TOLERANCE = 0.15
 TISSUE_TILES, DRAWN_TILES = 8, 4
 
 _FIRST_BATCH_TILES = 64
+_FAINT_CONTRAST = 8
+"""The standard deviation of green, under which int8's error is up to three times the usual. Faded fat has 2 to 6."""
+_MOST_FAINT_SHARE = 1 / 8
+"""So few faint tiles leave a slide within the tolerance, and are not worth loading float32 for."""
 
 
 class EncoderBackend(Protocol):
@@ -67,7 +72,45 @@ def deviation(features: NDArray[np.float32], exact: NDArray[np.float32], exact_o
 def checked_runtime(backend: EncoderBackend) -> Runtime:
     """In the precision that was chosen on this kind of device, or else one that chooses when it first sees tissue."""
     chosen = backend.proven_precision() or _recorded(backend)
-    return backend.runtime(chosen) if chosen else _ChoosingRuntime(backend)
+    return _sparing_faint_tiles(backend, backend.runtime(chosen)) if chosen else _ChoosingRuntime(backend)
+
+
+def _sparing_faint_tiles(backend: EncoderBackend, runtime: Runtime) -> Runtime:
+    return _FaintTilesInFloat32(backend, runtime) if runtime.precision == Precision.INT8 else runtime
+
+
+class _FaintTilesInFloat32:
+    """A precision is chosen once, and says nothing of a later slide that is far paler."""
+
+    def __init__(self, backend: EncoderBackend, rounded: Runtime) -> None:
+        self.width, self.precision, self.batch_tiles = rounded.width, rounded.precision, rounded.batch_tiles
+        self._backend, self._rounded = backend, rounded
+
+    def encode(self, batches: Iterable[NDArray[np.uint8]]) -> NDArray[np.float32]:
+        is_exact: list[bool] = []
+        exact = [np.empty((0, self.width), np.float32)]
+
+        def others() -> Iterator[NDArray[np.uint8]]:
+            faint_rounded = 0
+            for tiles in filter(len, batches):
+                faint = tiles[:, ::3, ::3, 1].std(axis=(1, 2)) < _FAINT_CONTRAST
+                if faint_rounded + faint.sum() <= _MOST_FAINT_SHARE * (len(is_exact) + len(tiles)):
+                    faint_rounded += faint.sum()
+                    faint[:] = False
+                is_exact.extend(faint)
+                if faint.any():
+                    exact.append(self._float32.encode([tiles[faint]]))
+                yield tiles[~faint] if faint.any() else tiles
+
+        rounded = self._rounded.encode(others())
+        features, rows = np.empty((len(is_exact), self.width), np.float32), np.array(is_exact, bool)
+        features[rows], features[~rows] = np.concatenate(exact), rounded
+        return features
+
+    @cached_property
+    def _float32(self) -> Runtime:
+        with loading(self._backend.checkpoint.encoder.name, self._backend.device):
+            return self._backend.runtime(Precision.FLOAT32)
 
 
 class _ChoosingRuntime:
@@ -81,7 +124,7 @@ class _ChoosingRuntime:
             batches = filter(len, batches)
             if (first := next(batches, None)) is None:
                 return np.empty((0, self.width), np.float32)
-            self._chosen = _chosen_once(self._backend, first)
+            self._chosen = _sparing_faint_tiles(self._backend, _chosen_once(self._backend, first))
             self._backend = None  # It holds the weights in float32.
             self.precision, self.batch_tiles = self._chosen.precision, self._chosen.batch_tiles
             batches = chain([first], batches)
