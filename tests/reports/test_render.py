@@ -133,8 +133,9 @@ def test_a_styled_uncertain_draft_keeps_its_hedges(report, alternatives, style):
 
 @given(WORD_SALAD, WORD_SALAD)
 @example("biopsy or", "; not seen")
+@example("", "no evidence of malignancy. Breast: carcinoma")
 def test_an_unknown_word_is_never_dropped(before, after):
-    assert "Zyx9" in render(parse(f"{before} Zyx9 {after}", VOCABULARY).report, VOCABULARY)
+    assert "Zyx9" in render(parse(f"{before} Zyx9 {after}", VOCABULARY), VOCABULARY)
 
 
 @given(reports(), st.lists(reports(), max_size=2))
