@@ -7,6 +7,8 @@ from enum import StrEnum
 from functools import lru_cache
 
 from slidescribe.reports.batches import parse_all
+from slidescribe.reports.extraction.organs import BREAST, side_of
+from slidescribe.reports.extraction.ranking import is_a_growth
 from slidescribe.reports.harmonising import harmonised
 from slidescribe.reports.parsing import Parsed, Specimen, parse_or_refusal
 from slidescribe.reports.report import Finding, ProblemKind, Report, Values
@@ -86,6 +88,9 @@ def label_of_case(parsed: Parsed, vocabulary: Vocabulary) -> Label:
         if second := next((one for one in others if _is_another_cancer(one, main, vocabulary)), None):
             found = " and ".join(_named(one) for one in (gravest, second))
             return Label(None, Cause.SEVERAL_SPECIMENS, f"Its parts have different cancers: {found}. {_WHICH}")
+        if second := next((one for one in others if _differs_across(one, gravest, main, vocabulary)), None):
+            found = " and ".join(_named(one) for one in (gravest, second))
+            return Label(None, Cause.SEVERAL_SPECIMENS, f"Its two breasts have different tumors: {found}. {_WHICH}")
         return Label(main, is_the_main_tumor=True)
     for other in others:
         same = label_of_specimen(other, vocabulary).report
@@ -210,6 +215,20 @@ def _is_another_cancer(specimen: Specimen, main: Report, vocabulary: Vocabulary)
         return False
     lineages = [{one.name, *vocabulary.ancestors(one.name, main.organ)} for one in (term, first)]
     return term.name not in lineages[1] and all(vocabulary.term(name).generic for name in set.intersection(*lineages))
+
+
+def _differs_across(specimen: Specimen, tumor: Specimen, main: Report, vocabulary: Vocabulary) -> bool:
+    """Whether a part is from the other breast, and has a growth that would give another label."""
+    report = specimen.report
+    if not (report.organ == main.organ == BREAST and report.findings) or specimen.is_node_or_margin:
+        return False
+    is_across = {_side(report), _side(tumor.report)} == {"left", "right"}
+    is_alike = _main_tumor(report, vocabulary).findings == main.findings
+    return is_across and is_a_growth(_main(report, vocabulary)[1]) and not is_alike
+
+
+def _side(report: Report) -> str | None:
+    return next((side_of(text) for kind, text in report.details if kind == "side"), None)
 
 
 def _named(specimen: Specimen) -> str:

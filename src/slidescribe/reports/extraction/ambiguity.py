@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Container, Sequence
-from itertools import combinations, islice
+from itertools import combinations, islice, takewhile
 
 from slidescribe.reports.extraction.concepts import Concept, Span, is_controlled_language
 from slidescribe.reports.extraction.entries import FindingEntry, LinkedFindings, Statement
 from slidescribe.reports.extraction.mentions import SUBTYPE_WORDS, Mention
-from slidescribe.reports.extraction.organs import LYMPH_NODE, organs_named
+from slidescribe.reports.extraction.organs import LYMPH_NODE, organs_named, side_of
 from slidescribe.reports.extraction.precedence import diagnoses_in
+from slidescribe.reports.extraction.ranking import is_a_growth
 from slidescribe.reports.extraction.specimens import Part, Passage
 from slidescribe.reports.extraction.unparsed import quote
 from slidescribe.reports.report import Report
@@ -40,6 +41,32 @@ def incidental_cancer(
     if len(odd) < (1 if is_retracted else 2):
         return None
     return f'It is unclear whether this is meant as a finding: "{quote(text, Span(clause.start, clause.end))}".'
+
+
+def unread_denial(text: str, growth: Mention) -> str | None:
+    """Flag a growth that is the subject of "not" and an unknown verb with no object: "carcinoma was not elicited"."""
+    clause = growth.clause
+    rest = [one for one in clause.concepts if one.start >= growth.end]
+    denial = next((at for at, one in enumerate(rest) if one.key.endswith("not")), None)
+    if denial is None or growth.assertion is not Assertion.PRESENT or any(one.senses.topic for one in rest):
+        return None
+    verb = list(takewhile(lambda one: "preposition" not in one.senses.classes, rest[denial + 1 :]))
+    if not verb or verb[-1].senses.is_known or any(one.key == "the" or one.senses.names_a_place for one in verb):
+        return None
+    return f'It is unclear whether this denies the finding: "{quote(text, Span(clause.start, clause.end))}".'
+
+
+def both_sides(statements: Sequence[Statement], vocabulary: Vocabulary) -> str | None:
+    """Flag sentences that open with different sides and name different growths."""
+    growths: dict[str, set[str]] = {}
+    for statement in statements:
+        if side := side_of(statement.sentence.concepts[0].key):
+            growths.setdefault(side, set()).update(
+                term.name
+                for mention, term in diagnoses_in([statement], vocabulary)
+                if mention.assertion is Assertion.PRESENT and is_a_growth(term) and not mention.is_metastatic
+            )
+    return SEVERAL_SPECIMENS if len({frozenset(names) for names in growths.values() if names}) > 1 else None
 
 
 def contaminant(concepts: Sequence[Concept], vocabulary: Vocabulary) -> str | None:

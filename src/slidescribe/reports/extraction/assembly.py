@@ -11,6 +11,7 @@ from slidescribe.reports.extraction.enrichment import narrow
 from slidescribe.reports.extraction.entries import FindingEntry, LinkedFindings, Statement
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.extraction.organs import (
+    BREAST,
     LYMPH_NODE,
     MOST_ORGANS_TO_IMPLY_ONE,
     OrganEvidence,
@@ -228,8 +229,12 @@ class SpecimenAssembler:
     def _ambiguities(self, linked: LinkedFindings, severity: Severity) -> Iterator[str | None]:
         yield ambiguity.conflicting_amendments(self._part.passages, self._vocabulary)
         yield from (self._organ_doubt, self._type_doubt)
+        if self._is_a_resection and self._organ == BREAST:
+            yield ambiguity.both_sides(self._primary, self._vocabulary)
         if self._is_a_resection and severity is Severity.MALIGNANT:
             return
+        if severity >= Severity.PREMALIGNANT and not self._is_controlled:
+            yield ambiguity.unread_denial(self._text, self._entries[0].mention)
         if not self._is_controlled:
             yield ambiguity.contaminant(self._body, self._vocabulary)
         if self._secondary:

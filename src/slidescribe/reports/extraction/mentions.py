@@ -14,6 +14,8 @@ from slidescribe.reports.vocabulary.schema import Modifier, SeverityCue
 SUBTYPE_WORDS = ("type", "subtype", "variant")
 _SHORTEST_STEM = 2
 _MOST_GARBLED_WORDS = 4
+_MOST_WORDS_OF_A_KIND = 3
+_EITHER = "invasive or in situ"
 
 
 @dataclass(slots=True, eq=False)
@@ -114,15 +116,22 @@ class _MentionMerger:
         return [one for mention in kept for one in (mention, self._seconds.get(id(mention))) if one]
 
     def _complete_from_before(self, mention: Mention) -> None:
+        if mention.concept.key == "cancer":
+            self._read_as_a_carcinoma(mention)
         concepts, right = mention.clause.concepts, mention.concept
         is_next_to_it, loose = True, list[Concept]()
         for concept in reversed(concepts[: concepts.index(right)]):
             senses, other = concept.senses, self._by_concept.get(id(concept))
+            if _is_in_a_stain_adjective(concept, concepts) and not right.gap.colon:
+                right = concept
+                continue
             if right.gap.colon or senses.before or senses.after or senses.topic or "preposition" in senses.classes:
                 break
             if "verb" in senses.classes or "filler" in senses.classes or "affirming" in senses.classes:
                 break
             right = concept
+            if id(concept) in self._absorbed and concept in mention.parts:
+                continue
             if senses.modifier:
                 self._modify(mention, concept)
             elif self._join(mention, [concept, *loose], before=True) or self._join(mention, [concept], before=True):
@@ -148,6 +157,19 @@ class _MentionMerger:
             for concept in concepts
         ):
             mention.link = mention.clause.link
+
+    def _read_as_a_carcinoma(self, mention: Mention) -> None:
+        """Take "cancer" for "carcinoma" where the words before it then name a kind: "basal cell cancer"."""
+        concepts = mention.clause.concepts
+        words = concepts[: concepts.index(mention.concept)][-_MOST_WORDS_OF_A_KIND:]
+        for kind in (words[first:] for first in range(len(words))):
+            term = self._vocabulary.lexicon.senses("".join([word.key for word in kind]) + "carcinoma").term
+            is_a_run = all(word.gap_after.is_plain and not word.senses.before for word in kind)
+            if term and is_a_run and not self._vocabulary.term(term.name).generic:
+                mention.term = term
+                for word in kind:
+                    self._absorb(mention, word)
+                return
 
     def _correct(self, mention: Mention, before: Sequence[Concept]) -> None:
         """Read a term whose first words are garbled, as in "squam u cell carcinoma"."""
@@ -224,6 +246,9 @@ class _MentionMerger:
         assert concept.senses.modifier
         modifier = self._vocabulary.modifiers[concept.senses.modifier]
         self._absorb(mention, concept)
+        if modifier.name == _EITHER and not any(c.senses.before or c.senses.after for c in mention.clause.concepts):
+            mention.severity = modifier.severity  # Both can be denied, but neither is stated.
+            return
         *others, last = (self._vocabulary.modifiers[name] for name in modifier.both or [modifier.name])
         if others or in_addition:
             second = Mention(mention.concept, mention.clause, "and", mention.start, mention.end, mention.term)
@@ -255,6 +280,13 @@ class _MentionMerger:
 
     def _term(self, mention: Mention) -> Term:
         return self._vocabulary.term(mention.term.name if mention.term else "")
+
+
+def _is_in_a_stain_adjective(concept: Concept, concepts: Sequence[Concept]) -> bool:
+    """Whether a word is either half of "p16-positive", which may stand inside a diagnosis's name."""
+    if concept.gap.text == "-" and concept.key == "positive" and (index := concepts.index(concept)):
+        concept = concepts[index - 1]
+    return concept.senses.topic == "stains" and concept.gap_after.text == "-"
 
 
 def _may_follow_a_modifier(concept: Concept) -> bool:

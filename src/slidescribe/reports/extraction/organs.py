@@ -6,11 +6,18 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from slidescribe.reports.extraction.concepts import Concept
-from slidescribe.reports.vocabulary import Vocabulary
+from slidescribe.reports.vocabulary import Severity, Vocabulary
 
 LYMPH_NODE = "Lymph node"
-_HEADS = (LYMPH_NODE, "Skin")
+BREAST = "Breast"
+"""Its two sides are two organs, whose tumors are seldom the same one."""
+_SKIN = "Skin"
+_HEADS = (LYMPH_NODE, _SKIN)
 """These are the organ where another stands before them: "gastric lymph node"."""
+_UNDER_THE_SKIN = ("Bone", "Brain", LYMPH_NODE, BREAST, "Nasal cavity")
+"""Dermatologists name the skin after what lies below it: "left scapula", "right temporal"."""
+_FROM_THE_SURFACE = ("shave biopsy", "punch biopsy")
+_SIDES = {"left": "left", "lt": "left", "right": "right", "rt": "right"}
 
 # The votes for an organ.
 _FIRST_IN_THE_HEADER = 3.0
@@ -67,6 +74,8 @@ def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
     named = list(dict.fromkeys(organs_named(header)))
     listed = named or list(dict.fromkeys(organs_implied(header, vocabulary)))
     arises_in = vocabulary.organs_of(term)
+    if listed and listed[0] in _UNDER_THE_SKIN and _is_the_skin_over(listed[0], header, term, vocabulary):
+        return _SKIN
     if listed and not vocabulary.organs[listed[0]].contains:
         first, *others = (vocabulary.organs[name] for name in listed)
         if not is_a_resection:
@@ -97,6 +106,20 @@ def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
         stated = {*named, *vocabulary.organs[named[0]].contains, *organs_named(evidence.beside)}
         is_fit = [name for name in is_fit if name in stated]
     return max([name for name in is_fit if votes[name]], key=votes.__getitem__, default=None)
+
+
+def _is_the_skin_over(organ: str, header: Sequence[Concept], term: str | None, vocabulary: Vocabulary) -> bool:
+    is_a_landmark = all(one.senses.organ != organ for one in header)
+    is_of_the_skin = tuple(vocabulary.organs_of(term)) == (_SKIN,)
+    if any(one.senses.procedure in _FROM_THE_SURFACE for one in header):
+        return is_a_landmark or is_of_the_skin
+    # A skin cancer may have spread to the bone or node itself.
+    is_benign = term is not None and vocabulary.term(term).severity < Severity.MALIGNANT
+    return is_a_landmark and is_of_the_skin and is_benign and not any(organs_implied(header, vocabulary))
+
+
+def side_of(word: str) -> str | None:
+    return _SIDES.get(word.lower())
 
 
 def _votes(evidence: OrganEvidence, listed: Sequence[str], vocabulary: Vocabulary) -> dict[str, float]:
@@ -153,7 +176,9 @@ def organs_named(concepts: Sequence[Concept]) -> Iterator[str]:
             if not is_an_adjective:
                 yield senses.organ
         elif len(senses.subsite_of) == 1 and not senses.classes:
-            yield senses.subsite_of[0]
+            is_an_adjective = concept.gap_after.is_plain and senses.subsite_of[0] in _UNDER_THE_SKIN  # "Frontal scalp"
+            if not (is_an_adjective and any(c.senses.subsite_of == (_SKIN,) for c in concepts[index + 1 : index + 2])):
+                yield senses.subsite_of[0]
 
 
 def _organs_of_terms(concepts: Sequence[Concept], vocabulary: Vocabulary) -> Iterator[str]:

@@ -28,6 +28,7 @@ from slidescribe.reports.extraction.enrichment import (
     named_grades,
 )
 from slidescribe.reports.extraction.entries import Statement
+from slidescribe.reports.extraction.forms import has_boxes, with_ticked_options
 from slidescribe.reports.extraction.linking import link_attributes
 from slidescribe.reports.extraction.matching import match_concepts
 from slidescribe.reports.extraction.mentions import Mention, find_mentions
@@ -82,7 +83,7 @@ class Extraction(NamedTuple):
 
 def extract(text: str, vocabulary: Vocabulary, stages: Stages = DEFAULT_STAGES, *, reuse: bool = False) -> Extraction:
     """With `reuse`, a part that was read in another report is not read again, so its mentions have no places here."""
-    text = with_punctuated_tables(normalise_line_ends(text), vocabulary)
+    text = with_punctuated_tables(with_ticked_options(normalise_line_ends(text)), vocabulary)
     return _Extractor(text, vocabulary, stages, reuse and stages is DEFAULT_STAGES).extract()
 
 
@@ -109,6 +110,8 @@ class _Extractor:
         readings = self._read_parts(self._passages)
         if self._severity(self._gravest(readings)) < Severity.MALIGNANT:
             readings = self._checked_against_other_sections(readings)
+        if any(has_boxes(self._text[one.start : one.body.end]) for one in self._sections if one.kind in READ):
+            readings = [with_ambiguity(one, "It is unclear which of its boxes are ticked.") for one in readings]
         set_aside = [
             Unparsed(one.kind, Span(one.start, one.body.end)) for one in self._sections if one.kind not in READ
         ]

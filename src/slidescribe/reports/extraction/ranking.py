@@ -7,6 +7,12 @@ from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.vocabulary import ARISING_FROM, Severity, Stance, Term, Vocabulary
 
 
+def is_a_growth(term: Term) -> bool:
+    """Whether a term names a tumor, benign or not, that is there."""
+    is_named = term.role == "diagnosis" and term.stance is Stance.PRESENT and not term.unspecific
+    return is_named and term.severity >= Severity.BENIGN
+
+
 def rank_of_term(term: Term, mention: Mention) -> tuple[Severity, bool, bool]:
     """Rank a term: the gravest comes first, and among cancers the primary one that is named most exactly."""
     severity = Severity.NON_NEOPLASTIC if term.unspecific and term.severity is Severity.UNKNOWN else term.severity
