@@ -18,6 +18,7 @@ from slidescribe.reports.words import NUMBER
 
 SEVERAL_SPECIMENS = "It seems to be about several specimens, which have no letters or headers."
 _NOT_FOUND_BY_DISTANCE = ("Stomach", "Duodenum", "Small intestine")
+_ARTICLES, _TO_BE = ("a", "an", "the"), ("be", "been")
 _POINTS_ELSEWHERE = re.compile(r"(?is)(?:please\s+)?(?:see|cf|compared?)\b.*\d\d.*")
 
 
@@ -43,17 +44,34 @@ def incidental_cancer(
     return f'It is unclear whether this is meant as a finding: "{quote(text, Span(clause.start, clause.end))}".'
 
 
-def unread_denial(text: str, growth: Mention) -> str | None:
-    """Flag a growth that is the subject of "not" and an unknown verb with no object: "carcinoma was not elicited"."""
+def unstated_growth(text: str, growth: Mention) -> str | None:
+    """Flag a growth whose clause is shaped like a denial or a doubt, in words that no trigger has."""
     clause = growth.clause
-    rest = [one for one in clause.concepts if one.start >= growth.end]
+    before = [one for one in clause.concepts if one.end <= growth.start and one.key not in _ARTICLES]
+    rest = [one for one in clause.concepts if one.start >= growth.concept.end]
+    if growth.assertion is not Assertion.PRESENT or not (_only_refers(before) or _may_deny(rest)):
+        return None
+    return f'It is unclear whether this is meant as a finding: "{quote(text, Span(clause.start, clause.end))}".'
+
+
+def _only_refers(before: Sequence[Concept]) -> bool:
+    """Whether the next term is an object, and no statement: "radiotherapy for", but not "typical for"."""
+    if len(before) < 2 or before[-1].gap_after.colon:
+        return False
+    word, preposition = before[-2:]
+    return preposition.key == "adjacentto" or (preposition.key == "for" and "descriptor" not in word.senses.classes)
+
+
+def _may_deny(rest: Sequence[Concept]) -> bool:
+    """Whether "not" follows a term, with a verb that is unknown and has no object: "was not elicited"."""
     denial = next((at for at, one in enumerate(rest) if one.key.endswith("not")), None)
-    if denial is None or growth.assertion is not Assertion.PRESENT or any(one.senses.topic for one in rest):
-        return None
-    verb = list(takewhile(lambda one: "preposition" not in one.senses.classes, rest[denial + 1 :]))
-    if not verb or verb[-1].senses.is_known or any(one.key == "the" or one.senses.names_a_place for one in verb):
-        return None
-    return f'It is unclear whether this denies the finding: "{quote(text, Span(clause.start, clause.end))}".'
+    if denial is None or any(one.senses.topic for one in rest):
+        return False
+    words = list(takewhile(lambda one: "preposition" not in one.senses.classes, rest[denial + 1 :]))
+    verbs = [one for one in words if one.senses.classes.isdisjoint(("descriptor", "adverb")) and one.key not in _TO_BE]
+    is_odd = [not one.senses.is_known or "affirming" in one.senses.classes for one in verbs]
+    has_an_object = len(verbs) > 1 and rest[denial].key.startswith("do")
+    return bool(verbs) and all(is_odd) and not has_an_object
 
 
 def both_sides(statements: Sequence[Statement], vocabulary: Vocabulary) -> str | None:

@@ -234,7 +234,7 @@ class SpecimenAssembler:
         if self._is_a_resection and severity is Severity.MALIGNANT:
             return
         if severity >= Severity.PREMALIGNANT and not self._is_controlled:
-            yield ambiguity.unread_denial(self._text, self._entries[0].mention)
+            yield ambiguity.unstated_growth(self._text, self._entries[0].mention)
         if not self._is_controlled:
             yield ambiguity.contaminant(self._body, self._vocabulary)
         if self._secondary:

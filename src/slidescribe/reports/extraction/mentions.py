@@ -257,6 +257,8 @@ class _MentionMerger:
                 self._seconds[id(mention)] = second
         for one in others or ([] if in_addition else [last]):
             self._apply(one, mention)
+        if mention.severity is modifier.severity and (joined := self._joined(mention, concept.key, before=True)):
+            mention.term, mention.severity = joined, None  # Its wording says more than its name: "pTa" is papillary.
 
     def _apply(self, modifier: Modifier, mention: Mention) -> None:
         key, term = self._vocabulary.lexicon.key_of_name(modifier.name), self._term(mention)

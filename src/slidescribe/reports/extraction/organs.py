@@ -110,9 +110,10 @@ def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
 
 def _is_the_skin_over(organ: str, header: Sequence[Concept], term: str | None, vocabulary: Vocabulary) -> bool:
     is_a_landmark = all(one.senses.organ != organ for one in header)
-    is_of_the_skin = tuple(vocabulary.organs_of(term)) == (_SKIN,)
+    homes = tuple(vocabulary.organs_of(term))
+    is_of_the_skin = homes == (_SKIN,)
     if any(one.senses.procedure in _FROM_THE_SURFACE for one in header):
-        return is_a_landmark or is_of_the_skin
+        return is_of_the_skin or (is_a_landmark and (_SKIN in homes or not homes))
     # A skin cancer may have spread to the bone or node itself.
     is_benign = term is not None and vocabulary.term(term).severity < Severity.MALIGNANT
     return is_a_landmark and is_of_the_skin and is_benign and not any(organs_implied(header, vocabulary))

@@ -1,0 +1,129 @@
+"""Diagnoses as laboratories in several countries word them. The texts and their values are model-written."""
+
+import pytest
+
+from slidescribe.reports.labels import Cause
+
+DUCTAL = "invasive carcinoma of no special type"
+NON_INVASIVE = "non-invasive papillary urothelial carcinoma"
+
+
+@pytest.mark.parametrize(
+    "denial",
+    [
+        "Nil malignancy.",
+        "No e/o malignancy.",
+        "Unremarkable for malignancy.",
+        "The findings speak against malignancy.",
+        "The findings are inconsistent with malignancy.",
+        "The biopsy doesn't show malignancy.",
+        "I cannot see any malignancy.",
+        "Malignancy isn't present.",
+        "Malignancy was not revealed.",
+        "Malignancy could not be found.",
+        "Malignancy has not been identified.",
+        "Malignancy is not represented in this biopsy.",
+        "Malignancy is not a feature of this biopsy.",
+    ],
+)
+def test_a_denial_is_no_cancer(taught, denial):
+    assert taught(f"Stomach, biopsy: Chronic gastritis. {denial}") == ["chronic gastritis", "no evidence of malignancy"]
+
+
+def test_both_forms_of_a_carcinoma_can_be_denied_at_once(taught):
+    denied = taught("Breast, core: No in situ or invasive carcinoma.")
+    assert denied == ["no evidence of carcinoma", "no evidence of carcinoma in situ"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Data for carcinoma were not obtained.",
+        "Carcinoma was not elicited.",
+        "Carcinoma is not definitely identified.",
+        "Basal cell markers exclude adenocarcinoma.",
+        "Post-radiotherapy for carcinoma.",
+        "Mucosa adjacent to carcinoma.",
+        "Inconclusive for malignancy.",
+        "Presumably adenocarcinoma.",
+        "Atypical cells, s/o adenocarcinoma.",
+        "In situ or invasive carcinoma.",
+        "Lymphoma-like lesion.",
+    ],
+)
+def test_a_cancer_that_is_not_plainly_stated_gives_no_label(label, text):
+    assert label(f"Cervix, biopsy: {text}").report is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Adenocarcinoma, submucosa not present.",
+        "Adenocarcinoma, muscularis mucosae absent.",
+        "Adenocarcinoma, cannot be graded.",
+        "Adenocarcinoma does not cross capsule.",
+        "Features are typical for adenocarcinoma.",
+    ],
+)
+def test_a_cancer_stands_beside_a_denial_of_something_else(taught, text):
+    assert taught(f"Colon, biopsy: {text}") == ["adenocarcinoma"]
+
+
+@pytest.mark.parametrize(
+    ("text", "organ"),
+    [
+        ("Left scapula, punch: Compound nevus.", "Skin"),
+        ("Right tibia, shave: Squamous cell carcinoma in situ.", "Skin"),
+        ("Left temporal, excision: Actinic keratosis.", "Skin"),
+        ("Right frontal scalp, biopsy: Squamous cell carcinoma.", "Skin"),
+        ("Left breast, shave biopsy: Seborrheic keratosis.", "Skin"),
+        ("Nasal bridge, punch: Basal cell carcinoma.", "Skin"),
+        ("Breast, punch biopsy: Invasive ductal carcinoma.", "Breast"),
+        ("Femur, punch biopsy: Osteosarcoma.", "Bone"),
+        ("Right frontal, biopsy: Melanoma.", "Brain"),
+        ("Renal pelvic tumour biopsy: Urothelial carcinoma.", "Renal pelvis"),
+    ],
+)
+def test_a_landmark_is_told_from_an_organ(label, text, organ):
+    assert label(text).report.organ == organ
+
+
+@pytest.mark.parametrize(
+    ("text", "term", "values"),
+    [
+        ("Skin: Basal cell cancer.", "basal cell carcinoma", {}),
+        ("Skin, shave: IEC.", "squamous cell carcinoma in situ", {}),
+        ("Skin: Squamous cell carcinoma, Bowen type.", "squamous cell carcinoma in situ", {}),
+        ("Cervix, biopsy: K/C/O carcinoma. Chronic cervicitis.", "chronic cervicitis", {}),
+        ("Liver, biopsy: Metastasis of adenocarcinoma.", "metastatic adenocarcinoma", {}),
+        ("Liver, biopsy: Metastatic deposits of adenocarcinoma.", "metastatic adenocarcinoma", {}),
+        ("Node, core: Metastatic p16-positive squamous cell carcinoma.", "metastatic squamous cell carcinoma", {}),
+        ("Bladder, TUR: Urothelial carcinoma, high grade, pTa.", NON_INVASIVE, {"grade": "high"}),
+        ("Bladder, TUR: Urothelial carcinoma, pTis.", "urothelial carcinoma in situ", {}),
+        ("Colon, polypectomy: Intramucosal adenocarcinoma (pTis).", "intramucosal adenocarcinoma", {}),
+        ("Breast, core: Invasive triple-negative ductal carcinoma, NHG 3.", DUCTAL, {"nottingham_grade": 3}),
+        ("Breast, core: Invasive ductal (NST) carcinoma, grade two.", DUCTAL, {"nottingham_grade": 2}),
+        ("Colon, biopsy: Low differentiated adenocarcinoma.", "adenocarcinoma", {"differentiation": "poorly"}),
+        ("Colon: Adenoma with low- and focally high-grade dysplasia.", "adenoma", {"dysplasia_grade": "high"}),
+        ("Colon: Adenoma, no more than low grade dysplasia.", "adenoma", {"dysplasia_grade": "low"}),
+        ("Prostate: Adenocarcinoma, Gleason grade 4 + grade 3.", "acinar adenocarcinoma", {"grade_group": 3}),
+    ],
+)
+def test_a_diagnosis_is_read_with_its_grade(label, text, term, values):
+    [finding] = label(text).report.findings
+    assert finding.term == term
+    assert values.items() <= dict(finding.attributes).items()
+
+
+LEFT = "B. Left breast, lumpectomy: Invasive ductal carcinoma, grade 3."
+
+
+@pytest.mark.parametrize("right", ["Fibroadenoma", "Invasive ductal carcinoma, grade 1"])
+def test_two_breasts_with_different_tumors_give_no_label(label, right):
+    assert label(f"A. Right breast, lumpectomy: {right}.\n{LEFT}").cause is Cause.SEVERAL_SPECIMENS
+    assert label("Breast, lumpectomy:\nRight: Fibroadenoma.\nLeft: Invasive ductal carcinoma.").report is None
+
+
+@pytest.mark.parametrize("right", ["No tumor present", "Invasive ductal carcinoma, grade 3"])
+def test_the_other_breast_may_have_no_tumor_or_the_same(taught, right):
+    assert taught(f"A. Right breast, mastectomy: {right}.\n{LEFT}") == [DUCTAL]
