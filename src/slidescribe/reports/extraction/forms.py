@@ -14,7 +14,7 @@ def with_ticked_options(text: str) -> str:
     if not any(sign in text for sign in _SIGNS_OF_A_FORM):
         return text
     runs = [(is_a_list, list(lines)) for is_a_list, lines in groupby(text.splitlines(keepends=True), _is_an_option)]
-    kept = []
+    kept: list[str] = []
     for index, (is_a_list, lines) in enumerate(runs):
         neighbours = [line for _, others in runs[max(0, index - 1) : index + 2] for line in others]
         below = runs[index + 1][1][0] if index + 1 < len(runs) else ""
