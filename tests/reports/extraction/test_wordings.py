@@ -133,3 +133,44 @@ def test_two_breasts_with_different_tumors_give_no_label(label, right):
 @pytest.mark.parametrize("right", ["No tumor present", "Invasive ductal carcinoma, grade 3"])
 def test_the_other_breast_may_have_no_tumor_or_the_same(taught, right):
     assert taught(f"A. Right breast, mastectomy: {right}.\n{LEFT}") == [DUCTAL]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Scar, consistent with the site of BCC",
+        "Melanoma (excised 2019) scar",
+        "Melanoma scar, no residual tumor",
+        "BCC biopsy site changes",
+        "Changes consistent with biopsy site of melanoma in situ",
+    ],
+)
+def test_what_a_scar_is_from_is_not_taught(label, text):
+    report = label(f"Skin, excision: {text}").report
+    assert report is None or [finding.term for finding in report.findings] == ["scar"]
+
+
+@pytest.mark.parametrize("text", ["BCC and scar", "BCC, scar", "BCC\nScar", "Scar with residual BCC"])
+def test_a_cancer_beside_a_scar_is_taught(taught, text):
+    assert taught(f"Skin, excision: {text}") == ["basal cell carcinoma", "scar"]
+
+
+@pytest.mark.parametrize(
+    ("text", "attribute", "value"),
+    [
+        ("Prostate, biopsy: Prostate cancer, Gleason 4+4", "grade_group", 4),
+        ("Prostate cores: Gleason 3+3=6 prostate cancer in 2 of 6 cores", "grade_group", 1),
+        ("Prostatectomy: Adenocarcinoma, combined Gleason grade 7 (4,3)", "grade_group", 3),
+        ("Prostatectomy: Adenocarcinoma, Gleason's grade 3/4, score 7", "grade_group", 2),
+        ("Colon, biopsy: Colon cancer, moderately differentiated", "differentiation", "moderately"),
+        ("Stomach, biopsy: Adenocarcinoma, P/D", "differentiation", "poorly"),
+    ],
+)
+def test_a_grade_is_kept_in_a_terse_wording(label, text, attribute, value):
+    assert label(text).report.findings[0].get(attribute) == value
+
+
+def test_a_grade_of_dysplasia_that_is_then_denied_is_a_contradiction(label):
+    text = "Colon, biopsy: Tubular adenoma with {} grade dysplasia. Negative for high grade dysplasia."
+    assert label(text.format("high")).cause is Cause.CONTRADICTION
+    assert label(text.format("low")).report.findings[0].get("dysplasia_grade") == "low"

@@ -19,6 +19,10 @@ from slidescribe.reports.words import NUMBER
 SEVERAL_SPECIMENS = "It seems to be about several specimens, which have no letters or headers."
 _NOT_FOUND_BY_DISTANCE = ("Stomach", "Duodenum", "Small intestine")
 _ARTICLES, _TO_BE = ("a", "an", "the"), ("be", "been")
+_HEALING = ("scar", "biopsy site change")
+_SITE_OF = re.compile(r"(?i)\b(?:site|scar|bed) (?:of|for|from) (?:[a-z]+ ){0,2}\Z")
+_ITS_SCAR = re.compile(r"(?i)(?: \([^()\n]*\))? (?:(?:re-?)?excision |biopsy |surgical )?(?:scar|site)\b")
+_LONGEST_LEAD = 60
 _POINTS_ELSEWHERE = re.compile(r"(?is)(?:please\s+)?(?:see|cf|compared?)\b.*\d\d.*")
 
 
@@ -52,6 +56,16 @@ def unstated_growth(text: str, growth: Mention) -> str | None:
     if growth.assertion is not Assertion.PRESENT or not (_only_refers(before) or _may_deny(rest)):
         return None
     return f'It is unclear whether this is meant as a finding: "{quote(text, Span(clause.start, clause.end))}".'
+
+
+def scar_of_a_growth(text: str, entries: Sequence[FindingEntry]) -> str | None:
+    """Flag a growth that may only say what a scar is from: "melanoma scar", "scar at the biopsy site of BCC"."""
+    if not any(term in _HEALING for entry in entries[1:] for term in (entry.term, *entry.accompanied_by)):
+        return None
+    growth = entries[0].mention
+    lead = max(0, growth.start - _LONGEST_LEAD)
+    is_named = _SITE_OF.search(text, lead, growth.start) or _ITS_SCAR.match(text, growth.end)
+    return f"It is unclear whether {entries[0].term} is still there, or only its scar." if is_named else None
 
 
 def _only_refers(before: Sequence[Concept]) -> bool:

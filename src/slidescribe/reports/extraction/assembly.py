@@ -231,6 +231,8 @@ class SpecimenAssembler:
         yield from (self._organ_doubt, self._type_doubt)
         if self._is_a_resection and self._organ == BREAST:
             yield ambiguity.both_sides(self._primary, self._vocabulary)
+        if severity >= Severity.BENIGN and len(self._entries) > 1:
+            yield ambiguity.scar_of_a_growth(self._text, self._entries)
         if self._is_a_resection and severity is Severity.MALIGNANT:
             return
         if severity >= Severity.PREMALIGNANT and not self._is_controlled:

@@ -159,7 +159,7 @@ class _MentionMerger:
             mention.link = mention.clause.link
 
     def _read_as_a_carcinoma(self, mention: Mention) -> None:
-        """Take "cancer" for "carcinoma" where the words before it then name a kind: "basal cell cancer"."""
+        """Take "cancer" for "carcinoma" where that names a kind, as in "basal cell cancer", or explains a grade."""
         concepts = mention.clause.concepts
         words = concepts[: concepts.index(mention.concept)][-_MOST_WORDS_OF_A_KIND:]
         for kind in (words[first:] for first in range(len(words))):
@@ -170,6 +170,11 @@ class _MentionMerger:
                 for word in kind:
                     self._absorb(mention, word)
                 return
+        carcinoma, cancer = self._vocabulary.lexicon.senses("carcinoma").term, self._term(mention)
+        for values in (one.concept.senses.values for one in self._mentions if carcinoma and not one.term):
+            fits = any(one.gives_values_of(self._vocabulary.term("carcinoma")) for one in values)
+            if fits and not any(one.gives_values_of(cancer) for one in values):
+                mention.term = carcinoma
 
     def _correct(self, mention: Mention, before: Sequence[Concept]) -> None:
         """Read a term whose first words are garbled, as in "squam u cell carcinoma"."""

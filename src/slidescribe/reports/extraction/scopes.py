@@ -13,12 +13,6 @@ from slidescribe.reports.words import NUMBER
 
 SET_ASIDE = (Assertion.HISTORICAL, Assertion.MIMIC, Assertion.HYPOTHETICAL)
 _CONJUNCTIONS = ("and", "or")
-_LAYERS = frozenset(
-    {"mucosa", "submucosa", "laminapropria", "muscularismucosae", "muscularispropria", "muscle", "smoothmuscle"}
-    | {"epithelium", "urothelium", "surface", "villi", "crypts", "transformationzone", "ectocervix", "endocervical"}
-    | {"stroma", "parenchyma", "dermis", "epidermis", "fat", "adipose"}
-)
-"""The keys of tissues that a specimen may lack, whatever its diagnosis."""
 _MOST_WORDS_TO_A_MENTION = 10
 _QUALIFIERS = {Assertion.ABSENT: NO_EVIDENCE_OF, Assertion.POSSIBLE: POSSIBLE}
 
@@ -199,7 +193,7 @@ class TriggerScoper:
             return
         describes_the_next = any(_is_a_noun(concept) for concept in following) and word.end - word.start <= 10
         if not own and all(_says_nothing(concept) for concept in earlier):
-            if any(concept.key in _LAYERS for concept in earlier):
+            if any(concept.key in self._vocabulary.rows.words["layer"] for concept in earlier):
                 return  # "Adenocarcinoma, submucosa not present"
             if describes_the_next or any(concept.senses.topic for concept in clause.concepts) or not number:
                 return
