@@ -7,6 +7,7 @@ import tifffile
 
 from slidescribe.errors import CaseError
 from slidescribe.slides.level import Box
+from slidescribe.slides.scene import Scene
 from slidescribe.slides.slide import open_slide
 
 JPEG = {"tile": (256, 256), "compression": "jpeg", "compressionargs": {"level": 95}}
@@ -207,6 +208,25 @@ def test_a_padded_level_stored_as_an_image_is_no_scene(side_px, stated, biopsy, 
     level = np.pad(shrink(biopsy, 2), ((0, side_px - 512), (0, side_px - 640), (0, 0)), constant_values=255)
     path = write(tmp_path / "a.tif", (biopsy, 0.5, "1"), (level, 1 if stated else 0.5, "2"))
     assert not assert_reads_as(path, biopsy).warnings
+
+
+def test_a_finer_scan_of_one_corner_does_not_replace_the_whole(biopsy, tmp_path):
+    path = write(tmp_path / "a.tif", (shrink(biopsy, 2), 1, "10x"), (biopsy[:640, :640], 0.5, "20x"))
+    with open_slide(path) as slide:
+        assert len(slide.scene_boxes) == 2
+
+
+def test_cores_of_one_outline_are_not_read_pair_by_pair(biopsy, tmp_path, monkeypatch):
+    disc = cv2.circle(np.zeros((1024, 1024, 1), np.uint8), (512, 512), 400, 1, -1)
+    tissue = np.tile(biopsy[300:700, 400:900], (4, 4, 1))
+    corners = np.random.default_rng(0).integers(0, 400, (12, 2))
+    cores = (np.where(disc, tissue[y : y + 1024, x : x + 1024], biopsy[0, 0]) for x, y in corners)
+    path = write(tmp_path / "a.tif", *((core, 0.5, "core") for core in cores))
+    reads, read = [], Scene.read
+    monkeypatch.setattr(Scene, "read", lambda *arguments: reads.append(1) or read(*arguments))
+    with open_slide(path) as slide:
+        assert len(slide.scene_boxes) == 12
+    assert len(reads) < 12 * 100
 
 
 @pytest.mark.parametrize("compression", ["jpeg", "lzw"])

@@ -16,6 +16,7 @@ from slidescribe.slides.stain import Colour, Plane, glass_colour, optical_densit
 
 _THUMBNAIL_PX, _SKETCH_PX = 512, 64
 _PATCHES, _PATCH_PX, _COMPARED_PX = 12, 512, 32
+_TEXTURE_PX = 5, 5
 _STAIN_MAGENTA, _GLASS_SPREAD = 0.04, 1
 # Correlations. A shared outline alone can pass the first, and two cores may have one.
 _ALIKE, _SAME_BUT_FOR_FOCUS = 0.4, 0.85
@@ -24,6 +25,8 @@ _DEFOCUS_PX = (0.5, 0.75, 1, 1.5, 2)
 _DRIFTS_PX = range(-16, 17, 4)
 """How far a stage may move between planes."""
 _SKETCH_CONTRAST = 4
+_ALIKE_INSIDE, _FEWEST_INSIDE_PX = 0.2, 100
+_LEAST_STAIN_SHARED = 0.9
 
 
 class Preview:
@@ -60,8 +63,7 @@ class Preview:
         return [Box(x, y, x + side_px, y + side_px).clipped_to(whole) for x, y in corners]
 
     def is_another_plane_of(self, other: "Preview") -> bool:
-        # The sketches spare most reads in a file of many cores.
-        if self.scene.size_px != other.scene.size_px or _correlation(self._sketch, other._sketch) < _ALIKE:
+        if self.scene.size_px != other.scene.size_px or not self._is_roughly_like(other):
             return False
         boxes = self.stained_patches(_PATCH_PX) + other.stained_patches(_PATCH_PX)
         ours, theirs = (_patches(image.scene, boxes) for image in (self, other))
@@ -76,11 +78,22 @@ class Preview:
     def is_shrunk_from(self, large: Scene, factor: float) -> bool | None:
         """Whether it shows `large` so many times smaller, however either is padded. None where both show only glass."""
         shared = Box(0, 0, *large.size_px).scaled(1 / factor)
+        stain_shared = self.stained[shared.scaled(1 / self._downsample).slices].sum()
+        if stain_shared < _LEAST_STAIN_SHARED * self.stained.sum():
+            return False  # What lies beyond `large` is tissue, not padding.
         patches = self.stained_patches(max(_COMPARED_PX, round(_PATCH_PX / factor)))
         if not (boxes := [part for patch in patches if (part := patch.clipped_to(shared)).area]):
             return False
         ours, theirs = _texture(_patches(self.scene, boxes)), _texture(_patches(large, boxes, factor))
         return _correlation(ours, theirs) > _ALIKE if max(ours.std(), theirs.std()) >= _GLASS_SPREAD else None
+
+    def _is_roughly_like(self, other: "Preview") -> bool:
+        """This spares most reads in a file of many cores, which may all have one outline."""
+        if _correlation(self._sketch, other._sketch) < _ALIKE:
+            return False
+        inside = self._inside & other._inside
+        is_scant = inside.sum() < _FEWEST_INSIDE_PX
+        return bool(is_scant or _correlation(self._sketch[inside], other._sketch[inside]) > _ALIKE_INSIDE)
 
     @cached_property
     def _stained_spots(self) -> NDArray[np.intp]:
@@ -92,8 +105,18 @@ class Preview:
     @cached_property
     def _sketch(self) -> Plane:
         """Too coarse to show drift. Its contrast is capped, or the outline would outweigh the inside."""
+        return _texture([resized(self.thumbnail, self._sketch_px)]).clip(-_SKETCH_CONTRAST, _SKETCH_CONTRAST)
+
+    @cached_property
+    def _inside(self) -> Mask:
+        """The pixels of the sketch that the outline does not reach."""
+        is_tissue = resized(self.stained * np.uint8(WHITE), self._sketch_px) > WHITE // 2
+        return cv2.erode(is_tissue.view(np.uint8), np.ones(_TEXTURE_PX, np.uint8)).view(np.bool_).ravel()
+
+    @property
+    def _sketch_px(self) -> tuple[int, int]:
         width, height = (min(_SKETCH_PX, side) for side in shrunk(self.scene.size_px, 2 * max(_DRIFTS_PX)))
-        return _texture([resized(self.thumbnail, (width, height))]).clip(-_SKETCH_CONTRAST, _SKETCH_CONTRAST)
+        return width, height
 
 
 def _patches(scene: Scene, boxes: Sequence[Box], zoom: float = 1) -> list[Pixels]:
@@ -117,7 +140,7 @@ def _drift_px(ours: Sequence[Pixels], theirs: Sequence[Pixels], downsample: floa
 def _texture(patches: Sequence[Pixels], blur_px: float = 0) -> Plane:
     greens = (patch[..., 1].astype(np.float32) for patch in patches)
     blurred = (cv2.GaussianBlur(green, (0, 0), blur_px) if blur_px else green for green in greens)
-    return np.concatenate([(green - cv2.blur(green, (5, 5))).ravel() for green in blurred], dtype=np.float32)
+    return np.concatenate([(green - cv2.blur(green, _TEXTURE_PX)).ravel() for green in blurred], dtype=np.float32)
 
 
 def _correlation(one: Plane, other: Plane) -> float:
