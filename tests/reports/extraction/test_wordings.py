@@ -49,6 +49,10 @@ def test_both_forms_of_a_carcinoma_can_be_denied_at_once(taught):
         "Atypical cells, s/o adenocarcinoma.",
         "In situ or invasive carcinoma.",
         "Lymphoma-like lesion.",
+        "Non-clear cell cancer.",
+        "Non-basal cell cancer.",
+        "Chronic cervicitis. Nothing speaks against lymphoma.",
+        "Chronic cervicitis. The findings do not argue against lymphoma.",
     ],
 )
 def test_a_cancer_that_is_not_plainly_stated_gives_no_label(label, text):
@@ -60,6 +64,8 @@ def test_a_cancer_that_is_not_plainly_stated_gives_no_label(label, text):
     [
         "Adenocarcinoma, submucosa not present.",
         "Adenocarcinoma, muscularis mucosae absent.",
+        "Adenocarcinoma, primary cannot be identified.",
+        "Adenocarcinoma, the primary site has not been identified.",
         "Adenocarcinoma, cannot be graded.",
         "Adenocarcinoma does not cross capsule.",
         "Features are typical for adenocarcinoma.",
@@ -83,6 +89,11 @@ def test_a_cancer_stands_beside_a_denial_of_something_else(taught, text):
         ("Breast, punch biopsy: Invasive ductal carcinoma.", "Breast"),
         ("Femur, punch biopsy: Osteosarcoma.", "Bone"),
         ("Right frontal, biopsy: Melanoma.", "Brain"),
+        ("Left temporal lobe, excision: Epidermoid cyst.", "Brain"),
+        ("Cerebellum, resection: Epidermoid cyst.", "Brain"),
+        ("Skull, excision: Epidermoid cyst.", "Bone"),
+        ("Inferior turbinate, punch biopsy: Squamous cell carcinoma.", "Nasal cavity"),
+        ("Nasal septum, punch biopsy: Chronic inflammation.", "Nasal cavity"),
         ("Renal pelvic tumour biopsy: Urothelial carcinoma.", "Renal pelvis"),
     ],
 )
@@ -103,6 +114,8 @@ def test_a_landmark_is_told_from_an_organ(label, text, organ):
         ("Cervix, biopsy: K/C/O carcinoma. Chronic cervicitis.", "chronic cervicitis", {}),
         ("Liver, biopsy: Metastasis of adenocarcinoma.", "metastatic adenocarcinoma", {}),
         ("Liver, biopsy: Metastatic deposits of adenocarcinoma.", "metastatic adenocarcinoma", {}),
+        ("Prostate: Small deposits of adenocarcinoma, Gleason 3+3.", "acinar adenocarcinoma", {"grade_group": 1}),
+        ("Skin, excision: Residual deposits of squamous cell carcinoma.", "squamous cell carcinoma", {}),
         ("Node, core: Metastatic p16-positive squamous cell carcinoma.", "metastatic squamous cell carcinoma", {}),
         ("Bladder, TUR: Urothelial carcinoma, high grade, pTa.", NON_INVASIVE, {"grade": "high"}),
         ("Bladder, TUR: Urothelial carcinoma, pTis.", "urothelial carcinoma in situ", {}),

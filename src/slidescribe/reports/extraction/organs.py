@@ -109,7 +109,7 @@ def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
 
 
 def _is_the_skin_over(organ: str, header: Sequence[Concept], term: str | None, vocabulary: Vocabulary) -> bool:
-    is_a_landmark = all(one.senses.organ != organ for one in header)
+    is_a_landmark = all(one.senses.organ != organ and one.key not in vocabulary.rows.words["deep"] for one in header)
     homes = tuple(vocabulary.organs_of(term))
     is_of_the_skin = homes == (_SKIN,)
     if any(one.senses.procedure in _FROM_THE_SURFACE for one in header):

@@ -65,7 +65,8 @@ class TriggerScoper:
         clause = self._clauses[number]
         word, rest = clause.concepts[index], clause.concepts[index + 1 :]
         trigger = self._trigger_of(word)
-        if trigger.scope == "phrase" and word.gap_after.text == "-" and rest and not rest[0].senses.is_known:
+        is_a_prefix = trigger.scope == "phrase" and word.gap_after.text == "-" and rest and not rest[0].senses.is_known
+        if is_a_prefix and not any(rest[0] in mention.parts for mention in self._own(clause)):
             return  # "Non-mucigenous adenocarcinoma"
         goes_on = any(later.link in ("bracket", *_CONJUNCTIONS) for later in self._clauses[number + 1 : number + 2])
         if not rest and not goes_on and not trigger.stands_alone:
