@@ -187,3 +187,20 @@ def test_a_grade_of_dysplasia_that_is_then_denied_is_a_contradiction(label):
     text = "Colon, biopsy: Tubular adenoma with {} grade dysplasia. Negative for high grade dysplasia."
     assert label(text.format("high")).cause is Cause.CONTRADICTION
     assert label(text.format("low")).report.findings[0].get("dysplasia_grade") == "low"
+
+
+@pytest.mark.parametrize("text", ["The base of the carcinoma is not sampled.", "The base of this BCC is not seen."])
+def test_a_missing_part_of_a_cancer_does_not_deny_it(label, text):
+    assert label(f"Skin, shave: {text}").report is None
+    stated = label(f"Skin, shave: Basal cell carcinoma. {text}").report
+    assert [finding.term for finding in stated.findings] == ["basal cell carcinoma"]
+
+
+@pytest.mark.parametrize("denial", ["Nil", "No", "Absent"])
+@pytest.mark.parametrize("question", ["Dysplasia: Low grade", "Dysplasia: Present", "Intestinal metaplasia: Present"])
+def test_an_answer_does_not_deny_the_next_question_on_its_line(label, denial, question):
+    on_one_line, on_two = (
+        label(f"Stomach, biopsy: Chronic gastritis.\nAtrophy: {denial}{gap}{question}").report for gap in " \n"
+    )
+    assert on_two is not None
+    assert on_one_line == on_two

@@ -56,9 +56,19 @@ class TriggerScoper:
             return not senses.before
         if concept.key == "?":
             return not following or not concept.gap.text or "preposition" in following[0].senses.classes
+        if concept.gap.colon and self._starts_an_answered_question(clause.concepts[index + 1 :]):
+            return True  # "Atrophy: Nil Dysplasia: Low grade"
         if following and concept.gap.colon and not following[0].senses.term:
             return not following[0].senses.is_known or "preposition" in following[0].senses.classes
         return all("preposition" in other.senses.classes for other in following)
+
+    def _starts_an_answered_question(self, concepts: Sequence[Concept]) -> bool:
+        if not concepts or not (question := concepts[0]).senses.term:
+            return False
+        # A term and its answer may have been matched as one phrase.
+        is_one_phrase = ":" in self._text[question.start : question.end]
+        answers = (one.senses for one in concepts[1:2] if one.gap.colon)
+        return is_one_phrase or any(one.values or one.after or "affirming" in one.classes for one in answers)
 
     def _scope_forward(self, number: int, index: int) -> None:
         """Apply a trigger to the terms after it: "negative for metaplasia, dysplasia and carcinoma"."""
@@ -220,6 +230,8 @@ class TriggerScoper:
             elif describes_the_next and not self._term(target).generic and self._is_a_diagnosis(target):
                 # "Carcinoma negative margins"
                 name = "" if following[0].senses.is_known and not following[0].senses.classes else AMBIGUOUS
+            elif trigger.assertion is Assertion.ABSENT and _is_a_possessor(target, earlier):
+                name = AMBIGUOUS  # "The base of the carcinoma is not sampled"
             if not name:
                 return
             self._apply_trigger(name, *[one for one in own if one is target or one.start > target.start], word=word)
@@ -327,6 +339,12 @@ class TriggerScoper:
 def _says_nothing(concept: Concept) -> bool:
     senses = concept.senses
     return not senses.classes.isdisjoint(("filler", "descriptor", "verb", "adverb", "affirming")) and not senses.term
+
+
+def _is_a_possessor(mention: Mention, concepts: Sequence[Concept]) -> bool:
+    """Whether a term follows "of the", so that the sentence is about a part of it."""
+    before = [concept.key for concept in concepts if concept.start < mention.start]
+    return before[-2:] in (["of", "the"], ["of", "this"])
 
 
 def _is_a_scrap(concept: Concept) -> bool:
