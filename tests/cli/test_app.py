@@ -114,6 +114,17 @@ def test_ctrl_c_while_a_library_loads_prints_no_traceback(cli, tmp_path, module)
     assert result.stderr.startswith("Stopped.")
 
 
+def test_ctrl_c_that_lands_in_a_finaliser_still_stops_the_command(cli, tmp_path):
+    (tmp_path / "loky.py").write_text(
+        "import signal, time, weakref\n"
+        "kept = weakref.ref(set(), lambda _: signal.raise_signal(signal.SIGINT))\n"
+        "for _ in range(500):\n    time.sleep(0.01)\n"
+        "raise SystemExit"
+    )
+    result = cli("inspect", "a.svs", env=os.environ | {"PYTHONPATH": str(tmp_path)}, code=130)
+    assert result.stderr.startswith("Stopped.")
+
+
 @pytest.mark.parametrize("loaded", ["", "import numpy"], ids=["forked", "spawned"])
 def test_ctrl_c_while_a_worker_starts_prints_no_traceback(cli, tmp_path, loaded):
     (tmp_path / "sitecustomize.py").write_text(

@@ -2,8 +2,10 @@
 
 import signal
 import sys
+import threading
 
 _INTERRUPTED = 130
+_INTERRUPT_AGAIN_S = 0.05
 
 
 def main() -> None:
@@ -15,10 +17,16 @@ def main() -> None:
         interrupted = True
         raise KeyboardInterrupt
 
+    def interrupt_again(dropped: "sys.UnraisableHookArgs") -> None:
+        """Python prints and drops an interruption that lands in a finaliser, as those of its import locks are."""
+        if not interrupted:
+            sys.__unraisablehook__(dropped)
+        elif dropped.exc_type is KeyboardInterrupt:
+            threading.Timer(_INTERRUPT_AGAIN_S, signal.raise_signal, [signal.SIGINT]).start()
+
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
         signal.signal(signal.SIGINT, interrupt)
-    # Python prints and drops an interruption that lands in a finaliser, as those of its import locks are.
-    sys.unraisablehook = lambda error: None if interrupted else sys.__unraisablehook__(error)
+    sys.unraisablehook = interrupt_again
     try:
         from slidescribe.cli.app import run
 
