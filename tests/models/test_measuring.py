@@ -31,6 +31,13 @@ def test_length_follows_a_bent_core_whatever_its_width():
     assert [measured[Measure.LENGTH], measured[Measure.SCORED_LENGTH]] == pytest.approx([0.5, 0.5], abs=0.03)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wide_core_is_cut_straight_across(seed):
+    places = np.random.default_rng(seed).permutation([(x, y) for x in range(10) for y in range(3)])
+    slices = laid_out(places, [0] * 30)[1].slices
+    assert slices.tolist() in (places[:, 0].tolist(), (9 - places[:, 0]).tolist())
+
+
 def test_the_lengths_of_slides_add_up_though_their_coordinates_coincide():
     places = [(x, 0) for x in range(10)] + [(x, 0) for x in range(30)]
     shares, bag = laid_out(places, [1] * 10 + [0] * 30, np.repeat([0, 1], [10, 30]))

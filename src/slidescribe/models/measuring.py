@@ -22,6 +22,8 @@ _USUAL_BACKGROUND, _FEWEST_FOR_A_BACKGROUND = -8.0, 4
 """The log odds of a tile without tumor, and the tiles that it takes to tell a slide's own."""
 _NEIGHBOUR_REACH = 1.5
 """In tile sides: corners touch at 1.41."""
+_END_DEPTH = 0.9
+"""In tile sides: just short of the next row of tiles."""
 
 
 class Measure(StrEnum):
@@ -90,6 +92,10 @@ class TileLayout:
             order = np.lexsort((-distances, pieces))
             farthest = order[np.unique(pieces[order], return_index=True)[1]]
             distances = dijkstra(self.distances, indices=farthest, min_only=True)
+        # That tile is a corner, from which the cuts would slant. The last walk starts from the whole of the other end.
+        np.maximum.at(longest := np.zeros(len(farthest)), pieces, distances)
+        ends = np.flatnonzero(distances > longest[pieces] - _END_DEPTH)
+        distances = dijkstra(self.distances, indices=ends, min_only=True)
         numbers = pieces.astype(np.intp) * 2 * len(pieces) + np.rint(distances).astype(np.intp)
         return np.unique(numbers, return_inverse=True)[1]
 
