@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from slidescribe.reports.attributes import deduced_inputs, inferred, refined
-from slidescribe.reports.extraction import ambiguity
+from slidescribe.reports.extraction import ambiguity, narrative
 from slidescribe.reports.extraction.concepts import Concept, Span, is_controlled_language
 from slidescribe.reports.extraction.enrichment import narrow
 from slidescribe.reports.extraction.entries import FindingEntry, LinkedFindings, Statement
@@ -24,7 +24,16 @@ from slidescribe.reports.extraction.ranking import main_entry, pruned, rank_of_t
 from slidescribe.reports.extraction.specimens import MOST_HEADERS, Part
 from slidescribe.reports.extraction.unparsed import UNCLEAR, Unparsed, UnparsedClassifier, quote, unparsed_in_header
 from slidescribe.reports.report import OTHER, Detail, Finding, Problem, ProblemKind, Report
-from slidescribe.reports.vocabulary import ARISING_FROM, Assertion, Kind, Severity, Stance, Term, Vocabulary
+from slidescribe.reports.vocabulary import (
+    ARISING_FROM,
+    Assertion,
+    Kind,
+    SectionKind,
+    Severity,
+    Stance,
+    Term,
+    Vocabulary,
+)
 
 LinkAttributes = Callable[[str, Sequence[Statement], str | None, Vocabulary], LinkedFindings]
 
@@ -88,6 +97,7 @@ class SpecimenAssembler:
         has_a_header = any(header.kind == "untitled" for header in part.headers)
         primary = choose_sections(self._statements, has_a_header, self._is_a_resection, vocabulary)
         self._primary = [statement for kind in primary.kinds for statement in self._statements.get(kind, ())]
+        clinical = self._cut_to_the_diagnosis(primary.kinds)
         self._organ = organ or self._find_organ()
         self._organ_doubt = self._doubt_of_the_organ()
         self._organ = None if self._organ_doubt else self._organ
@@ -97,8 +107,9 @@ class SpecimenAssembler:
 
         classifier = UnparsedClassifier(findings, linked.unlinked, self._is_a_resection, self._organ, vocabulary)
         unparsed = [
+            *[Unparsed(Assertion.HISTORICAL.value, Span.over(one.sentence.concepts)) for one in clinical],
             *unparsed_in_header(self._own_header, list(header.values())),
-            *classifier.unparsed(self._text, self._primary),
+            *classifier.unparsed(self._text, self._primary, self._conclusion),
         ]
         # A resected cancer is described part by part, and its parts may differ.
         may_differ = self._is_a_resection and classifier.severity is Severity.MALIGNANT and bool(unparsed)
@@ -120,6 +131,22 @@ class SpecimenAssembler:
             set_aside=[Unparsed(kind, Span.over(concepts)) for kind, concepts, _ in secondary],
             concepts=[*self._own_header, *self._body],
         )
+
+    def _cut_to_the_diagnosis(self, kinds: Sequence[SectionKind]) -> list[Statement]:
+        """Leave what running prose says on the way to its diagnosis out of the findings. Give its clinical details."""
+        self._conclusion: Mention | None = None
+        if self._is_a_resection or (self._is_controlled and self._has_standard_header):
+            return []
+        statements, vocabulary, count = self._primary, self._vocabulary, 0
+        if kinds == ("untitled",):
+            count = narrative.count_clinical(
+                statements, min([one.start for one in self._own_header] or [0]), vocabulary
+            )
+        self._primary = statements[count:]
+        if conclusion := narrative.conclusion_of(self._primary, vocabulary):
+            self._conclusion = conclusion
+            self._primary = narrative.without_its_grounds(self._primary, conclusion, vocabulary)
+        return statements[:count]
 
     def _doubt_of_the_organ(self) -> str | None:
         is_named = any(names_an_organ(header.concepts, self._vocabulary) for header in self._part.headers)
@@ -235,7 +262,7 @@ class SpecimenAssembler:
             yield ambiguity.scar_of_a_growth(self._text, self._entries)
         if self._is_a_resection and severity is Severity.MALIGNANT:
             return
-        if severity >= Severity.PREMALIGNANT and not self._is_controlled:
+        if severity >= Severity.BENIGN and not self._is_controlled:
             yield ambiguity.unstated_growth(self._text, self._entries[0].mention)
         if not self._is_controlled:
             yield ambiguity.contaminant(self._body, self._vocabulary)
@@ -253,7 +280,7 @@ class SpecimenAssembler:
 
 def _rank_for_the_organ(mention: Mention, term: Term) -> tuple[object, ...]:
     severity, *rest = rank_of_term(term, mention)
-    return severity, mention.assertion is Assertion.PRESENT, *rest
+    return severity, mention.assertion is Assertion.PRESENT, *rest, term.is_specific
 
 
 def with_ambiguity(reading: ExtractedSpecimen, message: str) -> ExtractedSpecimen:
@@ -291,6 +318,7 @@ def _specimen_rank(reading: ExtractedSpecimen, broader: Container[str], vocabula
         severity,
         term.role == "diagnosis" and term.severity is severity and term.stance is Stance.PRESENT,
         not first.mention.is_metastatic and not reading.is_node_or_margin,
+        term.parent is not None,
         not organs or report.organ in organs,
         bool(report.organ),
         not vocabulary.term(term.name).generic or bool(term.usual),

@@ -10,7 +10,7 @@ from itertools import pairwise
 from slidescribe.reports.extraction.concepts import Concept
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.extraction.scopes import TriggerScoper
-from slidescribe.reports.extraction.sentences import Sentence
+from slidescribe.reports.extraction.sentences import Clause, Sentence
 from slidescribe.reports.vocabulary import NO_EVIDENCE_OF, POSSIBLE, Assertion, Stance, Vocabulary
 from slidescribe.reports.vocabulary.lexicon import AMBIGUOUS
 from slidescribe.reports.words import DASHES
@@ -27,7 +27,7 @@ def assert_mentions(text: str, sentence: Sentence, mentions: list[Mention], voca
 
 class _Asserter(TriggerScoper):
     def asserted(self) -> list[Mention]:
-        triggers = []
+        triggers, concluding = [], []
         for number, clause in enumerate(self._clauses):
             for index, concept in enumerate(clause.concepts):
                 senses = concept.senses
@@ -39,6 +39,10 @@ class _Asserter(TriggerScoper):
                     self._affirm(number, concept)
                 elif senses.topic:
                     self._put_under_topic(number, index)
+                elif "concluding" in senses.classes:
+                    concluding.append((clause, concept))
+        for clause, word in concluding:
+            self._conclude(clause, word)
         for number, index in triggers:
             self._scope(number, index)
         terms = [mention for mention in self._mentions if mention.term or mention.cue]
@@ -48,6 +52,11 @@ class _Asserter(TriggerScoper):
             if following and following.link == "or":
                 self._hedge_alternatives(mention, following)
         return self._mentions
+
+    def _conclude(self, clause: Clause, word: Concept) -> None:
+        if mention := next((one for one in self._own(clause) if one.term and one.start > word.start), None):
+            mention.is_concluded = True
+            mention.is_presupposed &= mention.topic != "stains"  # "The immunophenotype corresponds to lymphoma"
 
     def _affirm(self, number: int, word: Concept) -> None:
         earlier = [mention for mention in self._own(self._clauses[number]) if mention.start < word.start]
@@ -103,6 +112,12 @@ class _Asserter(TriggerScoper):
             if is_a_feature or is_unknown or _LEFT_BLANK.match(self._text, mention.concept.end):
                 self._apply_trigger(AMBIGUOUS, mention)
 
+    def _is_a_second_name(self, first: Mention, second: Mention) -> bool:
+        """Whether a stroke joins two systems' names for one dysplasia: "HSIL/AIN 2", but not "LSIL/HSIL"."""
+        one, other = self._term(first), self._term(second)
+        are_dysplasias = all(self._vocabulary.is_a(term.name, "dysplasia") for term in (one, other))
+        return are_dysplasias and one.parent != other.parent and self._text[second.clause.start] == "/"
+
     def _hedge_alternatives(self, first: Mention, second: Mention) -> None:
         if second.assertion is not Assertion.PRESENT or first.clause is not self._before(second.clause):
             return
@@ -110,6 +125,8 @@ class _Asserter(TriggerScoper):
             self._apply_trigger(first.qualifiers[-1] if first.qualifiers else AMBIGUOUS, second)
         elif first.term and self._term(first).stance is Stance.ABSENT:
             self._apply_trigger(NO_EVIDENCE_OF, second)
+        elif self._is_a_second_name(first, second):
+            return
         elif not self._are_related(first, second) and (self._is_a_tumor(first) or self._is_a_tumor(second)):
             self._apply_trigger(POSSIBLE, first, second)
         elif first.term and second.term and first.term.values != second.term.values and first.term.values:

@@ -7,7 +7,7 @@ from slidescribe.reports.extraction.concepts import GAPS, Concept, Span
 from slidescribe.reports.extraction.entries import FindingEntry, Statement
 from slidescribe.reports.extraction.values import is_vague
 from slidescribe.reports.report import Finding
-from slidescribe.reports.vocabulary import Severity, Stance, Term, Vocabulary
+from slidescribe.reports.vocabulary import Assertion, Severity, Stance, Term, Vocabulary
 
 _SENTENCES_THAT_GO_ON = 2
 _MOST_WORDS = 3
@@ -112,10 +112,14 @@ def affirmed_sentences(statements: Iterable[Statement]) -> Iterator[Span]:
 
 def named_grades(statements: Iterable[Statement], vocabulary: Vocabulary) -> Iterator[Span]:
     """Yield each grade that names its system, such as Gleason's. A resection's table may stand anywhere."""
-    for concepts in (statement.sentence.concepts for statement in statements):
-        for concept in [one for one in concepts if one.senses.values] if _is_plain(concepts) else ():
+    for statement in statements:
+        is_plain = _is_plain(statement.sentence.concepts)
+        for mention in statement.mentions:
+            concept = mention.concept
             rows = [vocabulary.attribute(meaning.name) for meaning in concept.senses.values]
-            if all(row.organs and row.is_numeric and row.values for row in rows) and not is_vague(concept, vocabulary):
+            is_named = all(row.organs and row.is_numeric and row.values for row in rows)
+            is_stated = is_plain or (mention.assertion is Assertion.PRESENT and not mention.is_presupposed)
+            if rows and is_named and is_stated and not is_vague(concept, vocabulary):
                 yield Span(concept.start, concept.end)
 
 

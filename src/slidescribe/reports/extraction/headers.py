@@ -23,7 +23,7 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
     """Find the longest header that starts at a concept."""
     found: Header | None = None
     procedure, line_ends, depth = -1, 0, 0
-    has_place = has_unknown = is_quoted = may_be_the_diagnosis = False
+    has_place = has_unknown = has_a_term_aside = is_quoted = may_be_the_diagnosis = False
     lesion: Severity | None = None
     """The severity of a term in it. "Colon polyp, biopsy" names what was taken, not what was found."""
     for index in range(first, min(first + _MOST_CONCEPTS, len(concepts))):
@@ -55,6 +55,8 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
                 break
             may_be_the_diagnosis |= procedure >= 0 and not is_the_indication and term.severity is not Severity.UNKNOWN
             lesion = max(lesion or Severity.NON_NEOPLASTIC, term.severity)
+        elif senses.term:
+            has_a_term_aside = True
         elif senses.names_a_place:
             has_place = True
         elif is_aside:
@@ -86,7 +88,8 @@ def header_at(concepts: Sequence[Concept], first: int, vocabulary: Vocabulary) -
             found = Header(index + 1, has_place or lesion is not None or implies_an_organ)
         elif (has_place or procedure >= 0) and not (found and found.is_strong):
             is_plain = lesion is None or (lesion <= Severity.UNKNOWN and goes_on and after.colon)
-            if is_plain and (is_closed or after.closes or not has_unknown):
+            is_a_statement = has_a_term_aside and not is_closed  # "Mucosa with dilated veins (hemorrhoids)."
+            if is_plain and not is_a_statement and (is_closed or after.closes or not has_unknown):
                 found = Header(index + 1, is_strong=False)
         if after.colon and not (goes_on and _goes_on_after_a_colon(concept, concepts[index + 1], found)):
             break

@@ -45,6 +45,8 @@ class _AttributeLinker:
         self._in_sentence: list[FindingEntry] = []
         self._early: list[Mention] = []
         """Values that came before any diagnosis, as in a table."""
+        self._implying: list[tuple[Mention, str]] = []
+        """Grades that found no finding, each with the one diagnosis that has such a grade."""
         self._after_with = False
         self._subject: Term | None = None
         """The diagnosis that was last stated, whether or not it became a finding."""
@@ -53,7 +55,8 @@ class _AttributeLinker:
         self._statement, self._in_sentence, self._after_with = statement, [], False
         waiting = []
         for index, mention in enumerate(statement.mentions):
-            self._after_with = mention.link == "with" or (self._after_with and mention.link in ("and", "comma"))
+            goes_on = self._after_with and mention.link in ("and", "comma") and not mention.is_concluded
+            self._after_with = mention.link == "with" or goes_on
             self._previous = statement.mentions[index - 1] if index else None
             if (
                 mention.term
@@ -78,6 +81,8 @@ class _AttributeLinker:
         return bool(meanings) and any(meaning.gives_values_of(term) for term in terms for meaning in meanings)
 
     def finish(self) -> LinkedFindings:
+        if self._implying:
+            self._add_the_implied()
         self._in_sentence, self._open = [], self._entries[::-1]
         for mention in self._early:
             entry, meaning = self._owner(mention.concept) or (None, None)
@@ -95,6 +100,25 @@ class _AttributeLinker:
                 host.span = Span(min(host.span.start, entry.span.start), max(host.span.end, entry.span.end))
                 self._entries.remove(entry)
         return self._linked
+
+    def _add_the_implied(self) -> None:
+        """Read "Left apex: Gleason 3+4" as a carcinoma. Beside another diagnosis, the grade may be an earlier one's."""
+        mention, name = self._implying[0]
+        found = [entry for entry in self._entries if self._is_a_found(entry, "diagnosis")]
+        cancers = [entry for entry in found if self._term(entry.term).severity is Severity.MALIGNANT]
+        if any(self._term(entry.term).parent for entry in cancers) or self._linked.contradictions:
+            return
+        if cancers:
+            cancers[0].narrow_to(self._term(name))
+        else:
+            if any(
+                self._term(one.term).role == "diagnosis" and not self._term(one.term).placeholder
+                for one in self._entries
+            ):
+                label = self._vocabulary.attribute(mention.concept.senses.values[0].name).label
+                self._linked.contradictions.append(f"It gives a {label}, and names no {name}.")
+            self._entries.append(FindingEntry(name, mention, Span(mention.start, mention.end), False, False))
+        self._early = list(dict.fromkeys([*[one for one, _ in self._implying], *self._early]))
 
     def _is_a_found(self, entry: FindingEntry, role: str) -> bool:
         return (term := self._term(entry.term)).role == role and term.stance is not Stance.ABSENT
@@ -116,6 +140,11 @@ class _AttributeLinker:
         """Name the contradiction in "no tumor present, Gleason score 7"."""
         if mention.assertion is not Assertion.PRESENT or mention.topic:
             return
+        implied = {self._vocabulary.attribute(meaning.name).implies for meaning in mention.concept.senses.values}
+        is_named = mention.concept.key[0].isalpha() and not is_vague(mention.concept, self._vocabulary)
+        if len(implied) == 1 and (name := implied.pop()) and is_named and not self._statement.only_adds:
+            fits = mention.concept.senses.values[0].gives_values_of(self._term(name))
+            self._implying += [(mention, name)] if fits and self._is_a_value(mention) else []
         is_alone = not any(other.term or other.cue for other in self._statement.mentions)
         if is_alone and (not self._entries or (not self._open and not is_vague(mention.concept, self._vocabulary))):
             self._early += [mention] if self._is_a_value(mention) else []

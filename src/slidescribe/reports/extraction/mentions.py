@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import takewhile
 
 from slidescribe.reports.extraction.concepts import Concept, Memo, Span
 from slidescribe.reports.extraction.sentences import Clause, Link, Sentence
@@ -43,6 +44,8 @@ class Mention:
     """The kind of detail that it is said of: "margins", in "margins free of carcinoma"."""
     is_presupposed: bool = False
     """The sentence presupposes it, and does not state it: "no dysplasia in the polyp"."""
+    is_concluded: bool = False
+    """Words such as "consistent with" lead to it."""
     is_metastatic: bool = False
     is_partly_known: bool = False
     """An unknown word makes it a kind that the vocabulary lacks: "sebaceous adenoma"."""
@@ -202,6 +205,8 @@ class _MentionMerger:
             )
             if words and is_loose and clause.link != "and" and self._join_subtype(mention, words, concepts):
                 continue
+            if clause is mention.clause and concepts and concepts[0].key == "of":
+                self._join_after_of(mention, concepts[1:])
             is_an_unknown_type = len(concepts) == 2 and len(words) == 1 and not words[0].senses.is_known
             if is_an_unknown_type and words[0].key.isalpha() and self._term(mention).generic:
                 mention.is_partly_known = True  # "Carcinoma, sebaceous type"
@@ -219,6 +224,16 @@ class _MentionMerger:
                         break
                     return
             if any(concept.senses.term and not concept.senses.values for concept in concepts):
+                return
+
+    def _join_after_of(self, mention: Mention, concepts: Sequence[Concept]) -> None:
+        """Join a kind that follows "of", as it does in many languages: "polyp of hyperplastic type"."""
+        words = [one for one in concepts if one.key != "the" and one.key not in SUBTYPE_WORDS][:_MOST_WORDS_OF_A_KIND]
+        words = list(takewhile(lambda one: not (one.senses.organ or one.senses.term or one.senses.modifier), words))
+        for count in range(len(words), 0, -1):
+            if self._join(mention, words[:count], before=True):
+                mention.parts += [one for one in concepts[: count + 2] if one.key in SUBTYPE_WORDS]
+                mention.is_partly_known = False
                 return
 
     def _join_subtype(self, mention: Mention, words: Sequence[Concept], concepts: Sequence[Concept]) -> bool:

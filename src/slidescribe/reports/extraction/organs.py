@@ -18,6 +18,7 @@ _UNDER_THE_SKIN = ("Bone", "Brain", LYMPH_NODE, BREAST, "Nasal cavity")
 """Dermatologists name the skin after what lies below it: "left scapula", "right temporal"."""
 _FROM_THE_SURFACE = ("shave biopsy", "punch biopsy")
 _SIDES = {"left": "left", "lt": "left", "right": "right", "rt": "right"}
+_MOST_IN_AN_OPENING = 3
 
 # The votes for an organ.
 _FIRST_IN_THE_HEADER = 3.0
@@ -90,6 +91,8 @@ def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
         fitting = [name for name in arises_in if name in place.subsite_of]
         if len(fitting) == 1 or (fitting and not place.classes):
             return fitting[0]
+    if term and not listed and (organ := _only_organ_named(evidence, term, vocabulary)):
+        return organ
     votes = _votes(evidence, listed, vocabulary)
     if listed and not is_a_resection:
         inner = vocabulary.organs[listed[0]].contains
@@ -106,6 +109,29 @@ def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
         stated = {*named, *vocabulary.organs[named[0]].contains, *organs_named(evidence.beside)}
         is_fit = [name for name in is_fit if name in stated]
     return max([name for name in is_fit if votes[name]], key=votes.__getitem__, default=None)
+
+
+def _only_organ_named(evidence: OrganEvidence, term: str, vocabulary: Vocabulary) -> str | None:
+    """Take "Juvenile polyp, rectum" at its word. Only a cancer is found outside the organ that it arose in."""
+    beside = set(organs_named(evidence.beside))
+    if vocabulary.term(term).severity is Severity.MALIGNANT or len(beside) != 1 or LYMPH_NODE in beside:
+        return None
+    [organ] = beside
+    return (
+        organ if beside == set(organs_named(evidence.elsewhere())) and not vocabulary.organs[organ].contains else None
+    )
+
+
+def organ_sampled(description: Sequence[Concept], history: Sequence[Concept], vocabulary: Vocabulary) -> str | None:
+    """Give the organ that a description opens with, "Liver cores show", or else the only one of the clinical details."""
+    if organ := next(organs_named(description[:_MOST_IN_AN_OPENING]), None):
+        return organ
+    # An earlier tumor or operation may be another organ's.
+    procedures = (vocabulary.procedures[name] for one in history if (name := one.senses.procedure))
+    if any(one.senses.term or one.senses.before for one in history) or any(row.resection for row in procedures):
+        return None
+    named = {*organs_named(history), *organs_implied(history, vocabulary)}
+    return named.pop() if len(named) == 1 else None
 
 
 def _is_the_skin_over(organ: str, header: Sequence[Concept], term: str | None, vocabulary: Vocabulary) -> bool:
@@ -172,7 +198,8 @@ def organs_named(concepts: Sequence[Concept]) -> Iterator[str]:
         senses = concept.senses
         if senses.organ:
             is_an_adjective = concept.gap_after.is_plain and any(
-                c.senses.organ in _HEADS for c in concepts[index + 1 : index + 2]
+                c.senses.organ in _HEADS or (c.key == "type" and c.gap.text == "-")
+                for c in concepts[index + 1 : index + 2]
             )
             if not is_an_adjective:
                 yield senses.organ
@@ -191,6 +218,7 @@ def _organs_of_terms(concepts: Sequence[Concept], vocabulary: Vocabulary) -> Ite
 
 @lru_cache(maxsize=4096)
 def _organ_that_starts(key: str, vocabulary: Vocabulary) -> list[str]:
+    key = key.removeprefix("normal").removeprefix("unremarkable").removeprefix("benign")
     beginnings = (vocabulary.lexicon.senses(key[:end]) for end in range(len(key) - 4, 4, -1))
     named = ([senses.organ] if senses.organ else list(senses.subsite_of) for senses in beginnings)
     return next((organs for organs in named if len(organs) == 1), [])

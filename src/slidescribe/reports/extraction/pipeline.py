@@ -32,7 +32,8 @@ from slidescribe.reports.extraction.forms import has_boxes, with_ticked_options
 from slidescribe.reports.extraction.linking import link_attributes
 from slidescribe.reports.extraction.matching import match_concepts
 from slidescribe.reports.extraction.mentions import Mention, find_mentions
-from slidescribe.reports.extraction.organs import may_arise_in, organs_named
+from slidescribe.reports.extraction.narrative import has_a_clinical_cue
+from slidescribe.reports.extraction.organs import may_arise_in, organ_sampled, organs_named
 from slidescribe.reports.extraction.precedence import names_a_cancer
 from slidescribe.reports.extraction.references import part_spoken_of
 from slidescribe.reports.extraction.sections import READ, Section, find_sections, normalise_line_ends
@@ -40,9 +41,10 @@ from slidescribe.reports.extraction.sentences import Sentence, split_sentences
 from slidescribe.reports.extraction.specimens import Part, Passage, split_specimens
 from slidescribe.reports.extraction.tables import with_punctuated_tables
 from slidescribe.reports.extraction.unparsed import Unparsed
-from slidescribe.reports.vocabulary import Kind, SectionKind, Severity, Vocabulary
+from slidescribe.reports.vocabulary import Kind, SectionKind, Severity, Stance, Vocabulary
 
 _LAST_RESORT: tuple[SectionKind, ...] = ("comment", "frozen", "stains", "gross", "signature", "superseded")
+_ABOVE_A_TABLE: tuple[SectionKind, ...] = ("gross", "stains", "signature")
 _OPENING_CHARACTERS = 400
 _OF_THE_TUMOR = re.compile("tumou?r|primary", re.IGNORECASE)
 
@@ -137,6 +139,8 @@ class _Extractor:
         if self._may_end_in_a_summary(readings):
             why = "It is unclear whether its last paragraph is about this part or about them all."
             readings[-1] = with_ambiguity(readings[-1], why)
+        if len(readings) == 1 and not readings[0].report.organ:
+            readings = [self._with_the_organ_sampled(readings[0])]
         is_alone = sum(bool(one.report.findings) for one in readings) == 1
         return [self._narrowed(one, is_alone) for one in self._at_the_tumor_site(self._with_common_organ(readings))]
 
@@ -173,6 +177,22 @@ class _Extractor:
         diagnosed = dropwhile(lambda one: not one.senses.term, (one for one in body if one.start <= main.span.start))
         is_apart = any(one.gap.line_ends > 1 and not one.gap.bullet for one in islice(diagnosed, 1, None))
         return is_apart and Severity.PREMALIGNANT <= self._severity(last) <= max(map(self._severity, others))
+
+    def _with_the_organ_sampled(self, reading: ExtractedSpecimen) -> ExtractedSpecimen:
+        """Take the organ of a report that has no header from its grade, its description or its clinical details."""
+        if reading.is_standard or not reading.entries:
+            return reading
+        main, vocabulary = reading.entries[0], self._vocabulary
+        by_grade = (row.organs[0] for name in main.values if (row := vocabulary.attribute(name)).implies and row.organs)
+        description = next((one.concepts for one in reading.part.passages if one.kind == "microscopy"), ())
+        is_spread = main.mention.is_metastatic or vocabulary.is_metastasis(main.term)
+        sections = (one for one in self._sections if one.kind == "history" and not is_spread)
+        history = [concept for one in sections for concept in self._passage(one, _OPENING_CHARACTERS).concepts]
+        organ, homes = (
+            next(by_grade, None) or organ_sampled(description, history, vocabulary),
+            vocabulary.organs_of(main.term),
+        )
+        return self._read(reading.part, organ) if organ and (organ in homes or not homes) else reading
 
     def _with_common_organ(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:
         """Give parts such as "Left apex" the one organ that the others name."""
@@ -220,7 +240,11 @@ class _Extractor:
         """Grades that name their system, anywhere in the report. Later text comes first, since a history is early."""
         stated = [self._statements_of(one.concepts) for part in self._parts for one in part.passages]
         stated += [others for others in self._statements.values() if all(others is not one for one in stated)]
-        return self._as_comments(named_grades(chain(*reversed(stated)), self._vocabulary))
+        if found := list(named_grades(chain(*reversed(stated)), self._vocabulary)):
+            return self._as_comments(found)
+        # A table whose heading is unknown or lost runs on from whatever section stands above it.
+        others = (self._passage(one).concepts for one in reversed(self._sections) if one.kind in _ABOVE_A_TABLE)
+        return self._as_comments(named_grades(chain(*map(self._statements_of, others)), self._vocabulary))
 
     def _as_comments(self, spans: Iterable[Span]) -> list[Passage]:
         return [Passage("comment", self._concepts_in(span)) for span in spans]
@@ -299,6 +323,8 @@ class _Extractor:
                 return True
             if has_heading and not (part.has("diagnosis") or part.has("amendment")):
                 return not part.has("specimen") and self._severity(reading) > max(gravest, Severity.PREMALIGNANT)
+            if reading is readings[0] and self._is_a_request(reading):
+                return False
             is_a_specimen = bool(part.name or report.procedure) and bool(report.unclear)
             return is_a_specimen or any(not self._vocabulary.term(one.term).placeholder for one in report.findings)
 
@@ -311,6 +337,13 @@ class _Extractor:
             for _, concepts, _ in (*reading.part.headers, *reading.part.passages)
         ]
         return kept
+
+    def _is_a_request(self, reading: ExtractedSpecimen) -> bool:
+        """Whether the text above the first header only asks: "Diarrhea, rule out colitis"."""
+        part, terms = reading.part, (self._vocabulary.term(one.term) for one in reading.report.findings)
+        if part.name or part.headers or any(term.stance is Stance.PRESENT and not term.unspecific for term in terms):
+            return False
+        return any(has_a_clinical_cue(self._statements_of(one.concepts), self._vocabulary) for one in part.passages)
 
     def _has_a_diagnosis(self, reading: ExtractedSpecimen) -> bool:
         """Whether it has findings, and not only a cancer's feature whose cancer stands elsewhere."""

@@ -206,7 +206,11 @@ class TriggerScoper:
         if not own and all(_says_nothing(concept) for concept in earlier):
             if any(concept.key in self._vocabulary.rows.words["layer"] for concept in earlier):
                 return  # "Adenocarcinoma, submucosa not present"
-            if describes_the_next or any(concept.senses.topic for concept in clause.concepts) or not number:
+            if any(concept.senses.topic for concept in clause.concepts):
+                return
+            if not number and trigger.assertion is Assertion.ABSENT:
+                self._scope_inverted(clause, word, name)
+            if describes_the_next or not number:
                 return
             if clause.link in ("with", "and") and trigger.assertion is not Assertion.UNCLEAR:
                 return
@@ -239,6 +243,15 @@ class TriggerScoper:
                 restated = (one for one in self._own(later) if later.link == "bracket" and one.start < word.start)
                 self._apply_trigger(name, *restated)
         self._scope_earlier_clauses(name, number, own[-1] if own else None, word.key.startswith(("are", "were")))
+
+    def _scope_inverted(self, clause: Clause, word: Concept, name: str) -> None:
+        """Apply a denial that opens its sentence to a term after it: "It was not observed invasion"."""
+        if mention := next((one for one in self._own(clause) if one.term and one.start > word.start), None):
+            last = [one for one in clause.concepts if one.end <= mention.start][-1]
+            if last is word and word.gap_after.is_plain and word.key.startswith(("was", "were", "is", "are")):
+                self._apply_trigger(name, mention, word=word)
+            elif last is word or last.key in OBJECT_PREPOSITIONS:  # "Negative the search for H. pylori"
+                self._apply_trigger(AMBIGUOUS, mention)
 
     def _after_a_garbled_word(self, clause: Clause, index: int) -> Mention | None:
         """Find the term that a denial may be about, if its small word was misread: "negative por carcinoma"."""

@@ -40,6 +40,7 @@ _WORD = re.compile(r"[^\W\d_]{2}")
 _ITEM = re.compile(r"\n[ \t]*(\d\d?)[.)](?: |(?=[A-Z]))")
 _LABEL = re.compile(r"\n(?!\w+[.)] )([^\n:(]{7,32})(?=[:(])")
 _STATEMENT_START = re.compile(rf"\n|{_SENTENCE_END}")
+_PARAGRAPH_END = re.compile(r"\S[ \t]*\n[ \t]*\n")
 _HEADER_CLOSE = re.compile(rf"[:;]|\s[{DASHES}]\s|,[^\n,]*\n")
 _READ_WHEN_GARBLED = ("diagnosis", "synoptic", "microscopy", "gross", "history")
 _LONGEST_HEADER = 160
@@ -112,7 +113,10 @@ def find_sections(text: str, vocabulary: Vocabulary) -> list[Section]:
         )
         may_end = may_end or (kind == "gross" and last_diagnosis < 0 and not _is_read(text, sections))
         listed_from = resumed_at if resumed in ("diagnosis", "synoptic") else max(0, heading.start - _LONGEST_HEADER)
-        if may_end and (at := _resumption(text, sections[-1], listed_from, vocabulary)):
+        at = _resumption(text, sections[-1], listed_from, vocabulary) if may_end else None
+        if kind == "history" and not at and _would_be_all(text, sections, headings):
+            at = (gap := _PARAGRAPH_END.search(text, heading.end, end)) and gap.end()
+        if at:
             sections[-1:] = [Section(kind, heading.start, Span(heading.end, at)), Section(resumed, at, Span(at, end))]
             kind = resumed
     return [section for section in sections if section.start < section.body.start or _has_words(text, section)]
@@ -138,6 +142,12 @@ def _has_words(text: str, section: Section) -> bool:
 
 def _is_read(text: str, sections: list[Section]) -> bool:
     return any(section.kind in ("microscopy", "synoptic") and _has_words(text, section) for section in sections)
+
+
+def _would_be_all(text: str, sections: list[Section], headings: list[_Heading]) -> bool:
+    """Whether a report opens with its last section, and has no heading for its findings."""
+    has_an_opening = any(one.kind == "untitled" and _has_words(text, one) for one in sections)
+    return not has_an_opening and all(one.kind not in READ or one.kind == "specimen" for one in headings)
 
 
 def _in_one_paragraph(text: str, start: int, end: int) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from slidescribe.reports.extraction.concepts import Concept, Span
 from slidescribe.reports.extraction.entries import Statement
 from slidescribe.reports.extraction.mentions import Mention
+from slidescribe.reports.extraction.narrative import is_a_harmless_description
 from slidescribe.reports.extraction.scopes import SET_ASIDE
 from slidescribe.reports.extraction.values import is_vague
 from slidescribe.reports.report import OTHER, Finding
@@ -145,16 +146,18 @@ class UnparsedClassifier:
         self._found = [term for name in names if (term := vocabulary.term(name, organ)).stance is not Stance.ABSENT]
         self.severity = max([term.severity for term in self._found], default=Severity.NON_NEOPLASTIC)
 
-    def unparsed(self, text: str, statements: Sequence[Statement]) -> Iterator[Unparsed]:
+    def unparsed(self, text: str, statements: Sequence[Statement], conclusion: Mention | None) -> Iterator[Unparsed]:
         is_first = True
         for statement in statements:
             found = unparsed_in(statement, self._unlinked, self._matters, self._vocabulary.rows.words["degree"])
-            if found and self.severity < Severity.IN_SITU and self._may_hide_a_diagnosis(statement, is_first):
-                found = [one._replace(kind=UNCLEAR) if self._may_be_a_name(text, one) else one for one in found]
+            leads_up = conclusion is not None and statement.sentence.clauses[0].start <= conclusion.start
+            may_matter = bool(found) and self.severity < Severity.IN_SITU and not leads_up
+            if may_matter and self._may_hide_a_diagnosis(statement, is_first):
+                found = [one._replace(kind=UNCLEAR) if self._may_be_a_name(one, statement) else one for one in found]
             if found and self.severity < Severity.IN_SITU:
                 found = [self._with_its_growth(text, one, statement) for one in found]
             yield from found
-            is_first = is_first and not any(mention.term for mention in statement.mentions)
+            is_first = is_first and not (leads_up or any(mention.term for mention in statement.mentions))
 
     def _with_its_growth(self, text: str, unparsed: Unparsed, statement: Statement) -> Unparsed:
         """An unknown word before a bare "tumor" may name another growth than the one that was found."""
@@ -172,13 +175,18 @@ class UnparsedClassifier:
         concepts, lesions = statement.sentence.concepts, self._vocabulary.rows.words["lesion"]
         if any(one.senses.term or one.senses.before or one.senses.after for one in concepts):
             return False
+        if any(term.is_specific for term in self._found) and is_a_harmless_description(statement, self._vocabulary):
+            return False
         names_a_lesion = any(one.key in lesions for one in concepts) and not any(one.senses.detail for one in concepts)
         return is_first or statement.sentence.is_an_item or names_a_lesion
 
-    def _may_be_a_name(self, text: str, unparsed: Unparsed) -> bool:
-        words = _LONG_WORD.findall(text, *unparsed.span)
-        is_a_lesion = any(word.lower() in self._vocabulary.rows.words["lesion"] for word in words)
-        return (unparsed.kind == OTHER and bool(words)) or (unparsed.kind == SUBSITE and is_a_lesion)
+    def _may_be_a_name(self, unparsed: Unparsed, statement: Statement) -> bool:
+        start, end = unparsed.span
+        words = [one for one in statement.sentence.concepts if start <= one.start < end]
+        if any(one.key.removesuffix("s") in self._vocabulary.rows.words["lesion"] for one in words):
+            return unparsed.kind in (OTHER, SUBSITE)
+        odd = (one for one in words if not one.senses.is_known or one.senses.term or one.senses.modifier)
+        return unparsed.kind == OTHER and any(_LONG_WORD.search(one.key) for one in odd)
 
     def _matters(self, mention: Mention) -> bool:
         """Whether a mention that is not understood, or only in part, could change the label."""
@@ -187,6 +195,8 @@ class UnparsedClassifier:
         if mention.term:
             return self._term_matters(mention, self._vocabulary.term(mention.term.name, self._organ))
         if mention.cue:
+            if mention.concept.senses.modifier and mention.clause.concepts == [mention.concept]:
+                return mention.cue.severity > self.severity  # "Malignant. Invasive ductal carcinoma."
             return self._is_grave_enough(mention, mention.cue.severity)
         return self.severity < Severity.MALIGNANT and _grades_a_cancer(mention, self._vocabulary)
 

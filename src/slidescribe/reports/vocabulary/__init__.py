@@ -63,6 +63,7 @@ class Vocabulary:
             {*rows.words["part"], *(f"{word}s" for word in rows.words["part"]), "\N{NUMERO SIGN}"}
         )
         self.abbreviations, self.dangling = frozenset(rows.words["abbreviation"]), frozenset(rows.words["dangling"])
+        self.clinical = frozenset(rows.words["clinical"])
         self.vague = re.compile(f"(?:{'|'.join(map(re.escape, (*rows.words['vague'], NUMBER)))})+")
         """Matches the key of a value that does not say what it is of: "grade 2"."""
         self.refinements = [attribute for attribute in rows.attribute if attribute.refines]
@@ -121,7 +122,9 @@ class Vocabulary:
         return (parent, *self.ancestors(parent, organ)) if parent else ()
 
     def is_a(self, name: str, broader: str, organ: str | None = None) -> bool:
-        return name == broader or broader in self.ancestors(name, organ)
+        # "Metastatic carcinoma" has one parent, "carcinoma", and is a metastasis too.
+        is_spread = self.is_bare_metastasis(broader) and self.is_metastasis(name)
+        return name == broader or broader in self.ancestors(name, organ) or is_spread
 
     def are_related(self, first: str, second: str, organ: str | None = None) -> bool:
         return self.is_a(first, second, organ) or self.is_a(second, first, organ)

@@ -23,7 +23,9 @@ CHOICE = re.compile(r"\[([^\]]*)\]")
 AMBIGUOUS = "unsettling"
 """The name of the trigger that the unsettling words make."""
 _LINKS: tuple[WordClass, ...] = ("with", "and", "or", "but")
-_PLAIN_WORDS: tuple[WordClass, ...] = ("filler", "affirming", "site", "descriptor", "preposition", "verb", "adverb")
+_PLAIN_WORDS: tuple[WordClass, ...] = (
+    "filler", "affirming", "site", "descriptor", "preposition", "verb", "adverb", "concluding",
+)  # fmt: skip
 _COUNTABLE = ("term", "procedure")
 _LONGEST_ABBREVIATION = 6
 
@@ -68,7 +70,7 @@ class Senses:
     topic: str | None = None
     link: str | None = None
     classes: frozenset[str] = frozenset()
-    """Those of the plain words: filler, affirming, site, descriptor, preposition, verb, adverb."""
+    """Those of the plain words: filler, affirming, site, descriptor, preposition, verb, adverb, concluding."""
     names_a_place: bool = False
     bears_on_findings: bool = False
 
@@ -135,6 +137,7 @@ class Lexicon:
             self._add("topic", detail.name, detail.topics, by_name=False)
         for word_class in (*_LINKS, *_PLAIN_WORDS):
             self._add(word_class, "", rows.words.get(word_class, ()), by_name=False)
+        self._add("filler", "", rows.words.get("concluding", ()), by_name=False)
         self.keys = {*self._meanings, *[f"{key}s" for key, all_ in self._meanings.items() if _is_countable(all_)]}
         """Every key that has a meaning."""
         self._sorted_keys = sorted(self._meanings)

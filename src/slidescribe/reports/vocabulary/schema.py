@@ -113,6 +113,8 @@ class Term(Row, frozen=True):
     """It adds nothing to a tumor that is named beside it: "polyp", "tumor", "normal"."""
     placeholder: bool = False
     """It refers to a growth without diagnosing it, as "the tumor" does. Alone, it gives no label."""
+    descriptive: bool = False
+    """Many diagnoses show it, as they do "chronic inflammation". It gives way to one that is concluded from it."""
     usual: str | None = None
     """The narrower term that is implied, which labels take in its place."""
     scored_as: str | None = None
@@ -123,6 +125,11 @@ class Term(Row, frozen=True):
     stance: Stance = Stance.PRESENT
     about: str | None = None
     """The term that this one negates or hedges."""
+
+    @property
+    def is_specific(self) -> bool:
+        """Whether it is a diagnosis in its own right, and no family or description."""
+        return self.role == "diagnosis" and not (self.generic or self.unspecific or self.descriptive)
 
 
 class Attribute(Row, frozen=True):
@@ -158,6 +165,8 @@ class Attribute(Row, frozen=True):
     """The value that a negation of this attribute means."""
     asserts: dict[str, str] = {}
     """The term that a value amounts to, so that denying the term contradicts the value."""
+    implies: str | None = None
+    """The one diagnosis that is graded so, which is read where a specimen has the grade and names none."""
 
     @property
     def label(self) -> str:
@@ -295,7 +304,7 @@ WordClass = Literal[
     "with", "and", "or", "but", "filler", "affirming", "site", "descriptor", "preposition", "verb", "vague", "part",
     "lesion", "insisting", "terminator", "unsettling", "stretching", "dangling", "abbreviation", "real", "prefix",
     "suffix", "stating", "adverb", "revising", "upholding", "foreign", "degree", "referring", "anchor",
-    "confirming", "invading", "layer", "deep",
+    "confirming", "invading", "layer", "deep", "concluding", "clinical", "alarming",
 ]  # fmt: skip
 
 

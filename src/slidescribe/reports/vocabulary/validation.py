@@ -50,7 +50,8 @@ def _references(rows: VocabularyRows) -> Iterator[tuple[str, str, Iterable[str |
         yield term.name, "organ", (*term.in_organ, *term.organs)
         yield term.name, "attribute", _slot_names(_wordings(term), "{}")
     for attribute in rows.attribute:
-        yield attribute.name, "term", (*attribute.of, *attribute.typical_of, *attribute.asserts.values())
+        implied = filter(None, [attribute.implies])
+        yield attribute.name, "term", (*attribute.of, *attribute.typical_of, *attribute.asserts.values(), *implied)
         yield attribute.name, "organ", attribute.organs
         yield attribute.name, "attribute", [attribute.refines]
         yield attribute.name, "attribute", (*attribute.derived_from, *_slot_names(_wordings(attribute), attribute.name))
