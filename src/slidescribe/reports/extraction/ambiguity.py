@@ -52,6 +52,7 @@ def unstated_growth(text: str, growth: Mention) -> str | None:
     """Flag a growth whose clause is shaped like a denial or a doubt, in words that no trigger has."""
     clause = growth.clause
     before = [one for one in clause.concepts if one.end <= growth.start and one.key not in _ARTICLES]
+    before = before[:-1] if before and before[-1].senses.organ else before  # "Radiotherapy for prostate carcinoma"
     rest = [one for one in clause.concepts if one.start >= growth.concept.end]
     if growth.assertion is not Assertion.PRESENT or not (_only_refers(before) or _may_deny(rest)):
         return None

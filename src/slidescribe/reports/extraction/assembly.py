@@ -7,7 +7,7 @@ from itertools import chain
 from slidescribe.reports.attributes import deduced_inputs, inferred, refined
 from slidescribe.reports.extraction import ambiguity, narrative
 from slidescribe.reports.extraction.concepts import Concept, Span, is_controlled_language
-from slidescribe.reports.extraction.enrichment import narrow
+from slidescribe.reports.extraction.enrichment import narrow, narrow_to_what_is_graded
 from slidescribe.reports.extraction.entries import FindingEntry, LinkedFindings, Statement
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.extraction.organs import (
@@ -135,17 +135,16 @@ class SpecimenAssembler:
     def _cut_to_the_diagnosis(self, kinds: Sequence[SectionKind]) -> list[Statement]:
         """Leave what running prose says on the way to its diagnosis out of the findings. Give its clinical details."""
         self._conclusion: Mention | None = None
-        if self._is_a_resection or (self._is_controlled and self._has_standard_header):
+        is_standard = self._is_controlled and self._has_standard_header
+        if self._is_a_resection or (is_standard and self._own_header):
             return []
-        statements, vocabulary, count = self._primary, self._vocabulary, 0
-        if kinds == ("untitled",):
-            count = narrative.count_clinical(
-                statements, min([one.start for one in self._own_header] or [0]), vocabulary
-            )
+        statements, vocabulary = self._primary, self._vocabulary
+        header_start = self._own_header[0].start if self._own_header else 0
+        count = narrative.count_clinical(statements, header_start, vocabulary) if kinds == ("untitled",) else 0
         self._primary = statements[count:]
-        if conclusion := narrative.conclusion_of(self._primary, vocabulary):
-            self._conclusion = conclusion
-            self._primary = narrative.without_its_grounds(self._primary, conclusion, vocabulary)
+        self._conclusion = None if is_standard else narrative.conclusion_of(self._primary, vocabulary)
+        if self._conclusion:
+            self._primary = narrative.without_its_grounds(self._primary, self._conclusion, vocabulary)
         return statements[:count]
 
     def _doubt_of_the_organ(self) -> str | None:
@@ -171,6 +170,8 @@ class SpecimenAssembler:
             self._entries[0].narrow_to(vocabulary.term(written.name, organ))
         for entry in self._entries if not (self._has_standard_header and self._is_controlled) else ():
             entry.values |= deduced_inputs(entry.values, vocabulary)
+        for entry in self._entries if not self._is_controlled else ():
+            narrow_to_what_is_graded(entry, organ, vocabulary)
         findings = [refined(entry.finding(), organ, vocabulary) for entry in self._entries]
         return linked, tuple(inferred(findings, vocabulary))
 
@@ -280,7 +281,7 @@ class SpecimenAssembler:
 
 def _rank_for_the_organ(mention: Mention, term: Term) -> tuple[object, ...]:
     severity, *rest = rank_of_term(term, mention)
-    return severity, mention.assertion is Assertion.PRESENT, *rest, term.is_specific
+    return severity, mention.assertion is Assertion.PRESENT, *rest, term.is_specific, mention.is_concluded
 
 
 def with_ambiguity(reading: ExtractedSpecimen, message: str) -> ExtractedSpecimen:

@@ -49,6 +49,8 @@ class _Asserter(TriggerScoper):
         for mention, following in zip(terms, [*terms[1:], None], strict=False):
             if not mention.concept.gap_after.is_plain or "-" in mention.concept.gap_after.text:
                 self._read_as_a_question(mention, following)
+            if following and (following.concept.gap.colon or following.concept.gap.dash):
+                following.is_concluded = True  # "Fat with capillary thrombi - angiolipoma"
             if following and following.link == "or":
                 self._hedge_alternatives(mention, following)
         return self._mentions
@@ -114,9 +116,9 @@ class _Asserter(TriggerScoper):
 
     def _is_a_second_name(self, first: Mention, second: Mention) -> bool:
         """Whether a stroke joins two systems' names for one dysplasia: "HSIL/AIN 2", but not "LSIL/HSIL"."""
-        one, other = self._term(first), self._term(second)
-        are_dysplasias = all(self._vocabulary.is_a(term.name, "dysplasia") for term in (one, other))
-        return are_dysplasias and one.parent != other.parent and self._text[second.clause.start] == "/"
+        vocabulary, terms = self._vocabulary, (self._term(first), self._term(second))
+        are_named = all(vocabulary.is_a(one.name, "dysplasia") and vocabulary.organs_of(one.name) for one in terms)
+        return are_named and terms[0].parent != terms[1].parent and self._text[second.clause.start] == "/"
 
     def _hedge_alternatives(self, first: Mention, second: Mention) -> None:
         if second.assertion is not Assertion.PRESENT or first.clause is not self._before(second.clause):

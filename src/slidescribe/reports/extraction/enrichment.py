@@ -37,6 +37,13 @@ def narrow(entry: FindingEntry, statements: Sequence[Statement], organ: str | No
                         return
 
 
+def narrow_to_what_is_graded(entry: FindingEntry, organ: str | None, vocabulary: Vocabulary) -> None:
+    """Read "carcinoma, Gleason 3+4" as the one carcinoma that has such a grade."""
+    implied = next(filter(None, (vocabulary.attribute(name).implies for name in entry.values)), None)
+    if implied and entry.term in vocabulary.ancestors(implied, organ):
+        entry.narrow_to(vocabulary.term(implied, organ))
+
+
 def coded_kind(
     text: str, spans: Iterable[Span], family: str, organ: str | None, vocabulary: Vocabulary
 ) -> Concept | None:

@@ -8,7 +8,7 @@ from slidescribe.reports.extraction.entries import FindingEntry, LinkedFindings,
 from slidescribe.reports.extraction.list_markers import MAX_ITEMS
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.extraction.scopes import SET_ASIDE
-from slidescribe.reports.extraction.values import is_a_range, is_of_the_word_before, is_vague
+from slidescribe.reports.extraction.values import implying_grade, is_a_range, is_of_the_word_before, is_vague
 from slidescribe.reports.report import Value, Values
 from slidescribe.reports.vocabulary import (
     FAVOR,
@@ -45,8 +45,8 @@ class _AttributeLinker:
         self._in_sentence: list[FindingEntry] = []
         self._early: list[Mention] = []
         """Values that came before any diagnosis, as in a table."""
-        self._implying: list[tuple[Mention, str]] = []
-        """Grades that found no finding, each with the one diagnosis that has such a grade."""
+        self._implying: dict[Mention, Attribute] = {}
+        """Grades that found no finding, and that only one diagnosis has."""
         self._after_with = False
         self._subject: Term | None = None
         """The diagnosis that was last stated, whether or not it became a finding."""
@@ -82,7 +82,7 @@ class _AttributeLinker:
 
     def finish(self) -> LinkedFindings:
         if self._implying:
-            self._add_the_implied()
+            self._add_the_implied(*next(iter(self._implying.items())))
         self._in_sentence, self._open = [], self._entries[::-1]
         for mention in self._early:
             entry, meaning = self._owner(mention.concept) or (None, None)
@@ -101,24 +101,20 @@ class _AttributeLinker:
                 self._entries.remove(entry)
         return self._linked
 
-    def _add_the_implied(self) -> None:
+    def _add_the_implied(self, mention: Mention, grade: Attribute) -> None:
         """Read "Left apex: Gleason 3+4" as a carcinoma. Beside another diagnosis, the grade may be an earlier one's."""
-        mention, name = self._implying[0]
-        found = [entry for entry in self._entries if self._is_a_found(entry, "diagnosis")]
-        cancers = [entry for entry in found if self._term(entry.term).severity is Severity.MALIGNANT]
-        if any(self._term(entry.term).parent for entry in cancers) or self._linked.contradictions:
+        implied, terms = self._term(grade.implies or ""), {one: self._term(one.term) for one in self._entries}
+        named = {one: term for one, term in terms.items() if term.role == "diagnosis" and not term.placeholder}
+        cancers = [one for one, term in named.items() if term.severity is Severity.MALIGNANT]
+        if any(terms[one].parent or terms[one].about for one in cancers) or self._linked.contradictions:
             return
         if cancers:
-            cancers[0].narrow_to(self._term(name))
+            cancers[0].narrow_to(implied)
         else:
-            if any(
-                self._term(one.term).role == "diagnosis" and not self._term(one.term).placeholder
-                for one in self._entries
-            ):
-                label = self._vocabulary.attribute(mention.concept.senses.values[0].name).label
-                self._linked.contradictions.append(f"It gives a {label}, and names no {name}.")
-            self._entries.append(FindingEntry(name, mention, Span(mention.start, mention.end), False, False))
-        self._early = list(dict.fromkeys([*[one for one, _ in self._implying], *self._early]))
+            self._entries.append(FindingEntry(implied.name, mention, Span(mention.start, mention.end), False, False))
+        if named and not cancers:
+            self._linked.contradictions.append(f"It gives a {grade.label}, and names no {implied.name}.")
+        self._early = list(dict.fromkeys([*self._implying, *self._early]))
 
     def _is_a_found(self, entry: FindingEntry, role: str) -> bool:
         return (term := self._term(entry.term)).role == role and term.stance is not Stance.ABSENT
@@ -140,11 +136,8 @@ class _AttributeLinker:
         """Name the contradiction in "no tumor present, Gleason score 7"."""
         if mention.assertion is not Assertion.PRESENT or mention.topic:
             return
-        implied = {self._vocabulary.attribute(meaning.name).implies for meaning in mention.concept.senses.values}
-        is_named = mention.concept.key[0].isalpha() and not is_vague(mention.concept, self._vocabulary)
-        if len(implied) == 1 and (name := implied.pop()) and is_named and not self._statement.only_adds:
-            fits = mention.concept.senses.values[0].gives_values_of(self._term(name))
-            self._implying += [(mention, name)] if fits and self._is_a_value(mention) else []
+        if not self._statement.only_adds and (grade := implying_grade(mention.concept, self._organ, self._vocabulary)):
+            self._implying |= {mention: grade} if self._is_a_value(mention) else {}
         is_alone = not any(other.term or other.cue for other in self._statement.mentions)
         if is_alone and (not self._entries or (not self._open and not is_vague(mention.concept, self._vocabulary))):
             self._early += [mention] if self._is_a_value(mention) else []

@@ -173,11 +173,12 @@ class _MentionMerger:
                 for word in kind:
                     self._absorb(mention, word)
                 return
-        carcinoma, cancer = self._vocabulary.lexicon.senses("carcinoma").term, self._term(mention)
-        for values in (one.concept.senses.values for one in self._mentions if carcinoma and not one.term):
-            fits = any(one.gives_values_of(self._vocabulary.term("carcinoma")) for one in values)
-            if fits and not any(one.gives_values_of(cancer) for one in values):
-                mention.term = carcinoma
+        vocabulary, cancer = self._vocabulary, self._term(mention)
+        for values in (one.concept.senses.values for one in self._mentions if not one.term):
+            owners = (name for one in values for name in vocabulary.attribute(one.name).of)
+            is_a_carcinomas = any(name in ("carcinoma", "squamous cell carcinoma") for name in owners)
+            if is_a_carcinomas and not any(one.gives_values_of(cancer) for one in values):
+                mention.term = vocabulary.lexicon.senses("carcinoma").term or mention.term
 
     def _correct(self, mention: Mention, before: Sequence[Concept]) -> None:
         """Read a term whose first words are garbled, as in "squam u cell carcinoma"."""

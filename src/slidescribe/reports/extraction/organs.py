@@ -3,10 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from slidescribe.reports.extraction.concepts import Concept
-from slidescribe.reports.vocabulary import Severity, Vocabulary
+from slidescribe.reports.extraction.entries import FindingEntry
+from slidescribe.reports.vocabulary import POSSIBLE, Severity, Vocabulary
 
 LYMPH_NODE = "Lymph node"
 BREAST = "Breast"
@@ -91,7 +93,8 @@ def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
         fitting = [name for name in arises_in if name in place.subsite_of]
         if len(fitting) == 1 or (fitting and not place.classes):
             return fitting[0]
-    if term and not listed and (organ := _only_organ_named(evidence, term, vocabulary)):
+    is_open = term is not None and not listed and _may_be_in_any_organ(term, vocabulary)
+    if is_open and (organ := _only_organ_named(evidence, vocabulary)):
         return organ
     votes = _votes(evidence, listed, vocabulary)
     if listed and not is_a_resection:
@@ -111,25 +114,37 @@ def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
     return max([name for name in is_fit if votes[name]], key=votes.__getitem__, default=None)
 
 
-def _only_organ_named(evidence: OrganEvidence, term: str, vocabulary: Vocabulary) -> str | None:
-    """Take "Juvenile polyp, rectum" at its word. Only a cancer is found outside the organ that it arose in."""
-    beside = set(organs_named(evidence.beside))
-    if vocabulary.term(term).severity is Severity.MALIGNANT or len(beside) != 1 or LYMPH_NODE in beside:
-        return None
-    [organ] = beside
-    return (
-        organ if beside == set(organs_named(evidence.elsewhere())) and not vocabulary.organs[organ].contains else None
-    )
+def _may_be_in_any_organ(term: str, vocabulary: Vocabulary) -> bool:
+    """Whether a named organ outweighs a term's own. A cancer spreads, and the skin is named for what lies under it."""
+    return vocabulary.term(term).severity < Severity.MALIGNANT and _SKIN not in vocabulary.organs_of(term)
 
 
-def organ_sampled(description: Sequence[Concept], history: Sequence[Concept], vocabulary: Vocabulary) -> str | None:
-    """Give the organ that a description opens with, "Liver cores show", or else the only one of the clinical details."""
-    if organ := next(organs_named(description[:_MOST_IN_AN_OPENING]), None):
-        return organ
-    # An earlier tumor or operation may be another organ's.
-    procedures = (vocabulary.procedures[name] for one in history if (name := one.senses.procedure))
-    if any(one.senses.term or one.senses.before for one in history) or any(row.resection for row in procedures):
-        return None
+def _only_organ_named(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
+    """Give the organ beside the diagnosis, if no other is named: "Adenosis, prostate"."""
+    beside = {name for one in evidence.beside if (name := one.senses.organ)} - {LYMPH_NODE}
+    is_alone = len(beside) == 1 and beside == set(organs_named(evidence.elsewhere()))
+    return organ if is_alone and not vocabulary.organs[organ := beside.pop()].contains else None
+
+
+def organ_sampled(
+    main: FindingEntry, description: Sequence[Concept], history: Sequence[Concept], vocabulary: Vocabulary
+) -> str | None:
+    """Give the organ that a grade is used in, that a description opens with, or that the clinical details name."""
+    grades = (row for row in map(vocabulary.attribute, main.values) if row.implies)
+    named = chain(*(row.organs for row in grades), organs_named(description[:_MOST_IN_AN_OPENING]))
+    is_spread = main.mention.is_metastatic or vocabulary.is_metastasis(main.term)
+    organ = next(named, None) or (None if is_spread else _organ_of_the_request(history, vocabulary))
+    homes = vocabulary.organs_of(main.term)
+    return organ if organ in homes or not homes or _may_be_in_any_organ(main.term, vocabulary) else None
+
+
+def _organ_of_the_request(history: Sequence[Concept], vocabulary: Vocabulary) -> str | None:
+    """Give the one organ of the clinical details, unless they recall a cancer or an operation, perhaps another's."""
+    for senses in (concept.senses for concept in history):
+        is_a_cancer = senses.term and vocabulary.term(senses.term.name).severity >= Severity.IN_SITU
+        is_an_operation = senses.procedure and vocabulary.procedures[senses.procedure].resection
+        if is_a_cancer or is_an_operation or senses.before not in (None, POSSIBLE):
+            return None
     named = {*organs_named(history), *organs_implied(history, vocabulary)}
     return named.pop() if len(named) == 1 else None
 

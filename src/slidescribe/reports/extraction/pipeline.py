@@ -32,8 +32,8 @@ from slidescribe.reports.extraction.forms import has_boxes, with_ticked_options
 from slidescribe.reports.extraction.linking import link_attributes
 from slidescribe.reports.extraction.matching import match_concepts
 from slidescribe.reports.extraction.mentions import Mention, find_mentions
-from slidescribe.reports.extraction.narrative import has_a_clinical_cue
 from slidescribe.reports.extraction.organs import may_arise_in, organ_sampled, organs_named
+from slidescribe.reports.extraction.preambles import without_preambles
 from slidescribe.reports.extraction.precedence import names_a_cancer
 from slidescribe.reports.extraction.references import part_spoken_of
 from slidescribe.reports.extraction.sections import READ, Section, find_sections, normalise_line_ends
@@ -41,7 +41,7 @@ from slidescribe.reports.extraction.sentences import Sentence, split_sentences
 from slidescribe.reports.extraction.specimens import Part, Passage, split_specimens
 from slidescribe.reports.extraction.tables import with_punctuated_tables
 from slidescribe.reports.extraction.unparsed import Unparsed
-from slidescribe.reports.vocabulary import Kind, SectionKind, Severity, Stance, Vocabulary
+from slidescribe.reports.vocabulary import Kind, SectionKind, Severity, Vocabulary
 
 _LAST_RESORT: tuple[SectionKind, ...] = ("comment", "frozen", "stains", "gross", "signature", "superseded")
 _ABOVE_A_TABLE: tuple[SectionKind, ...] = ("gross", "stains", "signature")
@@ -134,12 +134,20 @@ class _Extractor:
         shared = [passage for part in parts if part.is_shared for passage in part.passages]
         self._parts = [part for part in parts if not part.is_shared] or [Part()]
         shared = [passage for passage in shared if not self._give_to_its_part(passage)]
-        readings = self._without_preambles([self._read(part) for part in self._parts])
+        everything = [self._read(part) for part in self._parts]
+        readings = without_preambles(everything, self._statements_of, self._vocabulary)
+        kept = set(readings)
+        self._dropped = [
+            Unparsed("untitled", Span.over(concepts))
+            for reading in everything
+            if reading not in kept
+            for _, concepts, _ in (*reading.part.headers, *reading.part.passages)
+        ]
         readings = self._with_shared(readings, shared) if shared else readings
         if self._may_end_in_a_summary(readings):
             why = "It is unclear whether its last paragraph is about this part or about them all."
             readings[-1] = with_ambiguity(readings[-1], why)
-        if len(readings) == 1 and not readings[0].report.organ:
+        if len(readings) == 1:
             readings = [self._with_the_organ_sampled(readings[0])]
         is_alone = sum(bool(one.report.findings) for one in readings) == 1
         return [self._narrowed(one, is_alone) for one in self._at_the_tumor_site(self._with_common_organ(readings))]
@@ -179,20 +187,18 @@ class _Extractor:
         return is_apart and Severity.PREMALIGNANT <= self._severity(last) <= max(map(self._severity, others))
 
     def _with_the_organ_sampled(self, reading: ExtractedSpecimen) -> ExtractedSpecimen:
-        """Take the organ of a report that has no header from its grade, its description or its clinical details."""
-        if reading.is_standard or not reading.entries:
+        """Where no word of the findings names the organ, take it from the description or the clinical details."""
+        organ = reading.report.organ
+        is_all_said = reading.is_standard and len(self._sections) == 1
+        if is_all_said or not reading.entries or (organ and (reading.part.headers or reading.is_a_resection)):
             return reading
-        main, vocabulary = reading.entries[0], self._vocabulary
-        by_grade = (row.organs[0] for name in main.values if (row := vocabulary.attribute(name)).implies and row.organs)
+        if organ and organ in organs_named([*reading.concepts, *self._sent]):
+            return reading
         description = next((one.concepts for one in reading.part.passages if one.kind == "microscopy"), ())
-        is_spread = main.mention.is_metastatic or vocabulary.is_metastasis(main.term)
-        sections = (one for one in self._sections if one.kind == "history" and not is_spread)
+        sections = (one for one in self._sections if one.kind == "history")
         history = [concept for one in sections for concept in self._passage(one, _OPENING_CHARACTERS).concepts]
-        organ, homes = (
-            next(by_grade, None) or organ_sampled(description, history, vocabulary),
-            vocabulary.organs_of(main.term),
-        )
-        return self._read(reading.part, organ) if organ and (organ in homes or not homes) else reading
+        organ = organ_sampled(reading.entries[0], description, history, self._vocabulary)
+        return self._read(reading.part, organ) if organ else reading
 
     def _with_common_organ(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:
         """Give parts such as "Left apex" the one organ that the others name."""
@@ -294,61 +300,6 @@ class _Extractor:
                     Section("gross", found.end(), Span(found.end(), section.body.end)), _OPENING_CHARACTERS // 2
                 ).concepts
         return [] if any(concept.marker for concept in self._sent) else self._sent
-
-    def _without_preambles(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:
-        """Drop what only seems a specimen: a letterhead, or an item of a list whose letters the diagnosis lacks."""
-        diagnosed = [one for one in readings if one.part.has("diagnosis") and self._has_a_diagnosis(one)]
-        diagnosed = diagnosed or [
-            one for one in readings if self._has_a_diagnosis(one) and (one.part.headers or one.part.name)
-        ]
-        gravest = max(map(self._severity, diagnosed), default=Severity.NON_NEOPLASTIC)
-        styles = {one.part.name[0].isdecimal() for one in diagnosed if one.part.name}
-        has_heading = any(one.part.has("diagnosis") for one in diagnosed)
-
-        # A conclusion with no letters may sum up biopsies that the text above it diagnoses one by one.
-        described = [one for one in readings if one.part.name and one.report.findings and not one.part.has("diagnosis")]
-        described = [one for one in described if one.part.has("microscopy") or one.part.has("untitled")]
-        is_a_conclusion = (
-            not styles
-            and len(described) > 1
-            and not any(one.is_a_resection for one in readings)
-            and max(map(self._severity, described)) == gravest
-        )
-
-        def counts(reading: ExtractedSpecimen) -> bool:
-            part, report = reading.part, reading.report
-            if not diagnosed or (part.name and part.name[0].isdecimal() in styles):
-                return True
-            if is_a_conclusion and reading in described:
-                return True
-            if has_heading and not (part.has("diagnosis") or part.has("amendment")):
-                return not part.has("specimen") and self._severity(reading) > max(gravest, Severity.PREMALIGNANT)
-            if reading is readings[0] and self._is_a_request(reading):
-                return False
-            is_a_specimen = bool(part.name or report.procedure) and bool(report.unclear)
-            return is_a_specimen or any(not self._vocabulary.term(one.term).placeholder for one in report.findings)
-
-        kept = [reading for reading in readings if counts(reading)] or readings
-        kept_ones = set(kept)
-        self._dropped = [
-            Unparsed("untitled", Span.over(concepts))
-            for reading in readings
-            if reading not in kept_ones
-            for _, concepts, _ in (*reading.part.headers, *reading.part.passages)
-        ]
-        return kept
-
-    def _is_a_request(self, reading: ExtractedSpecimen) -> bool:
-        """Whether the text above the first header only asks: "Diarrhea, rule out colitis"."""
-        part, terms = reading.part, (self._vocabulary.term(one.term) for one in reading.report.findings)
-        if part.name or part.headers or any(term.stance is Stance.PRESENT and not term.unspecific for term in terms):
-            return False
-        return any(has_a_clinical_cue(self._statements_of(one.concepts), self._vocabulary) for one in part.passages)
-
-    def _has_a_diagnosis(self, reading: ExtractedSpecimen) -> bool:
-        """Whether it has findings, and not only a cancer's feature whose cancer stands elsewhere."""
-        terms = (self._vocabulary.term(finding.term) for finding in reading.report.findings)
-        return any(term.role == "diagnosis" or term.severity < Severity.MALIGNANT for term in terms)
 
     def _with_shared(self, readings: list[ExtractedSpecimen], shared: Sequence[Passage]) -> list[ExtractedSpecimen]:
         """Give a table or an amendment that names no part to the gravest, if it can be about no other."""

@@ -54,6 +54,8 @@ class TriggerScoper:
             return False  # "Negative of carcinoma"
         if not senses.before or not senses.after:
             return not senses.before
+        if self._hedges_what_follows(clause, concept):
+            return False
         if concept.key == "?":
             return not following or not concept.gap.text or "preposition" in following[0].senses.classes
         if concept.gap.colon and self._starts_an_answered_question(clause.concepts[index + 1 :]):
@@ -61,6 +63,12 @@ class TriggerScoper:
         if following and concept.gap.colon and not following[0].senses.term:
             return not following[0].senses.is_known or "preposition" in following[0].senses.classes
         return all("preposition" in other.senses.classes for other in following)
+
+    def _hedges_what_follows(self, clause: Clause, word: Concept) -> bool:
+        """Whether a hedge has a diagnosis after it and none before: "suspicious in relation to carcinoma"."""
+        terms = [one for one in self._own(clause) if one.term]
+        is_a_hedge = self._trigger_of(word).assertion is Assertion.POSSIBLE and word.key != "?"
+        return is_a_hedge and bool(terms) and terms[0].start > word.start and self._is_grave(terms[0])
 
     def _starts_an_answered_question(self, concepts: Sequence[Concept]) -> bool:
         if not concepts or not (question := concepts[0]).senses.term:
@@ -100,6 +108,10 @@ class TriggerScoper:
         for concept in rest:
             senses = concept.senses
             if mention := by_concept.get(id(concept)):
+                if reached and mention.term and concept.gap.colon and trigger.scope != "sentence":
+                    # "Without dysplasia: hyperplastic polyp". A graver term may be one more that is denied.
+                    self._apply_trigger(AMBIGUOUS, *[mention] if self._is_grave(mention) else [])
+                    return reached, False
                 if is_governed and trigger.assertion not in SET_ASIDE:
                     mention.is_presupposed |= trigger.assertion is Assertion.ABSENT
                 elif distance > _MOST_WORDS_TO_A_MENTION and trigger.scope != "sentence":
@@ -248,7 +260,7 @@ class TriggerScoper:
         """Apply a denial that opens its sentence to a term after it: "It was not observed invasion"."""
         if mention := next((one for one in self._own(clause) if one.term and one.start > word.start), None):
             last = [one for one in clause.concepts if one.end <= mention.start][-1]
-            if last is word and word.gap_after.is_plain and word.key.startswith(("was", "were", "is", "are")):
+            if last is word and word.gap_after.is_plain and word.key.startswith(("was", "were", "is", "are", "not")):
                 self._apply_trigger(name, mention, word=word)
             elif last is word or last.key in OBJECT_PREPOSITIONS:  # "Negative the search for H. pylori"
                 self._apply_trigger(AMBIGUOUS, mention)

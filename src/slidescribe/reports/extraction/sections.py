@@ -42,6 +42,7 @@ _LABEL = re.compile(r"\n(?!\w+[.)] )([^\n:(]{7,32})(?=[:(])")
 _STATEMENT_START = re.compile(rf"\n|{_SENTENCE_END}")
 _PARAGRAPH_END = re.compile(r"\S[ \t]*\n[ \t]*\n")
 _HEADER_CLOSE = re.compile(rf"[:;]|\s[{DASHES}]\s|,[^\n,]*\n")
+_AROUND_THE_FINDINGS = ("history", "specimen", "comment", "signature", "identifiers")
 _READ_WHEN_GARBLED = ("diagnosis", "synoptic", "microscopy", "gross", "history")
 _LONGEST_HEADER = 160
 _LONGEST_ITEM = 3000
@@ -145,9 +146,9 @@ def _is_read(text: str, sections: list[Section]) -> bool:
 
 
 def _would_be_all(text: str, sections: list[Section], headings: list[_Heading]) -> bool:
-    """Whether a report opens with its last section, and has no heading for its findings."""
+    """Whether a report opens with its history, and has no heading for what was seen."""
     has_an_opening = any(one.kind == "untitled" and _has_words(text, one) for one in sections)
-    return not has_an_opening and all(one.kind not in READ or one.kind == "specimen" for one in headings)
+    return not has_an_opening and all(one.kind in _AROUND_THE_FINDINGS for one in headings)
 
 
 def _in_one_paragraph(text: str, start: int, end: int) -> bool:

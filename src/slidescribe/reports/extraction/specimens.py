@@ -208,6 +208,9 @@ class _SpecimenSplitter:
             if header.is_strong:
                 return not concepts[index].gap.bullet or is_first or concepts[header.end - 1].gap_after.colon
             closing = concepts[header.end - 1].gap_after
+            is_an_item = concepts[index].gap.bullet and closing.bullet and not closing.colon
+            if is_an_item and not all(one.senses.is_known for one in concepts[index : header.end]):
+                return False  # It is an item of the list, like the next: "- Heterotopic gastric glands."
             if not self._current.headers or (
                 is_first and not self._current.has(self._kind) and (closing.colon or not index)
             ):

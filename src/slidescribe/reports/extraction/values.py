@@ -5,9 +5,7 @@ import re
 from slidescribe.reports.extraction.concepts import Concept
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.extraction.sentences import Sentence
-from slidescribe.reports.vocabulary import (
-    Vocabulary,
-)
+from slidescribe.reports.vocabulary import Attribute, Vocabulary
 from slidescribe.reports.words import DASHES, NUMBER
 
 # "Grade 2a", "CIN 2+", "grade 1 - 2", "5% to 10%" and "CIN 2, 3", but not "grade 2, 3 of 12 cores" or "grade 2 (40%)".
@@ -31,6 +29,17 @@ def is_a_range(text: str, concept: Concept, mention: Mention, sentence: Sentence
 def is_vague(concept: Concept, vocabulary: Vocabulary) -> bool:
     """Whether a value does not say what it is of: "grade 2"."""
     return vocabulary.vague.fullmatch(concept.key) is not None
+
+
+def implying_grade(concept: Concept, organ: str | None, vocabulary: Vocabulary) -> Attribute | None:
+    """Give the attribute of a value that only one diagnosis has. With no organ, it must have its eponym: "Gleason"."""
+    row, *others = (vocabulary.attribute(meaning.name) for meaning in concept.senses.values)
+    if not row.implies or any(other.implies != row.implies for other in others):
+        return None
+    if not concept.key[0].isalpha() or is_vague(concept, vocabulary):
+        return None
+    has_its_eponym = any(word.istitle() and word.lower() in concept.key for word in row.label.split())
+    return row if organ in row.organs or (not organ and has_its_eponym) else None
 
 
 def is_of_the_word_before(mention: Mention, organ: str | None, vocabulary: Vocabulary) -> bool:

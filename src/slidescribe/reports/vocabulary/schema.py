@@ -304,7 +304,7 @@ WordClass = Literal[
     "with", "and", "or", "but", "filler", "affirming", "site", "descriptor", "preposition", "verb", "vague", "part",
     "lesion", "insisting", "terminator", "unsettling", "stretching", "dangling", "abbreviation", "real", "prefix",
     "suffix", "stating", "adverb", "revising", "upholding", "foreign", "degree", "referring", "anchor",
-    "confirming", "invading", "layer", "deep", "concluding", "clinical", "alarming",
+    "confirming", "invading", "layer", "deep", "concluding", "clinical", "alarming", "incidental",
 ]  # fmt: skip
 
 
