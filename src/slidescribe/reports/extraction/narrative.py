@@ -7,6 +7,7 @@ from slidescribe.reports.extraction.concepts import Concept
 from slidescribe.reports.extraction.entries import Statement
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.extraction.precedence import diagnoses_in
+from slidescribe.reports.extraction.sentences import Sentence
 from slidescribe.reports.vocabulary import Assertion, Severity, Term, Vocabulary
 
 _MOST_CLINICAL_SENTENCES = 6
@@ -66,7 +67,7 @@ def conclusion_of(statements: Sequence[Statement], vocabulary: Vocabulary) -> Me
             is_drawn = mention.is_concluded or (stands_alone and not conclusion)
             if is_drawn and term.is_specific and not _is_incidental(statement, mention, vocabulary):
                 conclusion = mention
-        if _describes(statement.sentence.concepts, longest_name=1):
+        if _describes(statement.sentence, longest_name=1):
             is_described, is_alarming = True, is_alarming or _is_alarming(statement, vocabulary)
     return conclusion
 
@@ -101,12 +102,13 @@ def leads_up_to(conclusion: Mention, statement: Statement) -> bool:
 
 
 def is_a_harmless_description(statement: Statement, vocabulary: Vocabulary) -> bool:
-    return _describes(statement.sentence.concepts) and not _is_alarming(statement, vocabulary)
+    return _describes(statement.sentence) and not _is_alarming(statement, vocabulary)
 
 
-def _describes(concepts: Sequence[Concept], longest_name: int = _MOST_WORDS_OF_A_NAME) -> bool:
+def _describes(sentence: Sentence, longest_name: int = _MOST_WORDS_OF_A_NAME) -> bool:
     """Whether a sentence's unknown words are too many and too scattered for a name, or are what a verb says."""
-    runs = [len([*run]) for is_unknown, run in groupby(concepts, _is_unknown) if is_unknown]
+    concepts, groups = sentence.concepts, (groupby(clause.concepts, _is_unknown) for clause in sentence.clauses)
+    runs = [len([*run]) for group in groups for is_unknown, run in group if is_unknown]
     verb = next((at for at, one in enumerate(concepts) if "verb" in one.senses.classes), 0)
     has_a_predicate = any(map(_is_unknown, concepts[:verb])) and verb < len(concepts) - 1
     return has_a_predicate or (len(runs) > 1 and sum(runs) > longest_name)
