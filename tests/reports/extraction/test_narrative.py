@@ -16,7 +16,7 @@ from slidescribe.reports.labels import Cause
         ("Painful nodule, ?SCC.\nThe appearances are those of a dermatofibroma.", ["dermatofibroma"]),
         ("?BCC.\nActinic keratosis. No BCC.", ["actinic keratosis", "no evidence of basal cell carcinoma"]),
         (
-            "Cough and erythema nodosum.\n\nLung with granulomas, in keeping with sarcoidosis.",
+            "Cough and erythema nodosum.\n\nLung with granulomas. The findings are in keeping with sarcoidosis.",
             ["sarcoidosis", "granuloma"],
         ),
         ("Clinical details: Scaly patch.\n\nThe skin has an actinic keratosis.", ["actinic keratosis"]),
@@ -37,9 +37,15 @@ def test_clinical_details_are_kept_as_a_detail(fields):
         ("Mole on the neck: intradermal nevus.\nSolar lentigo.", "intradermal nevus"),
         ("Polyp in a 56 year old: tubular adenoma.\n\nNo high grade dysplasia.", "tubular adenoma"),
         ("Bleeding, adenocarcinoma.\nThe rest is consistent with melanosis coli.", "adenocarcinoma"),
+        (
+            "Abnormal smear, cervical biopsy shows CIN 3. The ectocervix is consistent with CIN 1.",
+            "high-grade squamous intraepithelial lesion",
+        ),
+        ("Stomach: Spindle cell neoplasm. Mucosa consistent with fundic gland polyp.", "spindle cell neoplasm"),
+        ("Lung, biopsy: Organizing pneumonia. CT picture of carcinoma.", "organizing pneumonia"),
     ],
 )
-def test_a_diagnosis_beside_a_symptom_stays(taught, text, first):
+def test_a_diagnosis_stays_first_beside_a_symptom_or_another_tissues_conclusion(taught, text, first):
     assert taught(text)[0] == first
 
 
@@ -57,7 +63,6 @@ def test_a_diagnosis_beside_a_symptom_stays(taught, text, first):
             ["ductal carcinoma in situ"],
         ),
         ("Skin: Lobules of fat with capillary thrombi - angiolipoma.", ["angiolipoma", "thrombus"]),
-        ("Rectum: Polyp without dysplasia: hyperplastic polyp.", ["hyperplastic polyp", "no evidence of dysplasia"]),
         ("Lymph node: The immunophenotype corresponds to follicular lymphoma.", ["follicular lymphoma"]),
         ("Breast, core:\n- Sclerosing adenosis.\n- Outer layers are retained.", ["sclerosing adenosis"]),
     ],
@@ -77,6 +82,12 @@ def test_a_description_gives_way_to_its_conclusion(taught, text, terms):
         "56 year old, colon biopsy: Zorbloid.\nChronic colitis.",
         "Small focus ?adenocarcinoma.\nThe cores are consistent with chronic prostatitis.",
         "Colon, biopsy: No dysplasia: carcinoma.",
+        "Rectum: Polyp without dysplasia: hyperplastic polyp.",
+        "Skin, shave:\n- Basaloid proliferation, transected\n- Changes consistent with actinic keratosis",
+        "Stomach: Sheets of monotonous cells destroy the glands. Changes consistent with H. pylori gastritis.",
+        "Skin: Seborrheic keratosis. A dermal nodule is composed of islands with palisading and retraction.",
+        "Colon, biopsy: Suggestive of inflammatory bowel disease: Crohn disease.",
+        "Prostate, biopsy: suspicious focus (Gleason 3+3), immunostains pending.",
     ],
 )
 def test_what_may_be_a_graver_diagnosis_is_not_taken_for_a_description(label, text):
@@ -110,6 +121,9 @@ def test_an_unknown_item_that_names_a_place_keeps_its_specimens_organ(fields):
         ("L base - a focus of adenoca, Gleason 3+3.", "Prostate"),
         ("Sigmoid, 25 cm from anal margin: hyperplastic polyp.", "Colon"),
         ("Clinical: Breast cancer, new mass.\nImpression: Poorly differentiated adenocarcinoma, vorlish.", None),
+        ("Clinical: Cervical lymphadenopathy.\nDiagnosis: Squamous cell carcinoma.", None),
+        ("Clinical: Rectal bleeding. Mass at 60 cm.\nDiagnosis: Adenocarcinoma.", None),
+        ("Fibroadenoma with overlying skin.", "Breast"),
         ("Clinical: Colon mass.\nImpression: Metastatic adenocarcinoma.", None),
     ],
 )

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from slidescribe.reports.attributes import deduced_inputs, inferred, refined
-from slidescribe.reports.extraction import ambiguity, narrative
+from slidescribe.reports.extraction import ambiguity
 from slidescribe.reports.extraction.concepts import Concept, Span, is_controlled_language
 from slidescribe.reports.extraction.enrichment import narrow, narrow_to_what_is_graded
 from slidescribe.reports.extraction.entries import FindingEntry, LinkedFindings, Statement
 from slidescribe.reports.extraction.mentions import Mention
+from slidescribe.reports.extraction.narrative import Narrative, count_clinical, read_narrative
 from slidescribe.reports.extraction.organs import (
     BREAST,
     LYMPH_NODE,
@@ -96,8 +97,7 @@ class SpecimenAssembler:
         self._is_a_resection = self._find_if_a_resection(procedure)
         has_a_header = any(header.kind == "untitled" for header in part.headers)
         primary = choose_sections(self._statements, has_a_header, self._is_a_resection, vocabulary)
-        self._primary = [statement for kind in primary.kinds for statement in self._statements.get(kind, ())]
-        clinical = self._cut_to_the_diagnosis(primary.kinds)
+        clinical, self._primary, conclusion = self._narrative(primary.kinds)
         self._organ = organ or self._find_organ()
         self._organ_doubt = self._doubt_of_the_organ()
         self._organ = None if self._organ_doubt else self._organ
@@ -109,7 +109,7 @@ class SpecimenAssembler:
         unparsed = [
             *[Unparsed(Assertion.HISTORICAL.value, Span.over(one.sentence.concepts)) for one in clinical],
             *unparsed_in_header(self._own_header, list(header.values())),
-            *classifier.unparsed(self._text, self._primary, self._conclusion),
+            *classifier.unparsed(self._text, self._primary, conclusion),
         ]
         # A resected cancer is described part by part, and its parts may differ.
         may_differ = self._is_a_resection and classifier.severity is Severity.MALIGNANT and bool(unparsed)
@@ -132,20 +132,17 @@ class SpecimenAssembler:
             concepts=[*self._own_header, *self._body],
         )
 
-    def _cut_to_the_diagnosis(self, kinds: Sequence[SectionKind]) -> list[Statement]:
-        """Leave what running prose says on the way to its diagnosis out of the findings. Give its clinical details."""
-        self._conclusion: Mention | None = None
+    def _narrative(self, kinds: Sequence[SectionKind]) -> Narrative:
+        """A resection's report is a list of many findings, and the standard form has nothing but its fields."""
+        statements = [statement for kind in kinds for statement in self._statements.get(kind, ())]
         is_standard = self._is_controlled and self._has_standard_header
         if self._is_a_resection or (is_standard and self._own_header):
-            return []
-        statements, vocabulary = self._primary, self._vocabulary
+            return Narrative([], statements)
         header_start = self._own_header[0].start if self._own_header else 0
-        count = narrative.count_clinical(statements, header_start, vocabulary) if kinds == ("untitled",) else 0
-        self._primary = statements[count:]
-        self._conclusion = None if is_standard else narrative.conclusion_of(self._primary, vocabulary)
-        if self._conclusion:
-            self._primary = narrative.without_its_grounds(self._primary, self._conclusion, vocabulary)
-        return statements[:count]
+        clinical = count_clinical(statements, header_start, self._vocabulary) if kinds == ("untitled",) else 0
+        if is_standard and not clinical:
+            return Narrative([], statements)
+        return read_narrative(statements, clinical, self._vocabulary)
 
     def _doubt_of_the_organ(self) -> str | None:
         is_named = any(names_an_organ(header.concepts, self._vocabulary) for header in self._part.headers)

@@ -40,7 +40,8 @@ def narrow(entry: FindingEntry, statements: Sequence[Statement], organ: str | No
 def narrow_to_what_is_graded(entry: FindingEntry, organ: str | None, vocabulary: Vocabulary) -> None:
     """Read "carcinoma, Gleason 3+4" as the one carcinoma that has such a grade."""
     implied = next(filter(None, (vocabulary.attribute(name).implies for name in entry.values)), None)
-    if implied and entry.term in vocabulary.ancestors(implied, organ):
+    is_alone = entry.mention.clause.link not in ("and", "with")  # Not so in "small cell and acinar carcinoma".
+    if implied and is_alone and entry.term in vocabulary.ancestors(implied, organ):
         entry.narrow_to(vocabulary.term(implied, organ))
 
 

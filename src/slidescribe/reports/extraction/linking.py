@@ -137,7 +137,7 @@ class _AttributeLinker:
         if mention.assertion is not Assertion.PRESENT or mention.topic:
             return
         if not self._statement.only_adds and (grade := implying_grade(mention.concept, self._organ, self._vocabulary)):
-            self._implying |= {mention: grade} if self._is_a_value(mention) else {}
+            self._implying |= {mention: grade} if self._is_a_value(mention) and not self._has_a_doubt() else {}
         is_alone = not any(other.term or other.cue for other in self._statement.mentions)
         if is_alone and (not self._entries or (not self._open and not is_vague(mention.concept, self._vocabulary))):
             self._early += [mention] if self._is_a_value(mention) else []
@@ -147,6 +147,10 @@ class _AttributeLinker:
             denied = any(self._vocabulary.is_a(owner, out) for owner in attribute.of for out in term.rules_out)
             if denied and term.name in self._vocabulary.terms and not mention.concept.senses.classes:
                 self._contradict(f'"{term.name}" and a {attribute.label} cannot both hold.')
+
+    def _has_a_doubt(self) -> bool:
+        names = (one.senses.before or one.senses.after for one in self._statement.sentence.concepts)
+        return any(self._vocabulary.triggers[name].assertion is not Assertion.ABSENT for name in names if name)
 
     def _means_values(self, mention: Mention, entry: FindingEntry | None, meaning: Meaning) -> bool:
         """Tell "adenoma with high grade dysplasia", a grade, from "gastritis with high grade dysplasia", a term."""

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import takewhile
 from typing import NamedTuple
 
 from slidescribe.reports.extraction.concepts import Concept
@@ -93,9 +93,6 @@ def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
         fitting = [name for name in arises_in if name in place.subsite_of]
         if len(fitting) == 1 or (fitting and not place.classes):
             return fitting[0]
-    is_open = term is not None and not listed and _may_be_in_any_organ(term, vocabulary)
-    if is_open and (organ := _only_organ_named(evidence, vocabulary)):
-        return organ
     votes = _votes(evidence, listed, vocabulary)
     if listed and not is_a_resection:
         inner = vocabulary.organs[listed[0]].contains
@@ -114,38 +111,38 @@ def choose_organ(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
     return max([name for name in is_fit if votes[name]], key=votes.__getitem__, default=None)
 
 
-def _may_be_in_any_organ(term: str, vocabulary: Vocabulary) -> bool:
-    """Whether a named organ outweighs a term's own. A cancer spreads, and the skin is named for what lies under it."""
-    return vocabulary.term(term).severity < Severity.MALIGNANT and _SKIN not in vocabulary.organs_of(term)
-
-
-def _only_organ_named(evidence: OrganEvidence, vocabulary: Vocabulary) -> str | None:
-    """Give the organ beside the diagnosis, if no other is named: "Adenosis, prostate"."""
-    beside = {name for one in evidence.beside if (name := one.senses.organ)} - {LYMPH_NODE}
-    is_alone = len(beside) == 1 and beside == set(organs_named(evidence.elsewhere()))
-    return organ if is_alone and not vocabulary.organs[organ := beside.pop()].contains else None
-
-
 def organ_sampled(
-    main: FindingEntry, description: Sequence[Concept], history: Sequence[Concept], vocabulary: Vocabulary
+    main: FindingEntry,
+    concepts: Sequence[Concept],
+    description: Sequence[Concept],
+    history: Sequence[Concept],
+    vocabulary: Vocabulary,
 ) -> str | None:
-    """Give the organ that a grade is used in, that a description opens with, or that the clinical details name."""
-    grades = (row for row in map(vocabulary.attribute, main.values) if row.implies)
-    named = chain(*(row.organs for row in grades), organs_named(description[:_MOST_IN_AN_OPENING]))
-    is_spread = main.mention.is_metastatic or vocabulary.is_metastasis(main.term)
-    organ = next(named, None) or (None if is_spread else _organ_of_the_request(history, vocabulary))
-    homes = vocabulary.organs_of(main.term)
-    return organ if organ in homes or not homes or _may_be_in_any_organ(main.term, vocabulary) else None
+    """Give the organ that a description opens with, that the clinical details name, or that a grade is used in."""
+    homes, is_a_cancer = vocabulary.organs_of(main.term), vocabulary.term(main.term).severity is Severity.MALIGNANT
+    if organ := next(organs_named(description[:_MOST_IN_AN_OPENING]), None):
+        # A cancer may have spread there, and the skin is named for what lies under it.
+        return organ if organ in homes or not ((is_a_cancer and homes) or _SKIN in homes) else None
+    if main.mention.is_metastatic or vocabulary.is_metastasis(main.term) or any(organs_named(concepts)):
+        return None
+    by_grade = (organ for row in map(vocabulary.attribute, main.values) if row.implies for organ in row.organs)
+    organ = _organ_of_the_request(history, vocabulary) or next(by_grade, None)
+    return organ if organ in homes or not homes else None
 
 
 def _organ_of_the_request(history: Sequence[Concept], vocabulary: Vocabulary) -> str | None:
-    """Give the one organ of the clinical details, unless they recall a cancer or an operation, perhaps another's."""
-    for senses in (concept.senses for concept in history):
+    """Give the one organ that the clinical details find a lesion in. "Rectal bleeding" may come from the colon."""
+    named = set(organs_implied(history, vocabulary))
+    for index, concept in enumerate(history):
+        senses = concept.senses
         is_a_cancer = senses.term and vocabulary.term(senses.term.name).severity >= Severity.IN_SITU
         is_an_operation = senses.procedure and vocabulary.procedures[senses.procedure].resection
         if is_a_cancer or is_an_operation or senses.before not in (None, POSSIBLE):
-            return None
-    named = {*organs_named(history), *organs_implied(history, vocabulary)}
+            return None  # It may have been another organ's.
+        if senses.term or senses.procedure or concept.key in vocabulary.rows.words["lesion"]:
+            before = takewhile(lambda one: not one.gap_after.breaks, reversed(history[:index][-_MOST_IN_AN_OPENING:]))
+            after = takewhile(lambda one: not one.gap.breaks, history[index + 1 :][:_MOST_IN_AN_OPENING])
+            named |= {*organs_named([*before][::-1]), *organs_named([*after])}
     return named.pop() if len(named) == 1 else None
 
 

@@ -197,7 +197,7 @@ class _Extractor:
         description = next((one.concepts for one in reading.part.passages if one.kind == "microscopy"), ())
         sections = (one for one in self._sections if one.kind == "history")
         history = [concept for one in sections for concept in self._passage(one, _OPENING_CHARACTERS).concepts]
-        organ = organ_sampled(reading.entries[0], description, history, self._vocabulary)
+        organ = organ_sampled(reading.entries[0], reading.concepts, description, history, self._vocabulary)
         return self._read(reading.part, organ) if organ else reading
 
     def _with_common_organ(self, readings: list[ExtractedSpecimen]) -> list[ExtractedSpecimen]:

@@ -33,8 +33,8 @@ def main_entry(entries: Sequence[FindingEntry], organ: str | None, vocabulary: V
             term.stance is not Stance.ABSENT and not entry.term.startswith(ARISING_FROM),
             term.stance is Stance.PRESENT or term.severity is Severity.NON_NEOPLASTIC,
             *rank_of_term(term, entry.mention),
-            term.is_specific and term.severity < Severity.IN_SITU,
-            entry.mention.is_concluded and term.severity < Severity.IN_SITU,
+            term.is_specific and term.severity <= Severity.BENIGN,
+            entry.mention.is_concluded and term.severity <= Severity.BENIGN,
             max([value for _, value in values if isinstance(value, int)], default=0),
         )
 

@@ -108,10 +108,10 @@ class TriggerScoper:
         for concept in rest:
             senses = concept.senses
             if mention := by_concept.get(id(concept)):
-                if reached and mention.term and concept.gap.colon and trigger.scope != "sentence":
-                    # "Without dysplasia: hyperplastic polyp". A graver term may be one more that is denied.
-                    self._apply_trigger(AMBIGUOUS, *[mention] if self._is_grave(mention) else [])
-                    return reached, False
+                if reached and mention.term and concept.gap.colon and trigger.assertion is Assertion.ABSENT:
+                    # A finding in "without dysplasia: hyperplastic polyp", and none in "no parasites: Giardia".
+                    self._apply_trigger(trigger.name if self._are_related(reached, mention) else AMBIGUOUS, mention)
+                    continue
                 if is_governed and trigger.assertion not in SET_ASIDE:
                     mention.is_presupposed |= trigger.assertion is Assertion.ABSENT
                 elif distance > _MOST_WORDS_TO_A_MENTION and trigger.scope != "sentence":

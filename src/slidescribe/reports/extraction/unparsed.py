@@ -8,7 +8,7 @@ from typing import NamedTuple
 from slidescribe.reports.extraction.concepts import Concept, Span
 from slidescribe.reports.extraction.entries import Statement
 from slidescribe.reports.extraction.mentions import Mention
-from slidescribe.reports.extraction.narrative import is_a_harmless_description, leads_up_to
+from slidescribe.reports.extraction.narrative import Conclusion, is_a_harmless_description
 from slidescribe.reports.extraction.scopes import SET_ASIDE
 from slidescribe.reports.extraction.values import is_vague
 from slidescribe.reports.report import OTHER, Finding
@@ -146,11 +146,11 @@ class UnparsedClassifier:
         self._found = [term for name in names if (term := vocabulary.term(name, organ)).stance is not Stance.ABSENT]
         self.severity = max([term.severity for term in self._found], default=Severity.NON_NEOPLASTIC)
 
-    def unparsed(self, text: str, statements: Sequence[Statement], conclusion: Mention | None) -> Iterator[Unparsed]:
+    def unparsed(self, text: str, statements: Sequence[Statement], conclusion: Conclusion | None) -> Iterator[Unparsed]:
         is_first = True
         for statement in statements:
             found = unparsed_in(statement, self._unlinked, self._matters, self._vocabulary.rows.words["degree"])
-            leads_up = conclusion is not None and leads_up_to(conclusion, statement)
+            leads_up = conclusion is not None and conclusion.sums_up(statement)
             may_matter = bool(found) and self.severity < Severity.IN_SITU and not leads_up
             if may_matter and self._may_hide_a_diagnosis(statement, is_first):
                 found = [one._replace(kind=UNCLEAR) if self._may_be_a_name(one, statement) else one for one in found]
@@ -175,11 +175,11 @@ class UnparsedClassifier:
         concepts, lesions = statement.sentence.concepts, self._vocabulary.rows.words["lesion"]
         if any(one.senses.term or one.senses.before or one.senses.after for one in concepts):
             return False
+        if any(one.key in lesions for one in concepts) and not any(one.senses.detail for one in concepts):
+            return True
         is_diagnosed = any(term.is_specific or term.scored_as for term in self._found)
-        if is_diagnosed and is_a_harmless_description(statement, self._vocabulary):
-            return False
-        names_a_lesion = any(one.key in lesions for one in concepts) and not any(one.senses.detail for one in concepts)
-        return is_first or statement.sentence.is_an_item or names_a_lesion
+        is_harmless = is_diagnosed and is_a_harmless_description(statement, self._vocabulary)
+        return (is_first or statement.sentence.is_an_item) and not is_harmless
 
     def _may_be_a_name(self, unparsed: Unparsed, statement: Statement) -> bool:
         start, end = unparsed.span

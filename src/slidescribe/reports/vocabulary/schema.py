@@ -226,6 +226,8 @@ class SeverityCue(Row, frozen=True):
     endings: Phrases
     severity: WrittenSeverity
     parent: str | None = None
+    descriptive: bool = False
+    """As for a term."""
 
 
 class Assertion(StrEnum):
@@ -305,6 +307,7 @@ WordClass = Literal[
     "lesion", "insisting", "terminator", "unsettling", "stretching", "dangling", "abbreviation", "real", "prefix",
     "suffix", "stating", "adverb", "revising", "upholding", "foreign", "degree", "referring", "anchor",
     "confirming", "invading", "layer", "deep", "concluding", "clinical", "alarming", "incidental",
+    "summing",
 ]  # fmt: skip
 
 
