@@ -12,7 +12,6 @@ from statistics import fmean
 from typing import Any
 
 import h5py
-import numpy as np
 from common import DATA, SCRATCH, SLIDESCRIBE, Results, Timing, generated, timed
 
 import slidescribe
@@ -203,9 +202,14 @@ def pooled(trial: Trial, features: Path, drafted: list[tuple[Draft, Report]]) ->
             first, truth = firsts[number % len(firsts)]
             others = [draft for draft, own in rest if own.organ == truth.organ and draft is not first]
             for place, draft in enumerate([first, *rng.sample(others, POOLED_SLIDES - 1)]):
-                with h5py.File(features / f"{Path(draft.id).stem}.h5") as slide:
-                    np.save(folder / f"{kind}{number}x{place}.npy", slide["features"][:])
-                rows.append((f"{kind}{number}x{place}", f"{kind}{number}"))
+                rows.append((name := f"{kind}{number}x{place}", f"{kind}{number}"))
+                # With its coordinates, as it was drafted alone, and without the id that it was embedded under.
+                with (
+                    h5py.File(features / f"{Path(draft.id).stem}.h5") as slide,
+                    h5py.File(folder / f"{name}.h5", "w") as copy,
+                ):
+                    for dataset in slide:
+                        slide.copy(dataset, copy)
     write_csv(trial.folder / "pooled.csv", ["id", "case"], rows)
     drafts = read_run(trial.report("pooled", folder, "--cases", trial.folder / "pooled.csv")[0]).drafts
     for kind, figure, target in (

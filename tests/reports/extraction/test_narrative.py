@@ -82,6 +82,8 @@ def test_a_description_gives_way_to_its_conclusion(taught, text, terms):
         "56 year old, colon biopsy: Zorbloid.\nChronic colitis.",
         "Small focus ?adenocarcinoma.\nThe cores are consistent with chronic prostatitis.",
         "Colon, biopsy: No dysplasia: carcinoma.",
+        "Prostate, core: It is suspicious, but too small for a diagnosis of carcinoma.",
+        "Lump, two years after wide excision for carcinoma. Breast cores show fat necrosis.",
         "Rectum: Polyp without dysplasia: hyperplastic polyp.",
         "Skin, shave:\n- Basaloid proliferation, transected\n- Changes consistent with actinic keratosis",
         "Stomach: Sheets of monotonous cells destroy the glands. Changes consistent with H. pylori gastritis.",
@@ -124,6 +126,7 @@ def test_an_unknown_item_that_names_a_place_keeps_its_specimens_organ(fields):
         ("Clinical: Cervical lymphadenopathy.\nDiagnosis: Squamous cell carcinoma.", None),
         ("Clinical: Rectal bleeding. Mass at 60 cm.\nDiagnosis: Adenocarcinoma.", None),
         ("Fibroadenoma with overlying skin.", "Breast"),
+        ("Pelvic pain; left ovarian cystectomy. An endometriotic cyst.", "Ovary"),
         ("Clinical: Colon mass.\nImpression: Metastatic adenocarcinoma.", None),
     ],
 )
@@ -172,6 +175,7 @@ def test_a_gleason_score_overrules_no_diagnosis(label, diagnosis, cause):
         ("Cervix: Squamous non-keratinizing cancer.", ["squamous cell carcinoma"]),
         ("Stomach: Chronic gastritis. Negative the search of H. pylori.", ["chronic gastritis"]),
         ("Rectum: Villous adenoma. It was not observed invasion.", ["villous adenoma", "no evidence of invasion"]),
+        ("Ileum: Lymphoid hyperplasia. Granuloma is not exist.", ["reactive lymphoid hyperplasia"]),
         ("Skin: Junctional nevus, exempt of atypias.", ["junctional nevus", "no evidence of atypical cells"]),
         ("Rectum: Proctitis (previous radiotherapy for prostate carcinoma).", ["proctitis"]),
         ("Skin: Lentigo maligna (level 1 melanoma).", ["lentigo maligna"]),
@@ -190,12 +194,19 @@ def test_wordings_of_translated_reports(taught, text, terms):
         "Breast, core: It is not possible to distinguish a fibroadenoma from a phyllodes tumor.",
         "Thyroid, core: It is difficult to distinguish adenoma from follicular carcinoma.",
         "Breast, core: Fibroepithelial tumor, phyllodes tumor is not excepted.",
+        "Breast, core: It is not possible to differentiate between fibroadenoma and phyllodes tumor.",
+        "Skin, shave: I cannot separate pseudoepitheliomatous hyperplasia from squamous cell carcinoma.",
+        "Soft tissue: Doubt remains between lipoma and atypical lipomatous tumor.",
         "Cervix: LSIL/HSIL",
         "Cervix: Low grade dysplasia/HSIL",
     ],
 )
 def test_a_hedge_in_other_words_gives_no_label(label, text):
     assert label(text).cause is Cause.HEDGED
+
+
+def test_a_dated_operation_is_not_the_specimens(fields):
+    assert fields("Sigmoid colectomy in 2020.\nThe findings are those of metastatic adenocarcinoma.").procedure is None
 
 
 def test_a_metastatic_cancer_and_no_metastasis_cannot_both_hold(label):

@@ -46,6 +46,9 @@ class _Asserter(TriggerScoper):
         for number, index in triggers:
             self._scope(number, index)
         terms = [mention for mention in self._mentions if mention.term or mention.cue]
+        for word in (self._clauses[number].concepts[index] for number, index in triggers if terms):
+            if not any(word in mention.parts for mention in self._mentions):
+                self._doubt_beside(word, terms)
         for mention, following in zip(terms, [*terms[1:], None], strict=False):
             if not mention.concept.gap_after.is_plain or "-" in mention.concept.gap_after.text:
                 self._read_as_a_question(mention, following)
@@ -54,6 +57,18 @@ class _Asserter(TriggerScoper):
             if following and following.link == "or":
                 self._hedge_alternatives(mention, following)
         return self._mentions
+
+    def _doubt_beside(self, word: Concept, terms: list[Mention]) -> None:
+        """A hedge or a "not" that reached no term is still about something."""
+        stated = [one for one in terms if one.assertion is Assertion.PRESENT and not one.is_affirmed]
+        if self._trigger_of(word).assertion is Assertion.POSSIBLE and word.key != "?":
+            # "It is suspicious, but too small for a diagnosis of carcinoma"
+            later = [one for one in stated if one.start > word.start and self._is_grave(one)]
+            self._apply_trigger(AMBIGUOUS, *later if len(later) == sum(map(self._is_grave, terms)) else [])
+        elif word.senses.before == "not" and not self._clauses[-1].concepts[-1].senses.is_known:
+            # "Granuloma is not exist". A growth has a check of its own, which names the cause.
+            own = (one for one in stated if one.clause.concepts[-3:-1] == [one.concept, word])
+            self._apply_trigger(AMBIGUOUS, *[one for one in own if not self._is_a_tumor(one)])
 
     def _conclude(self, clause: Clause, word: Concept) -> None:
         if mention := next((one for one in self._own(clause) if one.term and one.start > word.start), None):

@@ -14,6 +14,8 @@ from slidescribe.reports.vocabulary.lexicon import UNKNOWN, Senses
 from slidescribe.reports.words import NUMBER, gaps_and_words, key_of, number_of
 
 _LABEL = re.compile(r"[^\n:]{0,60}:")
+_TIME_SINCE = re.compile(r"(?i)(?:year|month)s? (?:after|following|post)")
+_TIME_AGO = re.compile(r"(?i)in (?:19|20)\d\d\b|\w+ (?:year|month)s? ago")
 _BEFORE_A_VALUE = ("pattern", "score", "grade")
 _LONGEST_ACRONYM = 4
 _SUM = [NUMBER, "+", NUMBER]
@@ -105,7 +107,7 @@ class _ConceptMatcher:
                 concept = Concept(key, senses, starts[first], ends[first], gaps[first], gaps[after])
                 if type(key) is _Corrected:
                     self._note_corrections(concept, first, after)
-            if key == "no" and self._is_a_numero(first):
+            if (key == "no" and self._is_a_numero(first)) or (senses.procedure and self._is_dated(first, after)):
                 concept.senses = UNKNOWN
             if may_be_a_marker and concept.start in in_sequence:
                 after = self._mark(concept, first, *in_sequence[concept.start])
@@ -210,6 +212,12 @@ class _ConceptMatcher:
         if self._gaps[index].breaks and not (self._gaps[index].line_ends and self._gaps[index + 2].colon):
             return False
         return self._gaps[index + 1].text.strip(" ") == "." and not self._gaps[index + 2].full_stop
+
+    def _is_dated(self, first: int, after: int) -> bool:
+        """Whether a procedure is an earlier one: "two years after lumpectomy", "colectomy in 2020"."""
+        before, following = " ".join(self._words[max(0, first - 2) : first]), " ".join(self._words[after : after + 3])
+        is_after = self._gaps[first].is_plain and _TIME_SINCE.fullmatch(before)
+        return bool(is_after or (self._gaps[after].is_plain and _TIME_AGO.match(following)))
 
     def _ends_early(self, phrase: _Phrase, longest: _Phrase) -> bool:
         """Whether the words from the end of `phrase` on belong to what follows, although they would make it longer."""
