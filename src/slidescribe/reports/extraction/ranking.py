@@ -6,6 +6,8 @@ from slidescribe.reports.extraction.entries import FindingEntry, LinkedFindings
 from slidescribe.reports.extraction.mentions import Mention
 from slidescribe.reports.vocabulary import ARISING_FROM, Severity, Stance, Term, Vocabulary
 
+_BENIGN = "benign tissue"
+
 
 def is_a_growth(term: Term) -> bool:
     """Whether a term names a tumor, benign or not, that is there."""
@@ -50,13 +52,17 @@ def pruned(
     stated = [(entry, vocabulary.term(entry.term, organ)) for entry in linked.entries]
     present = [(entry, term) for entry, term in stated if term.stance is not Stance.ABSENT]
     named = [entry for entry, term in present if term.severity > Severity.NON_NEOPLASTIC and not term.unspecific]
+    # Beside a disease, "normal" is said of something else: "villi of normal height".
+    is_diseased = any(term.is_specific and not vocabulary.is_a(term.name, _BENIGN, organ) for _, term in present)
     kept = []
     for entry, term in stated:
         denies = any(vocabulary.is_a(one.name, out, organ) for out in term.rules_out for _, one in present)
         if named and term.unspecific and term.stance is Stance.PRESENT and not entry.is_listed:
             if term.severity > Severity.NON_NEOPLASTIC:
                 main_entry(named, organ, vocabulary).accompanied_by += entry.accompanied_by
-        elif denies and (entry.is_located or has_many_places):
+        elif (denies and (entry.is_located or has_many_places)) or (
+            term.scored_as and entry.is_located and is_diseased
+        ):
             linked.unlinked.add(entry.mention)
         else:
             kept.append(entry)

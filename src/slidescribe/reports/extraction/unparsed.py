@@ -202,7 +202,7 @@ class UnparsedClassifier:
         return self.severity < Severity.MALIGNANT and _grades_a_cancer(mention, self._vocabulary)
 
     def _term_matters(self, mention: Mention, term: Term) -> bool:
-        if term.role != "diagnosis":
+        if term.role != "diagnosis" or (term.scored_as and mention.assertion is Assertion.PRESENT):
             return not self._findings
         if mention not in self._unlinked:
             return term.severity >= self.severity and any(one.term == term.name for one in self._findings)
