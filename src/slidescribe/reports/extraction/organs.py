@@ -140,8 +140,9 @@ def _organ_of_the_request(history: Sequence[Concept], vocabulary: Vocabulary) ->
         if is_a_cancer or is_an_operation or senses.before not in (None, POSSIBLE):
             return None  # It may have been another organ's.
         if senses.term or senses.procedure or concept.key in vocabulary.rows.words["lesion"]:
-            before = takewhile(lambda one: not one.gap_after.breaks, reversed(history[:index][-_MOST_IN_AN_OPENING:]))
-            after = takewhile(lambda one: not one.gap.breaks, history[index + 1 :][:_MOST_IN_AN_OPENING])
+            start, end = max(0, index - _MOST_IN_AN_OPENING), index + 1 + _MOST_IN_AN_OPENING
+            before = takewhile(lambda one: not one.gap_after.breaks, reversed(history[start:index]))
+            after = takewhile(lambda one: not one.gap.breaks, history[index + 1 : end])
             named |= {*organs_named([*before][::-1]), *organs_named([*after])}
     return named.pop() if len(named) == 1 else None
 
