@@ -19,6 +19,7 @@ from slidescribe.reports.labels import Cause
             "Cough and erythema nodosum.\n\nLung with granulomas. The findings are in keeping with sarcoidosis.",
             ["sarcoidosis", "granuloma"],
         ),
+        ("Name: Quill\nTubular adenoma.\nClinical history: pain.\n\nColon carcinoma.", ["tubular adenoma"]),
         ("Clinical details: Scaly patch.\n\nThe skin has an actinic keratosis.", ["actinic keratosis"]),
     ],
 )

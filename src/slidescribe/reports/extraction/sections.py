@@ -86,6 +86,7 @@ def find_sections(text: str, vocabulary: Vocabulary) -> list[Section]:
     ends = [*(heading.start for heading in headings), len(text)]
     last_diagnosis = max((heading.start for heading in headings if heading.kind == "diagnosis"), default=-1)
     sections = [Section("untitled", 0, Span(0, ends[0]))]
+    has_no_heading_for_findings = all(one.kind in _AROUND_THE_FINDINGS for one in headings)
     kind: SectionKind = "untitled"
     resumed: SectionKind = "untitled"
     resumed_at = 0
@@ -115,8 +116,8 @@ def find_sections(text: str, vocabulary: Vocabulary) -> list[Section]:
         may_end = may_end or (kind == "gross" and last_diagnosis < 0 and not _is_read(text, sections))
         listed_from = resumed_at if resumed in ("diagnosis", "synoptic") else max(0, heading.start - _LONGEST_HEADER)
         at = _resumption(text, sections[-1], listed_from, vocabulary) if may_end else None
-        if kind == "history" and not at and _would_be_all(text, sections, headings):
-            at = (gap := _PARAGRAPH_END.search(text, heading.end, end)) and gap.end()
+        if kind == "history" and not at and has_no_heading_for_findings:
+            at = _end_of_an_opening_history(text, sections)
         if at:
             sections[-1:] = [Section(kind, heading.start, Span(heading.end, at)), Section(resumed, at, Span(at, end))]
             kind = resumed
@@ -145,10 +146,11 @@ def _is_read(text: str, sections: list[Section]) -> bool:
     return any(section.kind in ("microscopy", "synoptic") and _has_words(text, section) for section in sections)
 
 
-def _would_be_all(text: str, sections: list[Section], headings: list[_Heading]) -> bool:
-    """Whether a report opens with its history, and has no heading for what was seen."""
-    has_an_opening = any(one.kind == "untitled" and _has_words(text, one) for one in sections)
-    return not has_an_opening and all(one.kind in _AROUND_THE_FINDINGS for one in headings)
+def _end_of_an_opening_history(text: str, sections: list[Section]) -> int | None:
+    """End the last section with its paragraph if nothing was read before it, or the report would be all history."""
+    gap = _PARAGRAPH_END.search(text, *sections[-1].body)
+    is_first = gap and not any(one.kind == "untitled" and _has_words(text, one) for one in sections)
+    return gap.end() if gap and is_first else None
 
 
 def _in_one_paragraph(text: str, start: int, end: int) -> bool:
