@@ -19,12 +19,16 @@ from slidescribe.reports.labels import Cause
             "Cough and erythema nodosum.\n\nLung with granulomas. The findings are in keeping with sarcoidosis.",
             ["sarcoidosis", "granuloma"],
         ),
-        ("Name: Quill\nTubular adenoma.\nClinical history: pain.\n\nColon carcinoma.", ["tubular adenoma"]),
         ("Clinical details: Scaly patch.\n\nThe skin has an actinic keratosis.", ["actinic keratosis"]),
     ],
 )
 def test_clinical_details_are_no_finding(taught, text, terms):
     assert taught(text) == terms
+
+
+def test_a_history_below_the_findings_runs_past_a_blank_line(fields):
+    report = fields("Name: Quill\nTubular adenoma.\nClinical history: pain.\n\nColon carcinoma.")
+    assert [finding.term for finding in report.findings] == ["tubular adenoma"]
 
 
 def test_clinical_details_are_kept_as_a_detail(fields):
