@@ -158,7 +158,7 @@ def graver_finding(statements: Sequence[Statement], reports: Sequence[Report], v
     gravest = max([Severity.PREMALIGNANT, *(term.severity for term in found)])
     values = {pair for finding in findings for pair in finding.attributes}
     for mention in (mention for statement in statements for mention in statement.mentions):
-        if not mention.term or mention.assertion is not Assertion.PRESENT or mention.is_presupposed:
+        if not mention.term or not mention.is_stated:
             continue
         term, grades = vocabulary.term(mention.term.name), mention.concept.senses.values
         is_given = any(values.issuperset(grade.values) for grade in grades) or any(

@@ -90,6 +90,7 @@ class SpecimenAssembler:
         self._body = [concept for passage in part.passages for concept in passage.concepts]
         self._is_controlled = is_controlled_language(self._body)
         self._has_standard_header = not self._own_header or self._own_header[-1].gap_after.semicolon
+        self._has_standard_form = self._is_controlled and self._has_standard_header
 
     def read(self, organ: str | None = None) -> ExtractedSpecimen:
         vocabulary, part = self._vocabulary, self._part
@@ -135,12 +136,11 @@ class SpecimenAssembler:
     def _narrative(self, kinds: Sequence[SectionKind]) -> Narrative:
         """A resection's report is a list of many findings, and the standard form has nothing but its fields."""
         statements = [statement for kind in kinds for statement in self._statements.get(kind, ())]
-        is_standard = self._is_controlled and self._has_standard_header
-        if self._is_a_resection or (is_standard and self._own_header):
+        if self._is_a_resection or (self._has_standard_form and self._own_header):
             return Narrative([], statements)
         header_start = self._own_header[0].start if self._own_header else 0
         clinical = count_clinical(statements, header_start, self._vocabulary) if kinds == ("untitled",) else 0
-        if is_standard and not clinical:
+        if self._has_standard_form and not clinical:
             return Narrative([], statements)
         return read_narrative(statements, clinical, self._vocabulary)
 
@@ -160,12 +160,12 @@ class SpecimenAssembler:
         self._entries = self._ordered(
             pruned(linked, self._is_a_resection and not self._is_controlled, organ, vocabulary)
         )
-        if self._entries and not (self._has_standard_header and self._is_controlled):
+        if self._entries and not self._has_standard_form:
             narrow(self._entries[0], statements, organ, vocabulary)
         self._type_doubt = ambiguity.foreign_subtype(self._entries[0], organ, vocabulary) if self._entries else None
         if self._type_doubt and (written := self._entries[0].mention.concept.senses.term):
             self._entries[0].narrow_to(vocabulary.term(written.name, organ))
-        for entry in self._entries if not (self._has_standard_header and self._is_controlled) else ():
+        for entry in self._entries if not self._has_standard_form else ():
             entry.values |= deduced_inputs(entry.values, vocabulary)
         for entry in self._entries if not self._is_controlled else ():
             narrow_to_what_is_graded(entry, organ, vocabulary)
@@ -212,8 +212,7 @@ class SpecimenAssembler:
     def _find_organ(self) -> str | None:
         vocabulary, own = self._vocabulary, self._own_header
         # The standard form says all that it means to, and must parse back.
-        is_standard = self._is_controlled and self._has_standard_header
-        if is_standard and len(own) == 2 and own[0].senses.organ and own[1].senses.procedure:
+        if self._has_standard_form and len(own) == 2 and own[0].senses.organ and own[1].senses.procedure:
             return own[0].senses.organ
         stated = [pair for pair in diagnoses_in(self._primary, vocabulary) if pair[0].assertion is not Assertion.ABSENT]
         main = max(stated, key=lambda pair: _rank_for_the_organ(*pair), default=None)
@@ -229,7 +228,7 @@ class SpecimenAssembler:
             sent = self._surroundings()
             return [*([] if is_foreign else self._body), *sent, *sent, *chain(*self._headers[1:])]
 
-        is_all_said = is_standard and len(self._statements) < 2 and not self._surroundings()
+        is_all_said = self._has_standard_form and len(self._statements) < 2 and not self._surroundings()
         term = main[1] if main and not is_spread and not is_all_said else None
         is_a_cancer = term is not None and term.severity is Severity.MALIGNANT
         is_a_resection = is_a_cancer and (self._is_a_resection or not any(one.senses.procedure for one in header))

@@ -61,7 +61,7 @@ class _Asserter(TriggerScoper):
     def _doubt_beside(self, word: Concept, terms: list[Mention]) -> None:
         """A hedge or a "not" that reached no term is still about something."""
         stated = [one for one in terms if one.assertion is Assertion.PRESENT and not one.is_affirmed]
-        if self._trigger_of(word).assertion is Assertion.POSSIBLE and word.key != "?":
+        if self._is_a_hedge(word):
             # "It is suspicious, but too small for a diagnosis of carcinoma"
             later = [one for one in stated if one.start > word.start and self._is_grave(one)]
             self._apply_trigger(AMBIGUOUS, *later if len(later) == sum(map(self._is_grave, terms)) else [])
@@ -71,7 +71,7 @@ class _Asserter(TriggerScoper):
             self._apply_trigger(AMBIGUOUS, *[one for one in own if not self._is_a_tumor(one)])
 
     def _conclude(self, clause: Clause, word: Concept) -> None:
-        if mention := next((one for one in self._own(clause) if one.term and one.start > word.start), None):
+        if mention := self._term_after(clause, word):
             mention.is_concluded = True
             mention.is_presupposed &= mention.topic != "stains"  # "The immunophenotype corresponds to lymphoma"
 

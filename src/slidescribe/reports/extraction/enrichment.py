@@ -7,7 +7,7 @@ from slidescribe.reports.extraction.concepts import GAPS, Concept, Span
 from slidescribe.reports.extraction.entries import FindingEntry, Statement
 from slidescribe.reports.extraction.values import is_vague
 from slidescribe.reports.report import Finding
-from slidescribe.reports.vocabulary import Assertion, Severity, Stance, Term, Vocabulary
+from slidescribe.reports.vocabulary import Severity, Stance, Term, Vocabulary
 
 _SENTENCES_THAT_GO_ON = 2
 _MOST_WORDS = 3
@@ -126,8 +126,7 @@ def named_grades(statements: Iterable[Statement], vocabulary: Vocabulary) -> Ite
             concept = mention.concept
             rows = [vocabulary.attribute(meaning.name) for meaning in concept.senses.values]
             is_named = all(row.organs and row.is_numeric and row.values for row in rows)
-            is_stated = is_plain or (mention.assertion is Assertion.PRESENT and not mention.is_presupposed)
-            if rows and is_named and is_stated and not is_vague(concept, vocabulary):
+            if rows and is_named and (is_plain or mention.is_stated) and not is_vague(concept, vocabulary):
                 yield Span(concept.start, concept.end)
 
 

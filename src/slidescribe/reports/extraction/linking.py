@@ -136,8 +136,9 @@ class _AttributeLinker:
         """Name the contradiction in "no tumor present, Gleason score 7"."""
         if mention.assertion is not Assertion.PRESENT or mention.topic:
             return
-        if not self._statement.only_adds and (grade := implying_grade(mention.concept, self._organ, self._vocabulary)):
-            self._implying |= {mention: grade} if self._is_a_value(mention) and not self._has_a_doubt() else {}
+        grade = None if self._statement.only_adds else implying_grade(mention.concept, self._organ, self._vocabulary)
+        if grade and self._is_a_value(mention) and not self._has_a_doubt():
+            self._implying[mention] = grade
         is_alone = not any(other.term or other.cue for other in self._statement.mentions)
         if is_alone and (not self._entries or (not self._open and not is_vague(mention.concept, self._vocabulary))):
             self._early += [mention] if self._is_a_value(mention) else []

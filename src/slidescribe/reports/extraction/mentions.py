@@ -52,6 +52,10 @@ class Mention:
     severity: Severity | None = None
     """What a modifier says, where no term of the vocabulary fits both it and the term."""
 
+    @property
+    def is_stated(self) -> bool:
+        return self.assertion is Assertion.PRESENT and not self.is_presupposed
+
 
 def find_mentions(sentence: Sentence, vocabulary: Vocabulary) -> list[Mention]:
     cues, mentions = _cues(vocabulary), list[Mention]()

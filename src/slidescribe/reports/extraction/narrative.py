@@ -75,11 +75,13 @@ def _ends_a_line(statement: Statement) -> bool:
 
 def _is_answered(opening: Sequence[Statement], rest: Sequence[Statement], vocabulary: Vocabulary) -> bool:
     """Whether the rest has a diagnosis that can stand in place of all that the opening names or asks."""
-    answers, conclusion = list(diagnoses_in(rest, vocabulary)), _conclusion_of(rest, vocabulary)
-    is_summed_up = conclusion is not None and not conclusion.start
+    answers = list(diagnoses_in(rest, vocabulary))
     stated = [term for _, term in _found(opening, vocabulary)]
-    states_a_growth = any(term.severity > Severity.NON_NEOPLASTIC and not term.unspecific for term in stated)
-    if not answers or states_a_growth or (stated and not is_summed_up):
+    if not answers or any(term.severity > Severity.NON_NEOPLASTIC and not term.unspecific for term in stated):
+        return False
+    conclusion = _conclusion_of(rest, vocabulary)
+    is_summed_up = conclusion is not None and not conclusion.start
+    if stated and not is_summed_up:
         return False
     limit = max([Severity.BENIGN, *(term.severity for one, term in answers if one.assertion is Assertion.PRESENT)])
     words = [concept for statement in opening for concept in statement.sentence.concepts]
@@ -165,6 +167,5 @@ def _is_alarming(statement: Statement, vocabulary: Vocabulary) -> bool:
 
 def _found(statements: Sequence[Statement], vocabulary: Vocabulary) -> Iterator[tuple[Mention, Term]]:
     for mention, term in diagnoses_in(statements, vocabulary):
-        is_stated = mention.assertion is Assertion.PRESENT and not mention.is_presupposed
-        if is_stated and term.role == "diagnosis" and not term.placeholder:
+        if mention.is_stated and term.role == "diagnosis" and not term.placeholder:
             yield mention, term

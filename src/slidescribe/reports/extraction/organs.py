@@ -21,6 +21,7 @@ _UNDER_THE_SKIN = ("Bone", "Brain", LYMPH_NODE, BREAST, "Nasal cavity")
 _FROM_THE_SURFACE = ("shave biopsy", "punch biopsy")
 _SIDES = {"left": "left", "lt": "left", "right": "right", "rt": "right"}
 _MOST_IN_AN_OPENING = 3
+_MOST_WORDS_TO_AN_ORGAN = 3
 
 # The votes for an organ.
 _FIRST_IN_THE_HEADER = 3.0
@@ -140,7 +141,7 @@ def _organ_of_the_request(history: Sequence[Concept], vocabulary: Vocabulary) ->
         if is_a_cancer or is_an_operation or senses.before not in (None, POSSIBLE):
             return None  # It may have been another organ's.
         if senses.term or senses.procedure or concept.key in vocabulary.rows.words["lesion"]:
-            start, end = max(0, index - _MOST_IN_AN_OPENING), index + 1 + _MOST_IN_AN_OPENING
+            start, end = max(0, index - _MOST_WORDS_TO_AN_ORGAN), index + 1 + _MOST_WORDS_TO_AN_ORGAN
             before = takewhile(lambda one: not one.gap_after.breaks, reversed(history[start:index]))
             after = takewhile(lambda one: not one.gap.breaks, history[index + 1 : end])
             named |= {*organs_named([*before][::-1]), *organs_named([*after])}

@@ -32,13 +32,13 @@ def choose_sections(
         return [pair for kind in kinds for pair in diagnoses_in(statements.get(kind, ()), vocabulary)]
 
     amended = [(one, term) for one, term in stated("amendment") if term.role == "diagnosis" and not term.placeholder]
-    if any(_is_plain(one) and not term.generic and not one.is_metastatic for one, term in amended) or (
+    if any(one.is_stated and not term.generic and not one.is_metastatic for one, term in amended) or (
         amended and not is_a_resection
     ):
         return Precedence(("amendment",), ("diagnosis", "synoptic") if is_a_resection else ())
     choices: list[tuple[SectionKind, ...]] = [("diagnosis", "synoptic"), ("microscopy",), ("untitled",), ("addendum",)]
     if has_a_header and any(
-        _is_plain(one) and not vocabulary.is_bare_metastasis(term.name) for one, term in stated("untitled")
+        one.is_stated and not vocabulary.is_bare_metastasis(term.name) for one, term in stated("untitled")
     ):
         choices.insert(1, choices.pop(2))
     kinds = next((kinds for kinds in (*choices, ("specimen",)) if stated(*kinds)), None)
@@ -59,7 +59,7 @@ def choose_sections(
     gravest = _gravest(primary, hedged_too=True)
     is_open = _gravest(primary) < gravest or gravest is Severity.UNKNOWN
     if "addendum" in adding and (added := [pair for pair in stated("addendum") if not pair[0].is_metastatic]):
-        if _gravest(added) > max(gravest, Severity.BENIGN) or (is_open and any(_is_plain(one) for one, _ in added)):
+        if _gravest(added) > max(gravest, Severity.BENIGN) or (is_open and any(one.is_stated for one, _ in added)):
             return Precedence(("addendum",))
         if not is_a_resection and any(_retracts(mention, term, primary, vocabulary) for mention, term in added):
             return Precedence(
@@ -95,16 +95,12 @@ def names_a_cancer(statements: Sequence[Statement], vocabulary: Vocabulary) -> b
     return _gravest(list(diagnoses_in(statements, vocabulary))) >= Severity.IN_SITU
 
 
-def _is_plain(mention: Mention) -> bool:
-    return mention.assertion is Assertion.PRESENT and not mention.is_presupposed
-
-
 def _gravest(stated: Sequence[tuple[Mention, Term]], hedged_too: bool = False) -> Severity:
     return max(
         (
             mention.severity or term.severity
             for mention, term in stated
-            if (_is_plain(mention) or (hedged_too and mention.assertion is Assertion.POSSIBLE))
+            if (mention.is_stated or (hedged_too and mention.assertion is Assertion.POSSIBLE))
             and not (term.unspecific and term.severity is Severity.UNKNOWN)
         ),
         default=Severity.NON_NEOPLASTIC,
@@ -118,4 +114,4 @@ def _retracts(mention: Mention, term: Term, primary: Sequence[tuple[Mention, Ter
     if term.role != "diagnosis" or not grave or term.placeholder:
         return False
     is_related = any(vocabulary.are_related(term.name, known.name) for known in grave)
-    return is_related if mention.assertion is not Assertion.PRESENT else not is_related and _is_plain(mention)
+    return is_related if mention.assertion is not Assertion.PRESENT else not is_related and mention.is_stated

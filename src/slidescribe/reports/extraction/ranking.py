@@ -46,7 +46,7 @@ def main_entry(entries: Sequence[FindingEntry], organ: str | None, vocabulary: V
 def pruned(
     linked: LinkedFindings, has_many_places: bool, organ: str | None, vocabulary: Vocabulary
 ) -> list[FindingEntry]:
-    """Drop what only refers to another finding ("the tumor"), and denials that are about another place."""
+    """Drop what only refers to another finding ("the tumor"), and a denial or a "normal" of another place."""
     if len(linked.entries) < 2:
         return linked.entries
     stated = [(entry, vocabulary.term(entry.term, organ)) for entry in linked.entries]

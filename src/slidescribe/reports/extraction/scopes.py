@@ -67,8 +67,7 @@ class TriggerScoper:
     def _hedges_what_follows(self, clause: Clause, word: Concept) -> bool:
         """Whether a hedge has a diagnosis after it and none before: "suspicious in relation to carcinoma"."""
         terms = [one for one in self._own(clause) if one.term]
-        is_a_hedge = self._trigger_of(word).assertion is Assertion.POSSIBLE and word.key != "?"
-        return is_a_hedge and bool(terms) and terms[0].start > word.start and self._is_grave(terms[0])
+        return self._is_a_hedge(word) and bool(terms) and terms[0].start > word.start and self._is_grave(terms[0])
 
     def _starts_an_answered_question(self, concepts: Sequence[Concept]) -> bool:
         if not concepts or not (question := concepts[0]).senses.term:
@@ -258,7 +257,7 @@ class TriggerScoper:
 
     def _scope_inverted(self, clause: Clause, word: Concept, name: str) -> None:
         """Apply a denial that opens its sentence to a term after it: "It was not observed invasion"."""
-        if mention := next((one for one in self._own(clause) if one.term and one.start > word.start), None):
+        if mention := self._term_after(clause, word):
             last = [one for one in clause.concepts if one.end <= mention.start][-1]
             if last is word and word.gap_after.is_plain and word.key.startswith(("was", "were", "is", "are", "not")):
                 self._apply_trigger(name, mention, word=word)
@@ -341,6 +340,12 @@ class TriggerScoper:
 
     def _own(self, clause: Clause) -> list[Mention]:
         return self._in_clause.get(clause, [])
+
+    def _term_after(self, clause: Clause, word: Concept) -> Mention | None:
+        return next((one for one in self._own(clause) if one.term and one.start > word.start), None)
+
+    def _is_a_hedge(self, word: Concept) -> bool:
+        return self._trigger_of(word).assertion is Assertion.POSSIBLE and word.key != "?"
 
     def _before(self, clause: Clause) -> Clause:
         return self._clauses[max(0, self._clauses.index(clause) - 1)]

@@ -164,7 +164,7 @@ class UnparsedClassifier:
         for mention in statement.mentions if unparsed.kind == OTHER else ():
             is_bare = mention.term and self._vocabulary.term(mention.term.name).placeholder
             follows = text[unparsed.span.end : mention.concept.start] == " "
-            if is_bare and follows and mention.assertion is Assertion.PRESENT and not mention.is_presupposed:
+            if is_bare and follows and mention.is_stated:
                 return Unparsed(UNCLEAR, Span(unparsed.span.start, mention.concept.end))
         return unparsed
 
